@@ -1,0 +1,5 @@
+//! The library behind the `c2c-live` binary.
+
+pub mod model;
+pub mod names;
+pub mod report;

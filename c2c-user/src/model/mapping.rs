@@ -1,0 +1,75 @@
+//! A range of a process's address space, and what backs it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::Address;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Mapping {
+    pub start: Address,
+    pub end: Address,
+    /// The offset of `start` in the backing file.
+    pub offset: u64,
+    pub shared: bool,
+    pub executable: bool,
+    pub memory: Memory,
+}
+
+impl Mapping {
+    pub fn contains(&self, address: Address) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+
+    pub fn file_offset(&self, address: Address) -> u64 {
+        address.0.wrapping_sub(self.start.0).wrapping_add(self.offset)
+    }
+
+    pub fn file(&self) -> Option<&Arc<MappedFile>> {
+        match &self.memory {
+            Memory::File(file) => Some(file),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Memory {
+    /// Shared anonymous memory and System V segments are files too, with an inode each.
+    File(Arc<MappedFile>),
+    Heap,
+    Stack,
+    Anonymous,
+}
+
+impl Memory {
+    /// Reads a mapping's name as /proc and perf's records give it.
+    pub fn named(name: PathBuf, id: FileId, build_id: Option<BuildId>) -> Self {
+        match name.as_os_str().as_encoded_bytes() {
+            b"[heap]" => Self::Heap,
+            b"[stack]" => Self::Stack,
+            b"" | b"//anon" | [b'[', b'a', b'n', b'o', b'n', b':', ..] => Self::Anonymous,
+            _ => Self::File(Arc::new(MappedFile { id, path: name, build_id })),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct MappedFile {
+    pub id: FileId,
+    /// As the target sees it. Pseudo-files such as `[vdso]` keep their brackets.
+    pub path: PathBuf,
+    /// Known for a recording; a live run holds the file itself.
+    pub build_id: Option<BuildId>,
+}
+
+/// All zero where a recording gives a build id in its place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId {
+    pub major: u32,
+    pub minor: u32,
+    pub inode: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BuildId(pub Vec<u8>);

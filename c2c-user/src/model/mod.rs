@@ -1,0 +1,17 @@
+//! The plain data that flows from a live run or a recording into a profile.
+
+mod batch;
+mod counters;
+mod ids;
+mod mapping;
+mod text;
+mod topology;
+
+pub use batch::{
+    Batch, Event, EventKind, Hit, Kind, Operand, Row, Sampled, Samples, Source, Stack, Visit,
+};
+pub use counters::{Counters, Latencies};
+pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Tid, Time};
+pub use mapping::{BuildId, FileId, MappedFile, Mapping, Memory};
+pub use text::Text;
+pub use topology::{NumaNode, Topology};

@@ -1,0 +1,5 @@
+//! Names for code and data.
+
+mod query;
+
+pub use query::{Code, CodeName, DataName, DataQuery, FieldQuery, Place};

@@ -1,0 +1,5 @@
+//! Snapshots, and everything that is worked out from one.
+
+pub mod snapshot;
+
+pub use snapshot::Snapshot;

@@ -1,0 +1,5 @@
+//! End-to-end tests: the built binary, run as a user would run it.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
+
+mod support;

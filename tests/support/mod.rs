@@ -1,0 +1,70 @@
+//! What the end-to-end tests share.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use serde_json::Value;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_c2c-live");
+
+pub fn c2c_live() -> Command {
+    let mut command = Command::new(BINARY);
+    command.env_remove("SUDO_UID").env_remove("RUST_BACKTRACE");
+    command
+}
+
+/// A path relative to the repository's root.
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
+}
+
+/// Whether a test can run. A user gets a note and a skip; in CI the test fails instead.
+pub fn have(met: bool, what: &str) -> bool {
+    if !met {
+        assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
+        // Written past the harness, which hides the output of a passing test.
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        let note = format!("skipped {test}: it needs {what}\n");
+        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+    }
+    met
+}
+
+pub fn have_program(name: &str) -> bool {
+    let found = Command::new("sh").args(["-c", "command -v \"$0\"", name]).output().unwrap();
+    have(found.status.success(), name)
+}
+
+/// The machine to one test until this is dropped: other work on the cores spoils a measurement.
+pub fn alone() -> File {
+    let path = std::env::temp_dir().join(format!("c2c-live-tests-{}.lock", nix::unistd::geteuid()));
+    let lock = File::create(path).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
+/// [`alone`] for a test that profiles, or `None` if it has to skip.
+pub fn live() -> Option<File> {
+    let cpus = std::thread::available_parallelism().unwrap().get();
+    (have(nix::unistd::geteuid().is_root(), "root") && have(cpus > 1, "two CPUs")).then(alone)
+}
+
+pub fn stdout(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}
+
+pub fn stderr(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+/// Runs a command that must succeed, and returns its standard output.
+pub fn succeed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, stderr(&output));
+    stdout(&output)
+}
+
+pub fn json(command: &mut Command) -> Value {
+    serde_json::from_str(&succeed(command)).unwrap()
+}

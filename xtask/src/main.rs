@@ -1,0 +1,62 @@
+//! Development tasks: `cargo xtask --help`.
+
+mod ebpf;
+mod shell;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use shell::{Run, as_root, cargo, release_binary};
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build c2c-live and run it, through sudo if it needs root
+    #[command(disable_help_flag = true)]
+    Run {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
+    /// Run the tests; those that need root skip without it
+    Test {
+        /// Passed on to the test harness
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
+    /// Check formatting, lints and the committed BPF object
+    Ci,
+    /// Rebuild the committed BPF object from its Rust source
+    BuildEbpf,
+}
+
+fn main() -> Result<ExitCode> {
+    match Task::parse() {
+        // clap swallows a leading `--`, which here introduces the command to profile.
+        Task::Run { .. } => return run(std::env::args_os().skip(2).collect()),
+        Task::Test { args } => cargo("test --locked --workspace --").args(args).run()?,
+        Task::Ci => {
+            cargo("fmt --all --check").run()?;
+            cargo("clippy --locked --workspace --all-targets -- -D warnings").run()?;
+            ebpf::lint()?;
+            ebpf::compare()?;
+        }
+        Task::BuildEbpf => ebpf::update()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn run(args: Vec<OsString>) -> Result<ExitCode> {
+    let binary = release_binary()?;
+    let unprivileged = ["report", "diff", "help", "--help", "-h", "--version", "-V"];
+    let mut command = match args.first() {
+        Some(first) if unprivileged.iter().any(|word| first == word) => {
+            std::process::Command::new(binary)
+        }
+        _ => as_root(&binary)?,
+    };
+    let status = command.args(args).status()?;
+    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
+}
