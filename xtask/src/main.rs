@@ -1,7 +1,10 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod accuracy;
 mod ebpf;
 mod shell;
+#[path = "../../tests/workloads/mod.rs"]
+mod workloads;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -30,6 +33,8 @@ enum Task {
     Ci,
     /// Rebuild the committed BPF object from its Rust source
     BuildEbpf,
+    /// Profile workloads with a known answer, beside the real gain from padding them
+    Accuracy(accuracy::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -44,6 +49,7 @@ fn main() -> Result<ExitCode> {
             ebpf::compare()?;
         }
         Task::BuildEbpf => ebpf::update()?,
+        Task::Accuracy(options) => accuracy::run(&options)?,
     }
     Ok(ExitCode::SUCCESS)
 }

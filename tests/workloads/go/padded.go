@@ -1,0 +1,3 @@
+package main
+
+type padding [128]byte

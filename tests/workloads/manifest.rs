@@ -1,0 +1,97 @@
+//! Every workload, and the right answer for it. Each source file opens with what it does.
+
+use super::Expect::{self, FalseSharing, Innocent, Mixed, TrueSharing};
+use super::Workload;
+
+const fn case(
+    name: &'static str,
+    source: &'static str,
+    flags: &'static str,
+    expect: Expect,
+) -> Workload {
+    Workload { name, source, flags, library: None, seconds: 2.0, expect }
+}
+
+#[rustfmt::skip]
+pub const WORKLOADS: &[Workload] = &[
+    // Adjacent counters, however they are built.
+    case("counters-c", "c/counters.c", "-no-pie -fno-pie", FalseSharing),
+    case("counters-pie", "c/counters.c", "-pie -fpie", FalseSharing),
+    case("counters-stripped", "c/counters.c", "-s", FalseSharing),
+    case("counters-cpp", "cpp/counters.cpp", "", FalseSharing),
+    case("counters-rust", "rust/counters.rs", "", FalseSharing),
+    case("counters-go", "go/counters.go", "", FalseSharing),
+    case("counters-java", "java/Cursors.java", "", FalseSharing),
+    Workload {
+        library: Some("c/metrics_library.c"),
+        ..case("shared-library", "c/linked.c", "-lworkload", FalseSharing)
+    },
+    Workload {
+        library: Some("c/metrics_library.c"),
+        ..case("dlopen", "c/plugin.c", "", FalseSharing)
+    },
+    case("thread-local", "c/thread_local.c", "", FalseSharing),
+    // Hard to see.
+    case("silent-writer", "c/config.c", "", FalseSharing),
+    case("opposite-ends", "c/config.c", "-DGAP=48", FalseSharing),
+    case("one-byte", "c/narrow.c", "-DBITS=8", FalseSharing),
+    case("two-bytes", "c/narrow.c", "-DBITS=16", FalseSharing),
+    case("four-bytes", "c/narrow.c", "-DBITS=32", FalseSharing),
+    case("vector-sse", "c/vector.c", "-DBYTES=16", FalseSharing),
+    case("vector-avx", "c/vector.c", "-DBYTES=32 -mavx", FalseSharing),
+    case("unoptimised-global", "c/regression.c", "-O0", FalseSharing),
+    case("unoptimised-stack", "c/regression.c", "-O0 -DON_STACK", FalseSharing),
+    case("list-walk", "c/list_walk.c", "", FalseSharing),
+    case("two-processes", "c/scoreboard.c", "", FalseSharing),
+    case("lock-neighbour", "c/lock_neighbour.c", "", FalseSharing),
+    case("heap-blocks", "c/heap_blocks.c", "", FalseSharing),
+    case("many-threads", "c/pool_stats.c", "-DTHREADS=8", FalseSharing),
+    case("long-jobs", "c/pool_stats.c", "-DROUNDS=100", FalseSharing),
+    Workload {
+        seconds: 0.5,
+        ..case("half-a-second", "c/pool_stats.c", "", FalseSharing)
+    },
+    // Spread over an array.
+    case("histogram-16", "c/histogram.c", "-DLINES=16", FalseSharing),
+    case("histogram-256", "c/histogram.c", "-DLINES=256", FalseSharing),
+    case("histogram-4096", "c/histogram.c", "-DLINES=4096", FalseSharing),
+    case("histogram-hot-line", "c/histogram.c", "-DLINES=256 -DHOT_TOTALS", FalseSharing),
+    case("cyclic-loop", "c/cyclic_loop.c", "", FalseSharing),
+    // Data structures.
+    case("arenas", "c/arenas.c", "", FalseSharing),
+    case("count-and-limit", "c/mixed.c", "", Mixed),
+    case("ring", "cpp/ring.cpp", "", FalseSharing),
+    case("make-shared", "cpp/shared_ptr.cpp", "", FalseSharing),
+    case("striped-locks", "cpp/striped_map.cpp", "", FalseSharing),
+    case("shards-rust", "rust/shards.rs", "", FalseSharing),
+    case("arc", "rust/arc.rs", "", FalseSharing),
+    case("shards-go", "go/shards.go", "", FalseSharing),
+    case("stripes-java", "java/Stripes.java", "", FalseSharing),
+    // Contended, but not for want of padding.
+    case("one-counter", "c/ticket.c", "", TrueSharing("both add to one counter")),
+    case("mutex", "c/mutex.c", "", TrueSharing("both take one mutex")),
+    case("mutex-with-data", "c/mutex.c", "-DWITH_DATA",
+        TrueSharing("only the holder touches the data")),
+    case("spinlock-with-data", "c/spinlock.c", "", TrueSharing("only the holder touches the data")),
+    case("seqlock", "c/seqlock.c", "", TrueSharing("the reader reads all that is written")),
+    case("refcount", "cpp/shared_ptr.cpp", "-DBOTH_COPY", TrueSharing("both change one count")),
+    case("work-queue", "cpp/work_queue.cpp", "", TrueSharing("only the holder touches the queue")),
+    case("rwlock", "rust/rwlock.rs", "", TrueSharing("both change the count of readers")),
+    case("mutex-go", "go/mutex.go", "", TrueSharing("only the holder touches the data")),
+    case("one-counter-java", "java/Sequence.java", "", TrueSharing("both add to one counter")),
+    // Not contended.
+    case("read-only", "c/crc.c", "", Innocent("nothing shared is written")),
+    case("barrier-phases", "c/phases.c", "", Innocent("a barrier separates a line's writers")),
+    case("handoff", "c/handoff.c", "", Innocent("a frame changes hands once a millisecond")),
+    case("reused-stacks", "c/thread_per_request.c", "", Innocent("a stack's last user has ended")),
+    case("reused-heap", "c/thread_per_request.c", "-DON_HEAP",
+        Innocent("a block's last user freed it")),
+    case("one-cpu", "c/pool_stats.c", "-DONE_CPU", Innocent("the threads share one cache")),
+    case("private-copies", "c/scoreboard.c", "-DPRIVATE",
+        Innocent("equal addresses, different memory")),
+    case("occasional-reader", "c/progress.c", "", Innocent("the reader comes once a millisecond")),
+    case("sort", "cpp/sort.cpp", "", Innocent("all data is private")),
+    case("word-count", "rust/word_count.rs", "", Innocent("the shared text is only read")),
+    case("garbage-go", "go/garbage.go", "", Innocent("each tree has one user")),
+    case("garbage-java", "java/Indexer.java", "", Innocent("each index has one user")),
+];

@@ -1,0 +1,56 @@
+//! Small programs with a known answer, for the end-to-end tests and `cargo xtask accuracy`.
+//!
+//! Each takes a number of seconds, keeps two threads busy unless its case is about more, and prints
+//! its rate of useful work.
+
+#![allow(dead_code, reason = "the tests and xtask each use a part")]
+
+mod build;
+mod manifest;
+
+#[allow(unused_imports, reason = "as above")]
+pub use build::Program;
+pub use manifest::WORKLOADS;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    pub name: &'static str,
+    /// Relative to this directory. Its extension chooses the compiler.
+    pub source: &'static str,
+    /// For the compiler, after the defaults, which optimise and keep debug information.
+    pub flags: &'static str,
+    /// A C source that becomes `libworkload.so`, on the program's search path.
+    pub library: Option<&'static str>,
+    /// How long a profiled run lasts.
+    pub seconds: f64,
+    pub expect: Expect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Expect {
+    FalseSharing,
+    /// False and true sharing in one line.
+    Mixed,
+    /// With the reason that padding cannot help.
+    TrueSharing(&'static str),
+    /// With the reason that nothing is contended.
+    Innocent(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    AsWritten,
+    /// The twin, in which no false sharing is left.
+    Padded,
+}
+
+impl Workload {
+    pub fn named(name: &str) -> anyhow::Result<&'static Self> {
+        let found = WORKLOADS.iter().find(|workload| workload.name == name);
+        found.ok_or_else(|| anyhow::anyhow!("tests/workloads/manifest.rs has no workload {name}"))
+    }
+
+    pub fn has_twin(&self) -> bool {
+        matches!(self.expect, Expect::FalseSharing | Expect::Mixed)
+    }
+}
