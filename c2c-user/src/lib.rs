@@ -1,5 +1,7 @@
 //! The library behind the `c2c-live` binary.
 
+pub mod capture;
+pub mod machine;
 pub mod model;
 pub mod names;
 pub mod report;

@@ -52,6 +52,9 @@ summable! {
         st_l1hit,
         st_l1miss,
         st_na,
+        /// The stores among `lcl_hitm` and `rmt_hitm`.
+        st_lcl_hitm,
+        st_rmt_hitm,
         /// The data or the code address is in no known mapping.
         nomap,
         /// Neither a load nor a store.
@@ -116,15 +119,25 @@ impl Counters {
             Level::Uncached => self.st_uncache += samples,
             _ => self.st_l1miss += samples,
         }
-        match class.level() {
-            Level::LocalHitm => self.lcl_hitm += samples,
-            Level::RemoteHitm => self.rmt_hitm += samples,
-            _ => {}
-        }
+        let (of_all, of_stores) = match class.level() {
+            Level::LocalHitm => (&mut self.lcl_hitm, &mut self.st_lcl_hitm),
+            Level::RemoteHitm => (&mut self.rmt_hitm, &mut self.st_rmt_hitm),
+            _ => return,
+        };
+        *of_all += samples;
+        *of_stores += samples;
     }
 
     pub fn hitm(&self) -> u64 {
         self.lcl_hitm.saturating_add(self.rmt_hitm)
+    }
+
+    pub fn ld_lcl_hitm(&self) -> u64 {
+        self.lcl_hitm.saturating_sub(self.st_lcl_hitm)
+    }
+
+    pub fn ld_rmt_hitm(&self) -> u64 {
+        self.rmt_hitm.saturating_sub(self.st_rmt_hitm)
     }
 
     pub fn peer(&self) -> u64 {
@@ -163,3 +176,6 @@ impl Latencies {
         *sum = sum.saturating_add(cycles);
     }
 }
+
+#[cfg(test)]
+mod tests;

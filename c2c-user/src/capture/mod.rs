@@ -1,0 +1,3 @@
+//! Perf events, BPF programs and their maps.
+
+pub mod hardware;

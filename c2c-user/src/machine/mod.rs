@@ -1,0 +1,4 @@
+//! What this host offers.
+
+pub mod pmu;
+pub mod topology;
