@@ -3,7 +3,7 @@
 #include "harness.h"
 #include <semaphore.h>
 
-enum { FRAMES = 2, PIXELS = 6, PASSES = 20000 };
+enum { FRAMES = 2, PIXELS = 6, PASSES = 60000 };
 
 ALIGNED struct frame {
     ALIGNED uint64_t decoded;
