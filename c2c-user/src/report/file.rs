@@ -33,16 +33,16 @@ pub fn open(path: &Path) -> Result<Snapshot> {
 pub fn parse(bytes: &[u8]) -> Result<Snapshot> {
     #[derive(Deserialize)]
     struct Header {
-        version: Option<u32>,
-        sources: Option<serde::de::IgnoredAny>,
+        version: Option<serde_json::Value>,
+        findings: Option<serde::de::IgnoredAny>,
     }
 
     fits(bytes.len() as u64)?;
     let json = json_object(bytes)?;
     let header: Header = serde_json::from_slice(json).map_err(damaged)?;
-    match (header.version, header.sources) {
-        (Some(VERSION), Some(_)) => {}
-        (Some(version), Some(_)) if version > VERSION => bail!(
+    match (header.version.and_then(|version| version.as_u64()), header.findings) {
+        (Some(version), Some(_)) if version == u64::from(VERSION) => {}
+        (Some(version), Some(_)) if version > u64::from(VERSION) => bail!(
             "it is a version {version} snapshot, and this c2c-live reads version {VERSION}: \
              upgrade c2c-live"
         ),
@@ -88,7 +88,7 @@ fn damaged(cause: impl ToString) -> anyhow::Error {
     // serde quotes the offending value, whatever its length.
     let cause = cause.to_string();
     let (what, place) = cause.split_at(cause.rfind(" at line ").unwrap_or(cause.len()));
-    let what = Text::from(what.chars().take(200).collect::<String>());
+    let what = Text::from(what).chars().take(200).collect::<String>();
     anyhow!("the snapshot is damaged or cut short ({what}{place}). Copy or record it again")
 }
 
@@ -185,3 +185,6 @@ impl Totals {
         Ok(self.counts < MAX_TOTAL)
     }
 }
+
+#[cfg(test)]
+mod tests;
