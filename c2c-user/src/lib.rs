@@ -1,6 +1,7 @@
 //! The library behind the `c2c-live` binary.
 
 pub mod capture;
+pub mod cli;
 pub mod machine;
 pub mod model;
 pub mod names;

@@ -1,11 +1,21 @@
 //! Snapshots, and everything that is worked out from one.
 
+mod accesses;
+pub mod columns;
 pub mod diff;
+mod display;
 pub mod file;
+pub mod functions;
 pub mod gate;
 mod identity;
+mod lines;
 #[cfg(test)]
 pub mod sample;
 pub mod snapshot;
+pub mod tables;
+pub mod tally;
 
+pub use accesses::{AccessRow, CallStack};
+pub use display::{Callers, Display, Key, NodeFormat, Rank};
+pub use lines::{LineRow, Report};
 pub use snapshot::Snapshot;

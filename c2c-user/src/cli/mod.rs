@@ -1,0 +1,3 @@
+//! Flags, and the commands that they select.
+
+pub mod display;
