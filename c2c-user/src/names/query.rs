@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Address, MappedFile, Mapping, Pid, Text};
 use crate::report::snapshot::{Field, Language};
 
@@ -20,7 +22,7 @@ pub enum Code {
     Kernel(Address),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeName {
     /// The innermost function that is the user's own, rather than an inlined standard library's.
     pub symbol: Option<Text>,
@@ -61,7 +63,7 @@ pub struct FieldQuery {
     pub code: Option<Code>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataName {
     /// Whether the line lies in an ELF image, named or not.
     pub global: bool,

@@ -1,6 +1,7 @@
 //! Snapshots, and everything that is worked out from one.
 
 mod accesses;
+pub mod advice;
 pub mod columns;
 pub mod diff;
 mod display;
@@ -9,6 +10,7 @@ pub mod functions;
 pub mod gate;
 mod identity;
 mod lines;
+pub mod picture;
 #[cfg(test)]
 pub mod sample;
 pub mod snapshot;
