@@ -6,3 +6,4 @@ pub mod machine;
 pub mod model;
 pub mod names;
 pub mod report;
+pub mod tui;

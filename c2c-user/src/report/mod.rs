@@ -8,7 +8,7 @@ mod display;
 pub mod file;
 pub mod functions;
 pub mod gate;
-mod identity;
+pub mod identity;
 mod lines;
 pub mod picture;
 #[cfg(test)]

@@ -1,10 +1,10 @@
 //! Made-up snapshots for tests.
 
 use super::snapshot::{
-    Access, Blame, Evidence, Executable, Field, Finding, Line, Snapshot, Storage, Thread, VERSION,
-    Verdict,
+    Access, Blame, Evidence, Executable, Field, Finding, HardwareAccess, Line, Snapshot, Storage,
+    Thread, VERSION, Verdict,
 };
-use crate::model::{Address, Cpu, Kind, Pid, Samples, Source, Tid};
+use crate::model::{Address, Counters, Cpu, Kind, Latencies, Pid, Samples, Source, Tid};
 
 pub const PROGRAM: &str = "/opt/server";
 
@@ -31,6 +31,36 @@ pub fn healthy() -> Snapshot {
         executables: vec![executable(PROGRAM, 4000, 3900)],
         threads: vec![thread(0), thread(1)],
         ..Snapshot::default()
+    }
+}
+
+/// What a perf.data file gives: hardware counts, and no shares of time.
+pub fn recording() -> Snapshot {
+    let uses = ["Config.mask@lookup", "Config.last_used@touch"];
+    let mut run = healthy().with(Verdict::FalseSharing, 10.0, "config", &uses);
+    let loads =
+        Counters { records: 200, loads: 200, lcl_hitm: 150, ld_l1hit: 50, ..Counters::default() };
+    let stores = Counters { records: 200, stores: 200, st_l1miss: 200, ..Counters::default() };
+    let mut total = Counters::default();
+    for (access, counters) in run.lines[0].accesses.iter_mut().zip([loads, stores]) {
+        total += &counters;
+        let cycles = Latencies { lcl_hitm: counters.lcl_hitm * 110, ..Latencies::default() };
+        access.hardware = Some(Box::new(HardwareAccess { counters, cycles, physical: Vec::new() }));
+        access.watch_hits = 0;
+    }
+    let evidence = Evidence { transfers: 150, ..Evidence::default() };
+    let (line, finding) = (&mut run.lines[0], &mut run.findings[0]);
+    (line.hardware, line.time_percent, line.evidence) = (Some(total.clone()), None, evidence);
+    (finding.time_percent, finding.worst_thread_percent, finding.false_percent) =
+        (None, None, None);
+    (finding.evidence, finding.executables) = (evidence, Vec::new());
+    Snapshot {
+        target: "perf.data".into(),
+        sources: vec![Source::Pebs],
+        hardware: Some(total),
+        busy_cpus: None,
+        executables: Vec::new(),
+        ..run
     }
 }
 

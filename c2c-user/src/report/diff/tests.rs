@@ -1,6 +1,5 @@
-use crate::model::{Counters, Source};
 use crate::report::Snapshot;
-use crate::report::sample::healthy;
+use crate::report::sample::{healthy, recording};
 use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing};
 
 const USES: &[&str] = &["a@read", "b@write"];
@@ -49,12 +48,11 @@ fn few_confirmed_windows_widen_the_noise() {
 #[test]
 fn recordings_compare_by_transfers_and_never_with_time() {
     let recording = |transfers| {
-        let mut run = healthy().with(FalseSharing, 0.0, "config", USES);
-        (run.sources, run.hardware) = (vec![Source::Pebs], Some(Counters::default()));
+        let mut run = recording();
         run.findings[0].evidence.transfers = transfers;
         run
     };
     assert!(diff(&recording(400), &recording(40)).contains("Moved\n   10.0% ->   1.0%"));
-    let timed = healthy().with(FalseSharing, 27.0, "config", USES);
+    let timed = healthy().with(FalseSharing, 27.0, "config", &["Config.mask@lookup"]);
     assert!(diff(&recording(400), &timed).contains("In both runs\n    seen ->   seen"));
 }

@@ -1,0 +1,166 @@
+//! What each key does.
+
+use crossterm::event::KeyCode::{self, Char};
+use crossterm::event::{KeyEvent, KeyModifiers};
+
+use super::app::{App, Details, Pause, Table};
+use super::sheet::RowId;
+use super::{Request, Span};
+
+pub const KEYS: &[(&str, &str)] = &[
+    ("↑ ↓ j k", "Move or scroll; also PgUp, PgDn, Home and End"),
+    ("← →", "Scroll a table's columns, where < or > marks that there are more"),
+    ("Enter d", "Open the details of the selected line"),
+    ("[ ]", "In the details: the finding's previous or next line"),
+    ("Esc", "Go back, or clear the filter"),
+    ("Tab", "Switch to perf's function view and back; e or + folds a function"),
+    ("l", "Switch between the findings and perf's table of lines"),
+    ("< > r", "Sort by the previous or the next column; reverse the order"),
+    ("/", "Filter by verdict, object, field, function, source, thread or address"),
+    ("t", "Switch between the last few seconds and the totals of the run"),
+    ("p Space", "Pause the view, while sampling goes on"),
+    ("w", "Save the totals as a snapshot, for `report` and `diff`"),
+    ("n", "Cycle the format of the NUMA nodes, with hardware samples"),
+    ("s", "Show names at full length"),
+    ("?", "This help"),
+    ("q", "Quit; Ctrl-Z suspends and Ctrl-L repaints"),
+];
+
+/// What a key asks of the world outside the view.
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    Quit,
+    Suspend,
+    Repaint,
+    Ask(Request),
+}
+
+impl App {
+    pub fn press(&mut self, key: KeyEvent) -> Option<Effect> {
+        self.notice = None;
+        if key.modifiers.contains(KeyModifiers::CONTROL) {
+            return match key.code {
+                Char('c') => Some(Effect::Quit),
+                Char('z') => Some(Effect::Suspend),
+                Char('l') => Some(Effect::Repaint),
+                _ => None,
+            };
+        }
+        match key.code {
+            code if self.typing_filter => self.type_filter(code),
+            Char('q') => return Some(Effect::Quit),
+            Char('t' | 'p' | ' ' | 'w') if !self.is_live() => {
+                self.notice = Some("That key is for a live run, and this is a file.".into());
+            }
+            Char('t') => {
+                self.resume();
+                let totals = self.shown.as_ref().is_some_and(|s| s.update.span == Span::Totals);
+                let span = if totals { Span::Recent } else { Span::Totals };
+                return Some(Effect::Ask(Request::Show(span)));
+            }
+            Char('w') => {
+                (self.notice, self.last_message) = (Some("Saving…".into()), None);
+                return Some(Effect::Ask(Request::Save));
+            }
+            Char('p' | ' ') if self.pause.is_some() => self.resume(),
+            Char('p' | ' ') => self.pause = Some(Pause::default()),
+            Char('n') => {
+                if !self.shown.as_ref().is_some_and(|shown| shown.report.has_hardware()) {
+                    self.notice = Some("NUMA nodes come with hardware samples only.".into());
+                }
+                self.display.node_format = self.display.node_format.next();
+                self.redisplay();
+            }
+            Char('s') => {
+                self.display.full_symbols ^= true;
+                self.redisplay();
+            }
+            Char('?') | KeyCode::F(1) => self.help = self.help.xor(Some(0)),
+            code => self.navigate(code),
+        }
+        None
+    }
+
+    fn type_filter(&mut self, code: KeyCode) {
+        match code {
+            Char(c) if !c.is_control() => self.filter.push(c),
+            KeyCode::Backspace => drop(self.filter.pop()),
+            KeyCode::Esc => (self.filter, self.typing_filter) = (String::new(), false),
+            KeyCode::Enter => self.typing_filter = false,
+            _ => {}
+        }
+        self.tabulate();
+    }
+
+    /// Drawing clamps a scroll to what there is to see.
+    fn navigate(&mut self, code: KeyCode) {
+        let (down, right) = match code {
+            KeyCode::Up | Char('k') => (-1, 0),
+            KeyCode::Down | Char('j') => (1, 0),
+            KeyCode::PageUp => (-self.page, 0),
+            KeyCode::PageDown => (self.page, 0),
+            KeyCode::Home | Char('g') => (isize::MIN, 0),
+            KeyCode::End | Char('G') => (isize::MAX, 0),
+            KeyCode::Left => (0, -1),
+            KeyCode::Right => (0, 1),
+            _ => (0, 0),
+        };
+        let back = matches!(code, KeyCode::Esc | KeyCode::Backspace | KeyCode::Enter | Char('d'));
+        if let Some(top) = self.help {
+            self.help = (!back).then(|| top.saturating_add_signed(down));
+        } else if let Some(details) = &mut self.details {
+            details.top = details.top.saturating_add_signed(down);
+            details.left = details.left.saturating_add_signed(right);
+            match code {
+                Char('[') => details.turn(-1),
+                Char(']') => details.turn(1),
+                KeyCode::Tab => (self.details, self.table) = (None, Table::Functions),
+                _ if back => self.details = None,
+                _ => {}
+            }
+            self.tabulate();
+        } else if (down, right) == (0, 0) {
+            self.command_table(code);
+        } else {
+            let (cursor, sheet) = self.cursor_mut();
+            cursor.step(down, sheet);
+            cursor.left = cursor.left.saturating_add_signed(right);
+        }
+    }
+
+    fn command_table(&mut self, code: KeyCode) {
+        let selected = self.cursor().selected(&self.sheet).map(|row| (row.id.clone(), row.line));
+        let is_tree = self.table == Table::Functions;
+        match (code, selected) {
+            (KeyCode::Enter | Char('d'), Some((_, Some(line)))) => {
+                self.details = self.shown.as_ref().map(|s| Details::new(s.report.clone(), line));
+            }
+            (Char('e' | '+'), Some((RowId::Function(reader, ..), _))) => {
+                match self.folded.iter().position(|folded| *folded == reader) {
+                    Some(index) => drop(self.folded.remove(index)),
+                    None => self.folded.push(reader.clone()),
+                }
+                let (cursor, sheet) = self.cursor_mut();
+                let own_row = RowId::Function(reader, None, None);
+                cursor.position = sheet.rows.iter().position(|row| row.id == own_row).unwrap_or(0);
+                cursor.step(0, sheet);
+            }
+            (KeyCode::Esc, _) if !self.filter.is_empty() => self.filter.clear(),
+            (KeyCode::Tab | KeyCode::Esc, _) if is_tree => self.table = self.home,
+            (KeyCode::Tab, _) => self.table = Table::Functions,
+            (KeyCode::Esc, _) => (self.table, self.home) = (Table::Findings, Table::Findings),
+            (Char('l'), _) => {
+                self.home = if self.table == Table::Lines { Table::Findings } else { Table::Lines };
+                self.table = self.home;
+            }
+            (Char('/'), _) => self.typing_filter = true,
+            (Char('r'), _) if !is_tree => self.cursor_mut().0.reverse(),
+            (Char(key @ ('<' | ',' | '>' | '.')), _) if !is_tree => {
+                let (cursor, sheet) = self.cursor_mut();
+                cursor.sort_by_next(if matches!(key, '<' | ',') { -1 } else { 1 }, sheet);
+            }
+            _ => return,
+        }
+        self.tabulate();
+    }
+}
