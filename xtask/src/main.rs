@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod accuracy;
+mod dist;
 mod ebpf;
 mod shell;
 #[path = "../../tests/workloads/mod.rs"]
@@ -35,6 +36,8 @@ enum Task {
     BuildEbpf,
     /// Profile workloads with a known answer, beside the real gain from padding them
     Accuracy(accuracy::Options),
+    /// Build a tarball with a static binary, man pages and shell completions
+    Dist,
 }
 
 fn main() -> Result<ExitCode> {
@@ -50,6 +53,7 @@ fn main() -> Result<ExitCode> {
         }
         Task::BuildEbpf => ebpf::update()?,
         Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Dist => dist::run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

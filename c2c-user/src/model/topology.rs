@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{Address, Cpu, Node};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Topology {
     pub nodes: Vec<NumaNode>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct NumaNode {
     pub id: Node,
     pub cpus: Vec<Cpu>,

@@ -13,6 +13,8 @@ mod lines;
 pub mod picture;
 #[cfg(test)]
 pub mod sample;
+#[cfg(test)]
+mod schema;
 pub mod snapshot;
 pub mod tables;
 pub mod tally;

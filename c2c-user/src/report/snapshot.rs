@@ -12,6 +12,7 @@ use crate::model::{
 pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Snapshot {
     pub version: u32,
     /// What was profiled, in words.
@@ -52,6 +53,7 @@ pub struct Snapshot {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     FalseSharing,
@@ -73,6 +75,7 @@ impl fmt::Display for Verdict {
 
 /// The lines that one cause explains.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub verdict: Verdict,
     /// The share of the target's CPU time spent at these accesses. Not a speed-up.
@@ -97,6 +100,7 @@ pub struct Finding {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Evidence {
     pub timer_samples: u64,
@@ -109,6 +113,7 @@ pub struct Evidence {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Blame {
     /// An [`Executable::path`].
     pub path: Text,
@@ -117,6 +122,7 @@ pub struct Blame {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Line {
     pub address: Address,
     /// Unset only in `other_lines`.
@@ -146,6 +152,7 @@ pub struct Line {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Storage {
     Global,
@@ -159,6 +166,7 @@ pub enum Storage {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum Language {
     C,
@@ -170,6 +178,7 @@ pub enum Language {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Field {
     /// Clipped to the line.
     pub offset: u8,
@@ -180,6 +189,7 @@ pub struct Field {
 /// One instruction's accesses to one offset, by one thread on one CPU. Hardware samples get rows
 /// of their own, so that counts from different sources are never added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Access {
     pub offset: u8,
     /// Unset where the instruction is unknown, or only the 8-byte word is.
@@ -208,6 +218,7 @@ pub struct Access {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HardwareAccess {
     #[serde(flatten)]
     pub counters: Counters,
@@ -219,6 +230,7 @@ pub struct HardwareAccess {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Frame {
     pub address: Address,
     pub symbol: Option<Text>,
@@ -226,6 +238,7 @@ pub struct Frame {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Executable {
     pub path: Text,
     /// Timer samples.
@@ -238,6 +251,7 @@ pub struct Executable {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Thread {
     pub pid: Pid,
     pub tid: Tid,
