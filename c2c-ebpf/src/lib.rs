@@ -3,3 +3,5 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod class;
+pub mod layout;
+pub mod recipe;

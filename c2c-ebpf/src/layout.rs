@@ -1,0 +1,151 @@
+//! The keys and values of the maps.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::class::Class;
+use crate::recipe::OperandInfo;
+
+/// Set once, before loading, so that the verifier drops what a run does not use.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Config {
+    /// A process or thread name to insist on, and the mask of its bytes; zero for any.
+    pub comm: [u64; 2],
+    pub comm_mask: [u64; 2],
+    pub timer_period_ns: u64,
+    pub cpus: u32,
+    pub scope: Scope,
+    /// The profiler itself, which is never part of the target.
+    pub own_pid: u32,
+    /// The inode of the pid namespace whose ids to report, or zero for the initial one.
+    pub pid_namespace: u32,
+    pub skip_user: u32,
+    pub skip_kernel: u32,
+    pub kernel: KernelOffsets,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Scope(u32);
+
+impl Scope {
+    pub const PROCESSES: Self = Self(0);
+    pub const CGROUP: Self = Self(1);
+    pub const MACHINE: Self = Self(2);
+}
+
+/// Byte offsets in the running kernel's structures, from its BTF.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct KernelOffsets {
+    /// [`Self::ABSENT`] before Linux 6.1, where every field is always set.
+    pub sample_flags: u32,
+    pub sample_address: u32,
+    pub sample_source: u32,
+    pub sample_weight: u32,
+    pub sample_physical: u32,
+    pub task_comm: u32,
+    pub task_exec_id: u32,
+    pub task_fs_base: u32,
+    pub task_leader: u32,
+    pub task_mm: u32,
+    pub task_pid: u32,
+    pub task_signal: u32,
+    pub task_start_time: u32,
+    pub mm_executable: u32,
+    pub file_inode: u32,
+    pub pid_level: u32,
+    pub pid_numbers: u32,
+    pub namespace_inode: u32,
+    pub signal_live: u32,
+    pub unused: u32,
+}
+
+impl KernelOffsets {
+    pub const ABSENT: u32 = u32::MAX;
+}
+
+/// The CPU is part of the key so that no value is ever written by two of them.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct RowKey {
+    pub address: u64,
+    pub ip: u64,
+    /// A key of the stack map, or zero.
+    pub stack: u64,
+    pub pid: u32,
+    pub tid: u32,
+    /// Changes on exec, and when an id is reused.
+    pub generation: u32,
+    pub cpu: u32,
+    pub operand: OperandInfo,
+    pub class: Class,
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct RowValue {
+    pub count: u64,
+    /// Summed cycles of hardware samples; of timer samples, how many were taken in parallel.
+    pub weight: u64,
+    pub first: u64,
+    pub last: u64,
+    pub physical: u64,
+}
+
+pub const KERNEL_FRAMES: usize = 12;
+pub const USER_FRAMES: usize = 20;
+
+/// Innermost first, and filled up with zeros.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Frames {
+    pub kernel: [u64; KERNEL_FRAMES],
+    pub user: [u64; USER_FRAMES],
+}
+
+pub const LATEST_SAMPLES: usize = 16;
+
+/// Written by its own CPU alone, and a whole number of cache lines long.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct CpuState {
+    pub lost_timer: u64,
+    pub lost_hardware: u64,
+    /// Pairs of lines that the full admission map turned away.
+    pub refused_pairs: u64,
+    /// When the timer last found the target here, in which thread, and in which executable.
+    pub time: u64,
+    pub executable: u64,
+    pub tid: u32,
+    /// The CPU on which the same executable was last seen running.
+    pub partner: u32,
+    pub next: u64,
+    pub unused: u64,
+    /// A ring, from which watchpoint windows take their lines.
+    pub latest: [LatestSample; LATEST_SAMPLES],
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct LatestSample {
+    pub time: u64,
+    /// Zero if the sample has none.
+    pub address: u64,
+    pub instruction: u64,
+    pub pid: u32,
+    pub tid: u32,
+}
+
+/// One watchpoint hit. The key's address is what the recipe gave, as for a timer sample.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct WatchHit {
+    pub time: u64,
+    pub word: u64,
+    pub key: RowKey,
+}
+
+/// Which kind of sample the `inject` program makes up from its arguments.
+pub const INJECT_HARDWARE: u64 = 0;
+pub const INJECT_TIMER: u64 = 1;

@@ -1,0 +1,186 @@
+//! The entry points.
+
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use aya_ebpf::macros::raw_tracepoint;
+use aya_ebpf::programs::RawTracePointContext;
+use aya_log_ebpf::{debug, warn};
+use c2c_ebpf::class::Op;
+use c2c_ebpf::layout::{INJECT_TIMER, RowKey};
+use c2c_ebpf::recipe::{Slot, Values};
+
+use crate::maps::{Local, TARGETS};
+use crate::memory::{field, read_kernel};
+use crate::rows::{mode_is_wanted, store_stack};
+use crate::task::{Task, identify};
+use crate::{hardware, timer};
+
+/// The program's context is really three kernel pointers: registers, sample data and event.
+#[derive(Clone, Copy)]
+struct Context(*mut c_void);
+
+impl Context {
+    #[inline(always)]
+    fn registers(self) -> u64 {
+        field(self.0 as u64, 0)
+    }
+
+    #[inline(always)]
+    fn sample(self) -> hardware::Sample {
+        hardware::Sample::read(field(self.0 as u64, 8))
+    }
+
+    /// A plain load from the context, which the verifier redirects to the right place.
+    #[inline(always)]
+    fn official<const OFFSET: usize>(self) -> u64 {
+        // SAFETY: callers pass offsets within `bpf_perf_event_data`.
+        unsafe { self.0.byte_add(OFFSET).cast::<u64>().read_volatile() }
+    }
+
+    /// Starts a sample's key, unless the sample is none of our business.
+    #[inline(always)]
+    fn begin(self, key: &mut RowKey) -> Option<Local> {
+        key.ip = self.official::<128>();
+        begin(key)
+    }
+
+    #[inline(always)]
+    fn copy_registers(self, local: &mut Local) -> Option<()> {
+        let registers = local.scratch.values.0.first_chunk_mut::<{ Values::REGISTERS }>()?;
+        read_kernel(self.registers(), registers);
+        Some(())
+    }
+
+    #[inline(always)]
+    fn stack<const STACKS: bool>(self, local: &mut Local) -> u64 {
+        if STACKS { store_stack(self.0, &mut local.scratch.frames) } else { 0 }
+    }
+}
+
+#[inline(always)]
+fn begin(key: &mut RowKey) -> Option<Local> {
+    if !mode_is_wanted(key.ip) || !identify(key) {
+        return None;
+    }
+    let local = Local::get()?;
+    key.cpu = local.cpu;
+    Some(local)
+}
+
+#[inline(always)]
+fn now() -> u64 {
+    // SAFETY: the helper takes no arguments.
+    unsafe { bpf_ktime_get_ns() }
+}
+
+#[inline(always)]
+fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
+    let mut key = RowKey::default();
+    let mut local = context.begin(&mut key)?;
+    context.copy_registers(&mut local)?;
+    timer::record(&mut local, &mut key, now(), |local| context.stack::<STACKS>(local));
+    Some(())
+}
+
+#[inline(always)]
+fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
+    let time = now();
+    let mut key = RowKey::default();
+    let mut local = context.begin(&mut key)?;
+    context.copy_registers(&mut local)?;
+    key.stack = context.stack::<STACKS>(&mut local);
+    timer::record_hit(&mut local, &mut key, time, context.official::<176>());
+    Some(())
+}
+
+#[inline(always)]
+fn on_hardware<const STACKS: bool>(context: Context, op: Op) -> Option<()> {
+    let mut key = RowKey::default();
+    let mut local = context.begin(&mut key)?;
+    let sample = context.sample();
+    hardware::record(&mut local, &mut key, &sample, op, |local| context.stack::<STACKS>(local));
+    Some(())
+}
+
+/// Written by hand because aya's `#[perf_event]` discards the return value. Each program comes
+/// with and without stacks: a precise event refuses one that so much as mentions them, unless it
+/// pays for a call chain on every sample.
+macro_rules! perf_event_programs {
+    ($plain:ident, $with_stacks:ident: $handler:ident($($argument:expr)?) -> $result:literal) => {
+        perf_event_programs!(@one $plain, $handler::<false>, $($argument)?, $result);
+        perf_event_programs!(@one $with_stacks, $handler::<true>, $($argument)?, $result);
+    };
+    (@one $name:ident, $handler:expr, $($argument:expr)?, $result:literal) => {
+        #[unsafe(no_mangle)]
+        #[unsafe(link_section = "perf_event")]
+        extern "C" fn $name(context: *mut c_void) -> u32 {
+            $handler(Context(context), $($argument)?);
+            $result
+        }
+    };
+}
+
+perf_event_programs!(tick, tick_stacks: on_tick() -> 0);
+perf_event_programs!(load, load_stacks: on_hardware(Op::Load) -> 0);
+perf_event_programs!(store, store_stacks: on_hardware(Op::Store) -> 0);
+perf_event_programs!(any_op, any_op_stacks: on_hardware(Op::Other) -> 0);
+// Since Linux 6.12 a hit counts towards the watchpoint's limit only if this returns nonzero.
+perf_event_programs!(hit, hit_stacks: on_hit() -> 1);
+
+#[raw_tracepoint(tracepoint = "sched_process_fork")]
+fn follow_fork(context: RawTracePointContext) {
+    let (parent, child) = (Task(context.arg(0)).pid(), Task(context.arg(1)).pid());
+    if parent == child || TARGETS.get_ptr(parent).is_none() {
+        return;
+    }
+    match TARGETS.insert(child, 0, BPF_ANY.into()) {
+        Ok(()) => debug!(&context, "following process {}, a child of {}", child, parent),
+        Err(_) => warn!(&context, "too many processes: not following {}", child),
+    }
+}
+
+#[raw_tracepoint(tracepoint = "sched_process_exit")]
+fn follow_exit(context: RawTracePointContext) {
+    let task = Task::current();
+    if task.is_last_of_its_process() {
+        let pid = task.pid();
+        if TARGETS.get_ptr(pid).is_some() && TARGETS.remove(pid).is_ok() {
+            debug!(&context, "process {} ended", pid);
+        }
+    }
+}
+
+/// Never attached: tests and benchmarks run it through BPF_PROG_TEST_RUN, which refuses perf
+/// event programs. Its arguments are the kind of sample, ip, address, source, cycles and physical
+/// address. For a timer sample, every register holds the address.
+#[raw_tracepoint]
+fn inject(context: RawTracePointContext) {
+    let mut key = RowKey { ip: context.arg(1), ..RowKey::default() };
+    let Some(mut local) = begin(&mut key) else { return };
+    let address = context.arg(2);
+    if context.arg::<u64>(0) == INJECT_TIMER {
+        for slot in 0..Values::REGISTERS as u8 {
+            local.scratch.values.set(Slot(slot), address);
+        }
+        local.scratch.values.set(Slot::IP, key.ip);
+        local.scratch.values.set(Slot::CS, 0);
+        timer::record(&mut local, &mut key, now(), |_| 0);
+    } else {
+        let (source, cycles, physical) = (context.arg(3), context.arg(4), context.arg(5));
+        let sample = hardware::Sample { address, source, cycles, physical };
+        hardware::record(&mut local, &mut key, &sample, Op::Other, |_| 0);
+    }
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // The verifier refuses any program that could get here.
+    loop {}
+}
+
+/// The kernel lends its tracing helpers only to programs with a GPL-compatible licence.
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "license")]
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

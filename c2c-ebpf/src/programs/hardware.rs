@@ -1,0 +1,82 @@
+//! PEBS and IBS samples.
+
+use aya_ebpf::bindings::BPF_ANY;
+use aya_ebpf::helpers::bpf_ktime_get_ns;
+use c2c_ebpf::class::{Class, Op};
+use c2c_ebpf::layout::{KernelOffsets, RowKey};
+use c2c_ebpf::recipe::{Outcome, hash};
+
+use crate::maps::{ADMITTED, Local, SEEN_PAIRS, config};
+use crate::memory::field;
+use crate::rows::count;
+
+pub struct Sample {
+    pub address: u64,
+    pub source: u64,
+    pub cycles: u64,
+    pub physical: u64,
+}
+
+impl Sample {
+    /// `data` is the kernel's `perf_sample_data`. Fields that the driver left out hold garbage,
+    /// which its flags tell apart.
+    #[inline(always)]
+    pub fn read(data: u64) -> Self {
+        let flags: u64 = match config!(kernel.sample_flags) {
+            KernelOffsets::ABSENT => !(1 << 19),
+            offset => field(data, offset),
+        };
+        let valid = |bits: u64, offset| if flags & bits != 0 { field(data, offset) } else { 0u64 };
+        Self {
+            address: valid(1 << 3, config!(kernel.sample_address)),
+            source: valid(1 << 15, config!(kernel.sample_source)),
+            cycles: valid(1 << 14 | 1 << 24, config!(kernel.sample_weight)) & 0xffff_ffff,
+            physical: valid(1 << 19, config!(kernel.sample_physical)),
+        }
+    }
+}
+
+#[inline(always)]
+pub fn record(
+    local: &mut Local,
+    key: &mut RowKey,
+    sample: &Sample,
+    op: Op,
+    stack: impl FnOnce(&mut Local) -> u64,
+) {
+    key.class = Class::of(sample.source, op);
+    if sample.address != 0 && key.class.op() != Op::Other && admit(local, sample.address, key.class)
+    {
+        key.address = sample.address;
+        key.operand.outcome = Outcome::ADMITTED;
+        key.stack = stack(local);
+    } else {
+        // Such samples are only totalled, in a few rows for each CPU.
+        let unresolved = sample.address == 0 && key.class.op() != Op::Other;
+        key.operand.outcome = if unresolved { Outcome::NO_ADDRESS } else { Outcome::NOT_ADMITTED };
+        (key.ip, key.pid, key.tid, key.generation) = (0, 0, 0, 0);
+    }
+    // SAFETY: the helper takes no arguments.
+    let time = unsafe { bpf_ktime_get_ns() };
+    if !count(key, time, sample.cycles, sample.physical) {
+        local.state.lost_hardware += 1;
+    }
+}
+
+/// Most sampled lines are touched once. A pair of lines gets rows from its first transfer between
+/// cores, or its second sample on one CPU.
+#[inline(always)]
+fn admit(local: &mut Local, address: u64, class: Class) -> bool {
+    let pair = address | 127;
+    if ADMITTED.get_ptr(pair).is_some() {
+        return true;
+    }
+    let seen = &mut local.scratch.seen_pairs[(hash(0, &[pair]) >> 32) as usize % SEEN_PAIRS];
+    if core::mem::replace(seen, pair) != pair && !class.proves_sharing() {
+        return false;
+    }
+    if ADMITTED.insert(pair, 0, BPF_ANY.into()).is_err() {
+        local.state.refused_pairs += 1;
+    }
+    true
+}

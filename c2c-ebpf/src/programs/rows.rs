@@ -1,0 +1,54 @@
+//! The one function that counts a sample, whatever its source.
+
+use core::ffi::c_void;
+
+use aya_ebpf::bindings::{BPF_F_USER_STACK, BPF_NOEXIST};
+use aya_ebpf::helpers::bpf_get_stack;
+use c2c_ebpf::layout::{Frames, RowKey, RowValue};
+use c2c_ebpf::recipe::hash;
+
+use crate::maps::{ROWS, STACKS, config};
+use crate::memory::is_kernel;
+
+/// Returns false if the sample is lost because the map is full.
+#[inline(always)]
+pub fn count(key: &RowKey, time: u64, weight: u64, physical: u64) -> bool {
+    let Some(rows) = ROWS.get(0) else { return false };
+    let Some(row) = rows.get_ptr_mut(key) else {
+        let row = RowValue { count: 1, weight, first: time, last: time, physical };
+        return rows.insert(key, row, BPF_NOEXIST.into()).is_ok();
+    };
+    // SAFETY: the key holds the CPU, so nobody else writes this row, and user space deletes it
+    // only once the map is swapped out.
+    let row = unsafe { &mut *row };
+    row.count += 1;
+    row.weight += weight;
+    row.last = time;
+    if physical != 0 {
+        row.physical = physical;
+    }
+    true
+}
+
+#[inline(always)]
+pub fn mode_is_wanted(ip: u64) -> bool {
+    0 == if is_kernel(ip) { config!(skip_kernel) } else { config!(skip_user) }
+}
+
+/// Stores the call stack and returns its key.
+#[inline(always)]
+pub fn store_stack(context: *mut c_void, frames: &mut Frames) -> u64 {
+    let walk = |into: &mut [u64], flags: u32| {
+        let bytes = size_of_val(into) as u32;
+        // SAFETY: the helper writes `bytes` bytes at most, and zeroes what it does not use.
+        unsafe { bpf_get_stack(context, into.as_mut_ptr().cast(), bytes, flags.into()) };
+    };
+    walk(&mut frames.kernel, 0);
+    walk(&mut frames.user, BPF_F_USER_STACK);
+    let key = hash(hash(0, &frames.kernel), &frames.user) | 1;
+    if STACKS.get_ptr(key).is_none() {
+        // With the map full the sample still counts, without its callers.
+        let _ = STACKS.insert(key, &*frames, BPF_NOEXIST.into());
+    }
+    key
+}

@@ -1,0 +1,194 @@
+//! How to get from a sample's registers to the address that the previous instruction accessed.
+//!
+//! A recipe is keyed by a hash of the code around the sampled address, not by that address. So it
+//! cannot go stale when code is replaced, and it serves every process that runs the same code.
+
+use bytemuck::{Pod, Zeroable};
+
+/// Code is read in aligned chunks, which never straddle a page that may be absent.
+pub const CHUNK: usize = 64;
+/// The chunks handed to the decoder; the sampled address is in the middle one.
+pub const CHUNKS: usize = 5;
+pub const MAX_STEPS: usize = 8;
+
+/// The code around an address that has no recipe yet.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct UnknownCode {
+    pub chunks: [[u64; CHUNK / 8]; CHUNKS],
+    /// The sampled address's position in the chunks.
+    pub position: u32,
+    /// An [`Arrival`].
+    pub arrival: u32,
+}
+
+/// How execution stopped at the sampled address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// It may have jumped there.
+    Interrupt = 0,
+    /// A watchpoint fired, so the previous instruction ran and accessed memory.
+    Trap = 1,
+}
+
+impl UnknownCode {
+    /// Covers the middle three chunks, from which a recipe takes its steps. The outer two only help
+    /// to find where instructions start and jumps land.
+    #[inline(always)]
+    pub fn key(&self) -> u64 {
+        let seed = u64::from(self.position) << 1 | u64::from(self.arrival);
+        self.chunks[1..4].iter().fold(seed, hash)
+    }
+}
+
+#[inline(always)]
+pub fn hash<const N: usize>(seed: u64, words: &[u64; N]) -> u64 {
+    words.iter().fold(seed, |state, word| {
+        let mixed = (state.rotate_left(5) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        mixed ^ mixed >> 29
+    })
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Recipe {
+    pub operand: OperandInfo,
+    /// How many of `steps` to run. The last one gives the address.
+    pub length: u16,
+    pub steps: [Step; MAX_STEPS],
+}
+
+/// What is known of a sample besides its address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct OperandInfo {
+    /// From the sampled address to the start of the accessing instruction.
+    pub instruction: i16,
+    pub outcome: Outcome,
+    pub size: u8,
+    pub effects: Effects,
+    pub unused: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Outcome(u8);
+
+impl Outcome {
+    pub const NO_ACCESS: Self = Self(0);
+    pub const ADDRESS: Self = Self(1);
+    /// The load overwrote its own base, so the steps give the next address of a list walk.
+    pub const CHASE: Self = Self(2);
+    pub const UNRESOLVED: Self = Self(3);
+    /// There was no recipe yet; the recipe's key stands in for the address.
+    pub const EARLY: Self = Self(4);
+    /// A hardware sample, with a row for its line.
+    pub const ADMITTED: Self = Self(5);
+    pub const NOT_ADMITTED: Self = Self(6);
+    pub const NO_ADDRESS: Self = Self(7);
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Effects(u8);
+
+impl Effects {
+    pub const fn new(reads: bool, writes: bool, acquires: bool) -> Self {
+        Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2)
+    }
+
+    pub const fn reads(self) -> bool {
+        self.0 & 1 != 0
+    }
+
+    pub const fn writes(self) -> bool {
+        self.0 & 2 != 0
+    }
+
+    pub const fn acquires(self) -> bool {
+        self.0 & 4 != 0
+    }
+}
+
+/// An index into [`Values`]: the kernel's `pt_regs`, then the slots below.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Slot(pub u8);
+
+impl Slot {
+    pub const IP: Self = Self(16);
+    pub const CS: Self = Self(17);
+    pub const FS_BASE: Self = Self(21);
+    pub const ZERO: Self = Self(22);
+
+    /// The result of an earlier step.
+    pub const fn step(index: usize) -> Self {
+        Self(24 + index as u8)
+    }
+}
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Values(pub [u64; 32]);
+
+impl Values {
+    pub const REGISTERS: usize = 21;
+
+    #[inline(always)]
+    pub fn get(&self, slot: Slot) -> u64 {
+        self.0[usize::from(slot.0) % 32]
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, slot: Slot, value: u64) {
+        self.0[usize::from(slot.0) % 32] = value;
+    }
+}
+
+/// An x86 addressing mode, optionally dereferenced, masked and narrowed. That one shape covers
+/// moves, `lea`, adds, left shifts, constant multiplies and extensions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Step {
+    pub displacement: i32,
+    pub scale: i32,
+    pub mask: i32,
+    pub base: Slot,
+    pub index: Slot,
+    /// Nonzero to read the result from the sum's address.
+    pub loads: u8,
+    /// The result's width in bytes, negative to extend its sign.
+    pub width: i8,
+}
+
+impl Recipe {
+    /// `read` gives the value of so many bytes of the target's memory.
+    #[inline(always)]
+    pub fn address(
+        &self,
+        values: &mut Values,
+        read: impl Fn(u64, u8) -> Option<u64>,
+    ) -> Option<u64> {
+        let mut result = 0;
+        for (index, step) in self.steps.iter().enumerate() {
+            if index >= usize::from(self.length) {
+                break;
+            }
+            let bytes = step.width.unsigned_abs();
+            result = (values.get(step.index).wrapping_mul(step.scale as u64))
+                .wrapping_add(values.get(step.base))
+                .wrapping_add(step.displacement as u64);
+            if step.loads != 0 {
+                result = read(result, bytes)?;
+            }
+            let spare = 64u32.wrapping_sub(8 * u32::from(bytes));
+            result = (result & step.mask as u64).wrapping_shl(spare);
+            result = match step.width {
+                ..0 => (result as i64).wrapping_shr(spare) as u64,
+                _ => result.wrapping_shr(spare),
+            };
+            values.set(Slot::step(index), result);
+        }
+        Some(result)
+    }
+}
