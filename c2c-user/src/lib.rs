@@ -5,5 +5,6 @@ pub mod cli;
 pub mod machine;
 pub mod model;
 pub mod names;
+pub mod profile;
 pub mod report;
 pub mod tui;

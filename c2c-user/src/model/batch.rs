@@ -51,7 +51,7 @@ pub enum EventKind {
     Exit,
 }
 
-/// Code addresses, innermost first.
+/// Code addresses, innermost first, starting with the sampled one.
 pub type Stack = Arc<[Address]>;
 
 /// Samples that agree in everything but their time.
@@ -80,7 +80,9 @@ pub enum Sampled {
     Chase(Operand),
     /// Timer samples that came before their instruction's recipe.
     Early,
-    /// Any other timer samples: they count as CPU time only.
+    /// Timer samples at an access whose address cannot be worked out.
+    Unresolved,
+    /// Timer samples at no memory access: they count as CPU time only.
     Elsewhere,
     Hardware {
         address: Address,
@@ -135,15 +137,29 @@ pub struct Visit {
     pub address: Address,
     /// Each window's hits, in time order.
     pub windows: Vec<Vec<Hit>>,
+    /// The chance that a thread sharing the line was among those watched.
+    pub coverage: f64,
 }
 
+/// One of the last few timer samples of a CPU.
 #[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Latest {
+    pub time: Time,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: Cpu,
+    pub code: Address,
+    pub address: Option<Address>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Hit {
     pub time: Time,
     pub pid: Pid,
     pub tid: Tid,
     pub cpu: Cpu,
     pub code: Address,
+    pub stack: Option<Stack>,
     pub operand: Operand,
     /// False if only the watched word is known; the operand's address is then that word's.
     pub exact: bool,

@@ -8,7 +8,8 @@ mod text;
 mod topology;
 
 pub use batch::{
-    Batch, Event, EventKind, Hit, Kind, Operand, Row, Sampled, Samples, Source, Stack, Visit,
+    Batch, Event, EventKind, Hit, Kind, Latest, Operand, Row, Sampled, Samples, Source, Stack,
+    Visit,
 };
 pub use counters::{Counters, Latencies};
 pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Tid, Time};

@@ -1,0 +1,178 @@
+//! Files a batch's rows and visits under their lines.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::processes::Spot;
+use super::proof::Outcome;
+use super::sites::UNKNOWN_EXECUTABLE;
+use super::tally::{LineTally, Place, RowKey, RowTally, Touch, Who};
+use super::{Profile, window};
+use crate::model::{Address, Hit, Kind, Operand, Pid, Row, Sampled, Stack, Time, Visit};
+
+/// Timer samples this close together may have been simultaneous use.
+const OVERLAP: Duration = Duration::from_millis(2);
+
+impl Profile {
+    pub(super) fn add_rows(&mut self, rows: &[Row]) {
+        let mut timed = Vec::new();
+        for row in rows {
+            self.count_time(row);
+            if let Some(line) = self.add_row(row)
+                && let Sampled::Access(operand) = row.sampled
+            {
+                timed.push((row, line, operand.kind));
+            }
+        }
+        self.count_overlaps(timed);
+    }
+
+    fn count_time(&mut self, row: &Row) {
+        let thread = self.open.threads.entry(row.tid).or_default();
+        if thread.name.is_none() {
+            thread.name = self.processes.thread_name(row.tid).cloned();
+        }
+        if matches!(row.sampled, Sampled::Hardware { .. }) {
+            return;
+        }
+        thread.samples += row.count;
+        let path = self.processes.at(row.pid, row.first).and_then(|process| process.executable());
+        let path = path.cloned().unwrap_or_else(|| UNKNOWN_EXECUTABLE.into());
+        let executable = self.open.executables.entry(path).or_default();
+        executable.samples += row.count;
+        executable.in_parallel += row.in_parallel;
+        if matches!(row.sampled, Sampled::Early | Sampled::Unresolved) {
+            executable.unresolved += row.count;
+        }
+    }
+
+    fn add_row(&mut self, row: &Row) -> Option<Spot> {
+        let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
+        let (address, touch, mut tally) = match row.sampled {
+            Sampled::Elsewhere | Sampled::Unresolved => return None,
+            Sampled::Early => {
+                let site = self.sites.site(&self.processes, pid, code, time);
+                self.open.sites.entry(site).or_default().early += count;
+                return None;
+            }
+            Sampled::Access(operand) | Sampled::Chase(operand) => {
+                (operand.address, decoded(operand, true), RowTally::default())
+            }
+            Sampled::Hardware { address, class, cycles, physical } => {
+                let physical = physical.unwrap_or_default().line();
+                (
+                    address,
+                    Touch::Hardware { class, physical },
+                    RowTally { cycles, ..RowTally::default() },
+                )
+            }
+        };
+        let mut key =
+            self.key(Who { pid, tid, cpu, code }, row.stack.as_ref(), address, touch, time);
+        let (mut id, mut address) = (self.processes.line(pid, address, time), address);
+        tally.samples = count;
+        if let Sampled::Chase(_) = row.sampled {
+            (tally.samples, tally.chased) = (0, count);
+            if let Some(&(line, offset)) =
+                self.proof.predecessors.get(&(key.site.clone(), id, key.offset))
+            {
+                (id, key.offset) = (line, offset);
+                address = self.processes.address_of(line, pid)?;
+            }
+        }
+        if !key.is_hardware() {
+            self.open.sites.entry(key.site.clone()).or_default().resolved += count;
+        }
+        let line = self.line(id, pid, address, time);
+        match touch {
+            Touch::Decoded { .. } => line.timer_samples += count,
+            Touch::Hardware { class, .. } if class.proves_sharing() => line.transfers += count,
+            Touch::Hardware { .. } => {}
+        }
+        *line.rows.entry(key).or_default() += tally;
+        Some(id)
+    }
+
+    fn count_overlaps(&mut self, mut timed: Vec<(&Row, Spot, Kind)>) {
+        timed.sort_by_key(|(row, ..)| row.first);
+        let mut earlier: FxHashMap<Spot, Vec<(&Row, Kind)>> = FxHashMap::default();
+        for (row, id, kind) in timed {
+            let others = earlier.entry(id).or_default();
+            let overlap = others.iter().rev().take(16).find(|(other, other_kind)| {
+                other.tid != row.tid
+                    && other.cpu != row.cpu
+                    && (kind.writes() || other_kind.writes())
+                    && row.first.since(other.last) <= OVERLAP
+            });
+            if let (Some((other, _)), Some(line)) = (overlap, self.open.lines.get_mut(&id)) {
+                line.overlaps += row.count.min(other.count);
+            }
+            others.push((row, kind));
+        }
+    }
+
+    pub(super) fn add_visit(&mut self, visit: &Visit) {
+        let Visit { time, pid, code, address, coverage, .. } = *visit;
+        let id = self.processes.line(pid, address, time);
+        let confirming = visit.windows.iter().find_map(|hits| Some((hits, window::examine(hits)?)));
+        let contention = confirming.map(|(_, contention)| contention);
+        let outcome = Outcome { time, watched: !visit.windows.is_empty(), coverage, contention };
+        self.proof.add(id, self.sites.site(&self.processes, pid, code, time), outcome);
+        // Hits in quiet windows are visitors, not parties to the contention.
+        for hit in confirming.into_iter().flat_map(|(hits, _)| hits) {
+            self.add_hit(id, hit);
+        }
+    }
+
+    fn add_hit(&mut self, id: Spot, hit: &Hit) {
+        let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
+        let who = Who { pid, tid, cpu, code };
+        let touch = decoded(operand, exact || operand.size == 8);
+        let key = self.key(who, hit.stack.as_ref(), operand.address, touch, time);
+        if let Some(next) = hit.leads_to {
+            let from =
+                (key.site.clone(), self.processes.line(pid, next, time), next.offset_in_line());
+            self.proof.predecessors.insert(from, (id, key.offset));
+            self.proof.walkers.insert(key.site.clone());
+        }
+        let record = self.proof.lines.entry(id).or_default();
+        record.used_words |= 1 << (key.offset / 8);
+        record.lock_words |= u8::from(operand.acquires) << (key.offset / 8);
+        self.line(id, pid, operand.address, time).rows.entry(key).or_default().watch_hits += 1;
+    }
+
+    fn key(
+        &mut self,
+        who: Who,
+        stack: Option<&Stack>,
+        address: Address,
+        touch: Touch,
+        time: Time,
+    ) -> RowKey {
+        RowKey {
+            who: Some(who),
+            site: self.sites.site(&self.processes, who.pid, who.code, time),
+            callers: stack.map(|stack| self.sites.callers(&self.processes, who.pid, stack, time)),
+            offset: address.offset_in_line(),
+            touch,
+        }
+    }
+
+    fn line(&mut self, id: Spot, pid: Pid, address: Address, time: Time) -> &mut LineTally {
+        self.open.lines.entry(id).or_insert_with(|| {
+            let process = self.processes.at(pid, time).filter(|_| !address.is_kernel());
+            let space = process.map(|process| &process.space);
+            LineTally::new(Place {
+                address: address.line(),
+                mapping: space.and_then(|space| space.at(address, time)).cloned(),
+                image: space.and_then(|space| space.image_below(address)).cloned(),
+            })
+        })
+    }
+}
+
+fn decoded(operand: Operand, exact: bool) -> Touch {
+    let Operand { size, kind, acquires, .. } = operand;
+    Touch::Decoded { size: exact.then_some(size), kind, acquires }
+}

@@ -1,0 +1,250 @@
+//! From counts and proof to verdicts and findings.
+
+use std::cmp::Ordering;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::processes::{Owner, Spot};
+use super::proof::{Proof, Record, Weights};
+use super::sites::Site;
+use super::tally::{LineTally, RowKey, RowTally, Tally};
+use super::{Span, conflicts};
+use crate::model::{Text, Tid};
+use crate::report::snapshot::{Evidence, Verdict};
+
+/// A line with this share of the target's time is never judged by what other lines showed.
+const HOT_SHARE: f64 = 0.05;
+/// Below this share of the target's time, a finding is noise.
+const LEAST_SHARE: f64 = 0.0005;
+/// Both kinds matter once the lesser is this much of a line's contention.
+const MIXED_SHARE: f64 = 0.2;
+/// Quiet visits that clear a line which the timer suspects.
+const VISITS_TO_CLEAR: f64 = 2.0;
+/// Overlapping timer samples that convict kernel data, on which no watchpoint may be set.
+const KERNEL_OVERLAPS: u64 = 8;
+
+/// Lines that one cause explains.
+#[derive(Debug, Default)]
+pub struct Group<'a> {
+    /// Worst first. Only lines with evidence of their own are listed.
+    pub lines: Vec<JudgedLine<'a>>,
+    pub line_count: usize,
+    pub cost: Cost,
+    pub evidence: Evidence,
+    pub sites: FxHashSet<Site>,
+}
+
+#[derive(Debug)]
+pub struct JudgedLine<'a> {
+    pub id: Spot,
+    pub tally: &'a LineTally,
+    /// Timer samples, weighted by the confirmed share of windows.
+    pub time: f64,
+    pub evidence: Evidence,
+}
+
+/// In weighted timer samples.
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    pub time: f64,
+    pub by_thread: FxHashMap<Tid, f64>,
+    pub by_executable: FxHashMap<Text, f64>,
+    /// The weight of evidence for each kind of sharing, and for neither.
+    false_weight: f64,
+    true_weight: f64,
+    open_weight: f64,
+}
+
+impl Cost {
+    pub fn verdict(&self) -> Verdict {
+        match self.false_weight / (self.false_weight + self.true_weight) {
+            _ if self.open_weight >= self.false_weight + self.true_weight => Verdict::Unconfirmed,
+            share if share > 1.0 - MIXED_SHARE => Verdict::FalseSharing,
+            share if share < MIXED_SHARE => Verdict::TrueSharing,
+            _ => Verdict::Mixed,
+        }
+    }
+
+    pub fn false_time(&self) -> f64 {
+        match self.verdict() {
+            Verdict::FalseSharing => self.time,
+            Verdict::Mixed => {
+                self.time * self.false_weight / (self.false_weight + self.true_weight)
+            }
+            Verdict::TrueSharing | Verdict::Unconfirmed => 0.0,
+        }
+    }
+
+    fn weigh(&mut self, weight: f64, false_share: Option<f64>) {
+        match false_share {
+            Some(share) => {
+                self.false_weight += weight * share;
+                self.true_weight += weight * (1.0 - share);
+            }
+            None => self.open_weight += weight,
+        }
+    }
+
+    fn charge(&mut self, key: &RowKey, time: f64) {
+        self.time += time;
+        *self.by_executable.entry(key.site.executable.clone()).or_default() += time;
+        if let Some(who) = key.who {
+            *self.by_thread.entry(who.tid).or_default() += time;
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.time += other.time;
+        self.false_weight += other.false_weight;
+        self.true_weight += other.true_weight;
+        self.open_weight += other.open_weight;
+        for (tid, time) in other.by_thread {
+            *self.by_thread.entry(tid).or_default() += time;
+        }
+        for (path, time) in other.by_executable {
+            *self.by_executable.entry(path).or_default() += time;
+        }
+    }
+}
+
+impl Group<'_> {
+    pub fn absorb(&mut self, other: Self) {
+        self.lines.extend(other.lines);
+        self.line_count += other.line_count;
+        self.cost.absorb(other.cost);
+        self.sites.extend(other.sites);
+        self.evidence.timer_samples += other.evidence.timer_samples;
+        self.evidence.windows += other.evidence.windows;
+        self.evidence.confirmed_windows += other.evidence.confirmed_windows;
+        self.evidence.transfers += other.evidence.transfers;
+    }
+
+    pub fn worst_first(&self, other: &Self) -> Ordering {
+        let first = |group: &Self| group.lines.first().map(|line| line.id);
+        (other.cost.time.total_cmp(&self.cost.time))
+            .then(other.evidence.transfers.cmp(&self.evidence.transfers))
+            .then(first(self).cmp(&first(other)))
+    }
+}
+
+impl JudgedLine<'_> {
+    pub fn worst_first(&self, other: &Self) -> Ordering {
+        (other.time.total_cmp(&self.time))
+            .then(other.tally.transfers.cmp(&self.tally.transfers))
+            .then(self.id.cmp(&other.id))
+    }
+}
+
+pub fn is_hot(line: &LineTally, tally: &Tally) -> bool {
+    line.timer_samples >= 5 && line.timer_samples as f64 >= HOT_SHARE * tally.cpu_samples() as f64
+}
+
+/// How much of some time counts, and as what.
+#[derive(Clone, Copy)]
+struct Ruling {
+    share: f64,
+    /// `None` leaves it unconfirmed.
+    false_share: Option<f64>,
+}
+
+pub struct Judge<'a> {
+    pub tally: &'a Tally,
+    pub proof: &'a Proof,
+    pub span: Span,
+}
+
+impl<'a> Judge<'a> {
+    /// Worst first.
+    pub fn groups(&self) -> Vec<Group<'a>> {
+        let mut groups = Vec::new();
+        let mut pools: FxHashMap<(Site, Owner, Verdict), Group> = FxHashMap::default();
+        for (&id, line) in &self.tally.lines {
+            match self.line(id, line) {
+                Some((group, Some(site))) => {
+                    pools.entry((site, id.owner, group.cost.verdict())).or_default().absorb(group);
+                }
+                Some((group, None)) => groups.push(group),
+                None => {}
+            }
+        }
+        groups.extend(pools.into_values());
+        let least = (LEAST_SHARE * self.tally.cpu_samples() as f64).max(1.5);
+        groups.retain(|group| {
+            !group.lines.is_empty() && (group.cost.time >= least || group.evidence.transfers > 0)
+        });
+        groups.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
+        groups.sort_by(Group::worst_first);
+        groups
+    }
+
+    /// A contended line as a group of one, with the instruction to pool it under if it has too
+    /// few samples to stand alone.
+    fn line(&self, id: Spot, line: &'a LineTally) -> Option<(Group<'a>, Option<Site>)> {
+        let record = self.proof.lines.get(&id);
+        let hot = is_hot(line, self.tally);
+        let own = record.filter(|record| hot || record.stands_alone());
+        let suspected = line.overlaps > 0 || line.transfers > 0;
+        let by_samples = suspected.then(|| self.by_samples(id, line));
+        let mut group = Group { line_count: 1, ..Group::default() };
+        let mut worst: Option<(f64, &Site)> = None;
+
+        for (key, row) in line.rows.iter().filter(|(key, _)| !key.is_hardware()) {
+            let of_site = || self.proof.sites.get(&(key.site.clone(), id.owner));
+            let speaker = own.or_else(|| of_site().filter(|_| suspected || !hot)).or(record);
+            let Some(ruling) = self.ruling(speaker, by_samples) else { continue };
+            let time = self.samples(key, row) * ruling.share;
+            if time > 0.0 {
+                group.cost.charge(key, time);
+                group.cost.weigh(time, ruling.false_share);
+                group.evidence.timer_samples += row.samples;
+            }
+            if worst.is_none_or(|(most, site)| (time, key.site.spot) > (most, site.spot)) {
+                worst = Some((time, &key.site));
+            }
+        }
+        if group.cost.time == 0.0 {
+            // Only the hardware saw it, and watchpoints have not cleared it.
+            let ruling = self.ruling(record, by_samples).filter(|_| line.transfers > 0)?;
+            group.cost.weigh(f64::MIN_POSITIVE.sqrt(), ruling.false_share);
+        }
+
+        let weights = record.map(|record| record.weights(self.span)).unwrap_or_default();
+        group.evidence.windows = weights.windows;
+        group.evidence.confirmed_windows = weights.confirmed_windows;
+        group.evidence.transfers = line.transfers;
+        group.sites = line.rows.keys().map(|key| key.site.clone()).collect();
+        if weights.confirmed_windows > 0 || suspected {
+            let (time, evidence) = (group.cost.time, group.evidence);
+            group.lines.push(JudgedLine { id, tally: line, time, evidence });
+        }
+        let pooled = own.is_none() && line.transfers == 0;
+        Some((group, worst.filter(|_| pooled).map(|(_, site)| site.clone())))
+    }
+
+    /// `None` clears the time.
+    fn ruling(&self, speaker: Option<&Record>, by_samples: Option<Ruling>) -> Option<Ruling> {
+        let weights = speaker.map(|record| record.weights(self.span)).unwrap_or_default();
+        let Weights { windows, confirmed_windows, thoroughness, .. } = weights;
+        if confirmed_windows == 0 {
+            return by_samples.filter(|_| thoroughness < VISITS_TO_CLEAR);
+        }
+        // One window among many can be a coincidence, such as two sweeps crossing.
+        let convincing = confirmed_windows > 1 || windows <= 2;
+        let false_share = weights.false_share().filter(|_| convincing);
+        Some(Ruling { share: weights.confirmed_share(), false_share })
+    }
+
+    /// Timer samples alone do not convict user memory: threads that take turns look the same.
+    fn by_samples(&self, id: Spot, line: &LineTally) -> Ruling {
+        let convicts =
+            line.transfers > 0 || id.owner == Owner::Kernel && line.overlaps >= KERNEL_OVERLAPS;
+        Ruling { share: 1.0, false_share: convicts.then(|| conflicts::false_share(line)).flatten() }
+    }
+
+    fn samples(&self, key: &RowKey, row: &RowTally) -> f64 {
+        let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
+        // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
+        let caught = self.proof.walkers.contains(&key.site);
+        (row.samples + if caught { row.chased } else { 0 }) as f64 * site.correction()
+    }
+}

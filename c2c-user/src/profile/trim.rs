@@ -1,0 +1,101 @@
+//! Keeps a long run's memory flat. The limits are listed in docs/limits.md.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use super::Profile;
+use super::processes::Spot;
+use super::tally::{LineTally, Place, RowKey, Touch};
+use crate::model::Address;
+
+const MAX_LINES: usize = 16_384;
+const MAX_ROWS: usize = 131_072;
+const MAX_THREADS: usize = 8_192;
+const MAX_SITES: usize = 32_768;
+const MAX_EXECUTABLES: usize = 1_024;
+const MAX_RECORDS: usize = 4_096;
+
+impl Profile {
+    pub(super) fn trim(&mut self) {
+        let before = (self.totals.lines.len(), self.totals.sites.len());
+        self.trim_lines();
+        self.trim_rows();
+        let running = |tid| self.processes.is_running(tid);
+        halve(&mut self.totals.threads, MAX_THREADS, |tid, thread| (running(*tid), thread.samples));
+        halve(&mut self.totals.sites, MAX_SITES, |_, site| site.resolved);
+        halve(&mut self.totals.executables, MAX_EXECUTABLES, |_, executable| executable.samples);
+        let proof = &mut self.proof;
+        halve(&mut proof.lines, MAX_RECORDS, |_, line| (line.ever_confirmed(), line.last_visit()));
+        halve(&mut proof.sites, MAX_RECORDS, |_, site| (site.ever_confirmed(), site.last_visit()));
+        halve(&mut proof.predecessors, MAX_RECORDS, |_, _| ());
+        if before != (self.totals.lines.len(), self.totals.sites.len())
+            || self.seconds.is_multiple_of(60)
+        {
+            self.sites.forget_unused();
+        }
+    }
+
+    /// Drops the coldest lines. Their time at instructions that are known to contend moves to
+    /// one line for each owner, which has no address and is never listed.
+    fn trim_lines(&mut self) {
+        let confirmed =
+            |id: &Spot| self.proof.lines.get(id).is_some_and(|line| line.ever_confirmed());
+        let worth =
+            |id: &Spot, line: &LineTally| (confirmed(id), line.transfers, line.timer_samples);
+        for (id, line) in halve(&mut self.totals.lines, MAX_LINES, worth) {
+            self.dropped_transfers += line.transfers;
+            for (key, row) in line.rows.into_iter().filter(|(key, _)| !key.is_hardware()) {
+                let record = self.proof.sites.get(&(key.site.clone(), id.owner));
+                if record.is_some_and(|record| record.ever_confirmed()) {
+                    let rest = self.totals.lines.entry(Spot { offset: u64::MAX, ..id });
+                    let rest = rest.or_insert_with(|| LineTally::new(Place::default()));
+                    *rest.rows.entry(RowKey { offset: 0, callers: None, ..key }).or_default() +=
+                        row;
+                }
+            }
+        }
+    }
+
+    /// Totals the rows of threads that have ended and then, if that is not enough, all the rest.
+    /// Rows whose only difference is the caller go last.
+    fn trim_rows(&mut self) {
+        let rows = |profile: &Self| {
+            profile.totals.lines.values().map(|line| line.rows.len()).sum::<usize>()
+        };
+        let mut limit = MAX_ROWS;
+        for (all_threads, callers) in [(false, false), (true, false), (true, true)] {
+            if rows(self) <= limit {
+                return;
+            }
+            limit = MAX_ROWS * 3 / 4;
+            for line in self.totals.lines.values_mut() {
+                for (mut key, row) in std::mem::take(&mut line.rows) {
+                    key.who =
+                        key.who.filter(|who| !all_threads && self.processes.is_running(who.tid));
+                    key.callers = key.callers.filter(|_| !callers);
+                    if let (Touch::Hardware { physical, .. }, None) = (&mut key.touch, key.who) {
+                        *physical = Address::default();
+                    }
+                    *line.rows.entry(key).or_default() += row;
+                }
+            }
+        }
+    }
+}
+
+/// Once a map is past its limit, takes out its less worthy half.
+fn halve<K: Hash + Eq, V, W: Ord>(
+    map: &mut FxHashMap<K, V>,
+    limit: usize,
+    worth: impl Fn(&K, &V) -> W,
+) -> Vec<(K, V)> {
+    if map.len() <= limit {
+        return Vec::new();
+    }
+    let mut entries: Vec<_> = std::mem::take(map).into_iter().collect();
+    let cut = entries.len() - limit / 2;
+    entries.select_nth_unstable_by_key(cut, |(key, value)| worth(key, value));
+    map.extend(entries.drain(cut..));
+    entries
+}

@@ -1,0 +1,72 @@
+//! Tells "nothing is contended" apart from "I cannot see", and says what would help.
+
+use crate::model::{Samples, Source};
+use crate::report::Snapshot;
+
+/// With fewer timer samples, even a large finding can be missed.
+const LEAST_SAMPLES: u64 = 200;
+/// With this many, a finding of 1% has ten.
+const AMPLE_SAMPLES: u64 = 1000;
+
+pub fn add(snapshot: &mut Snapshot, dropped_transfers: u64) {
+    let mut notes = Vec::new();
+    if snapshot.sources.contains(&Source::Timer) {
+        let (blind, few) = (timer_blindness(snapshot), few_samples(snapshot));
+        snapshot.blind = blind.as_deref().map(Into::into);
+        notes.extend(few.filter(|_| blind.is_none()));
+        notes.extend(loss("timer", snapshot.samples));
+    }
+    notes.extend(snapshot.hardware_samples.and_then(|samples| loss("hardware", samples)));
+    if dropped_transfers > 0 {
+        notes.push(format!(
+            "{dropped_transfers} HITMs were on lines too cold to keep, and are only in the totals; \
+             a shorter run or a narrower target keeps them all."
+        ));
+    }
+    snapshot.notes.extend(notes.into_iter().map(Into::into));
+}
+
+fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
+    let Samples { total, unresolved, lost, .. } = snapshot.samples;
+    let parallel: u64 = snapshot.executables.iter().map(|it| it.parallel_samples).sum();
+    if total == 0 {
+        Some("The target used no CPU time, so there are no samples. Profile it under load.".into())
+    } else if total < LEAST_SAMPLES {
+        few_samples(snapshot)
+    } else if (unresolved + lost) * 2 > total {
+        Some(format!(
+            "{}% of the samples have no data address. The code may be 32-bit, or may overwrite its \
+             address registers; only hardware samples can see into it.",
+            (unresolved + lost) * 100 / total
+        ))
+    } else if parallel * 20 < total && snapshot.busy_cpus < Some(1.1) && snapshot.findings.is_empty() {
+        Some(
+            "The target's threads hardly ran in parallel, so they had no chance to contend. Give \
+             it two or more CPUs, and enough load to keep them busy."
+                .into(),
+        )
+    } else {
+        None
+    }
+}
+
+fn few_samples(snapshot: &Snapshot) -> Option<String> {
+    let total = snapshot.samples.total;
+    let seconds = (snapshot.duration_s * AMPLE_SAMPLES as f64 / total.max(1) as f64).ceil().max(1.0);
+    (total < AMPLE_SAMPLES).then(|| {
+        format!(
+            "Too few samples ({total}) to rule out smaller findings. At this load, run for at \
+             least {seconds} s."
+        )
+    })
+}
+
+fn loss(source: &str, samples: Samples) -> Option<String> {
+    (samples.lost > 0).then(|| {
+        format!(
+            "{} of {} {source} samples were lost to a full buffer. Lower the rate with -F, or \
+             narrow the target.",
+            samples.lost, samples.total
+        )
+    })
+}

@@ -1,0 +1,200 @@
+//! One line's rows, with their names.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::model::{Address, Counters, Memory, Text};
+use crate::names::{Code, CodeName, DataName, DataQuery, FieldQuery, Names, Place};
+use crate::profile::{Callers, LineTally, Owner, RowKey, Site, Spot, Tally, Touch};
+use crate::report::snapshot::{Access, Frame, HardwareAccess, Line, Storage};
+
+pub struct Lines<'a> {
+    names: &'a Names,
+    sites: FxHashMap<Site, (CodeName, Option<Text>)>,
+    callers: FxHashMap<Callers, Arc<[Frame]>>,
+    pairs: FxHashMap<Spot, u32>,
+    has_hardware: bool,
+    /// Why code has no name.
+    reasons: BTreeSet<Text>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(names: &'a Names, tally: &Tally) -> Self {
+        Self {
+            names,
+            sites: FxHashMap::default(),
+            callers: FxHashMap::default(),
+            pairs: FxHashMap::default(),
+            has_hardware: tally.hardware.records > 0,
+            reasons: BTreeSet::new(),
+        }
+    }
+
+    pub fn notes(&self) -> Vec<Text> {
+        self.reasons.iter().take(5).cloned().collect()
+    }
+
+    /// Sets the naming of a line going.
+    pub fn ask(&mut self, id: Spot, tally: &LineTally, with_data: bool) {
+        for key in tally.rows.keys() {
+            self.site(&key.site);
+            self.callers(key);
+        }
+        if with_data {
+            self.names.data(&query(id, tally).0);
+        }
+    }
+
+    pub fn line(&mut self, id: Spot, tally: &LineTally, with_data: bool) -> Line {
+        let (query, asked) = query(id, tally);
+        let data = with_data.then(|| self.names.data(&query)).flatten().unwrap_or_default();
+        let fields: FxHashMap<_, _> = asked.into_iter().zip(&data.accessed).collect();
+
+        let mut rows: Vec<_> = tally.rows.iter().collect();
+        rows.sort_by(|a, b| order(a.0).cmp(&order(b.0)));
+        let mut total = Counters::default();
+        let mut accesses = Vec::new();
+        for same in rows.chunk_by(|a, b| order(a.0) == order(b.0)) {
+            let key = same[0].0;
+            let mut access = self.access(key);
+            access.field = fields.get(&field_key(key)).and_then(|name| (*name).clone());
+            for (key, row) in same {
+                access.samples += row.samples + row.chased;
+                access.watch_hits += row.watch_hits;
+                if let Touch::Hardware { class, physical } = key.touch {
+                    let hardware: &mut HardwareAccess = access.hardware.get_or_insert_default();
+                    total.count(class, true, row.samples);
+                    hardware.counters.count(class, true, row.samples);
+                    hardware.cycles.count(class, row.cycles);
+                    if let (Err(at), 1..) = (hardware.physical.binary_search(&physical), physical.0) {
+                        hardware.physical.insert(at, physical);
+                    }
+                }
+            }
+            accesses.push(access);
+        }
+
+        let next_pair = self.pairs.len() as u32;
+        Line {
+            address: tally.place.address,
+            pair: Some(*self.pairs.entry(id.pair()).or_insert(next_pair)),
+            storage: storage(id, tally, &data),
+            mapping: mapping(tally),
+            language: rows.iter().find_map(|(key, _)| self.site(&key.site).0.language),
+            hardware: self.has_hardware.then_some(total),
+            accesses,
+            object: data.object,
+            object_bytes: data.object_bytes,
+            unnamed: data.unnamed,
+            fields: data.fields,
+            ..Line::default()
+        }
+    }
+
+    fn access(&mut self, key: &RowKey) -> Access {
+        let callers = self.callers(key);
+        let (name, object_file) = self.site(&key.site);
+        Access {
+            offset: key.offset,
+            size: if key.is_hardware() { name.operand_size } else { size(key) },
+            kind: Some(key.kind()),
+            pid: key.who.map(|who| who.pid),
+            tid: key.who.map(|who| who.tid),
+            cpu: key.who.map(|who| who.cpu),
+            code_address: key.who.map(|who| who.code),
+            symbol: name.symbol.clone(),
+            source: name.source.clone(),
+            inlined_into: name.inlined_into.clone(),
+            object_file: object_file.clone(),
+            callers,
+            ..Access::default()
+        }
+    }
+
+    fn site(&mut self, site: &Site) -> &(CodeName, Option<Text>) {
+        self.sites.entry(site.clone()).or_insert_with(|| {
+            let name = site.code.as_ref().and_then(|code| self.names.code(code)).unwrap_or_default();
+            self.reasons.extend(name.unnamed.clone());
+            let object_file = site.code.as_ref().map(|code| match code {
+                Code::File { file, .. } => file_name(&file.path),
+                Code::Jit { .. } => "[JIT]".into(),
+                Code::Kernel(_) => "[kernel]".into(),
+            });
+            (name, object_file)
+        })
+    }
+
+    fn callers(&mut self, key: &RowKey) -> Option<Arc<[Frame]>> {
+        let callers = key.callers.as_ref()?;
+        let frame = |(address, code): &(Address, Code)| {
+            let CodeName { symbol, source, .. } = self.names.code(code).unwrap_or_default();
+            Frame { address: *address, symbol, source }
+        };
+        let frames = self.callers.entry(callers.clone());
+        Some(Arc::clone(frames.or_insert_with(|| callers.iter().map(frame).collect())))
+    }
+}
+
+/// Rows that are equal in this make one access.
+fn order(key: &RowKey) -> impl Ord {
+    let stack = key.callers.as_ref().map(|callers| callers.identity());
+    (key.offset, key.is_hardware(), key.site.spot, key.who, key.kind(), size(key), stack)
+}
+
+fn size(key: &RowKey) -> Option<u8> {
+    match key.touch {
+        Touch::Decoded { size, .. } => size,
+        Touch::Hardware { .. } => None,
+    }
+}
+
+type FieldKey = (u8, Option<u8>, Spot);
+
+fn field_key(key: &RowKey) -> FieldKey {
+    (key.offset, size(key), key.site.spot)
+}
+
+/// The query, and the key of each access in it.
+fn query(id: Spot, tally: &LineTally) -> (DataQuery, Vec<FieldKey>) {
+    let mut seen = FxHashSet::default();
+    let mut distinct: Vec<_> = tally.rows.keys().filter(|key| seen.insert(field_key(key))).collect();
+    distinct.sort_by_key(|key| field_key(key));
+    let field = |key: &&RowKey| FieldQuery { offset: key.offset, size: size(key), code: key.site.code.clone() };
+    let place = match id.owner {
+        Owner::Process(..) => Place::Private { image: tally.place.image.clone() },
+        Owner::File(_) => Place::Shared,
+        Owner::Kernel => Place::Kernel,
+    };
+    let query = DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() };
+    (query, distinct.into_iter().map(field_key).collect())
+}
+
+fn storage(id: Spot, tally: &LineTally, data: &DataName) -> Storage {
+    match (id.owner, tally.place.mapping.as_ref().map(|mapping| &mapping.memory)) {
+        (Owner::Kernel, _) => Storage::Kernel,
+        (Owner::File(_), _) => Storage::Shared,
+        _ if data.global => Storage::Global,
+        (_, Some(Memory::Heap | Memory::Anonymous)) => Storage::Heap,
+        (_, Some(Memory::Stack)) => Storage::Stack,
+        (_, Some(Memory::File(_)) | None) => Storage::Unknown,
+    }
+}
+
+fn mapping(tally: &LineTally) -> Option<Text> {
+    let (mapping, address) = (tally.place.mapping.as_ref()?, tally.place.address);
+    let from_start = address.0.wrapping_sub(mapping.start.0);
+    let (name, offset) = match &mapping.memory {
+        Memory::File(file) => (file_name(&file.path), mapping.file_offset(address)),
+        Memory::Heap => ("[heap]".into(), from_start),
+        Memory::Stack => ("[stack]".into(), from_start),
+        Memory::Anonymous => ("[anon]".into(), from_start),
+    };
+    Some(format!("{name}+{offset:#x}").into())
+}
+
+fn file_name(path: &Path) -> Text {
+    path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes().into()
+}
