@@ -1,4 +1,6 @@
 //! What this host offers.
 
+pub mod btf;
 pub mod pmu;
+pub mod privileges;
 pub mod topology;

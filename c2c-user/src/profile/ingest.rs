@@ -128,7 +128,7 @@ impl Profile {
     fn add_hit(&mut self, id: Spot, hit: &Hit) {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
         let who = Who { pid, tid, cpu, code };
-        let touch = decoded(operand, exact || operand.size == 8);
+        let touch = decoded(operand, exact);
         let key = self.key(who, hit.stack.as_ref(), operand.address, touch, time);
         if let Some(next) = hit.leads_to {
             let from =

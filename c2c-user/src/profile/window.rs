@@ -91,8 +91,7 @@ struct Pair<'a> {
 impl Pair<'_> {
     fn sharing(&self, a: &Hit, b: &Hit) -> Option<Sharing> {
         if bytes(a) & bytes(b) != 0 {
-            return (a.exact && b.exact || a.operand.size == 8 && b.operand.size == 8)
-                .then_some(Sharing::True);
+            return (a.exact && b.exact).then_some(Sharing::True);
         }
         if self.lock().is_some_and(|lock| self.is_guarded(a, lock) && self.is_guarded(b, lock)) {
             return Some(Sharing::True);

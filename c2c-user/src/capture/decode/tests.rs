@@ -1,0 +1,104 @@
+use c2c_ebpf::recipe::{CHUNK, CHUNKS, Slot, Values};
+use proptest::prelude::*;
+
+use super::*;
+
+const IP: u64 = 0x40_1000;
+const RBP: u64 = 0x7000;
+const RAX: u64 = 0xa000;
+const RDX: u64 = 3;
+const RDI: u64 = 0xd000;
+const FS: u64 = 0xf000;
+
+/// `hex` has a `|` at the sampled address. Memory holds its own address plus 0x10_0000.
+fn resolve(hex: &str, arrival: Arrival) -> (OperandInfo, u64) {
+    let bytes = |hex: &str| -> Vec<u8> {
+        hex.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
+    };
+    let (before, after) = hex.split_once('|').unwrap();
+    let position = 2 * CHUNK + 8;
+    let mut code = vec![0xcc; position - bytes(before).len()];
+    code.extend([bytes(before), bytes(after)].concat());
+    code.resize(CHUNK * CHUNKS, 0xcc);
+
+    let mut values = Values::default();
+    for (slot, value) in [(4, RBP), (10, RAX), (12, RDX), (14, RDI), (16, IP), (21, FS)] {
+        values.set(Slot(slot), value);
+    }
+    let recipe = recipe(&code, position, arrival);
+    (recipe.operand, recipe.address(&mut values, |address, _| Some(address + 0x10_0000)).unwrap())
+}
+
+#[test]
+fn addresses() {
+    let cases = [
+        ("lock add [rdi+8], 1", "f0 48 83 47 08 01 | 90", RDI + 8, 8),
+        ("mov ecx, [rdi+rdx*4]", "8b 0c 97 | 90", RDI + 12, 4),
+        ("mov [rip+0x100], al", "88 05 00 01 00 00 | 90", IP + 0x100, 1),
+        ("inc qword fs:[-16]", "64 48 ff 04 25 f0 ff ff ff | 90", FS - 16, 8),
+        ("vmovups [rdi], ymm0", "c5 fc 11 07 | 90", RDI, 32),
+        ("-O0 pointer", "48 8b 45 f8  48 8b 40 10 | 90", RBP - 8 + 0x10_0010, 8),
+        ("-O0 array", "8b 45 fc  48 98  48 c1 e0 03  48 01 f8  8b 00 | 90", (RBP - 4 + 0x10_0000) * 8 + RDI, 4),
+        ("global's address in the loaded register", "48 8d 05 00 01 00 00  48 8b 04 d0 | 90", IP - 4 + 0x100 + 24, 8),
+        ("store before a fence", "48 89 47 18  f0 83 44 24 c0 00 | 90", RDI + 0x18, 8),
+        ("store before mfence", "89 07  0f ae f0 | 90", RDI, 4),
+        ("fused compare and branch", "48 39 17  74 10 | 90", RDI, 8),
+        ("fused spin loop", "| 48 39 17  75 fb", RDI, 8),
+        ("load before a retry loop", "48 8b 07 | 48 8d 50 01  f0 48 0f b1 17  75 f5", RDI, 8),
+    ];
+    for (name, hex, address, size) in cases {
+        let (operand, found) = resolve(hex, Arrival::Interrupt);
+        assert_eq!((operand.outcome, found, operand.size), (Outcome::ADDRESS, address, size), "{name}");
+    }
+}
+
+#[test]
+fn effects_and_instruction_start() {
+    let operand = |hex| resolve(hex, Arrival::Interrupt).0;
+    assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, false));
+    assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, false));
+    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, false));
+    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, true));
+    assert_eq!(operand("48 89 47 18  0f ae f0 | 90").instruction, -7);
+}
+
+#[test]
+fn what_cannot_be_known_is_not_made_up() {
+    let cases = [
+        ("lea", "48 8d 47 08 | 90", Outcome::NO_ACCESS),
+        ("long nop", "0f 1f 40 00 | 90", Outcome::NO_ACCESS),
+        ("after a call", "ff 17 | 90", Outcome::NO_ACCESS),
+        ("top of a loop", "48 8b 0f | 48 ff c9  75 fb", Outcome::NO_ACCESS),
+        ("inside rep stos", "48 8b 0f | f3 aa", Outcome::NO_ACCESS),
+        ("base from before a call", "48 89 f8  ff d1  8b 40 04 | 90", Outcome::UNRESOLVED),
+        ("slot stored to since", "48 8b 45 f8  48 89 55 f8  8b 00 | 90", Outcome::UNRESOLVED),
+        ("list walk", "48 89 f8  48 8b 40 08 | 48 85 c0  75 f7", Outcome::CHASE),
+    ];
+    for (name, hex, outcome) in cases {
+        assert_eq!(resolve(hex, Arrival::Interrupt).0.outcome, outcome, "{name}");
+    }
+}
+
+#[test]
+fn a_trap_always_means_the_instruction_before() {
+    assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", Arrival::Trap).1, RDI);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn any_bytes_give_steps_that_use_only_earlier_results(
+        code in prop::collection::vec(any::<u8>(), CHUNK * CHUNKS),
+        position in 2 * CHUNK..3 * CHUNK,
+    ) {
+        let recipe = recipe(&code, position, Arrival::Interrupt);
+        for (index, step) in recipe.steps[..recipe.length.into()].iter().enumerate() {
+            prop_assert!(step.base.0.max(step.index.0) < Slot::step(index).0);
+        }
+    }
+}

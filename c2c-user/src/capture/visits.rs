@@ -1,0 +1,181 @@
+//! Follows up a suspect line with watchpoint windows, within a budget.
+
+use std::io;
+use std::time::Instant;
+
+use anyhow::Result;
+use c2c_ebpf::layout::WatchHit;
+use c2c_ebpf::recipe::Outcome;
+use rustc_hash::FxHashMap;
+
+use super::counts::{Counts, instruction, operand};
+use super::event::On;
+use super::window::{DEADLINE, DEBUG_REGISTERS, Windows};
+use crate::model::{Address, Cpu, Hit, Pid, Tid, Time, Visit};
+use crate::profile::{Suspect, User, examine};
+
+/// The most threads or CPUs that one window watches.
+const MAX_PLACES: usize = 16;
+/// The budget, in places watched: this much at once, so that a short program gets its verdict,
+const BURST: f64 = 240.0;
+/// and this much more each second.
+const REFILL: f64 = 20.0;
+/// With fewer hits on it, the sampled word is not in use, and more windows would be wasted.
+const BUSY_WORD_HITS: usize = 3;
+
+pub struct Visits {
+    windows: Windows,
+    budget: f64,
+    refilled: Instant,
+    attempts: u64,
+    failures: u64,
+    last_failure: Option<io::Error>,
+}
+
+impl Visits {
+    pub fn new(windows: Windows) -> Self {
+        Self { windows, budget: BURST, refilled: Instant::now(), attempts: 0, failures: 0, last_failure: None }
+    }
+
+    pub fn can_afford_one(&mut self) -> bool {
+        let elapsed = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
+        self.budget = (self.budget + REFILL * elapsed.as_secs_f64()).min(BURST);
+        self.budget > 0.0
+    }
+
+    /// `None` if the debug registers cannot be had.
+    pub fn visit(&mut self, suspect: &Suspect, counts: &mut Counts) -> Result<Option<Visit>> {
+        let Suspect { sample, address, users, .. } = suspect;
+        let (places, coverage) = places(users);
+        let (time, pid, code) = (super::now(), sample.pid, sample.code);
+        let mut visit = Visit { time, pid, code, address: *address, windows: Vec::new(), coverage };
+        if places.is_empty() {
+            return Ok(Some(visit));
+        }
+        self.attempts += 1;
+        let mut registers = DEBUG_REGISTERS;
+        let mut rest = &suspect.other_words[..];
+        let mut relearned = 0;
+        // Four registers cover half a line, so the other words take turns.
+        while !rest.is_empty() {
+            let (turn, later) = rest.split_at(rest.len().min(registers - suspect.fixed_words.len()));
+            let words = [&suspect.fixed_words, turn].concat();
+            self.budget -= places.len() as f64;
+            let raw = match self.windows.watch(&places, &words, DEADLINE) {
+                Ok(raw) => raw,
+                Err(taken) if taken.raw_os_error() == Some(libc::ENOSPC) && words.len() > suspect.fixed_words.len() + 1 => {
+                    registers = words.len() - 1;
+                    continue;
+                }
+                Err(error) => {
+                    self.failures += 1;
+                    self.last_failure = Some(error);
+                    return Ok(None);
+                }
+            };
+            let early = raw.iter().any(|hit| hit.key.operand.outcome == Outcome::EARLY);
+            if early {
+                counts.recipes.learn()?;
+            }
+            if raw.iter().any(|hit| hit.key.stack != 0) {
+                counts.stacks.fetch()?;
+            }
+            let hits = hits(&raw, counts);
+            if early && relearned < 2 && hits.iter().filter(|hit| !hit.exact).count() * 8 > hits.len() {
+                relearned += 1;
+                continue;
+            }
+            let on_sampled_word = |hit: &&WatchHit| Some(&(hit.word as u8 % 64 / 8)) == words.first();
+            let done = examine(&hits).is_some() || raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
+            visit.windows.push(hits);
+            rest = if done { &[] } else { later };
+        }
+        Ok(Some(visit))
+    }
+
+    pub fn ever_worked(&self) -> bool {
+        self.attempts == 0 || self.failures < self.attempts
+    }
+
+    /// What to tell the user, if failures were more than a passing clash.
+    pub fn trouble(&self) -> Option<String> {
+        let error = self.last_failure.as_ref().filter(|_| self.failures * 4 >= self.attempts)?;
+        let cause = match error.raw_os_error() {
+            Some(libc::ENOSPC) => "the debug registers are taken; detach the debugger or profiler that holds them".into(),
+            Some(libc::EMFILE) => "too many files are open; raise `ulimit -n`".into(),
+            _ => format!("{error}; see `c2c-live doctor`"),
+        };
+        Some(format!(
+            "{} of {} watchpoint windows could not be opened: {cause}. Lines may stay unconfirmed, \
+             and a writer that never stalls may go unseen.",
+            self.failures, self.attempts
+        ))
+    }
+}
+
+/// Where to set watchpoints, and the chance that this takes in a thread that shares the line.
+/// None are needed unless two threads and two CPUs are in play.
+fn places(users: &[User]) -> (Vec<(On, Address)>, f64) {
+    let distinct = |on: fn(&User) -> On| {
+        let mut places: Vec<(On, &User)> = Vec::new();
+        for user in users {
+            if !places.iter().any(|(place, _)| *place == on(user)) {
+                places.push((on(user), user));
+            }
+        }
+        places
+    };
+    let (threads, cpus) = (distinct(|user| On::Thread(user.tid)), distinct(|user| On::Cpu(user.cpu)));
+    if threads.len() < 2 || cpus.len() < 2 {
+        return (Vec::new(), 1.0);
+    }
+    // Watchpoints on threads disturb nothing else. With more threads than CPUs there is no telling
+    // which will run, so the CPUs are watched instead.
+    let one_address = users.windows(2).all(|pair| pair[0].line == pair[1].line);
+    let mut chosen = if threads.len() > cpus.len() && one_address { cpus } else { threads };
+    let others = chosen.len() - 1;
+    chosen.truncate(MAX_PLACES);
+    let has_partner = chosen.iter().skip(1).any(|(_, user)| user.known);
+    let coverage = if has_partner { 1.0 } else { (chosen.len() - 1) as f64 / others as f64 };
+
+    // What we displaced from this CPU cannot run until we sleep, so it is armed first.
+    let here = nix::sched::sched_getcpu().ok().map(|cpu| Cpu(cpu as u16));
+    chosen.sort_by_key(|(_, user)| Some(user.cpu) != here);
+    (chosen.into_iter().map(|(on, user)| (on, user.line)).collect(), coverage)
+}
+
+fn hits(raw: &[WatchHit], counts: &Counts) -> Vec<Hit> {
+    // A wide access trips several watchpoints at once, and counts for the first that it tripped.
+    let mut first_words = FxHashMap::default();
+    let counts_once = |hit: &&WatchHit| {
+        let access = (hit.key.tid, hit.key.ip, hit.key.address);
+        let wide = hit.key.operand.outcome == Outcome::ADDRESS && hit.key.operand.size > 8;
+        !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
+    };
+    raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect()
+}
+
+fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
+    let outcome = key.operand.outcome;
+    if outcome == Outcome::EARLY {
+        key.operand = counts.recipes.operand(key.address)?;
+    }
+    let size = u64::from(key.operand.size);
+    let on_word = key.address < word + 8 && key.address.saturating_add(size) > word;
+    if size == 0 || outcome == Outcome::ADDRESS && !on_word {
+        // It was a call through the word, or the like, and the instruction is unknown.
+        return None;
+    }
+    let addressed = outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
+    Some(Hit {
+        time: Time(time),
+        pid: Pid(key.pid),
+        tid: Tid(key.tid),
+        cpu: Cpu(key.cpu as u16),
+        code: instruction(&key),
+        stack: counts.stacks.get(key.stack),
+        operand: operand(if addressed { key.address } else { word }, key.operand),
+        exact: addressed || size == 8,
+        leads_to: (outcome == Outcome::CHASE).then_some(Address(key.address)),
+    })
+}
