@@ -38,7 +38,10 @@ impl<K: Pod, V: Pod> BatchedMap<K, V> {
     pub fn new(map: MapData) -> anyhow::Result<Self> {
         let info = map.info()?;
         let sizes = (info.key_size() as usize, info.value_size() as usize);
-        anyhow::ensure!(sizes == (size_of::<K>(), size_of::<V>()), "the BPF object is stale; rebuild it");
+        anyhow::ensure!(
+            sizes == (size_of::<K>(), size_of::<V>()),
+            "the BPF object is stale; rebuild it"
+        );
         let buffer = |size| BytesMut::zeroed(Self::BATCH * size);
         Ok(Self { map, keys: buffer(sizes.0), values: buffer(sizes.1), types: PhantomData })
     }
@@ -53,14 +56,18 @@ impl<K: Pod, V: Pod> BatchedMap<K, V> {
 
     fn walk(&mut self, command: libc::c_int, mut each: impl FnMut(K, V)) -> io::Result<()> {
         let mut cursor = 0u64;
-        let mut attr = BatchAttr { map_fd: self.map.fd().as_fd().as_raw_fd() as u32, ..BatchAttr::default() };
+        let mut attr =
+            BatchAttr { map_fd: self.map.fd().as_fd().as_raw_fd() as u32, ..BatchAttr::default() };
         loop {
             attr.out_batch = (&raw mut cursor) as u64;
-            (attr.keys, attr.values) = (self.keys.as_mut_ptr() as u64, self.values.as_mut_ptr() as u64);
+            (attr.keys, attr.values) =
+                (self.keys.as_mut_ptr() as u64, self.values.as_mut_ptr() as u64);
             attr.count = Self::BATCH as u32;
             // SAFETY: `new` checked the map's key and value sizes, so the buffers hold `count` of
             // each, and the cursor holds a position in a hash or an array.
-            let result = unsafe { libc::syscall(libc::SYS_bpf, command, &raw mut attr, size_of::<BatchAttr>()) };
+            let result = unsafe {
+                libc::syscall(libc::SYS_bpf, command, &raw mut attr, size_of::<BatchAttr>())
+            };
             let error = (result < 0).then(io::Error::last_os_error);
             let at_end = match error {
                 Some(error) if error.raw_os_error() != Some(libc::ENOENT) => return Err(error),

@@ -9,7 +9,9 @@ use super::batched::BatchedMap;
 use super::bpf::{Bpf, Capacity, Plain};
 use super::recipes::Recipes;
 use super::stacks::Stacks;
-use crate::model::{Address, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Tid, Time};
+use crate::model::{
+    Address, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Tid, Time,
+};
 
 pub struct Counts {
     pub recipes: Recipes,
@@ -97,13 +99,15 @@ impl Counts {
     pub fn latest(&mut self) -> Result<Vec<Latest>> {
         let mut latest = Vec::new();
         self.cpus.read(|cpu, state| {
-            latest.extend(state.latest.iter().filter(|sample| sample.time != 0).map(|sample| Latest {
-                time: Time(sample.time),
-                pid: Pid(sample.pid),
-                tid: Tid(sample.tid),
-                cpu: Cpu(cpu as u16),
-                code: Address(sample.instruction),
-                address: (sample.address != 0).then_some(Address(sample.address)),
+            latest.extend(state.latest.iter().filter(|sample| sample.time != 0).map(|sample| {
+                Latest {
+                    time: Time(sample.time),
+                    pid: Pid(sample.pid),
+                    tid: Tid(sample.tid),
+                    cpu: Cpu(cpu as u16),
+                    code: Address(sample.instruction),
+                    address: (sample.address != 0).then_some(Address(sample.address)),
+                }
             }));
         })?;
         Ok(latest)

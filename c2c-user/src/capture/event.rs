@@ -58,7 +58,9 @@ impl PerfEvent {
 
     fn control(&self, request: u32, argument: i32) -> io::Result<()> {
         // SAFETY: the requests above take an integer, and touch none of our memory.
-        match unsafe { libc::ioctl(self.0.as_raw_fd(), request.into(), libc::c_long::from(argument)) } {
+        match unsafe {
+            libc::ioctl(self.0.as_raw_fd(), request.into(), libc::c_long::from(argument))
+        } {
             0.. => Ok(()),
             _ => Err(io::Error::last_os_error()),
         }

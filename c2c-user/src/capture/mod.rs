@@ -1,3 +1,277 @@
 //! Perf events, BPF programs and their maps.
 
+#![allow(unsafe_code, reason = "this module makes the system calls that no safe crate offers")]
+
+mod batched;
+mod bpf;
+mod counts;
+mod decode;
+mod event;
+pub mod existing;
 pub mod hardware;
+mod options;
+mod recipes;
+mod records;
+mod ring;
+mod samplers;
+mod stacks;
+mod targets;
+mod tasks;
+mod visits;
+mod window;
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::maps::CgroupArray;
+use aya_log::EbpfLogger;
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
+use nix::time::{ClockId, clock_gettime};
+
+pub use options::{Options, Scope, Sources};
+
+use crate::machine::{pmu, privileges};
+use crate::model::{Batch, Cpu, Event, Latest, Pid, Source, Text, Time, Visit};
+use crate::profile::{Processes, Suspect};
+use bpf::{Bpf, Capacity, Program};
+use counts::Counts;
+use hardware::HardwareOptions;
+use samplers::Sampler;
+use targets::Targets;
+use tasks::Tasks;
+use visits::Visits;
+use window::Windows;
+
+/// The clock that stamps samples and events.
+pub fn now() -> Time {
+    let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from);
+    Time(now.unwrap_or_default().as_nanos() as u64)
+}
+
+/// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.
+pub struct Capture {
+    options: Options,
+    counts: Counts,
+    targets: Targets,
+    tasks: Tasks,
+    timer: Option<Sampler>,
+    hardware: Option<Hardware>,
+    visits: Option<Visits>,
+    logger: EbpfLogger<&'static dyn log::Log>,
+    notes: Vec<String>,
+    _bpf: Bpf,
+}
+
+struct Hardware {
+    source: Source,
+    names: Vec<Text>,
+    samplers: Vec<Sampler>,
+}
+
+impl Capture {
+    /// Sampling starts here, but counts nothing until there is a target.
+    pub fn open(options: Options) -> Result<Self> {
+        let plan = hardware_plan(&options)?;
+        privileges::check_capabilities()?;
+        privileges::check_lockdown()?;
+        let config = options.config()?;
+        let capacity = Capacity::for_machine(config.cpus, plan.is_some(), options.hardware.stacks);
+        let mut bpf = Bpf::load(config, capacity)?;
+        match &options.scope {
+            Scope::Processes => {
+                bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
+                bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
+            }
+            Scope::Cgroup(path) => select_cgroup(&mut bpf, path)?,
+            Scope::Machine => {}
+        }
+
+        let timer = options
+            .timer_period()
+            .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
+        let timer = timer.transpose()?;
+        let hardware = plan.map(|plan| Hardware::new(plan, &mut bpf)).transpose()?;
+        let watches = timer.is_some() && !options.no_watchpoints;
+        let mut capture = Self {
+            visits: watches.then(|| Windows::new(&mut bpf)).transpose()?.map(Visits::new),
+            counts: Counts::new(&mut bpf, capacity)?,
+            targets: Targets::new(&mut bpf)?,
+            tasks: Tasks::default(),
+            logger: EbpfLogger::init(&mut bpf.ebpf)?,
+            notes: Vec::new(),
+            timer,
+            hardware,
+            options,
+            _bpf: bpf,
+        };
+        capture.cover_online_cpus()?;
+        Ok(capture)
+    }
+
+    /// Call it again from time to time: CPUs come and go.
+    pub fn cover_online_cpus(&mut self) -> Result<()> {
+        let online = aya::util::online_cpus()
+            .map_err(|(_, error)| error)
+            .context("cannot list CPUs; mount /sys")?;
+        let mut online: Vec<_> = online.into_iter().map(|cpu| Cpu(cpu as u16)).collect();
+        self.tasks.cover(&online)?;
+        online.retain(|cpu| self.options.cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu)));
+        ensure!(
+            !online.is_empty(),
+            "none of the chosen CPUs is online; `lscpu` lists those that are"
+        );
+        self.timer.iter_mut().try_for_each(|timer| timer.cover(&online))?;
+        let mut samplers = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
+        match samplers.try_for_each(|sampler| sampler.cover(&online)) {
+            Err(error) if self.timer.is_some() => {
+                self.notes.push(format!("There are no hardware samples: {error}"));
+                self.hardware = None;
+                Ok(())
+            }
+            result => result,
+        }
+    }
+
+    pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
+        self.targets.add_trees(roots)
+    }
+
+    /// `spawn` starts a process, and returns it with its id.
+    pub fn launch<T>(&mut self, spawn: impl FnOnce() -> Result<(T, Pid)>) -> Result<T> {
+        let (child, pid) = self.targets.adopt(spawn)?;
+        self.tasks.follow(pid);
+        Ok(child)
+    }
+
+    /// The attached or launched processes and their descendants, as far as they still run.
+    pub fn running(&self) -> impl Iterator<Item = Pid> {
+        self.targets.running()
+    }
+
+    pub fn target_has_ended(&self) -> bool {
+        self.options.scope == Scope::Processes && self.running().next().is_none()
+    }
+
+    /// Returns whether there was any new code.
+    pub fn learn_recipes(&mut self) -> Result<bool> {
+        self.logger.flush();
+        Ok(self.counts.recipes.learn()? > 0)
+    }
+
+    pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
+        self.tasks.events(known, sampled)
+    }
+
+    pub fn drain(&mut self, known: &Processes) -> Result<Batch> {
+        let mut batch = self.counts.drain()?;
+        batch.events = self.tasks.events(known, batch.rows.iter().map(|row| row.pid));
+        Ok(batch)
+    }
+
+    /// How full the last drain found its map, from 0 to 1.
+    pub fn fullness(&self) -> f64 {
+        self.counts.fullness
+    }
+
+    /// The samples to choose a visit from: none unless one can be afforded.
+    pub fn latest(&mut self) -> Result<Vec<Latest>> {
+        let affordable = self.visits.as_mut().is_some_and(Visits::can_afford_one);
+        if affordable { self.counts.latest() } else { Ok(Vec::new()) }
+    }
+
+    pub fn visit(&mut self, suspect: &Suspect) -> Result<Option<Visit>> {
+        self.visits.as_mut().map_or(Ok(None), |visits| visits.visit(suspect, &mut self.counts))
+    }
+
+    pub fn stop_sampling(&mut self) -> Result<()> {
+        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
+        self.timer.iter_mut().chain(hardware).try_for_each(|sampler| sampler.cover(&[]))
+    }
+
+    pub fn sources(&self) -> Vec<Source> {
+        let timer = self.timer.as_ref().map(|_| Source::Timer);
+        let watchpoints =
+            self.visits.as_ref().filter(|visits| visits.ever_worked()).map(|_| Source::Watchpoint);
+        [timer, watchpoints, self.hardware.as_ref().map(|it| it.source)]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    pub fn event_names(&self) -> Vec<Text> {
+        self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect()
+    }
+
+    pub fn notes(&self) -> Vec<Text> {
+        let mut notes = self.notes.clone();
+        let mut note = |condition: bool, text: &str| notes.extend(condition.then(|| text.into()));
+        note(
+            self.timer.is_some() && self.visits.is_none(),
+            "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
+             stalls goes unseen. Leave out --no-watchpoints for verdicts.",
+        );
+        note(
+            self.tasks.overflowed,
+            "Processes or mappings changed faster than could be followed, so short-lived ones may \
+             be unnamed, or named after what was mapped before.",
+        );
+        note(
+            self.counts.readmitted,
+            "More lines qualified for hardware counts than fit, so lines had to qualify again and \
+             may lack a few samples. A shorter run or a narrower target keeps counts exact.",
+        );
+        let frequency = self.options.frequency();
+        note(
+            self.options.frequency.is_some_and(|wanted| wanted > frequency),
+            &format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate."),
+        );
+        notes.extend(self.visits.as_ref().and_then(Visits::trouble));
+        notes.into_iter().map(Text::from).collect()
+    }
+}
+
+impl Hardware {
+    fn new(plan: hardware::Plan, bpf: &mut Bpf) -> Result<Self> {
+        let names = plan.events.iter().map(|event| event.name.clone()).collect();
+        let sampler = |event: hardware::HardwareEvent| {
+            let program = bpf.program(Program::Hardware(event.op))?;
+            Ok(Sampler::hardware(event, program))
+        };
+        Ok(Self {
+            source: plan.source,
+            names,
+            samplers: plan.events.into_iter().map(sampler).collect::<Result<_>>()?,
+        })
+    }
+}
+
+fn hardware_plan(options: &Options) -> Result<Option<hardware::Plan>> {
+    if options.sources == Sources::Timer {
+        return Ok(None);
+    }
+    let wanted = HardwareOptions { frequency: options.frequency(), ..options.hardware.clone() };
+    match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
+        None if options.sources == Sources::Hardware => bail!(
+            "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \
+             VM. Use --source auto, which works with the timer and watchpoints."
+        ),
+        plan => Ok(plan),
+    }
+}
+
+fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
+    const HOW: &str =
+        "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let mounts =
+        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(relative));
+    let is_cgroup =
+        |file: &File| fstatfs(file).is_ok_and(|fs| fs.filesystem_type() == CGROUP2_SUPER_MAGIC);
+    let candidates = [path.to_owned()].into_iter().chain(mounts).filter(|path| path.is_dir());
+    let directory = candidates.filter_map(|path| File::open(path).ok()).find(is_cgroup);
+    let directory = directory
+        .with_context(|| format!("{} is not a cgroup (version 2). {HOW}.", path.display()))?;
+    let map = bpf.ebpf.map_mut("CGROUP").context("the BPF object has no map CGROUP")?;
+    Ok(CgroupArray::try_from(map)?.set(0, directory, 0)?)
+}

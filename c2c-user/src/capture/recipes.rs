@@ -38,8 +38,13 @@ impl Recipes {
             }
         }
         for (key, code) in &requests {
-            let arrival = if code.arrival == Arrival::Trap as u32 { Arrival::Trap } else { Arrival::Interrupt };
-            let recipe = decode::recipe(bytemuck::bytes_of(&code.chunks), code.position as usize, arrival);
+            let arrival = if code.arrival == Arrival::Trap as u32 {
+                Arrival::Trap
+            } else {
+                Arrival::Interrupt
+            };
+            let recipe =
+                decode::recipe(bytemuck::bytes_of(&code.chunks), code.position as usize, arrival);
             self.recipes.insert(key, Plain(recipe), 0)?;
             self.known.insert(*key, recipe.operand);
         }

@@ -34,7 +34,8 @@ impl Ring {
         attr.set_mmap2(1);
         attr.set_mmap_data(1);
         let event = PerfEvent::open(attr, On::Cpu(cpu), None)?;
-        let memory = MmapOptions::new().len(PAGE + DATA_BYTES).map_raw(event.as_fd().as_raw_fd())?;
+        let memory =
+            MmapOptions::new().len(PAGE + DATA_BYTES).map_raw(event.as_fd().as_raw_fd())?;
         event.enable()?;
         Ok(Self { memory, _event: event })
     }
@@ -45,7 +46,10 @@ impl Ring {
         // SAFETY: the mapping starts with this header, whose two counters are aligned and are only
         // ever accessed atomically.
         let (head, tail) = unsafe {
-            (AtomicU64::from_ptr(&raw mut (*header).data_head), AtomicU64::from_ptr(&raw mut (*header).data_tail))
+            (
+                AtomicU64::from_ptr(&raw mut (*header).data_head),
+                AtomicU64::from_ptr(&raw mut (*header).data_tail),
+            )
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
         let mut records = BytesMut::new();
@@ -54,7 +58,9 @@ impl Ring {
             let length = ((end - position) as usize).min(DATA_BYTES - start);
             // SAFETY: the range is within the data pages, and the kernel leaves it alone until
             // the tail has moved past it.
-            let bytes = unsafe { std::slice::from_raw_parts(self.memory.as_ptr().add(PAGE + start), length) };
+            let bytes = unsafe {
+                std::slice::from_raw_parts(self.memory.as_ptr().add(PAGE + start), length)
+            };
             records.extend_from_slice(bytes);
             position += length as u64;
         }

@@ -29,7 +29,14 @@ impl Sampler {
         let mut attr = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
         attr.sample_period = period.as_nanos() as u64;
         attr.set_exclude_idle(1);
-        Self { name: "cpu-clock".into(), cpus: None, attr, leader: None, program, open: BTreeMap::new() }
+        Self {
+            name: "cpu-clock".into(),
+            cpus: None,
+            attr,
+            leader: None,
+            program,
+            open: BTreeMap::new(),
+        }
     }
 
     pub fn hardware(event: HardwareEvent, program: OwnedFd) -> Self {
@@ -41,8 +48,11 @@ impl Sampler {
     pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
         self.open.retain(|cpu, _| online.contains(cpu));
         for &cpu in online {
-            if !self.open.contains_key(&cpu) && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu)) {
-                let events = self.start(cpu).map_err(|error| cannot_open(&self.name, cpu, &error))?;
+            if !self.open.contains_key(&cpu)
+                && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
+            {
+                let events =
+                    self.start(cpu).map_err(|error| cannot_open(&self.name, cpu, &error))?;
                 self.open.insert(cpu, events);
             }
         }
@@ -50,7 +60,8 @@ impl Sampler {
     }
 
     fn start(&self, cpu: Cpu) -> io::Result<Vec<PerfEvent>> {
-        let leader = self.leader.map(|attr| PerfEvent::open(attr, On::Cpu(cpu), None)).transpose()?;
+        let leader =
+            self.leader.map(|attr| PerfEvent::open(attr, On::Cpu(cpu), None)).transpose()?;
         let event = PerfEvent::open(self.attr, On::Cpu(cpu), leader.as_ref())?;
         event.attach(self.program.as_fd())?;
         event.enable()?;
@@ -63,7 +74,8 @@ pub fn cannot_open(event: &str, cpu: Cpu, error: &io::Error) -> anyhow::Error {
         Some(libc::EACCES | libc::EPERM) => format!(
             "kernel.perf_event_paranoid is {}: run as root, or set it to 2 or less and grant \
              CAP_PERFMON and CAP_IPC_LOCK. A container must allow perf_event_open.",
-            kernel_setting("perf_event_paranoid").map_or("unknown".into(), |level| level.to_string())
+            kernel_setting("perf_event_paranoid")
+                .map_or("unknown".into(), |level| level.to_string())
         ),
         Some(libc::EMFILE) => "Raise the limit on open files with `ulimit -n`.".into(),
         _ => "`c2c-live doctor` shows what this machine offers.".into(),

@@ -17,7 +17,11 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
-        Ok(Self { map: bpf.batched("STACKS")?, newer: FxHashMap::default(), older: FxHashMap::default() })
+        Ok(Self {
+            map: bpf.batched("STACKS")?,
+            newer: FxHashMap::default(),
+            older: FxHashMap::default(),
+        })
     }
 
     pub fn fetch(&mut self) -> Result<()> {

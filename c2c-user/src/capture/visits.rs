@@ -34,7 +34,14 @@ pub struct Visits {
 
 impl Visits {
     pub fn new(windows: Windows) -> Self {
-        Self { windows, budget: BURST, refilled: Instant::now(), attempts: 0, failures: 0, last_failure: None }
+        Self {
+            windows,
+            budget: BURST,
+            refilled: Instant::now(),
+            attempts: 0,
+            failures: 0,
+            last_failure: None,
+        }
     }
 
     pub fn can_afford_one(&mut self) -> bool {
@@ -58,12 +65,16 @@ impl Visits {
         let mut relearned = 0;
         // Four registers cover half a line, so the other words take turns.
         while !rest.is_empty() {
-            let (turn, later) = rest.split_at(rest.len().min(registers - suspect.fixed_words.len()));
+            let (turn, later) =
+                rest.split_at(rest.len().min(registers - suspect.fixed_words.len()));
             let words = [&suspect.fixed_words, turn].concat();
             self.budget -= places.len() as f64;
             let raw = match self.windows.watch(&places, &words, DEADLINE) {
                 Ok(raw) => raw,
-                Err(taken) if taken.raw_os_error() == Some(libc::ENOSPC) && words.len() > suspect.fixed_words.len() + 1 => {
+                Err(taken)
+                    if taken.raw_os_error() == Some(libc::ENOSPC)
+                        && words.len() > suspect.fixed_words.len() + 1 =>
+                {
                     registers = words.len() - 1;
                     continue;
                 }
@@ -81,12 +92,17 @@ impl Visits {
                 counts.stacks.fetch()?;
             }
             let hits = hits(&raw, counts);
-            if early && relearned < 2 && hits.iter().filter(|hit| !hit.exact).count() * 8 > hits.len() {
+            if early
+                && relearned < 2
+                && hits.iter().filter(|hit| !hit.exact).count() * 8 > hits.len()
+            {
                 relearned += 1;
                 continue;
             }
-            let on_sampled_word = |hit: &&WatchHit| Some(&(hit.word as u8 % 64 / 8)) == words.first();
-            let done = examine(&hits).is_some() || raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
+            let on_sampled_word =
+                |hit: &&WatchHit| Some(&(hit.word as u8 % 64 / 8)) == words.first();
+            let done = examine(&hits).is_some()
+                || raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
             visit.windows.push(hits);
             rest = if done { &[] } else { later };
         }
@@ -101,7 +117,10 @@ impl Visits {
     pub fn trouble(&self) -> Option<String> {
         let error = self.last_failure.as_ref().filter(|_| self.failures * 4 >= self.attempts)?;
         let cause = match error.raw_os_error() {
-            Some(libc::ENOSPC) => "the debug registers are taken; detach the debugger or profiler that holds them".into(),
+            Some(libc::ENOSPC) => {
+                "the debug registers are taken; detach the debugger or profiler that holds them"
+                    .into()
+            }
             Some(libc::EMFILE) => "too many files are open; raise `ulimit -n`".into(),
             _ => format!("{error}; see `c2c-live doctor`"),
         };
@@ -125,7 +144,8 @@ fn places(users: &[User]) -> (Vec<(On, Address)>, f64) {
         }
         places
     };
-    let (threads, cpus) = (distinct(|user| On::Thread(user.tid)), distinct(|user| On::Cpu(user.cpu)));
+    let (threads, cpus) =
+        (distinct(|user| On::Thread(user.tid)), distinct(|user| On::Cpu(user.cpu)));
     if threads.len() < 2 || cpus.len() < 2 {
         return (Vec::new(), 1.0);
     }
@@ -166,7 +186,8 @@ fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<
         // It was a call through the word, or the like, and the instruction is unknown.
         return None;
     }
-    let addressed = outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
+    let addressed =
+        outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
     Some(Hit {
         time: Time(time),
         pid: Pid(key.pid),

@@ -31,7 +31,12 @@ impl Windows {
 
     /// Watches the same words of a line wherever `places` have it, and returns the hits in time
     /// order. The first word leads its group, which goes quiet when that word's hits are used up.
-    pub fn watch(&mut self, places: &[(On, Address)], words: &[u8], time: Duration) -> io::Result<Vec<WatchHit>> {
+    pub fn watch(
+        &mut self,
+        places: &[(On, Address)],
+        words: &[u8],
+        time: Duration,
+    ) -> io::Result<Vec<WatchHit>> {
         let mut groups = Vec::new();
         for &(on, line) in places {
             match self.group(on, line, words) {

@@ -2,7 +2,8 @@
 
 use c2c_ebpf::recipe::{CHUNK, CHUNKS};
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind, Register,
+    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind,
+    Register,
 };
 
 /// An instruction's `ip` is its position in the code.
@@ -39,7 +40,8 @@ impl Listing {
             std::iter::successors(ending_at(position), |it| ending_at(it.ip() as usize)).collect();
         instructions.reverse();
         let sampled = instructions.len();
-        instructions.extend(std::iter::successors(decode(position), |it| decode(it.next_ip() as usize)));
+        instructions
+            .extend(std::iter::successors(decode(position), |it| decode(it.next_ip() as usize)));
         Self { instructions, sampled }
     }
 
@@ -53,9 +55,14 @@ impl Listing {
     pub fn jumps_to(&self, index: usize) -> impl Iterator<Item = usize> {
         let target = self.instructions.get(index).map(Instruction::ip);
         let jumps = move |it: &Instruction| {
-            (it.is_jcc_short_or_near() || it.is_jmp_short_or_near()) && Some(it.near_branch_target()) == target
+            (it.is_jcc_short_or_near() || it.is_jmp_short_or_near())
+                && Some(it.near_branch_target()) == target
         };
-        self.instructions.iter().enumerate().filter(move |(_, it)| jumps(it)).map(|(index, _)| index)
+        self.instructions
+            .iter()
+            .enumerate()
+            .filter(move |(_, it)| jumps(it))
+            .map(|(index, _)| index)
     }
 
     /// The earliest instruction that must have run if this one did.
@@ -71,7 +78,9 @@ impl Listing {
 
     /// Whether the recipe's key covers this instruction, so that a change to it is noticed.
     pub fn is_keyed(&self, index: usize) -> bool {
-        let keyed = |it: &Instruction| it.ip() >= CHUNK as u64 && it.next_ip() <= ((CHUNKS - 1) * CHUNK) as u64;
+        let keyed = |it: &Instruction| {
+            it.ip() >= CHUNK as u64 && it.next_ip() <= ((CHUNKS - 1) * CHUNK) as u64
+        };
         self.instructions.get(index).is_some_and(keyed)
     }
 }

@@ -11,7 +11,9 @@ use listing::{Listing, memory_access};
 pub fn recipe(code: &[u8], position: usize, arrival: Arrival) -> Recipe {
     let listing = Listing::around(code, position);
     let path = match arrival {
-        Arrival::Trap => listing.falls_into(listing.sampled).map(|last| Path::of(&listing, last, last)),
+        Arrival::Trap => {
+            listing.falls_into(listing.sampled).map(|last| Path::of(&listing, last, last))
+        }
         Arrival::Interrupt => stalled(&listing),
     };
     path.and_then(|path| path.recipe(position)).unwrap_or_default()
@@ -84,12 +86,14 @@ fn stalled(listing: &Listing) -> Option<Path<'_>> {
 /// The access that kept instruction `last` from finishing.
 fn culprit(listing: &Listing, last: usize) -> Option<usize> {
     let instruction = listing.instructions.get(last)?;
-    let earlier = (listing.block_start(last)..last).zip(listing.instructions.get(listing.block_start(last)..)?);
+    let earlier = (listing.block_start(last)..last)
+        .zip(listing.instructions.get(listing.block_start(last)..)?);
     let mut earlier = earlier.collect::<Vec<_>>().into_iter().rev();
     if is_fence(instruction) {
         // It waits for the store before it, as after a Java volatile write.
         let stores = |it: &Instruction| {
-            it.memory_base() != Register::RSP && memory_access(it).is_some_and(|access| access != OpAccess::Read)
+            it.memory_base() != Register::RSP
+                && memory_access(it).is_some_and(|access| access != OpAccess::Read)
         };
         return earlier.find(|(_, it)| stores(it)).map(|(index, _)| index);
     }

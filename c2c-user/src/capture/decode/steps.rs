@@ -8,8 +8,15 @@ use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, 
 
 use super::listing::memory_access;
 
-const COPY: Step =
-    Step { displacement: 0, scale: 1, mask: -1, base: Slot::ZERO, index: Slot::ZERO, loads: 0, width: 8 };
+const COPY: Step = Step {
+    displacement: 0,
+    scale: 1,
+    mask: -1,
+    base: Slot::ZERO,
+    index: Slot::ZERO,
+    loads: 0,
+    width: 8,
+};
 
 /// `path` ran just before the sample at `position`, and `path[access]` is the access.
 pub fn to_address(path: &[Instruction], access: usize, position: u64) -> Option<Vec<Step>> {
@@ -74,7 +81,8 @@ impl Replay<'_> {
             step.index = self.register(index, at)?;
             step.scale = instruction.memory_index_scale() as i32;
         }
-        step.displacement = if narrow { displacement as i32 } else { (displacement as i64).try_into().ok()? };
+        step.displacement =
+            if narrow { displacement as i32 } else { (displacement as i64).try_into().ok()? };
         if instruction.memory_segment() == Register::FS {
             step = Step { base: self.push(step)?, index: Slot::FS_BASE, ..COPY };
         }
@@ -119,17 +127,26 @@ impl Replay<'_> {
                 let source = self.source(at)?;
                 Step { width: -source.width, ..source }
             }
-            (Mnemonic::Add, Some(displacement)) => Step { base: self.register(target, at)?, displacement, ..copy },
-            (Mnemonic::Sub, Some(amount)) => {
-                Step { base: self.register(target, at)?, displacement: amount.checked_neg()?, ..copy }
+            (Mnemonic::Add, Some(displacement)) => {
+                Step { base: self.register(target, at)?, displacement, ..copy }
             }
+            (Mnemonic::Sub, Some(amount)) => Step {
+                base: self.register(target, at)?,
+                displacement: amount.checked_neg()?,
+                ..copy
+            },
             (Mnemonic::And, Some(mask)) => Step { base: self.register(target, at)?, mask, ..copy },
             (Mnemonic::Shl | Mnemonic::Sal, Some(bits @ 0..31)) => {
                 Step { index: self.register(target, at)?, scale: 1 << bits, ..copy }
             }
             (Mnemonic::Add | Mnemonic::Sub, None) => {
                 let scale = if instruction.mnemonic() == Mnemonic::Add { 1 } else { -1 };
-                Step { base: self.register(target, at)?, index: self.source_slot(at)?, scale, ..copy }
+                Step {
+                    base: self.register(target, at)?,
+                    index: self.source_slot(at)?,
+                    scale,
+                    ..copy
+                }
             }
             (Mnemonic::Imul, None) if instruction.op_count() == 3 => {
                 Step { index: self.source_slot(at)?, scale: constant(2)?, ..copy }
@@ -143,13 +160,19 @@ impl Replay<'_> {
         let instruction = *self.path.get(at)?;
         if instruction.op1_kind() == OpKind::Register {
             let register = instruction.op1_register();
-            return Some(Step { base: self.register(register, at)?, width: register.size() as i8, ..COPY });
+            return Some(Step {
+                base: self.register(register, at)?,
+                width: register.size() as i8,
+                ..COPY
+            });
         }
         memory_access(&instruction)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
-        let place = |it: &Instruction| (it.memory_base(), it.memory_index(), it.memory_displacement64());
+        let place =
+            |it: &Instruction| (it.memory_base(), it.memory_index(), it.memory_displacement64());
         let stores_there = |it: &Instruction| {
-            place(it) == place(&instruction) && memory_access(it).is_some_and(|access| access != OpAccess::Read)
+            place(it) == place(&instruction)
+                && memory_access(it).is_some_and(|access| access != OpAccess::Read)
         };
         if self.path.iter().skip(at).any(stores_there) {
             return None;

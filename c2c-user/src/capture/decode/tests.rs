@@ -38,8 +38,18 @@ fn addresses() {
         ("inc qword fs:[-16]", "64 48 ff 04 25 f0 ff ff ff | 90", FS - 16, 8),
         ("vmovups [rdi], ymm0", "c5 fc 11 07 | 90", RDI, 32),
         ("-O0 pointer", "48 8b 45 f8  48 8b 40 10 | 90", RBP - 8 + 0x10_0010, 8),
-        ("-O0 array", "8b 45 fc  48 98  48 c1 e0 03  48 01 f8  8b 00 | 90", (RBP - 4 + 0x10_0000) * 8 + RDI, 4),
-        ("global's address in the loaded register", "48 8d 05 00 01 00 00  48 8b 04 d0 | 90", IP - 4 + 0x100 + 24, 8),
+        (
+            "-O0 array",
+            "8b 45 fc  48 98  48 c1 e0 03  48 01 f8  8b 00 | 90",
+            (RBP - 4 + 0x10_0000) * 8 + RDI,
+            4,
+        ),
+        (
+            "global's address in the loaded register",
+            "48 8d 05 00 01 00 00  48 8b 04 d0 | 90",
+            IP - 4 + 0x100 + 24,
+            8,
+        ),
         ("store before a fence", "48 89 47 18  f0 83 44 24 c0 00 | 90", RDI + 0x18, 8),
         ("store before mfence", "89 07  0f ae f0 | 90", RDI, 4),
         ("fused compare and branch", "48 39 17  74 10 | 90", RDI, 8),
@@ -48,7 +58,11 @@ fn addresses() {
     ];
     for (name, hex, address, size) in cases {
         let (operand, found) = resolve(hex, Arrival::Interrupt);
-        assert_eq!((operand.outcome, found, operand.size), (Outcome::ADDRESS, address, size), "{name}");
+        assert_eq!(
+            (operand.outcome, found, operand.size),
+            (Outcome::ADDRESS, address, size),
+            "{name}"
+        );
     }
 }
 

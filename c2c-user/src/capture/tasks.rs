@@ -1,0 +1,78 @@
+//! The target's fork, exec, mmap and exit events, in order.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+use super::ring::Ring;
+use super::samplers::cannot_open;
+use super::{existing, records};
+use crate::model::{Cpu, Event, EventKind, Pid};
+use crate::profile::Processes;
+
+#[derive(Default)]
+pub struct Tasks {
+    rings: BTreeMap<Cpu, Ring>,
+    /// Too new to pass on: an earlier event may still have been on its way into another ring.
+    held_back: Vec<Event>,
+    /// Followed, but not in the profile yet.
+    new: FxHashSet<Pid>,
+    /// Since the last overflow, these have been read from /proc again.
+    reread: Option<FxHashSet<Pid>>,
+    pub overflowed: bool,
+}
+
+impl Tasks {
+    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
+        self.rings.retain(|cpu, _| online.contains(cpu));
+        for &cpu in online {
+            if let std::collections::btree_map::Entry::Vacant(entry) = self.rings.entry(cpu) {
+                entry.insert(
+                    Ring::open(cpu).map_err(|error| cannot_open("for mappings", cpu, &error))?,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// For a process whose birth is in the rings.
+    pub fn follow(&mut self, pid: Pid) {
+        self.new.insert(pid);
+    }
+
+    /// The events of known processes and their children. Any of `sampled` that is still unknown
+    /// after that is read from /proc.
+    pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
+        let now = super::now();
+        for ring in self.rings.values_mut() {
+            if records::parse(&ring.take(), &mut self.held_back) {
+                (self.overflowed, self.reread) = (true, Some(FxHashSet::default()));
+            }
+        }
+        self.held_back.sort_by_key(|event| event.time);
+        let later =
+            self.held_back.split_off(self.held_back.partition_point(|event| event.time <= now));
+        let mut events = std::mem::replace(&mut self.held_back, later);
+
+        let mut new = std::mem::take(&mut self.new);
+        let is_known = |new: &FxHashSet<_>, pid| new.contains(&pid) || known.at(pid, now).is_some();
+        events.retain(|event| {
+            let inherits =
+                matches!(event.kind, EventKind::Fork { parent, .. } if is_known(&new, parent));
+            if inherits {
+                new.insert(event.pid);
+            }
+            inherits || is_known(&new, event.pid)
+        });
+        for pid in sampled {
+            let stale = self.reread.as_mut().is_some_and(|reread| reread.insert(pid));
+            if stale || !is_known(&new, pid) {
+                new.insert(pid);
+                events.extend(existing::events(pid, now));
+            }
+        }
+        self.reread.take_if(|reread| reread.len() > 65_536);
+        events
+    }
+}

@@ -1,0 +1,56 @@
+//! The user who called sudo.
+
+use std::ffi::CString;
+use std::io;
+
+use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
+
+#[derive(Clone, Debug)]
+pub struct Caller {
+    uid: Uid,
+    gid: Gid,
+    groups: Vec<libc::gid_t>,
+    /// Absent if the user database does not know the id.
+    pub account: Option<User>,
+}
+
+impl Caller {
+    /// `None` unless we are root on behalf of someone else.
+    pub fn find() -> Option<Self> {
+        let id = |name| std::env::var(name).ok()?.parse().ok();
+        let uid = Uid::from_raw(id("SUDO_UID")?);
+        if !geteuid().is_root() || uid.is_root() {
+            return None;
+        }
+        let account = User::from_uid(uid).ok().flatten();
+        let gid = id("SUDO_GID").map(Gid::from_raw).or(account.as_ref().map(|user| user.gid))?;
+        let name = account.as_ref().and_then(|user| CString::new(user.name.as_str()).ok());
+        let groups = name.and_then(|name| getgrouplist(&name, gid).ok()).unwrap_or(vec![gid]);
+        Some(Self { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect(), account })
+    }
+
+    /// For good, and for this thread alone: libc's wrappers would change every thread. It does not
+    /// allocate, so it may run between fork and exec.
+    pub fn become_in_this_thread(&self) -> io::Result<()> {
+        let (uid, gid) = (self.uid.as_raw(), self.gid.as_raw());
+        // SAFETY: the calls take integers, and a list with its true length.
+        let changed = unsafe {
+            libc::syscall(libc::SYS_setgroups, self.groups.len(), self.groups.as_ptr()) == 0
+                && libc::syscall(libc::SYS_setresgid, gid, gid, gid) == 0
+                && libc::syscall(libc::SYS_setresuid, uid, uid, uid) == 0
+        };
+        if changed { Ok(()) } else { Err(io::Error::last_os_error()) }
+    }
+}
+
+/// Does `work` with the caller's rights, so that what it creates is theirs.
+pub fn as_caller<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let Some(caller) = Caller::find() else { return work() };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, || {
+            caller.become_in_this_thread()?;
+            work()
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}

@@ -1,0 +1,121 @@
+//! A live run, from its target to its snapshot.
+
+mod sampling;
+mod session;
+mod target;
+
+use std::path::PathBuf;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+pub use target::Target;
+
+use crate::capture::{self, Capture};
+use crate::launch::{self, Launched, Streams};
+use crate::machine::topology;
+use crate::names::{self, Names};
+use crate::report::assemble::Run;
+use crate::report::{Display, Snapshot};
+use crate::tui;
+use sampling::Sampling;
+use session::{Session, View};
+
+/// A command that ends with its last process is reaped this soon after.
+const REAPING_TIME: Duration = Duration::from_secs(2);
+
+pub struct Config {
+    pub target: Target,
+    pub capture: capture::Options,
+    pub names: names::Options,
+    pub duration: Option<Duration>,
+    pub streams: Streams,
+    /// Shows the live view, whose save key writes to this path.
+    pub view: Option<(Display, PathBuf)>,
+}
+
+pub struct Outcome {
+    pub snapshot: Snapshot,
+    /// The exit status of a launched command that failed by itself.
+    pub failure: Option<u8>,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub async fn run(config: Config) -> Result<Outcome> {
+    let Config { target, capture, names, duration, streams, view } = config;
+    let (target, description) = target.check()?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    launch::raise_descriptor_limit();
+
+    let run = Run {
+        target: description,
+        topology: topology::read(),
+        timer_period: capture.timer_period(),
+        ..Run::default()
+    };
+    let names = Names::new(names);
+    let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
+    let mut sampling = Sampling::new(capture, names.clone());
+    let mut command = match &target {
+        Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
+        Target::Command { words, .. } => Some(sampling.capture.launch(|| Launched::spawn(words, streams))?),
+        Target::Cgroup(_) | Target::Machine => None,
+    };
+
+    let (updates, shown) = tokio::sync::watch::channel(None);
+    let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
+    let (display, save_to) = view.unzip();
+    let view = save_to.map(|path| View::new(updates, path));
+    let mut session = Session { sampling, names, run, duration, view };
+    let (requests, received) = mpsc::channel();
+    let mut sampled = tokio::task::spawn_blocking(move || (session.sample(&received), session));
+
+    let mut screen = Box::pin(when(display.map(|display| tui::run(shown, asker, display))));
+    let (mut ended, mut status, mut viewed) = (None, None, Ok(()));
+    loop {
+        tokio::select! {
+            // Ctrl-C reaches the command too, and that is not its failure.
+            biased;
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+            exit = when(command.as_mut().map(Launched::wait)) => status = Some(exit?),
+            result = &mut sampled => ended = Some(result?),
+            result = &mut screen => viewed = result,
+            Some(request) = asked.recv() => if requests.send(request).is_ok() { continue },
+        }
+        break;
+    }
+    drop((screen, requests));
+    let by_itself = ended.is_some();
+    let (result, session) = match ended {
+        Some(ended) => ended,
+        None => sampled.await?,
+    };
+
+    if let (Some(command), None) = (&mut command, status) {
+        let family: Vec<_> = session.sampling.capture.running().collect();
+        if by_itself && family.is_empty() {
+            status = tokio::time::timeout(REAPING_TIME, command.wait()).await.ok().transpose()?;
+        }
+        command.terminate(&family);
+    }
+    let snapshot = result.and(viewed).map(|()| session.snapshot());
+    drop(session);
+    if let Some(command) = command {
+        command.finish().await;
+    }
+    Ok(Outcome { snapshot: snapshot?, failure: status.filter(|status| *status != 0) })
+}
+
+/// Never finishes, if there is nothing to wait for.
+async fn when<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
+}

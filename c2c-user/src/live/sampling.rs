@@ -1,0 +1,112 @@
+//! The loop that feeds a profile: learn recipes, visit suspects, drain.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use fastrand::Rng;
+
+use crate::capture::{self, Capture};
+use crate::model::{Batch, EventKind};
+use crate::names::Names;
+use crate::profile::Profile;
+
+/// The pause between steps while there is news, and what it grows to while there is none.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
+const SECOND: Duration = Duration::from_secs(1);
+/// Drains come as often as it takes to keep the row map about this full.
+const WANTED_FULLNESS: f64 = 0.25;
+
+pub struct Sampling {
+    pub capture: Capture,
+    pub profile: Profile,
+    names: Names,
+    rng: Rng,
+    pause: Duration,
+    drain_every: Duration,
+    next_drain: Instant,
+    next_second: Instant,
+}
+
+impl Sampling {
+    pub fn new(capture: Capture, names: Names) -> Self {
+        let now = Instant::now();
+        Self {
+            capture,
+            profile: Profile::starting(capture::now()),
+            names,
+            rng: Rng::new(),
+            pause: SHORTEST_PAUSE,
+            drain_every: SHORTEST_DRAIN,
+            next_drain: now + SHORTEST_DRAIN,
+            next_second: now + SECOND,
+        }
+    }
+
+    pub fn pause(&self) -> Duration {
+        self.pause.min(self.next_drain.min(self.next_second).saturating_duration_since(Instant::now()))
+    }
+
+    /// Returns whether a second has ended.
+    pub fn step(&mut self) -> Result<bool> {
+        let learned = self.capture.learn_recipes()?;
+        let visited = self.visit()?;
+        let slower = if learned { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
+        self.pause = if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+
+        let now = Instant::now();
+        let second_ended = now >= self.next_second;
+        if second_ended || now >= self.next_drain {
+            self.drain()?;
+            let growth = (WANTED_FULLNESS / self.capture.fullness().max(0.01)).min(3.0);
+            self.drain_every = self.drain_every.mul_f64(growth).clamp(SHORTEST_DRAIN, 2 * SECOND);
+            self.next_drain = now + self.drain_every;
+        }
+        if second_ended {
+            self.next_second = (self.next_second + SECOND).max(now + SECOND / 2);
+            self.profile.end_second();
+            if let Err(error) = self.capture.cover_online_cpus() {
+                log::debug!("{error}");
+            }
+        }
+        Ok(second_ended)
+    }
+
+    pub fn finish(&mut self) -> Result<()> {
+        self.capture.stop_sampling()?;
+        self.drain()?;
+        self.profile.finish();
+        Ok(())
+    }
+
+    fn visit(&mut self) -> Result<bool> {
+        let latest = self.capture.latest()?;
+        let now = capture::now();
+        let recent = latest.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
+        let events = self.capture.events(self.profile.processes(), recent.map(|sample| sample.pid));
+        self.add(&Batch { events, ..Batch::default() });
+        let Some(suspect) = self.profile.nominate(&latest, now, &mut self.rng) else { return Ok(false) };
+        let visits = Vec::from_iter(self.capture.visit(&suspect)?);
+        let watched = visits.iter().any(|visit| !visit.windows.is_empty());
+        self.add(&Batch { visits, ..Batch::default() });
+        Ok(watched)
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        let batch = self.capture.drain(self.profile.processes())?;
+        log::debug!("drained {} rows: {:?}", batch.rows.len(), batch.timer_samples);
+        self.add(&batch);
+        Ok(())
+    }
+
+    fn add(&mut self, batch: &Batch) {
+        for event in &batch.events {
+            match &event.kind {
+                EventKind::Map(mapping) if mapping.executable => self.names.hold(event.pid, mapping),
+                _ => {}
+            }
+        }
+        self.profile.add(batch);
+    }
+}
