@@ -28,6 +28,11 @@ static TRAFFIC: Traffic = Traffic { sent: AtomicU64::new(0), received: AtomicU64
 static PADDED_TRAFFIC: PaddedTraffic =
     PaddedTraffic { sent: Padded(AtomicU64::new(0)), received: Padded(AtomicU64::new(0)) };
 
+pub fn command() -> Vec<std::ffi::OsString> {
+    // Unlike our own path, this one is open to the user who called sudo.
+    vec!["/proc/self/exe".into(), ARGUMENT.into()]
+}
+
 /// Runs until it is told to end, or the profiler is gone.
 pub fn work() -> anyhow::Result<()> {
     let profiler = nix::unistd::getppid();

@@ -1,8 +1,3 @@
-use c2c_live::names;
-
-fn main() -> anyhow::Result<()> {
-    if std::env::args_os().nth(1).is_some_and(|first| first == names::SERVE_ARGUMENT) {
-        return names::serve();
-    }
-    Ok(())
+fn main() -> std::process::ExitCode {
+    c2c_live::main()
 }

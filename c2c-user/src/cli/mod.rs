@@ -1,3 +1,84 @@
 //! Flags, and the commands that they select.
 
-pub mod display;
+mod delivery;
+mod display;
+mod live;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::model::Text;
+use crate::{demo, doctor, names};
+
+/// A live, top-style profiler of cache-line contention.
+///
+/// It finds the cache lines that CPUs fight over, says whether the sharing is false or true, names
+/// the fields and says what they cost. With no target, it watches the whole machine.
+#[derive(Parser)]
+#[command(name = "c2c-live", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  sudo c2c-live demo
+  sudo c2c-live -p PID
+  sudo c2c-live --duration 10 --stdio --fail-above 5 -- ./benchmark
+
+Exit status: 0 fine, 1 error or nothing to judge, 2 usage, 3 --fail-above tripped.
+A launched command's own failure is passed on.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    target: live::TargetArgs,
+    #[command(flatten)]
+    options: live::LiveArgs,
+    /// Log what the profiler and its BPF programs do, to standard error
+    #[arg(short, long, global = true, help_heading = "Options")]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Profile a built-in workload with one false-sharing bug and one padded twin
+    Demo(live::LiveArgs),
+    /// Try everything that profiling needs, and give the fix for what fails
+    Doctor,
+}
+
+pub fn main() -> ExitCode {
+    let result = match std::env::args_os().nth(1) {
+        Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
+        Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
+        _ => run(Cli::parse()),
+    };
+    result.unwrap_or_else(|error| {
+        // There is nowhere left to report a failure to write this.
+        let _ = writeln!(std::io::stderr(), "c2c-live: {}", Text::from(format!("{error:#}")));
+        ExitCode::FAILURE
+    })
+}
+
+fn run(cli: Cli) -> Result<ExitCode> {
+    start_logging(cli.verbose);
+    match cli.command {
+        None => cli.options.run(cli.target.target()),
+        Some(Command::Demo(options)) => options.run_demo(),
+        Some(Command::Doctor) => {
+            let diagnosis = doctor::diagnose();
+            delivery::print(|out| out.write_all(diagnosis.text.as_bytes()))?;
+            Ok(ExitCode::from(u8::from(diagnosis.cannot_profile)))
+        }
+    }
+}
+
+fn start_logging(verbose: bool) {
+    use log::LevelFilter::{Debug, Off, Warn};
+    let mut builder = env_logger::Builder::new();
+    for ours in ["c2c_live", "c2c_programs"] {
+        builder.filter_module(ours, if verbose { Debug } else { Warn });
+    }
+    builder.filter_level(if verbose { Warn } else { Off });
+    builder.format(|out, record| writeln!(out, "c2c-live: {}", record.args())).init();
+}

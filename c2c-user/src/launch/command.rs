@@ -48,7 +48,8 @@ impl Launched {
         let (program, arguments) = words.split_first().context("give a command after --")?;
         let mut command = Command::new(program);
         command.args(arguments);
-        let deferred = redirect(&mut command, streams).context("cannot set the command's output aside")?;
+        let deferred =
+            redirect(&mut command, streams).context("cannot set the command's output aside")?;
         let caller = Caller::find();
         if let Some(user) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
             command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);

@@ -22,7 +22,10 @@ impl Output {
     pub fn create(path: &Path) -> Result<Self> {
         let check = || {
             if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-                return Ok(Self { path: path.into(), stream: Some(OpenOptions::new().write(true).open(path)?) });
+                return Ok(Self {
+                    path: path.into(),
+                    stream: Some(OpenOptions::new().write(true).open(path)?),
+                });
             }
             // A symbolic link stays one.
             let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -47,7 +50,10 @@ impl Output {
         &self.path
     }
 
-    pub fn commit(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send) -> Result<()> {
+    pub fn commit(
+        &self,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<()> {
         let fill = |file: &File| {
             let mut buffer = BufWriter::new(file);
             write(&mut buffer)?;
@@ -66,7 +72,9 @@ impl Output {
             temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
         };
         match as_caller(replace) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_write(&self.path, &error)),
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(cannot_write(&self.path, &error))
+            }
             _ => Ok(()),
         }
     }
@@ -75,15 +83,22 @@ impl Output {
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let directory = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
     let mut builder = tempfile::Builder::new();
-    let created = builder.prefix(".c2c-live-").permissions(Permissions::from_mode(0o666)).tempfile_in(directory);
+    let created = builder
+        .prefix(".c2c-live-")
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(directory);
     // The temporary name would only confuse.
     created.map_err(|error| error.kind().into())
 }
 
 fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
     let (cause, fix) = match error.kind() {
-        io::ErrorKind::NotFound => ("its directory does not exist".into(), "Create it, or give -o another path."),
-        io::ErrorKind::StorageFull => (error.to_string(), "Free some space, or give -o another path."),
+        io::ErrorKind::NotFound => {
+            ("its directory does not exist".into(), "Create it, or give -o another path.")
+        }
+        io::ErrorKind::StorageFull => {
+            (error.to_string(), "Free some space, or give -o another path.")
+        }
         _ => (error.to_string(), "Give -o a file that you may write."),
     };
     anyhow!("cannot write {}: {cause}. {fix}", path.display())

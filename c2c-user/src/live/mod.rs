@@ -62,7 +62,9 @@ pub async fn run(config: Config) -> Result<Outcome> {
     let mut sampling = Sampling::new(capture, names.clone());
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
-        Target::Command { words, .. } => Some(sampling.capture.launch(|| Launched::spawn(words, streams))?),
+        Target::Command { words, .. } => {
+            Some(sampling.capture.launch(|| Launched::spawn(words, streams))?)
+        }
         Target::Cgroup(_) | Target::Machine => None,
     };
 

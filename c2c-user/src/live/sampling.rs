@@ -45,7 +45,8 @@ impl Sampling {
     }
 
     pub fn pause(&self) -> Duration {
-        self.pause.min(self.next_drain.min(self.next_second).saturating_duration_since(Instant::now()))
+        self.pause
+            .min(self.next_drain.min(self.next_second).saturating_duration_since(Instant::now()))
     }
 
     /// Returns whether a second has ended.
@@ -53,7 +54,8 @@ impl Sampling {
         let learned = self.capture.learn_recipes()?;
         let visited = self.visit()?;
         let slower = if learned { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
-        self.pause = if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        self.pause =
+            if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
 
         let now = Instant::now();
         let second_ended = now >= self.next_second;
@@ -86,7 +88,9 @@ impl Sampling {
         let recent = latest.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
         let events = self.capture.events(self.profile.processes(), recent.map(|sample| sample.pid));
         self.add(&Batch { events, ..Batch::default() });
-        let Some(suspect) = self.profile.nominate(&latest, now, &mut self.rng) else { return Ok(false) };
+        let Some(suspect) = self.profile.nominate(&latest, now, &mut self.rng) else {
+            return Ok(false);
+        };
         let visits = Vec::from_iter(self.capture.visit(&suspect)?);
         let watched = visits.iter().any(|visit| !visit.windows.is_empty());
         self.add(&Batch { visits, ..Batch::default() });
@@ -103,7 +107,9 @@ impl Sampling {
     fn add(&mut self, batch: &Batch) {
         for event in &batch.events {
             match &event.kind {
-                EventKind::Map(mapping) if mapping.executable => self.names.hold(event.pid, mapping),
+                EventKind::Map(mapping) if mapping.executable => {
+                    self.names.hold(event.pid, mapping)
+                }
                 _ => {}
             }
         }

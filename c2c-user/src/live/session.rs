@@ -10,9 +10,9 @@ use tokio::sync::watch;
 
 use super::sampling::Sampling;
 use crate::launch::Output;
+use crate::model::Span;
 use crate::model::Text;
 use crate::names::Names;
-use crate::profile::Span;
 use crate::report::assemble::{Run, assemble, assemble_now};
 use crate::report::{Snapshot, file};
 use crate::tui::{Live, Request, Update};
@@ -39,7 +39,13 @@ pub struct View {
 
 impl View {
     pub fn new(updates: watch::Sender<Option<Update>>, save_to: PathBuf) -> Self {
-        Self { updates, save_to, span: Span::Recent, message: None, cost: (cpu_time(), Instant::now()) }
+        Self {
+            updates,
+            save_to,
+            span: Span::Recent,
+            message: None,
+            cost: (cpu_time(), Instant::now()),
+        }
     }
 }
 
@@ -49,14 +55,20 @@ impl Session {
         let start = Instant::now();
         let mut show_again = None;
         while !self.sampling.capture.target_has_ended() {
-            let left = self.duration.map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()));
+            let left = self
+                .duration
+                .map_or(Duration::MAX, |duration| duration.saturating_sub(start.elapsed()));
             match requests.recv_timeout(self.sampling.pause().min(left)) {
                 Ok(request) => {
                     self.answer(request);
                     self.show(start);
                 }
                 Err(mpsc::RecvTimeoutError::Disconnected) => break,
-                Err(mpsc::RecvTimeoutError::Timeout) if Some(start.elapsed()) >= self.duration.or(Some(Duration::MAX)) => break,
+                Err(mpsc::RecvTimeoutError::Timeout)
+                    if Some(start.elapsed()) >= self.duration.or(Some(Duration::MAX)) =>
+                {
+                    break;
+                }
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
             if self.sampling.step()? {
@@ -75,13 +87,19 @@ impl Session {
 
     fn describe(&self) -> Run {
         let capture = &self.sampling.capture;
-        Run { sources: capture.sources(), events: capture.event_names(), notes: capture.notes(), ..self.run.clone() }
+        Run {
+            sources: capture.sources(),
+            events: capture.event_names(),
+            notes: capture.notes(),
+            ..self.run.clone()
+        }
     }
 
     fn answer(&mut self, request: Request) {
         let saved = (request == Request::Save).then(|| self.save());
         let Some(view) = &mut self.view else { return };
-        view.message = saved.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}")).into());
+        view.message =
+            saved.map(|outcome| outcome.unwrap_or_else(|error| format!("{error:#}")).into());
         if let Request::Show(span) = request {
             view.span = span;
         }
@@ -96,15 +114,24 @@ impl Session {
 
     fn show(&mut self, start: Instant) {
         let Some(span) = self.view.as_ref().map(|view| view.span) else { return };
-        let snapshot = Arc::new(assemble_now(&self.sampling.profile, span, &self.describe(), &self.names));
+        let snapshot =
+            Arc::new(assemble_now(&self.sampling.profile, span, &self.describe(), &self.names));
         let Some(view) = &mut self.view else { return };
         let (used, then) = std::mem::replace(&mut view.cost, (cpu_time(), Instant::now()));
         let live = Live {
             elapsed: start.elapsed(),
-            own_cpu_percent: 100.0 * view.cost.0.saturating_sub(used).div_duration_f64(then.elapsed()),
-            own_memory_bytes: procfs::process::Process::myself().and_then(|it| it.statm()).map_or(0, |it| it.resident * 4096),
+            own_cpu_percent: 100.0
+                * view.cost.0.saturating_sub(used).div_duration_f64(then.elapsed()),
+            own_memory_bytes: procfs::process::Process::myself()
+                .and_then(|it| it.statm())
+                .map_or(0, |it| it.resident * 4096),
         };
-        view.updates.send_replace(Some(Update { snapshot, span, live: Some(live), message: view.message.take() }));
+        view.updates.send_replace(Some(Update {
+            snapshot,
+            span,
+            live: Some(live),
+            message: view.message.take(),
+        }));
     }
 }
 

@@ -12,7 +12,10 @@ use crate::model::{Pid, Text};
 pub enum Target {
     Processes(Vec<Pid>),
     /// With a title, if its words would say nothing to the user.
-    Command { words: Vec<OsString>, title: Option<&'static str> },
+    Command {
+        words: Vec<OsString>,
+        title: Option<&'static str>,
+    },
     Cgroup(PathBuf),
     Machine,
 }
@@ -30,7 +33,9 @@ impl Target {
     /// target into words.
     pub fn check(mut self) -> Result<(Self, Text)> {
         let words = match &mut self {
-            Self::Processes(pids) => pids.iter_mut().map(find).collect::<Result<Vec<_>>>()?.join(", "),
+            Self::Processes(pids) => {
+                pids.iter_mut().map(find).collect::<Result<Vec<_>>>()?.join(", ")
+            }
             Self::Command { title: Some(title), .. } => (*title).into(),
             Self::Command { words, .. } => words.join(" ".as_ref()).to_string_lossy().into_owned(),
             Self::Cgroup(path) => format!("cgroup {}", path.display()),

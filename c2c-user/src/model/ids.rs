@@ -41,6 +41,14 @@ impl Time {
     }
 }
 
+/// The stretch of a live run that a view covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Span {
+    /// The last few seconds.
+    Recent,
+    Totals,
+}
+
 /// Hexadecimal text in JSON, whose numbers cannot hold 64 bits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(pub u64);

@@ -12,7 +12,7 @@ pub use batch::{
     Visit,
 };
 pub use counters::{Counters, Latencies};
-pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Tid, Time};
+pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Span, Tid, Time};
 pub use mapping::{BuildId, FileId, MappedFile, Mapping, Memory};
 pub use text::Text;
 pub use topology::{NumaNode, Topology};

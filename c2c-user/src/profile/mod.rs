@@ -23,16 +23,9 @@ pub use sites::{Callers, Site};
 pub use tally::{LineTally, RowKey, RowTally, Tally, Touch};
 pub use window::examine;
 
-use crate::model::{Batch, Time};
+use crate::model::{Batch, Span, Time};
 
 const RECENT_SECONDS: usize = 4;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
-    /// The last few seconds.
-    Recent,
-    Totals,
-}
 
 #[derive(Debug, Default)]
 pub struct Profile {

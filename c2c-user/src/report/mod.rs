@@ -2,6 +2,7 @@
 
 mod accesses;
 pub mod advice;
+pub mod assemble;
 pub mod columns;
 pub mod diff;
 mod display;
@@ -18,6 +19,7 @@ mod schema;
 pub mod snapshot;
 pub mod tables;
 pub mod tally;
+pub mod words;
 
 pub use accesses::{AccessRow, CallStack};
 pub use display::{Callers, Display, Key, NodeFormat, Rank};

@@ -18,6 +18,7 @@ use nix::sys::signal::{Signal, killpg, raise};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
+pub use crate::model::Span;
 use crate::model::Text;
 use crate::report::{Display, Snapshot};
 use app::App;
@@ -35,12 +36,6 @@ pub struct Update {
 }
 
 /// The part of the run that a snapshot covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
-    Recent,
-    Totals,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct Live {
     pub elapsed: Duration,

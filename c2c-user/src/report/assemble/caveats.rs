@@ -39,7 +39,10 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
              address registers; only hardware samples can see into it.",
             (unresolved + lost) * 100 / total
         ))
-    } else if parallel * 20 < total && snapshot.busy_cpus < Some(1.1) && snapshot.findings.is_empty() {
+    } else if parallel * 20 < total
+        && snapshot.busy_cpus < Some(1.1)
+        && snapshot.findings.is_empty()
+    {
         Some(
             "The target's threads hardly ran in parallel, so they had no chance to contend. Give \
              it two or more CPUs, and enough load to keep them busy."
@@ -52,7 +55,8 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
 
 fn few_samples(snapshot: &Snapshot) -> Option<String> {
     let total = snapshot.samples.total;
-    let seconds = (snapshot.duration_s * AMPLE_SAMPLES as f64 / total.max(1) as f64).ceil().max(1.0);
+    let seconds =
+        (snapshot.duration_s * AMPLE_SAMPLES as f64 / total.max(1) as f64).ceil().max(1.0);
     (total < AMPLE_SAMPLES).then(|| {
         format!(
             "Too few samples ({total}) to rule out smaller findings. At this load, run for at \

@@ -69,7 +69,8 @@ impl<'a> Lines<'a> {
                     total.count(class, true, row.samples);
                     hardware.counters.count(class, true, row.samples);
                     hardware.cycles.count(class, row.cycles);
-                    if let (Err(at), 1..) = (hardware.physical.binary_search(&physical), physical.0) {
+                    if let (Err(at), 1..) = (hardware.physical.binary_search(&physical), physical.0)
+                    {
                         hardware.physical.insert(at, physical);
                     }
                 }
@@ -116,7 +117,8 @@ impl<'a> Lines<'a> {
 
     fn site(&mut self, site: &Site) -> &(CodeName, Option<Text>) {
         self.sites.entry(site.clone()).or_insert_with(|| {
-            let name = site.code.as_ref().and_then(|code| self.names.code(code)).unwrap_or_default();
+            let name =
+                site.code.as_ref().and_then(|code| self.names.code(code)).unwrap_or_default();
             self.reasons.extend(name.unnamed.clone());
             let object_file = site.code.as_ref().map(|code| match code {
                 Code::File { file, .. } => file_name(&file.path),
@@ -160,15 +162,24 @@ fn field_key(key: &RowKey) -> FieldKey {
 /// The query, and the key of each access in it.
 fn query(id: Spot, tally: &LineTally) -> (DataQuery, Vec<FieldKey>) {
     let mut seen = FxHashSet::default();
-    let mut distinct: Vec<_> = tally.rows.keys().filter(|key| seen.insert(field_key(key))).collect();
+    let mut distinct: Vec<_> =
+        tally.rows.keys().filter(|key| seen.insert(field_key(key))).collect();
     distinct.sort_by_key(|key| field_key(key));
-    let field = |key: &&RowKey| FieldQuery { offset: key.offset, size: size(key), code: key.site.code.clone() };
+    let field = |key: &&RowKey| FieldQuery {
+        offset: key.offset,
+        size: size(key),
+        code: key.site.code.clone(),
+    };
     let place = match id.owner {
         Owner::Process(..) => Place::Private { image: tally.place.image.clone() },
         Owner::File(_) => Place::Shared,
         Owner::Kernel => Place::Kernel,
     };
-    let query = DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() };
+    let query = DataQuery {
+        line: tally.place.address,
+        place,
+        accesses: distinct.iter().map(field).collect(),
+    };
     (query, distinct.into_iter().map(field_key).collect())
 }
 

@@ -10,9 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::advice::advise;
 use super::snapshot::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSION, Verdict};
-use crate::model::{Source, Text, Topology};
+use crate::model::{Source, Span, Text, Topology};
 use crate::names::Names;
-use crate::profile::{Group, JudgedLine, LineTally, Owner, Profile, Site, Span, Spot, Tally};
+use crate::profile::{Group, JudgedLine, LineTally, Owner, Profile, Site, Spot, Tally};
 use lines::Lines;
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.
@@ -58,7 +58,13 @@ fn listed(mut groups: Vec<Group<'_>>, limit: usize) -> Vec<Group<'_>> {
     groups
 }
 
-fn snapshot(profile: &Profile, tally: &Tally, groups: Vec<Group>, run: &Run, names: &Names) -> Snapshot {
+fn snapshot(
+    profile: &Profile,
+    tally: &Tally,
+    groups: Vec<Group>,
+    run: &Run,
+    names: &Names,
+) -> Snapshot {
     let mut builder = Lines::new(names, tally);
     let other_lines: Vec<_> =
         unjudged(tally, &groups).map(|(id, line)| builder.line(id, line, false)).collect();
@@ -76,7 +82,9 @@ fn snapshot(profile: &Profile, tally: &Tally, groups: Vec<Group>, run: &Run, nam
     for (index, group) in groups.iter().enumerate() {
         let verdict = group.cost.verdict();
         let first = judged.len();
-        for (source, mut line) in group.lines.iter().filter_map(|line| Some((line, built.remove(&line.id)?))) {
+        for (source, mut line) in
+            group.lines.iter().filter_map(|line| Some((line, built.remove(&line.id)?)))
+        {
             (line.verdict, line.finding) = (Some(verdict), Some(index));
             (line.time_percent, line.evidence) = (percent(source.time), source.evidence);
             judged.push((source, line));
@@ -98,7 +106,8 @@ fn snapshot(profile: &Profile, tally: &Tally, groups: Vec<Group>, run: &Run, nam
     judged.sort_by(|a, b| a.0.worst_first(b.0));
     let lines: Vec<_> = judged.into_iter().map(|(_, line)| line).collect();
 
-    let has_hardware = run.sources.iter().any(|source| matches!(source, Source::Pebs | Source::Ibs));
+    let has_hardware =
+        run.sources.iter().any(|source| matches!(source, Source::Pebs | Source::Ibs));
     let duration_s = tally.duration().as_secs_f64();
     let busy_seconds = |period: Duration| tally.timer_samples.total as f64 * period.as_secs_f64();
     let mut snapshot = Snapshot {
@@ -106,11 +115,17 @@ fn snapshot(profile: &Profile, tally: &Tally, groups: Vec<Group>, run: &Run, nam
         target: run.target.clone(),
         sources: run.sources.clone(),
         duration_s: rounded(duration_s),
-        samples: if run.timer_period.is_some() { tally.timer_samples } else { tally.hardware_samples },
+        samples: if run.timer_period.is_some() {
+            tally.timer_samples
+        } else {
+            tally.hardware_samples
+        },
         hardware_samples: has_hardware.then_some(tally.hardware_samples),
         hardware: has_hardware.then(|| tally.hardware.clone()),
         events: run.events.clone(),
-        busy_cpus: run.timer_period.map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
+        busy_cpus: run
+            .timer_period
+            .map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
         blind: None,
         notes: [run.notes.clone(), builder.notes(), names.notes()].concat(),
         findings,
@@ -129,7 +144,8 @@ fn unjudged<'a>(
     tally: &'a Tally,
     groups: &[Group],
 ) -> impl Iterator<Item = (Spot, &'a LineTally)> + use<'a> {
-    let judged: FxHashSet<_> = groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
+    let judged: FxHashSet<_> =
+        groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
     let shared = tally.lines.iter().filter(|(_, line)| line.transfers > 0);
     let halves = shared.flat_map(|(id, _)| [*id, Spot { offset: id.offset ^ 64, ..*id }]);
     // Past the live view's limit, what is not judged is not wanted either.
@@ -153,10 +169,15 @@ fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<Spot, Line>) -> Vec<Group
         let Some(worst) = group.lines.first().map(|line| line.id) else { continue };
         let causes = match group.lines.iter().find_map(|line| built.get(&line.id)?.object.clone()) {
             Some(object) => vec![Cause::Object(object)],
-            None => group.sites.iter().map(|site| Cause::Instruction(site.clone(), worst.owner)).collect(),
+            None => group
+                .sites
+                .iter()
+                .map(|site| Cause::Instruction(site.clone(), worst.owner))
+                .collect(),
         };
         let keys: Vec<_> = causes.into_iter().map(|cause| (group.cost.verdict(), cause)).collect();
-        let index = keys.iter().filter_map(|key| index_of.get(key).copied()).min().unwrap_or(merged.len());
+        let index =
+            keys.iter().filter_map(|key| index_of.get(key).copied()).min().unwrap_or(merged.len());
         match merged.get_mut(index) {
             Some(earlier) => earlier.absorb(group),
             None => merged.push(group),

@@ -20,7 +20,9 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(out)?;
     match (&snapshot.blind, snapshot.findings.is_empty()) {
-        (Some(why), true) => paragraph(out, "", &format!("Cannot tell whether anything is contended. {why}\n"))?,
+        (Some(why), true) => {
+            paragraph(out, "", &format!("Cannot tell whether anything is contended. {why}\n"))?
+        }
         (Some(why), false) => paragraph(out, "", &format!("The view is incomplete. {why}\n"))?,
         (None, true) => writeln!(out, "No contention found.\n")?,
         (None, false) => {}
@@ -37,7 +39,8 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
             writeln!(out)?;
         }
         let unnamed = line.and_then(|line| line.unnamed.as_deref());
-        let sentences = [Some(&*evidence(finding)), unnamed, finding.advice.as_deref()].map(|it| it.map(String::from));
+        let sentences = [Some(&*evidence(finding)), unnamed, finding.advice.as_deref()]
+            .map(|it| it.map(String::from));
         sentences.iter().flatten().try_for_each(|sentence| paragraph(out, "   ", sentence))?;
         writeln!(out)?;
     }
@@ -56,7 +59,11 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
 fn paragraph(out: &mut dyn Write, prefix: &str, text: &str) -> io::Result<()> {
     let indent = " ".repeat(prefix.len());
     let options = textwrap::Options::new(WIDTH).initial_indent(prefix).subsequent_indent(&indent);
-    writeln!(out, "{}", textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation)))
+    writeln!(
+        out,
+        "{}",
+        textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
+    )
 }
 
 fn overview(snapshot: &Snapshot) -> Vec<String> {
@@ -64,7 +71,12 @@ fn overview(snapshot: &Snapshot) -> Vec<String> {
     let busy = snapshot.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
     let mut sentences = vec![
         format!("Target:  {}", snapshot.target),
-        format!("Sources: {}, for {:.1} s{}", sources.join(", "), snapshot.duration_s, busy.unwrap_or_default()),
+        format!(
+            "Sources: {}, for {:.1} s{}",
+            sources.join(", "),
+            snapshot.duration_s,
+            busy.unwrap_or_default()
+        ),
     ];
     let accounts = |name: &str, passed_over: &str, samples: Samples| {
         let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
@@ -76,7 +88,9 @@ fn overview(snapshot: &Snapshot) -> Vec<String> {
     if snapshot.sources.contains(&Source::Timer) {
         sentences.push(accounts("timer", "at no memory access", snapshot.samples));
     }
-    sentences.extend(snapshot.hardware_samples.map(|samples| accounts("hardware", "not admitted", samples)));
+    sentences.extend(
+        snapshot.hardware_samples.map(|samples| accounts("hardware", "not admitted", samples)),
+    );
     sentences
 }
 
@@ -105,7 +119,11 @@ pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
             Storage::Unknown => None,
         };
         let mapping = line.mapping.as_ref().filter(|_| finding.object.is_none());
-        [storage.map(String::from), mapping.map(ToString::to_string), line.object_bytes.map(|bytes| count(bytes, "byte"))]
+        [
+            storage.map(String::from),
+            mapping.map(ToString::to_string),
+            line.object_bytes.map(|bytes| count(bytes, "byte")),
+        ]
     });
     let spread = (finding.line_count > 1).then(|| format!("over {} lines", finding.line_count));
     let facts: Vec<_> = facts.chain([spread]).flatten().collect();
@@ -116,12 +134,24 @@ pub fn evidence(finding: &Finding) -> String {
     let Evidence { timer_samples, windows, confirmed_windows, transfers } = finding.evidence;
     let facts = [
         (timer_samples > 0).then(|| count(timer_samples, "timer sample")),
-        (windows > 0).then(|| format!("simultaneous use in {confirmed_windows} of {}", count(windows, "watchpoint window"))),
+        (windows > 0).then(|| {
+            format!(
+                "simultaneous use in {confirmed_windows} of {}",
+                count(windows, "watchpoint window")
+            )
+        }),
         (windows == 0 && timer_samples > 0).then(|| "no watchpoint window".into()),
-        (transfers > 0).then(|| format!("{} from another core's cache", count(transfers, "hardware sample"))),
+        (transfers > 0)
+            .then(|| format!("{} from another core's cache", count(transfers, "hardware sample"))),
     ];
-    let worst = finding.worst_thread_percent.map(|share| format!(" The worst thread spends {} of its time here.", percent(share)));
-    format!("Evidence: {}.{}", facts.into_iter().flatten().collect::<Vec<_>>().join("; "), worst.unwrap_or_default())
+    let worst = finding
+        .worst_thread_percent
+        .map(|share| format!(" The worst thread spends {} of its time here.", percent(share)));
+    format!(
+        "Evidence: {}.{}",
+        facts.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        worst.unwrap_or_default()
+    )
 }
 
 fn percent(share: f64) -> String {

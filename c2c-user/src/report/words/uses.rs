@@ -20,7 +20,8 @@ pub fn uses(line: &Line, width: usize) -> Vec<String> {
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
     let hidden = groups.len().saturating_sub(MOST_ROWS);
-    groups.sort_by_key(|(_, accesses)| std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()));
+    groups
+        .sort_by_key(|(_, accesses)| std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()));
     groups.truncate(MOST_ROWS);
     groups.sort_by_key(|(key, _)| *key);
 
@@ -62,16 +63,23 @@ fn row(accesses: &[&Access]) -> Option<[String; 5]> {
 }
 
 fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {
-    let widest = |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+    let widest =
+        |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
     let mut widths: [usize; 5] = std::array::from_fn(|column| widest(column).min(width));
     while widths.iter().map(|it| it + 2).sum::<usize>() > width + 2
-        && let Some(column) = NAMES.into_iter().filter(|it| widths[*it] > 4).max_by_key(|it| widths[*it])
+        && let Some(column) =
+            NAMES.into_iter().filter(|it| widths[*it] > 4).max_by_key(|it| widths[*it])
     {
         widths[column] -= 1;
     }
     let line = |row: &[String; 5]| {
         let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
-        cells.map(|(cell, width)| fit(cell, width)).collect::<Vec<_>>().join("  ").trim_end().to_owned()
+        cells
+            .map(|(cell, width)| fit(cell, width))
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end()
+            .to_owned()
     };
     rows.iter().map(line).collect()
 }

@@ -1,0 +1,121 @@
+//! The flags of a live run.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::{Args, value_parser};
+
+use super::delivery::DeliveryArgs;
+use super::display::DisplayArgs;
+use crate::capture::hardware::HardwareOptions;
+use crate::capture::{self, Sources};
+use crate::live::{self, Target};
+use crate::model::Pid;
+use crate::{demo, names};
+
+/// How long the demo runs when nobody is there to quit it.
+const DEMO_DURATION: Duration = Duration::from_secs(2);
+
+#[derive(Args, Debug)]
+#[group(multiple = false)]
+#[command(next_help_heading = "Target")]
+pub struct TargetArgs {
+    /// These processes, with their threads and descendants, present and future
+    #[arg(short, long = "pid", value_name = "PID,..", value_delimiter = ',')]
+    pids: Vec<u32>,
+    /// The whole machine
+    #[arg(short, long = "all-cpus")]
+    all: bool,
+    /// This cgroup, and those below it
+    #[arg(long, value_name = "PATH")]
+    cgroup: Option<PathBuf>,
+    /// Run this command. Under sudo it runs as the user who called sudo
+    #[arg(last = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+impl TargetArgs {
+    pub fn target(self) -> Target {
+        match self.cgroup {
+            Some(path) => Target::Cgroup(path),
+            None if !self.pids.is_empty() => {
+                Target::Processes(self.pids.into_iter().map(Pid).collect())
+            }
+            None if !self.words.is_empty() => Target::Command { words: self.words, title: None },
+            None => Target::Machine,
+        }
+    }
+}
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Sampling")]
+pub struct LiveArgs {
+    /// Only the processes, or threads, of this name
+    #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    comm: Option<String>,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// Where samples come from
+    #[arg(long, value_enum, default_value_t)]
+    source: Sources,
+    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
+    #[arg(long)]
+    no_watchpoints: bool,
+    /// Samples a second, for each source and CPU [default: 997, or 4000 for hardware alone]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = value_parser!(u64).range(1..=100_000))]
+    frequency: Option<u64>,
+    /// Look for debug files here too
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    delivery: DeliveryArgs,
+    #[command(flatten)]
+    display: DisplayArgs,
+}
+
+impl LiveArgs {
+    pub fn run(self, target: Target) -> Result<ExitCode> {
+        let delivery = self.delivery.prepare(self.display.display())?;
+        let hardware =
+            HardwareOptions { stacks: self.display.wants_stacks(), ..HardwareOptions::default() };
+        let outcome = live::run(live::Config {
+            target,
+            capture: capture::Options {
+                comm: self.comm,
+                sources: self.source,
+                no_watchpoints: self.no_watchpoints,
+                frequency: self.frequency,
+                hardware,
+                ..capture::Options::default()
+            },
+            names: names::Options {
+                debug_dirs: self.debug_dir,
+                vmlinux: self.display.vmlinux,
+                ..names::Options::default()
+            },
+            duration: self.duration,
+            streams: delivery.streams(),
+            view: delivery.view(),
+        })?;
+        let status = delivery.deliver(outcome.snapshot)?;
+        Ok(outcome.failure.map_or(status, ExitCode::from))
+    }
+
+    pub fn run_demo(mut self) -> Result<ExitCode> {
+        if !self.delivery.shows_view(self.display.display().stats_only) {
+            self.duration.get_or_insert(DEMO_DURATION);
+        }
+        self.run(Target::Command { words: demo::command(), title: Some("the built-in demo") })
+    }
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = duration.unwrap_or_default();
+    ensure!(!duration.is_zero(), "give a positive number of seconds, such as 10 or 0.5");
+    Ok(duration)
+}

@@ -1,0 +1,149 @@
+//! `c2c-live doctor`: tries what profiling needs, on the demo workload.
+
+use std::fmt::Write;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::capture::{self, Sources};
+use crate::launch::Streams;
+use crate::live::{self, Target};
+use crate::machine::{btf, pmu, privileges};
+use crate::model::Source;
+use crate::report::Snapshot;
+use crate::{demo, names};
+
+const TRIAL: Duration = Duration::from_millis(600);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Need {
+    Required,
+    Optional,
+}
+
+#[derive(Default)]
+pub struct Diagnosis {
+    pub text: String,
+    pub cannot_profile: bool,
+}
+
+pub fn diagnose() -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    let mut check = |name, need, result| diagnosis.add(name, need, result);
+    let fine = |what: &str| what.to_owned();
+    let ready = [
+        check(
+            "privileges",
+            Need::Required,
+            privileges::check_capabilities().map(|()| fine("may load BPF programs")),
+        ),
+        check(
+            "BTF",
+            Need::Required,
+            btf::kernel_offsets(btf::PATH.as_ref()).map(|_| fine("has every field that is needed")),
+        ),
+        check(
+            "lockdown",
+            Need::Required,
+            privileges::check_lockdown().map(|()| fine("does not forbid sampling")),
+        ),
+    ];
+    if ready.contains(&false) {
+        diagnosis.text +=
+            "The kernel, the timer, watchpoints and the PMU can be tried once that is fixed.\n";
+        return diagnosis;
+    }
+
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
+    match trial(Sources::Timer) {
+        Ok(snapshot) => {
+            check(
+                "kernel",
+                Need::Required,
+                Ok(format!("Linux {} runs the BPF programs", release.trim())),
+            );
+            check("timer", Need::Required, timer(&snapshot));
+            check("watchpoints", Need::Optional, watchpoints(&snapshot));
+        }
+        Err(error) => drop(check("kernel", Need::Required, Err(error))),
+    }
+    check("PMU", Need::Optional, hardware());
+    if privileges::pid_namespace().is_some() {
+        diagnosis.text +=
+            "This is a pid namespace, as in a container: only its own processes can be seen.\n";
+    }
+    if !diagnosis.cannot_profile {
+        diagnosis.text += "Ready to profile.\n";
+    }
+    diagnosis
+}
+
+impl Diagnosis {
+    fn add(&mut self, name: &str, need: Need, result: Result<String>) -> bool {
+        let passed = result.is_ok();
+        self.cannot_profile |= !passed && need == Need::Required;
+        let (mark, words) = match (result, need) {
+            (Ok(words), _) => ("ok", words),
+            (Err(error), Need::Required) => ("FAILED", format!("{error:#}")),
+            (Err(error), Need::Optional) => ("missing", format!("{error:#}")),
+        };
+        let (label, indent) = (format!("{name:<13}{mark:<9}"), " ".repeat(22));
+        let options = textwrap::Options::new(100).initial_indent(&label).subsequent_indent(&indent);
+        // Writing to a string cannot fail.
+        let _ = writeln!(self.text, "{}", textwrap::fill(&words, options));
+        passed
+    }
+}
+
+fn trial(sources: Sources) -> Result<Snapshot> {
+    let config = live::Config {
+        target: Target::Command { words: demo::command(), title: None },
+        capture: capture::Options { sources, ..capture::Options::default() },
+        names: names::Options::default(),
+        duration: Some(TRIAL),
+        streams: Streams::Inherited,
+        view: None,
+    };
+    Ok(live::run(config)?.snapshot)
+}
+
+fn timer(snapshot: &Snapshot) -> Result<String> {
+    let samples = snapshot.samples;
+    ensure!(
+        samples.on_lines > 0,
+        "{} samples of a busy workload gave no data address. The kernel needs \
+         CONFIG_HIGH_RES_TIMERS=y, and the workload some idle CPU time.",
+        samples.total
+    );
+    Ok(format!("{} samples, {} of them with a data address", samples.total, samples.on_lines))
+}
+
+fn watchpoints(snapshot: &Snapshot) -> Result<String> {
+    let confirmed: u64 =
+        snapshot.findings.iter().map(|finding| finding.evidence.confirmed_windows).sum();
+    if confirmed > 0 {
+        return Ok(format!("{confirmed} windows confirmed the demo's contention"));
+    }
+    match snapshot.notes.iter().find(|_| !snapshot.sources.contains(&Source::Watchpoint)) {
+        Some(trouble) => bail!("{trouble}"),
+        None => bail!(
+            "no window saw two CPUs on the demo's line. Try again with two idle CPUs; if it stays \
+             so, the hypervisor hides the debug registers, and only hardware samples can confirm a line."
+        ),
+    }
+}
+
+fn hardware() -> Result<String> {
+    ensure!(
+        !pmu::discover(Path::new("/sys")).is_empty(),
+        "no PEBS or IBS, as is usual in a VM. Verdicts do not need it; HITM counts and latencies \
+         need a bare-metal machine."
+    );
+    let snapshot = trial(Sources::Hardware)?;
+    if let Some(why) = snapshot.blind {
+        bail!("{why}");
+    }
+    let hitm = snapshot.hardware.map_or(0, |counters| counters.hitm());
+    Ok(format!("{} samples, {hitm} of them HITMs", snapshot.samples.total))
+}
