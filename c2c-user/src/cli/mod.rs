@@ -1,14 +1,17 @@
 //! Flags, and the commands that they select.
 
 mod delivery;
+mod diff;
 mod display;
 mod live;
+mod manuals;
 
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::model::Text;
 use crate::{demo, doctor, names};
@@ -43,6 +46,11 @@ struct Cli {
 enum Command {
     /// Profile a built-in workload with one false-sharing bug and one padded twin
     Demo(live::LiveArgs),
+    /// Show what was fixed, what is new and what moved between two snapshots
+    Diff(diff::DiffArgs),
+    /// Write the man pages and shell completions below this directory
+    #[command(hide = true)]
+    Manuals { share: PathBuf },
     /// Try everything that profiling needs, and give the fix for what fails
     Doctor,
 }
@@ -65,6 +73,10 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => cli.options.run(cli.target.target()),
         Some(Command::Demo(options)) => options.run_demo(),
+        Some(Command::Diff(files)) => files.run(),
+        Some(Command::Manuals { share }) => manuals::write(Cli::command(), &share)
+            .map(|()| ExitCode::SUCCESS)
+            .with_context(|| format!("cannot write below {}", share.display())),
         Some(Command::Doctor) => {
             let diagnosis = doctor::diagnose();
             delivery::print(|out| out.write_all(diagnosis.text.as_bytes()))?;

@@ -5,6 +5,7 @@ mod case;
 use std::fmt;
 
 use super::Snapshot;
+use crate::model::Source;
 use case::{Case, Charge, MOST_UNSEEN, Standing};
 
 /// A build runs executables by the hundred, so only the busiest of the unjudged are named.
@@ -47,6 +48,8 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
     let blind = |why: &str| (Outcome::Blind, format!("Gate: cannot judge. {why}"));
     let (outcome, headline) = if any(Standing::Over) {
         (Outcome::Tripped, format!("Gate: FAILED. False sharing takes over {limit}% of CPU time."))
+    } else if !snapshot.sources.contains(&Source::Timer) {
+        blind("Only the timer measures a share of CPU time, and this run did not use it.")
     } else if any(Standing::Unconfirmed) {
         blind(
             "Unconfirmed findings could cross the limit. Run for longer, with watchpoints, and \

@@ -49,7 +49,7 @@ impl App {
         match key.code {
             code if self.typing_filter => self.type_filter(code),
             Char('q') => return Some(Effect::Quit),
-            Char('t' | 'p' | ' ' | 'w') if !self.is_live() => {
+            Char('t' | 'p' | ' ') if !self.is_live() => {
                 self.notice = Some("That key is for a live run, and this is a file.".into());
             }
             Char('t') => {

@@ -180,7 +180,7 @@ fn a_pause_holds_the_screen_and_ends_on_the_newest_update() {
 }
 
 #[test]
-fn totals_and_saving_are_asked_of_a_live_run_only() {
+fn totals_and_saving_are_asked_of_the_run() {
     let mut view = View::live([busy(27.1)]);
     assert_eq!(view.press(KeyCode::Char('t')), Some(Effect::Ask(Request::Show(Span::Totals))));
     assert_eq!(view.press(KeyCode::Char('w')), Some(Effect::Ask(Request::Save)));
@@ -190,7 +190,7 @@ fn totals_and_saving_are_asked_of_a_live_run_only() {
         view.screen().contains("totals of 0:01:02") && view.screen().contains("Saved here.json")
     );
     assert_eq!(view.press(KeyCode::Char('t')), Some(Effect::Ask(Request::Show(Span::Recent))));
-    assert_eq!(View::file(busy(27.1)).press(KeyCode::Char('w')), None);
+    assert_eq!(View::file(busy(27.1)).press(KeyCode::Char('t')), None);
 }
 
 #[test]

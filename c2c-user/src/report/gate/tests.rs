@@ -1,7 +1,7 @@
 use super::{Outcome, judge};
 use crate::model::Address;
 use crate::report::Snapshot;
-use crate::report::sample::{executable, healthy};
+use crate::report::sample::{executable, healthy, recording};
 use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
@@ -65,6 +65,7 @@ fn a_blind_run_never_passes_and_says_why() {
         assert!(judgement.to_string().contains(why), "{judgement}");
     };
     assert_eq!(outcome(&healthy()), Outcome::Pass);
+    assert_blind(|run| *run = recording(), "Only the timer");
     assert_blind(|run| run.executables.clear(), "too few samples");
     assert_blind(|run| run.executables[0].samples = 150, "too few samples");
     assert_blind(|run| run.executables[0].parallel_samples = 100, "hardly ran in parallel");

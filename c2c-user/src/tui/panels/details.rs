@@ -3,9 +3,9 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::{Lines, paragraph, rule};
+use super::{Lines, origins, paragraph, rule};
 use crate::report::columns::Column;
-use crate::report::{AccessRow, CallStack, LineRow, Report, picture};
+use crate::report::{AccessRow, LineRow, Report, picture, words};
 use crate::tui::app::Details;
 use crate::tui::sheet::{Fit, Heading, cells, favouring};
 
@@ -14,7 +14,6 @@ const FIRST: &[&str] = &[
     "Offset", "Size", "Kind", "Time", "HITM RmtHitm", "HITM LclHitm", "Peer Snoop Rmt",
     "Peer Snoop Lcl", "Pid", "Tid", "Field", "Symbol", "Source:Line",
 ];
-const MOST_THREADS: usize = 8;
 
 pub fn columns(report: &Report) -> Vec<&'static Column<AccessRow>> {
     favouring(FIRST, report.access_columns())
@@ -34,13 +33,16 @@ pub fn lines(details: &mut Details, width: usize) -> Lines {
     lines.push(Line::default());
     if let Some(finding) = line.finding.and_then(|index| report.snapshot.findings.get(index)) {
         lines.extend(finding.advice.iter().flat_map(|advice| paragraph("", advice, width)));
+        let headline = words::headline(finding, report.members(line).next());
+        let facts = format!("The finding: {headline}. {}", words::evidence(finding));
+        lines.extend(paragraph("", &facts, width));
     }
     for member in report.members(line) {
         lines.extend(member.unnamed.iter().flat_map(|why| paragraph("", why, width)));
     }
     lines.push(Line::default());
     lines.push(rule("Threads and callers", width));
-    lines.extend(line.accesses.iter().flat_map(|access| origins(&report, access, width)));
+    lines.extend(origins::lines(&report, line, width));
     lines
 }
 
@@ -68,42 +70,4 @@ fn accesses(report: &Report, line: &LineRow, left: &mut usize, width: usize) -> 
     *left = (0..*left).find(|left| fit_from(*left).shows_last()).unwrap_or(*left);
     let fit = fit_from(*left);
     [fit.titles(None)].into_iter().chain(rows.iter().map(|row| fit.row(row, None, false))).collect()
-}
-
-fn origins(report: &Report, access: &AccessRow, width: usize) -> Lines {
-    let address = access.code_address.map(|address| address.to_string());
-    let function = access.symbol.as_deref().or(address.as_deref()).unwrap_or("unknown code");
-    let source = access.source.as_ref().filter(|_| !report.display.no_source);
-    let source = source.map(|source| format!(" at {source}")).unwrap_or_default();
-    let mut lines =
-        paragraph(&format!("  {:>3}  ", access.offset), &format!("{function}{source}"), width);
-
-    let threads = &access.tally.threads;
-    let mut names: Vec<_> = (threads.iter().take(MOST_THREADS))
-        .map(|(_, tid)| match tid.map(|tid| (tid, report.thread_name(tid))) {
-            Some((tid, Some(name))) => format!("{tid}:{name}"),
-            Some((tid, None)) => tid.to_string(),
-            None => "threads that ended".into(),
-        })
-        .collect();
-    names.extend(
-        (threads.len() > names.len()).then(|| format!("{} more", threads.len() - MOST_THREADS)),
-    );
-    lines.extend(paragraph("         by ", &names.join(", "), width));
-    for stack in &access.stacks {
-        let lead = format!("         {:.0}% ", stack.percent);
-        lines.extend(paragraph(&lead, &callers(report, stack), width));
-    }
-    lines
-}
-
-fn callers(report: &Report, stack: &CallStack) -> String {
-    let mut names: Vec<_> = (stack.frames.iter())
-        .map(|frame| frame.symbol.as_ref().map_or(frame.address.to_string(), ToString::to_string))
-        .collect();
-    if report.display.callers.outermost_first {
-        names.reverse();
-        return format!("via {}", names.join(" → "));
-    }
-    format!("from {}", names.join(" ← "))
 }

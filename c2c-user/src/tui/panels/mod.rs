@@ -7,6 +7,7 @@ pub mod functions;
 mod header;
 mod help;
 pub mod lines;
+mod origins;
 mod table;
 
 use ratatui::Frame;
@@ -15,6 +16,7 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::app::{App, Table};
+use crate::model::Span::Totals;
 use crate::report::columns::shorten;
 use crate::report::snapshot::Verdict;
 
@@ -37,7 +39,9 @@ pub fn draw(app: &mut App, frame: &mut Frame, colour: bool) {
         app.help = Some(top);
         visible
     } else if let Some(details) = &mut app.details {
-        scrolled(details::lines(details, width), &mut details.top, height)
+        let mut title = details::lines(details, width);
+        let rest = title.split_off(title.len().min(1));
+        [title, scrolled(rest, &mut details.top, height.saturating_sub(1))].concat()
     } else if app.sheet.rows.is_empty() {
         empty::lines(app, width)
     } else {
@@ -87,8 +91,11 @@ fn footer(app: &App, width: usize) -> Line<'static> {
         _ => &[("Enter", "details"), ("Tab", "funcs"), ("/", "filter")],
     });
     if app.is_live() && app.help.is_none() {
-        keys.extend([("t", "totals"), ("p", "pause"), ("w", "save")]);
+        let totals = app.shown.as_ref().is_some_and(|shown| shown.update.span == Totals);
+        keys.push(("t", if totals { "recent" } else { "totals" }));
+        keys.push(("p", if app.pause.is_some() { "go on" } else { "pause" }));
     }
+    keys.extend(app.help.is_none().then_some(("w", "save")));
     if app.help.is_none() && app.details.is_none() && app.table != Table::Functions {
         keys.extend([
             ("<>", "sort"),
@@ -118,7 +125,8 @@ pub fn verdict_style(verdict: Verdict) -> Style {
 /// Wrapped, with later lines indented as far as `lead` is wide.
 fn paragraph(lead: &str, text: &str, width: usize) -> Lines {
     let indent = " ".repeat(textwrap::core::display_width(lead));
-    let options = textwrap::Options::new(width.min(WIDEST_PROSE));
+    let options = textwrap::Options::new(width.min(WIDEST_PROSE))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
     let wrapped = textwrap::wrap(text, options.initial_indent(lead).subsequent_indent(&indent));
     wrapped.into_iter().map(|line| Line::from(line.into_owned())).collect()
 }
