@@ -98,6 +98,7 @@ impl Diagnosis {
 
 fn trial(sources: Sources) -> Result<Snapshot> {
     let config = live::Config {
+        timed_by: None,
         target: Target::Command { words: demo::command(), title: None },
         capture: capture::Options { sources, ..capture::Options::default() },
         names: names::Options::default(),

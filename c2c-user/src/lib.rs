@@ -9,6 +9,7 @@ pub mod live;
 pub mod machine;
 pub mod model;
 pub mod names;
+mod perf_data;
 pub mod profile;
 pub mod report;
 pub mod tui;

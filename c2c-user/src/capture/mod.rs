@@ -17,6 +17,7 @@ mod samplers;
 mod stacks;
 mod targets;
 mod tasks;
+mod throttling;
 mod visits;
 mod window;
 
@@ -201,6 +202,11 @@ impl Capture {
 
     pub fn event_names(&self) -> Vec<Text> {
         self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect()
+    }
+
+    pub fn throttles(&self) -> u64 {
+        let samplers = self.hardware.iter().flat_map(|hardware| &hardware.samplers);
+        samplers.map(|sampler| sampler.most_throttles).max().unwrap_or(0)
     }
 
     pub fn notes(&self) -> Vec<Text> {

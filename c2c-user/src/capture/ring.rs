@@ -12,11 +12,11 @@ use super::event::{On, PerfEvent, attributes};
 use crate::model::Cpu;
 
 const PAGE: usize = 4096;
-const DATA_BYTES: usize = 64 * PAGE;
+const DATA_PAGES: usize = 64;
 
+/// The mapping keeps its event open.
 pub struct Ring {
     memory: MmapRaw,
-    _event: PerfEvent,
 }
 
 impl Ring {
@@ -34,10 +34,14 @@ impl Ring {
         attr.set_mmap2(1);
         attr.set_mmap_data(1);
         let event = PerfEvent::open(attr, On::Cpu(cpu), None)?;
-        let memory =
-            MmapOptions::new().len(PAGE + DATA_BYTES).map_raw(event.as_fd().as_raw_fd())?;
+        let ring = Self::of(&event, DATA_PAGES)?;
         event.enable()?;
-        Ok(Self { memory, _event: event })
+        Ok(ring)
+    }
+
+    pub fn of(event: &PerfEvent, data_pages: usize) -> io::Result<Self> {
+        let bytes = (1 + data_pages) * PAGE;
+        Ok(Self { memory: MmapOptions::new().len(bytes).map_raw(event.as_fd().as_raw_fd())? })
     }
 
     /// The whole records written since the last call.
@@ -52,10 +56,11 @@ impl Ring {
             )
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let data_bytes = self.memory.len() - PAGE;
         let mut records = BytesMut::new();
         while position < end {
-            let start = position as usize % DATA_BYTES;
-            let length = ((end - position) as usize).min(DATA_BYTES - start);
+            let start = position as usize % data_bytes;
+            let length = ((end - position) as usize).min(data_bytes - start);
             // SAFETY: the range is within the data pages, and the kernel leaves it alone until
             // the tail has moved past it.
             let bytes = unsafe {

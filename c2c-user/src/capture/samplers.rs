@@ -10,6 +10,7 @@ use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use super::event::{On, PerfEvent, attributes};
 use super::hardware::HardwareEvent;
+use super::throttling::Throttles;
 use crate::machine::privileges::kernel_setting;
 use crate::model::{Cpu, Text};
 
@@ -22,6 +23,9 @@ pub struct Sampler {
     program: OwnedFd,
     /// The sampling event last.
     open: BTreeMap<Cpu, Vec<PerfEvent>>,
+    /// Kept for hardware events only.
+    throttles: BTreeMap<Cpu, Throttles>,
+    pub most_throttles: u64,
 }
 
 impl Sampler {
@@ -36,16 +40,21 @@ impl Sampler {
             leader: None,
             program,
             open: BTreeMap::new(),
+            throttles: BTreeMap::new(),
+            most_throttles: 0,
         }
     }
 
     pub fn hardware(event: HardwareEvent, program: OwnedFd) -> Self {
         let HardwareEvent { name, cpus, attr, leader, .. } = event;
-        Self { name, cpus, attr, leader, program, open: BTreeMap::new() }
+        Self { name, cpus, attr, leader, ..Self::timer(Duration::ZERO, program) }
     }
 
     /// Samples on exactly these CPUs from now on.
     pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
+        let counts = self.throttles.values_mut().map(Throttles::count);
+        self.most_throttles = counts.fold(self.most_throttles, u64::max);
+        self.throttles.retain(|cpu, _| online.contains(cpu));
         self.open.retain(|cpu, _| online.contains(cpu));
         for &cpu in online {
             if !self.open.contains_key(&cpu)
@@ -53,6 +62,9 @@ impl Sampler {
             {
                 let events =
                     self.start(cpu).map_err(|error| cannot_open(&self.name, cpu, &error))?;
+                let hardware =
+                    events.last().filter(|_| self.attr.type_ != perf::PERF_TYPE_SOFTWARE);
+                self.throttles.extend(hardware.and_then(|it| Some((cpu, Throttles::of(it).ok()?))));
                 self.open.insert(cpu, events);
             }
         }

@@ -1,7 +1,8 @@
 //! Where a report goes, in which form, and the gate that judges it.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -35,6 +36,28 @@ pub struct DeliveryArgs {
 }
 
 impl DeliveryArgs {
+    /// To a file, or else to standard output.
+    pub fn snapshot(output: Option<PathBuf>) -> Self {
+        Self { json: true, output, ..Self::default() }
+    }
+
+    pub fn gates(&self) -> bool {
+        self.fail_above.is_some()
+    }
+
+    /// Whether there is nothing to save or to judge.
+    pub fn only_shows(&self) -> bool {
+        self.output.is_none() && !self.gates()
+    }
+
+    /// Refuses to write over the file that the report is made from.
+    pub fn spare(&self, input: &Path) -> Result<()> {
+        let file = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let same = self.output.as_deref().and_then(file).is_some_and(|it| Some(it) == file(input));
+        ensure!(!same, "-o names the input, which would be lost. Give it another file");
+        Ok(())
+    }
+
     pub fn shows_view(&self, stats_only: bool) -> bool {
         !(self.stdio || self.json || stats_only) && io::stdout().is_terminal()
     }

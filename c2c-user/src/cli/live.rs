@@ -84,6 +84,7 @@ impl LiveArgs {
             HardwareOptions { stacks: self.display.wants_stacks(), ..HardwareOptions::default() };
         let outcome = live::run(live::Config {
             target,
+            timed_by: None,
             capture: capture::Options {
                 comm: self.comm,
                 sources: self.source,

@@ -3,8 +3,12 @@
 mod delivery;
 mod diff;
 mod display;
+mod input;
 mod live;
 mod manuals;
+mod perf_flags;
+mod record;
+mod report;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -46,6 +50,10 @@ struct Cli {
 enum Command {
     /// Profile a built-in workload with one false-sharing bug and one padded twin
     Demo(live::LiveArgs),
+    /// Profile with the flags of `perf c2c record`, and save a snapshot
+    Record(record::RecordArgs),
+    /// Show a snapshot or a perf.data recording, with the flags of `perf c2c report`
+    Report(report::ReportArgs),
     /// Show what was fixed, what is new and what moved between two snapshots
     Diff(diff::DiffArgs),
     /// Write the man pages and shell completions below this directory
@@ -59,7 +67,7 @@ pub fn main() -> ExitCode {
     let result = match std::env::args_os().nth(1) {
         Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
         Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
-        _ => run(Cli::parse()),
+        _ => run(Cli::try_parse().unwrap_or_else(|error| perf_flags::explain(error).exit())),
     };
     result.unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write this.
@@ -73,6 +81,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         None => cli.options.run(cli.target.target()),
         Some(Command::Demo(options)) => options.run_demo(),
+        Some(Command::Record(options)) => options.run(),
+        Some(Command::Report(options)) => options.run(),
         Some(Command::Diff(files)) => files.run(),
         Some(Command::Manuals { share }) => manuals::write(Cli::command(), &share)
             .map(|()| ExitCode::SUCCESS)

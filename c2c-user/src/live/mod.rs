@@ -4,6 +4,7 @@ mod sampling;
 mod session;
 mod target;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -15,7 +16,7 @@ pub use target::Target;
 
 use crate::capture::{self, Capture};
 use crate::launch::{self, Launched, Streams};
-use crate::machine::topology;
+use crate::machine::{pmu, topology};
 use crate::names::{self, Names};
 use crate::report::assemble::Run;
 use crate::report::{Display, Snapshot};
@@ -28,6 +29,8 @@ const REAPING_TIME: Duration = Duration::from_secs(2);
 
 pub struct Config {
     pub target: Target,
+    /// A command that is no part of the target, and ends the run when it ends.
+    pub timed_by: Option<Vec<OsString>>,
     pub capture: capture::Options,
     pub names: names::Options,
     pub duration: Option<Duration>,
@@ -44,7 +47,7 @@ pub struct Outcome {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<Outcome> {
-    let Config { target, capture, names, duration, streams, view } = config;
+    let Config { target, timed_by, capture, names, duration, streams, view } = config;
     let (target, description) = target.check()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -54,6 +57,7 @@ pub async fn run(config: Config) -> Result<Outcome> {
     let run = Run {
         target: description,
         topology: topology::read(),
+        cannot_report_hitm: pmu::this_cpu_cannot_report_hitm(),
         timer_period: capture.timer_period(),
         ..Run::default()
     };
@@ -67,6 +71,9 @@ pub async fn run(config: Config) -> Result<Outcome> {
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
+    if let Some(words) = &timed_by {
+        command = Some(Launched::spawn(words, streams)?.0);
+    }
 
     let (updates, shown) = tokio::sync::watch::channel(None);
     let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
@@ -100,8 +107,9 @@ pub async fn run(config: Config) -> Result<Outcome> {
     };
 
     if let (Some(command), None) = (&mut command, status) {
-        let family: Vec<_> = session.sampling.capture.running().collect();
-        if by_itself && family.is_empty() {
+        let running = session.sampling.capture.running();
+        let family: Vec<_> = running.filter(|_| timed_by.is_none()).collect();
+        if by_itself && family.is_empty() && timed_by.is_none() {
             status = tokio::time::timeout(REAPING_TIME, command.wait()).await.ok().transpose()?;
         }
         command.terminate(&family);

@@ -91,6 +91,7 @@ impl Session {
             sources: capture.sources(),
             events: capture.event_names(),
             notes: capture.notes(),
+            throttles: capture.throttles(),
             ..self.run.clone()
         }
     }

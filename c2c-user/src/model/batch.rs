@@ -175,6 +175,13 @@ pub enum Source {
     Watchpoint,
     Pebs,
     Ibs,
+    Spe,
+}
+
+impl Source {
+    pub fn is_hardware(self) -> bool {
+        !matches!(self, Self::Timer | Self::Watchpoint)
+    }
 }
 
 impl fmt::Display for Source {
@@ -184,6 +191,7 @@ impl fmt::Display for Source {
             Self::Watchpoint => "watchpoints",
             Self::Pebs => "PEBS",
             Self::Ibs => "IBS",
+            Self::Spe => "SPE",
         })
     }
 }

@@ -47,6 +47,11 @@ impl Profile {
         Self { open: Tally::starting(start), totals: Tally::starting(start), ..Self::default() }
     }
 
+    /// For a recording, whose events are added before its first sample is known.
+    pub fn start_at(&mut self, start: Time) {
+        (self.open.start, self.totals.start) = (start, start);
+    }
+
     pub fn processes(&self) -> &Processes {
         &self.processes
     }

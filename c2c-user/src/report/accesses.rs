@@ -23,6 +23,7 @@ pub struct AccessRow {
     pub code_address: Option<Address>,
     pub symbol: Option<Text>,
     pub source: Option<Text>,
+    pub code_offset: Option<Address>,
     pub object_file: Option<Text>,
     pub time_percent: Option<f64>,
     /// Percentages of the line's counts, in the order of [`heading_counts`].
@@ -128,6 +129,7 @@ fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
         code_address: accesses().find_map(|access| access.code_address),
         symbol: accesses().find_map(|access| access.symbol.clone()),
         source: accesses().find_map(|access| access.source.clone()),
+        code_offset: accesses().find_map(|access| access.code_offset),
         object_file: accesses().find_map(|access| access.object_file.clone()),
         time_percent: group.iter().filter_map(|(_, share)| *share).reduce(|a, b| a + b),
         shares: std::array::from_fn(|i| percent(parts[i], wholes[i])),

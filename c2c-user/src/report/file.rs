@@ -23,11 +23,19 @@ pub fn open(path: &Path) -> Result<Snapshot> {
         let mut bytes = Vec::new();
         (&mut file).take(4096).read_to_end(&mut bytes)?;
         json_object(&bytes)?;
-        fits(file.metadata()?.len())?;
-        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
-        parse(&bytes)
+        parse(&read_rest(bytes, file)?)
     };
     read().with_context(|| format!("cannot read {name}"))
+}
+
+pub fn starts_like_one(start: &[u8]) -> bool {
+    json_object(start).is_ok()
+}
+
+pub fn read_rest(mut start: Vec<u8>, file: File) -> Result<Vec<u8>> {
+    fits(file.metadata()?.len())?;
+    file.take(MAX_BYTES).read_to_end(&mut start)?;
+    Ok(start)
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Snapshot> {

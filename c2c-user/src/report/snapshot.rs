@@ -18,6 +18,9 @@ pub struct Snapshot {
     /// What was profiled, in words.
     #[serde(default)]
     pub target: Text,
+    /// Whether the samples came from a perf.data file.
+    #[serde(default)]
+    pub from_recording: bool,
     pub sources: Vec<Source>,
     pub duration_s: f64,
     /// The timer's samples, or the hardware's in a run without the timer.
@@ -208,6 +211,8 @@ pub struct Access {
     pub inlined_into: Vec<Text>,
     pub code_address: Option<Address>,
     pub object_file: Option<Text>,
+    /// Where the instruction is in `object_file`. Given only if it has no symbol.
+    pub code_offset: Option<Address>,
     /// Innermost first, without the accessing function.
     pub callers: Option<Arc<[Frame]>>,
     /// Hardware samples if `hardware` is set, otherwise timer samples.

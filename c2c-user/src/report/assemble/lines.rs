@@ -34,7 +34,11 @@ impl<'a> Lines<'a> {
     }
 
     pub fn notes(&self) -> Vec<Text> {
-        self.reasons.iter().take(5).cloned().collect()
+        let mut notes = self.names.notes();
+        notes.sort();
+        let is_new = |reason: &&Text| !notes.iter().any(|note| note.contains(&***reason));
+        let reasons: Vec<_> = self.reasons.iter().filter(is_new).take(5).cloned().collect();
+        [notes, reasons].concat()
     }
 
     /// Sets the naming of a line going.
@@ -110,6 +114,10 @@ impl<'a> Lines<'a> {
             source: name.source.clone(),
             inlined_into: name.inlined_into.clone(),
             object_file: object_file.clone(),
+            code_offset: match key.site.code {
+                Some(Code::File { offset, .. }) if name.symbol.is_none() => Some(Address(offset)),
+                _ => None,
+            },
             callers,
             ..Access::default()
         }

@@ -1,5 +1,6 @@
 //! Joins a profile's verdicts with names, into a snapshot.
 
+mod blind_hardware;
 mod caveats;
 mod lines;
 
@@ -31,6 +32,10 @@ pub struct Run {
     pub topology: Topology,
     pub timer_period: Option<Duration>,
     pub notes: Vec<Text>,
+    pub from_recording: bool,
+    pub cannot_report_hitm: bool,
+    /// The most times that the kernel throttled one hardware event on one CPU.
+    pub throttles: u64,
 }
 
 /// The totals, once every name is in.
@@ -106,13 +111,13 @@ fn snapshot(
     judged.sort_by(|a, b| a.0.worst_first(b.0));
     let lines: Vec<_> = judged.into_iter().map(|(_, line)| line).collect();
 
-    let has_hardware =
-        run.sources.iter().any(|source| matches!(source, Source::Pebs | Source::Ibs));
+    let has_hardware = run.sources.iter().any(|source| source.is_hardware());
     let duration_s = tally.duration().as_secs_f64();
     let busy_seconds = |period: Duration| tally.timer_samples.total as f64 * period.as_secs_f64();
     let mut snapshot = Snapshot {
         version: VERSION,
         target: run.target.clone(),
+        from_recording: run.from_recording,
         sources: run.sources.clone(),
         duration_s: rounded(duration_s),
         samples: if run.timer_period.is_some() {
@@ -127,7 +132,7 @@ fn snapshot(
             .timer_period
             .map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
         blind: None,
-        notes: [run.notes.clone(), builder.notes(), names.notes()].concat(),
+        notes: [run.notes.clone(), builder.notes()].concat(),
         findings,
         threads: threads(lines.iter().chain(&other_lines), tally),
         lines,
@@ -135,6 +140,7 @@ fn snapshot(
         executables: executables(tally),
         topology: run.topology.clone(),
     };
+    blind_hardware::check(&mut snapshot, run);
     caveats::add(&mut snapshot, profile.dropped_transfers());
     snapshot
 }

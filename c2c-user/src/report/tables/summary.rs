@@ -12,6 +12,11 @@ pub fn write(report: &Report, all: &Counters, out: &mut dyn Write) -> io::Result
     section("Trace Event Information", out)?;
     loads(all, out)?;
     stores(all, out)?;
+    // A live run only totals most samples, and so never looks their addresses up.
+    let unmapped =
+        if report.snapshot.from_recording { all.nomap.to_string() } else { "n/a".into() };
+    figures([("No Page Map Rejects", unmapped)], out)?;
+    figures([("Unable to parse data source", all.noparse)], out)?;
     section("Global Shared Cache Line Event Information", out)?;
     shared_lines(report, out)?;
     section("c2c details", out)?;
@@ -73,7 +78,7 @@ fn stores(c: &Counters, out: &mut dyn Write) -> io::Result<()> {
     if c.st_lcl_hitm + c.st_rmt_hitm > 0 {
         figures([("Store Local HITM", c.st_lcl_hitm), ("Store Remote HITM", c.st_rmt_hitm)], out)?;
     }
-    figures([("No Page Map Rejects", c.nomap), ("Unable to parse data source", c.noparse)], out)
+    Ok(())
 }
 
 fn shared_lines(report: &Report, out: &mut dyn Write) -> io::Result<()> {

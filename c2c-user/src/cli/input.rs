@@ -1,0 +1,83 @@
+//! Finds the file that `report` reads, and tells a recording from a snapshot.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::delivery::DEFAULT_SNAPSHOT;
+use crate::model::Text;
+use crate::perf_data;
+use crate::report::file;
+
+const DEFAULT_RECORDING: &str = "perf.data";
+
+pub enum Input {
+    Snapshot(Vec<u8>),
+    Recording(Recording),
+}
+
+pub struct Recording {
+    pub path: PathBuf,
+    /// A pipe's contents, since a recording is read more than once.
+    _spool: Option<File>,
+}
+
+impl Input {
+    pub fn open(path: &Path) -> Result<Self> {
+        let in_place = || Self::Recording(Recording { path: path.into(), _spool: None });
+        if path.is_dir() {
+            return Ok(in_place());
+        }
+        let is_stdin = path == "-";
+        let mut source = match is_stdin {
+            true => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+            false => File::open(path).map_err(explain)?,
+        };
+        ensure!(!source.is_terminal(), "it is a terminal. Pipe a recording in, or give -i a file");
+        let mut start = Vec::new();
+        (&mut source).take(4096).read_to_end(&mut start)?;
+        if file::starts_like_one(&start) {
+            return Ok(Self::Snapshot(file::read_rest(start, source)?));
+        }
+        perf_data::check_magic(&start)?;
+        if !is_stdin && source.metadata()?.is_file() {
+            return Ok(in_place());
+        }
+        let spool = tempfile::tempfile().and_then(|mut spool| {
+            io::copy(&mut start.as_slice().chain(source), &mut spool).map(|_| spool)
+        });
+        let spool = spool.context("cannot keep it in a temporary file; TMPDIR says where")?;
+        let path = format!("/proc/self/fd/{}", spool.as_raw_fd()).into();
+        Ok(Self::Recording(Recording { path, _spool: Some(spool) }))
+    }
+}
+
+pub fn name(path: &Path) -> Text {
+    if path == "-" { "standard input".into() } else { path.as_os_str().as_encoded_bytes().into() }
+}
+
+pub fn newest() -> Result<PathBuf> {
+    let modified = |name| Some((fs::metadata(name).ok()?.modified().ok()?, name));
+    let found: Vec<_> =
+        [DEFAULT_SNAPSHOT, DEFAULT_RECORDING].into_iter().filter_map(modified).collect();
+    let Some((_, name)) = found.iter().max() else {
+        bail!(
+            "there is no {DEFAULT_SNAPSHOT} or {DEFAULT_RECORDING} here. Name a file with -i, or \
+             make one with `c2c-live record`"
+        )
+    };
+    let choice = format!(", the newer of {DEFAULT_SNAPSHOT} and {DEFAULT_RECORDING}");
+    log::warn!("reading {name}{}", if found.len() > 1 { &choice } else { "" });
+    Ok(name.into())
+}
+
+fn explain(error: io::Error) -> anyhow::Error {
+    let fix = match error.kind() {
+        io::ErrorKind::PermissionDenied => "perf records for root alone: use chown, or sudo",
+        _ => "Check the path given to -i",
+    };
+    anyhow::anyhow!("{error}. {fix}")
+}

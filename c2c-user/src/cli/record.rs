@@ -1,0 +1,192 @@
+//! `c2c-live record`: a live run under the flags of `perf c2c record`, saved as a snapshot.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, FromArgMatches};
+
+use super::delivery::{self, DEFAULT_SNAPSHOT, DeliveryArgs};
+use super::live::seconds;
+use super::perf_flags;
+use crate::capture::hardware::{self, HardwareOptions};
+use crate::capture::{self, Sources};
+use crate::live::{self, Target};
+use crate::machine::pmu;
+use crate::model::{Cpu, Pid};
+use crate::names;
+use crate::report::{Display, Snapshot};
+
+const HIGHEST_FREQUENCY: u64 = 100_000;
+
+#[derive(Args, Debug)]
+#[command(args_override_self = true)]
+pub struct RecordArgs {
+    /// These processes, with their threads and descendants, present and future
+    #[arg(short, long = "pid", value_name = "PID,..", value_delimiter = ',', group = "scope")]
+    pids: Vec<u32>,
+    /// The whole machine; the default without a command
+    #[arg(short, long = "all-cpus", group = "scope")]
+    all: bool,
+    /// This cgroup, and those below it
+    #[arg(short = 'G', long, value_name = "PATH", group = "scope")]
+    cgroup: Option<PathBuf>,
+    /// Whatever runs on these CPUs, such as 0-3,8
+    #[arg(short = 'C', long = "cpu", value_name = "LIST", value_parser = cpus)]
+    cpus: Option<std::vec::Vec<Cpu>>,
+    /// Samples a second, for each source and CPU [default: 997, or 4000 for hardware alone]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
+    frequency: Option<u64>,
+    /// Collect callers, by frame pointer
+    #[arg(short = 'g')]
+    stacks: bool,
+    /// The same as -g
+    #[arg(long, value_name = "fp", value_parser = frame_pointers)]
+    call_graph: Option<()>,
+    /// Sample user code only
+    #[arg(short = 'u', long, conflicts_with = "all_kernel")]
+    all_user: bool,
+    /// Sample kernel code only
+    #[arg(short = 'k', long)]
+    all_kernel: bool,
+    /// Sample only loads that take at least this long [default: 30 on Intel, none on AMD]
+    #[arg(short, long, value_name = "CYCLES")]
+    ldlat: Option<u16>,
+    /// ldlat-loads, ldlat-stores or mem-ldst; `list` shows this machine's
+    #[arg(short, long = "event", value_name = "EVENT")]
+    events: Vec<String>,
+    /// Where the snapshot goes; - is standard output
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_SNAPSHOT)]
+    output: PathBuf,
+    /// Stop after this long
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    duration: Option<Duration>,
+    /// Where samples come from
+    #[arg(long, value_enum, default_value_t)]
+    source: Sources,
+    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
+    #[arg(long)]
+    no_watchpoints: bool,
+    /// Look for debug files here too
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    /// Profile this command or, with another target, stop when it ends
+    #[arg(trailing_var_arg = true, value_name = "COMMAND")]
+    words: Vec<OsString>,
+}
+
+impl RecordArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let args = self.with_passed_on_flags();
+        let pmus = pmu::discover(Path::new("/sys"));
+        if args.events.iter().any(|event| event == "list") {
+            return list_events(hardware::event_names(&pmus));
+        }
+        let has_hardware = !pmus.is_empty() && args.source != Sources::Timer;
+        if (args.ldlat.is_some() || !args.events.is_empty()) && !has_hardware {
+            log::warn!("-e and --ldlat choose among hardware samples, and this run will have none");
+        }
+        let file = Some(args.output.clone()).filter(|path| path != "-");
+        let delivery = DeliveryArgs::snapshot(file.clone()).prepare(Display::default())?;
+        let (target, timed_by) = args.target();
+        let outcome = live::run(live::Config {
+            target,
+            timed_by,
+            duration: args.duration,
+            names: names::Options { debug_dirs: args.debug_dir.clone(), ..Default::default() },
+            capture: args.capture(),
+            streams: delivery.streams(),
+            view: None,
+        })?;
+        let summary = file.map(|path| summary(&outcome.snapshot, &path));
+        let status = delivery.deliver(outcome.snapshot)?;
+        summary.iter().for_each(|summary| log::warn!("{summary}"));
+        Ok(outcome.failure.map_or(status, ExitCode::from))
+    }
+
+    /// perf's manual puts the flags of `perf record` after `--`: `record -u -- -g -a sleep 5`.
+    fn with_passed_on_flags(self) -> Self {
+        if !self.words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-")) {
+            return self;
+        }
+        let mut words: Vec<_> = std::env::args_os().skip(1).collect();
+        if let Some(divider) = words.iter().position(|word| word == "--") {
+            words.remove(divider);
+        }
+        let verbose = clap::arg!(-v - -verbose).hide(true);
+        let command = Self::augment_args(clap::Command::new("record").bin_name("c2c-live record"));
+        let matches = command.arg(verbose).try_get_matches_from(words);
+        let parsed = matches.and_then(|matches| Self::from_arg_matches(&matches));
+        parsed.unwrap_or_else(|error| perf_flags::explain(error).exit())
+    }
+
+    /// With a command that only says how long to run, if there is one.
+    fn target(&self) -> (Target, Option<Vec<OsString>>) {
+        let command = Some(self.words.clone()).filter(|words| !words.is_empty());
+        match (&self.cgroup, command) {
+            (Some(path), command) => (Target::Cgroup(path.clone()), command),
+            (None, command) if !self.pids.is_empty() => {
+                (Target::Processes(self.pids.iter().copied().map(Pid).collect()), command)
+            }
+            (None, Some(words)) if !self.all && self.cpus.is_none() => {
+                (Target::Command { words, title: None }, None)
+            }
+            (None, command) => (Target::Machine, command),
+        }
+    }
+
+    fn capture(self) -> capture::Options {
+        capture::Options {
+            sources: self.source,
+            no_watchpoints: self.no_watchpoints,
+            frequency: self.frequency,
+            cpus: self.cpus,
+            hardware: HardwareOptions {
+                ldlat: self.ldlat,
+                events: self.events,
+                user_only: self.all_user,
+                kernel_only: self.all_kernel,
+                stacks: self.stacks || self.call_graph.is_some(),
+                ..HardwareOptions::default()
+            },
+            ..capture::Options::default()
+        }
+    }
+}
+
+fn list_events(names: &[&str]) -> Result<ExitCode> {
+    if names.is_empty() {
+        log::warn!("this machine has no memory events; `record` uses the timer and watchpoints");
+    }
+    delivery::print(|out| names.iter().try_for_each(|name| writeln!(out, "{name}")))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summary(snapshot: &Snapshot, path: &Path) -> String {
+    let path = super::input::name(path);
+    let (samples, findings) = (snapshot.samples.total, snapshot.findings.len());
+    let blind = snapshot.blind.as_ref().map(|why| format!(" {why}")).unwrap_or_default();
+    format!(
+        "saved {path} (samples: {samples}, findings: {findings}); `c2c-live report -i {path}` shows it.{blind}"
+    )
+}
+
+fn cpus(list: &str) -> Result<Vec<Cpu>> {
+    Cpu::parse_list(list).filter(|cpus| !cpus.is_empty()).context("give CPUs such as 0-3,8")
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    let hertz = if text == "max" { HIGHEST_FREQUENCY } else { text.parse().unwrap_or(0) };
+    ensure!((1..=HIGHEST_FREQUENCY).contains(&hertz), "give 1 to {HIGHEST_FREQUENCY}, or max");
+    Ok(hertz)
+}
+
+fn frame_pointers(method: &str) -> Result<()> {
+    ensure!(
+        method == "fp",
+        "stacks are walked by frame pointer only. Build with -fno-omit-frame-pointer, and use -g"
+    );
+    Ok(())
+}

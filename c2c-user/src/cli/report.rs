@@ -1,0 +1,118 @@
+//! `c2c-live report`: shows a perf.data recording or a snapshot.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{mpsc, watch};
+
+use super::delivery::{DEFAULT_SNAPSHOT, DeliveryArgs};
+use super::display::DisplayArgs;
+use super::input::{self, Input};
+use crate::launch::Output;
+use crate::model::{Span, Text};
+use crate::names::{self, Names};
+use crate::report::assemble::assemble;
+use crate::report::{Display, Snapshot, file};
+use crate::tui::{Request, Update};
+use crate::{perf_data, tui};
+
+/// A smaller recording is read before a progress bar could be seen.
+const LONG_FILE_BYTES: u64 = 32 << 20;
+
+#[derive(Args, Debug)]
+#[command(mut_arg("coalesce", |arg| arg.short('c')), mut_arg("vmlinux", |arg| arg.short('k')))]
+pub struct ReportArgs {
+    /// A recording or a snapshot; - is standard input [default: the newer of c2c-live.json and
+    /// perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Look for binaries and debug files here too
+    #[arg(long, value_name = "DIR")]
+    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    delivery: DeliveryArgs,
+    #[command(flatten)]
+    display: DisplayArgs,
+}
+
+impl ReportArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let path = self.input.clone().map_or_else(input::newest, Ok)?;
+        self.delivery.spare(&path)?;
+        let display = self.display.display();
+        let delivery = self.delivery.prepare(display.clone())?;
+        let name = input::name(&path);
+        let snapshot = Input::open(&path).and_then(|input| match input {
+            Input::Snapshot(bytes) => file::parse(&bytes),
+            Input::Recording(recording) => self.read_recording(&recording, &name),
+        });
+        let snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
+        if let Some(why) = snapshot.blind.as_ref().filter(|_| display.stats_only) {
+            log::warn!("{why}");
+        }
+        match delivery.view() {
+            Some(_) if self.delivery.only_shows() => browse(snapshot, display),
+            _ => delivery.deliver(snapshot),
+        }
+    }
+
+    fn read_recording(&self, input: &input::Recording, name: &Text) -> Result<Snapshot> {
+        ensure!(
+            !self.delivery.gates(),
+            "--fail-above judges a share of CPU time, and a perf.data recording has none. Use \
+             `c2c-live --fail-above PERCENT -- COMMAND`, or a snapshot from `c2c-live record`"
+        );
+        let progress = match input.path.metadata()? {
+            small if small.is_file() && small.len() < LONG_FILE_BYTES => ProgressBar::hidden(),
+            _ => ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
+        };
+        progress.set_style(ProgressStyle::with_template("Reading {wide_bar} {percent:>3}%")?);
+        let recording = perf_data::read(&input.path, name, &progress)?;
+        drop(progress);
+        recording.damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
+        let names = Names::new(names::Options {
+            debug_dirs: self.debug_dir.clone(),
+            vmlinux: self.display.vmlinux.clone(),
+            origin: recording.origin,
+        });
+        Ok(assemble(&recording.profile, &recording.run, &names))
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn browse(snapshot: Snapshot, display: Display) -> Result<ExitCode> {
+    let update =
+        Update { snapshot: Arc::new(snapshot), span: Span::Totals, live: None, message: None };
+    let (updates, shown) = watch::channel(Some(update.clone()));
+    let (asker, mut asked) = mpsc::unbounded_channel();
+    let serve = async {
+        while let Some(request) = asked.recv().await {
+            if request == Request::Save {
+                let message =
+                    Some(save(&update.snapshot).unwrap_or_else(|e| format!("{e:#}")).into());
+                updates.send_replace(Some(Update { message, ..update.clone() }));
+            }
+        }
+    };
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::select! {
+        result = tui::run(shown, asker, display) => result?,
+        () = serve => {}
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+        _ = hangup.recv() => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn save(snapshot: &Snapshot) -> Result<String> {
+    Output::create(DEFAULT_SNAPSHOT.as_ref())?.commit(|out| file::write(snapshot, out))?;
+    Ok(format!("Saved to {DEFAULT_SNAPSHOT}"))
+}

@@ -1,0 +1,170 @@
+//! What perf has no answer for, or a wrong one.
+
+use std::fs;
+use std::io;
+use std::process::Command;
+
+use object::{Object, ObjectSymbol};
+use serde_json::json;
+use tempfile::{NamedTempFile, tempdir};
+
+use super::figures::{Figures, our_report};
+use super::report;
+use super::scenes::{CODE, HEAP, L1_HIT, LOCAL_HITM, NO_ACCESS, STORE_HIT, heap, start_process};
+use super::writer::{INTEL, Machine, Mapping, Records, Sample, padded, words};
+use crate::support::{have_program, json, stderr, succeed};
+
+fn sample(thread: u32, offset: u64, data_src: u64) -> Sample<'static> {
+    let (address, physical) = (HEAP + offset, 0x1000 + offset);
+    let who = Sample { pid: 100, tid: 100 + thread, cpu: thread, ..Sample::default() };
+    Sample { code: CODE, address, physical, data_src, cycles: 100, ..who }
+}
+
+fn recording(machine: Machine, fill: impl FnOnce(&mut Records) -> io::Result<()>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    let fill = |records: &mut Records| start_process(records, 100).and_then(|()| fill(records));
+    machine.write(file.path(), &[], fill).unwrap();
+    file
+}
+
+fn repeat(records: &mut Records, times: usize, samples: &[Sample]) -> io::Result<()> {
+    (0..times).try_for_each(|_| samples.iter().try_for_each(|sample| records.sample(*sample)))
+}
+
+#[test]
+fn findings_get_verdicts_and_are_ranked_by_hitm() {
+    let file = recording(INTEL, |records| {
+        repeat(records, 20, &[sample(0, 0, STORE_HIT), sample(1, 8, LOCAL_HITM)])?;
+        repeat(records, 30, &[sample(0, 256, STORE_HIT), sample(1, 256, LOCAL_HITM)])
+    });
+    let snapshot = json(report(file.path()).arg("--json"));
+    let findings = snapshot["findings"].as_array().unwrap().iter();
+    let found: Vec<_> =
+        findings.map(|it| json!([it["verdict"], it["lines"], it["time_percent"]])).collect();
+    let expected =
+        json!([["true-sharing", ["0x10000100"], null], ["false-sharing", ["0x10000000"], null]]);
+    assert_eq!(json!(found), expected);
+
+    let gated = report(file.path()).args(["--fail-above", "5"]).output().unwrap();
+    assert_eq!(gated.status.code(), Some(1));
+    assert!(stderr(&gated).contains("a perf.data recording has none"));
+}
+
+#[test]
+fn double_cl_joins_the_halves_of_a_pair_and_pa_cnt_counts_lines() {
+    let file = recording(INTEL, |records| {
+        let moved = Sample { physical: 0x9048, ..sample(1, 72, LOCAL_HITM) };
+        repeat(records, 5, &[sample(0, 0, STORE_HIT), sample(1, 72, LOCAL_HITM), moved])
+    });
+    let line = |flags| {
+        let figures = Figures::parse(&our_report(file.path(), flags));
+        let offsets = figures.pareto.values().flat_map(|line| &line.1).map(|row| row[5].clone());
+        // The address, PA cnt and stores, then each row's offset.
+        [0, 2, 9]
+            .map(|cell| figures.lines[0][cell].clone())
+            .into_iter()
+            .chain(offsets)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(line(""), ["0x10000040", "2", "0", "0x8"]);
+    assert_eq!(line("--double-cl"), ["0x10000000", "2", "5", "0x0", "0x48"]);
+}
+
+#[test]
+fn show_all_lifts_the_limit_on_small_lines() {
+    let file = recording(INTEL, |records| {
+        repeat(records, 1000, &[sample(1, 0, LOCAL_HITM)])?;
+        records.sample(sample(1, 256, LOCAL_HITM))
+    });
+    let lines = |flags| Figures::parse(&our_report(file.path(), flags)).lines.len();
+    assert_eq!([lines(""), lines("--show-all")], [1, 2]);
+}
+
+#[test]
+fn memory_that_is_mapped_again_is_another_line() {
+    let file = recording(INTEL, |records| {
+        for inode in [7, 8] {
+            records.map(100, Mapping { name: "/dev/shm/ring", inode, mode: "rw-s", ..heap() })?;
+            repeat(records, inode as usize, &[sample(1, 0, LOCAL_HITM)])?;
+        }
+        Ok(())
+    });
+    let lines = Figures::parse(&our_report(file.path(), "")).lines;
+    assert_eq!(Vec::from_iter(lines.iter().map(|line| &line[4])), ["8", "7"]);
+}
+
+#[test]
+fn blind_hardware_is_not_a_clean_result() {
+    let zen3 = Machine { cpuid: "AuthenticAMD,25,1,1", events: &["ibs_op//"], ..INTEL };
+    let hit = sample(0, 0, L1_HIT);
+    let empty = Sample { address: 0, data_src: NO_ACCESS, ..hit };
+    for (machine, sample, count, throttles, words_of_report) in [
+        (INTEL, hit, 500, 2, "No contention found"),
+        (INTEL, hit, 20, 0, "Only 20 loads"),
+        (INTEL, hit, 500, 100, "throttled"),
+        (INTEL, empty, 500, 0, "no data addresses"),
+        (zen3, hit, 500, 0, "Zen 3 cannot report"),
+    ] {
+        let file = recording(machine, |records| {
+            (0..throttles).try_for_each(|_| records.raw(5, &words(&[0, 1, 1, 0, 0, 1, 0])))?;
+            repeat(records, count, &[sample])
+        });
+        let text = succeed(&mut report(file.path())).replace('\n', " ");
+        assert!(text.contains(words_of_report), "{text}");
+        assert_ne!(text.contains("No contention found"), text.contains("Cannot tell"));
+    }
+}
+
+#[test]
+fn names_and_callers_come_from_the_recorded_build_only() {
+    if !have_program("gcc") {
+        return;
+    }
+    let home = tempdir().unwrap();
+    let (source, program) = (home.path().join("queue.c"), home.path().join("queue"));
+    let code =
+        "long n;\nvoid push(void) { n++; }\nvoid serve(void) { push(); }\nint main() { serve(); }";
+    fs::write(&source, code).unwrap();
+    let build = |id: &str| {
+        let id = format!("-Wl,--build-id=0x{}", id.repeat(20));
+        succeed(Command::new("gcc").args(["-g", "-no-pie", &id, "-o"]).args([&program, &source]));
+    };
+    build("ab");
+    let image = fs::read(&program).unwrap();
+    let elf = object::File::parse(&*image).unwrap();
+    let inside = |name| elf.symbol_by_name(name).unwrap().address() + 4;
+
+    let path = program.to_str().unwrap();
+    let entry = [&[0xff; 4][..], &[0xab; 20], &[0; 4], &padded(path)].concat();
+    let listed = [words(&[2 << 32 | (8 + entry.len() as u64) << 48]), entry].concat();
+    let file = home.path().join("perf.data");
+    let fill = |records: &mut Records| {
+        let text = Mapping {
+            start: 0x40_1000,
+            bytes: 0x1000,
+            offset: 0x1000,
+            name: path,
+            inode: 5,
+            mode: "r-xp",
+        };
+        records.map(100, text).and_then(|()| records.map(100, heap()))?;
+        let callers = [inside("serve"), 0x1234, inside("main")];
+        repeat(
+            records,
+            9,
+            &[Sample { code: inside("push"), callers: &callers, ..sample(0, 0, LOCAL_HITM) }],
+        )
+    };
+    Machine { stacks: true, ..INTEL }.write(&file, &[(2, listed)], fill).unwrap();
+    let text = || succeed(report(&file).env("HOME", home.path()));
+    let is_named = |text: String| text.contains("queue.c:2") && text.contains("100.0% from serve");
+    assert!(is_named(text()), "{}", text());
+    assert!(!text().contains(" main"), "the stack goes on past a frame in no mapping");
+
+    build("cd");
+    assert!(!text().contains("push") && text().replace('\n', "").contains(path), "{}", text());
+
+    let cache = home.path().join(format!(".debug/.build-id/ab/{}", "ab".repeat(19)));
+    fs::create_dir_all(&cache).and_then(|()| fs::write(cache.join("elf"), &image)).unwrap();
+    assert!(is_named(text()), "{}", text());
+}
