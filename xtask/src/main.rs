@@ -4,6 +4,7 @@ mod accuracy;
 mod dist;
 mod ebpf;
 mod shell;
+mod vm;
 #[path = "../../tests/workloads/mod.rs"]
 mod workloads;
 
@@ -38,6 +39,8 @@ enum Task {
     Accuracy(accuracy::Options),
     /// Build a tarball with a static binary, man pages and shell completions
     Dist,
+    /// Test the hardware path and whole-machine mode in QEMU, with a stand-in PMU
+    Vm(vm::Options),
 }
 
 fn main() -> Result<ExitCode> {
@@ -53,6 +56,7 @@ fn main() -> Result<ExitCode> {
         }
         Task::BuildEbpf => ebpf::update()?,
         Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Vm(options) => vm::run(options)?,
         Task::Dist => dist::run()?,
     }
     Ok(ExitCode::SUCCESS)

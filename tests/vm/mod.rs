@@ -1,0 +1,52 @@
+//! Tests that `cargo xtask vm` runs in a guest. They load modules and change kernel settings.
+
+mod hardware;
+mod lockdown;
+mod script;
+mod survival;
+
+use std::process::Command;
+
+use crate::support::succeed;
+
+/// Every test starts with this, so that `--ignored` cannot change a real machine.
+fn require_guest() {
+    let booted_with = std::fs::read_to_string("/proc/cmdline").unwrap();
+    assert!(booted_with.contains("C2C_GUEST="), "this test runs only under `cargo xtask vm`");
+}
+
+/// The stand-in PMU, loaded until this is dropped.
+struct StandIn;
+
+impl StandIn {
+    fn load(parameters: &str) -> Self {
+        require_guest();
+        succeed(Command::new("insmod").arg("/stand_in.ko").args(parameters.split_whitespace()));
+        Self
+    }
+}
+
+impl Drop for StandIn {
+    fn drop(&mut self) {
+        // A failure shows when the next test loads it.
+        let _ = Command::new("rmmod").arg("stand_in").status();
+    }
+}
+
+/// A kernel setting, changed until this is dropped.
+struct Setting(&'static str, String);
+
+impl Setting {
+    fn change(path: &'static str, value: &str) -> Self {
+        require_guest();
+        let before = std::fs::read_to_string(path).unwrap();
+        std::fs::write(path, value).unwrap();
+        Self(path, before)
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        std::fs::write(self.0, &self.1).unwrap();
+    }
+}
