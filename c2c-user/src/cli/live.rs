@@ -79,6 +79,11 @@ pub struct LiveArgs {
 
 impl LiveArgs {
     pub fn run(self, target: Target) -> Result<ExitCode> {
+        ensure!(
+            !(self.delivery.gates() && matches!(self.source, Sources::Hardware)),
+            "--fail-above judges a share of CPU time, which only the timer measures. Leave out \
+             --source hardware."
+        );
         let delivery = self.delivery.prepare(self.display.display())?;
         let hardware =
             HardwareOptions { stacks: self.display.wants_stacks(), ..HardwareOptions::default() };

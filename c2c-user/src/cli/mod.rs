@@ -64,6 +64,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    #[cfg(target_feature = "crt-static")]
+    crate::launch::use_local_accounts_only();
     let result = match std::env::args_os().nth(1) {
         Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
         Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),

@@ -43,6 +43,18 @@ impl Caller {
     }
 }
 
+/// A static binary crashes if it loads the name service modules of another glibc.
+#[cfg(target_feature = "crt-static")]
+pub fn use_local_accounts_only() {
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const libc::c_char, how: *const libc::c_char) -> i32;
+    }
+    for database in [c"passwd", c"group", c"initgroups"] {
+        // SAFETY: both are C strings, and no lookup has been made yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), c"files".as_ptr()) };
+    }
+}
+
 /// Does `work` with the caller's rights, so that what it creates is theirs.
 pub fn as_caller<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     let Some(caller) = Caller::find() else { return work() };

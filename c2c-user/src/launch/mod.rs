@@ -6,5 +6,7 @@ mod caller;
 mod command;
 mod output;
 
+#[cfg(target_feature = "crt-static")]
+pub use caller::use_local_accounts_only;
 pub use command::{Launched, Streams, raise_descriptor_limit};
 pub use output::Output;

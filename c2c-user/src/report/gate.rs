@@ -6,7 +6,7 @@ use std::fmt;
 
 use super::Snapshot;
 use crate::model::Source;
-use case::{Case, Charge, MOST_UNSEEN, Standing};
+use case::{Case, Charge, Standing};
 
 /// A build runs executables by the hundred, so only the busiest of the unjudged are named.
 const MOST_LISTED: usize = 8;
@@ -56,8 +56,8 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
              with no debugger attached.",
         )
     } else if any(Standing::Unresolved) {
-        blind("Most data addresses of a busy program are unknown.")
-    } else if samples.lost as f64 > samples.total as f64 * MOST_UNSEEN {
+        blind("Almost no data address of a busy program is known, as happens in 32-bit code.")
+    } else if samples.lost * 2 > samples.total {
         blind("Most samples were lost. Lower -F, or narrow the target.")
     } else if let Some(why) = &snapshot.blind {
         blind(why)

@@ -7,6 +7,8 @@ use crate::report::Snapshot;
 const LEAST_SAMPLES: u64 = 200;
 /// With this many, a finding of 1% has ten.
 const AMPLE_SAMPLES: u64 = 1000;
+/// Healthy code that chases pointers through cold memory, as xz does, can reach 60%.
+pub const MOST_UNRESOLVED: f64 = 0.8;
 
 pub fn add(snapshot: &mut Snapshot, dropped_transfers: u64) {
     let mut notes = Vec::new();
@@ -14,6 +16,7 @@ pub fn add(snapshot: &mut Snapshot, dropped_transfers: u64) {
         let (blind, few) = (timer_blindness(snapshot), few_samples(snapshot));
         snapshot.blind = blind.as_deref().map(Into::into);
         notes.extend(few.filter(|_| blind.is_none()));
+        notes.extend(unresolved(snapshot.samples).filter(|_| blind.is_none()));
         notes.extend(loss("timer", snapshot.samples));
     }
     notes.extend(snapshot.hardware_samples.and_then(|samples| loss("hardware", samples)));
@@ -33,7 +36,7 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
         Some("The target used no CPU time, so there are no samples. Profile it under load.".into())
     } else if total < LEAST_SAMPLES {
         few_samples(snapshot)
-    } else if (unresolved + lost) * 2 > total {
+    } else if lost * 2 > total || (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED {
         Some(format!(
             "{}% of the samples have no data address. The code may be 32-bit, or may overwrite its \
              address registers; only hardware samples can see into it.",
@@ -61,6 +64,16 @@ fn few_samples(snapshot: &Snapshot) -> Option<String> {
         format!(
             "Too few samples ({total}) to rule out smaller findings. At this load, run for at \
              least {seconds} s."
+        )
+    })
+}
+
+fn unresolved(Samples { total, unresolved, .. }: Samples) -> Option<String> {
+    (unresolved * 4 > total).then(|| {
+        format!(
+            "{}% of the samples have no data address, as where a load overwrites its own address \
+             register. Contention at those accesses alone would be missed.",
+            unresolved * 100 / total
         )
     })
 }

@@ -14,6 +14,7 @@ use super::snapshot::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSIO
 use crate::model::{Source, Span, Text, Topology};
 use crate::names::Names;
 use crate::profile::{Group, JudgedLine, LineTally, Owner, Profile, Site, Spot, Tally};
+pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.

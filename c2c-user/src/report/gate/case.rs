@@ -1,12 +1,11 @@
 //! The case against one executable.
 
+use crate::report::assemble::MOST_UNRESOLVED;
 use crate::report::identity::Identity;
 use crate::report::snapshot::{Executable, Finding, Snapshot, Verdict};
 
 /// Below this share of parallel samples, sharing had little chance to show.
 const LEAST_PARALLEL: f64 = 0.1;
-/// Above this share of lost or unresolved samples, too much can hide in them.
-pub const MOST_UNSEEN: f64 = 0.5;
 
 /// A finding that can count against an executable.
 pub struct Charge<'a> {
@@ -101,7 +100,7 @@ impl<'a> Case<'a> {
             Standing::Unconfirmed
         } else if share(executable.parallel_samples) < LEAST_PARALLEL {
             Standing::Serial
-        } else if share(executable.unresolved_samples) > MOST_UNSEEN {
+        } else if share(executable.unresolved_samples) > MOST_UNRESOLVED {
             Standing::Unresolved
         } else {
             Standing::Within
@@ -118,7 +117,7 @@ impl<'a> Case<'a> {
         let Executable { path, samples, parallel_samples, unresolved_samples } = self.executable;
         let summary = match self.standing {
             Standing::Brief { needed } => {
-                format!("not judged, it ran too briefly ({samples} samples of the {needed} needed)")
+                format!("not judged, it ran too briefly ({samples} of the {needed} samples needed)")
             }
             Standing::Serial => format!(
                 "not judged, it hardly ran in parallel ({parallel_samples} of {samples} samples)"
@@ -126,6 +125,11 @@ impl<'a> Case<'a> {
             Standing::Unresolved => {
                 format!("no data address for {unresolved_samples} of {samples} samples")
             }
+            _ if unresolved_samples * 4 > *samples => format!(
+                "{:.1}% false sharing in {samples} samples, of which {unresolved_samples} have no \
+                 data address",
+                self.confirmed
+            ),
             _ => format!("{:.1}% false sharing in {samples} samples", self.confirmed),
         };
         let charges = self.charges.iter().filter(|_| self.is_judged()).map(|(charge, percent)| {

@@ -51,7 +51,7 @@ fn a_compiler_in_the_same_tree_dilutes_nothing() {
         27.0% false sharing: config (Config.last_used, Config.mask) in lookup, touch
         2.0% the false part of mixed sharing: pool (Pool.limit, Pool.started) in run
       /usr/bin/ld: not judged, it hardly ran in parallel (0 of 490 samples)
-      /usr/bin/make: not judged, it ran too briefly (10 samples of the 200 needed)
+      /usr/bin/make: not judged, it ran too briefly (10 of the 200 samples needed)
     ");
 }
 
@@ -69,9 +69,18 @@ fn a_blind_run_never_passes_and_says_why() {
     assert_blind(|run| run.executables.clear(), "too few samples");
     assert_blind(|run| run.executables[0].samples = 150, "too few samples");
     assert_blind(|run| run.executables[0].parallel_samples = 100, "hardly ran in parallel");
-    assert_blind(|run| run.executables[0].unresolved_samples = 3000, "addresses");
+    assert_blind(|run| run.executables[0].unresolved_samples = 3900, "data address");
     assert_blind(|run| run.samples.lost = 3000, "lost");
     assert_blind(|run| run.blind = Some("One CPU.".into()), "One CPU.");
+}
+
+#[test]
+fn a_program_that_chases_pointers_passes_with_a_caveat() {
+    let mut snapshot = healthy();
+    snapshot.executables[0].unresolved_samples = 2400;
+    let judgement = judge(&snapshot, 5.0, None);
+    assert_eq!(judgement.outcome, Outcome::Pass);
+    assert!(judgement.to_string().contains("2400 have no data address"), "{judgement}");
 }
 
 #[test]
