@@ -5,4 +5,8 @@
 mod recordings;
 mod support;
 mod vm;
+mod refusals;
+mod survival;
+mod targets;
+mod verdicts;
 mod workloads;

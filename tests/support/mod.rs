@@ -1,5 +1,7 @@
 //! What the end-to-end tests share.
 
+pub mod running;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -12,12 +12,16 @@ pub mod hardware;
 mod options;
 mod recipes;
 mod records;
+#[cfg(test)]
+mod rig;
 mod ring;
 mod samplers;
 mod stacks;
 mod targets;
 mod tasks;
 mod throttling;
+#[cfg(test)]
+mod tests;
 mod visits;
 mod window;
 

@@ -10,6 +10,7 @@ mod perf_flags;
 mod record;
 mod report;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -25,7 +26,7 @@ use crate::{demo, doctor, names};
 /// It finds the cache lines that CPUs fight over, says whether the sharing is false or true, names
 /// the fields and says what they cost. With no target, it watches the whole machine.
 #[derive(Parser)]
-#[command(name = "c2c-live", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+#[command(name = "c2c-live", version, max_term_width = 100)]
 #[command(after_help = "\
 Examples:
   sudo c2c-live demo
@@ -69,13 +70,24 @@ pub fn main() -> ExitCode {
     let result = match std::env::args_os().nth(1) {
         Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
         Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
-        _ => run(Cli::try_parse().unwrap_or_else(|error| perf_flags::explain(error).exit())),
+        _ => run(parse()),
     };
     result.unwrap_or_else(|error| {
         // There is nowhere left to report a failure to write this.
         let _ = writeln!(std::io::stderr(), "c2c-live: {}", Text::from(format!("{error:#}")));
         ExitCode::FAILURE
     })
+}
+
+/// Like clap's own, but only -v may come before a subcommand: anything else would be ignored.
+fn parse() -> Cli {
+    let is_verbose = |word: &OsString| word == "-v" || word == "--verbose";
+    let cli = Cli::try_parse().unwrap_or_else(|error| perf_flags::explain(error).exit());
+    if cli.command.is_some() {
+        let strict = Cli::command().args_conflicts_with_subcommands(true);
+        strict.get_matches_from(std::env::args_os().filter(|word| !is_verbose(word)));
+    }
+    cli
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {

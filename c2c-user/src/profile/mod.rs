@@ -9,6 +9,8 @@ mod proof;
 mod sites;
 mod space;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod trim;
 mod window;
 

@@ -1,0 +1,221 @@
+use std::sync::Arc;
+
+use super::*;
+use crate::model::*;
+use crate::report::snapshot::Verdict::{self, FalseSharing, Mixed, TrueSharing, Unconfirmed};
+
+const LINE: u64 = 0x1000;
+const CODE: u64 = 0x40_0000;
+const MILLISECOND: u64 = 1_000_000;
+
+/// `script` is a round of accesses such as `Aw0 Br8`: a thread, what it does (read, write, add or
+/// lock) and the offset of four bytes. Thread A is on CPU 0, B on CPU 1, and a on B's CPU.
+fn window(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
+    let hit = |(index, word): (usize, &str)| {
+        let (thread, action) = (word.as_bytes()[0], word.as_bytes()[1]);
+        let kind = match action {
+            b'r' => Kind::Load,
+            b'w' => Kind::Store,
+            _ => Kind::Rmw,
+        };
+        let address = Address(line + word[2..].parse::<u64>().unwrap());
+        Hit {
+            time: Time(index as u64 * 2000),
+            pid: Pid(1),
+            tid: Tid(thread.into()),
+            cpu: Cpu((thread != b'A').into()),
+            code: Address(CODE),
+            stack: None,
+            operand: Operand { address, size: 4, kind, acquires: action == b'l' },
+            exact: true,
+            leads_to: None,
+        }
+    };
+    script.split(' ').collect::<Vec<_>>().repeat(rounds).into_iter().enumerate().map(hit).collect()
+}
+
+fn row(thread: u8, address: u64, count: u64) -> Row {
+    Row {
+        pid: Pid(1),
+        tid: Tid(thread.into()),
+        cpu: Cpu((thread != b'A').into()),
+        first: Time(0),
+        last: Time(1000 * MILLISECOND),
+        code: Address(CODE),
+        stack: None,
+        count,
+        in_parallel: count,
+        sampled: Sampled::Access(Operand {
+            address: Address(address),
+            size: 4,
+            kind: Kind::Rmw,
+            acquires: false,
+        }),
+    }
+}
+
+fn visit(line: u64, hits: Vec<Hit>) -> Visit {
+    let (pid, code) = (Pid(1), Address(CODE));
+    Visit { time: Time(0), pid, code, address: Address(line), windows: vec![hits], coverage: 1.0 }
+}
+
+fn batch(rows: Vec<Row>, visits: Vec<Visit>) -> Batch {
+    let total = rows.iter().map(|row| row.count).sum();
+    Batch {
+        rows,
+        visits,
+        timer_samples: Samples { total, ..Samples::default() },
+        ..Batch::default()
+    }
+}
+
+/// Each finding's verdict, weighted samples and number of lines.
+fn findings(batch: &Batch) -> Vec<(Verdict, u64, usize)> {
+    let mut profile = Profile::default();
+    profile.add(batch);
+    profile.finish();
+    summary(&profile, profile.totals(), Span::Totals)
+}
+
+fn summary(profile: &Profile, tally: &Tally, span: Span) -> Vec<(Verdict, u64, usize)> {
+    let groups = profile.judge(tally, span);
+    groups
+        .iter()
+        .map(|it| (it.cost.verdict(), it.cost.time.round() as u64, it.line_count))
+        .collect()
+}
+
+#[test]
+fn verdicts_from_windows() {
+    let cases = [
+        ("two counters", "Aa0 Ba8", Some(FalseSharing)),
+        ("two counters in one word", "Aa0 Ba4", Some(FalseSharing)),
+        ("a reader beside a writer", "Ar0 Bw56", Some(FalseSharing)),
+        ("one counter", "Aa0 Ba0", Some(TrueSharing)),
+        ("a flag and its reader", "Aw0 Br0", Some(TrueSharing)),
+        ("a message in two words", "Aw0 Br8 Aw8 Br0", Some(TrueSharing)),
+        ("a counter beside settings", "Aa0 Ba0 Ar8 Ba0 Aa0 Br8", Some(Mixed)),
+        ("a lock that reads its own kind", "Ar16 Bl0 Al0 Br16 Al0 Bl0", Some(TrueSharing)),
+        ("a holder's data, and a waiter", "Al0 Bl0 Aa8 Br0 Aw0 Br0", Some(TrueSharing)),
+        ("a lock beside another's data", "Al0 Bw8 Aw0 Bw8", Some(FalseSharing)),
+        ("only readers", "Ar0 Br0", None),
+        ("one CPU", "Ba0 aa8", None),
+        ("one thread", "Aa0 Aa8", None),
+    ];
+    for (name, script, verdict) in cases {
+        let visits = vec![visit(LINE, window(LINE, script, 10)); 3];
+        let found = findings(&batch(vec![row(b'A', LINE, 100)], visits));
+        assert_eq!(found, Vec::from_iter(verdict.map(|verdict| (verdict, 100, 1))), "{name}");
+    }
+}
+
+#[test]
+fn a_rare_visitor_confirms_nothing() {
+    let script = format!("{}Br8", "Aa0 ".repeat(10));
+    assert_eq!(examine(&window(LINE, &script, 3)), None);
+}
+
+#[test]
+fn the_timer_alone_only_suspects_and_quiet_windows_clear() {
+    let rows = vec![row(b'A', LINE, 60), row(b'B', LINE + 8, 40)];
+    assert_eq!(findings(&batch(rows.clone(), vec![])), [(Unconfirmed, 100, 1)]);
+    assert_eq!(findings(&batch(rows, vec![visit(LINE, vec![]); 2])), []);
+}
+
+#[test]
+fn kernel_data_is_judged_from_samples_alone() {
+    let line = 0xffff_8880_0000_1000;
+    let rows = |other| vec![row(b'A', line, 60), row(b'B', line + other, 40)];
+    assert_eq!(findings(&batch(rows(8), vec![])), [(FalseSharing, 100, 1)]);
+    assert_eq!(findings(&batch(rows(0), vec![])), [(TrueSharing, 100, 1)]);
+}
+
+#[test]
+fn a_few_windows_speak_for_an_array_but_not_for_a_hot_line() {
+    let line = |index: u64| LINE + 64 * index;
+    let mut rows: Vec<_> = (0..400).map(|index| row(b'A', line(index), 2)).collect();
+    rows.push(row(b'A', line(1000), 200));
+    let confirming = (0..3).map(|index| visit(line(index), window(line(index), "Aa0 Ba8", 10)));
+    let visits = confirming.chain([visit(line(3), vec![])]).collect();
+    assert_eq!(findings(&batch(rows, visits)), [(FalseSharing, 600, 400)]);
+}
+
+#[test]
+fn samples_from_before_the_recipe_count_towards_time() {
+    let rows = vec![row(b'A', LINE, 80), Row { sampled: Sampled::Early, ..row(b'A', 0, 20) }];
+    let visits = vec![visit(LINE, window(LINE, "Aa0 Ba8", 10))];
+    assert_eq!(findings(&batch(rows, visits)), [(FalseSharing, 100, 1)]);
+}
+
+#[test]
+fn a_fixed_problem_fades_from_the_recent_seconds_but_not_from_the_totals() {
+    let mut profile = Profile::default();
+    profile.add(&batch(vec![row(b'A', LINE, 100)], vec![visit(LINE, window(LINE, "Aa0 Ba8", 10))]));
+    profile.end_second();
+    assert_eq!(summary(&profile, &profile.recent(), Span::Recent), [(FalseSharing, 100, 1)]);
+    (0..RECENT_SECONDS).for_each(|_| profile.end_second());
+    assert_eq!(summary(&profile, &profile.recent(), Span::Recent), []);
+    assert_eq!(summary(&profile, profile.totals(), Span::Totals), [(FalseSharing, 100, 1)]);
+}
+
+#[test]
+fn dropping_cold_lines_keeps_their_findings_time() {
+    let mut profile = Profile::default();
+    let visits = vec![visit(LINE, window(LINE, "Aa0 Ba8", 10))];
+    profile.add(&batch((0..50_000).map(|index| row(b'A', LINE + 64 * index, 1)).collect(), visits));
+    profile.end_second();
+    assert!(profile.totals().lines.len() < 10_000);
+    assert_eq!(summary(&profile, profile.totals(), Span::Totals)[0].1, 50_000);
+}
+
+fn event(time: u64, pid: u32, kind: EventKind) -> Event {
+    Event { time: Time(time), pid: Pid(pid), tid: Tid(pid), kind }
+}
+
+fn map(start: u64, pages: u64, inode: u64, shared: bool) -> EventKind {
+    let memory =
+        Memory::named(format!("/{inode}").into(), FileId { inode, ..FileId::default() }, None);
+    let (start, end) = (Address(start), Address(start + 4096 * pages));
+    EventKind::Map(Arc::new(Mapping { start, end, offset: 0, shared, executable: !shared, memory }))
+}
+
+fn processes(events: &[Event]) -> Processes {
+    let mut processes = Processes::default();
+    events.iter().for_each(|event| processes.apply(event));
+    processes
+}
+
+#[test]
+fn a_line_is_its_memory_and_not_its_address() {
+    let processes = processes(&[
+        event(1, 1, map(0x1000, 1, 7, true)),
+        event(1, 1, map(0x5000, 1, 8, false)),
+        event(2, 2, EventKind::Fork { parent: Pid(1), parent_thread: Tid(1) }),
+        event(3, 3, map(0x9000, 1, 7, true)),
+    ]);
+    let line = |pid, address| processes.line(Pid(pid), Address(address), Time(9));
+    assert_eq!(line(1, 0x1048), line(3, 0x9040));
+    assert_eq!(line(1, 0x1040), line(2, 0x1040));
+    assert_ne!(line(1, 0x5040), line(2, 0x5040));
+    assert_eq!(processes.address_of(line(1, 0x1040), Pid(3)), Some(Address(0x9040)));
+    assert_eq!(processes.address_of(line(1, 0x5040), Pid(2)), None);
+}
+
+#[test]
+fn replaced_code_and_reused_pids_keep_their_own_times() {
+    let processes = processes(&[
+        event(10, 1, map(0x1000, 3, 7, false)),
+        event(20, 1, map(0x2000, 1, 8, false)),
+        event(30, 1, EventKind::Exec { name: "next".into() }),
+        event(31, 1, map(0x1000, 3, 9, false)),
+        event(40, 1, EventKind::Exit),
+        event(50, 1, EventKind::Fork { parent: Pid(5), parent_thread: Tid(5) }),
+    ]);
+    let inode = |address, time| {
+        Some(processes.mapping(Pid(1), Address(address), Time(time))?.file()?.id.inode)
+    };
+    assert_eq!([15, 25, 35, 55].map(|time| inode(0x2000, time)), [Some(7), Some(8), Some(9), None]);
+    assert_eq!([inode(0x1fff, 25), inode(0x3000, 25)], [Some(7); 2]);
+    let heap = |time| processes.line(Pid(1), Address(0x8000), Time(time));
+    assert!(heap(15) == heap(25) && heap(25) != heap(35) && heap(35) != heap(55));
+}

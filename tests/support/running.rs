@@ -1,0 +1,76 @@
+//! Processes that a test starts, and that end with it.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::{in_repository, succeed};
+
+pub struct Running(Option<Child>);
+
+impl Running {
+    pub fn start(command: &mut Command) -> Self {
+        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.0.as_ref().unwrap().id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
+    }
+
+    /// What its descriptors point at, such as `anon_inode:[perf_event]`.
+    pub fn descriptors(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
+        let links = entries.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+        links.map(|link| link.to_string_lossy().into_owned()).collect()
+    }
+
+    /// For the profiler, which starts its threads once everything is open.
+    pub fn wait_until_sampling(&self) {
+        let has_events = || self.descriptors().iter().any(|it| it.contains("perf_event"));
+        wait_until("sampling starts", has_events);
+        std::thread::sleep(Duration::from_millis(100));
+    }
+
+    pub fn finish(mut self) -> Output {
+        self.0.take().unwrap().wait_with_output().unwrap()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.0 {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+pub fn wait_until(what: &str, mut met: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !met() {
+        assert!(start.elapsed() < Duration::from_secs(30), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Compiles `tests/programs/NAME.c` into a directory.
+pub fn compile(name: &str, flags: &[&str], directory: &Path) -> PathBuf {
+    let (source, program) =
+        (in_repository(&format!("tests/programs/{name}.c")), directory.join(name));
+    succeed(
+        Command::new("gcc")
+            .args(["-O2", "-g", "-pthread"])
+            .arg(source)
+            .args(flags)
+            .arg("-o")
+            .arg(&program),
+    );
+    program
+}

@@ -1,0 +1,220 @@
+//! A live run under strain: churn, signals, rivals and hostile names.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::process::Command;
+use std::thread::sleep;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::running::{Running, compile, wait_until};
+use crate::support::{BINARY, c2c_live, json, live, stderr, stdout, succeed};
+use crate::targets::counters;
+use crate::verdicts::items;
+
+fn attach(target: &Running, flags: &[&str]) -> Running {
+    Running::start(c2c_live().args(["--json", "-p", &target.pid().to_string()]).args(flags))
+}
+
+fn snapshot(profiler: Running) -> Value {
+    let output = profiler.finish();
+    assert!(output.status.success(), "{}", stderr(&output));
+    serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[test]
+fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let target = Running::start(Command::new(compile("churn", &[], directory.path())).arg("60"));
+    let profiler = attach(&target, &[]);
+    profiler.wait_until_sampling();
+    // The fewest of several looks, since a window may be open at any one.
+    let descriptors = || {
+        let look = |_| {
+            sleep(Duration::from_millis(100));
+            profiler.descriptors().len()
+        };
+        (0..10).map(look).min().unwrap()
+    };
+    let (_, early, _, late) = (descriptors(), descriptors(), descriptors(), descriptors());
+    assert!(late <= early + 2, "{early} descriptors became {late}");
+    profiler.signal(Signal::SIGINT);
+    let snapshot = snapshot(profiler);
+    let worst = &snapshot["findings"][0];
+    assert_eq!(
+        (&worst["object"], &worst["verdict"]),
+        (&"tally".into(), &"false-sharing".into()),
+        "{worst:#}"
+    );
+    assert!(
+        items(&snapshot["executables"]).all(|it| it["path"].as_str().unwrap().ends_with("/churn"))
+    );
+}
+
+#[test]
+fn code_replaced_at_one_address_gets_its_own_recipe_and_name() {
+    let Some(_alone) = live() else { return };
+    let directories = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let library = |index: usize, name, at| {
+        compile("swapper", &["-shared", "-fPIC", name, at], directories[index].path())
+    };
+    let libraries = [library(0, "-DNAME=older", "-DAT=8"), library(1, "-DNAME=newer", "-DAT=32")];
+    let program = compile("swapper", &[], directories[2].path());
+    let output = c2c_live().args(["--json", "--"]).arg(program).args(libraries).output().unwrap();
+    assert_eq!(stderr(&output).lines().collect::<BTreeSet<_>>().len(), 1, "not at one address");
+
+    let snapshot: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let seen = items(&snapshot["lines"][0]["accesses"])
+        .map(|it| (it["offset"].as_u64().unwrap(), it["symbol"].as_str().unwrap()));
+    assert_eq!(
+        seen.collect::<BTreeSet<_>>(),
+        [(8, "older"), (16, "older"), (32, "newer"), (40, "newer")].into()
+    );
+}
+
+#[test]
+fn a_reused_pid_in_a_pid_namespace_is_a_new_process() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let other = compile("debugger", &["-DTAKEN=0"], directory.path());
+    // ns_last_pid belongs to the new namespace.
+    let script = "for program in \"$0\" \"$1\"; do echo 999 > /proc/sys/kernel/ns_last_pid; \"$program\" 0.5; done";
+    let mut command = Command::new("unshare");
+    command.args(["--pid", "--fork", "--mount-proc", BINARY, "--json", "--", "sh", "-c", script]);
+    let snapshot =
+        json(command.arg(&counters().command_line(0.0)[0]).arg(other).env_remove("SUDO_UID"));
+    let accesses = items(&snapshot["lines"])
+        .flat_map(|line| items(&line["accesses"]).map(move |it| (line, it)));
+    let seen: BTreeSet<_> = accesses
+        .filter(|(_, it)| it["pid"] == 1000 && it["kind"] == "rmw")
+        .map(|(line, it)| {
+            (line["object"].as_str().unwrap_or("?"), it["symbol"].as_str().unwrap_or("?"))
+        })
+        .collect();
+    assert_eq!(
+        seen,
+        [("stats", "receive_packets"), ("stats", "send_packets"), ("tally", "count")].into()
+    );
+}
+
+#[test]
+fn a_low_descriptor_limit_is_raised_or_named() {
+    let Some(_alone) = live() else { return };
+    let limited = |limit: &str, command: &str| {
+        let script = format!("ulimit {limit}; exec \"$0\" --stdio -- {command}");
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &script, BINARY])
+            .arg(&counters().command_line(0.0)[0])
+            .env_remove("SUDO_UID");
+        shell.output().unwrap()
+    };
+    assert!(stdout(&limited("-Sn 20", "sh -c 'ulimit -Sn'")).starts_with("20\n"));
+    assert!(stderr(&limited("-n 20", "true")).contains("ulimit -n"));
+    let enough = 64 + 8 * std::thread::available_parallelism().unwrap().get();
+    assert!(stdout(&limited(&format!("-n {enough}"), "\"$1\" 0.5")).contains("1. false sharing"));
+}
+
+/// The ids of the BPF maps and programs that a process holds, as `map_id:` and `prog_id:` lines.
+fn bpf_objects(process: &Running) -> Vec<(u32, bool)> {
+    let entries = fs::read_dir(format!("/proc/{}/fdinfo", process.pid())).unwrap();
+    let text: String =
+        entries.filter_map(|entry| fs::read_to_string(entry.ok()?.path()).ok()).collect();
+    let id = |line: &str, prefix| line.strip_prefix(prefix)?.trim().parse().ok();
+    text.lines()
+        .filter_map(|line| {
+            id(line, "map_id:").map(|id| (id, true)).or(id(line, "prog_id:").map(|id| (id, false)))
+        })
+        .collect()
+}
+
+#[test]
+fn stopping_or_killing_the_profiler_leaves_nothing_behind() {
+    let Some(_alone) = live() else { return };
+    let target = Running::start(&mut counters().command(60.0));
+    let mut rng = fastrand::Rng::with_seed(7);
+    for round in 0..4 {
+        let profiler = attach(&target, &[]);
+        profiler.wait_until_sampling();
+        for _ in 0..5 {
+            sleep(Duration::from_micros(rng.u64(..30_000)));
+            profiler.signal(Signal::SIGSTOP);
+            sleep(Duration::from_millis(20));
+            profiler.signal(Signal::SIGCONT);
+        }
+        let objects = bpf_objects(&profiler);
+        assert!(objects.iter().any(|it| it.1) && objects.iter().any(|it| !it.1));
+        if round == 0 {
+            profiler.signal(Signal::SIGINT);
+            let samples = &snapshot(profiler)["samples"];
+            assert!(samples["on_lines"].as_u64() > Some(0) && samples["lost"] == 0);
+        } else {
+            sleep(Duration::from_micros(rng.u64(..30_000)));
+            drop(profiler);
+        }
+        // A perf event keeps its program alive, so no event is left either.
+        let exists = |&(id, is_map): &(u32, bool)| match is_map {
+            true => aya::maps::MapInfo::from_id(id).is_ok(),
+            false => aya::programs::loaded_programs().flatten().any(|program| program.id() == id),
+        };
+        wait_until("the kernel frees the maps and programs", || !objects.iter().any(exists));
+    }
+    let status = fs::read_to_string(format!("/proc/{}/status", target.pid())).unwrap();
+    assert!(
+        status.contains("TracerPid:\t0")
+            && !status.contains("State:\tT")
+            && !status.contains("State:\tZ")
+    );
+}
+
+#[test]
+fn two_copies_at_once_both_reach_the_verdict() {
+    let Some(_alone) = live() else { return };
+    let target = Running::start(&mut counters().command(60.0));
+    for profiler in [(); 2].map(|()| attach(&target, &["--duration=1.5"])) {
+        assert_eq!(snapshot(profiler)["findings"][0]["verdict"], "false-sharing");
+    }
+}
+
+#[test]
+fn a_debugger_that_holds_the_debug_registers_costs_only_the_confirmation() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    for (taken, verdict) in [("-DTAKEN=2", "false-sharing"), ("-DTAKEN=4", "unconfirmed")] {
+        let target =
+            Running::start(Command::new(compile("debugger", &[taken], directory.path())).arg("60"));
+        let snapshot = snapshot(attach(&target, &["--duration=0.7", "--source=timer"]));
+        assert_eq!(snapshot["findings"][0]["verdict"], verdict, "{snapshot:#}");
+        assert_eq!(
+            snapshot["notes"].to_string().contains("debug registers are taken"),
+            verdict == "unconfirmed"
+        );
+    }
+}
+
+#[test]
+fn a_hostile_program_name_stays_text() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let program = directory.path().join(std::ffi::OsStr::from_bytes(b"\x1b[2J\n\xff\x07) x"));
+    succeed(Command::new("cp").arg(&counters().command_line(0.0)[0]).arg(&program));
+    let target = Running::start(Command::new(&program).arg("60"));
+    for format in ["--stdio", "--json"] {
+        let arguments = [
+            format,
+            "--coalesce=tid,dso",
+            "--fail-above=100",
+            "--duration=0.5",
+            "-p",
+            &target.pid().to_string(),
+        ];
+        let output = c2c_live().args(arguments).output().unwrap();
+        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(text.contains("u{1b}[2J") && text.contains("receive_packets"), "{text}");
+        assert!(!text.contains(|c: char| c.is_control() && c != '\n') && !text.contains("\\u001b"));
+    }
+}

@@ -1,0 +1,169 @@
+//! Workloads with a known answer, profiled for real. `cargo xtask accuracy` runs all of them.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use crate::support::{c2c_live, have_program, json, live, succeed};
+use crate::workloads::{Layout, Workload};
+
+/// `None` if the test has to skip.
+pub fn profile(name: &str, layout: Layout, flags: &[&str]) -> Option<Value> {
+    let workload = Workload::named(name).unwrap();
+    let _alone = live().filter(|_| have_program(workload.compiler()))?;
+    let words = workload.build(layout).unwrap().command_line(workload.seconds.min(1.2));
+    Some(json(c2c_live().arg("--json").args(flags).arg("--").args(words)))
+}
+
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+/// Offset, size, kind and function of each access to the worst line.
+fn accesses(snapshot: &Value) -> BTreeSet<String> {
+    let text =
+        |it: &Value| format!("{} {} {} {}", it["offset"], it["size"], it["kind"], it["symbol"]);
+    items(&snapshot["lines"][0]["accesses"]).map(|access| text(access).replace('"', "")).collect()
+}
+
+fn false_percent(snapshot: &Value) -> f64 {
+    items(&snapshot["findings"]).map(|finding| finding["false_percent"].as_f64().unwrap()).sum()
+}
+
+fn assert_worst(name: &str, verdict: &str) -> Option<Value> {
+    let snapshot = profile(name, Layout::AsWritten, &[])?;
+    assert_eq!(snapshot["findings"][0]["verdict"], verdict, "{name}: {snapshot:#}");
+    Some(snapshot)
+}
+
+#[test]
+fn adjacent_counters_are_false_sharing_with_both_sides_named() {
+    let cases = [
+        ("counters-c", "receive_packets", "send_packets", "counters.c:"),
+        ("counters-cpp", "cache::serve_hits", "cache::serve_misses", "counters.cpp:"),
+        ("counters-rust", "counters::parse_records", "counters::write_records", "counters.rs:"),
+    ];
+    for (name, first, second, file) in cases {
+        let Some(snapshot) = assert_worst(name, "false-sharing") else { return };
+        let found = accesses(&snapshot);
+        let has = |start: String| found.iter().any(|access| access.starts_with(&start));
+        assert!(has(format!("0 8 rmw {first}")) && has(format!("8 8 rmw {second}")), "{found:?}");
+        let sampled = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["kind"] == "rmw");
+        sampled.for_each(|it| assert!(it["source"].as_str().unwrap().contains(file), "{it}"));
+    }
+}
+
+#[test]
+fn the_line_is_the_variables_and_every_sample_is_accounted_for() {
+    let Some(snapshot) = assert_worst("counters-c", "false-sharing") else { return };
+    let program = Workload::named("counters-c").unwrap().build(Layout::AsWritten).unwrap();
+    let symbols = succeed(std::process::Command::new("nm").arg(&program.command_line(0.0)[0]));
+    let stats = symbols.lines().find_map(|line| line.strip_suffix(" B stats")).unwrap();
+    assert_eq!(snapshot["lines"][0]["address"], format!("0x{}", stats.trim_start_matches('0')));
+
+    let count = |name| snapshot["samples"][name].as_u64().unwrap();
+    assert_eq!(
+        count("total"),
+        ["on_lines", "not_admitted", "unresolved", "lost"].map(count).iter().sum::<u64>()
+    );
+    assert_eq!(snapshot["sources"].as_array().unwrap()[..2], ["timer", "watchpoint"]);
+}
+
+#[test]
+fn a_writer_that_never_stalls_is_found_across_the_line() {
+    let Some(snapshot) = assert_worst("opposite-ends", "false-sharing") else { return };
+    assert_eq!(accesses(&snapshot), ["0 8 load lookup".into(), "56 8 store touch".into()].into());
+}
+
+#[test]
+fn narrow_and_wide_accesses_have_their_own_sizes() {
+    for (name, size) in [("one-byte", 1), ("two-bytes", 2), ("four-bytes", 4), ("vector-sse", 16)] {
+        let Some(snapshot) = assert_worst(name, "false-sharing") else { return };
+        let sized = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["size"] == size);
+        let offsets: BTreeSet<_> = sized.map(|access| access["offset"].as_u64().unwrap()).collect();
+        assert_eq!(offsets, [0, size].into(), "{name}");
+    }
+}
+
+#[test]
+fn hard_cases_of_false_sharing_are_found() {
+    let cases = [
+        "counters-stripped",
+        "shared-library",
+        "dlopen",
+        "thread-local",
+        "unoptimised-stack",
+        "list-walk",
+        "two-processes",
+        "heap-blocks",
+        "many-threads",
+        "half-a-second",
+        "counters-go",
+        "counters-java",
+    ];
+    for name in cases {
+        assert_worst(name, "false-sharing");
+    }
+}
+
+#[test]
+fn sharing_across_an_array_is_one_finding() {
+    let Some(snapshot) = assert_worst("histogram-256", "false-sharing") else { return };
+    let finding = &snapshot["findings"][0];
+    assert!(finding["line_count"].as_u64() > Some(128), "{finding:#}");
+    assert!(finding["time_percent"].as_f64().unwrap() > 0.9 * false_percent(&snapshot));
+}
+
+#[test]
+fn one_counter_and_a_lock_with_its_data_are_true_sharing() {
+    for name in ["one-counter", "mutex", "mutex-with-data", "spinlock-with-data"] {
+        assert_worst(name, "true-sharing");
+    }
+}
+
+#[test]
+fn padded_and_read_only_data_is_not_reported() {
+    for (name, layout) in [("counters-c", Layout::Padded), ("read-only", Layout::AsWritten)] {
+        let Some(snapshot) = profile(name, layout, &[]) else { return };
+        assert_eq!(items(&snapshot["lines"]).count(), 0, "{name}: {snapshot:#}");
+    }
+}
+
+#[test]
+fn memory_that_is_used_in_turn_is_not_blamed() {
+    for name in [
+        "barrier-phases",
+        "handoff",
+        "reused-stacks",
+        "one-cpu",
+        "private-copies",
+        "occasional-reader",
+    ] {
+        let Some(snapshot) = profile(name, Layout::AsWritten, &[]) else { return };
+        assert!(false_percent(&snapshot) <= 2.0, "{name}: {snapshot:#}");
+    }
+}
+
+#[test]
+fn without_watchpoints_a_suspect_stays_unconfirmed_and_the_report_says_why() {
+    let Some(snapshot) =
+        profile("counters-c", Layout::AsWritten, &["--no-watchpoints", "--source=timer"])
+    else {
+        return;
+    };
+    assert_eq!(snapshot["sources"], serde_json::json!(["timer"]));
+    assert_eq!(snapshot["findings"][0]["verdict"], "unconfirmed");
+    assert!(snapshot["notes"].to_string().contains("--no-watchpoints"));
+}
+
+#[test]
+fn the_demo_reports_its_bug_in_plain_words_and_not_its_twin() {
+    let Some(_alone) = live() else { return };
+    let report = succeed(c2c_live().args(["demo", "--source=timer", "--duration=1"]));
+    let (words, tables) = report.split_once("Shared Data Cache Line Table").unwrap();
+    assert!(words.contains("1. false sharing") && !words.contains("\n2. "), "{words}");
+    assert!(words.contains("Sources: timer, watchpoints") && words.contains("Samples: "));
+    assert!(words.lines().all(|line| line.chars().count() <= 100), "{words}");
+    assert!(tables.contains("Shared Cache Line Distribution Pareto"));
+    assert!(!report.to_lowercase().contains("hitm"));
+}
