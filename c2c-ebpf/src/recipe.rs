@@ -93,8 +93,8 @@ impl Outcome {
 pub struct Effects(u8);
 
 impl Effects {
-    pub const fn new(reads: bool, writes: bool, acquires: bool) -> Self {
-        Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2)
+    pub const fn new(reads: bool, writes: bool, locked: bool, acquires: bool) -> Self {
+        Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2 | (locked as u8) << 3)
     }
 
     pub const fn reads(self) -> bool {
@@ -103,6 +103,10 @@ impl Effects {
 
     pub const fn writes(self) -> bool {
         self.0 & 2 != 0
+    }
+
+    pub const fn locked(self) -> bool {
+        self.0 & 8 != 0
     }
 
     pub const fn acquires(self) -> bool {

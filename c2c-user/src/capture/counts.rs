@@ -10,7 +10,7 @@ use super::bpf::{Bpf, Capacity, Plain};
 use super::recipes::Recipes;
 use super::stacks::Stacks;
 use crate::model::{
-    Address, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Tid, Time,
+    Address, Atomicity, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Tid, Time,
 };
 
 pub struct Counts {
@@ -172,5 +172,10 @@ pub fn operand(address: u64, info: OperandInfo) -> Operand {
         (false, true) => Kind::Store,
         (_, false) => Kind::Load,
     };
-    Operand { address: Address(address), size: info.size, kind, acquires: info.effects.acquires() }
+    let atomicity = match (info.effects.acquires(), info.effects.locked()) {
+        (true, _) => Atomicity::Acquires,
+        (false, true) => Atomicity::Counts,
+        (false, false) => Atomicity::Plain,
+    };
+    Operand { address: Address(address), size: info.size, kind, atomicity }
 }

@@ -54,6 +54,12 @@ pub fn now() -> Time {
     Time(now.unwrap_or_default().as_nanos() as u64)
 }
 
+/// Lets this thread, which does little, close its windows on time among many busy ones.
+pub fn run_promptly() {
+    // SAFETY: the call takes integers. Without the right to it, windows are only less punctual.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, nix::unistd::gettid().as_raw() as u32, -20) };
+}
+
 /// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.
 pub struct Capture {
     options: Options,
@@ -231,7 +237,7 @@ impl Capture {
             "More lines qualified for hardware counts than fit, so lines had to qualify again and \
              may lack a few samples. A shorter run or a narrower target keeps counts exact.",
         );
-        let frequency = self.options.frequency();
+        let frequency = self.options.hardware_frequency();
         note(
             self.options.frequency.is_some_and(|wanted| wanted > frequency),
             &format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate."),
@@ -260,7 +266,8 @@ fn hardware_plan(options: &Options) -> Result<Option<hardware::Plan>> {
     if options.sources == Sources::Timer {
         return Ok(None);
     }
-    let wanted = HardwareOptions { frequency: options.frequency(), ..options.hardware.clone() };
+    let wanted =
+        HardwareOptions { frequency: options.hardware_frequency(), ..options.hardware.clone() };
     match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
         None if options.sources == Sources::Hardware => bail!(
             "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \

@@ -9,8 +9,10 @@ use c2c_ebpf::layout::{self, Config};
 use super::hardware::HardwareOptions;
 use crate::machine::{btf, privileges};
 
-/// Off a round number, so that it does not keep step with the target's own timers.
-const TIMER_HZ: u64 = 997;
+/// A tick can cost 14 microseconds in a VM, and this keeps that under 1%. It is off a round number
+/// so as not to keep step with the target's own timers.
+const TIMER_HZ: u64 = 499;
+const HARDWARE_HZ: u64 = 1000;
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;
 
@@ -49,15 +51,22 @@ pub enum Sources {
 
 impl Options {
     /// Never above the kernel's limit, past which it throttles.
-    pub fn frequency(&self) -> u64 {
-        let default = if self.sources == Sources::Hardware { HARDWARE_ALONE_HZ } else { TIMER_HZ };
+    pub(super) fn frequency(&self, default: u64) -> u64 {
         let limit = privileges::kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX);
         self.frequency.unwrap_or(default).min(limit as u64).max(1)
     }
 
+    pub fn hardware_frequency(&self) -> u64 {
+        self.frequency(if self.sources == Sources::Hardware {
+            HARDWARE_ALONE_HZ
+        } else {
+            HARDWARE_HZ
+        })
+    }
+
     pub fn timer_period(&self) -> Option<Duration> {
         (self.sources != Sources::Hardware)
-            .then(|| Duration::from_nanos(1_000_000_000 / self.frequency()))
+            .then(|| Duration::from_nanos(1_000_000_000 / self.frequency(TIMER_HZ)))
     }
 
     pub(super) fn config(&self) -> Result<Config> {

@@ -3,8 +3,7 @@ use std::time::Duration;
 
 use super::event::On;
 use super::rig::*;
-use super::window::HIT_LIMIT;
-use crate::model::{Address, Batch, Kind, Operand, Sampled, Samples, Tid};
+use crate::model::*;
 
 const IP: u64 = 0x40_1000;
 
@@ -106,7 +105,12 @@ fn timer_samples_follow_the_code_that_is_there_now() {
         batch.rows[1].sampled
     };
     let access = |address, size, kind| {
-        Sampled::Access(Operand { address: Address(address), size, kind, acquires: false })
+        Sampled::Access(Operand {
+            address: Address(address),
+            size,
+            kind,
+            atomicity: Atomicity::Plain,
+        })
     };
 
     // mov [rdi+8], ecx
@@ -138,6 +142,9 @@ fn the_kernel_holds_a_watchpoint_to_its_hit_limit() {
         // The hot word as its group's leader, and as a member.
         let counted = [hits(&[1, 0]), hits(&[0, 1, 2, 3])];
         stop.store(true, Relaxed);
-        assert_eq!(counted.map(Result::unwrap), [HIT_LIMIT.into(); 2]);
+        assert_eq!(
+            counted.map(Result::unwrap),
+            [SAMPLED_WORD_HIT_LIMIT, WORD_HIT_LIMIT].map(usize::from)
+        );
     });
 }

@@ -1,30 +1,35 @@
 //! Follows up a suspect line with watchpoint windows, within a budget.
 
 use std::io;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
 use c2c_ebpf::recipe::Outcome;
+use nix::time::{ClockId, clock_gettime};
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counts, instruction, operand};
 use super::event::On;
-use super::window::{DEADLINE, DEBUG_REGISTERS, Windows};
-use crate::model::{Address, Cpu, Hit, Pid, Tid, Time, Visit};
+use super::window::{DEBUG_REGISTERS, Windows};
+use crate::model::{Address, Cpu, Hit, Pid, Tid, Time, Visit, WINDOW};
 use crate::profile::{Suspect, User, examine};
 
 /// The most threads or CPUs that one window watches.
 const MAX_PLACES: usize = 16;
-/// The budget, in places watched: this much at once, so that a short program gets its verdict,
-const BURST: f64 = 240.0;
-/// and this much more each second.
-const REFILL: f64 = 20.0;
+/// The time that windows may take from a watched thread: this much at once, so that a short
+/// program gets its verdict,
+const BURST: Duration = Duration::from_millis(20);
+/// and this share of the time after that.
+const REFILL: f64 = 0.002;
+/// What a hit costs at most, unless the window shows less.
+const SLOWEST_HIT: Duration = Duration::from_micros(15);
 /// With fewer hits on it, the sampled word is not in use, and more windows would be wasted.
 const BUSY_WORD_HITS: usize = 3;
 
 pub struct Visits {
     windows: Windows,
+    /// In seconds, and negative after an overdraft.
     budget: f64,
     refilled: Instant,
     attempts: u64,
@@ -36,7 +41,7 @@ impl Visits {
     pub fn new(windows: Windows) -> Self {
         Self {
             windows,
-            budget: BURST,
+            budget: BURST.as_secs_f64(),
             refilled: Instant::now(),
             attempts: 0,
             failures: 0,
@@ -46,16 +51,24 @@ impl Visits {
 
     pub fn can_afford_one(&mut self) -> bool {
         let elapsed = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
-        self.budget = (self.budget + REFILL * elapsed.as_secs_f64()).min(BURST);
+        self.budget = (self.budget + REFILL * elapsed.as_secs_f64()).min(BURST.as_secs_f64());
         self.budget > 0.0
     }
 
     /// `None` if the debug registers cannot be had.
     pub fn visit(&mut self, suspect: &Suspect, counts: &mut Counts) -> Result<Option<Visit>> {
-        let Suspect { sample, address, users, .. } = suspect;
+        let Suspect { sample, address, users, busyness, .. } = suspect;
         let (places, coverage) = places(users);
         let (time, pid, code) = (super::now(), sample.pid, sample.code);
-        let mut visit = Visit { time, pid, code, address: *address, windows: Vec::new(), coverage };
+        let mut visit = Visit {
+            time,
+            pid,
+            code,
+            address: *address,
+            windows: Vec::new(),
+            coverage,
+            busyness: *busyness,
+        };
         if places.is_empty() {
             return Ok(Some(visit));
         }
@@ -68,8 +81,7 @@ impl Visits {
             let (turn, later) =
                 rest.split_at(rest.len().min(registers - suspect.fixed_words.len()));
             let words = [&suspect.fixed_words, turn].concat();
-            self.budget -= places.len() as f64;
-            let raw = match self.windows.watch(&places, &words, DEADLINE) {
+            let raw = match self.watch(&places, &words) {
                 Ok(raw) => raw,
                 Err(taken)
                     if taken.raw_os_error() == Some(libc::ENOSPC)
@@ -102,7 +114,8 @@ impl Visits {
                             (b'A' + (h.tid.0 % 26) as u8) as char,
                             match h.operand.kind {
                                 crate::model::Kind::Load => "r",
-                                _ if h.operand.acquires => "l",
+                                _ if h.operand.atomicity == crate::model::Atomicity::Acquires =>
+                                    "l",
                                 _ => "w",
                             },
                             h.operand.address.offset_in_line(),
@@ -121,12 +134,33 @@ impl Visits {
             }
             let on_sampled_word =
                 |hit: &&WatchHit| Some(&(hit.word as u8 % 64 / 8)) == words.first();
-            let done = examine(&hits).is_some()
-                || raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
+            let idle = raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
+            if idle && visit.windows.is_empty() && busyness.first > 0.25 {
+                // So busy a thread would have been seen, had it still been running.
+                visit.coverage = 0.0;
+            }
+            let done = idle || examine(&hits, *busyness).is_some();
             visit.windows.push(hits);
             rest = if done { &[] } else { later };
         }
         Ok(Some(visit))
+    }
+
+    /// Charges the window to the budget: each thread's hits, and its part of our own work.
+    fn watch(&mut self, places: &[(On, Address)], words: &[u8]) -> io::Result<Vec<WatchHit>> {
+        let own_time = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from);
+        let before = own_time()?;
+        let hits = self.windows.watch(places, words, WINDOW);
+        let mut cost = own_time()?.saturating_sub(before) / 2;
+        if let Ok(hits) = &hits {
+            let span =
+                hits.first().zip(hits.last()).map_or(0, |(first, last)| last.time - first.time);
+            let each = (hits.len() / places.len().max(1)) as u32;
+            cost += (SLOWEST_HIT * each).min(Duration::from_nanos(span));
+        }
+        log::debug!("a window cost {cost:?} own {:?}", own_time()? - before);
+        self.budget -= cost.as_secs_f64();
+        hits
     }
 
     pub fn ever_worked(&self) -> bool {

@@ -11,12 +11,8 @@ use perf_event_open_sys::bindings as perf;
 
 use super::bpf::{Bpf, Program};
 use super::event::{On, PerfEvent, attributes};
-use crate::model::Address;
+use crate::model::{Address, SAMPLED_WORD_HIT_LIMIT, WORD_HIT_LIMIT};
 
-/// For each word and thread. A hit costs its thread microseconds, and the limit holds even if
-/// the profiler is stopped with a window open.
-pub const HIT_LIMIT: u16 = 32;
-pub const DEADLINE: Duration = Duration::from_millis(1);
 pub const DEBUG_REGISTERS: usize = 4;
 
 pub struct Windows {
@@ -46,7 +42,7 @@ impl Windows {
         }
         // All are armed at nearly the same moment, or one thread uses up its hits alone.
         for leader in groups.iter().filter_map(|group| group.first()) {
-            leader.enable_for(HIT_LIMIT)?;
+            leader.enable_for(SAMPLED_WORD_HIT_LIMIT)?;
         }
         std::thread::sleep(time);
         for mut group in groups {
@@ -74,7 +70,7 @@ impl Windows {
             let event = PerfEvent::open(attr, on, group.first())?;
             event.attach(self.program.as_fd())?;
             if !group.is_empty() {
-                event.enable_for(HIT_LIMIT)?;
+                event.enable_for(WORD_HIT_LIMIT)?;
             }
             group.push(event);
         }

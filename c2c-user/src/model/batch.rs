@@ -7,7 +7,7 @@ use std::sync::Arc;
 use c2c_ebpf::class::Class;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Counters, Cpu, Mapping, Pid, Text, Tid, Time};
+use super::{Address, Counters, Cpu, Mapping, Pid, Text, Tid, Time, Visit};
 
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
@@ -98,8 +98,16 @@ pub struct Operand {
     pub address: Address,
     pub size: u8,
     pub kind: Kind,
+    pub atomicity: Atomicity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomicity {
+    Plain,
+    /// An atomic add or the like.
+    Counts,
     /// A compare-and-swap, exchange or test-and-set: the way a lock is taken.
-    pub acquires: bool,
+    Acquires,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -125,46 +133,6 @@ impl fmt::Display for Kind {
             Self::Rmw => "rmw",
         })
     }
-}
-
-/// The watchpoint windows that followed up one timer sample.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Visit {
-    pub time: Time,
-    pub pid: Pid,
-    /// The sample's instruction and data.
-    pub code: Address,
-    pub address: Address,
-    /// Each window's hits, in time order.
-    pub windows: Vec<Vec<Hit>>,
-    /// The chance that a thread sharing the line was among those watched.
-    pub coverage: f64,
-}
-
-/// One of the last few timer samples of a CPU.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Latest {
-    pub time: Time,
-    pub pid: Pid,
-    pub tid: Tid,
-    pub cpu: Cpu,
-    pub code: Address,
-    pub address: Option<Address>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Hit {
-    pub time: Time,
-    pub pid: Pid,
-    pub tid: Tid,
-    pub cpu: Cpu,
-    pub code: Address,
-    pub stack: Option<Stack>,
-    pub operand: Operand,
-    /// False if only the watched word is known; the operand's address is then that word's.
-    pub exact: bool,
-    /// Where the loaded pointer leads, as in [`Sampled::Chase`].
-    pub leads_to: Option<Address>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -6,13 +6,14 @@ mod ids;
 mod mapping;
 mod text;
 mod topology;
+mod visit;
 
 pub use batch::{
-    Batch, Event, EventKind, Hit, Kind, Latest, Operand, Row, Sampled, Samples, Source, Stack,
-    Visit,
+    Atomicity, Batch, Event, EventKind, Kind, Operand, Row, Sampled, Samples, Source, Stack,
 };
 pub use counters::{Counters, Latencies};
 pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Span, Tid, Time};
 pub use mapping::{BuildId, FileId, MappedFile, Mapping, Memory};
 pub use text::Text;
 pub use topology::{NumaNode, Topology};
+pub use visit::{Busyness, Hit, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW, WORD_HIT_LIMIT};

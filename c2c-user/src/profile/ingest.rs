@@ -9,7 +9,7 @@ use super::proof::Outcome;
 use super::sites::UNKNOWN_EXECUTABLE;
 use super::tally::{LineTally, Place, RowKey, RowTally, Touch, Who};
 use super::{Profile, window};
-use crate::model::{Address, Hit, Kind, Operand, Pid, Row, Sampled, Stack, Time, Visit};
+use crate::model::{Address, Atomicity, Hit, Kind, Operand, Pid, Row, Sampled, Stack, Time, Visit};
 
 /// Timer samples this close together may have been simultaneous use.
 const OVERLAP: Duration = Duration::from_millis(2);
@@ -103,7 +103,7 @@ impl Profile {
                 other.tid != row.tid
                     && other.cpu != row.cpu
                     && (kind.writes() || other_kind.writes())
-                    && row.first.since(other.last) <= OVERLAP
+                    && were_close(other, row)
             });
             if let (Some((other, _)), Some(line)) = (overlap, self.open.lines.get_mut(&id)) {
                 line.overlaps += row.count.min(other.count);
@@ -113,9 +113,10 @@ impl Profile {
     }
 
     pub(super) fn add_visit(&mut self, visit: &Visit) {
-        let Visit { time, pid, code, address, coverage, .. } = *visit;
+        let Visit { time, pid, code, address, coverage, busyness, .. } = *visit;
         let id = self.processes.line(pid, address, time);
-        let confirming = visit.windows.iter().find_map(|hits| Some((hits, window::examine(hits)?)));
+        let confirming =
+            visit.windows.iter().find_map(|hits| Some((hits, window::examine(hits, busyness)?)));
         let contention = confirming.map(|(_, contention)| contention);
         let outcome = Outcome { time, watched: !visit.windows.is_empty(), coverage, contention };
         self.proof.add(id, self.sites.site(&self.processes, pid, code, time), outcome);
@@ -138,7 +139,7 @@ impl Profile {
         }
         let record = self.proof.lines.entry(id).or_default();
         record.used_words |= 1 << (key.offset / 8);
-        record.lock_words |= u8::from(operand.acquires) << (key.offset / 8);
+        record.lock_words |= u8::from(operand.atomicity == Atomicity::Acquires) << (key.offset / 8);
         self.line(id, pid, operand.address, time).rows.entry(key).or_default().watch_hits += 1;
     }
 
@@ -172,7 +173,19 @@ impl Profile {
     }
 }
 
+/// Whether two rows, the earlier first, have samples that were taken at nearly the same time. Only
+/// the times of a row's ends are known, unless it has samples all along.
+fn were_close(earlier: &Row, later: &Row) -> bool {
+    let is_dense =
+        |row: &Row| row.last.since(row.first) / 20 <= OVERLAP.saturating_mul(row.count as u32);
+    let near = |a: Time, b: Time| a.since(b).max(b.since(a)) <= OVERLAP;
+    [earlier.first, earlier.last]
+        .into_iter()
+        .any(|end| near(end, later.first) || near(end, later.last))
+        || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
+}
+
 fn decoded(operand: Operand, exact: bool) -> Touch {
-    let Operand { size, kind, acquires, .. } = operand;
-    Touch::Decoded { size: exact.then_some(size), kind, acquires }
+    let Operand { size, kind, atomicity, .. } = operand;
+    Touch::Decoded { size: exact.then_some(size), kind, acquires: atomicity == Atomicity::Acquires }
 }

@@ -4,6 +4,7 @@ mod conflicts;
 mod ingest;
 mod judge;
 mod nominate;
+mod pace;
 mod processes;
 mod proof;
 mod sites;

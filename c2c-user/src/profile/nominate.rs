@@ -2,19 +2,25 @@
 
 use std::time::Duration;
 
+use c2c_ebpf::layout::LATEST_SAMPLES;
 use fastrand::Rng;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Profile;
 use super::judge::is_hot;
 use super::processes::Spot;
-use crate::model::{Address, Cpu, Latest, Pid, Tid, Time};
+use super::proof::Record;
+use super::tally::Tally;
+use crate::model::{Address, Busyness, Cpu, Latest, Pid, Tid, Time};
 
 /// An older sample's thread has probably moved on.
-const FRESH: Duration = Duration::from_millis(20);
+const FRESH: Duration = Duration::from_millis(32);
 /// A thread that was not sampled for this long is too idle to contend.
 const ACTIVE: Duration = Duration::from_millis(200);
 /// Bounds the work of choosing on a machine with many CPUs.
 const CANDIDATES: usize = 64;
+/// How much sooner a line is visited if samples already show two users.
+const SUSPICION: u64 = 4;
 
 #[derive(Debug)]
 pub struct Suspect {
@@ -26,6 +32,7 @@ pub struct Suspect {
     pub other_words: Vec<u8>,
     /// The running threads that have the line mapped: the sampled one, then the likeliest.
     pub users: Vec<User>,
+    pub busyness: Busyness,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,7 +50,14 @@ impl Profile {
     /// Lines come from recent samples and not from a list of the hottest, so that the windows on
     /// an instruction's lines are a fair sample of its time.
     pub fn nominate(&mut self, latest: &[Latest], now: Time, rng: &mut Rng) -> Option<Suspect> {
-        let fresh = latest.iter().filter(|sample| now.since(sample.time) < FRESH);
+        let fresh = latest.chunk_by(|a, b| a.cpu == b.cpu).flat_map(|ring| {
+            let running = ring.iter().max_by_key(|sample| sample.time).map(|sample| sample.tid);
+            // Until a CPU has a few addresses, there is no telling how busy their lines are.
+            let settled = ring.iter().filter(|sample| sample.address.is_some()).count() >= 4
+                || ring.len() == LATEST_SAMPLES;
+            ring.iter()
+                .filter(move |it| settled && Some(it.tid) == running && now.since(it.time) < FRESH)
+        });
         let with_address = fresh.filter_map(|sample| Some((sample, sample.address?)));
         let in_user_memory = with_address.filter(|(_, address)| !address.is_kernel());
         let mut candidates: Vec<_> = in_user_memory.collect();
@@ -59,28 +73,79 @@ impl Profile {
         let id = self.processes.line(sample.pid, address, sample.time);
         let (fixed_words, other_words) = self.words(id, address, latest, rng);
         let users = self.users(id, sample, latest, now, rng);
-        Some(Suspect { sample: *sample, address, fixed_words, other_words, users })
+        let busyness = self.busyness(id, &users, latest);
+        Some(Suspect { sample: *sample, address, fixed_words, other_words, users, busyness })
+    }
+
+    /// The last second, and what has been drained since.
+    fn fresh_tallies(&self) -> impl Iterator<Item = &Tally> {
+        self.closed.back().into_iter().chain([&self.open])
+    }
+
+    /// From the CPUs' latest samples and from the drained ones, whichever shows more. One sample
+    /// is left out of each count, since a line is only ever looked at for having one.
+    fn busyness(&self, id: Spot, users: &[User], latest: &[Latest]) -> Busyness {
+        let share = |on_line: u64, all: u64| on_line.saturating_sub(1) as f64 / all.max(1) as f64;
+        let by_cpu = latest.chunk_by(|a, b| a.cpu == b.cpu).map(|ring| {
+            let is_on_line = |sample: &&Latest| {
+                let line = sample.address.map(Address::line);
+                users.iter().any(|user| user.pid == sample.pid && Some(user.line) == line)
+            };
+            // Samples from before the first recipe say nothing.
+            let since = ring.iter().filter(|it| it.address.is_some()).map(|it| it.time).min();
+            let counted = ring.iter().filter(|sample| Some(sample.time) >= since);
+            share(ring.iter().filter(is_on_line).count() as u64, counted.count() as u64)
+        });
+
+        let mut on_line: FxHashMap<Tid, u64> = FxHashMap::default();
+        let rows = self
+            .fresh_tallies()
+            .filter_map(|tally| tally.lines.get(&id))
+            .flat_map(|line| &line.rows);
+        for (who, row) in
+            rows.filter_map(|(key, row)| Some((key.who.filter(|_| !key.is_hardware())?, row)))
+        {
+            *on_line.entry(who.tid).or_default() += row.samples;
+        }
+        let by_thread = on_line.into_iter().map(|(tid, samples)| {
+            let own = self.fresh_tallies().filter_map(|tally| tally.threads.get(&tid));
+            share(samples, own.map(|thread| thread.samples).sum())
+        });
+        let (cpus, threads) = (two_greatest(by_cpu), two_greatest(by_thread));
+        Busyness { first: cpus.first.max(threads.first), second: cpus.second.max(threads.second) }
     }
 
     /// Samples for each visit so far, or `None` if no visit is due.
     fn need(&mut self, sample: &Latest, address: Address, now: Time) -> Option<f64> {
         let Latest { pid, code, time, .. } = *sample;
         let id = self.processes.line(pid, address, time);
-        let own = self.proof.lines.get(&id);
-        let tallies = || self.closed.back().into_iter().chain([&self.open]);
-        let lines = || tallies().filter_map(|tally| Some((tally.lines.get(&id)?, tally)));
-        let hot = lines().any(|(line, tally)| is_hot(line, tally));
-        let (record, samples): (_, u64) = if hot || own.is_some_and(|own| own.stands_alone()) {
-            (own, lines().map(|(line, _)| line.timer_samples).sum())
-        } else {
-            let site = self.sites.site(&self.processes, pid, code, time);
-            let samples = tallies().filter_map(|tally| tally.sites.get(&site));
-            let samples = samples.map(|site| site.resolved).sum();
-            (self.proof.sites.get(&(site, id.owner)), samples)
+        let site = self.sites.site(&self.processes, pid, code, time);
+        let need = |record: Option<&Record>, samples: u64| match record {
+            Some(record)
+                if record.last_visit().is_some_and(|last| now.since(last) < record.rest()) =>
+            {
+                None
+            }
+            _ => Some((samples + 1) as f64 / (record.map_or(0, |record| record.visits) + 1) as f64),
         };
-        let Some(record) = record else { return Some(samples as f64 + 1.0) };
-        let rested = record.last_visit().is_none_or(|last| now.since(last) >= record.rest());
-        rested.then(|| (samples + 1) as f64 / (record.visits + 1) as f64)
+        let (mut samples, mut hot, mut suspected) = (0, false, false);
+        for (line, tally) in
+            self.fresh_tallies().filter_map(|tally| Some((tally.lines.get(&id)?, tally)))
+        {
+            samples += line.timer_samples;
+            hot |= is_hot(line, tally);
+            suspected |= line.overlaps > 0 || line.transfers > 0;
+        }
+        let own = self.proof.lines.get(&id);
+        let for_line = need(own, if suspected { SUSPICION * samples } else { samples });
+        if hot || own.is_some_and(Record::stands_alone) {
+            return for_line;
+        }
+        let at_site = self.fresh_tallies().filter_map(|tally| tally.sites.get(&site));
+        let at_site = at_site.map(|site| site.resolved).sum();
+        let for_site = need(self.proof.sites.get(&(site, id.owner)), at_site);
+        // A line that many instructions share would otherwise wait for each of them in turn.
+        if samples > at_site { for_line } else { for_site }
     }
 
     fn words(
@@ -119,10 +184,11 @@ impl Profile {
             latest.iter().filter(|sample| now.since(sample.time) < ACTIVE).collect();
         // One for each thread and CPU.
         active.sort_by_key(|sample| (sample.pid, sample.tid, sample.cpu));
-        let tallies = self.closed.back().into_iter().chain([&self.open]);
-        let rows =
-            tallies.filter_map(|tally| tally.lines.get(&id)).flat_map(|line| line.rows.keys());
-        let known: rustc_hash::FxHashSet<_> = rows.filter_map(|key| Some(key.who?.tid)).collect();
+        let rows = self
+            .fresh_tallies()
+            .filter_map(|tally| tally.lines.get(&id))
+            .flat_map(|line| line.rows.keys());
+        let known: FxHashSet<_> = rows.filter_map(|key| Some(key.who?.tid)).collect();
         let mut users = Vec::new();
         for process in active.chunk_by(|a, b| a.pid == b.pid) {
             let Some(line) = self.processes.address_of(id, process[0].pid) else { continue };
@@ -137,4 +203,11 @@ impl Profile {
         users.sort_by_key(|user| ((user.tid, user.cpu) != (sampled.tid, sampled.cpu), !user.known));
         users
     }
+}
+
+fn two_greatest(shares: impl Iterator<Item = f64>) -> Busyness {
+    shares.fold(Busyness::default(), |Busyness { first, second }, share| Busyness {
+        first: first.max(share),
+        second: second.max(first.min(share)),
+    })
 }

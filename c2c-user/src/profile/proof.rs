@@ -30,6 +30,9 @@ pub struct Proof {
 
 impl Proof {
     pub fn add(&mut self, line: Spot, site: Site, outcome: Outcome) {
+        if outcome.coverage == 0.0 && outcome.contention.is_none() {
+            return;
+        }
         let own = self.lines.entry(line).or_default();
         if !own.stands_alone() {
             self.sites.entry((site, line.owner)).or_default().add(outcome);

@@ -18,6 +18,11 @@ fn window(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
             b'w' => Kind::Store,
             _ => Kind::Rmw,
         };
+        let atomicity = match action {
+            b'l' => Atomicity::Acquires,
+            b'a' => Atomicity::Counts,
+            _ => Atomicity::Plain,
+        };
         let address = Address(line + word[2..].parse::<u64>().unwrap());
         Hit {
             time: Time(index as u64 * 2000),
@@ -26,7 +31,7 @@ fn window(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
             cpu: Cpu((thread != b'A').into()),
             code: Address(CODE),
             stack: None,
-            operand: Operand { address, size: 4, kind, acquires: action == b'l' },
+            operand: Operand { address, size: 4, kind, atomicity },
             exact: true,
             leads_to: None,
         }
@@ -49,14 +54,22 @@ fn row(thread: u8, address: u64, count: u64) -> Row {
             address: Address(address),
             size: 4,
             kind: Kind::Rmw,
-            acquires: false,
+            atomicity: Atomicity::Counts,
         }),
     }
 }
 
 fn visit(line: u64, hits: Vec<Hit>) -> Visit {
     let (pid, code) = (Pid(1), Address(CODE));
-    Visit { time: Time(0), pid, code, address: Address(line), windows: vec![hits], coverage: 1.0 }
+    Visit {
+        time: Time(0),
+        pid,
+        code,
+        address: Address(line),
+        windows: vec![hits],
+        coverage: 1.0,
+        busyness: Busyness::default(),
+    }
 }
 
 fn batch(rows: Vec<Row>, visits: Vec<Visit>) -> Batch {
@@ -96,8 +109,9 @@ fn verdicts_from_windows() {
         ("a message in two words", "Aw0 Br8 Aw8 Br0", Some(TrueSharing)),
         ("a counter beside settings", "Aa0 Ba0 Ar8 Ba0 Aa0 Br8", Some(Mixed)),
         ("a lock that reads its own kind", "Ar16 Bl0 Al0 Br16 Al0 Bl0", Some(TrueSharing)),
-        ("a holder's data, and a waiter", "Al0 Bl0 Aa8 Br0 Aw0 Br0", Some(TrueSharing)),
+        ("a holder's data, and a waiter", "Al0 Bl0 Aw8 Br0 Aw0 Br0", Some(TrueSharing)),
         ("a lock beside another's data", "Al0 Bw8 Aw0 Bw8", Some(FalseSharing)),
+        ("a lock beside its users' own counters", "Al0 Ba16 Aa8 Bl0", Some(FalseSharing)),
         ("only readers", "Ar0 Br0", None),
         ("one CPU", "Ba0 aa8", None),
         ("one thread", "Aa0 Aa8", None),
@@ -112,7 +126,25 @@ fn verdicts_from_windows() {
 #[test]
 fn a_rare_visitor_confirms_nothing() {
     let script = format!("{}Br8", "Aa0 ".repeat(10));
-    assert_eq!(examine(&window(LINE, &script, 3)), None);
+    assert_eq!(examine(&window(LINE, &script, 3), Busyness::default()), None);
+}
+
+#[test]
+fn a_visitor_must_come_often_enough_to_explain_the_owners_time() {
+    // A hit takes 12 microseconds. The owner does nothing else, and the visitor pauses between.
+    let confirms = |pause_ns: u64, owners_share| {
+        let paced = |script, hits: u16, gap: u64| {
+            let hits = window(LINE, script, hits.into()).into_iter().enumerate();
+            hits.map(move |(index, hit)| Hit { time: Time(gap / 2 + index as u64 * gap), ..hit })
+        };
+        let owner = paced("Aa0", SAMPLED_WORD_HIT_LIMIT, 12_000);
+        let mut hits: Vec<_> =
+            owner.chain(paced("Br8", WORD_HIT_LIMIT, 12_000 + pause_ns)).collect();
+        hits.sort_by_key(|hit| hit.time);
+        examine(&hits, Busyness { first: owners_share, second: 0.0 }).is_some()
+    };
+    assert!(confirms(200, 1.0) && confirms(10_000, 0.05));
+    assert!(!confirms(10_000, 1.0) && !confirms(30_000, 0.2));
 }
 
 #[test]

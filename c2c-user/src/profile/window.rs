@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use super::pace;
 use super::tally::byte_mask;
-use crate::model::{Hit, Tid};
+use crate::model::{Atomicity, Busyness, Hit, Tid};
 
 /// Fewer lets through threads that take turns every 10 microseconds, and a reader at 10 kHz.
 const CONFIRMING_ALTERNATIONS: usize = 8;
@@ -22,9 +23,9 @@ pub struct Contention {
 }
 
 /// `None` unless the window confirms contention.
-pub fn examine(hits: &[Hit]) -> Option<Contention> {
+pub fn examine(hits: &[Hit], busyness: Busyness) -> Option<Contention> {
     let pairs: Vec<_> = alternations(hits).collect();
-    if pairs.len() < CONFIRMING_ALTERNATIONS {
+    if pairs.len() < CONFIRMING_ALTERNATIONS || !pace::explains(hits, busyness) {
         return None;
     }
     let mut contention = Contention::default();
@@ -124,7 +125,8 @@ impl Pair<'_> {
 
     /// Bytes that both threads use, and that are taken the way a lock is.
     fn lock(&self) -> Option<u64> {
-        let acquiring = self.hits.iter().filter(|hit| hit.operand.acquires).map(bytes);
+        let acquiring =
+            self.hits.iter().filter(|hit| hit.operand.atomicity == Atomicity::Acquires).map(bytes);
         let used_by_both = |mask: &u64| {
             self.threads.iter().all(|thread| self.hits_on(*thread, *mask).next().is_some())
         };
@@ -136,6 +138,10 @@ impl Pair<'_> {
         let mask = bytes(hit);
         if mask & lock != 0 {
             return true;
+        }
+        if hit.operand.atomicity != Atomicity::Plain {
+            // What a lock guards needs no atomics.
+            return false;
         }
         let (mut uses, mut unguarded) = (0, 0);
         // The thread that last wrote the lock holds it, unless another has used its data since.

@@ -52,7 +52,7 @@ impl<'a> Path<'a> {
             instruction: (instruction.ip() as i64 - position as i64) as i16,
             outcome,
             size: instruction.memory_size().size().clamp(1, 64) as u8,
-            effects: Effects::new(reads, writes, acquires),
+            effects: Effects::new(reads, writes, instruction.has_lock_prefix(), acquires),
             unused: 0,
         };
         Some(recipe)

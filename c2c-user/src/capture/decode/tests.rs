@@ -69,10 +69,10 @@ fn addresses() {
 #[test]
 fn effects_and_instruction_start() {
     let operand = |hex| resolve(hex, Arrival::Interrupt).0;
-    assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, false));
-    assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, false));
-    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, false));
-    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, true));
+    assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, false, false));
+    assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, false, false));
+    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, true, false));
+    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, true, true));
     assert_eq!(operand("48 89 47 18  0f ae f0 | 90").instruction, -7);
 }
 
