@@ -3,10 +3,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
 mod recordings;
-mod support;
-mod vm;
 mod refusals;
+mod support;
 mod survival;
 mod targets;
 mod verdicts;
+mod vm;
 mod workloads;

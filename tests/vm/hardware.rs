@@ -147,6 +147,8 @@ fn what_perf_records_is_reported_as_perf_reports_it() {
         "record",
         "--",
         "-a",
+        "-o",
+        "perf.data",
         "-m",
         "4M",
         "inject",

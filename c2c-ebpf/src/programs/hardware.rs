@@ -6,7 +6,7 @@ use c2c_ebpf::class::{Class, Op};
 use c2c_ebpf::layout::{KernelOffsets, RowKey};
 use c2c_ebpf::recipe::{Outcome, hash};
 
-use crate::maps::{ADMITTED, Local, SEEN_PAIRS, config};
+use crate::maps::{ADMITTED, Local, SEEN_PAIRS, config, volatile};
 use crate::memory::field;
 use crate::rows::count;
 
@@ -71,7 +71,9 @@ fn admit(local: &mut Local, address: u64, class: Class) -> bool {
     if ADMITTED.get_ptr(pair).is_some() {
         return true;
     }
-    let seen = &mut local.scratch.seen_pairs[(hash(0, &[pair]) >> 32) as usize % SEEN_PAIRS];
+    // Left alone, the compiler ends with an XOR, after which Linux 6.1 no longer knows the bounds.
+    let slot = volatile(&(hash(0, &[pair]) >> 32)) as usize % SEEN_PAIRS;
+    let seen = &mut local.scratch.seen_pairs[slot];
     if core::mem::replace(seen, pair) != pair && !class.proves_sharing() {
         return false;
     }

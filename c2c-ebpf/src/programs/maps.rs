@@ -36,6 +36,12 @@ pub fn volatile<T: Copy>(value: &T) -> T {
 #[btf_map]
 pub static ROWS: ArrayOfMaps<HashMap<RowKey, RowValue, 1>, 1> = ArrayOfMaps::new();
 
+/// The two that take turns in `ROWS`. Linux 6.1 takes only maps that have BTF as its template has.
+#[btf_map]
+static ROWS_A: HashMap<RowKey, RowValue, 1> = HashMap::new();
+#[btf_map]
+static ROWS_B: HashMap<RowKey, RowValue, 1> = HashMap::new();
+
 #[btf_map]
 pub static TARGETS: HashMap<u32, u8, 32768> = HashMap::new();
 

@@ -67,6 +67,8 @@ impl Bpf {
             .override_global("CONFIG", &Plain(config), true)
             .override_global(aya_log::LEVEL, &log_level, false)
             .map_max_entries("CPUS", config.cpus)
+            .map_max_entries("ROWS_A", capacity.rows)
+            .map_max_entries("ROWS_B", capacity.rows)
             .map_max_entries("RECIPES", capacity.recipes)
             .map_max_entries("UNKNOWN", capacity.unknown)
             .map_max_entries("STACKS", capacity.stacks)

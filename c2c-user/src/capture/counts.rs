@@ -1,12 +1,12 @@
 //! Drains the kernel's counts into batches, and accounts for every sample.
 
 use anyhow::Result;
-use aya::maps::{ArrayOfMaps, HashMap, IterableMap, MapData};
+use aya::maps::{ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{CpuState, RowKey, RowValue};
 use c2c_ebpf::recipe::{OperandInfo, Outcome};
 
 use super::batched::BatchedMap;
-use super::bpf::{Bpf, Capacity, Plain};
+use super::bpf::{Bpf, Capacity};
 use super::recipes::Recipes;
 use super::stacks::Stacks;
 use crate::model::{
@@ -38,16 +38,11 @@ struct Losses {
 
 impl Counts {
     pub fn new(bpf: &mut Bpf, capacity: Capacity) -> Result<Self> {
-        let row_map = || {
-            let map = HashMap::<_, Plain<RowKey>, Plain<RowValue>>::create(capacity.rows, 0)?;
-            let fd = std::os::fd::AsFd::as_fd(map.map().fd()).try_clone_to_owned()?;
-            BatchedMap::new(MapData::from_fd(fd)?)
-        };
         let mut counts = Self {
             recipes: Recipes::new(bpf, capacity)?,
             stacks: Stacks::new(bpf)?,
             active: bpf.map("ROWS")?.try_into()?,
-            rows: [row_map()?, row_map()?],
+            rows: [bpf.batched("ROWS_A")?, bpf.batched("ROWS_B")?],
             cpus: bpf.batched("CPUS")?,
             admitted: bpf.batched("ADMITTED")?,
             capacity,

@@ -9,6 +9,7 @@ mod decode;
 mod event;
 pub mod existing;
 pub mod hardware;
+mod hotplug;
 mod options;
 mod recipes;
 mod records;
@@ -19,9 +20,9 @@ mod samplers;
 mod stacks;
 mod targets;
 mod tasks;
-mod throttling;
 #[cfg(test)]
 mod tests;
+mod throttling;
 mod visits;
 mod window;
 
@@ -42,6 +43,7 @@ use crate::profile::{Processes, Suspect};
 use bpf::{Bpf, Capacity, Program};
 use counts::Counts;
 use hardware::HardwareOptions;
+use hotplug::Online;
 use samplers::Sampler;
 use targets::Targets;
 use tasks::Tasks;
@@ -66,6 +68,7 @@ pub struct Capture {
     counts: Counts,
     targets: Targets,
     tasks: Tasks,
+    online: Online,
     timer: Option<Sampler>,
     hardware: Option<Hardware>,
     visits: Option<Visits>,
@@ -109,6 +112,7 @@ impl Capture {
             counts: Counts::new(&mut bpf, capacity)?,
             targets: Targets::new(&mut bpf)?,
             tasks: Tasks::default(),
+            online: Online::default(),
             logger: EbpfLogger::init(&mut bpf.ebpf)?,
             notes: Vec::new(),
             timer,
@@ -122,10 +126,13 @@ impl Capture {
 
     /// Call it again from time to time: CPUs come and go.
     pub fn cover_online_cpus(&mut self) -> Result<()> {
-        let online = aya::util::online_cpus()
-            .map_err(|(_, error)| error)
-            .context("cannot list CPUs; mount /sys")?;
-        let mut online: Vec<_> = online.into_iter().map(|cpu| Cpu(cpu as u16)).collect();
+        let earlier = std::mem::replace(&mut self.online, Online::read()?);
+        let steady = self.online.throughout_since(&earlier);
+        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
+        self.timer.iter_mut().chain(hardware).for_each(|sampler| sampler.keep_only(&steady));
+        self.tasks.keep_only(&steady);
+
+        let mut online = self.online.all();
         self.tasks.cover(&online)?;
         online.retain(|cpu| self.options.cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu)));
         ensure!(

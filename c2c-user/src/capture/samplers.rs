@@ -50,18 +50,29 @@ impl Sampler {
         Self { name, cpus, attr, leader, ..Self::timer(Duration::ZERO, program) }
     }
 
-    /// Samples on exactly these CPUs from now on.
-    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
+    pub fn keep_only(&mut self, cpus: &[Cpu]) {
         let counts = self.throttles.values_mut().map(Throttles::count);
         self.most_throttles = counts.fold(self.most_throttles, u64::max);
-        self.throttles.retain(|cpu, _| online.contains(cpu));
-        self.open.retain(|cpu, _| online.contains(cpu));
+        self.throttles.retain(|cpu, _| cpus.contains(cpu));
+        self.open.retain(|cpu, _| cpus.contains(cpu));
+    }
+
+    /// Samples on exactly these CPUs from now on.
+    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
+        self.keep_only(online);
         for &cpu in online {
             if !self.open.contains_key(&cpu)
                 && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
             {
-                let events =
-                    self.start(cpu).map_err(|error| cannot_open(&self.name, cpu, &error))?;
+                let events = match self.start(cpu) {
+                    // It is on its way offline or online, and is tried again next time.
+                    Err(error)
+                        if error.raw_os_error() == Some(libc::ENODEV) && !self.open.is_empty() =>
+                    {
+                        continue;
+                    }
+                    events => events.map_err(|error| cannot_open(&self.name, cpu, &error))?,
+                };
                 let hardware =
                     events.last().filter(|_| self.attr.type_ != perf::PERF_TYPE_SOFTWARE);
                 self.throttles.extend(hardware.and_then(|it| Some((cpu, Throttles::of(it).ok()?))));

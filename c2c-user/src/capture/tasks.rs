@@ -24,8 +24,11 @@ pub struct Tasks {
 }
 
 impl Tasks {
+    pub fn keep_only(&mut self, cpus: &[Cpu]) {
+        self.rings.retain(|cpu, _| cpus.contains(cpu));
+    }
+
     pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
-        self.rings.retain(|cpu, _| online.contains(cpu));
         for &cpu in online {
             if let std::collections::btree_map::Entry::Vacant(entry) = self.rings.entry(cpu) {
                 entry.insert(
