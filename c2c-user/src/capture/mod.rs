@@ -111,7 +111,7 @@ impl Capture {
             visits: watches.then(|| Windows::new(&mut bpf)).transpose()?.map(Visits::new),
             counts: Counts::new(&mut bpf, capacity)?,
             targets: Targets::new(&mut bpf)?,
-            tasks: Tasks::default(),
+            tasks: Tasks::new(&options.scope),
             online: Online::default(),
             logger: EbpfLogger::init(&mut bpf.ebpf)?,
             notes: Vec::new(),

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use c2c_ebpf::layout::Frames;
+use perf_event_open_sys::bindings::PERF_CONTEXT_MAX;
 use rustc_hash::FxHashMap;
 
 use super::batched::BatchedMap;
@@ -26,7 +27,9 @@ impl Stacks {
 
     pub fn fetch(&mut self) -> Result<()> {
         Ok(self.map.drain(|key, frames| {
-            let frames = frames.kernel.into_iter().chain(frames.user).filter(|frame| *frame != 0);
+            // A precise event's chain has markers between its kernel and user parts.
+            let is_frame = |word: &u64| (1..PERF_CONTEXT_MAX).contains(word);
+            let frames = frames.kernel.into_iter().chain(frames.user).filter(is_frame);
             self.newer.insert(key, frames.map(Address).collect());
         })?)
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::ring::Ring;
 use super::samplers::cannot_open;
-use super::{existing, records};
+use super::{Scope, existing, records};
 use crate::model::{Cpu, Event, EventKind, Pid};
 use crate::profile::Processes;
 
@@ -21,9 +21,15 @@ pub struct Tasks {
     /// Since the last overflow, these have been read from /proc again.
     reread: Option<FxHashSet<Pid>>,
     pub overflowed: bool,
+    /// Whether any program that starts may be a target. One could end before /proc is read.
+    follows_every_exec: bool,
 }
 
 impl Tasks {
+    pub fn new(scope: &Scope) -> Self {
+        Self { follows_every_exec: *scope != Scope::Processes, ..Self::default() }
+    }
+
     pub fn keep_only(&mut self, cpus: &[Cpu]) {
         self.rings.retain(|cpu, _| cpus.contains(cpu));
     }
@@ -61,12 +67,15 @@ impl Tasks {
         let mut new = std::mem::take(&mut self.new);
         let is_known = |new: &FxHashSet<_>, pid| new.contains(&pid) || known.at(pid, now).is_some();
         events.retain(|event| {
-            let inherits =
-                matches!(event.kind, EventKind::Fork { parent, .. } if is_known(&new, parent));
-            if inherits {
+            let joins = match event.kind {
+                EventKind::Fork { parent, .. } => is_known(&new, parent),
+                EventKind::Exec { .. } => self.follows_every_exec,
+                _ => false,
+            };
+            if joins {
                 new.insert(event.pid);
             }
-            inherits || is_known(&new, event.pid)
+            joins || is_known(&new, event.pid)
         });
         for pid in sampled {
             let stale = self.reread.as_mut().is_some_and(|reread| reread.insert(pid));

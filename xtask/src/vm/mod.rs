@@ -76,7 +76,7 @@ fn qemu(kernel: &Path, initramfs: &Path, filter: &str, log: &Path) -> Result<Com
     }
     qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
     qemu.arg(format!(
-        "console=ttyS0 quiet panic=-1 oops=panic mitigations=off C2C_GUEST=vm::{filter}"
+        "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog C2C_GUEST=vm::{filter}"
     ));
     qemu.stdin(Stdio::null()).stdout(File::create(log)?);
     Ok(qemu)
