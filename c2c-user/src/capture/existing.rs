@@ -2,9 +2,9 @@
 //!
 //! Names and paths there are bytes of the target's choosing, which the `procfs` crate would refuse.
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use crate::model::{Address, Event, EventKind, FileId, Mapping, Memory, Pid, Text, Tid, Time};
@@ -68,7 +68,7 @@ fn mapping(line: &[u8]) -> Option<Mapping> {
     let ((start, end), permissions, offset) = (field()?.split_once('-')?, field()?, field()?);
     let ((major, minor), inode) = (field()?.split_once(':')?, field()?.parse().ok()?);
     let id = FileId { major: hex(major)? as u32, minor: hex(minor)? as u32, inode };
-    let name = OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start());
+    let name = unescape(fields.next().unwrap_or_default().trim_ascii_start());
     Some(Mapping {
         start: Address(hex(start)?),
         end: Address(hex(end)?),
@@ -79,15 +79,30 @@ fn mapping(line: &[u8]) -> Option<Mapping> {
     })
 }
 
+/// A newline is the one byte that the kernel escapes here.
+fn unescape(mut name: &[u8]) -> OsString {
+    let mut bytes = Vec::new();
+    while let Some((&byte, rest)) = name.split_first() {
+        let (byte, rest) = name.strip_prefix(br"\012").map_or((byte, rest), |rest| (b'\n', rest));
+        bytes.push(byte);
+        name = rest;
+    }
+    OsString::from_vec(bytes)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn a_path_may_hold_spaces_and_any_bytes() {
-        let found = mapping(b"7f00-8f00 rw-s 00002000 fe:01 77      /a b/\xff (deleted)").unwrap();
+        let found =
+            mapping(b"7f00-8f00 rw-s 00002000 fe:01 77      /a b/\xff\\012 (deleted)").unwrap();
         assert_eq!((found.end, found.offset, found.shared), (Address(0x8f00), 0x2000, true));
-        assert_eq!(found.file().unwrap().path.as_os_str().as_bytes(), b"/a b/\xff (deleted)");
+        assert_eq!(
+            found.file().unwrap().path.as_os_str().as_encoded_bytes(),
+            b"/a b/\xff\n (deleted)"
+        );
         assert_eq!(found.file().unwrap().id, FileId { major: 0xfe, minor: 1, inode: 77 });
         assert_eq!(mapping(b"1000-2000 rw-p 00000000 00:00 0 ").unwrap().memory, Memory::Anonymous);
     }

@@ -56,10 +56,12 @@ pub fn now() -> Time {
     Time(now.unwrap_or_default().as_nanos() as u64)
 }
 
-/// Lets this thread, which does little, close its windows on time among many busy ones.
+/// Lets this thread, which does little, keep its deadlines among many busy ones. Only for when it
+/// cannot otherwise: a thread that it displaces is then slower to get its CPU back, and misses
+/// the window.
 pub fn run_promptly() {
     // SAFETY: the call takes integers. Without the right to it, windows are only less punctual.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, nix::unistd::gettid().as_raw() as u32, -20) };
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, nix::unistd::gettid().as_raw() as u32, -15) };
 }
 
 /// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.

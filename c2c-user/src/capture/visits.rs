@@ -158,7 +158,6 @@ impl Visits {
             let each = (hits.len() / places.len().max(1)) as u32;
             cost += (SLOWEST_HIT * each).min(Duration::from_nanos(span));
         }
-        log::debug!("a window cost {cost:?} own {:?}", own_time()? - before);
         self.budget -= cost.as_secs_f64();
         hits
     }

@@ -13,6 +13,8 @@ use crate::profile::Profile;
 /// The pause between steps while there is news, and what it grows to while there is none.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// A step this late means that the CPUs have queues.
+const LATE: Duration = Duration::from_millis(10);
 const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
 const SECOND: Duration = Duration::from_secs(1);
 /// Drains come as often as it takes to keep the row map about this full.
@@ -25,6 +27,7 @@ pub struct Sampling {
     rng: Rng,
     pause: Duration,
     drain_every: Duration,
+    next_step: Instant,
     next_drain: Instant,
     next_second: Instant,
 }
@@ -39,18 +42,25 @@ impl Sampling {
             rng: Rng::new(),
             pause: SHORTEST_PAUSE,
             drain_every: SHORTEST_DRAIN,
+            next_step: now + SHORTEST_PAUSE,
             next_drain: now + SHORTEST_DRAIN,
             next_second: now + SECOND,
         }
     }
 
+    /// How long to wait before the next step.
     pub fn pause(&self) -> Duration {
-        self.pause
-            .min(self.next_drain.min(self.next_second).saturating_duration_since(Instant::now()))
+        self.next_step
+            .min(self.next_drain)
+            .min(self.next_second)
+            .saturating_duration_since(Instant::now())
     }
 
     /// Returns whether a second has ended.
     pub fn step(&mut self) -> Result<bool> {
+        if self.next_step.elapsed() > LATE {
+            capture::run_promptly();
+        }
         let learned = self.capture.learn_recipes()?;
         let visited = self.visit()?;
         let slower = if learned { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
@@ -72,6 +82,7 @@ impl Sampling {
                 log::debug!("{error}");
             }
         }
+        self.next_step = Instant::now() + self.pause;
         Ok(second_ended)
     }
 

@@ -52,7 +52,6 @@ impl View {
 impl Session {
     /// Ends with the duration, with the target, or when the sender of `requests` is dropped.
     pub fn sample(&mut self, requests: &mpsc::Receiver<Request>) -> Result<()> {
-        crate::capture::run_promptly();
         let start = Instant::now();
         let mut show_again = None;
         while !self.sampling.capture.target_has_ended() {

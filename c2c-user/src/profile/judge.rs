@@ -189,9 +189,11 @@ impl<'a> Judge<'a> {
         let mut worst: Option<(f64, &Site)> = None;
 
         for (key, row) in line.rows.iter().filter(|(key, _)| !key.is_hardware()) {
-            let of_site = || self.proof.sites.get(&(key.site.clone(), id.owner));
-            let speaker = own.or_else(|| of_site().filter(|_| suspected || !hot)).or(record);
-            let Some(ruling) = self.ruling(speaker, by_samples) else { continue };
+            let of_site = self.proof.sites.get(&(key.site.clone(), id.owner));
+            let speaker =
+                own.or(of_site.filter(|it| it.visits > 0 && (suspected || !hot))).or(record);
+            let repeated = of_site.is_some_and(|site| site.confirmations > 1);
+            let Some(ruling) = self.ruling(speaker, repeated, by_samples) else { continue };
             let time = self.samples(key, row) * ruling.share;
             if time > 0.0 {
                 group.cost.charge(key, time);
@@ -204,7 +206,7 @@ impl<'a> Judge<'a> {
         }
         if group.cost.time == 0.0 {
             // Only the hardware saw it, and watchpoints have not cleared it.
-            let ruling = self.ruling(record, by_samples).filter(|_| line.transfers > 0)?;
+            let ruling = self.ruling(record, false, by_samples).filter(|_| line.transfers > 0)?;
             group.cost.weigh(f64::MIN_POSITIVE.sqrt(), ruling.false_share);
         }
 
@@ -221,15 +223,20 @@ impl<'a> Judge<'a> {
         Some((group, worst.filter(|_| pooled).map(|(_, site)| site.clone())))
     }
 
-    /// `None` clears the time.
-    fn ruling(&self, speaker: Option<&Record>, by_samples: Option<Ruling>) -> Option<Ruling> {
+    /// `None` clears the time. `repeated` says that the instruction was confirmed more than once.
+    fn ruling(
+        &self,
+        speaker: Option<&Record>,
+        repeated: bool,
+        by_samples: Option<Ruling>,
+    ) -> Option<Ruling> {
         let weights = speaker.map(|record| record.weights(self.span)).unwrap_or_default();
         let Weights { windows, confirmed_windows, thoroughness, .. } = weights;
         if confirmed_windows == 0 {
             return by_samples.filter(|_| thoroughness < VISITS_TO_CLEAR);
         }
         // One window among many can be a coincidence, such as two sweeps crossing.
-        let convincing = confirmed_windows > 1 || windows <= 2;
+        let convincing = repeated || confirmed_windows > 1 || windows <= 2;
         let false_share = weights.false_share().filter(|_| convincing);
         Some(Ruling { share: weights.confirmed_share(), false_share })
     }

@@ -34,8 +34,10 @@ impl Proof {
             return;
         }
         let own = self.lines.entry(line).or_default();
+        let of_site = self.sites.entry((site, line.owner)).or_default();
+        of_site.confirmations += u64::from(outcome.contention.is_some());
         if !own.stands_alone() {
-            self.sites.entry((site, line.owner)).or_default().add(outcome);
+            of_site.add(outcome);
         }
         own.add(outcome);
     }
@@ -53,6 +55,8 @@ pub struct Outcome {
 #[derive(Clone, Debug, Default)]
 pub struct Record {
     pub visits: u64,
+    /// Of an instruction: on any of its lines, those that stand alone included.
+    pub confirmations: u64,
     total: Weights,
     latest: VecDeque<Outcome>,
     /// The words of a line that were hit, and those among them that are taken like a lock.

@@ -111,7 +111,7 @@ fn verdicts_from_windows() {
         ("a lock that reads its own kind", "Ar16 Bl0 Al0 Br16 Al0 Bl0", Some(TrueSharing)),
         ("a holder's data, and a waiter", "Al0 Bl0 Aw8 Br0 Aw0 Br0", Some(TrueSharing)),
         ("a lock beside another's data", "Al0 Bw8 Aw0 Bw8", Some(FalseSharing)),
-        ("a lock beside its users' own counters", "Al0 Ba16 Aa8 Bl0", Some(FalseSharing)),
+        ("a lock beside its users' own counters", "Al0 Ba16 Aa8 Bl0", Some(Mixed)),
         ("only readers", "Ar0 Br0", None),
         ("one CPU", "Ba0 aa8", None),
         ("one thread", "Aa0 Aa8", None),
