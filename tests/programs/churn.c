@@ -1,6 +1,7 @@
 /* Keeps changing its threads, processes and addresses for argv[1] seconds, while two of its
  * threads at a time falsely share one line. */
 #include "../workloads/c/harness.h"
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -10,11 +11,22 @@ struct ALIGNED {
     uint64_t slots[2];
 } tally;
 
+/* Threads this short would otherwise often share a CPU. */
+static void pin(int nth) {
+    cpu_set_t allowed, one;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    CPU_ZERO(&one);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && nth-- == 0) CPU_SET(cpu, &one);
+    sched_setaffinity(0, sizeof one, &one);
+}
+
 static void *serve(void *slot) {
+    pin((uint64_t *)slot - tally.slots);
     static uintptr_t next = 1ul << 40;
     void *fresh = (void *)(__atomic_fetch_add(&next, PAGES << 13, __ATOMIC_RELAXED) % (1ul << 46));
     uint64_t *block = mmap(fresh, PAGES << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    for (uint64_t i = 0, state = 1; i < 40000; i++) {
+    for (uint64_t i = 0, state = 1; i < 100000; i++) {
         state = compute(state, 2);
         ADD(block[state % (PAGES << 9)], 1);
         ADD(*(uint64_t *)slot, 1);

@@ -92,6 +92,7 @@ impl Capture {
         privileges::check_capabilities()?;
         privileges::check_lockdown()?;
         let config = options.config()?;
+        privileges::check_descriptor_limit(config.cpus)?;
         let capacity = Capacity::for_machine(config.cpus, plan.is_some(), options.hardware.stacks);
         let mut bpf = Bpf::load(config, capacity)?;
         match &options.scope {

@@ -4,6 +4,7 @@ use std::fs::read_to_string;
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result, ensure};
+use nix::sys::resource::{Resource, getrlimit};
 
 const CAP_SYS_ADMIN: u64 = 1 << 21;
 const CAP_PERFMON_AND_BPF: u64 = 0b11 << 38;
@@ -29,6 +30,16 @@ pub fn check_capabilities() -> Result<()> {
         enough,
         "profiling needs root, to load a BPF program. Run it with sudo, or grant it CAP_BPF, \
          CAP_PERFMON and CAP_SYS_PTRACE."
+    );
+    Ok(())
+}
+
+/// Some for maps and programs, and a few for each CPU's events.
+pub fn check_descriptor_limit(cpus: u32) -> Result<()> {
+    let ((limit, _), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, 56 + 6 * u64::from(cpus));
+    ensure!(
+        limit >= needed,
+        "only {limit} files may be open, and {needed} are needed. Raise `ulimit -n`."
     );
     Ok(())
 }
