@@ -7,8 +7,10 @@ use std::path::Path;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use iced_x86::{Decoder, DecoderOptions, Instruction};
+use rustc_hash::FxHashMap;
 
 use super::Unnamed;
+use super::dwarf::{Die, Dwarf};
 use super::elf::{self, Elf};
 use super::rights::path_of;
 use super::symbols::Symbols;
@@ -26,6 +28,8 @@ pub struct Binary {
     symbolizer: Symbolizer,
     for_symbolizer: OnceCell<Option<File>>,
     symbols: OnceCell<Symbols>,
+    dwarf: OnceCell<Option<&'static Dwarf>>,
+    offset_table: OnceCell<FxHashMap<u64, u64>>,
     language: OnceCell<Option<Language>>,
 }
 
@@ -43,6 +47,8 @@ impl Binary {
             symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
             for_symbolizer: OnceCell::new(),
             symbols: OnceCell::new(),
+            dwarf: OnceCell::new(),
+            offset_table: OnceCell::new(),
             language: OnceCell::new(),
         }
     }
@@ -59,8 +65,34 @@ impl Binary {
         self.debug.as_ref().filter(|debug| debug.has(".symtab")).unwrap_or(&self.elf)
     }
 
-    pub fn has_dwarf(&self) -> bool {
+    fn has_dwarf(&self) -> bool {
         elf::has_dwarf(&self.described().parsed)
+    }
+
+    pub fn dwarf(&self) -> Option<&'static Dwarf> {
+        *self.dwarf.get_or_init(|| {
+            self.has_dwarf().then(|| Dwarf::load(self.described(), self.supplement.as_ref()))
+        })
+    }
+
+    /// The one function that an address belongs to.
+    pub fn function_at(&self, address: u64) -> Result<Die, Unnamed> {
+        let dwarf = self.dwarf().ok_or_else(|| self.undescribed())?;
+        let functions = dwarf.functions_at(address);
+        let &function = functions.first().ok_or_else(|| self.undescribed_at(Some(address)))?;
+        // Constructors' variants are aliases by design, and so are a C library's several names.
+        let signatures =
+            self.symbols().covering(address).filter_map(|symbol| signature(symbol.name));
+        let signatures: std::collections::BTreeSet<_> = signatures.collect();
+        if signatures.len() > 1 || functions.iter().any(|other| other.name() != function.name()) {
+            return Err("several functions were folded into this code, so its types are uncertain; link with --icf=none, or give rustc -Zmerge-functions=disabled".into());
+        }
+        Ok(function)
+    }
+
+    /// The address that the loader puts in a slot of the global offset table.
+    pub fn table_entry(&self, slot: u64) -> Option<u64> {
+        self.offset_table.get_or_init(|| self.elf.offset_table().collect()).get(&slot).copied()
     }
 
     pub fn symbols(&self) -> &Symbols {
@@ -121,4 +153,24 @@ impl Binary {
         };
         format!("{name} has no debug information here; {cure}, or pass --debug-dir").into()
     }
+
+    /// The same for types, which may be kept apart from the code that uses them.
+    pub fn undescribed_at(&self, code: Option<u64>) -> Unnamed {
+        if code.is_some_and(|code| self.dwarf().is_some_and(|dwarf| dwarf.is_split_at(code))) {
+            return format!(
+                "{} keeps its types in .dwo files; build without split debug information",
+                self.name
+            )
+            .into();
+        }
+        self.undescribed()
+    }
+}
+
+/// A mangled name without the digit that tells a constructor's or destructor's variants apart.
+fn signature(name: &[u8]) -> Option<Vec<u8>> {
+    let name = name.strip_suffix(b".localalias").unwrap_or(name);
+    let kept = name.array_windows().filter(|pair| !matches!(pair, [b'C' | b'D', b'0'..=b'2']));
+    (name.starts_with(b"_Z") || name.starts_with(b"_R"))
+        .then(|| kept.map(|&[_, byte]| byte).collect())
 }

@@ -7,9 +7,12 @@ use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
 use blazesym::Mmap;
-use object::elf::{ELFMAG, PF_X, PT_LOAD};
+use object::elf::{ELFMAG, PF_X, PT_LOAD, R_X86_64_GLOB_DAT, R_X86_64_RELATIVE};
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{LittleEndian, Object, ObjectSection};
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
+    RelocationTarget,
+};
 
 use super::rights::path_of;
 
@@ -124,6 +127,30 @@ impl Elf {
             start < address.saturating_add(bytes)
                 && address < start.saturating_add(segment.p_memsz(LittleEndian))
         })
+    }
+
+    /// The slots of the global offset table that lead within this file, and where they lead.
+    pub fn offset_table(&self) -> impl Iterator<Item = (u64, u64)> {
+        let table = self
+            .parsed
+            .section_by_name(".got")
+            .map_or(0..0, |got| got.address()..got.address().saturating_add(got.size()));
+        let relocations = self.parsed.dynamic_relocations().into_iter().flatten();
+        relocations.filter(move |(slot, _)| table.contains(slot)).filter_map(
+            |(slot, relocation)| match (relocation.flags(), relocation.target()) {
+                (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE }, _) => {
+                    Some((slot, relocation.addend().cast_unsigned()))
+                }
+                (
+                    RelocationFlags::Elf { r_type: R_X86_64_GLOB_DAT },
+                    RelocationTarget::Symbol(index),
+                ) => {
+                    let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+                    symbol.is_definition().then(|| (slot, symbol.address()))
+                }
+                _ => None,
+            },
+        )
     }
 
     fn segments(&self) -> impl Iterator<Item = &object::elf::ProgramHeader64<LittleEndian>> {

@@ -5,7 +5,10 @@
 
 mod binary;
 mod code;
+mod data;
+mod dwarf;
 mod elf;
+mod flow;
 mod jit;
 mod kernel;
 mod rights;
@@ -25,8 +28,8 @@ use nix::sys::resource::{Resource, setrlimit};
 use procfs::{Current, Meminfo};
 use search::Search;
 
+use super::CodeName;
 use super::wire::{self, Depth, FileSource, Reply, Request, Setup, Site};
-use super::{CodeName, DataName};
 use crate::model::Text;
 
 /// Why a name is missing, and the cure.
@@ -44,7 +47,10 @@ pub fn serve() -> anyhow::Result<()> {
                 let name = server.code(&site);
                 wire::send(&mut output, &server.reply(name))?;
             }
-            Request::Data(_) => wire::send(&mut output, &server.reply(DataName::default()))?,
+            Request::Data(line) => {
+                let name = server.data(&line);
+                wire::send(&mut output, &server.reply(name))?;
+            }
         }
     }
 }
@@ -74,6 +80,7 @@ struct Server {
     binaries: HashMap<FileSource, Result<&'static Binary, Unnamed>>,
     kernel: Option<&'static Kernel>,
     perf_maps: PerfMaps,
+    flows: flow::Flows,
     notes: Vec<Text>,
 }
 
@@ -85,6 +92,7 @@ impl Server {
             setup,
             binaries: HashMap::new(),
             kernel: None,
+            flows: flow::Flows::default(),
             notes: Vec::new(),
         }
     }

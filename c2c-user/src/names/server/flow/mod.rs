@@ -1,0 +1,125 @@
+//! The type behind an instruction's memory operand.
+//!
+//! DWARF says which variable is in which register. From there, types are carried forward through
+//! copies, arithmetic, spills, pointer loads and calls. Where paths join, only what holds on all of
+//! them is kept.
+
+mod execute;
+mod facts;
+mod graph;
+mod state;
+mod value;
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use execute::Execution;
+use facts::{Facts, callee};
+use graph::{Block, Graph};
+use iced_x86::{InstructionInfoFactory, OpKind};
+use rustc_hash::FxHashMap;
+use state::State;
+use value::Edge;
+pub use value::{Linear, Pointer};
+
+use super::Unnamed;
+use super::binary::Binary;
+use super::dwarf::Die;
+
+const MOST_STEPS: usize = 2_000_000;
+const FUNCTIONS_KEPT: usize = 256;
+
+/// What is known of one instruction's memory operand.
+pub struct Operand {
+    pub size: u8,
+    pub objects: Vec<Pointer>,
+    /// As the linker saw it, if it is worked out from constants.
+    pub address: Option<Linear>,
+}
+
+/// The functions that were analysed, with the operands of their instructions by address.
+#[derive(Default)]
+pub struct Flows(FxHashMap<(usize, usize), FxHashMap<u64, Rc<Operand>>>);
+
+impl Flows {
+    pub fn operand(
+        &mut self,
+        binary: &'static Binary,
+        address: u64,
+    ) -> Result<Rc<Operand>, Unnamed> {
+        let function = binary.function_at(address)?;
+        if self.0.len() >= FUNCTIONS_KEPT && !self.0.contains_key(&function.identity()) {
+            self.0.clear();
+        }
+        let operands = self
+            .0
+            .entry(function.identity())
+            .or_insert_with(|| analyse(binary, function).unwrap_or_default());
+        operands.get(&address).cloned().ok_or_else(|| "the accessing instruction could not be traced to a variable; a build with -g -Og may show one".into())
+    }
+}
+
+fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<Operand>>> {
+    let ranges = function.ranges();
+    let never_returns = |callee: Die| callee.origins().any(|die| die.flag(gimli::DW_AT_noreturn));
+    let graph =
+        Graph::new(&binary.elf, &ranges, |call| !callee(binary, call).is_some_and(never_returns))?;
+    let facts = Facts::new(binary, function, ranges.first()?.start, &graph);
+    let mut info = InstructionInfoFactory::new();
+    let mut run = |block: &Block, mut state: State, observe: &mut dyn FnMut(&State, usize)| {
+        for (instruction, at) in graph
+            .instructions
+            .get(block.instructions.clone())
+            .into_iter()
+            .flatten()
+            .zip(block.instructions.clone())
+        {
+            facts.apply(&mut state, at);
+            observe(&state, at);
+            Execution { facts: &facts, state: &mut state, instruction, at }.run(&mut info);
+        }
+        state
+    };
+
+    let mut entering = vec![None; graph.blocks.len()];
+    *entering.first_mut()? = Some(facts.on_entry());
+    let (mut pending, mut steps) = (BTreeSet::from([0]), MOST_STEPS);
+    while let Some(number) = pending.pop_first() {
+        let block = graph.blocks.get(number)?;
+        steps = steps.checked_sub(block.instructions.len() + block.successors.len())?;
+        let leaving = run(block, entering.get(number)?.clone()?, &mut |_, _| {});
+        for &next in &block.successors {
+            let known = entering.get_mut(next)?;
+            let edge = if next <= number { Edge::Loop } else { Edge::Forward };
+            let met =
+                known.as_ref().map_or_else(|| leaving.clone(), |known| known.meet(&leaving, edge));
+            if known.as_ref() != Some(&met) {
+                *known = Some(met);
+                pending.insert(next);
+            }
+        }
+    }
+
+    let mut operands = FxHashMap::default();
+    for (block, state) in graph.blocks.iter().zip(entering) {
+        run(block, state?, &mut |state, at| {
+            let accesses = graph
+                .instructions
+                .get(at)
+                .filter(|instruction| instruction.op_kinds().any(|kind| kind == OpKind::Memory));
+            let Some(instruction) = accesses else { return };
+            let Ok(size @ 1..) = u8::try_from(instruction.memory_size().size()) else { return };
+            let address = state.address(instruction);
+            let fixed = (address.base == value::Base::Zero).then_some(address.at);
+            operands.insert(
+                instruction.ip(),
+                Rc::new(Operand {
+                    size,
+                    objects: facts.objects(state, at, &address),
+                    address: fixed,
+                }),
+            );
+        });
+    }
+    Some(operands)
+}
