@@ -14,6 +14,8 @@ mod kernel;
 mod rights;
 mod search;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod unlinked;
 
 use std::collections::HashMap;

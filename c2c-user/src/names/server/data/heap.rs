@@ -119,7 +119,9 @@ fn through(pointer: &Pointer, operand: &Operand, access: &Access) -> Option<Sigh
     let within =
         object.leaves(&bytes).into_iter().flat_map(|leaf| leaf.within).chain([ty]).collect();
     let mut names = object.names(&bytes);
-    let indexed = !pointer.at.stride.is_multiple_of(ty.size()?.unsigned_abs());
+    let whole_structs =
+        offset < ty.size()? && pointer.at.stride.is_multiple_of(ty.size()?.unsigned_abs());
+    let indexed = pointer.at.stride > 0 && !whole_structs;
     if indexed {
         names
             .iter_mut()

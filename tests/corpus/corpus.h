@@ -1,0 +1,13 @@
+/* A corpus program lists its fields, stops itself, and is then stepped through its accesses.
+ * A field's line is "KIND ADDRESS SIZE NAME", where any of several names, parted by |, is true. */
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define LIST(kind, address, size, name) printf(kind " %p %zu %s\n", (void *)(address), (size_t)(size), name)
+#define GLOBAL(field, name) LIST("global", &(field), sizeof(field), name)
+#define HEAP(field, name) LIST("heap", &(field), sizeof(field), name)
+/* Code that invites a wrong name. None at all is a fair answer. */
+#define TRAP(field, name) LIST("trap", &(field), sizeof(field), name)
+#define START() (puts("start"), fflush(stdout), raise(SIGSTOP))
+#define APART __attribute__((noinline))
