@@ -1,12 +1,15 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod accuracy;
+mod bench;
 mod dist;
 mod ebpf;
 mod shell;
 mod vm;
 #[path = "../../tests/workloads/mod.rs"]
 mod workloads;
+#[path = "../../tests/recordings/writer.rs"]
+mod writer;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -39,6 +42,8 @@ enum Task {
     Accuracy(accuracy::Options),
     /// Build a tarball with a static binary, man pages and shell completions
     Dist,
+    /// Measure speed and memory beside their baselines
+    Bench,
     /// Test the hardware path and whole-machine mode in QEMU, with a stand-in PMU
     Vm(vm::Options),
 }
@@ -57,6 +62,7 @@ fn main() -> Result<ExitCode> {
         Task::BuildEbpf => ebpf::update()?,
         Task::Accuracy(options) => accuracy::run(&options)?,
         Task::Vm(options) => vm::run(options)?,
+        Task::Bench => bench::run()?,
         Task::Dist => dist::run()?,
     }
     Ok(ExitCode::SUCCESS)
