@@ -149,3 +149,4 @@ pub struct WatchHit {
 /// Which kind of sample the `inject` program makes up from its arguments.
 pub const INJECT_HARDWARE: u64 = 0;
 pub const INJECT_TIMER: u64 = 1;
+pub const INJECT_NOTHING: u64 = 2;

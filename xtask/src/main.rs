@@ -43,7 +43,7 @@ enum Task {
     /// Build a tarball with a static binary, man pages and shell completions
     Dist,
     /// Measure speed and memory beside their baselines
-    Bench,
+    Bench(bench::Options),
     /// Test the hardware path and whole-machine mode in QEMU, with a stand-in PMU
     Vm(vm::Options),
 }
@@ -62,7 +62,7 @@ fn main() -> Result<ExitCode> {
         Task::BuildEbpf => ebpf::update()?,
         Task::Accuracy(options) => accuracy::run(&options)?,
         Task::Vm(options) => vm::run(options)?,
-        Task::Bench => bench::run()?,
+        Task::Bench(options) => bench::run(options)?,
         Task::Dist => dist::run()?,
     }
     Ok(ExitCode::SUCCESS)

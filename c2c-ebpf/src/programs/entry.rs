@@ -8,7 +8,7 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::{debug, warn};
 use c2c_ebpf::class::Op;
-use c2c_ebpf::layout::{INJECT_TIMER, RowKey};
+use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
 use c2c_ebpf::recipe::{Slot, Values};
 
 use crate::maps::{Local, TARGETS};
@@ -157,6 +157,9 @@ fn follow_exit(context: RawTracePointContext) {
 /// address. For a timer sample, every register holds the address.
 #[raw_tracepoint]
 fn inject(context: RawTracePointContext) {
+    if context.arg::<u64>(0) == INJECT_NOTHING {
+        return;
+    }
     let mut key = RowKey { ip: context.arg(1), ..RowKey::default() };
     let Some(mut local) = begin(&mut key) else { return };
     let address = context.arg(2);

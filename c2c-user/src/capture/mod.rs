@@ -3,6 +3,8 @@
 #![allow(unsafe_code, reason = "this module makes the system calls that no safe crate offers")]
 
 mod batched;
+#[cfg(test)]
+mod benches;
 mod bpf;
 mod counts;
 mod decode;
@@ -38,7 +40,7 @@ use nix::time::{ClockId, clock_gettime};
 pub use options::{Options, Scope, Sources};
 
 use crate::machine::{pmu, privileges};
-use crate::model::{Batch, Cpu, Event, Latest, Pid, Source, Text, Time, Visit};
+use crate::model::{Batch, Event, Latest, Pid, Source, Text, Time, Visit};
 use crate::profile::{Processes, Suspect};
 use bpf::{Bpf, Capacity, Program};
 use counts::Counts;

@@ -1,7 +1,7 @@
 //! The kernel aggregator, driven through BPF_PROG_TEST_RUN by tests and benchmarks.
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
-use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_TIMER};
+use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
@@ -14,11 +14,12 @@ use crate::model::Pid;
 pub const L1_LOAD: u64 = 0x102_6810_0142;
 pub const LOCAL_HITM: u64 = 0x106_6880_0842;
 pub const REMOTE_HITM: u64 = 0x136_6880_0042;
-pub const L1_STORE: u64 = 0x1e0_5080_144;
+pub const L1_STORE: u64 = 0x1e_0508_0144;
 
 pub struct Rig {
     pub counts: Counts,
     pub windows: Windows,
+    pub capacity: Capacity,
     bpf: Bpf,
     _targets: Targets,
 }
@@ -43,6 +44,7 @@ impl Rig {
         Some(Self {
             counts: Counts::new(&mut bpf, capacity).unwrap(),
             windows,
+            capacity,
             bpf,
             _targets: targets,
         })
@@ -71,6 +73,11 @@ impl<'a> Injector<'a> {
 
     pub fn timer(&self, ip: u64, every_register: u64) {
         self.run(&[INJECT_TIMER, ip, every_register]);
+    }
+
+    /// The cost of the call alone.
+    pub fn nothing(&self) {
+        self.run(&[INJECT_NOTHING]);
     }
 
     fn run(&self, arguments: &[u64]) {

@@ -105,26 +105,6 @@ impl Visits {
             }
             let hits = hits(&raw, counts);
             log::debug!("window on {}, words {words:?}: {} hits", address.line(), hits.len());
-            if std::env::var_os("DUMP").is_some() {
-                eprintln!(
-                    "{}",
-                    hits.iter()
-                        .map(|h| format!(
-                            "{}{}{}@{:.1}",
-                            (b'A' + (h.tid.0 % 26) as u8) as char,
-                            match h.operand.kind {
-                                crate::model::Kind::Load => "r",
-                                _ if h.operand.atomicity == crate::model::Atomicity::Acquires =>
-                                    "l",
-                                _ => "w",
-                            },
-                            h.operand.address.offset_in_line(),
-                            h.time.since(hits[0].time).as_nanos() as f64 / 1e3
-                        ))
-                        .collect::<Vec<_>>()
-                        .join(" ")
-                );
-            }
             if early
                 && relearned < 2
                 && hits.iter().filter(|hit| !hit.exact).count() * 8 > hits.len()

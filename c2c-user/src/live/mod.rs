@@ -1,5 +1,6 @@
 //! A live run, from its target to its snapshot.
 
+mod feed;
 mod sampling;
 mod session;
 mod target;
@@ -21,8 +22,9 @@ use crate::names::{self, Names};
 use crate::report::assemble::Run;
 use crate::report::{Display, Snapshot};
 use crate::tui;
+use feed::Feed;
 use sampling::Sampling;
-use session::{Session, View};
+use session::Session;
 
 /// A command that ends with its last process is reaped this soon after.
 const REAPING_TIME: Duration = Duration::from_secs(2);
@@ -78,10 +80,11 @@ pub async fn run(config: Config) -> Result<Outcome> {
     let (updates, shown) = tokio::sync::watch::channel(None);
     let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
     let (display, save_to) = view.unzip();
-    let view = save_to.map(|path| View::new(updates, path));
-    let mut session = Session { sampling, names, run, duration, view };
+    let feed = save_to.map(|path| Feed::new(updates, path));
+    let mut session = Session { sampling, names, run, duration };
     let (requests, received) = mpsc::channel();
-    let mut sampled = tokio::task::spawn_blocking(move || (session.sample(&received), session));
+    let mut sampled =
+        tokio::task::spawn_blocking(move || (session.sample(&received, feed), session));
 
     let mut screen = Box::pin(when(display.map(|display| tui::run(shown, asker, display))));
     let (mut ended, mut status, mut viewed) = (None, None, Ok(()));

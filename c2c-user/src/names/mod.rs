@@ -89,6 +89,11 @@ impl Names {
         name
     }
 
+    /// Whether all that was asked has been answered.
+    pub fn is_idle(&self) -> bool {
+        lock(&self.shared.answers).outstanding == 0
+    }
+
     /// Blocks until all that was asked is answered, or has timed out.
     pub fn settle(&self) {
         let mut answers = lock(&self.shared.answers);

@@ -157,11 +157,13 @@ impl<'a> Judge<'a> {
     /// Worst first.
     pub fn groups(&self) -> Vec<Group<'a>> {
         let mut groups = Vec::new();
-        let mut pools: FxHashMap<(Site, Owner, Verdict), Group> = FxHashMap::default();
+        let mut pools: FxHashMap<_, Group> = FxHashMap::default();
         for (&id, line) in &self.tally.lines {
             match self.line(id, line) {
                 Some((group, Some(site))) => {
-                    pools.entry((site, id.owner, group.cost.verdict())).or_default().absorb(group);
+                    // One lock function serves globals and the heap alike, which are not one object.
+                    let memory = (id.owner, line.place.may_be_global());
+                    pools.entry((site, memory, group.cost.verdict())).or_default().absorb(group);
                 }
                 Some((group, None)) => groups.push(group),
                 None => {}

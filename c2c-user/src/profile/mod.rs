@@ -42,7 +42,9 @@ pub struct Profile {
     /// Everything that was closed.
     totals: Tally,
     seconds: u64,
+    /// HITMs and peer hits on lines that were too cold to keep.
     dropped_transfers: u64,
+    folded_rows: bool,
 }
 
 impl Profile {
@@ -126,10 +128,5 @@ impl Profile {
     /// The contended lines of a tally, worst first.
     pub fn judge<'a>(&'a self, tally: &'a Tally, span: Span) -> Vec<Group<'a>> {
         judge::Judge { tally, proof: &self.proof, span }.groups()
-    }
-
-    /// HITMs and peer hits on lines that were too cold to keep.
-    pub fn dropped_transfers(&self) -> u64 {
-        self.dropped_transfers
     }
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::processes::Spot;
 use super::sites::{Callers, Site};
-use crate::model::{Address, Counters, Cpu, Kind, Mapping, Pid, Samples, Text, Tid, Time};
+use crate::model::{Address, Counters, Cpu, Kind, Mapping, Memory, Pid, Samples, Text, Tid, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Tally {
@@ -31,6 +31,10 @@ impl Tally {
 
     pub fn duration(&self) -> Duration {
         self.end.since(self.start)
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.lines.values().map(|line| line.rows.len()).sum()
     }
 
     /// The timer samples that stand for the target's CPU time.
@@ -100,6 +104,15 @@ pub struct Place {
     pub address: Address,
     pub mapping: Option<Arc<Mapping>>,
     pub image: Option<Arc<Mapping>>,
+}
+
+impl Place {
+    /// Only the image's own headers can tell for sure.
+    pub fn may_be_global(&self) -> bool {
+        let near = |image: &Arc<Mapping>| self.address.0.saturating_sub(image.end.0) < 16 << 20;
+        self.image.as_ref().is_some_and(near)
+            && self.mapping.as_ref().is_some_and(|it| it.memory != Memory::Heap)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -6,18 +6,39 @@ use rustc_hash::FxHashMap;
 
 use super::Profile;
 use super::processes::Spot;
-use super::tally::{LineTally, Place, RowKey, Touch};
+use super::tally::{LineTally, Place, RowKey, Tally, Touch};
 use crate::model::Address;
 
 const MAX_LINES: usize = 16_384;
-const MAX_ROWS: usize = 131_072;
+const MAX_ROWS: usize = 100_000;
+/// Past this, the live view covers fewer seconds.
+const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
 const MAX_EXECUTABLES: usize = 1_024;
 const MAX_RECORDS: usize = 4_096;
 
 impl Profile {
+    /// What had to be given up, in words.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let dropped = (self.dropped_transfers > 0).then(|| {
+            format!(
+                "{} HITMs were on lines too cold to keep, and are only in the totals. A shorter run \
+                 or a narrower target keeps them all.",
+                self.dropped_transfers
+            )
+        });
+        let folded =
+            "To bound memory, lesser rows were totalled without their thread, CPU and callers.";
+        dropped.into_iter().chain(self.folded_rows.then(|| folded.into()))
+    }
+
     pub(super) fn trim(&mut self) {
+        while self.closed.len() > 1
+            && self.closed.iter().map(Tally::row_count).sum::<usize>() > MAX_RECENT_ROWS
+        {
+            self.closed.pop_front();
+        }
         let before = (self.totals.lines.len(), self.totals.sites.len());
         self.trim_lines();
         self.trim_rows();
@@ -57,28 +78,26 @@ impl Profile {
         }
     }
 
-    /// Totals the rows of threads that have ended and then, if that is not enough, all the rest.
-    /// Rows whose only difference is the caller go last.
+    /// Totals each line's lesser rows across threads, CPUs and callers, those of ended threads
+    /// first. No count is lost.
     fn trim_rows(&mut self) {
-        let rows = |profile: &Self| {
-            profile.totals.lines.values().map(|line| line.rows.len()).sum::<usize>()
-        };
-        let mut limit = MAX_ROWS;
-        for (all_threads, callers) in [(false, false), (true, false), (true, true)] {
-            if rows(self) <= limit {
-                return;
-            }
-            limit = MAX_ROWS * 3 / 4;
-            for line in self.totals.lines.values_mut() {
-                for (mut key, row) in std::mem::take(&mut line.rows) {
-                    key.who =
-                        key.who.filter(|who| !all_threads && self.processes.is_running(who.tid));
-                    key.callers = key.callers.filter(|_| !callers);
-                    if let (Touch::Hardware { physical, .. }, None) = (&mut key.touch, key.who) {
-                        *physical = Address::default();
-                    }
-                    *line.rows.entry(key).or_default() += row;
+        let rows = self.totals.row_count();
+        if rows <= MAX_ROWS {
+            return;
+        }
+        self.folded_rows = true;
+        for line in self.totals.lines.values_mut() {
+            let keep = (line.rows.len() * MAX_ROWS / rows).max(2);
+            let running =
+                |key: &RowKey| key.who.is_some_and(|who| self.processes.is_running(who.tid));
+            for (mut key, row) in
+                halve(&mut line.rows, keep, |key, row| (running(key), row.samples))
+            {
+                (key.who, key.callers) = (None, None);
+                if let Touch::Hardware { physical, .. } = &mut key.touch {
+                    *physical = Address::default();
                 }
+                *line.rows.entry(key).or_default() += row;
             }
         }
     }

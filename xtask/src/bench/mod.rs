@@ -1,11 +1,78 @@
-//! Speed and memory, each beside its baseline.
+//! The figures of docs/performance.md, each beside its baseline.
 
+mod footprint;
 mod report;
+mod slowdown;
 
-use anyhow::Result;
+use std::path::PathBuf;
+use std::process::Command;
 
-use crate::shell::release_binary;
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde_json::Value;
 
-pub fn run() -> Result<()> {
-    report::run(&release_binary()?)
+use crate::shell::{Run, as_root, cargo, release_binary, root, target_dir};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Bench {
+    /// The target's slowdown, and a request loop's latency
+    Slowdown,
+    /// The profiler's own CPU time in the live view
+    Cpu,
+    /// BPF time, bytes crossing, a window's stall, and 128 simulated CPUs
+    Pipeline,
+    /// `report` beside `perf c2c report`
+    Report,
+    /// Memory while threads, processes and addresses keep changing
+    Memory,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// All of them by default
+    benches: Vec<Bench>,
+    /// How long the memory benchmark runs
+    #[arg(long, default_value_t = 30)]
+    minutes: u32,
+    /// Measure this c2c-live instead of a fresh release build
+    #[arg(long, value_name = "PATH")]
+    binary: Option<PathBuf>,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let binary = options.binary.map_or_else(release_binary, Ok)?;
+    let benches =
+        if options.benches.is_empty() { Bench::value_variants() } else { &options.benches };
+    benches.iter().try_for_each(|bench| match bench {
+        Bench::Slowdown => slowdown::run(&binary),
+        Bench::Cpu => footprint::cpu(&binary),
+        Bench::Pipeline => pipeline(),
+        Bench::Report => report::run(&binary),
+        Bench::Memory => footprint::memory(&binary, options.minutes),
+    })
+}
+
+/// These need the library's insides, so they are among its tests, and ignored there.
+fn pipeline() -> Result<()> {
+    let messages =
+        cargo("test --locked --release -p c2c-live --lib --no-run --message-format json").read()?;
+    let executable = |line| {
+        Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?))
+    };
+    let tests = messages.lines().find_map(executable).context("cargo built no tests")?;
+    as_root(&tests)?.args(["benches::", "--ignored", "--nocapture", "--test-threads=1", "-q"]).run()
+}
+
+fn compile(name: &str) -> Result<PathBuf> {
+    let (source, program) =
+        (root().join(format!("tests/programs/{name}.c")), target_dir().join(name));
+    Command::new("gcc").args(["-O2", "-g", "-pthread", "-o"]).args([&program, &source]).run()?;
+    Ok(program)
+}
+
+/// The lower quartile, the median and the upper quartile.
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| values.get(values.len() * quarter / 4).copied().unwrap_or(f64::NAN))
 }

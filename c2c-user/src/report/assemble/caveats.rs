@@ -10,7 +10,7 @@ const AMPLE_SAMPLES: u64 = 1000;
 /// Healthy code that chases pointers through cold memory, as xz does, can reach 60%.
 pub const MOST_UNRESOLVED: f64 = 0.8;
 
-pub fn add(snapshot: &mut Snapshot, dropped_transfers: u64) {
+pub fn add(snapshot: &mut Snapshot) {
     let mut notes = Vec::new();
     if snapshot.sources.contains(&Source::Timer) {
         let (blind, few) = (timer_blindness(snapshot), few_samples(snapshot));
@@ -20,12 +20,6 @@ pub fn add(snapshot: &mut Snapshot, dropped_transfers: u64) {
         notes.extend(loss("timer", snapshot.samples));
     }
     notes.extend(snapshot.hardware_samples.and_then(|samples| loss("hardware", samples)));
-    if dropped_transfers > 0 {
-        notes.push(format!(
-            "{dropped_transfers} HITMs were on lines too cold to keep, and are only in the totals; \
-             a shorter run or a narrower target keeps them all."
-        ));
-    }
     snapshot.notes.extend(notes.into_iter().map(Into::into));
 }
 

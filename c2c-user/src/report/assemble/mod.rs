@@ -3,6 +3,7 @@
 mod blind_hardware;
 mod caveats;
 mod lines;
+mod merge;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -10,12 +11,13 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::advice::advise;
-use super::snapshot::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSION, Verdict};
+use super::snapshot::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSION};
 use crate::model::{Source, Span, Text, Topology};
 use crate::names::Names;
-use crate::profile::{Group, JudgedLine, LineTally, Owner, Profile, Site, Spot, Tally};
+use crate::profile::{Group, JudgedLine, LineTally, Profile, Spot, Tally};
 pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
+use merge::{merge, object};
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.
 const LINES_PER_FINDING: usize = 16;
@@ -41,14 +43,20 @@ pub struct Run {
 
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &Names) -> Snapshot {
+    let groups = ask_for_names(profile, names);
+    names.settle();
+    snapshot(profile, profile.totals(), groups, run, names)
+}
+
+/// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
+pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> {
     let groups = listed(profile.judge(profile.totals(), Span::Totals), usize::MAX);
     let mut lines = Lines::new(names, profile.totals());
     for (rank, group) in groups.iter().enumerate() {
         group.lines.iter().for_each(|line| lines.ask(line.id, line.tally, rank < WORST_GROUPS));
     }
     unjudged(profile.totals(), &groups).for_each(|(id, line)| lines.ask(id, line, false));
-    names.settle();
-    snapshot(profile, profile.totals(), groups, run, names)
+    groups
 }
 
 /// For the live view: it waits for nothing, and leaves out the names that are not ready.
@@ -101,7 +109,7 @@ fn snapshot(
             time_percent: percent(group.cost.time),
             worst_thread_percent: worst_thread(group, tally),
             false_percent: percent(group.cost.false_time()),
-            object: lines.iter().find_map(|line| line.object.clone()),
+            object: object(lines.iter().copied()),
             lines: lines.iter().map(|line| line.address).collect(),
             line_count: group.line_count,
             advice: advise(verdict, &lines),
@@ -133,7 +141,8 @@ fn snapshot(
             .timer_period
             .map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
         blind: None,
-        notes: [run.notes.clone(), builder.notes()].concat(),
+        notes: [run.notes.clone(), builder.notes(), profile.notes().map(Text::from).collect()]
+            .concat(),
         findings,
         threads: threads(lines.iter().chain(&other_lines), tally),
         lines,
@@ -142,7 +151,7 @@ fn snapshot(
         topology: run.topology.clone(),
     };
     blind_hardware::check(&mut snapshot, run);
-    caveats::add(&mut snapshot, profile.dropped_transfers());
+    caveats::add(&mut snapshot);
     snapshot
 }
 
@@ -159,43 +168,6 @@ fn unjudged<'a>(
     let limit = if groups.len() == WORST_GROUPS { 0 } else { usize::MAX };
     let ids: BTreeSet<_> = halves.filter(|id| !judged.contains(id)).take(limit).collect();
     ids.into_iter().filter_map(|id| Some((id, tally.lines.get(&id)?)))
-}
-
-/// What makes two groups with one verdict the same finding.
-#[derive(PartialEq, Eq, Hash)]
-enum Cause {
-    Object(Text),
-    /// For memory that has no name.
-    Instruction(Site, Owner),
-}
-
-fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<Spot, Line>) -> Vec<Group<'a>> {
-    let mut merged: Vec<Group> = Vec::new();
-    let mut index_of: FxHashMap<(Verdict, Cause), usize> = FxHashMap::default();
-    for group in groups {
-        let Some(worst) = group.lines.first().map(|line| line.id) else { continue };
-        let causes = match group.lines.iter().find_map(|line| built.get(&line.id)?.object.clone()) {
-            Some(object) => vec![Cause::Object(object)],
-            None => group
-                .sites
-                .iter()
-                .map(|site| Cause::Instruction(site.clone(), worst.owner))
-                .collect(),
-        };
-        let keys: Vec<_> = causes.into_iter().map(|cause| (group.cost.verdict(), cause)).collect();
-        let index =
-            keys.iter().filter_map(|key| index_of.get(key).copied()).min().unwrap_or(merged.len());
-        match merged.get_mut(index) {
-            Some(earlier) => earlier.absorb(group),
-            None => merged.push(group),
-        }
-        for key in keys {
-            index_of.entry(key).or_insert(index);
-        }
-    }
-    merged.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
-    merged.sort_by(Group::worst_first);
-    merged
 }
 
 fn worst_thread(group: &Group, tally: &Tally) -> Option<f64> {

@@ -1,0 +1,86 @@
+//! The sampling thread's end of the live view.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use nix::time::{ClockId, clock_gettime};
+use tokio::sync::watch;
+
+use crate::launch::Output;
+use crate::model::{Span, Text};
+use crate::report::{Snapshot, file};
+use crate::tui::{Live, Update};
+
+pub struct Feed {
+    pub span: Span,
+    pub wants_save: bool,
+    /// Whether the view was last shown before its names were in.
+    pub lacks_names: bool,
+    updates: watch::Sender<Option<Update>>,
+    save_to: PathBuf,
+    message: Option<Text>,
+    start: Instant,
+    /// Our own CPU time, and when it was read.
+    used: (Duration, Instant),
+    own_cpu_percent: f64,
+}
+
+impl Feed {
+    pub fn new(updates: watch::Sender<Option<Update>>, save_to: PathBuf) -> Self {
+        let start = Instant::now();
+        Self {
+            span: Span::Recent,
+            wants_save: false,
+            lacks_names: false,
+            updates,
+            save_to,
+            message: None,
+            start,
+            used: (cpu_time(), start),
+            own_cpu_percent: 0.0,
+        }
+    }
+
+    pub fn is_new(&self) -> bool {
+        self.start.elapsed() < Duration::from_secs(3)
+    }
+
+    pub fn save(&mut self, snapshot: &Snapshot) {
+        let saved = Output::create(&self.save_to)
+            .and_then(|output| output.commit(|out| file::write(snapshot, out)));
+        let message = match saved {
+            Ok(()) => format!("Saved the totals to {}", self.save_to.display()),
+            Err(error) => format!("{error:#}"),
+        };
+        (self.message, self.wants_save) = (Some(message.into()), false);
+    }
+
+    pub fn show(&mut self, snapshot: Snapshot) {
+        let (used, elapsed) = (self.used.0, self.used.1.elapsed());
+        // Over a shorter time, this one update would dominate.
+        if elapsed > Duration::from_millis(750) {
+            self.used = (cpu_time(), Instant::now());
+            self.own_cpu_percent =
+                100.0 * self.used.0.saturating_sub(used).div_duration_f64(elapsed);
+        }
+        let memory = procfs::process::Process::myself().and_then(|myself| myself.statm());
+        let live = Live {
+            elapsed: self.start.elapsed(),
+            own_cpu_percent: self.own_cpu_percent,
+            own_memory_bytes: memory.map_or(0, |pages| pages.resident * procfs::page_size()),
+        };
+        let waiting = self.wants_save.then(|| "Saving, once the names are in".into());
+        let message = self.message.take().or(waiting);
+        self.updates.send_replace(Some(Update {
+            snapshot: Arc::new(snapshot),
+            span: self.span,
+            live: Some(live),
+            message,
+        }));
+    }
+}
+
+fn cpu_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
+}
