@@ -2,11 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
+mod gate;
 mod recordings;
 mod refusals;
+mod snapshots;
 mod support;
 mod survival;
 mod targets;
 mod verdicts;
+mod view;
 mod vm;
 mod workloads;

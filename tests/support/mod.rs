@@ -1,6 +1,7 @@
 //! What the end-to-end tests share.
 
 pub mod running;
+pub mod terminal;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};

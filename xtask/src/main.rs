@@ -4,7 +4,10 @@ mod accuracy;
 mod bench;
 mod dist;
 mod ebpf;
+mod picture;
 mod shell;
+#[path = "../../tests/support/terminal.rs"]
+mod terminal;
 mod vm;
 #[path = "../../tests/workloads/mod.rs"]
 mod workloads;
@@ -46,6 +49,8 @@ enum Task {
     Bench(bench::Options),
     /// Test the hardware path and whole-machine mode in QEMU, with a stand-in PMU
     Vm(vm::Options),
+    /// Redraw the README's picture from the real view
+    Picture,
 }
 
 fn main() -> Result<ExitCode> {
@@ -64,6 +69,7 @@ fn main() -> Result<ExitCode> {
         Task::Vm(options) => vm::run(options)?,
         Task::Bench(options) => bench::run(options)?,
         Task::Dist => dist::run()?,
+        Task::Picture => picture::run()?,
     }
     Ok(ExitCode::SUCCESS)
 }

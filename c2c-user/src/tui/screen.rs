@@ -66,3 +66,48 @@ pub fn give_back() {
         let _ = terminal::disable_raw_mode();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs::File;
+    use std::io::Read;
+    use std::process::Command;
+
+    use nix::sys::termios::tcgetattr;
+
+    const CHILD: &str = "C2C_LIVE_TEST_PANIC";
+
+    /// Runs itself again in a pseudo-terminal, to panic there.
+    #[test]
+    fn a_panics_message_lands_on_a_restored_terminal() {
+        if std::env::var_os(CHILD).is_some() {
+            // Forgotten, so that nothing but the panic can restore the terminal.
+            std::mem::forget(super::Screen::open().unwrap());
+            panic!("on purpose");
+        }
+        let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
+        let pty = nix::pty::openpty(&size, None).unwrap();
+        let modes = tcgetattr(&pty.slave).unwrap();
+        let end = || pty.slave.try_clone().unwrap();
+        Command::new(std::env::current_exe().unwrap())
+            .args(["--nocapture", "--exact", std::thread::current().name().unwrap()])
+            .envs([(CHILD, "1"), ("RUST_BACKTRACE", "0")])
+            .stdin(end())
+            .stdout(end())
+            .stderr(end())
+            .status()
+            .unwrap();
+        assert_eq!(tcgetattr(&pty.slave).unwrap().local_flags, modes.local_flags);
+
+        let (mut terminal, mut shown) = (File::from(pty.master), Vec::new());
+        while !String::from_utf8_lossy(&shown).contains("test result") {
+            let mut chunk = [0; 4096];
+            let length = terminal.read(&mut chunk).unwrap();
+            shown.extend(&chunk[..length]);
+        }
+        let shown = String::from_utf8_lossy(&shown);
+        let [entered, left, message] =
+            ["\x1b[?1049h", "\x1b[?1049l", "on purpose"].map(|text| shown.find(text).unwrap());
+        assert!(entered < left && left < message, "{shown:?}");
+    }
+}

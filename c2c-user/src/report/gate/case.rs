@@ -98,7 +98,9 @@ impl<'a> Case<'a> {
             Standing::Over
         } else if confirmed + unconfirmed > limit {
             Standing::Unconfirmed
-        } else if share(executable.parallel_samples) < LEAST_PARALLEL {
+        } else if executable.parallel_samples < needed
+            || share(executable.parallel_samples) < LEAST_PARALLEL
+        {
             Standing::Serial
         } else if share(executable.unresolved_samples) > MOST_UNRESOLVED {
             Standing::Unresolved

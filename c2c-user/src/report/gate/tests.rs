@@ -1,7 +1,7 @@
 use super::{Outcome, judge};
 use crate::model::Address;
 use crate::report::Snapshot;
-use crate::report::sample::{executable, healthy, recording};
+use crate::report::sample::{PROGRAM, executable, healthy, recording};
 use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
@@ -68,7 +68,8 @@ fn a_blind_run_never_passes_and_says_why() {
     assert_blind(|run| *run = recording(), "Only the timer");
     assert_blind(|run| run.executables.clear(), "too few samples");
     assert_blind(|run| run.executables[0].samples = 150, "too few samples");
-    assert_blind(|run| run.executables[0].parallel_samples = 100, "hardly ran in parallel");
+    assert_blind(|run| run.executables[0].parallel_samples = 300, "hardly ran in parallel");
+    assert_blind(|run| run.executables[0] = executable(PROGRAM, 260, 90), "hardly ran in parallel");
     assert_blind(|run| run.executables[0].unresolved_samples = 3900, "data address");
     assert_blind(|run| run.samples.lost = 3000, "lost");
     assert_blind(|run| run.blind = Some("One CPU.".into()), "One CPU.");

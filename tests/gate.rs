@@ -1,0 +1,99 @@
+//! `--fail-above`, `--accept` and `diff` on real runs.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::snapshots::assert_follows_schema;
+use crate::support::{c2c_live, live, stderr, succeed};
+use crate::workloads::{Layout, Workload};
+
+const SECONDS: f64 = 1.0;
+
+fn workload(name: &str, layout: Layout) -> Result<Vec<std::ffi::OsString>> {
+    Ok(Workload::named(name)?.build(layout)?.command_line(SECONDS))
+}
+
+fn gate(directory: &Path, flags: &str) -> Command {
+    let mut command = c2c_live();
+    command.current_dir(directory).args(["--fail-above", "5"]);
+    command.args(flags.split_whitespace()).arg("--");
+    command
+}
+
+#[track_caller]
+fn assert_ends(command: &mut Command, status: i32, words: &[&str]) {
+    let output = command.output().unwrap();
+    let said = stderr(&output);
+    assert_eq!(output.status.code(), Some(status), "{command:?}\n{said}");
+    assert!(words.iter().all(|word| said.contains(word)), "no {words:?} in:\n{said}");
+}
+
+#[test]
+fn a_bug_is_found_accepted_fixed_and_compared() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let directory = tempfile::tempdir()?;
+    let gate = |flags| gate(directory.path(), flags);
+    let bug = workload("counters-c", Layout::AsWritten)?;
+    assert_ends(gate("-o before.json").args(bug), 3, &["FAILED", "stats", "receive_packets"]);
+    assert_follows_schema(&directory.path().join("before.json"));
+
+    // The same source, under another name and at other addresses.
+    let rebuilt = workload("counters-pie", Layout::AsWritten)?;
+    assert_ends(gate("--accept before.json").args(rebuilt), 0, &["passed", "accepted"]);
+    let another = workload("four-bytes", Layout::AsWritten)?;
+    assert_ends(gate("--accept before.json").args(another), 3, &["states"]);
+
+    let fixed = workload("counters-c", Layout::Padded)?;
+    assert_ends(gate("-o after.json").args(fixed), 0, &["passed"]);
+    let diff =
+        succeed(c2c_live().current_dir(&directory).args(["diff", "before.json", "after.json"]));
+    let fixed = diff.split_once("\nFixed\n").map(|(_, rest)| rest.lines().next().unwrap());
+    assert!(fixed.is_some_and(|row| row.contains("false sharing: stats")), "{diff}");
+    Ok(())
+}
+
+#[test]
+fn true_sharing_passes_and_a_blind_run_does_not() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let gate = |flags| gate(Path::new("."), flags);
+    assert_ends(gate("").args(workload("one-counter", Layout::AsWritten)?), 0, &["passed"]);
+    assert_ends(gate("").args(workload("one-cpu", Layout::AsWritten)?), 1, &["cannot judge"]);
+    assert_ends(gate("").arg("true"), 1, &["cannot judge", "few samples"]);
+    Ok(())
+}
+
+#[test]
+fn a_busy_neighbour_in_the_process_tree_dilutes_nothing() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let mut script = std::ffi::OsString::new();
+    for (name, seconds) in [("sort", "2"), ("counters-c", "0.5")] {
+        script.push(format!("'{}' {seconds};", workload(name, Layout::AsWritten)?[0].display()));
+    }
+    // At most a fifth of the tree's time is the guilty program's.
+    let mut command = c2c_live();
+    command.args(["--fail-above", "25", "--", "sh", "-c"]).arg(script);
+    assert_ends(&mut command, 3, &["sort: 0.0% false sharing", "stats"]);
+    Ok(())
+}
+
+#[test]
+fn bad_flags_are_refused_before_the_command_runs() -> Result<()> {
+    let directory = tempfile::tempdir()?;
+    std::fs::write(directory.path().join("report.txt"), "Findings\n")?;
+    for (flags, status, words) in [
+        ("--fail-above 101", 2, "0 to 100"),
+        ("--fail-above NaN", 2, "0 to 100"),
+        ("--accept report.txt", 2, "--fail-above"),
+        ("--fail-above 5 --accept report.txt", 1, "not a snapshot"),
+        ("--fail-above 5 --accept missing.json", 1, "missing.json"),
+        ("--fail-above 5 --source hardware", 1, "share of CPU time"),
+    ] {
+        let mut command = c2c_live();
+        command.current_dir(&directory).args(flags.split(' ')).args(["--", "touch", "ran"]);
+        assert_ends(&mut command, status, &[words]);
+        assert!(!directory.path().join("ran").exists());
+    }
+    Ok(())
+}

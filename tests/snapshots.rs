@@ -1,0 +1,108 @@
+//! Saved snapshots: the version 1 file that every release must open, and damaged copies of it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::{BINARY, alone, c2c_live, have, in_repository, json, stderr, succeed};
+
+fn fixture() -> PathBuf {
+    in_repository("tests/fixtures/snapshot-v1.json")
+}
+
+fn fixture_json() -> Value {
+    serde_json::from_slice(&std::fs::read(fixture()).unwrap()).unwrap()
+}
+
+/// With a validator that shares no code with us.
+pub fn assert_follows_schema(snapshot: &Path) {
+    let python = || Command::new("/usr/bin/python3");
+    let found = python().args(["-c", "import jsonschema"]).output();
+    if have(found.is_ok_and(|output| output.status.success()), "python3-jsonschema") {
+        let schema = in_repository("docs/snapshot.schema.json");
+        succeed(python().args(["-m", "jsonschema", "-i"]).arg(snapshot).arg(schema));
+    }
+}
+
+/// The JSON pointers of everything in a value, with what is there.
+fn walk<'a>(value: &'a Value, pointer: String, found: &mut Vec<(String, &'a Value)>) {
+    let members = value.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), value));
+    let items = value.as_array().into_iter().flatten().enumerate();
+    for (step, child) in members.chain(items.map(|(index, value)| (index.to_string(), value))) {
+        walk(child, format!("{pointer}/{step}"), found);
+    }
+    found.push((pointer, value));
+}
+
+fn contents(value: &Value) -> Vec<(String, &Value)> {
+    let mut found = Vec::new();
+    walk(value, String::new(), &mut found);
+    found
+}
+
+#[test]
+fn version_1_opens_and_loses_nothing() {
+    let _alone = alone();
+    assert_follows_schema(&fixture());
+    let text = succeed(c2c_live().args(["report", "--stdio", "-i"]).arg(fixture()));
+    for name in ["false sharing", "config", "last_used", "lookup", "touch", "config.c:"] {
+        assert!(text.contains(name), "no {name} in:\n{text}");
+    }
+    let again = json(c2c_live().args(["report", "--json", "-i"]).arg(fixture()));
+    let original = fixture_json();
+    for (pointer, value) in
+        contents(&original).into_iter().filter(|(_, v)| !v.is_object() && !v.is_array())
+    {
+        assert_eq!(again.pointer(&pointer), Some(value), "{pointer}");
+    }
+}
+
+#[test]
+fn a_saved_run_can_be_gated_and_compared() {
+    let _alone = alone();
+    let gate = |limit| {
+        let mut command = c2c_live();
+        command.args(["report", "--stdio", "--fail-above", limit, "-i"]).arg(fixture());
+        command
+    };
+    assert_eq!(gate("5").output().unwrap().status.code(), Some(3));
+    succeed(&mut gate("100"));
+    succeed(gate("5").arg("--accept").arg(fixture()));
+    let diff = succeed(c2c_live().arg("diff").args([fixture(), fixture()]));
+    assert!(diff.contains("Within sampling noise") && !diff.contains("Fixed"), "{diff}");
+}
+
+#[test]
+fn a_damaged_snapshot_gets_an_answer_within_a_memory_cap() {
+    let _alone = alone();
+    let original = fixture_json();
+    let pointers: Vec<_> = contents(&original).into_iter().map(|(pointer, _)| pointer).collect();
+    let numbers: Vec<_> =
+        pointers.iter().filter(|p| original.pointer(p).unwrap().is_number()).collect();
+    let extremes =
+        ["0", "1", "63", "255", "65535", "4294967295", "36028797018963968", "1e14", "1e-320"];
+    let others = ["null", "[]", "{}", "\"\"", "\"0xffffffffffffffc0\"", "\"\\u001b[2J\\n\"", "-1"];
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut opened = 0;
+    for _ in 0..150 {
+        let (pointer, value) = match random.bool() {
+            true => (*random.choice(&numbers).unwrap(), random.choice(extremes)),
+            false => (random.choice(&pointers).unwrap(), random.choice(others)),
+        };
+        let mut damaged = original.clone();
+        *damaged.pointer_mut(pointer).unwrap() = value.unwrap().parse().unwrap();
+        std::fs::write(&file, damaged.to_string()).unwrap();
+        let script = r#"ulimit -v 1000000
+            "$0" diff "$1" "$2" && exec "$0" report --stdio --double-cl --fail-above 5 -i "$1""#;
+        let mut command = Command::new("sh");
+        let output =
+            command.args(["-c", script, BINARY]).arg(file.path()).arg(fixture()).output().unwrap();
+        let what = format!("{pointer} = {value:?}: {}", stderr(&output));
+        assert!(matches!(output.status.code(), Some(0 | 1 | 3)), "{what}");
+        assert!(!output.stdout.contains(&0x1b) && !output.stderr.contains(&0x1b), "{what}");
+        opened += usize::from(!output.stdout.is_empty());
+    }
+    assert!(opened > 30, "only {opened} got past the parser");
+}
