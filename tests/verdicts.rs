@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{c2c_live, have_program, json, live, succeed};
+use crate::support::{c2c_live, have_program, in_repository, json, live, succeed};
 use crate::workloads::{Layout, Workload};
 
 /// `None` if the test has to skip.
@@ -50,6 +50,20 @@ fn adjacent_counters_are_false_sharing_with_both_sides_named() {
         assert!(has(format!("0 8 rmw {first}")) && has(format!("8 8 rmw {second}")), "{found:?}");
         let sampled = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["kind"] == "rmw");
         sampled.for_each(|it| assert!(it["source"].as_str().unwrap().contains(file), "{it}"));
+    }
+}
+
+#[test]
+fn an_atomic_that_is_not_inlined_is_shown_at_its_callers_line() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let (source, program) =
+        (in_repository("tests/programs/unoptimised.rs"), directory.path().join("program"));
+    succeed(std::process::Command::new("rustc").arg("-g").arg(source).arg("-o").arg(&program));
+    let snapshot = json(c2c_live().args(["--json", "--duration=1", "--"]).arg(program));
+    for (offset, source) in [(0, "unoptimised.rs:12"), (8, "unoptimised.rs:18")] {
+        let accesses = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["offset"] == offset);
+        assert_eq!(accesses.max_by_key(|it| it["samples"].as_u64()).unwrap()["source"], source);
     }
 }
 

@@ -73,6 +73,8 @@ pub struct RowKey {
     pub ip: u64,
     /// A key of the stack map, or zero.
     pub stack: u64,
+    /// Where a small function and its small caller return to, from `ip`; zero if unknown.
+    pub returns: [i32; 2],
     pub pid: u32,
     pub tid: u32,
     /// Changes on exec, and when an id is reused.

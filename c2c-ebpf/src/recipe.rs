@@ -7,8 +7,11 @@ use bytemuck::{Pod, Zeroable};
 
 /// Code is read in aligned chunks, which never straddle a page that may be absent.
 pub const CHUNK: usize = 64;
-/// The chunks handed to the decoder; the sampled address is in the middle one.
-pub const CHUNKS: usize = 5;
+/// The chunks handed to the decoder; the sampled address is in the third.
+pub const CHUNKS: usize = 8;
+/// Those that a recipe takes its steps from, and its key covers. The others only help to find where
+/// instructions start, jumps land and the function ends.
+pub const KEYED_CHUNKS: core::ops::Range<usize> = 1..4;
 pub const MAX_STEPS: usize = 8;
 
 /// The code around an address that has no recipe yet.
@@ -32,12 +35,10 @@ pub enum Arrival {
 }
 
 impl UnknownCode {
-    /// Covers the middle three chunks, from which a recipe takes its steps. The outer two only help
-    /// to find where instructions start and jumps land.
     #[inline(always)]
     pub fn key(&self) -> u64 {
         let seed = u64::from(self.position) << 1 | u64::from(self.arrival);
-        self.chunks[1..4].iter().fold(seed, hash)
+        self.chunks[KEYED_CHUNKS].iter().fold(seed, hash)
     }
 }
 
@@ -55,6 +56,8 @@ pub struct Recipe {
     pub operand: OperandInfo,
     /// How many of `steps` to run. The last one gives the address.
     pub length: u16,
+    /// If the function returns at once: how far that moves the stack pointer. Otherwise zero.
+    pub frame_bytes: u32,
     pub steps: [Step; MAX_STEPS],
 }
 
@@ -122,6 +125,7 @@ pub struct Slot(pub u8);
 impl Slot {
     pub const IP: Self = Self(16);
     pub const CS: Self = Self(17);
+    pub const SP: Self = Self(19);
     pub const FS_BASE: Self = Self(21);
     pub const ZERO: Self = Self(22);
 

@@ -3,10 +3,10 @@
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
 use bytemuck::bytes_of_mut;
 use c2c_ebpf::layout::{CpuState, LATEST_SAMPLES, LatestSample, RowKey, WatchHit};
-use c2c_ebpf::recipe::{Arrival, CHUNK, Outcome, Slot};
+use c2c_ebpf::recipe::{Arrival, CHUNK, Outcome, Recipe, Slot, UnknownCode};
 
 use crate::maps::{CPUS, HITS, Local, RECIPES, Scratch, UNKNOWN, config};
-use crate::memory::read_bytes;
+use crate::memory::{is_kernel, read_bytes};
 use crate::rows::count;
 use crate::task::Task;
 
@@ -63,49 +63,78 @@ fn runs_in_parallel(state: &mut CpuState) -> bool {
     false
 }
 
-/// Sets the key's operand and address from the registers in `scratch`.
+/// Sets the key's operand, address and returns from the registers in `scratch`.
 #[inline(always)]
 fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
     const USER_32_BIT: u64 = 0x23;
     let Scratch { code, values, .. } = scratch;
-    let chunk = CHUNK as u64;
-    let start = (key.ip & !(chunk - 1)).wrapping_sub(2 * chunk);
-    let read_chunk =
-        |index: u64, into| read_bytes(start.wrapping_add(index * chunk), bytes_of_mut(into));
-
     key.operand.outcome = Outcome::UNRESOLVED;
-    let [_, before, here, after, _] = &mut code.chunks;
-    read_chunk(1, before);
-    read_chunk(3, after);
-    if !read_chunk(2, here) || values.get(Slot::CS) & 0xffff == USER_32_BIT {
+    if values.get(Slot::CS) & 0xffff == USER_32_BIT || !read_code(code, key.ip, arrival) {
         return;
     }
-    code.position = key.ip.wrapping_sub(start) as u32;
-    code.arrival = arrival as u32;
-    let recipe_key = code.key();
-
-    // SAFETY: user space never changes a recipe in place, and the memory of a preallocated map
-    // stays valid.
-    let Some(recipe) = (unsafe { RECIPES.get(recipe_key) }) else {
-        (key.operand.outcome, key.address) = (Outcome::EARLY, recipe_key);
-        if UNKNOWN.get_ptr(recipe_key).is_none() {
-            for index in [0, 4] {
-                read_bytes(
-                    start.wrapping_add(index as u64 * chunk),
-                    bytes_of_mut(&mut code.chunks[index]),
-                );
-            }
-            // With the map full, a later sample asks again.
-            let _ = UNKNOWN.insert(recipe_key, &*code, BPF_NOEXIST.into());
-        }
+    let Some(recipe) = recipe_for(code, key.ip) else {
+        (key.operand.outcome, key.address) = (Outcome::EARLY, code.key());
         return;
     };
     key.operand = recipe.operand;
+    if recipe.length == 0 {
+        return;
+    }
     values.set(Slot::FS_BASE, Task::current().fs_base());
     match recipe.address(values, read_value) {
         Some(address) => key.address = address,
         None => key.operand.outcome = Outcome::UNRESOLVED,
     }
+    if key.operand.outcome != Outcome::UNRESOLVED && !is_kernel(key.ip) {
+        find_returns(code, key, values.get(Slot::SP), recipe);
+    }
+}
+
+#[inline(always)]
+fn find_returns(code: &mut UnknownCode, key: &mut RowKey, sp: u64, recipe: &Recipe) -> Option<()> {
+    let leave = |sp: u64, recipe: &Recipe| {
+        let sp = sp.wrapping_add(Some(recipe.frame_bytes).filter(|bytes| *bytes != 0)?.into());
+        let address = read_value(sp.wrapping_sub(8), 8)?;
+        Some((sp, address, i32::try_from(address.wrapping_sub(key.ip) as i64).ok()?))
+    };
+    let (sp, address, first) = leave(sp, recipe)?;
+    let caller =
+        read_code(code, address, Arrival::Trap).then(|| recipe_for(code, address)).flatten();
+    key.returns =
+        [first, caller.and_then(|caller| leave(sp, caller)).map_or(0, |(.., second)| second)];
+    Some(())
+}
+
+#[inline(always)]
+fn read_chunk(code: &mut UnknownCode, ip: u64, index: usize) -> bool {
+    let start = ip.wrapping_sub(code.position.into());
+    read_bytes(start.wrapping_add((index * CHUNK) as u64), bytes_of_mut(&mut code.chunks[index]))
+}
+
+/// Reads the keyed chunks, and returns whether the one at `ip` is there.
+#[inline(always)]
+fn read_code(code: &mut UnknownCode, ip: u64, arrival: Arrival) -> bool {
+    (code.position, code.arrival) = ((2 * CHUNK + ip as usize % CHUNK) as u32, arrival as u32);
+    read_chunk(code, ip, 1);
+    read_chunk(code, ip, 3);
+    read_chunk(code, ip, 2)
+}
+
+/// Asks user space for it, if there is none yet.
+#[inline(always)]
+fn recipe_for(code: &mut UnknownCode, ip: u64) -> Option<&'static Recipe> {
+    let key = code.key();
+    // SAFETY: user space never changes a recipe in place, and the memory of a preallocated map
+    // stays valid.
+    let recipe = unsafe { RECIPES.get(key) };
+    if recipe.is_none() && UNKNOWN.get_ptr(key).is_none() {
+        for index in [0, 4, 5, 6, 7] {
+            read_chunk(code, ip, index);
+        }
+        // With the map full, a later sample asks again.
+        let _ = UNKNOWN.insert(key, &*code, BPF_NOEXIST.into());
+    }
+    recipe
 }
 
 #[inline(always)]

@@ -157,6 +157,7 @@ fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
             last: time,
             code: Address(ip),
             stack: None,
+            returns: None,
             count,
             in_parallel: 0,
             sampled: Sampled::Hardware {

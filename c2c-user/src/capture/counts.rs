@@ -10,7 +10,8 @@ use super::bpf::{Bpf, Capacity};
 use super::recipes::Recipes;
 use super::stacks::Stacks;
 use crate::model::{
-    Address, Atomicity, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Tid, Time,
+    Address, Atomicity, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Stack, Tid,
+    Time,
 };
 
 pub struct Counts {
@@ -137,6 +138,7 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
         last: Time(value.last),
         code: instruction(&key),
         stack: None,
+        returns: returns(&key),
         count,
         in_parallel: if outcome == Outcome::ADMITTED { 0 } else { weight },
         sampled,
@@ -159,6 +161,12 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
 
 pub fn instruction(key: &RowKey) -> Address {
     Address(key.ip).plus(key.operand.instruction as u64)
+}
+
+pub fn returns(key: &RowKey) -> Option<Stack> {
+    let known = key.returns.into_iter().take_while(|offset| *offset != 0);
+    (key.returns[0] != 0)
+        .then(|| [0].into_iter().chain(known).map(|it| Address(key.ip).plus(it as u64)).collect())
 }
 
 pub fn operand(address: u64, info: OperandInfo) -> Operand {

@@ -9,7 +9,7 @@ use c2c_ebpf::recipe::Outcome;
 use nix::time::{ClockId, clock_gettime};
 use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, instruction, operand};
+use super::counts::{Counts, instruction, operand, returns};
 use super::event::On;
 use super::window::{DEBUG_REGISTERS, Windows};
 use crate::model::{Address, Cpu, Hit, Pid, Tid, Time, Visit, WINDOW};
@@ -228,6 +228,7 @@ fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<
         cpu: Cpu(key.cpu as u16),
         code: instruction(&key),
         stack: counts.stacks.get(key.stack),
+        returns: returns(&key),
         operand: operand(if addressed { key.address } else { word }, key.operand),
         exact: addressed || size == 8,
         leads_to: (outcome == Outcome::CHASE).then_some(Address(key.address)),

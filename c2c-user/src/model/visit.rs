@@ -53,6 +53,7 @@ pub struct Hit {
     pub cpu: Cpu,
     pub code: Address,
     pub stack: Option<Stack>,
+    pub returns: Option<Stack>,
     pub operand: Operand,
     /// False if only the watched word is known; the operand's address is then that word's.
     pub exact: bool,

@@ -31,6 +31,8 @@ pub struct CodeName {
     pub inlined_into: Vec<Text>,
     /// The size of the instruction's memory operand, which hardware samples do not carry.
     pub operand_size: Option<u8>,
+    /// Whether there is no such function, because the library's was called and not inlined.
+    pub in_library: bool,
     pub language: Option<Language>,
     /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,

@@ -110,6 +110,7 @@ impl Samples<'_> {
             last: time,
             code,
             stack: sample.stack(),
+            returns: None,
             count: 1,
             in_parallel: 0,
             sampled: Sampled::Hardware { address, class, cycles: sample.cycles.into(), physical },

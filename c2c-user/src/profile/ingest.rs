@@ -69,7 +69,7 @@ impl Profile {
             }
         };
         let mut key =
-            self.key(Who { pid, tid, cpu, code }, row.stack.as_ref(), address, touch, time);
+            self.key(Who { pid, tid, cpu, code }, [&row.stack, &row.returns], address, touch, time);
         let (mut id, mut address) = (self.processes.line(pid, address, time), address);
         tally.samples = count;
         if let Sampled::Chase(_) = row.sampled {
@@ -130,7 +130,7 @@ impl Profile {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
         let who = Who { pid, tid, cpu, code };
         let touch = decoded(operand, exact);
-        let key = self.key(who, hit.stack.as_ref(), operand.address, touch, time);
+        let key = self.key(who, [&hit.stack, &hit.returns], operand.address, touch, time);
         if let Some(next) = hit.leads_to {
             let from =
                 (key.site.clone(), self.processes.line(pid, next, time), next.offset_in_line());
@@ -146,15 +146,18 @@ impl Profile {
     fn key(
         &mut self,
         who: Who,
-        stack: Option<&Stack>,
+        stacks: [&Option<Stack>; 2],
         address: Address,
         touch: Touch,
         time: Time,
     ) -> RowKey {
+        let [callers, returns] = stacks
+            .map(|stack| Some(self.sites.callers(&self.processes, who.pid, stack.as_ref()?, time)));
         RowKey {
             who: Some(who),
             site: self.sites.site(&self.processes, who.pid, who.code, time),
-            callers: stack.map(|stack| self.sites.callers(&self.processes, who.pid, stack, time)),
+            callers,
+            returns,
             offset: address.offset_in_line(),
             touch,
         }

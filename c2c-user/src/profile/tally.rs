@@ -149,6 +149,8 @@ pub struct RowKey {
     pub who: Option<Who>,
     pub site: Site,
     pub callers: Option<Callers>,
+    /// Names the access if its own function is a standard library's.
+    pub returns: Option<Callers>,
     pub offset: u8,
     pub touch: Touch,
 }

@@ -31,6 +31,7 @@ fn window(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
             cpu: Cpu((thread != b'A').into()),
             code: Address(CODE),
             stack: None,
+            returns: None,
             operand: Operand { address, size: 4, kind, atomicity },
             exact: true,
             leads_to: None,
@@ -48,6 +49,7 @@ fn row(thread: u8, address: u64, count: u64) -> Row {
         last: Time(1000 * MILLISECOND),
         code: Address(CODE),
         stack: None,
+        returns: None,
         count,
         in_parallel: count,
         sampled: Sampled::Access(Operand {

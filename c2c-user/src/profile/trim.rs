@@ -93,7 +93,7 @@ impl Profile {
             for (mut key, row) in
                 halve(&mut line.rows, keep, |key, row| (running(key), row.samples))
             {
-                (key.who, key.callers) = (None, None);
+                (key.who, key.callers, key.returns) = (None, None, None);
                 if let Touch::Hardware { physical, .. } = &mut key.touch {
                     *physical = Address::default();
                 }

@@ -1,6 +1,6 @@
 //! The instructions around a sampled address.
 
-use c2c_ebpf::recipe::{CHUNK, CHUNKS};
+use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS};
 use iced_x86::{
     Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpAccess, OpKind,
     Register,
@@ -79,7 +79,9 @@ impl Listing {
     /// Whether the recipe's key covers this instruction, so that a change to it is noticed.
     pub fn is_keyed(&self, index: usize) -> bool {
         let keyed = |it: &Instruction| {
-            it.ip() >= CHUNK as u64 && it.next_ip() <= ((CHUNKS - 1) * CHUNK) as u64
+            [it.ip(), it.next_ip() - 1]
+                .iter()
+                .all(|at| KEYED_CHUNKS.contains(&(*at as usize / CHUNK)))
         };
         self.instructions.get(index).is_some_and(keyed)
     }

@@ -1,5 +1,6 @@
 //! Turns the code around a sampled address into a recipe.
 
+mod frame;
 mod listing;
 mod steps;
 
@@ -16,7 +17,8 @@ pub fn recipe(code: &[u8], position: usize, arrival: Arrival) -> Recipe {
         }
         Arrival::Interrupt => stalled(&listing),
     };
-    path.and_then(|path| path.recipe(position)).unwrap_or_default()
+    let frame_bytes = frame::bytes_to_return(code, position).map_or(0, u32::from);
+    Recipe { frame_bytes, ..path.and_then(|path| path.recipe(position)).unwrap_or_default() }
 }
 
 /// Instructions known to have run in this order just before the sample.

@@ -41,12 +41,12 @@ fn slot(register: Register) -> Option<Slot> {
     let order = [R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI];
     match register.full_register() {
         _ if matches!(register, AH | BH | CH | DH) => Option::None,
-        RSP => Some(Slot(19)),
+        RSP => Some(Slot::SP),
         full => order.iter().position(|it| *it == full).map(|index| Slot(index as u8)),
     }
 }
 
-fn overwrites(instruction: &Instruction, register: Register) -> bool {
+pub fn overwrites(instruction: &Instruction, register: Register) -> bool {
     let mut factory = InstructionInfoFactory::new();
     factory.info(instruction).used_registers().iter().any(|used| {
         used.register().full_register() == register.full_register()

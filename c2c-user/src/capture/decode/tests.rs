@@ -98,6 +98,18 @@ fn a_trap_always_means_the_instruction_before() {
     assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", Arrival::Trap).1, RDI);
 }
 
+#[test]
+fn a_small_function_shows_where_its_return_address_is() {
+    let frame = |code: &[u8]| frame::bytes_to_return(code, 0);
+    // jmp over a call; add rsp, 0x48; pop rbx; ret
+    assert_eq!(frame(&[0xeb, 2, 0xff, 0xd0, 0x48, 0x83, 0xc4, 0x48, 0x5b, 0xc3]), Some(0x58));
+    // A call, a loop and `leave` each hide it.
+    assert_eq!(
+        [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]].map(frame),
+        [None; 3]
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         rng_seed: proptest::test_runner::RngSeed::Fixed(1),

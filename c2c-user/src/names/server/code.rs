@@ -90,7 +90,9 @@ pub fn name(binary: &Binary, address: u64, depth: Depth) -> CodeName {
         .iter()
         .map(|call| Frame { function: &call.name, place: call.code_info.as_ref() });
     let mut frames: Vec<_> = std::iter::once(outermost).chain(inlined).collect();
-    frames.truncate(frames.iter().rposition(|frame| !frame.is_library()).unwrap_or(0) + 1);
+    let own = frames.iter().rposition(|frame| !frame.is_library());
+    name.in_library = own.is_none();
+    frames.truncate(own.unwrap_or(0) + 1);
     name.language = frames.iter().rev().find_map(Frame::language).or(name.language);
     if let Some(frame) = frames.pop() {
         name.symbol = Some(frame.function).filter(|function| !function.is_empty()).map(Text::from);

@@ -15,7 +15,9 @@ pub fn add(snapshot: &mut Snapshot) {
     if snapshot.sources.contains(&Source::Timer) {
         let (blind, few) = (timer_blindness(snapshot), few_samples(snapshot));
         snapshot.blind = blind.as_deref().map(Into::into);
-        notes.extend(few.filter(|_| blind.is_none()));
+        notes.extend(
+            few.into_iter().chain(little_parallelism(snapshot)).filter(|_| blind.is_none()),
+        );
         notes.extend(unresolved(snapshot.samples).filter(|_| blind.is_none()));
         notes.extend(loss("timer", snapshot.samples));
     }
@@ -25,7 +27,6 @@ pub fn add(snapshot: &mut Snapshot) {
 
 fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
     let Samples { total, unresolved, lost, .. } = snapshot.samples;
-    let parallel: u64 = snapshot.executables.iter().map(|it| it.parallel_samples).sum();
     if total == 0 {
         Some("The target used no CPU time, so there are no samples. Profile it under load.".into())
     } else if total < LEAST_SAMPLES {
@@ -36,8 +37,7 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
              address registers; only hardware samples can see into it.",
             (unresolved + lost) * 100 / total
         ))
-    } else if parallel * 20 < total
-        && snapshot.busy_cpus < Some(1.1)
+    } else if parallel_percent(snapshot).is_some_and(|share| share < 25)
         && snapshot.findings.is_empty()
     {
         Some(
@@ -48,6 +48,21 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
     } else {
         None
     }
+}
+
+/// `None` if the CPU time alone shows parallel work, as between different executables.
+fn parallel_percent(snapshot: &Snapshot) -> Option<u64> {
+    let parallel: u64 = snapshot.executables.iter().map(|it| it.parallel_samples).sum();
+    (100 * parallel).checked_div(snapshot.samples.total).filter(|_| snapshot.busy_cpus < Some(1.5))
+}
+
+fn little_parallelism(snapshot: &Snapshot) -> Option<String> {
+    parallel_percent(snapshot).filter(|share| *share < 60).map(|share| {
+        format!(
+            "Threads ran in parallel for only {share}% of the samples. With more load, or more \
+             idle CPUs, they may contend more."
+        )
+    })
 }
 
 fn few_samples(snapshot: &Snapshot) -> Option<String> {

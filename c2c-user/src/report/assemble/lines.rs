@@ -46,6 +46,10 @@ impl<'a> Lines<'a> {
         for key in tally.rows.keys() {
             self.site(&key.site);
             self.callers(key);
+            key.returns
+                .iter()
+                .flat_map(|it| it.iter())
+                .for_each(|(_, call)| drop(self.names.code(call)));
         }
         if with_data {
             self.names.data(&query(id, tally).0);
@@ -101,7 +105,9 @@ impl<'a> Lines<'a> {
 
     fn access(&mut self, key: &RowKey) -> Access {
         let callers = self.callers(key);
+        let caller = self.own_caller(key);
         let (name, object_file) = self.site(&key.site);
+        let name = caller.as_ref().map_or(name, |(_, name)| name);
         Access {
             offset: key.offset,
             size: if key.is_hardware() { name.operand_size } else { size(key) },
@@ -109,7 +115,9 @@ impl<'a> Lines<'a> {
             pid: key.who.map(|who| who.pid),
             tid: key.who.map(|who| who.tid),
             cpu: key.who.map(|who| who.cpu),
-            code_address: key.who.map(|who| who.code),
+            code_address: key
+                .who
+                .map(|who| caller.as_ref().map_or(who.code, |(address, _)| *address)),
             symbol: name.symbol.clone(),
             source: name.source.clone(),
             inlined_into: name.inlined_into.clone(),
@@ -121,6 +129,14 @@ impl<'a> Lines<'a> {
             callers,
             ..Access::default()
         }
+    }
+
+    /// The user's own call, if the access is in a standard library's function.
+    fn own_caller(&mut self, key: &RowKey) -> Option<(Address, CodeName)> {
+        let returns = key.returns.as_ref().filter(|_| self.site(&key.site).0.in_library)?;
+        let named =
+            returns.iter().map_while(|(address, call)| Some((*address, self.names.code(call)?)));
+        named.into_iter().find(|(_, name)| !name.in_library && name.source.is_some())
     }
 
     fn site(&mut self, site: &Site) -> &(CodeName, Option<Text>) {
@@ -150,7 +166,7 @@ impl<'a> Lines<'a> {
 
 /// Rows that are equal in this make one access.
 fn order(key: &RowKey) -> impl Ord {
-    let stack = key.callers.as_ref().map(|callers| callers.identity());
+    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::identity));
     (key.offset, key.is_hardware(), key.site.spot, key.who, key.kind(), size(key), stack)
 }
 
