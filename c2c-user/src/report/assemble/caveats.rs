@@ -1,7 +1,7 @@
 //! Tells "nothing is contended" apart from "I cannot see", and says what would help.
 
 use crate::model::{Samples, Source};
-use crate::report::Snapshot;
+use crate::report::snapshot::{Executable, Snapshot};
 
 /// With fewer timer samples, even a large finding can be missed.
 const LEAST_SAMPLES: u64 = 200;
@@ -37,7 +37,8 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
              address registers; only hardware samples can see into it.",
             (unresolved + lost) * 100 / total
         ))
-    } else if parallel_percent(snapshot).is_some_and(|share| share < 25)
+    } else if parallel_percent(snapshot).is_some()
+        && !snapshot.executables.iter().any(ran_in_parallel)
         && snapshot.findings.is_empty()
     {
         Some(
@@ -48,6 +49,10 @@ fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
     } else {
         None
     }
+}
+
+fn ran_in_parallel(executable: &Executable) -> bool {
+    executable.parallel_samples >= (LEAST_SAMPLES / 2).max(executable.samples / 10)
 }
 
 /// `None` if the CPU time alone shows parallel work, as between different executables.
