@@ -36,6 +36,20 @@ impl Execution<'_> {
                 self.state.set(Register::RSP, after);
                 self.assign(self.state.load(&before));
             }
+            Mnemonic::Mov
+                if instruction.op0_kind() == OpKind::Memory
+                    && instruction.op1_register().is_gpr64() =>
+            {
+                let mut value = self.operand(1);
+                self.facts.learn_from_slot(
+                    self.state,
+                    self.at,
+                    &self.state.address(instruction),
+                    &mut value,
+                );
+                self.state.set(instruction.op1_register(), value.clone());
+                self.store(value);
+            }
             Mnemonic::Cdqe => self.state.set(Register::RAX, self.state.get(Register::EAX)),
             _ => match self.result() {
                 Some(value) => self.assign(value),
@@ -70,8 +84,9 @@ impl Execution<'_> {
             Mnemonic::And if instruction.op0_register() == Register::RSP => {
                 Value::start_of(Base::Aligned(instruction.ip()))
             }
+            // A negative mask aligns what may be a pointer.
             Mnemonic::And => {
-                Value::UNKNOWN.times(1_i64.checked_shl(constant(1)?.trailing_zeros())?)
+                Value::UNKNOWN.times(1 << constant(1).filter(|&mask| mask > 0)?.trailing_zeros())
             }
             other if (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&other) => {
                 first().meet(&second(), Edge::Forward)

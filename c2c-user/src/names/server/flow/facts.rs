@@ -96,7 +96,11 @@ impl Facts {
 
     /// The objects that an address is known to lie in, this function's own variables included.
     pub fn objects(&self, state: &State, at: usize, address: &Value) -> Vec<Pointer> {
-        let locals = self.live(at).filter(|_| address.base != Base::Zero).filter_map(|variable| {
+        address.pointers.iter().copied().chain(self.locals(state, at, address)).collect()
+    }
+
+    fn locals(&self, state: &State, at: usize, address: &Value) -> impl Iterator<Item = Pointer> {
+        self.live(at).filter(|_| address.base != Base::Zero).filter_map(|variable| {
             let Location::Memory(holder, offset) = variable.location else { return None };
             let (base, start) = state.slot_from(holder, offset)?;
             let offset = address.at.offset.checked_sub(start)?.checked_add(variable.bytes.start)?;
@@ -108,8 +112,7 @@ impl Facts {
                 at: Linear { offset, ..address.at },
                 via: variable.name,
             })
-        });
-        address.pointers.iter().copied().chain(locals).collect()
+        })
     }
 
     /// What an 8-byte load gives.
@@ -144,6 +147,15 @@ impl Facts {
             }
         }
         value
+    }
+
+    /// Unoptimised code copies a register to its variable's slot, and goes on using the register.
+    pub fn learn_from_slot(&self, state: &State, at: usize, address: &Value, stored: &mut Value) {
+        for local in self.locals(state, at + 1, address).filter(|_| address.at.stride == 0) {
+            if let Some((ty, member)) = self.target(local.ty, local.at.offset) {
+                stored.learn(Pointer { ty, at: Linear::exactly(0), via: member.or(local.via) });
+            }
+        }
     }
 
     /// What a call leaves in rax.

@@ -4,6 +4,7 @@ use crate::names::server::dwarf::{Step, Type};
 
 /// A register seldom has more descriptions than this, even under deep inlining.
 const MOST_POINTERS: usize = 12;
+const LOWEST_ADDRESS: i64 = 4096;
 
 /// `offset + stride * n`, for some unknown `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +143,10 @@ impl Value {
     }
 
     pub fn learn(&mut self, pointer: Pointer) {
+        // After rewriting a loop, LLVM can describe a byte count as the pointer that it replaced.
+        if self.base == Base::Zero && self.at.stride != 1 && self.at.offset < LOWEST_ADDRESS {
+            return;
+        }
         match self
             .pointers
             .iter_mut()
