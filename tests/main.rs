@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
 mod gate;
+mod names;
 mod recordings;
 mod refusals;
 mod snapshots;

@@ -39,6 +39,10 @@ impl Child {
         Ok(child)
     }
 
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<Reply<T>> {
         wire::send(self.socket.get_ref(), request)?;
         wire::receive(&mut self.socket)
@@ -50,7 +54,7 @@ impl Drop for Child {
         _ = self.process.kill();
         // A file system can keep even a killed process waiting, so the wait is limited.
         for _ in 0..100 {
-            if !matches!(self.process.try_wait(), Ok(None)) {
+            if !self.is_running() {
                 break;
             }
             std::thread::sleep(Duration::from_millis(10));

@@ -198,3 +198,37 @@ impl<K: Clone + Eq + Hash, S: Clone> Table<K, S> {
         Some(entry.source.clone())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Address, FileId, Memory};
+
+    #[test]
+    fn endless_files_take_bounded_room_and_one_in_use_stays() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut held = Held::with_room(8);
+        let mut first = None;
+        for inode in 0..100 {
+            let path = directory.path().join(inode.to_string());
+            std::fs::write(&path, "").unwrap();
+            let memory = Memory::named(path, FileId { inode, ..FileId::default() }, None);
+            let mapping = Mapping {
+                start: Address(0),
+                end: Address(1),
+                offset: 0,
+                shared: false,
+                executable: true,
+                memory,
+            };
+            // No such process: it is found by its path.
+            held.hold(Pid(u32::MAX), &mapping);
+            let first = first.get_or_insert_with(|| Arc::clone(mapping.file().unwrap()));
+            assert!(held.file(first, &mut Lease::new()).handle.is_some());
+        }
+        let open = std::fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+        assert_eq!(open.filter(|path| path.starts_with(directory.path())).count(), 8);
+    }
+}

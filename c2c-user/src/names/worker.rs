@@ -107,7 +107,9 @@ impl Worker {
     }
 
     fn child(&mut self, subjects: &HashSet<Subject>) -> Option<&mut Child> {
-        if self.child.is_none() || self.loaded.len() > FILES_PER_CHILD {
+        if !self.child.as_mut().is_some_and(Child::is_running)
+            || self.loaded.len() > FILES_PER_CHILD
+        {
             self.child = None;
             self.loaded.clear();
             match Child::start(&self.setup) {

@@ -137,7 +137,7 @@ fn shift(symbols: &Symbols, anchor: &KernelAnchor) -> Option<u64> {
     Some(symbols.address_of(&anchor.symbol)?.wrapping_sub(anchor.address.0))
 }
 
-fn running_build_id() -> Option<Vec<u8>> {
+pub fn running_build_id() -> Option<Vec<u8>> {
     let bytes = std::fs::read("/sys/kernel/notes").ok()?;
     let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
     let mut notes = notes.map_while(Result::ok);

@@ -142,6 +142,13 @@ impl Server {
     }
 
     fn binary(&mut self, file: &FileSource) -> Result<&'static Binary, Unnamed> {
+        if self
+            .binaries
+            .get(file)
+            .is_some_and(|known| known.as_ref().is_ok_and(|binary| binary.changed()))
+        {
+            self.binaries.remove(file);
+        }
         let binary = self.binaries.entry(file.clone()).or_insert_with(|| {
             let found = self.search.binary(file);
             // Pseudo-files such as [vdso] are nothing that a user could supply.
@@ -150,13 +157,7 @@ impl Server {
             }
             found.map(leak)
         });
-        let binary = binary.clone()?;
-        if binary.changed() {
-            let why = format!("{} was overwritten during the run; profile it again", binary.name);
-            self.notes.push(format!("No names: {why}.").into());
-            return Err(why.into());
-        }
-        Ok(binary)
+        binary.clone()
     }
 
     fn kernel(&mut self) -> &'static Kernel {

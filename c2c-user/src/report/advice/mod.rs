@@ -44,6 +44,18 @@ fn separate(line: &Line, spots: &Spots) -> String {
                 "Each thread uses its own element of {array}, but several fit in one cache line. Pad each element to 64 bytes: {whole}."
             )
         }
+        Some(Neighbours::Interleaved) => {
+            format!(
+                "Threads take turns along {}, so each cache line holds several threads' elements. Give each thread a contiguous part, or a copy of its own. Or pad each element to 64 bytes: {whole}.",
+                or("an array")
+            )
+        }
+        Some(Neighbours::Count(data)) => {
+            format!(
+                "The reference count, which each copy of the pointer writes, is beside {data}. Align {} to 64 bytes, which leaves the count a line of its own: {whole}.",
+                or("the shared value")
+            )
+        }
         Some(Neighbours::Allocations) => {
             format!(
                 "Separate allocations of {} landed in one cache line. Align each allocation to 64 bytes: {whole}.",

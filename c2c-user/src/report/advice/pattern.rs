@@ -27,7 +27,11 @@ pub struct Spot<'a> {
 
 pub enum Neighbours<'a> {
     Elements,
+    /// Elements, of which each thread has several.
+    Interleaved,
     Allocations,
+    /// A smart pointer's count, and then the data that it counts references to.
+    Count(&'a Spot<'a>),
     /// Elements or allocations: nothing says which.
     Slots,
     Variables(&'a Spot<'a>, &'a Spot<'a>),
@@ -75,7 +79,16 @@ impl<'a> Spots<'a> {
             all.filter(|(written, other)| written.disturbs(other))
         };
         if let Some((one, other)) = pairs().find(|(one, other)| one.is_twin_of(other, line)) {
-            return Some(one.twins(other, line));
+            let owns_several = self.0.iter().any(|third| {
+                third.is_twin_of(one, line)
+                    && third.offset != one.offset
+                    && third.field != one.field
+                    && third.writers == one.writers
+            });
+            return Some(match one.twins(other, line) {
+                Neighbours::Elements if owns_several => Neighbours::Interleaved,
+                twins => twins,
+            });
         }
         // Spots with the same users are used together, and parting them is the last resort.
         let (written, other) =
@@ -83,6 +96,13 @@ impl<'a> Spots<'a> {
         let apart = line.object.as_ref().is_some_and(|object| several(object))
             && written.root() != other.root();
         Some(match line.storage {
+            _ if written
+                .root()
+                .is_some_and(|root| root == "shared_ptr" || root.starts_with("Arc<"))
+                && written.is_reference_count() =>
+            {
+                Neighbours::Count(other)
+            }
             Storage::Global if apart => Neighbours::Variables(written, other),
             Storage::Heap if apart => Neighbours::Allocations,
             _ if other.writers.is_subset(&written.writers) && other.writers != written.writers => {
@@ -107,7 +127,7 @@ impl Spot<'_> {
     }
 
     pub fn is_reference_count(&self) -> bool {
-        self.mentions(&["strong", "refcount", "refcnt", "refs", "sp_counted_base", "arc"])
+        self.mentions(&["strong", "refcount", "refcnt", "refs", "use_count", "arc"])
     }
 
     pub fn is_lock(&self) -> bool {

@@ -108,6 +108,23 @@ fn arrays_allocations_and_variables_are_told_apart() {
 }
 
 #[test]
+fn interleaved_elements_and_reference_counts_get_their_own_advice() {
+    let uses = [
+        (1, 0, Kind::Store, 1, "a[0]"),
+        (2, 8, Kind::Store, 1, "a[1]"),
+        (1, 16, Kind::Store, 1, "a[2]"),
+    ];
+    says(
+        Verdict::FalseSharing,
+        &line(Storage::Global, None, "a", 800, &uses),
+        &["a contiguous part"],
+    );
+    let uses =
+        [(1, 8, Kind::Rmw, 1, "shared_ptr.use_count"), (2, 16, Kind::Load, 2, "Route.prefix")];
+    says(Verdict::FalseSharing, &line(Storage::Heap, None, "Route", 8, &uses), &["Align `Route`"]);
+}
+
+#[test]
 fn with_no_names_it_speaks_of_offsets() {
     let line = line(
         Storage::Heap,
@@ -124,7 +141,7 @@ fn true_sharing_is_never_told_to_pad() {
     for (field, second, cure) in [
         ("Stats.clock", Kind::Rmw, "Shard it by thread"),
         ("Table.lock", Kind::Rmw, "a lock for each shard"),
-        ("ArcInner<Table>.strong", Kind::Rmw, "one reference for each thread"),
+        ("Arc<Table>.strong", Kind::Rmw, "one reference for each thread"),
         ("now", Kind::Load, "Write it less often"),
     ] {
         let line = line(

@@ -2,7 +2,7 @@
 //! that one of them places in the line names the other accesses to it too.
 
 use super::Access;
-use super::object::{Name, Object, Root, distinct, field, overlap, spell};
+use super::object::{Name, Object, Root, SHARED_PTR, distinct, field, overlap, spell};
 use crate::names::DataName;
 use crate::names::server::Unnamed;
 use crate::names::server::dwarf::Type;
@@ -54,12 +54,11 @@ pub fn name(accesses: &[Access]) -> DataName {
     let mut roots = distinct(
         names.iter().flatten().flatten().map(|name| (name.root.as_str(), name.root_bytes)),
     );
-    // An `Arc` and what it holds are one object.
-    let held = roots.clone();
-    roots.retain(|(root, _)| {
-        !root.starts_with("Arc<")
-            || !held.iter().any(|(other, _)| other != root && root.contains(other))
-    });
+    // A reference count and what it counts are one object.
+    let is_count = |root: &str| root.starts_with("Arc<") || root == SHARED_PTR;
+    if !roots.iter().all(|(root, _)| is_count(root)) {
+        roots.retain(|(root, _)| !is_count(root));
+    }
     DataName {
         global: false,
         object: (!roots.is_empty())
@@ -149,9 +148,11 @@ fn element(access: &Access) -> Option<Vec<Name>> {
 }
 
 fn untyped(operand: &Operand) -> Unnamed {
-    match operand.objects.iter().find_map(|pointer| pointer.ty.name().filter(|_| pointer.reduced().is_some())) {
-        Some(name) => format!("the accessing function knows this memory only as `{name}`; an optimised build may inline it into a caller that knows the struct").into(),
-        None => "no variable describes the address that the instruction uses; compile with full debug information (-g, or `debug = true`), or with -Og".into(),
+    let known = operand.objects.iter().filter(|pointer| pointer.reduced().is_some());
+    match known.filter_map(|pointer| pointer.ty.name()).next() {
+        _ if operand.in_library => "the access is in a library's function that was not inlined, and only its caller knows the field; build with optimisation (-O2, or --release with `debug = true`)".into(),
+        Some(name) => format!("the accessing function knows this memory only as `{name}`; its callers (-g) know the field").into(),
+        None => "the debug information has no variable for the address; build with all of it (-g, or `debug = true`), or with less optimisation (-Og)".into(),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::report::snapshot::Field;
 
 /// An access to more fields than this is named by what they are all part of.
 const MOST_LISTED: usize = 4;
+pub const SHARED_PTR: &str = "shared_ptr";
 
 #[derive(Clone)]
 pub struct Object {
@@ -86,7 +87,7 @@ impl Object {
             ),
         };
         let steps = leaf.path.iter().skip(skipped).map(Step::to_string).collect();
-        Some(Name { root: root.replacen("ArcInner<", "Arc<", 1), steps, root_bytes })
+        Some(Name { root: familiar(root), steps, root_bytes })
     }
 
     /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
@@ -124,6 +125,16 @@ impl Object {
 
     fn in_line(&self, leaf: &Leaf) -> Range<i64> {
         self.start.saturating_add(leaf.bytes.start)..self.start.saturating_add(leaf.bytes.end)
+    }
+}
+
+/// The block that holds a reference count goes by the name of the pointer to it.
+fn familiar(root: String) -> String {
+    let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
+    if counts.iter().any(|start| root.starts_with(start)) {
+        SHARED_PTR.into()
+    } else {
+        root.replacen("ArcInner<", "Arc<", 1)
     }
 }
 

@@ -7,9 +7,14 @@ use super::{Shape, Type};
 
 const DEEPEST: usize = 48;
 const MOST_VISITS: u32 = 20_000;
-/// The members of libraries' structs that mean something to a user.
-const REFERENCE_COUNTS: [&str; 5] =
-    ["strong", "weak", "_M_use_count", "_M_weak_count", "__shared_owners_"];
+/// The members of libraries' structs that mean something to a user, and their familiar names.
+const REFERENCE_COUNTS: [(&str, &str); 5] = [
+    ("strong", "strong"),
+    ("weak", "weak"),
+    ("_M_use_count", "use_count"),
+    ("_M_weak_count", "weak_count"),
+    ("__shared_owners_", "use_count"),
+];
 /// The members that point to a container's first element.
 const FIRST_ELEMENTS: [&str; 4] = ["data_ptr", "_M_start", "__begin_", "array"];
 
@@ -201,9 +206,10 @@ impl Walk {
             if part.is_empty() {
                 continue;
             }
-            let shown = member
-                .name
-                .filter(|name| users || (REFERENCE_COUNTS.contains(name) && self.path.is_empty()));
+            let count = REFERENCE_COUNTS
+                .iter()
+                .find(|(name, _)| member.name == Some(name) && self.path.is_empty());
+            let shown = if users { member.name } else { count.map(|&(_, familiar)| familiar) };
             let holds_users = || {
                 ty.is_named("array<")
                     || member.ty.is_repeated()

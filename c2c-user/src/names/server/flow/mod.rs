@@ -35,6 +35,8 @@ pub struct Operand {
     pub objects: Vec<Pointer>,
     /// As the linker saw it, if it is worked out from constants.
     pub address: Option<Linear>,
+    /// Whether the function as a whole is a standard library's.
+    pub in_library: bool,
 }
 
 /// The functions that were analysed, with the operands of their instructions by address.
@@ -100,7 +102,7 @@ fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<O
         }
     }
 
-    let mut operands = FxHashMap::default();
+    let (mut operands, in_library) = (FxHashMap::default(), function.is_library());
     for (block, state) in graph.blocks.iter().zip(entering) {
         run(block, state?, &mut |state, at| {
             let accesses = graph
@@ -117,6 +119,7 @@ fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<O
                     size,
                     objects: facts.objects(state, at, &address),
                     address: fixed,
+                    in_library,
                 }),
             );
         });

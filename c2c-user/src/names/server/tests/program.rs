@@ -119,7 +119,18 @@ impl Program {
         program
     }
 
-    fn id(&self) -> nix::unistd::Pid {
+    /// Holds it as a compiler at run time, and returns a site in its anonymous code.
+    pub fn jit_site(&mut self, address: u64) -> Site {
+        let pid = Pid(self.child.id());
+        self.held.hold(pid, &Mapping { memory: Memory::Anonymous, ..self.code[0].clone() });
+        Site::Jit {
+            pid,
+            process: self.held.compiler(pid, &mut Lease::new()),
+            address: Address(address),
+        }
+    }
+
+    pub fn id(&self) -> nix::unistd::Pid {
         nix::unistd::Pid::from_raw(self.child.id().cast_signed())
     }
 

@@ -1,0 +1,127 @@
+//! Names and advice in live runs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::running::{Running, compile, wait_until};
+use crate::support::{c2c_live, json, live, stderr, succeed};
+use crate::verdicts::items;
+
+fn profile(program: &Path) -> Value {
+    json(c2c_live().args(["--json", "--"]).arg(program).arg("1.5"))
+}
+
+fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
+    items(&snapshot["lines"][0]["accesses"]).filter_map(|access| access[key].as_str()).collect()
+}
+
+#[test]
+fn following_the_advice_ends_the_finding() {
+    for (pattern, fields, advice) in [
+        ("-DWRITERS", &["Pool.head", "Pool.tail"][..], "Give `Pool.tail` its own cache line"),
+        ("-DREAD_MOSTLY", &["Config.last_used", "Config.limit"], "Move `Config.last_used`"),
+        ("-DARRAY", &["stats[0].hits", "stats[1].hits"], "Pad each element"),
+        ("-DVARIABLES", &["Hits.count", "Misses.count"], "Give each its own cache line"),
+        ("-DALLOCATIONS", &["Job.done"], "Align each allocation"),
+        ("-DONE_COUNTER", &["total"], "Padding will not help"),
+    ] {
+        let Some(_alone) = live() else { return };
+        let directory = tempfile::tempdir().unwrap();
+        let build =
+            |fix| compile("patterns", &[pattern, fix, "-fno-toplevel-reorder"], directory.path());
+
+        let before = profile(&build("-UFIXED"));
+        assert_eq!(Vec::from_iter(of_accesses(&before, "field")), fields, "{before:#}");
+        assert!(
+            before["findings"][0]["advice"].as_str().unwrap().contains(advice),
+            "{:#}",
+            before["findings"]
+        );
+        let after = profile(&build("-DFIXED"));
+        assert_eq!(items(&after["findings"]).count(), 0, "{pattern}: {:#}", after["findings"]);
+    }
+}
+
+#[test]
+fn a_binary_that_was_replaced_before_we_came_is_named_from_the_running_one() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let target = Running::start(
+        Command::new(compile("patterns", &["-DWRITERS"], directory.path())).arg("60"),
+    );
+    fs::remove_file(directory.path().join("patterns")).unwrap();
+    compile("patterns", &["-DARRAY"], directory.path());
+    let snapshot =
+        json(c2c_live().args(["--json", "--duration=1", "-p", &target.pid().to_string()]));
+    assert_eq!(of_accesses(&snapshot, "field"), ["Pool.head", "Pool.tail"].into());
+    assert_eq!(of_accesses(&snapshot, "symbol"), ["first", "second"].into());
+}
+
+#[test]
+fn a_debug_file_that_keeps_being_truncated_costs_only_names() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let program = compile("patterns", &["-DWRITERS"], directory.path());
+    let (debug, sound) = (program.with_extension("debug"), fs::read(&program).unwrap());
+    succeed(Command::new("strip").arg(&program));
+    let output = std::thread::scope(|scope| {
+        let run = scope.spawn(|| profile(&program));
+        while !run.is_finished() {
+            fs::write(&debug, &sound).unwrap();
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        run.join().unwrap()
+    });
+    assert!(
+        items(&output["lines"][0]["accesses"]).any(|access| access["offset"] == 8),
+        "{output:#}"
+    );
+    assert!(of_accesses(&output, "symbol").is_subset(&["first", "second"].into()));
+}
+
+/// The process that reads names for a running profiler.
+fn reader(profiler: &Running) -> u32 {
+    let mut found = None;
+    wait_until("names are read", || {
+        let mut all =
+            procfs::process::all_processes().unwrap().filter_map(|it| it.ok()?.stat().ok());
+        found = all.find(|it| it.ppid as u32 == profiler.pid()).map(|it| it.pid as u32);
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+#[test]
+fn the_process_that_reads_names_is_replaced_and_ends_with_us() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let target = Running::start(
+        Command::new(compile("patterns", &["-DWRITERS"], directory.path())).arg("60"),
+    );
+    let attach = || {
+        Running::start(c2c_live().args(["--json", "--duration=3", "-p", &target.pid().to_string()]))
+    };
+
+    let profiler = attach();
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(reader(&profiler) as i32), Signal::SIGKILL)
+        .unwrap();
+    let output = profiler.finish();
+    assert!(output.status.success(), "{}", stderr(&output));
+    assert_eq!(
+        of_accesses(&serde_json::from_slice(&output.stdout).unwrap(), "symbol"),
+        ["first", "second"].into()
+    );
+
+    let profiler = attach();
+    let status = format!("/proc/{}/status", reader(&profiler));
+    profiler.signal(Signal::SIGKILL);
+    wait_until("it ends", || {
+        !fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie"))
+    });
+}
