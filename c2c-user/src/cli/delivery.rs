@@ -1,6 +1,7 @@
 //! Where a report goes, in which form, and the gate that judges it.
 
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::mem::ManuallyDrop;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -102,7 +103,8 @@ impl Delivery {
     }
 
     pub fn deliver(&self, snapshot: Snapshot) -> Result<ExitCode> {
-        let snapshot = Arc::new(snapshot);
+        // The process ends next, which is quicker than freeing it row by row.
+        let snapshot = ManuallyDrop::new(Arc::new(snapshot));
         let write = |out: &mut dyn Write| match self.as_text {
             false => file::write(&snapshot, out),
             true => {

@@ -25,6 +25,13 @@ impl Mapping {
         address.0.wrapping_sub(self.start.0).wrapping_add(self.offset)
     }
 
+    /// Whether an address in both means the same in each.
+    pub fn is_same_memory(&self, other: &Self) -> bool {
+        (&self.memory, self.shared, self.executable)
+            == (&other.memory, other.shared, other.executable)
+            && (self.file().is_none() || self.file_offset(other.start) == other.offset)
+    }
+
     pub fn file(&self) -> Option<&Arc<MappedFile>> {
         match &self.memory {
             Memory::File(file) => Some(file),

@@ -15,6 +15,8 @@ pub struct Attrs {
     attrs: Vec<Attr>,
     by_id: FxHashMap<u64, usize>,
     ids_read: usize,
+    /// The byte in each sample at which its event's id is, if it has one.
+    id_at: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,12 +41,18 @@ pub struct Sample<'a> {
     pub address: Address,
     pub cpu: Cpu,
     pub cycles: u32,
-    pub class: Class,
+    data_src: u64,
+    event_op: Op,
     pub physical: Address,
     callchain: Fields<'a>,
 }
 
 impl Sample<'_> {
+    #[inline]
+    pub fn class(&self) -> Class {
+        Class::of(self.data_src, self.event_op)
+    }
+
     pub fn stack(&self) -> Option<Stack> {
         let is_frame = |word: &u64| *word < perf::PERF_CONTEXT_MAX;
         let frames = || self.callchain.rest_as_words().filter(is_frame).map(Address);
@@ -69,6 +77,7 @@ impl Attrs {
             interrupt_registers: word(12).unwrap_or(0).count_ones(),
         });
         self.by_id.extend(ids.rest_as_words().map(|id| (id, self.attrs.len() - 1)));
+        self.id_at = self.attrs.first()?.id_at();
         Some(())
     }
 
@@ -93,21 +102,10 @@ impl Attrs {
             .any(|a| a.has(perf::PERF_SAMPLE_STACK_USER) || a.branch_sample_type & in_branches != 0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn sample<'a>(&self, body: Fields<'a>) -> Option<Sample<'a>> {
-        let first = self.attrs.first()?;
-        let before_id = perf::PERF_SAMPLE_IP
-            | perf::PERF_SAMPLE_TID
-            | perf::PERF_SAMPLE_TIME
-            | perf::PERF_SAMPLE_ADDR;
-        let id_at = match first.has(perf::PERF_SAMPLE_IDENTIFIER) {
-            true => 0,
-            false if self.attrs.len() > 1 && first.has(perf::PERF_SAMPLE_ID) => {
-                first.words(before_id)
-            }
-            false => return first.sample(body),
-        };
-        self.with_id(Fields(body.0.get(8 * id_at..)?).u64()?)?.sample(body)
+        let id = self.id_at.map_or(Some(0), |at| Fields(body.0.get(at..)?).u64())?;
+        self.with_id(id)?.sample(body)
     }
 
     /// The time in the trailer of a record that is not a sample.
@@ -135,6 +133,17 @@ impl Attrs {
 }
 
 impl Attr {
+    fn id_at(&self) -> Option<usize> {
+        let before_id = perf::PERF_SAMPLE_IP
+            | perf::PERF_SAMPLE_TID
+            | perf::PERF_SAMPLE_TIME
+            | perf::PERF_SAMPLE_ADDR;
+        match self.has(perf::PERF_SAMPLE_IDENTIFIER) {
+            true => Some(0),
+            false => self.has(perf::PERF_SAMPLE_ID).then(|| 8 * self.words(before_id)),
+        }
+    }
+
     fn rename(&mut self, name: Text) {
         self.op = match name.split(['/', ',', ':']).find(|term| term.starts_with("mem-")) {
             Some("mem-loads") => Op::Load,
@@ -160,7 +169,7 @@ impl Attr {
         if self.has(field) { body.u64() } else { Some(0) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn sample<'a>(&self, mut body: Fields<'a>) -> Option<Sample<'a>> {
         let body = &mut body;
         self.word(perf::PERF_SAMPLE_IDENTIFIER, body)?;
@@ -184,7 +193,7 @@ impl Attr {
         if self.word(perf::PERF_SAMPLE_REGS_INTR, body)? != 0 {
             body.words(self.interrupt_registers.into())?;
         }
-        let op = if self.has(perf::PERF_SAMPLE_DATA_SRC) { self.op } else { Op::Other };
+        let event_op = if self.has(perf::PERF_SAMPLE_DATA_SRC) { self.op } else { Op::Other };
         Some(Sample {
             code,
             pid: Pid(thread as u32),
@@ -193,7 +202,8 @@ impl Attr {
             address,
             cpu,
             cycles: weight as u32,
-            class: Class::of(data_src, op),
+            data_src,
+            event_op,
             physical: Address(self.word(perf::PERF_SAMPLE_PHYS_ADDR, body)?),
             callchain,
         })

@@ -1,7 +1,10 @@
 //! The two passes over the samples.
 
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
 use anyhow::Result;
-use c2c_ebpf::class::Op;
+use c2c_ebpf::class::{Class, Op};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
@@ -9,10 +12,12 @@ use rustc_hash::FxHashSet;
 use super::attr::Sample;
 use super::container::Container;
 use super::survey::Survey;
-use crate::model::{Address, Batch, Row, Sampled, Time};
+use crate::model::{Address, Batch, LINE_BYTES, Row, Sampled, Time};
 use crate::profile::{Processes, Profile, Spot};
 
-const ROWS_PER_BATCH: usize = 1024;
+const ROWS_PER_BATCH: usize = 256;
+const QUEUED_BATCHES: usize = 64;
+const LINES_PER_PAGE: usize = 64;
 
 pub struct Samples<'a> {
     pub container: &'a Container,
@@ -47,77 +52,99 @@ impl Samples<'_> {
         let (mut shared, mut start) = (FxHashSet::default(), Time(u64::MAX));
         let unreadable = self.for_each(|sample| {
             start = start.min(sample.time);
-            if sample.class.proves_sharing() && is_access(&sample) {
+            if sample.class().proves_sharing() && is_access(&sample, sample.class()) {
                 shared.insert(processes.line(sample.pid, sample.address, sample.time).pair());
             }
         })?;
         Ok(Preview { shared, start, unreadable })
     }
 
-    /// Every sample goes into the totals, and those on shared lines get rows too.
+    /// One thread reads while another adds up.
     pub fn count(&self, preview: &Preview, profile: &mut Profile) -> Result<()> {
-        let mut batch = Batch::default();
-        batch.hardware_samples.lost = self.survey.lost() + preview.unreadable;
-        batch.hardware_samples.total = batch.hardware_samples.lost;
+        let processes = profile.processes().clone();
+        let (batches, received) = mpsc::sync_channel(QUEUED_BATCHES);
+        thread::scope(|scope| {
+            let add = || received.into_iter().for_each(|batch| profile.add(&batch));
+            thread::Builder::new().spawn_scoped(scope, add)?;
+            self.send(preview, &processes, batches)
+        })
+    }
+
+    /// Every sample goes into the totals, and those on shared lines get rows too.
+    fn send(
+        &self,
+        preview: &Preview,
+        processes: &Processes,
+        batches: SyncSender<Batch>,
+    ) -> Result<()> {
+        let send = |batch| drop(batches.send(batch));
+        let mut totals = Batch::default();
+        totals.hardware_samples.lost = self.survey.lost() + preview.unreadable;
+        totals.hardware_samples.total = totals.hardware_samples.lost;
+        // Rows go by their line's place in its page, so that a batch touches few of the profile's
+        // tables. A line's rows stay in order, whatever addresses it is mapped at.
+        let mut waiting = [const { Vec::new() }; LINES_PER_PAGE];
         self.for_each(|sample| {
-            self.count_one(&sample, preview, profile.processes(), &mut batch);
-            if batch.rows.len() == ROWS_PER_BATCH {
-                profile.add(&std::mem::take(&mut batch));
+            if self.count_one(&sample, preview, processes, &mut totals) {
+                let rows = &mut waiting[(sample.address.0 / LINE_BYTES) as usize % LINES_PER_PAGE];
+                rows.push(row(&sample));
+                if rows.len() == ROWS_PER_BATCH {
+                    let rows = std::mem::replace(rows, Vec::with_capacity(ROWS_PER_BATCH));
+                    send(Batch { rows, ..Batch::default() });
+                }
             }
         })?;
-        profile.add(&batch);
+        waiting.into_iter().for_each(|rows| send(Batch { rows, ..Batch::default() }));
+        send(totals);
         Ok(())
     }
 
+    /// Returns whether the sample is on a shared line.
+    #[inline]
     fn count_one(
         &self,
         sample: &Sample,
         preview: &Preview,
         processes: &Processes,
-        batch: &mut Batch,
-    ) {
-        let Sample { pid, tid, cpu, time, code, address, class, .. } = *sample;
-        batch.time = batch.time.max(time);
-        batch.hardware.count(class, address.0 != 0, 1);
-        let fates = &mut batch.hardware_samples;
+        totals: &mut Batch,
+    ) -> bool {
+        let Sample { pid, time, code, address, .. } = *sample;
+        let class = sample.class();
+        totals.time = totals.time.max(time);
+        totals.hardware.count(class, address.0 != 0, 1);
+        let fates = &mut totals.hardware_samples;
         fates.total += 1;
-        if !is_access(sample) {
+        if !is_access(sample, class) {
             *if class.op() == Op::Other {
                 &mut fates.not_admitted
             } else {
                 &mut fates.unresolved
             } += 1;
-            return;
+            return false;
         }
+        let process = processes.at(pid, time);
         let is_mapped = |address: Address| match address.is_kernel() {
             true => self.survey.kernel_maps(address),
-            false => processes.mapping(pid, address, time).is_some(),
+            false => process.is_some_and(|process| process.space.at(address, time).is_some()),
         };
         // As in perf, the kernel's accesses to user memory count as unmapped.
         let same_mode = address.is_kernel() == code.is_kernel();
-        batch.hardware.nomap += u64::from(!(same_mode && is_mapped(address) && is_mapped(code)));
-        if !preview.shared.contains(&processes.line(pid, address, time).pair()) {
-            fates.not_admitted += 1;
-            return;
-        }
-        fates.on_lines += 1;
-        let physical = Some(sample.physical).filter(|physical| physical.0 != 0);
-        batch.rows.push(Row {
-            pid,
-            tid,
-            cpu,
-            first: time,
-            last: time,
-            code,
-            stack: sample.stack(),
-            returns: None,
-            count: 1,
-            in_parallel: 0,
-            sampled: Sampled::Hardware { address, class, cycles: sample.cycles.into(), physical },
-        });
+        totals.hardware.nomap += u64::from(!(same_mode && is_mapped(address) && is_mapped(code)));
+        let is_shared = preview.shared.contains(&processes.line(pid, address, time).pair());
+        *if is_shared { &mut fates.on_lines } else { &mut fates.not_admitted } += 1;
+        is_shared
     }
 }
 
-fn is_access(sample: &Sample) -> bool {
-    sample.class.op() != Op::Other && sample.address.0 != 0
+fn row(sample: &Sample) -> Row {
+    let Sample { pid, tid, cpu, time, code, address, cycles, physical, .. } = *sample;
+    let physical = (physical.0 != 0).then_some(physical);
+    let sampled =
+        Sampled::Hardware { address, class: sample.class(), cycles: cycles.into(), physical };
+    let stack = sample.stack();
+    Row { pid, tid, cpu, first: time, last: time, code, stack, count: 1, in_parallel: 0, sampled }
+}
+
+fn is_access(sample: &Sample, class: Class) -> bool {
+    class.op() != Op::Other && sample.address.0 != 0
 }

@@ -63,7 +63,7 @@ impl Process {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Processes {
     /// Oldest first.
     by_pid: FxHashMap<Pid, Vec<Process>>,
@@ -142,17 +142,20 @@ impl Processes {
         &mut lives[last]
     }
 
+    #[inline]
     pub fn at(&self, pid: Pid, time: Time) -> Option<&Process> {
         let lives = self.by_pid.get(&pid)?;
         lives.get(lives.partition_point(|life| life.since <= time).saturating_sub(1))
     }
 
+    #[inline]
     pub fn mapping(&self, pid: Pid, address: Address, time: Time) -> Option<&Arc<Mapping>> {
         self.at(pid, time)?.space.at(address, time)
     }
 
     /// The identity of an address's cache line. Private memory belongs to its process, and shared
     /// memory to its backing object, so that two processes meet there at different addresses.
+    #[inline]
     pub fn line(&self, pid: Pid, address: Address, time: Time) -> Spot {
         self.spot(pid, address.line(), time, |mapping| mapping.shared)
     }
@@ -162,6 +165,7 @@ impl Processes {
         self.spot(pid, address, time, |_| true)
     }
 
+    #[inline]
     fn spot(&self, pid: Pid, address: Address, time: Time, by_file: fn(&Mapping) -> bool) -> Spot {
         if address.is_kernel() {
             return Spot { owner: Owner::Kernel, offset: address.0 };

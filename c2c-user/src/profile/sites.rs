@@ -73,7 +73,10 @@ impl Sites {
         let spot = processes.instruction(pid, code, time);
         let sites = self.sites.entry(spot).or_default();
         let path = executable.map_or(UNKNOWN_EXECUTABLE, |path| path);
-        if let Some(site) = sites.iter().find(|site| *site.executable == *path) {
+        if let Some(site) = sites
+            .iter()
+            .find(|site| std::ptr::eq(&*site.executable, path) || *site.executable == *path)
+        {
             return site.clone();
         }
         let code = processes.code(pid, code, time);

@@ -1,6 +1,6 @@
 //! One process's mappings, as they were at any time.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::model::{Address, Mapping, Time};
@@ -16,8 +16,8 @@ struct Span {
 
 #[derive(Clone, Debug, Default)]
 pub struct Space {
-    /// By start. A forked child shares its parent's until one of them maps something.
-    current: Arc<BTreeMap<Address, Span>>,
+    /// In order of address. A forked child shares its parent's until one of them maps something.
+    current: Arc<VecDeque<Span>>,
     /// With the time at which each was replaced, in that order.
     replaced: Vec<(Time, Span)>,
 }
@@ -34,25 +34,36 @@ impl Space {
             return;
         }
         let current = Arc::make_mut(&mut self.current);
-        while let Some((&key, _)) =
-            current.range(..end).next_back().filter(|(_, old)| old.end > start)
-        {
-            let Some(old) = current.remove(&key) else { break };
-            if old.start < start {
-                current.insert(old.start, Span { end: start, ..old.clone() });
-            }
-            if old.end > end {
-                current.insert(end, Span { start: end, ..old.clone() });
-            }
-            self.replaced.push((time, old));
+        let first = current.partition_point(|old| old.end <= start);
+        let covered: Vec<_> =
+            current.drain(first..current.partition_point(|old| old.start < end)).collect();
+        let below = covered.first().filter(|old| old.start < start);
+        let above = covered.last().filter(|old| old.end > end);
+        // A heap that grows is the same memory as before. With no history, its lookups stay quick.
+        let is_same = |old: &Span| old.mapping.is_same_memory(&mapping);
+        let unchanged_since =
+            covered.iter().map(|old| old.since).max().filter(|_| covered.iter().all(is_same));
+        let spans = [
+            below.map(|old| Span { end: start, ..old.clone() }),
+            Some(Span { start, end, since: unchanged_since.unwrap_or(time), mapping }),
+            above.map(|old| Span { start: end, ..old.clone() }),
+        ];
+        spans.into_iter().flatten().rev().for_each(|span| current.insert(first, span));
+        if unchanged_since.is_none() {
+            self.replaced.extend(covered.into_iter().map(|old| (time, old)));
         }
-        current.insert(start, Span { start, end, since: time, mapping });
     }
 
+    /// How many spans start at or below an address.
+    #[inline]
+    fn starting_by(&self, address: Address) -> usize {
+        self.current.partition_point(|span| span.start <= address)
+    }
+
+    #[inline]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
         let holds = |span: &&Span| (span.start..span.end).contains(&address);
-        let current =
-            self.current.range(..=address).next_back().map(|(_, span)| span).filter(holds)?;
+        let current = self.current.get(self.starting_by(address).checked_sub(1)?).filter(holds)?;
         if current.since <= time {
             return Some(&current.mapping);
         }
@@ -64,12 +75,14 @@ impl Space {
     /// The nearest executable file mapping below an address: a global's own code.
     pub fn image_below(&self, address: Address) -> Option<&Arc<Mapping>> {
         // An ELF image has only a few segments between its code and the end of its data.
-        let below = self.current.range(..=address).rev().take(16).map(|(_, span)| &span.mapping);
-        below.into_iter().find(|mapping| mapping.executable && mapping.file().is_some())
+        let below = self.current.range(..self.starting_by(address)).rev().take(16);
+        below
+            .map(|span| &span.mapping)
+            .find(|mapping| mapping.executable && mapping.file().is_some())
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
-        self.current.values().map(|span| &span.mapping)
+        self.current.iter().map(|span| &span.mapping)
     }
 
     pub fn forget_before(&mut self, time: Time) {

@@ -1,8 +1,10 @@
 //! One line's accesses, coalesced into the rows of the Pareto.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::snapshot::{Access, Frame};
 use super::tally::{Tally, percent};
@@ -47,7 +49,7 @@ pub fn heading_counts(rank: Rank, counters: &Counters) -> [u64; 5] {
     [remote, local, counters.st_l1hit, counters.st_l1miss, counters.st_na]
 }
 
-#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct RowKey<'a> {
     offset: u8,
     pid: Option<Pid>,
@@ -78,7 +80,7 @@ impl<'a> RowKey<'a> {
 }
 
 pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    let mut groups = FxHashMap::<_, Vec<_>>::default();
     for member in report.members(line) {
         let start = (member.address.0 % report.line_bytes()) as u8;
         let timed = |access: &Access| if access.hardware.is_some() { 0 } else { access.samples };
@@ -92,6 +94,8 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
                 .push((access, member.time_percent.map(|all| all * part)));
         }
     }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     let rank = report.rank;
     let mut rows: Vec<_> =
         groups.iter().map(|(key, group)| row(report, line, key.offset, group)).collect();

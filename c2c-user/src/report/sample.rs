@@ -45,7 +45,11 @@ pub fn recording() -> Snapshot {
     for (access, counters) in run.lines[0].accesses.iter_mut().zip([loads, stores]) {
         total += &counters;
         let cycles = Latencies { lcl_hitm: counters.lcl_hitm * 110, ..Latencies::default() };
-        access.hardware = Some(Box::new(HardwareAccess { counters, cycles, physical: Vec::new() }));
+        access.hardware = Some(Box::new(HardwareAccess {
+            counters: counters.into(),
+            cycles,
+            physical: [].into(),
+        }));
         access.watch_hits = 0;
     }
     let evidence = Evidence { transfers: 150, ..Evidence::default() };

@@ -226,12 +226,12 @@ pub struct Access {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct HardwareAccess {
     #[serde(flatten)]
-    pub counters: Counters,
+    pub counters: Arc<Counters>,
     #[serde(default)]
     pub cycles: Latencies,
     /// The distinct physical lines behind the address.
     #[serde(default)]
-    pub physical: Vec<Address>,
+    pub physical: Arc<[Address]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! What a set of accesses adds up to.
 
-use std::collections::{BTreeMap, BTreeSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rank;
 use super::snapshot::Access;
@@ -12,11 +12,11 @@ pub struct Tally {
     pub watch_hits: u64,
     pub counters: Counters,
     pub cycles: Latencies,
-    pub threads: BTreeSet<(Option<Pid>, Option<Tid>)>,
+    pub threads: FxHashSet<(Option<Pid>, Option<Tid>)>,
     /// The CPUs that took hardware samples.
-    pub cpus: BTreeMap<Cpu, CpuTally>,
+    pub cpus: FxHashMap<Cpu, CpuTally>,
     /// Physical lines.
-    pub physical: BTreeSet<Address>,
+    pub physical: FxHashSet<Address>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,7 +34,7 @@ impl Tally {
             self.timer_samples += access.samples;
             return;
         };
-        self.counters += &hardware.counters;
+        self.counters += &*hardware.counters;
         self.cycles += &hardware.cycles;
         self.physical.extend(hardware.physical.iter().map(|at| Address(at.0 & !(line_bytes - 1))));
         if let Some(cpu) = access.cpu {

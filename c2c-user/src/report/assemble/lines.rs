@@ -1,14 +1,15 @@
 //! One line's rows, with their names.
 
 use std::collections::BTreeSet;
+use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Address, Counters, Memory, Text};
+use crate::model::{Address, Counters, Latencies, Memory, Text};
 use crate::names::{Code, CodeName, DataName, DataQuery, FieldQuery, Names, Place};
-use crate::profile::{Callers, LineTally, Owner, RowKey, Site, Spot, Tally, Touch};
+use crate::profile::{Callers, LineTally, Owner, RowKey, RowTally, Site, Spot, Tally, Touch};
 use crate::report::snapshot::{Access, Frame, HardwareAccess, Line, Storage};
 
 pub struct Lines<'a> {
@@ -16,6 +17,9 @@ pub struct Lines<'a> {
     sites: FxHashMap<Site, (CodeName, Option<Text>)>,
     callers: FxHashMap<Callers, Arc<[Frame]>>,
     pairs: FxHashMap<Spot, u32>,
+    /// A hot line has thousands of rows, and few of them differ in these.
+    counters: FxHashSet<Arc<Counters>>,
+    physical: FxHashSet<Arc<[Address]>>,
     has_hardware: bool,
     /// Why code has no name.
     reasons: BTreeSet<Text>,
@@ -28,6 +32,8 @@ impl<'a> Lines<'a> {
             sites: FxHashMap::default(),
             callers: FxHashMap::default(),
             pairs: FxHashMap::default(),
+            counters: FxHashSet::default(),
+            physical: FxHashSet::default(),
             has_hardware: tally.hardware.records > 0,
             reasons: BTreeSet::new(),
         }
@@ -43,8 +49,11 @@ impl<'a> Lines<'a> {
 
     /// Sets the naming of a line going.
     pub fn ask(&mut self, id: Spot, tally: &LineTally, with_data: bool) {
-        for key in tally.rows.keys() {
+        let distinct = distinct(tally);
+        for key in &distinct {
             self.site(&key.site);
+        }
+        for key in tally.rows.keys() {
             self.callers(key);
             key.returns
                 .iter()
@@ -52,38 +61,35 @@ impl<'a> Lines<'a> {
                 .for_each(|(_, call)| drop(self.names.code(call)));
         }
         if with_data {
-            self.names.data(&query(id, tally).0);
+            self.names.data(&query(id, tally, &distinct));
         }
     }
 
     pub fn line(&mut self, id: Spot, tally: &LineTally, with_data: bool) -> Line {
-        let (query, asked) = query(id, tally);
-        let data = with_data.then(|| self.names.data(&query)).flatten().unwrap_or_default();
-        let fields: FxHashMap<_, _> = asked.into_iter().zip(&data.accessed).collect();
+        let distinct = distinct(tally);
+        let data = with_data.then(|| self.names.data(&query(id, tally, &distinct)));
+        let data = data.flatten().unwrap_or_default();
+        let named = distinct.iter().zip(&data.accessed);
+        let fields: FxHashMap<_, _> =
+            named.filter_map(|(key, name)| Some((field_key(key), name.clone()?))).collect();
 
-        let mut rows: Vec<_> = tally.rows.iter().collect();
-        rows.sort_by(|a, b| order(a.0).cmp(&order(b.0)));
+        let mut rows: Vec<_> =
+            tally.rows.iter().map(|(key, row)| (rough_order(key), key, row)).collect();
+        let compare = |a: &Row, b: &Row| a.0.cmp(&b.0).then_with(|| order(a.1).cmp(&order(b.1)));
+        rows.sort_unstable_by(compare);
         let mut total = Counters::default();
-        let mut accesses = Vec::new();
-        for same in rows.chunk_by(|a, b| order(a.0) == order(b.0)) {
-            let key = same[0].0;
-            let mut access = self.access(key);
-            access.field = fields.get(&field_key(key)).and_then(|name| (*name).clone());
-            for (key, row) in same {
-                access.samples += row.samples + row.chased;
-                access.watch_hits += row.watch_hits;
-                if let Touch::Hardware { class, physical } = key.touch {
-                    let hardware: &mut HardwareAccess = access.hardware.get_or_insert_default();
-                    total.count(class, true, row.samples);
-                    hardware.counters.count(class, true, row.samples);
-                    hardware.cycles.count(class, row.cycles);
-                    if let (Err(at), 1..) = (hardware.physical.binary_search(&physical), physical.0)
-                    {
-                        hardware.physical.insert(at, physical);
-                    }
-                }
-            }
-            accesses.push(access);
+        let mut accesses = Vec::with_capacity(rows.chunk_by(|a, b| a.0 == b.0).count());
+        for same in rows.chunk_by(|a, b| compare(a, b).is_eq()) {
+            let key = same[0].1;
+            let hardware = key.is_hardware().then(|| self.hardware(same));
+            hardware.iter().for_each(|hardware| total += &hardware.counters);
+            accesses.push(Access {
+                field: fields.get(&field_key(key)).cloned(),
+                samples: same.iter().map(|(.., row)| row.samples + row.chased).sum(),
+                watch_hits: same.iter().map(|(.., row)| row.watch_hits).sum(),
+                hardware,
+                ..self.access(key)
+            });
         }
 
         let next_pair = self.pairs.len() as u32;
@@ -92,7 +98,7 @@ impl<'a> Lines<'a> {
             pair: Some(*self.pairs.entry(id.pair()).or_insert(next_pair)),
             storage: storage(id, tally, &data),
             mapping: mapping(tally),
-            language: rows.iter().find_map(|(key, _)| self.site(&key.site).0.language),
+            language: distinct.iter().find_map(|key| self.site(&key.site).0.language),
             hardware: self.has_hardware.then_some(total),
             accesses,
             object: data.object,
@@ -101,6 +107,23 @@ impl<'a> Lines<'a> {
             fields: data.fields,
             ..Line::default()
         }
+    }
+
+    fn hardware(&mut self, rows: &[Row]) -> Box<HardwareAccess> {
+        let (mut counters, mut cycles) = (Counters::default(), Latencies::default());
+        let mut lines = Vec::new();
+        for (_, key, row) in rows {
+            if let Touch::Hardware { class, physical } = key.touch {
+                counters.count(class, true, row.samples);
+                cycles.count(class, row.cycles);
+                lines.extend((physical.0 != 0).then_some(physical));
+            }
+        }
+        lines.sort_unstable();
+        lines.dedup();
+        let counters = intern(&mut self.counters, &counters, || Arc::new(counters.clone()));
+        let physical = intern(&mut self.physical, &lines[..], || lines[..].into());
+        Box::new(HardwareAccess { counters, cycles, physical })
     }
 
     fn access(&mut self, key: &RowKey) -> Access {
@@ -164,6 +187,30 @@ impl<'a> Lines<'a> {
     }
 }
 
+fn intern<T: Eq + Hash + ?Sized>(
+    known: &mut FxHashSet<Arc<T>>,
+    value: &T,
+    new: impl FnOnce() -> Arc<T>,
+) -> Arc<T> {
+    known.get(value).cloned().unwrap_or_else(|| {
+        let value = new();
+        known.insert(Arc::clone(&value));
+        value
+    })
+}
+
+/// With its [`rough_order`].
+type Row<'a> = (u128, &'a RowKey, &'a RowTally);
+
+/// Most of [`order`] as one number, which is far quicker to sort by.
+fn rough_order(key: &RowKey) -> u128 {
+    let who = key.who.map_or([0; 3], |who| [who.code.0, who.tid.0.into(), who.cpu.0.into()]);
+    let [offset, source, kind] =
+        [key.offset, key.is_hardware().into(), key.kind() as u8].map(u64::from);
+    let parts = [(offset, 8), (source, 1), (who[0], 64), (who[1], 32), (who[2], 16), (kind, 2)];
+    parts.into_iter().fold(0, |packed, (part, bits)| packed << bits | u128::from(part))
+}
+
 /// Rows that are equal in this make one access.
 fn order(key: &RowKey) -> impl Ord {
     let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::identity));
@@ -183,12 +230,16 @@ fn field_key(key: &RowKey) -> FieldKey {
     (key.offset, size(key), key.site.spot)
 }
 
-/// The query, and the key of each access in it.
-fn query(id: Spot, tally: &LineTally) -> (DataQuery, Vec<FieldKey>) {
+/// One row for each instruction at each offset, in order.
+fn distinct(tally: &LineTally) -> Vec<&RowKey> {
     let mut seen = FxHashSet::default();
-    let mut distinct: Vec<_> =
-        tally.rows.keys().filter(|key| seen.insert(field_key(key))).collect();
-    distinct.sort_by_key(|key| field_key(key));
+    let is_new = |key: &&RowKey| seen.insert((key.offset, size(key), key.site.identity()));
+    let mut distinct: Vec<_> = tally.rows.keys().filter(is_new).collect();
+    distinct.sort_by_key(|key| (field_key(key), &key.site.executable));
+    distinct
+}
+
+fn query(id: Spot, tally: &LineTally, distinct: &[&RowKey]) -> DataQuery {
     let field = |key: &&RowKey| FieldQuery {
         offset: key.offset,
         size: size(key),
@@ -199,12 +250,7 @@ fn query(id: Spot, tally: &LineTally) -> (DataQuery, Vec<FieldKey>) {
         Owner::File(_) => Place::Shared,
         Owner::Kernel => Place::Kernel,
     };
-    let query = DataQuery {
-        line: tally.place.address,
-        place,
-        accesses: distinct.iter().map(field).collect(),
-    };
-    (query, distinct.into_iter().map(field_key).collect())
+    DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() }
 }
 
 fn storage(id: Spot, tally: &LineTally, data: &DataName) -> Storage {

@@ -100,6 +100,15 @@ impl Value {
         self.partial_cmp(other).unwrap_or(Ordering::Equal)
     }
 
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Count(count) => count.checked_ilog10().unwrap_or(0) as usize + 1,
+            Self::Percent(..=100.0) => "100.00%".len(),
+            Self::Text(text) => display_width(text),
+            other => other.to_string().len(),
+        }
+    }
+
     fn text(text: Option<impl ToString>) -> Self {
         text.map_or(Self::Unknown, |text| Self::Text(text.to_string().into()))
     }

@@ -18,7 +18,7 @@ pub fn of_memory(report: &Report, tally: &Tally) -> Value {
 /// The nodes that accessed it.
 pub fn of_cpus(report: &Report, tally: &Tally) -> Value {
     let mut nodes = BTreeMap::<Node, Vec<(Cpu, CpuTally)>>::new();
-    for (&cpu, &counts) in &tally.cpus {
+    for (&cpu, &counts) in BTreeMap::from_iter(&tally.cpus) {
         if let Some(node) = report.snapshot.topology.node_of_cpu(cpu) {
             nodes.entry(node).or_default().push((cpu, counts));
         }

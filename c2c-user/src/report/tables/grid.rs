@@ -1,11 +1,12 @@
 //! Lays columns out as aligned text, under perf's style of header.
 
+use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use textwrap::core::display_width;
 
 use crate::report::Report;
-use crate::report::columns::{Column, shorten};
+use crate::report::columns::{Column, Value, shorten};
 
 /// The width that a table keeps to, unless perf's columns make that hopeless.
 pub const PAGE: usize = 100;
@@ -30,7 +31,7 @@ impl<'a, Row> Grid<'a, Row> {
     ) -> Self {
         let fits_page = !report.has_hardware() && !report.display.full_symbols;
         let width = |column: &Column<Row>| {
-            let cell = |row| display_width(&(column.value)(report, row).to_string());
+            let cell = |row| (column.value)(report, row).width();
             let widest = rows.clone().map(cell).max().unwrap_or(0).max(column.title.len());
             match column.is_text {
                 true if fits_page || report.display.full_symbols => widest.min(WIDEST_TEXT),
@@ -81,12 +82,21 @@ impl<'a, Row> Grid<'a, Row> {
     }
 
     pub fn write_row(&self, row: &Row, out: &mut dyn Write) -> io::Result<()> {
-        let cells = self.columns.iter().map(|(column, width)| {
-            let text = (column.value)(self.report, row).to_string();
-            let text = if self.report.display.full_symbols { text } else { shorten(&text, *width) };
-            pad(column, &text, *width)
-        });
-        write_line("  ", &" ".repeat(self.margin.len()), cells, out)
+        let mut line = " ".repeat(self.margin.len());
+        for &(column, width) in &self.columns {
+            line += GAP;
+            match (column.value)(self.report, row) {
+                Value::Text(text) if self.report.display.full_symbols => {
+                    line += &pad(column, &text, width)
+                }
+                Value::Text(text) => line += &pad(column, &shorten(&text, width), width),
+                value if column.is_text => {
+                    write!(line, "{value:width$}").map_err(io::Error::other)?
+                }
+                value => write!(line, "{value:>width$}").map_err(io::Error::other)?,
+            }
+        }
+        writeln!(out, "{}", line.trim_end())
     }
 }
 

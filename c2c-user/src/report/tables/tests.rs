@@ -20,8 +20,8 @@ fn timed() -> Snapshot {
 /// Adds `count` hardware samples of 100 cycles each beside one of the timer's rows.
 fn sample(snapshot: &mut Snapshot, (line, row): (usize, usize), data_src: u64, count: u64) {
     let class = Class::of(data_src, Op::Other);
-    let mut hardware = HardwareAccess { physical: vec![Address(0x5000)], ..Default::default() };
-    hardware.counters.count(class, true, count);
+    let mut hardware = HardwareAccess { physical: [Address(0x5000)].into(), ..Default::default() };
+    Arc::make_mut(&mut hardware.counters).count(class, true, count);
     hardware.cycles.count(class, 100 * count);
     *snapshot.hardware.get_or_insert_with(Counters::default) += &hardware.counters;
     let accesses = &mut snapshot.lines[line].accesses;
