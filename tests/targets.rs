@@ -90,7 +90,8 @@ fn a_cgroup_covers_those_below_it() {
     wait_until("the cgroup is gone", || {
         fs::remove_dir(format!("{group}/below")).and(fs::remove_dir(&group)).is_ok()
     });
-    let snapshot = serde_json::from_slice(&output.stdout).expect(&stderr(&output));
+    let snapshot =
+        serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", stderr(&output)));
     assert_eq!(executables(&snapshot), ["counters-c"].into());
 }
 

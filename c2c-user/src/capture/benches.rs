@@ -182,19 +182,11 @@ fn many_cpus() {
         let batch = simulated_second(second, &mut rng);
         let start = Instant::now();
         profile.add(&batch);
-        let added = start.elapsed();
         profile.end_second();
-        let ended = start.elapsed();
         let snapshot = Arc::new(assemble_now(&profile, Span::Recent, &run, &names));
         assert_eq!(snapshot.lines.len(), 40);
-        let assembled = start.elapsed();
         drop(Report::new(snapshot, &Display::default()));
         slowest = slowest.max(start.elapsed());
-        eprintln!(
-            "TMP {} {added:?} {ended:?} {assembled:?} {:?}",
-            batch.rows.len(),
-            start.elapsed()
-        );
     }
     let megabytes =
         procfs::process::Process::myself().unwrap().statm().unwrap().resident * 4096 / 1_000_000;

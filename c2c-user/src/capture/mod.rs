@@ -13,8 +13,8 @@ pub mod existing;
 pub mod hardware;
 mod hotplug;
 mod options;
+mod pmu_samplers;
 mod recipes;
-mod records;
 #[cfg(test)]
 mod rig;
 mod ring;
@@ -28,24 +28,19 @@ mod throttling;
 mod visits;
 mod window;
 
-use std::fs::File;
-use std::path::Path;
-
-use anyhow::{Context, Result, bail, ensure};
-use aya::maps::CgroupArray;
+use anyhow::{Result, ensure};
 use aya_log::EbpfLogger;
-use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use nix::time::{ClockId, clock_gettime};
 
 pub use options::{Options, Scope, Sources};
 
-use crate::machine::{pmu, privileges};
+use crate::machine::privileges;
 use crate::model::{Batch, Event, Latest, Pid, Source, Text, Time, Visit};
 use crate::profile::{Processes, Suspect};
 use bpf::{Bpf, Capacity, Program};
 use counts::Counts;
-use hardware::HardwareOptions;
 use hotplug::Online;
+use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
 use targets::Targets;
 use tasks::Tasks;
@@ -74,23 +69,17 @@ pub struct Capture {
     tasks: Tasks,
     online: Online,
     timer: Option<Sampler>,
-    hardware: Option<Hardware>,
+    hardware: Option<PmuSamplers>,
     visits: Option<Visits>,
     logger: EbpfLogger<&'static dyn log::Log>,
     notes: Vec<String>,
     _bpf: Bpf,
 }
 
-struct Hardware {
-    source: Source,
-    names: Vec<Text>,
-    samplers: Vec<Sampler>,
-}
-
 impl Capture {
     /// Sampling starts here, but counts nothing until there is a target.
     pub fn open(options: Options) -> Result<Self> {
-        let plan = hardware_plan(&options)?;
+        let plan = pmu_samplers::plan(&options)?;
         privileges::check_capabilities()?;
         privileges::check_lockdown()?;
         let config = options.config()?;
@@ -102,7 +91,7 @@ impl Capture {
                 bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
                 bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
             }
-            Scope::Cgroup(path) => select_cgroup(&mut bpf, path)?,
+            Scope::Cgroup(path) => targets::select_cgroup(&mut bpf, path)?,
             Scope::Machine => {}
         }
 
@@ -110,7 +99,7 @@ impl Capture {
             .timer_period()
             .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
         let timer = timer.transpose()?;
-        let hardware = plan.map(|plan| Hardware::new(plan, &mut bpf)).transpose()?;
+        let hardware = plan.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose()?;
         let watches = timer.is_some() && !options.no_watchpoints;
         let mut capture = Self {
             visits: watches.then(|| Windows::new(&mut bpf)).transpose()?.map(Visits::new),
@@ -257,50 +246,4 @@ impl Capture {
         notes.extend(self.visits.as_ref().and_then(Visits::trouble));
         notes.into_iter().map(Text::from).collect()
     }
-}
-
-impl Hardware {
-    fn new(plan: hardware::Plan, bpf: &mut Bpf) -> Result<Self> {
-        let names = plan.events.iter().map(|event| event.name.clone()).collect();
-        let sampler = |event: hardware::HardwareEvent| {
-            let program = bpf.program(Program::Hardware(event.op))?;
-            Ok(Sampler::hardware(event, program))
-        };
-        Ok(Self {
-            source: plan.source,
-            names,
-            samplers: plan.events.into_iter().map(sampler).collect::<Result<_>>()?,
-        })
-    }
-}
-
-fn hardware_plan(options: &Options) -> Result<Option<hardware::Plan>> {
-    if options.sources == Sources::Timer {
-        return Ok(None);
-    }
-    let wanted =
-        HardwareOptions { frequency: options.hardware_frequency(), ..options.hardware.clone() };
-    match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
-        None if options.sources == Sources::Hardware => bail!(
-            "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \
-             VM. Use --source auto, which works with the timer and watchpoints."
-        ),
-        plan => Ok(plan),
-    }
-}
-
-fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
-    const HOW: &str =
-        "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";
-    let relative = path.strip_prefix("/").unwrap_or(path);
-    let mounts =
-        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(relative));
-    let is_cgroup =
-        |file: &File| fstatfs(file).is_ok_and(|fs| fs.filesystem_type() == CGROUP2_SUPER_MAGIC);
-    let candidates = [path.to_owned()].into_iter().chain(mounts).filter(|path| path.is_dir());
-    let directory = candidates.filter_map(|path| File::open(path).ok()).find(is_cgroup);
-    let directory = directory
-        .with_context(|| format!("{} is not a cgroup (version 2). {HOW}.", path.display()))?;
-    let map = bpf.ebpf.map_mut("CGROUP").context("the BPF object has no map CGROUP")?;
-    Ok(CgroupArray::try_from(map)?.set(0, directory, 0)?)
 }

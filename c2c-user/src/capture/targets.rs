@@ -1,7 +1,11 @@
 //! The set of processes that the BPF programs count. The kernel adds children and removes the dead.
 
+use std::fs::File;
+use std::path::Path;
+
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData};
+use aya::maps::{CgroupArray, HashMap, MapData};
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashSet;
 
 use super::bpf::Bpf;
@@ -60,4 +64,20 @@ impl Targets {
     pub fn running(&self) -> impl Iterator<Item = Pid> {
         self.0.keys().map_while(Result::ok).map(Pid)
     }
+}
+
+pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
+    const HOW: &str =
+        "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let mounts =
+        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(relative));
+    let is_cgroup =
+        |file: &File| fstatfs(file).is_ok_and(|fs| fs.filesystem_type() == CGROUP2_SUPER_MAGIC);
+    let candidates = [path.to_owned()].into_iter().chain(mounts).filter(|path| path.is_dir());
+    let directory = candidates.filter_map(|path| File::open(path).ok()).find(is_cgroup);
+    let directory = directory
+        .with_context(|| format!("{} is not a cgroup (version 2). {HOW}.", path.display()))?;
+    let map = bpf.ebpf.map_mut("CGROUP").context("the BPF object has no map CGROUP")?;
+    Ok(CgroupArray::try_from(map)?.set(0, directory, 0)?)
 }

@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use perf_event_open_sys::bindings::PERF_RECORD_LOST;
 use rustc_hash::FxHashSet;
 
 use super::ring::Ring;
 use super::samplers::cannot_open;
-use super::{Scope, existing, records};
-use crate::model::{Cpu, Event, EventKind, Pid};
+use super::{Scope, existing};
+use crate::model::{Cpu, Event, EventKind, Pid, Time};
+use crate::perf_record::Record;
 use crate::profile::Processes;
 
 #[derive(Default)]
@@ -55,8 +57,12 @@ impl Tasks {
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
         let now = super::now();
         for ring in self.rings.values_mut() {
-            if records::parse(&ring.take(), &mut self.held_back) {
-                (self.overflowed, self.reread) = (true, Some(FxHashSet::default()));
+            for record in Record::all(&ring.take()) {
+                if record.kind == PERF_RECORD_LOST {
+                    (self.overflowed, self.reread) = (true, Some(FxHashSet::default()));
+                }
+                let time = record.body.0.last_chunk().map(|time| Time(u64::from_le_bytes(*time)));
+                self.held_back.extend(time.and_then(|time| record.event(time)));
             }
         }
         self.held_back.sort_by_key(|event| event.time);

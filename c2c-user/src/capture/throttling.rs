@@ -2,11 +2,11 @@
 
 use std::io;
 
-use bytes::Buf;
 use perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
 
 use super::event::PerfEvent;
 use super::ring::Ring;
+use crate::perf_record::Record;
 
 pub struct Throttles {
     /// One page: what overflows it between two readings is more than enough to call heavy.
@@ -21,12 +21,9 @@ impl Throttles {
 
     /// A lower bound, since the event was opened.
     pub fn count(&mut self) -> u64 {
-        let mut records = self.ring.take();
-        while let Ok(header) = records.try_get_u64_le() {
-            self.count += u64::from(header as u32 == PERF_RECORD_THROTTLE);
-            let body_bytes = (header >> 48).saturating_sub(8) as usize;
-            records.advance(body_bytes.min(records.len()));
-        }
+        let records = self.ring.take();
+        let throttles = Record::all(&records).filter(|record| record.kind == PERF_RECORD_THROTTLE);
+        self.count += throttles.count() as u64;
         self.count
     }
 }

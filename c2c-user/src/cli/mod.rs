@@ -38,13 +38,13 @@ A launched command's own failure is passed on.")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Log what the profiler and its BPF programs do, to standard error
+    #[arg(short, long, global = true)]
+    verbose: bool,
     #[command(flatten)]
     target: live::TargetArgs,
     #[command(flatten)]
     options: live::LiveArgs,
-    /// Log what the profiler and its BPF programs do, to standard error
-    #[arg(short, long, global = true, help_heading = "Options")]
-    verbose: bool,
 }
 
 #[derive(Subcommand)]

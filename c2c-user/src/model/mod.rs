@@ -4,8 +4,10 @@ mod batch;
 mod counters;
 mod ids;
 mod mapping;
+mod program;
 mod text;
 mod topology;
+mod verdict;
 mod visit;
 
 pub use batch::{
@@ -14,6 +16,8 @@ pub use batch::{
 pub use counters::{Counters, Latencies};
 pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Span, Tid, Time};
 pub use mapping::{BuildId, FileId, MappedFile, Mapping, Memory};
+pub use program::{Code, Field, Language};
 pub use text::Text;
 pub use topology::{NumaNode, Topology};
+pub use verdict::{Evidence, Verdict};
 pub use visit::{Busyness, Hit, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW, WORD_HIT_LIMIT};

@@ -17,11 +17,11 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use cache::Cache;
 use held::Held;
 pub use options::{KernelAnchor, Options, Origin};
-pub use query::{Code, CodeName, DataName, DataQuery, FieldQuery, Place};
+pub use query::{CodeName, DataName, DataQuery, FieldQuery, Place};
 pub use server::serve;
 use worker::{Job, Worker};
 
-use crate::model::{Mapping, Pid, Text};
+use crate::model::{Code, Mapping, Pid, Text};
 
 /// The hidden first argument that makes this program run [`serve`].
 pub const SERVE_ARGUMENT: &str = "--serve-names";

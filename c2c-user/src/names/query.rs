@@ -4,23 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Address, MappedFile, Mapping, Pid, Text};
-use crate::report::snapshot::{Field, Language};
-
-/// An instruction, wherever it was loaded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Code {
-    File {
-        file: Arc<MappedFile>,
-        offset: u64,
-    },
-    /// In anonymous memory.
-    Jit {
-        pid: Pid,
-        address: Address,
-    },
-    Kernel(Address),
-}
+use crate::model::{Address, Code, Field, Language, Mapping, Text};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeName {

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use super::child::Child;
 use super::held::{Held, Lease};
 use super::wire::{AccessRequest, Depth, LineRequest, Recording, Request, Setup, Site};
-use super::{Code, DataQuery, Options, Origin, Place, Shared, lock};
-use crate::model::{MappedFile, Text};
+use super::{DataQuery, Options, Origin, Place, Shared, lock};
+use crate::model::{Code, MappedFile, Text};
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
 const FILES_PER_CHILD: usize = 64;

@@ -4,8 +4,8 @@ use c2c_ebpf::class::{Class, Op};
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::FxHashMap;
 
-use super::fields::Fields;
 use crate::model::{Address, Cpu, Pid, Stack, Text, Tid, Time};
+use crate::perf_record::Fields;
 
 const MOST_EVENTS: usize = 1 << 16;
 const MOST_IDS: usize = 1 << 22;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::attr::Attrs;
 use super::features::Features;
-use super::fields::Fields;
+use crate::perf_record::Fields;
 
 const PIPE_HEADER_BYTES: u64 = 16;
 const FILE_HEADER_BYTES: u64 = 104;

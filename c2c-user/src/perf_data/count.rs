@@ -142,7 +142,19 @@ fn row(sample: &Sample) -> Row {
     let sampled =
         Sampled::Hardware { address, class: sample.class(), cycles: cycles.into(), physical };
     let stack = sample.stack();
-    Row { pid, tid, cpu, first: time, last: time, code, stack, count: 1, in_parallel: 0, sampled }
+    Row {
+        pid,
+        tid,
+        cpu,
+        first: time,
+        last: time,
+        code,
+        stack,
+        returns: None,
+        count: 1,
+        in_parallel: 0,
+        sampled,
+    }
 }
 
 fn is_access(sample: &Sample, class: Class) -> bool {

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::fields::Fields;
 use crate::machine::pmu;
 use crate::model::{BuildId, Cpu, Node, NumaNode, Text, Topology};
+use crate::perf_record::Fields;
 
 const BUILD_ID: u64 = 2;
 const ARCH: u64 = 6;

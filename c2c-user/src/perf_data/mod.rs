@@ -8,7 +8,6 @@ mod attr;
 mod container;
 mod count;
 mod features;
-mod fields;
 mod records;
 mod sideband;
 mod survey;

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use zstd::stream::raw::{Decoder, Operation};
 
 use super::container::{Container, Part};
-use super::fields::Fields;
+use crate::perf_record::{Fields, Record};
 
 /// perf's own kinds of record; the kernel's are in `perf_event_open_sys`.
 pub mod kind {
@@ -23,13 +23,6 @@ pub mod kind {
 
 /// Twice the largest record.
 const BUFFER_BYTES: usize = 1 << 17;
-
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub kind: u32,
-    pub misc: u16,
-    pub body: Fields<'a>,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {

@@ -1,7 +1,6 @@
 //! The records of processes and their mappings.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
@@ -9,11 +8,9 @@ use std::sync::Arc;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::records::Record;
-use crate::model::{
-    Address, BuildId, Event, EventKind, FileId, MappedFile, Mapping, Memory, Pid, Tid, Time,
-};
+use crate::model::{Address, BuildId, Event, EventKind, MappedFile, Mapping, Memory, Time};
 use crate::names::KernelAnchor;
+use crate::perf_record::Record;
 
 pub const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
@@ -34,73 +31,39 @@ impl Sideband {
 
     /// `None` if the record is too short.
     pub fn add(&mut self, record: Record, time: Time) -> Option<()> {
-        let Record { kind, misc, mut body } = record;
-        let has = |flag: u32| u32::from(misc) & flag != 0;
-        let (pid, tid, kind) = match kind {
-            perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 => {
-                return self.add_mapping(record, time);
+        match record.kind {
+            perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 | perf::PERF_RECORD_COMM => {}
+            // perf makes those up for what was running already, which has mappings of its own.
+            perf::PERF_RECORD_FORK if !record.has(perf::PERF_RECORD_MISC_FORK_EXEC) => {}
+            _ => return Some(()),
+        }
+        let mut event = record.event(time)?;
+        if let EventKind::Map(mapping) = &mut event.kind {
+            let mode = u32::from(record.misc) & perf::PERF_RECORD_MISC_CPUMODE_MASK;
+            if mode == perf::PERF_RECORD_MISC_KERNEL {
+                self.add_to_kernel(mapping);
+                return Some(());
             }
-            perf::PERF_RECORD_COMM => {
-                let (pid, tid, name) = (body.u32()?, body.u32()?, body.rest_as_text().into());
-                match has(perf::PERF_RECORD_MISC_COMM_EXEC) {
-                    true => (pid, tid, EventKind::Exec { name }),
-                    false => (pid, tid, EventKind::Rename { name }),
+            if let Memory::File(file) = &mut Arc::make_mut(mapping).memory {
+                match self.files.get(file) {
+                    Some(known) => *file = Arc::clone(known),
+                    None => drop(self.files.insert(Arc::clone(file))),
                 }
             }
-            // perf makes these up for what was running already, which has mappings of its own.
-            perf::PERF_RECORD_FORK if has(perf::PERF_RECORD_MISC_FORK_EXEC) => return Some(()),
-            perf::PERF_RECORD_FORK => {
-                let (pid, parent, tid) = (body.u32()?, Pid(body.u32()?), body.u32()?);
-                (pid, tid, EventKind::Fork { parent, parent_thread: Tid(body.u32()?) })
-            }
-            _ => return Some(()),
-        };
-        self.events.push(Event { time, pid: Pid(pid), tid: Tid(tid), kind });
+        }
+        self.events.push(event);
         Some(())
     }
 
-    fn add_mapping(&mut self, Record { kind, misc, mut body }: Record, time: Time) -> Option<()> {
-        let (pid, tid) = (Pid(body.u32()?), Tid(body.u32()?));
-        let (start, length, offset) = (Address(body.u64()?), body.u64()?, body.u64()?);
-        let end = Address(start.0.saturating_add(length));
-        let (mut id, mut build_id) = (FileId::default(), None);
-        let mut executable = u32::from(misc) & perf::PERF_RECORD_MISC_MMAP_DATA == 0;
-        let mut shared = false;
-        if kind == perf::PERF_RECORD_MMAP2 {
-            let mut identity = body.words(3)?;
-            if u32::from(misc) & perf::PERF_RECORD_MISC_MMAP_BUILD_ID != 0 {
-                let size = *identity.bytes(4)?.first()?;
-                build_id = Some(BuildId(identity.bytes(size.into())?.into()));
-            } else {
-                id = FileId {
-                    major: identity.u32()?,
-                    minor: identity.u32()?,
-                    inode: identity.u64()?,
-                };
-            }
-            executable = body.u32()? & libc::PROT_EXEC as u32 != 0;
-            shared = body.u32()? & libc::MAP_SHARED as u32 != 0;
+    fn add_to_kernel(&mut self, mapping: &Mapping) {
+        if let Some(file) = mapping.file()
+            && let Some(symbol) = file.path.as_os_str().as_bytes().strip_prefix(KERNEL)
+        {
+            let symbol = String::from_utf8_lossy(symbol).into();
+            self.kernel_anchor = Some(KernelAnchor { symbol, address: Address(mapping.offset) });
+            self.kernel_build_id = file.build_id.clone();
         }
-        let name = body.rest_as_text();
-        if u32::from(misc) & perf::PERF_RECORD_MISC_CPUMODE_MASK == perf::PERF_RECORD_MISC_KERNEL {
-            if let Some(symbol) = name.strip_prefix(KERNEL) {
-                let symbol = String::from_utf8_lossy(symbol).into();
-                self.kernel_anchor = Some(KernelAnchor { symbol, address: Address(offset) });
-                self.kernel_build_id = build_id;
-            }
-            self.kernel.push(start..end);
-            return Some(());
-        }
-        let mut memory = Memory::named(OsStr::from_bytes(name).into(), id, build_id);
-        if let Memory::File(file) = &mut memory {
-            match self.files.get(file) {
-                Some(known) => *file = Arc::clone(known),
-                None => drop(self.files.insert(Arc::clone(file))),
-            }
-        }
-        let mapping = Mapping { start, end, offset, shared, executable, memory };
-        self.events.push(Event { time, pid, tid, kind: EventKind::Map(Arc::new(mapping)) });
-        Some(())
+        self.kernel.push(mapping.start..mapping.end);
     }
 
     /// In time order, and with the build ids that perf lists only at the end.

@@ -8,11 +8,11 @@ use rustc_hash::FxHashMap;
 use super::attr::Attrs;
 use super::container::Container;
 use super::features::Features;
-use super::fields::Fields;
-use super::records::{Ending, Record, kind};
+use super::records::{Ending, kind};
 use super::sideband::{KERNEL, Sideband};
 use crate::model::{Address, Event, Text, Time};
 use crate::names::Origin;
+use crate::perf_record::{Fields, Record};
 
 /// These are kept, at about 250 bytes each.
 const MOST_EVENTS: usize = 3_000_000;

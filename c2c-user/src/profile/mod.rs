@@ -1,6 +1,7 @@
 //! Batches to lines, verdicts and findings. Pure: no BPF, files or terminals.
 
 mod conflicts;
+mod group;
 mod ingest;
 mod judge;
 mod nominate;
@@ -9,6 +10,7 @@ mod processes;
 mod proof;
 mod sites;
 mod space;
+mod suspect;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -19,10 +21,10 @@ use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
-pub use judge::{Group, JudgedLine};
-pub use nominate::{Suspect, User};
+pub use group::{Group, JudgedLine};
 pub use processes::{Owner, Processes, Spot};
 pub use sites::{Callers, Site};
+pub use suspect::{Suspect, User};
 pub use tally::{LineTally, RowKey, RowTally, Tally, Touch};
 pub use window::examine;
 

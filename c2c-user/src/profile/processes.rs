@@ -6,8 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::space::Space;
-use crate::model::{Address, Event, EventKind, FileId, Mapping, Pid, Text, Tid, Time};
-use crate::names::Code;
+use crate::model::{Address, Code, Event, EventKind, FileId, Mapping, Pid, Text, Tid, Time};
 
 /// Whose memory something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -7,8 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::processes::{Processes, Spot};
-use crate::model::{Address, Pid, Stack, Text, Time};
-use crate::names::Code;
+use crate::model::{Address, Code, Pid, Stack, Text, Time};
 
 /// One of a kind, so that it can be compared and hashed as a pointer.
 #[derive(Debug)]

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use super::*;
+use crate::model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use crate::model::*;
-use crate::report::snapshot::Verdict::{self, FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 const LINE: u64 = 0x1000;
 const CODE: u64 = 0x40_0000;

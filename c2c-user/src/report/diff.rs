@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use super::identity::Identity;
-use super::snapshot::{Finding, Snapshot, Verdict};
-use crate::model::Source;
+use super::snapshot::{Finding, Snapshot};
+use crate::model::{Source, Verdict};
 
 /// Standard errors within which a change is put down to sampling: 95% confidence.
 const NOISE: f64 = 1.96;

@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
-use super::snapshot::{Evidence, Line, Snapshot, VERSION};
-use crate::model::{Counters, LINE_BYTES, Latencies, Samples, Text};
+use super::snapshot::{Line, Snapshot, VERSION};
+use crate::model::{Counters, Evidence, LINE_BYTES, Latencies, Samples, Text};
 
 const MAX_BYTES: u64 = 256 << 20;
 /// Far beyond any run, and small enough that no sum of counts overflows.

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::accesses::{self, AccessRow};
-use super::snapshot::{Line, Verdict};
+use super::snapshot::Line;
 use super::tally::{Tally, percent};
 use super::{Display, Key, Rank, Snapshot};
-use crate::model::{Address, Counters, LINE_BYTES, Source, Text, Tid};
+use crate::model::{Address, Counters, LINE_BYTES, Source, Text, Tid, Verdict};
 
 /// perf hides a line below this share of the ranked transfers.
 const MIN_PERCENT: f64 = 0.1;

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::snapshot::{Access, Field, Line};
-use crate::model::{Kind, LINE_BYTES, Tid};
+use super::snapshot::{Access, Line};
+use crate::model::{Field, Kind, LINE_BYTES, Tid};
 
 const BYTES: usize = LINE_BYTES as usize;
 const WIDTH: usize = 76;

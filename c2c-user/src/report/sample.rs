@@ -1,10 +1,11 @@
 //! Made-up snapshots for tests.
 
 use super::snapshot::{
-    Access, Blame, Evidence, Executable, Field, Finding, HardwareAccess, Line, Snapshot, Storage,
-    Thread, VERSION, Verdict,
+    Access, Blame, Executable, Finding, HardwareAccess, Line, Snapshot, Storage, Thread, VERSION,
 };
-use crate::model::{Address, Counters, Cpu, Kind, Latencies, Pid, Samples, Source, Tid};
+use crate::model::{
+    Address, Counters, Cpu, Evidence, Field, Kind, Latencies, Pid, Samples, Source, Tid, Verdict,
+};
 
 pub const PROGRAM: &str = "/opt/server";
 

@@ -1,12 +1,12 @@
 //! The snapshot format: what `--json` prints and `-o` saves. Fields may be added, never renamed.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Address, Counters, Cpu, Kind, Latencies, Pid, Samples, Source, Text, Tid, Topology,
+    Address, Counters, Cpu, Evidence, Field, Kind, Language, Latencies, Pid, Samples, Source, Text,
+    Tid, Topology, Verdict,
 };
 
 pub const VERSION: u32 = 1;
@@ -55,27 +55,6 @@ pub struct Snapshot {
     pub topology: Topology,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "kebab-case")]
-pub enum Verdict {
-    FalseSharing,
-    Mixed,
-    TrueSharing,
-    Unconfirmed,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::FalseSharing => "false sharing",
-            Self::Mixed => "mixed sharing",
-            Self::TrueSharing => "true sharing",
-            Self::Unconfirmed => "unconfirmed",
-        })
-    }
-}
-
 /// The lines that one cause explains.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
@@ -100,19 +79,6 @@ pub struct Finding {
     /// The timer samples behind `time_percent`, by executable.
     #[serde(default)]
     pub executables: Vec<Blame>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(default)]
-pub struct Evidence {
-    pub timer_samples: u64,
-    /// Times that watchpoints looked at one of the lines.
-    pub windows: u64,
-    /// Those that saw two CPUs using the line at once.
-    pub confirmed_windows: u64,
-    /// Hardware samples that found the line in another core's cache: HITMs and peer hits.
-    pub transfers: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -166,27 +132,6 @@ pub enum Storage {
     Kernel,
     #[default]
     Unknown,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum Language {
-    C,
-    #[serde(rename = "c++")]
-    Cpp,
-    Rust,
-    Go,
-    Java,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(test, derive(schemars::JsonSchema))]
-pub struct Field {
-    /// Clipped to the line.
-    pub offset: u8,
-    pub size: u8,
-    pub name: Text,
 }
 
 /// One instruction's accesses to one offset, by one thread on one CPU. Hardware samples get rows

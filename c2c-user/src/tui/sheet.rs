@@ -6,9 +6,8 @@ use textwrap::core::display_width;
 
 use super::panels::verdict_style;
 use super::trends::TrendId;
-use crate::model::{Address, Pid, Text};
+use crate::model::{Address, Pid, Text, Verdict};
 use crate::report::columns::{Column, Value, shorten};
-use crate::report::snapshot::Verdict;
 use crate::report::{LineRow, Report};
 
 const GAP: usize = 2;
@@ -47,7 +46,7 @@ pub enum RowId {
 
 impl RowId {
     pub fn of_line(line: &LineRow) -> Self {
-        Self::Line(line.address, line.tally.threads.first().and_then(|(pid, _)| *pid))
+        Self::Line(line.address, line.tally.threads.iter().min().and_then(|(pid, _)| *pid))
     }
 }
 

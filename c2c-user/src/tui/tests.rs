@@ -12,9 +12,9 @@ use super::app::App;
 use super::keys::Effect;
 use super::{Live, Request, Span, Update, panels};
 use crate::model::Address;
+use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use crate::report::sample::{healthy, recording};
 use crate::report::snapshot::Frame;
-use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use crate::report::{Display, Snapshot};
 
 const CONFIG: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];

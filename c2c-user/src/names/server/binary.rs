@@ -15,8 +15,7 @@ use super::elf::{self, Elf};
 use super::rights::path_of;
 use super::symbols::Symbols;
 use super::unlinked::unlinked;
-use crate::model::Text;
-use crate::report::snapshot::Language;
+use crate::model::{Language, Text};
 
 pub struct Binary {
     pub name: Text,

@@ -5,10 +5,9 @@ use std::path::Path;
 use blazesym::symbolize::CodeInfo;
 
 use super::binary::Binary;
-use crate::model::Text;
+use crate::model::{Language, Text};
 use crate::names::CodeName;
 use crate::names::wire::Depth;
-use crate::report::snapshot::Language;
 
 /// Parts of the source paths of standard libraries, and of the kernel's atomics.
 const LIBRARY_PATHS: [&str; 16] = [

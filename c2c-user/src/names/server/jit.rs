@@ -8,10 +8,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::{Unnamed, rights};
-use crate::model::{Address, Pid, Text};
+use crate::model::{Address, Language, Pid, Text};
 use crate::names::CodeName;
 use crate::names::wire::{JitSource, Setup};
-use crate::report::snapshot::Language;
 
 const LARGEST_MAP: u64 = 256 << 20;
 const LONGEST_NAME: usize = 1024;

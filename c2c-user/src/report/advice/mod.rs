@@ -6,8 +6,8 @@ mod tests;
 
 use pattern::{Neighbours, Spots};
 
-use super::snapshot::{Language, Line, Storage, Verdict};
-use crate::model::Text;
+use super::snapshot::{Line, Storage};
+use crate::model::{Language, Text, Verdict};
 
 const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger attached, \
     while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";

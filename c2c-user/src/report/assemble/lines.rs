@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::model::{Address, Counters, Latencies, Memory, Text};
-use crate::names::{Code, CodeName, DataName, DataQuery, FieldQuery, Names, Place};
+use crate::model::{Address, Code, Counters, Latencies, Memory, Text};
+use crate::names::{CodeName, DataName, DataQuery, FieldQuery, Names, Place};
 use crate::profile::{Callers, LineTally, Owner, RowKey, RowTally, Site, Spot, Tally, Touch};
 use crate::report::snapshot::{Access, Frame, HardwareAccess, Line, Storage};
 

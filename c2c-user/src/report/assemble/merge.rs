@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::model::Text;
+use crate::model::{Text, Verdict};
 use crate::profile::{Group, JudgedLine, Owner, Site, Spot};
-use crate::report::snapshot::{Line, Verdict};
+use crate::report::snapshot::Line;
 
 const MOST_OBJECTS: usize = 3;
 

@@ -1,6 +1,6 @@
+use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing};
 use crate::report::Snapshot;
 use crate::report::sample::{healthy, recording};
-use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing};
 
 const USES: &[&str] = &["a@read", "b@write"];
 

@@ -1,9 +1,9 @@
 use serde_json::{Value, json};
 
 use super::{MAX_BYTES, open, parse, write};
+use crate::model::Verdict;
 use crate::report::Snapshot;
 use crate::report::sample::healthy;
-use crate::report::snapshot::Verdict;
 
 fn snapshot() -> Snapshot {
     healthy().with(Verdict::FalseSharing, 27.5, "config", &["mask@lookup", "last_used@touch"])

@@ -1,8 +1,9 @@
 //! The case against one executable.
 
+use crate::model::Verdict;
 use crate::report::assemble::MOST_UNRESOLVED;
 use crate::report::identity::Identity;
-use crate::report::snapshot::{Executable, Finding, Snapshot, Verdict};
+use crate::report::snapshot::{Executable, Finding, Snapshot};
 
 /// Below this share of parallel samples, sharing had little chance to show.
 const LEAST_PARALLEL: f64 = 0.1;

@@ -1,8 +1,8 @@
 use super::{Outcome, judge};
 use crate::model::Address;
+use crate::model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use crate::report::Snapshot;
 use crate::report::sample::{PROGRAM, executable, healthy, recording};
-use crate::report::snapshot::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 

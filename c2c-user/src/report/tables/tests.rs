@@ -2,9 +2,9 @@ use std::sync::Arc;
 
 use c2c_ebpf::class::{Class, Op};
 
-use crate::model::{Address, Counters, Cpu, Kind, Node, NumaNode, Source};
+use crate::model::{Address, Counters, Cpu, Kind, Node, NumaNode, Source, Verdict};
 use crate::report::sample::healthy;
-use crate::report::snapshot::{Access, Frame, HardwareAccess, Verdict};
+use crate::report::snapshot::{Access, Frame, HardwareAccess};
 use crate::report::{Display, NodeFormat, Rank, Report, Snapshot};
 
 const LOCAL_HITM: u64 = 0x10668800842;

@@ -5,8 +5,8 @@ mod uses;
 use std::io::{self, Write};
 
 use super::picture;
-use super::snapshot::{Evidence, Finding, Line, Snapshot, Storage, Verdict};
-use crate::model::{Samples, Source};
+use super::snapshot::{Finding, Line, Snapshot, Storage};
+use crate::model::{Evidence, Samples, Source, Verdict};
 pub use uses::uses;
 
 const WIDTH: usize = 100;

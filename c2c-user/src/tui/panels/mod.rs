@@ -17,8 +17,8 @@ use ratatui::text::{Line, Span};
 
 use super::app::{App, Table};
 use crate::model::Span::Totals;
+use crate::model::Verdict;
 use crate::report::columns::shorten;
-use crate::report::snapshot::Verdict;
 
 /// Prose is hard to read any wider.
 const WIDEST_PROSE: usize = 110;

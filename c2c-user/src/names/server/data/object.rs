@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::LINE;
-use crate::model::Text;
+use crate::model::{Field, Text};
 use crate::names::server::dwarf::{Leaf, Step, Type};
-use crate::report::snapshot::Field;
 
 /// An access to more fields than this is named by what they are all part of.
 const MOST_LISTED: usize = 4;

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::index::Index;
 use super::members::Member;
 use super::{Dwarf, Reader, linked};
-use crate::report::snapshot::Language;
+use crate::model::Language;
 
 const MOST_ORIGINS: usize = 8;
 

@@ -7,7 +7,7 @@ use rustc_hash::FxBuildHasher;
 use super::Die;
 use super::index::Key;
 use super::members::{Member, members};
-use crate::report::snapshot::Language;
+use crate::model::Language;
 
 const MOST_LAYERS: usize = 32;
 /// C has no namespace to tell its library's structs by.

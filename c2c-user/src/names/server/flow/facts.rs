@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 use super::graph::Graph;
 use super::state::State;
 use super::value::{Base, Linear, Pointer, Value};
+use crate::model::Language;
 use crate::names::server::binary::Binary;
 use crate::names::server::dwarf::{Die, Holder, Location, Shape, Type, Variable};
-use crate::report::snapshot::Language;
 
 const MOST_FACTS: usize = 10_000_000;
 
