@@ -161,14 +161,14 @@ impl Capture {
         self.targets.running()
     }
 
-    pub fn target_has_ended(&self) -> bool {
-        self.options.scope == Scope::Processes && self.running().next().is_none()
+    pub fn target_has_ended(&mut self) -> bool {
+        self.options.scope == Scope::Processes && self.targets.have_ended()
     }
 
-    /// Returns whether there was any new code.
-    pub fn learn_recipes(&mut self) -> Result<bool> {
+    /// Returns how many were new.
+    pub fn learn_recipes(&mut self) -> Result<usize> {
         self.logger.flush();
-        Ok(self.counts.recipes.learn()? > 0)
+        self.counts.recipes.learn()
     }
 
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {

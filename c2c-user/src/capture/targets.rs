@@ -12,11 +12,15 @@ use super::bpf::Bpf;
 use super::existing;
 use crate::model::Pid;
 
-pub struct Targets(HashMap<MapData, u32, u8>);
+pub struct Targets {
+    pids: HashMap<MapData, u32, u8>,
+    /// One that ran at the last look. Finding one means a walk over the whole map.
+    witness: Option<u32>,
+}
 
 impl Targets {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
-        Ok(Self(bpf.map("TARGETS")?.try_into()?))
+        Ok(Self { pids: bpf.map("TARGETS")?.try_into()?, witness: None })
     }
 
     /// Adds the processes and their present descendants. Each is added before its children are
@@ -26,7 +30,7 @@ impl Targets {
         let mut found = roots.to_vec();
         while !found.is_empty() {
             for pid in found {
-                self.0
+                self.pids
                     .insert(pid.0, 0, 0)
                     .context("too many processes to follow; use -a or --cgroup")?;
                 if !existing::status(pid.0).is_some_and(|status| status.running) {
@@ -50,7 +54,7 @@ impl Targets {
 
     /// Whatever `spawn` starts is a target from its first instruction.
     pub fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.0.insert(std::process::id(), 0, 0)?;
+        self.pids.insert(std::process::id(), 0, 0)?;
         let child = spawn();
         self.remove(Pid(std::process::id()));
         child
@@ -58,11 +62,17 @@ impl Targets {
 
     fn remove(&mut self, pid: Pid) {
         // The kernel may have been first.
-        let _ = self.0.remove(&pid.0);
+        let _ = self.pids.remove(&pid.0);
+    }
+
+    pub fn have_ended(&mut self) -> bool {
+        let still_running = self.witness.filter(|pid| self.pids.get(pid, 0).is_ok());
+        self.witness = still_running.or_else(|| self.pids.keys().next()?.ok());
+        self.witness.is_none()
     }
 
     pub fn running(&self) -> impl Iterator<Item = Pid> {
-        self.0.keys().map_while(Result::ok).map(Pid)
+        self.pids.keys().map_while(Result::ok).map(Pid)
     }
 }
 

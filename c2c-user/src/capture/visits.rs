@@ -20,8 +20,10 @@ const MAX_PLACES: usize = 16;
 /// The time that windows may take from a watched thread: this much at once, so that a short
 /// program gets its verdict,
 const BURST: Duration = Duration::from_millis(20);
-/// and this share of the time after that.
+/// and this share of the time after that,
 const REFILL: f64 = 0.002;
+/// or half of it once the picture has had this long to settle.
+const SETTLING: Duration = Duration::from_secs(10);
 /// What a hit costs at most, unless the window shows less.
 const SLOWEST_HIT: Duration = Duration::from_micros(15);
 /// With fewer hits on it, the sampled word is not in use, and more windows would be wasted.
@@ -31,6 +33,7 @@ pub struct Visits {
     windows: Windows,
     /// In seconds, and negative after an overdraft.
     budget: f64,
+    started: Instant,
     refilled: Instant,
     attempts: u64,
     failures: u64,
@@ -42,6 +45,7 @@ impl Visits {
         Self {
             windows,
             budget: BURST.as_secs_f64(),
+            started: Instant::now(),
             refilled: Instant::now(),
             attempts: 0,
             failures: 0,
@@ -51,7 +55,8 @@ impl Visits {
 
     pub fn can_afford_one(&mut self) -> bool {
         let elapsed = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
-        self.budget = (self.budget + REFILL * elapsed.as_secs_f64()).min(BURST.as_secs_f64());
+        let refill = if self.started.elapsed() < SETTLING { REFILL } else { REFILL / 2.0 };
+        self.budget = (self.budget + refill * elapsed.as_secs_f64()).min(BURST.as_secs_f64());
         self.budget > 0.0
     }
 

@@ -13,6 +13,8 @@ use crate::profile::Profile;
 /// The pause between steps while there is news, and what it grows to while there is none.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Fewer in one step are a program's long tail of cold code, for which there is no hurry.
+const MANY_RECIPES: usize = 6;
 /// A step this late means that the CPUs have queues.
 const LATE: Duration = Duration::from_millis(10);
 const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
@@ -25,6 +27,8 @@ pub struct Sampling {
     pub profile: Profile,
     names: Names,
     rng: Rng,
+    /// Whether any was mapped since the last step.
+    has_new_code: bool,
     pause: Duration,
     drain_every: Duration,
     next_step: Instant,
@@ -40,6 +44,7 @@ impl Sampling {
             profile: Profile::starting(capture::now()),
             names,
             rng: Rng::new(),
+            has_new_code: false,
             pause: SHORTEST_PAUSE,
             drain_every: SHORTEST_DRAIN,
             next_step: now + SHORTEST_PAUSE,
@@ -63,7 +68,8 @@ impl Sampling {
         }
         let learned = self.capture.learn_recipes()?;
         let visited = self.visit()?;
-        let slower = if learned { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
+        let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
+        let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
         self.pause =
             if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
 
@@ -119,7 +125,8 @@ impl Sampling {
         for event in &batch.events {
             match &event.kind {
                 EventKind::Map(mapping) if mapping.executable => {
-                    self.names.hold(event.pid, mapping)
+                    self.names.hold(event.pid, mapping);
+                    self.has_new_code = true;
                 }
                 _ => {}
             }

@@ -99,12 +99,14 @@ impl Record {
     }
 
     /// The pause before the next visit. It doubles every other visit while they agree, and more
-    /// slowly while they do not.
+    /// slowly while they do not. A surprise is followed up sooner.
     pub fn rest(&self) -> Duration {
-        let confirmed = self.latest.iter().filter(|outcome| outcome.contention.is_some()).count();
-        let unanimous = confirmed == 0 || confirmed == self.latest.len();
-        let doublings = self.visits / if unanimous { 2 } else { 6 };
-        Duration::from_millis((10 << doublings.min(7)).min(if unanimous { 1000 } else { 250 }))
+        let confirms = |outcome: &Outcome| outcome.contention.is_some();
+        let last = self.latest.back().map(confirms);
+        let agreeing = self.latest.iter().filter(|outcome| Some(confirms(outcome)) == last).count();
+        let doublings = self.visits / if agreeing == self.latest.len() { 2 } else { 6 };
+        let longest = if agreeing * 2 > self.latest.len() { 1000 } else { 250 };
+        Duration::from_millis((10 << doublings.min(7)).min(longest))
     }
 }
 

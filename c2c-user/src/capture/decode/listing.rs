@@ -11,17 +11,21 @@ pub struct Listing {
     pub instructions: Vec<Instruction>,
     /// The index of the one at the sampled address.
     pub sampled: usize,
+    /// The index of each jump, and its target.
+    jumps: Vec<(usize, u64)>,
 }
 
 impl Listing {
     /// x86 cannot be decoded backwards, but decodings from wrong starts soon fall into step with
     /// the right one. So this decodes from every byte, and follows the most travelled way.
     pub fn around(code: &[u8], position: usize) -> Self {
-        let decode = |at: usize| {
+        let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+        let mut decode = |at: usize| {
             // Unreadable code arrives as zeros.
-            let bytes = code.get(at..).filter(|bytes| !bytes.starts_with(&[0, 0]))?;
-            let instruction = Decoder::with_ip(64, bytes, at as u64, DecoderOptions::NONE).decode();
-            (!instruction.is_invalid()).then_some(instruction)
+            code.get(at..).filter(|bytes| !bytes.starts_with(&[0, 0]))?;
+            decoder.set_position(at).ok()?;
+            decoder.set_ip(at as u64);
+            Some(decoder.decode()).filter(|instruction| !instruction.is_invalid())
         };
         // For each position: how many starts lead there, and the busiest instruction that ends there.
         let mut ways = vec![(1u32, None::<(u32, Instruction)>); position.min(code.len()) + 1];
@@ -40,9 +44,12 @@ impl Listing {
             std::iter::successors(ending_at(position), |it| ending_at(it.ip() as usize)).collect();
         instructions.reverse();
         let sampled = instructions.len();
-        instructions
-            .extend(std::iter::successors(decode(position), |it| decode(it.next_ip() as usize)));
-        Self { instructions, sampled }
+        let first = decode(position);
+        instructions.extend(std::iter::successors(first, |it| decode(it.next_ip() as usize)));
+        let is_jump = |it: &Instruction| it.is_jcc_short_or_near() || it.is_jmp_short_or_near();
+        let jumps = instructions.iter().enumerate().filter(|(_, it)| is_jump(it));
+        let jumps = jumps.map(|(index, it)| (index, it.near_branch_target())).collect();
+        Self { instructions, sampled, jumps }
     }
 
     /// The instruction before this one, if execution can go straight on from it.
@@ -54,15 +61,7 @@ impl Listing {
 
     pub fn jumps_to(&self, index: usize) -> impl Iterator<Item = usize> {
         let target = self.instructions.get(index).map(Instruction::ip);
-        let jumps = move |it: &Instruction| {
-            (it.is_jcc_short_or_near() || it.is_jmp_short_or_near())
-                && Some(it.near_branch_target()) == target
-        };
-        self.instructions
-            .iter()
-            .enumerate()
-            .filter(move |(_, it)| jumps(it))
-            .map(|(index, _)| index)
+        self.jumps.iter().filter(move |(_, to)| Some(*to) == target).map(|(index, _)| *index)
     }
 
     /// The earliest instruction that must have run if this one did.

@@ -21,6 +21,8 @@ use merge::{merge, object};
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.
 const LINES_PER_FINDING: usize = 16;
+/// The same in the live view, where an array's hottest lines, each to be named, keep changing.
+const LIVE_LINES_PER_FINDING: usize = 4;
 /// The live view shows no more, and data is named for no more.
 const WORST_GROUPS: usize = 500;
 /// A thread with fewer samples has no meaningful share.
@@ -50,7 +52,8 @@ pub fn assemble(profile: &Profile, run: &Run, names: &Names) -> Snapshot {
 
 /// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
 pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> {
-    let groups = listed(profile.judge(profile.totals(), Span::Totals), usize::MAX);
+    let groups =
+        listed(profile.judge(profile.totals(), Span::Totals), usize::MAX, LINES_PER_FINDING);
     let mut lines = Lines::new(names, profile.totals());
     for (rank, group) in groups.iter().enumerate() {
         group.lines.iter().for_each(|line| lines.ask(line.id, line.tally, rank < WORST_GROUPS));
@@ -63,12 +66,13 @@ pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> 
 pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &Names) -> Snapshot {
     let recent = (span == Span::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
-    snapshot(profile, tally, listed(profile.judge(tally, span), WORST_GROUPS), run, names)
+    let groups = listed(profile.judge(tally, span), WORST_GROUPS, LIVE_LINES_PER_FINDING);
+    snapshot(profile, tally, groups, run, names)
 }
 
-fn listed(mut groups: Vec<Group<'_>>, limit: usize) -> Vec<Group<'_>> {
+fn listed(mut groups: Vec<Group<'_>>, limit: usize, lines_each: usize) -> Vec<Group<'_>> {
     groups.truncate(limit);
-    groups.iter_mut().for_each(|group| group.lines.truncate(LINES_PER_FINDING));
+    groups.iter_mut().for_each(|group| group.lines.truncate(lines_each));
     groups
 }
 
