@@ -50,9 +50,9 @@ fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
         (&"tally".into(), &"false-sharing".into()),
         "{worst:#}"
     );
-    assert!(
-        items(&snapshot["executables"]).all(|it| it["path"].as_str().unwrap().ends_with("/churn"))
-    );
+    // Between an exec and its first mapping, a process has only its name.
+    let is_named = |it: &Value| it["path"].as_str().unwrap().ends_with("churn");
+    assert!(items(&snapshot["executables"]).all(is_named), "{}", snapshot["executables"]);
 }
 
 #[test]

@@ -114,7 +114,8 @@ fn timer(snapshot: &Snapshot) -> Result<String> {
     ensure!(
         samples.on_lines > 0,
         "{} samples of a busy workload gave no data address. The kernel needs \
-         CONFIG_HIGH_RES_TIMERS=y, and the workload some idle CPU time.",
+         CONFIG_HIGH_RES_TIMERS=y, and the workload some idle CPU time on a CPU that is not \
+         emulated.",
         samples.total
     );
     Ok(format!("{} samples, {} of them with a data address", samples.total, samples.on_lines))

@@ -11,7 +11,7 @@ use super::{Setting, StandIn, require_guest};
 use crate::support::{BINARY, c2c_live, json, stderr};
 
 const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
-pub const SPIN: [&str; 4] = ["--", "sh", "-c", "while :; do :; done"];
+pub const SPIN: [&str; 2] = ["--", "spin"];
 
 pub fn assert_sampled(snapshot: &Value) {
     let samples = &snapshot["samples"];
@@ -36,17 +36,15 @@ fn as_nobody(capabilities: &str) -> Output {
 #[test]
 #[ignore = "runs in the guest"]
 fn the_timer_and_watchpoints_work_on_this_kernel() {
+    const MOST_HITS: u64 = 2 * (20 + 3 * 14);
     require_guest();
-    let output = c2c_live().arg("doctor").output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
-    let snapshot = json(c2c_live().args(["demo", "--json", "-g"]));
-    assert_sampled(&snapshot);
-    assert_eq!(
-        snapshot["sources"],
-        serde_json::json!(["timer", "watchpoint"]),
-        "{}",
-        snapshot["notes"]
-    );
+    let mut command = c2c_live();
+    let output = command.args(["-v", "-g", "--json", "--duration=3"]).args(SPIN).output().unwrap();
+    assert_sampled(&snapshot(&output));
+    let log = stderr(&output);
+    let hits = log.lines().filter_map(|line| line.strip_suffix(" hits")?.rsplit(' ').next());
+    let most = hits.map(|hits| hits.parse::<u64>().unwrap()).max();
+    assert!(most.is_some_and(|most| (1..=MOST_HITS).contains(&most)), "{log}");
 }
 
 #[test]
@@ -54,7 +52,7 @@ fn the_timer_and_watchpoints_work_on_this_kernel() {
 fn the_whole_machine_and_a_cgroup_cover_processes_that_we_did_not_start() {
     require_guest();
     fs::create_dir("/sys/fs/cgroup/busy").unwrap();
-    let mut spinner = Command::new("sh").args(&SPIN[2..]).spawn().unwrap();
+    let mut spinner = Command::new("spin").spawn().unwrap();
     let run = |target: &[&str]| json(c2c_live().args(["--json", "--duration", "1"]).args(target));
     let outside = run(&["--cgroup", "/sys/fs/cgroup/busy"]);
     fs::write("/sys/fs/cgroup/busy/cgroup.procs", spinner.id().to_string()).unwrap();
@@ -63,7 +61,7 @@ fn the_whole_machine_and_a_cgroup_cover_processes_that_we_did_not_start() {
     assert_eq!(outside["samples"]["total"], 0);
     for snapshot in covering {
         assert_sampled(&snapshot);
-        assert_eq!(snapshot["executables"][0]["path"], "/bin/busybox");
+        assert_eq!(snapshot["executables"][0]["path"], "/usr/bin/spin");
     }
 }
 

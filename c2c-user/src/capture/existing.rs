@@ -5,6 +5,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::{Address, Event, EventKind, FileId, Mapping, Memory, Pid, Text, Tid, Time};
@@ -45,10 +46,7 @@ pub fn events(pid: Pid, time: Time) -> Vec<Event> {
         .filter_map(|tid| Some(event(*tid, EventKind::Rename { name: name(*tid)? })))
         .collect();
 
-    let read_maps =
-        |tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
-    let maps = threads.iter().take(2).find_map(read_maps).unwrap_or_default();
-    let mut mappings: Vec<_> = maps.split(|byte| *byte == b'\n').filter_map(mapping).collect();
+    let mut mappings = mappings(pid);
     // The first executable mapping is taken for the program, as after an exec.
     let program = fs::read_link(format!("/proc/{pid}/exe")).ok();
     mappings.sort_by_key(|mapping| mapping.file().map(|file| &file.path) != program.as_ref());
@@ -59,6 +57,18 @@ pub fn events(pid: Pid, time: Time) -> Vec<Event> {
         events.push(event(pid.0, EventKind::Exit));
     }
     events
+}
+
+/// In order of address, and empty if the process has ended.
+pub fn mappings(pid: Pid) -> Vec<Mapping> {
+    let read = |tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
+    // The main thread may have ended before the others.
+    let maps = ids(&format!("/proc/{pid}/task")).take(2).find_map(read).unwrap_or_default();
+    maps.split(|byte| *byte == b'\n').filter_map(mapping).collect()
+}
+
+pub fn has_thread(pid: Pid, tid: Tid) -> bool {
+    Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
 }
 
 fn mapping(line: &[u8]) -> Option<Mapping> {

@@ -146,6 +146,7 @@ impl Capture {
     }
 
     pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
+        roots.iter().for_each(|pid| self.tasks.adopt(*pid));
         self.targets.add_trees(roots)
     }
 
@@ -177,6 +178,7 @@ impl Capture {
 
     pub fn drain(&mut self, known: &Processes) -> Result<Batch> {
         let mut batch = self.counts.drain()?;
+        self.tasks.look_for_ends(known);
         batch.events = self.tasks.events(known, batch.rows.iter().map(|row| row.pid));
         Ok(batch)
     }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use super::ring::Ring;
 use super::samplers::cannot_open;
 use super::{Scope, existing};
-use crate::model::{Cpu, Event, EventKind, Pid, Time};
+use crate::model::{Cpu, Event, EventKind, Pid, Tid, Time};
 use crate::perf_record::Record;
 use crate::profile::Processes;
 
@@ -23,6 +23,7 @@ pub struct Tasks {
     /// Since the last overflow, these have been read from /proc again.
     reread: Option<FxHashSet<Pid>>,
     pub overflowed: bool,
+    may_lack_exits: bool,
     /// Whether any program that starts may be a target. One could end before /proc is read.
     follows_every_exec: bool,
 }
@@ -52,6 +53,32 @@ impl Tasks {
         self.new.insert(pid);
     }
 
+    /// For a process that runs already. Its children would go unnamed until it is first sampled.
+    pub fn adopt(&mut self, pid: Pid) {
+        self.follow(pid);
+        self.held_back.extend(existing::events(pid, Time(0)));
+    }
+
+    /// Looks in /proc for the ends that the rings have not reported: those of mappings, and after
+    /// an overflow those of threads. They would otherwise pile up.
+    pub fn look_for_ends(&mut self, known: &Processes) {
+        for pid in known.in_need_of_check() {
+            let time = super::now();
+            let mapped: Vec<_> =
+                existing::mappings(pid).iter().map(|it| it.start..it.end).collect();
+            if !mapped.is_empty() {
+                let kind = EventKind::StillMapped(mapped);
+                self.held_back.push(Event { time, pid, tid: Tid(pid.0), kind });
+            }
+        }
+        if std::mem::take(&mut self.may_lack_exits) {
+            let gone =
+                known.running_threads().filter(|&(pid, tid)| !existing::has_thread(pid, tid));
+            let exit = |(pid, tid)| Event { time: super::now(), pid, tid, kind: EventKind::Exit };
+            self.held_back.extend(gone.map(exit));
+        }
+    }
+
     /// The events of known processes and their children. Any of `sampled` that is still unknown
     /// after that is read from /proc.
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
@@ -59,7 +86,8 @@ impl Tasks {
         for ring in self.rings.values_mut() {
             for record in Record::all(&ring.take()) {
                 if record.kind == PERF_RECORD_LOST {
-                    (self.overflowed, self.reread) = (true, Some(FxHashSet::default()));
+                    (self.overflowed, self.may_lack_exits) = (true, true);
+                    self.reread = Some(FxHashSet::default());
                 }
                 let time = record.body.0.last_chunk().map(|time| Time(u64::from_le_bytes(*time)));
                 self.held_back.extend(time.and_then(|time| record.event(time)));

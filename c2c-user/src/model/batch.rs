@@ -1,7 +1,7 @@
 //! One drain of the kernel's maps, or one stretch of a recording.
 
 use std::fmt;
-use std::ops::AddAssign;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use c2c_ebpf::class::Class;
@@ -47,6 +47,8 @@ pub enum EventKind {
         name: Text,
     },
     Map(Arc<Mapping>),
+    /// All that is mapped, in order. No event reports an unmapping.
+    StillMapped(Vec<Range<Address>>),
     /// The end of one thread.
     Exit,
 }

@@ -106,6 +106,7 @@ impl Processes {
                 }
                 process.space.map(Arc::clone(mapping), time);
             }
+            EventKind::StillMapped(mapped) => self.latest(pid).space.check(mapped, time),
             EventKind::Exit => {
                 self.ended_threads.insert(tid, time);
                 let process = self.latest(pid);
@@ -207,6 +208,19 @@ impl Processes {
 
     pub fn thread_name(&self, tid: Tid) -> Option<&Text> {
         self.thread_names.get(&tid)
+    }
+
+    /// The processes that may have unmapped much of what they are thought to have.
+    pub fn in_need_of_check(&self) -> impl Iterator<Item = Pid> {
+        self.running().filter(|process| process.space.needs_check()).map(|process| process.pid)
+    }
+
+    pub fn running_threads(&self) -> impl Iterator<Item = (Pid, Tid)> {
+        self.running().flat_map(|process| process.threads.iter().map(|tid| (process.pid, *tid)))
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Process> {
+        self.by_pid.values().filter_map(|lives| lives.last()).filter(|life| life.ended.is_none())
     }
 
     pub fn is_running(&self, tid: Tid) -> bool {

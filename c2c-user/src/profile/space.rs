@@ -1,11 +1,15 @@
 //! One process's mappings, as they were at any time.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::{Address, Mapping, Time};
 
 /// The part of a mapping that no later one covers.
+/// So many spans take too little room to be worth checking.
+const FEW_SPANS: usize = 256;
+
 #[derive(Clone, Debug)]
 struct Span {
     start: Address,
@@ -20,14 +24,16 @@ pub struct Space {
     current: Arc<VecDeque<Span>>,
     /// With the time at which each was replaced, in that order.
     replaced: Vec<(Time, Span)>,
+    /// How many spans were left when they were last checked.
+    checked: usize,
 }
 
 impl Space {
     pub fn forked(&self) -> Self {
-        Self { current: Arc::clone(&self.current), replaced: Vec::new() }
+        Self { current: Arc::clone(&self.current), replaced: Vec::new(), checked: self.checked }
     }
 
-    /// Nothing reports an unmapping, so a span lasts until another covers it.
+    /// Nothing reports an unmapping, so a span lasts until another covers it, or a check.
     pub fn map(&mut self, mapping: Arc<Mapping>, time: Time) {
         let (start, end) = (mapping.start, mapping.end);
         if start >= end {
@@ -54,6 +60,21 @@ impl Space {
         }
     }
 
+    pub fn needs_check(&self) -> bool {
+        self.current.len() > FEW_SPANS + 2 * self.checked
+    }
+
+    /// Ends the spans that overlap none of `mapped`, which is in order.
+    pub fn check(&mut self, mapped: &[Range<Address>], time: Time) {
+        let is_mapped = |span: &Span| {
+            let next = mapped.get(mapped.partition_point(|range| range.end <= span.start));
+            next.is_some_and(|range| range.start < span.end)
+        };
+        let (kept, gone): (VecDeque<_>, _) = self.current.iter().cloned().partition(is_mapped);
+        self.replaced.extend(gone.into_iter().map(|span| (time, span)));
+        (self.checked, self.current) = (kept.len(), Arc::new(kept));
+    }
+
     /// How many spans start at or below an address.
     #[inline]
     fn starting_by(&self, address: Address) -> usize {
@@ -63,13 +84,18 @@ impl Space {
     #[inline]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
         let holds = |span: &&Span| (span.start..span.end).contains(&address);
-        let current = self.current.get(self.starting_by(address).checked_sub(1)?).filter(holds)?;
-        if current.since <= time {
+        let below = self.starting_by(address).checked_sub(1).and_then(|at| self.current.get(at));
+        let current = below.filter(holds);
+        if let Some(current) = current.filter(|span| span.since <= time) {
             return Some(&current.mapping);
+        }
+        // Only a check ends a span without putting another in its place.
+        if current.is_none() && self.checked == 0 {
+            return None;
         }
         let gone = self.replaced.partition_point(|(until, _)| *until <= time);
         let earlier = self.replaced.iter().skip(gone).map(|(_, span)| span).find(holds);
-        Some(&earlier.unwrap_or(current).mapping)
+        earlier.or(current).map(|span| &span.mapping)
     }
 
     /// The nearest executable file mapping below an address: a global's own code.

@@ -253,3 +253,23 @@ fn replaced_code_and_reused_pids_keep_their_own_times() {
     let heap = |time| processes.line(Pid(1), Address(0x8000), Time(time));
     assert!(heap(15) == heap(25) && heap(25) != heap(35) && heap(35) != heap(55));
 }
+
+#[test]
+fn mappings_that_are_gone_are_forgotten_once_they_have_piled_up() {
+    let start = |index: u64| 0x10_0000 * (index + 1);
+    let events: Vec<_> = (0..1000).map(|it| event(it, 1, map(start(it), 2, it, false))).collect();
+    assert_eq!(processes(&events[..100]).in_need_of_check().count(), 0);
+    let mut processes = processes(&events);
+    assert_eq!(Vec::from_iter(processes.in_need_of_check()), [Pid(1)]);
+
+    let second_page = Address(start(5) + 4096)..Address(start(6));
+    processes.apply(&event(2000, 1, EventKind::StillMapped(vec![second_page])));
+    let has = |processes: &Processes, index, time| {
+        processes.mapping(Pid(1), Address(start(index) + 4096), Time(time)).is_some()
+    };
+    assert_eq!([4, 5, 6].map(|index| has(&processes, index, 1999)), [true; 3]);
+    assert_eq!([4, 5, 6].map(|index| has(&processes, index, 2001)), [false, true, false]);
+    assert_eq!(processes.in_need_of_check().count(), 0);
+    processes.forget_before(Time(3000));
+    assert!(!has(&processes, 4, 1999));
+}

@@ -29,9 +29,12 @@ impl Tree {
         let (tests, expected_binary) = test_executables()?;
         tree.install(&tests, "/usr/bin/tests".as_ref())?;
         tree.install(binary, &expected_binary)?;
-        let mut gcc = Command::new("gcc");
-        gcc.args(["-O0", "-g", "-no-pie", "-pthread", "-o"]).arg(tree.0.join("usr/bin/inject"));
-        gcc.arg(root().join("tests/vm/inject.c")).run()?;
+        for name in ["inject", "spin"] {
+            let mut gcc = Command::new("gcc");
+            gcc.args(["-O0", "-g", "-no-pie", "-pthread", "-o"])
+                .arg(tree.0.join("usr/bin").join(name));
+            gcc.arg(root().join(format!("tests/vm/{name}.c"))).run()?;
+        }
         Ok(tree)
     }
 
