@@ -129,6 +129,12 @@ fn sharing_across_an_array_is_one_finding() {
 }
 
 #[test]
+fn a_table_whose_lines_are_seldom_touched_is_judged_too() {
+    assert_worst("connections", "false-sharing");
+    assert_worst("shared-table", "true-sharing");
+}
+
+#[test]
 fn one_counter_and_a_lock_with_its_data_are_true_sharing() {
     for name in ["one-counter", "mutex", "mutex-with-data", "spinlock-with-data"] {
         assert_worst(name, "true-sharing");
@@ -147,6 +153,7 @@ fn padded_and_read_only_data_is_not_reported() {
 fn memory_that_is_used_in_turn_is_not_blamed() {
     for name in [
         "barrier-phases",
+        "short-phases",
         "handoff",
         "reused-stacks",
         "one-cpu",

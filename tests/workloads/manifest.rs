@@ -56,6 +56,7 @@ pub const WORKLOADS: &[Workload] = &[
     case("histogram-256", "c/histogram.c", "-DLINES=256", FalseSharing),
     case("histogram-4096", "c/histogram.c", "-DLINES=4096", FalseSharing),
     case("histogram-hot-line", "c/histogram.c", "-DLINES=256 -DHOT_TOTALS", FalseSharing),
+    case("connections", "c/connections.c", "", FalseSharing),
     case("cyclic-loop", "c/cyclic_loop.c", "", FalseSharing),
     // Data structures.
     case("arenas", "c/arenas.c", "", FalseSharing),
@@ -69,6 +70,8 @@ pub const WORKLOADS: &[Workload] = &[
     case("stripes-java", "java/Stripes.java", "", FalseSharing),
     // Contended, but not for want of padding.
     case("one-counter", "c/ticket.c", "", TrueSharing("both add to one counter")),
+    case("shared-table", "c/connections.c", "-DSAME_FIELD",
+        TrueSharing("both add to the same field of each entry")),
     case("mutex", "c/mutex.c", "", TrueSharing("both take one mutex")),
     case("mutex-with-data", "c/mutex.c", "-DWITH_DATA",
         TrueSharing("only the holder touches the data")),
@@ -82,6 +85,8 @@ pub const WORKLOADS: &[Workload] = &[
     // Not contended.
     case("read-only", "c/crc.c", "", Innocent("nothing shared is written")),
     case("barrier-phases", "c/phases.c", "", Innocent("a barrier separates a line's writers")),
+    case("short-phases", "c/phases.c", "-DROWS=8192 -DSWEEPS=2",
+        Innocent("a barrier separates a line's writers")),
     case("handoff", "c/handoff.c", "", Innocent("a frame changes hands once a millisecond")),
     case("reused-stacks", "c/thread_per_request.c", "", Innocent("a stack's last user has ended")),
     case("reused-heap", "c/thread_per_request.c", "-DON_HEAP",

@@ -11,6 +11,7 @@ mod decode;
 mod event;
 pub mod existing;
 pub mod hardware;
+mod hits;
 mod hotplug;
 mod options;
 mod pmu_samplers;

@@ -5,15 +5,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
-use c2c_ebpf::recipe::Outcome;
 use nix::time::{ClockId, clock_gettime};
-use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, instruction, operand, returns};
+use super::counts::Counts;
 use super::event::On;
+use super::hits;
 use super::window::{DEBUG_REGISTERS, Windows};
-use crate::model::{Address, Cpu, Hit, Pid, Tid, Time, Visit, WINDOW};
-use crate::profile::{Suspect, User, examine};
+use crate::model::{Address, Cpu, LONG_WINDOW, Visit, WINDOW, WORD_HIT_LIMIT};
+use crate::profile::{Suspect, User, confirms};
 
 /// The most threads or CPUs that one window watches.
 const MAX_PLACES: usize = 16;
@@ -64,13 +63,13 @@ impl Visits {
     pub fn visit(&mut self, suspect: &Suspect, counts: &mut Counts) -> Result<Option<Visit>> {
         let Suspect { sample, address, users, busyness, .. } = suspect;
         let (places, coverage) = places(users);
-        let (time, pid, code) = (super::now(), sample.pid, sample.code);
         let mut visit = Visit {
-            time,
-            pid,
-            code,
+            time: super::now(),
+            pid: sample.pid,
+            code: sample.code,
             address: *address,
             windows: Vec::new(),
+            long_window: Vec::new(),
             coverage,
             busyness: *busyness,
         };
@@ -79,14 +78,15 @@ impl Visits {
         }
         self.attempts += 1;
         let mut registers = DEBUG_REGISTERS;
+        let turn_of = |rest: &[u8], registers: usize| {
+            suspect.fixed_words.iter().chain(rest).copied().take(registers).collect::<Vec<_>>()
+        };
         let mut rest = &suspect.other_words[..];
         let mut relearned = 0;
         // Four registers cover half a line, so the other words take turns.
         while !rest.is_empty() {
-            let (turn, later) =
-                rest.split_at(rest.len().min(registers - suspect.fixed_words.len()));
-            let words = [&suspect.fixed_words, turn].concat();
-            let raw = match self.watch(&places, &words) {
+            let words = turn_of(rest, registers);
+            let raw = match self.watch(&places, &words, WINDOW) {
                 Ok(raw) => raw,
                 Err(taken)
                     if taken.raw_os_error() == Some(libc::ENOSPC)
@@ -101,16 +101,9 @@ impl Visits {
                     return Ok(None);
                 }
             };
-            let early = raw.iter().any(|hit| hit.key.operand.outcome == Outcome::EARLY);
-            if early {
-                counts.recipes.learn()?;
-            }
-            if raw.iter().any(|hit| hit.key.stack != 0) {
-                counts.stacks.fetch()?;
-            }
-            let hits = hits(&raw, counts);
+            let hits = hits::decode(&raw, counts)?;
             log::debug!("window on {}, words {words:?}: {} hits", address.line(), hits.len());
-            if early
+            if hits::any_early(&raw)
                 && relearned < 2
                 && hits.iter().filter(|hit| !hit.exact).count() * 8 > hits.len()
             {
@@ -119,23 +112,39 @@ impl Visits {
             }
             let on_sampled_word =
                 |hit: &&WatchHit| Some(&(hit.word as u8 % 64 / 8)) == words.first();
-            let idle = raw.iter().filter(on_sampled_word).count() < BUSY_WORD_HITS;
+            let on_sampled_word = raw.iter().filter(on_sampled_word).count();
+            let idle = on_sampled_word < BUSY_WORD_HITS;
             if idle && visit.windows.is_empty() && busyness.first > 0.25 {
                 // So busy a thread would have been seen, had it still been running.
                 visit.coverage = 0.0;
             }
-            let done = idle || examine(&hits, *busyness).is_some();
+            let confirmed = confirms(&hits, *busyness);
+            let sparse = suspect.is_spread && on_sampled_word < WORD_HIT_LIMIT.into();
             visit.windows.push(hits);
-            rest = if done { &[] } else { later };
+            if sparse && !confirmed {
+                let words = turn_of(&suspect.other_words, registers);
+                let raw = self.watch(&places, &words, LONG_WINDOW).unwrap_or_default();
+                visit.long_window = hits::decode(&raw, counts)?;
+                log::debug!("long window, words {words:?}: {} hits", visit.long_window.len());
+            }
+            if idle || sparse || confirmed {
+                break;
+            }
+            rest = &rest[words.len() - suspect.fixed_words.len()..];
         }
         Ok(Some(visit))
     }
 
     /// Charges the window to the budget: each thread's hits, and its part of our own work.
-    fn watch(&mut self, places: &[(On, Address)], words: &[u8]) -> io::Result<Vec<WatchHit>> {
+    fn watch(
+        &mut self,
+        places: &[(On, Address)],
+        words: &[u8],
+        time: Duration,
+    ) -> io::Result<Vec<WatchHit>> {
         let own_time = || clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).map(Duration::from);
         let before = own_time()?;
-        let hits = self.windows.watch(places, words, WINDOW);
+        let hits = self.windows.watch(places, words, time);
         let mut cost = own_time()?.saturating_sub(before) / 2;
         if let Ok(hits) = &hits {
             let span =
@@ -200,42 +209,4 @@ fn places(users: &[User]) -> (Vec<(On, Address)>, f64) {
     let here = nix::sched::sched_getcpu().ok().map(|cpu| Cpu(cpu as u16));
     chosen.sort_by_key(|(_, user)| Some(user.cpu) != here);
     (chosen.into_iter().map(|(on, user)| (on, user.line)).collect(), coverage)
-}
-
-fn hits(raw: &[WatchHit], counts: &Counts) -> Vec<Hit> {
-    // A wide access trips several watchpoints at once, and counts for the first that it tripped.
-    let mut first_words = FxHashMap::default();
-    let counts_once = |hit: &&WatchHit| {
-        let access = (hit.key.tid, hit.key.ip, hit.key.address);
-        let wide = hit.key.operand.outcome == Outcome::ADDRESS && hit.key.operand.size > 8;
-        !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
-    };
-    raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect()
-}
-
-fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
-    let outcome = key.operand.outcome;
-    if outcome == Outcome::EARLY {
-        key.operand = counts.recipes.operand(key.address)?;
-    }
-    let size = u64::from(key.operand.size);
-    let on_word = key.address < word + 8 && key.address.saturating_add(size) > word;
-    if size == 0 || outcome == Outcome::ADDRESS && !on_word {
-        // It was a call through the word, or the like, and the instruction is unknown.
-        return None;
-    }
-    let addressed =
-        outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
-    Some(Hit {
-        time: Time(time),
-        pid: Pid(key.pid),
-        tid: Tid(key.tid),
-        cpu: Cpu(key.cpu as u16),
-        code: instruction(&key),
-        stack: counts.stacks.get(key.stack),
-        returns: returns(&key),
-        operand: operand(if addressed { key.address } else { word }, key.operand),
-        exact: addressed || size == 8,
-        leads_to: (outcome == Outcome::CHASE).then_some(Address(key.address)),
-    })
 }

@@ -20,4 +20,6 @@ pub use program::{Code, Field, Language};
 pub use text::Text;
 pub use topology::{NumaNode, Topology};
 pub use verdict::{Evidence, Verdict};
-pub use visit::{Busyness, Hit, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW, WORD_HIT_LIMIT};
+pub use visit::{
+    Busyness, Hit, LONG_WINDOW, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW, WORD_HIT_LIMIT,
+};

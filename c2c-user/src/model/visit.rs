@@ -6,6 +6,8 @@ use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time};
 
 /// How long a window stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
+/// For a line that is touched too seldom for that. It is the hits that cost, and not the time.
+pub const LONG_WINDOW: Duration = Duration::from_millis(40);
 /// The hits that a thread may take on the sampled word, and on each other word. The kernel
 /// enforces them even if the profiler is stopped with a window open. A hit can cost 12
 /// microseconds in a VM, so all four words together stay under a millisecond.
@@ -22,6 +24,8 @@ pub struct Visit {
     pub address: Address,
     /// Each window's hits, in time order.
     pub windows: Vec<Vec<Hit>>,
+    /// Those of a [`LONG_WINDOW`], if it came to one.
+    pub long_window: Vec<Hit>,
     /// The chance that a thread sharing the line was among those watched.
     pub coverage: f64,
     pub busyness: Busyness,

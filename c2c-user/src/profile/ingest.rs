@@ -1,15 +1,14 @@
-//! Files a batch's rows and visits under their lines.
+//! Files a batch's rows under their lines.
 
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+use super::Profile;
 use super::processes::Spot;
-use super::proof::Outcome;
 use super::sites::UNKNOWN_EXECUTABLE;
 use super::tally::{LineTally, Place, RowKey, RowTally, Touch, Who};
-use super::{Profile, window};
-use crate::model::{Address, Atomicity, Hit, Kind, Operand, Pid, Row, Sampled, Stack, Time, Visit};
+use crate::model::{Address, Atomicity, Kind, Operand, Pid, Row, Sampled, Stack, Time};
 
 /// Timer samples this close together may have been simultaneous use.
 const OVERLAP: Duration = Duration::from_millis(2);
@@ -112,38 +111,7 @@ impl Profile {
         }
     }
 
-    pub(super) fn add_visit(&mut self, visit: &Visit) {
-        let Visit { time, pid, code, address, coverage, busyness, .. } = *visit;
-        let id = self.processes.line(pid, address, time);
-        let confirming =
-            visit.windows.iter().find_map(|hits| Some((hits, window::examine(hits, busyness)?)));
-        let contention = confirming.map(|(_, contention)| contention);
-        let outcome = Outcome { time, watched: !visit.windows.is_empty(), coverage, contention };
-        self.proof.add(id, self.sites.site(&self.processes, pid, code, time), outcome);
-        // Hits in quiet windows are visitors, not parties to the contention.
-        for hit in confirming.into_iter().flat_map(|(hits, _)| hits) {
-            self.add_hit(id, hit);
-        }
-    }
-
-    fn add_hit(&mut self, id: Spot, hit: &Hit) {
-        let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
-        let who = Who { pid, tid, cpu, code };
-        let touch = decoded(operand, exact);
-        let key = self.key(who, [&hit.stack, &hit.returns], operand.address, touch, time);
-        if let Some(next) = hit.leads_to {
-            let from =
-                (key.site.clone(), self.processes.line(pid, next, time), next.offset_in_line());
-            self.proof.predecessors.insert(from, (id, key.offset));
-            self.proof.walkers.insert(key.site.clone());
-        }
-        let record = self.proof.lines.entry(id).or_default();
-        record.used_words |= 1 << (key.offset / 8);
-        record.lock_words |= u8::from(operand.atomicity == Atomicity::Acquires) << (key.offset / 8);
-        self.line(id, pid, operand.address, time).rows.entry(key).or_default().watch_hits += 1;
-    }
-
-    fn key(
+    pub(super) fn key(
         &mut self,
         who: Who,
         stacks: [&Option<Stack>; 2],
@@ -163,7 +131,13 @@ impl Profile {
         }
     }
 
-    fn line(&mut self, id: Spot, pid: Pid, address: Address, time: Time) -> &mut LineTally {
+    pub(super) fn line(
+        &mut self,
+        id: Spot,
+        pid: Pid,
+        address: Address,
+        time: Time,
+    ) -> &mut LineTally {
         self.open.lines.entry(id).or_insert_with(|| {
             let process = self.processes.at(pid, time).filter(|_| !address.is_kernel());
             let space = process.map(|process| &process.space);
@@ -188,7 +162,7 @@ fn were_close(earlier: &Row, later: &Row) -> bool {
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-fn decoded(operand: Operand, exact: bool) -> Touch {
+pub fn decoded(operand: Operand, exact: bool) -> Touch {
     let Operand { size, kind, atomicity, .. } = operand;
     Touch::Decoded { size: exact.then_some(size), kind, acquires: atomicity == Atomicity::Acquires }
 }

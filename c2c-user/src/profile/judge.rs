@@ -16,8 +16,10 @@ const HOT_SHARE: f64 = 0.05;
 const LEAST_SHARE: f64 = 0.0005;
 /// Quiet visits that clear a line which the timer suspects.
 const VISITS_TO_CLEAR: f64 = 2.0;
-/// Overlapping timer samples that convict kernel data, on which no watchpoint may be set.
-const KERNEL_OVERLAPS: u64 = 8;
+/// Overlapping timer samples that convict kernel data, on which no watchpoint may be set. Few
+/// samples can miss a thread's use of some bytes, but they cannot make one up.
+const OVERLAPS_FOR_FALSE: u64 = 8;
+const OVERLAPS_FOR_TRUE: u64 = 1;
 
 pub fn is_hot(line: &LineTally, tally: &Tally) -> bool {
     line.timer_samples >= 5 && line.timer_samples as f64 >= HOT_SHARE * tally.cpu_samples() as f64
@@ -78,8 +80,7 @@ impl<'a> Judge<'a> {
             let of_site = self.proof.sites.get(&(key.site.clone(), id.owner));
             let speaker =
                 own.or(of_site.filter(|it| it.visits > 0 && (suspected || !hot))).or(record);
-            let repeated = of_site.is_some_and(|site| site.confirmations > 1);
-            let Some(ruling) = self.ruling(speaker, repeated, by_samples) else { continue };
+            let Some(ruling) = self.ruling(speaker, of_site, by_samples) else { continue };
             let time = self.samples(key, row) * ruling.share;
             if time > 0.0 {
                 group.cost.charge(key, time);
@@ -92,7 +93,7 @@ impl<'a> Judge<'a> {
         }
         if group.cost.time == 0.0 {
             // Only the hardware saw it, and watchpoints have not cleared it.
-            let ruling = self.ruling(record, false, by_samples).filter(|_| line.transfers > 0)?;
+            let ruling = self.ruling(record, None, by_samples).filter(|_| line.transfers > 0)?;
             group.cost.weigh(f64::MIN_POSITIVE.sqrt(), ruling.false_share);
         }
 
@@ -109,18 +110,21 @@ impl<'a> Judge<'a> {
         Some((group, worst.filter(|_| pooled).map(|(_, site)| site.clone())))
     }
 
-    /// `None` clears the time. `repeated` says that the instruction was confirmed more than once.
+    /// `None` clears the time. The instruction's record backs up a speaker that has few visits.
     fn ruling(
         &self,
         speaker: Option<&Record>,
-        repeated: bool,
+        of_site: Option<&Record>,
         by_samples: Option<Ruling>,
     ) -> Option<Ruling> {
         let weights = speaker.map(|record| record.weights(self.span)).unwrap_or_default();
         let Weights { windows, confirmed_windows, thoroughness, .. } = weights;
         if confirmed_windows == 0 {
-            return by_samples.filter(|_| thoroughness < VISITS_TO_CLEAR);
+            let quiet = of_site.filter(|site| site.confirmations == 0);
+            let elsewhere = quiet.map_or(0.0, |site| site.weights(self.span).thoroughness);
+            return by_samples.filter(|_| thoroughness.max(elsewhere) < VISITS_TO_CLEAR);
         }
+        let repeated = of_site.is_some_and(|site| site.confirmations > 1);
         // One window among many can be a coincidence, such as two sweeps crossing.
         let convincing = repeated || confirmed_windows > 1 || windows <= 2;
         let false_share = weights.false_share().filter(|_| convincing);
@@ -129,9 +133,13 @@ impl<'a> Judge<'a> {
 
     /// Timer samples alone do not convict user memory: threads that take turns look the same.
     fn by_samples(&self, id: Spot, line: &LineTally) -> Ruling {
-        let convicts =
-            line.transfers > 0 || id.owner == Owner::Kernel && line.overlaps >= KERNEL_OVERLAPS;
-        Ruling { share: 1.0, false_share: convicts.then(|| conflicts::false_share(line)).flatten() }
+        let judged = line.transfers > 0 || id.owner == Owner::Kernel;
+        let convicts = |false_share: &f64| {
+            let needed = if *false_share > 0.0 { OVERLAPS_FOR_FALSE } else { OVERLAPS_FOR_TRUE };
+            line.transfers > 0 || line.overlaps >= needed
+        };
+        let false_share = judged.then(|| conflicts::false_share(line)).flatten().filter(convicts);
+        Ruling { share: 1.0, false_share }
     }
 
     fn samples(&self, key: &RowKey, row: &RowTally) -> f64 {

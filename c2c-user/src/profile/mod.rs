@@ -4,6 +4,7 @@ mod conflicts;
 mod group;
 mod ingest;
 mod judge;
+mod long_window;
 mod nominate;
 mod pace;
 mod processes;
@@ -15,6 +16,7 @@ mod tally;
 #[cfg(test)]
 mod tests;
 mod trim;
+mod visits;
 mod window;
 
 use std::collections::VecDeque;
@@ -26,7 +28,7 @@ pub use processes::{Owner, Processes, Spot};
 pub use sites::{Callers, Site};
 pub use suspect::{Suspect, User};
 pub use tally::{LineTally, RowKey, RowTally, Tally, Touch};
-pub use window::examine;
+pub use window::confirms;
 
 use crate::model::{Batch, Span, Time};
 

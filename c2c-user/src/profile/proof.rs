@@ -26,6 +26,8 @@ pub struct Proof {
     pub predecessors: FxHashMap<(Site, Spot, u8), (Spot, u8)>,
     /// The list-walking loads that took part in a confirming window.
     pub walkers: FxHashSet<Site>,
+    /// From the bytes that an instruction accesses to the lock that they go with.
+    pub lock_distances: FxHashMap<Site, i8>,
 }
 
 impl Proof {

@@ -11,6 +11,10 @@ use crate::model::{Address, Busyness, Cpu, Latest, Pid, Tid, Time};
 
 /// A thread that was not sampled for this long is too idle to contend.
 const ACTIVE: Duration = Duration::from_millis(200);
+/// An instruction is worth long windows with this share of the time, on more than so many lines.
+const SPREAD_SHARE: f64 = 0.02;
+const SPREAD_LINES: u64 = 16;
+const NEARBY_BYTES: u64 = 4 << 20;
 
 #[derive(Debug)]
 pub struct Suspect {
@@ -23,6 +27,8 @@ pub struct Suspect {
     /// The running threads that have the line mapped: the sampled one, then the likeliest.
     pub users: Vec<User>,
     pub busyness: Busyness,
+    /// Whether its instruction takes much time, over so many lines that each is seldom touched.
+    pub is_spread: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,7 +44,7 @@ pub struct User {
 
 impl Profile {
     pub(super) fn suspect(
-        &self,
+        &mut self,
         sample: &Latest,
         address: Address,
         latest: &[Latest],
@@ -46,10 +52,22 @@ impl Profile {
         rng: &mut Rng,
     ) -> Suspect {
         let id = self.processes.line(sample.pid, address, sample.time);
-        let (fixed_words, other_words) = self.words(id, address, latest, rng);
+        let (fixed_words, other_words) = self.words(id, sample.tid, address, latest, rng);
         let users = self.users(id, sample, latest, now, rng);
         let busyness = self.busyness(id, &users, latest);
-        Suspect { sample: *sample, address, fixed_words, other_words, users, busyness }
+        let is_spread = self.is_spread(id, sample);
+        Suspect { sample: *sample, address, fixed_words, other_words, users, busyness, is_spread }
+    }
+
+    fn is_spread(&mut self, id: Spot, sample: &Latest) -> bool {
+        let site = self.sites.site(&self.processes, sample.pid, sample.code, sample.time);
+        let (mut all, mut at_site, mut on_line) = (0, 0, 0);
+        for tally in self.fresh_tallies() {
+            all += tally.cpu_samples();
+            at_site += tally.sites.get(&site).map_or(0, |site| site.resolved);
+            on_line += tally.lines.get(&id).map_or(0, |line| line.timer_samples);
+        }
+        at_site as f64 >= SPREAD_SHARE * all as f64 && at_site > SPREAD_LINES * on_line.max(1)
     }
 
     /// From the CPUs' latest samples and from the drained ones, whichever shows more. One sample
@@ -88,6 +106,7 @@ impl Profile {
     fn words(
         &self,
         id: Spot,
+        tid: Tid,
         address: Address,
         latest: &[Latest],
         rng: &mut Rng,
@@ -96,8 +115,12 @@ impl Profile {
         let record = self.proof.lines.get(&id);
         let (mut used, locks) =
             record.map_or((0, 0), |record| (record.used_words, record.lock_words));
-        for other in latest.iter().filter_map(|sample| sample.address) {
+        // In an array, another thread's offsets in other lines are likely its offsets in this one.
+        let mut nearby = 0;
+        for (by, other) in latest.iter().filter_map(|it| Some((it.tid, it.address?))) {
             used |= u8::from(other.line() == address.line()) << word(other);
+            nearby |=
+                u8::from(by != tid && other.0.abs_diff(address.0) < NEARBY_BYTES) << word(other);
         }
         let mut others: Vec<u8> = (0..8).filter(|other| *other != word(address)).collect();
         rng.shuffle(&mut others);
@@ -105,7 +128,7 @@ impl Profile {
         if let Some(lock) = others.iter().position(|word| locks >> word & 1 == 1) {
             fixed.push(others.remove(lock));
         }
-        others.sort_by_key(|word| used >> word & 1 == 0);
+        others.sort_by_key(|word| [used, nearby].map(|words| words >> word & 1 == 0));
         (fixed, others)
     }
 

@@ -69,6 +69,7 @@ fn visit(line: u64, hits: Vec<Hit>) -> Visit {
         code,
         address: Address(line),
         windows: vec![hits],
+        long_window: Vec::new(),
         coverage: 1.0,
         busyness: Busyness::default(),
     }
@@ -126,9 +127,55 @@ fn verdicts_from_windows() {
 }
 
 #[test]
+fn a_mutex_is_true_sharing_in_a_window_that_lacks_its_lock_word() {
+    // Each field has an instruction of its own, wherever the mutex is.
+    let mutexes = |script, starts: [u64; 2]| {
+        let mut hits = window(LINE, script, 10);
+        for hit in &mut hits {
+            hit.code = hit.code.plus(hit.operand.address.0 - LINE);
+            hit.operand.address.0 += starts[usize::from(hit.cpu.0)];
+        }
+        visit(LINE, hits)
+    };
+    let verdict = |starts| {
+        let mut visits = vec![mutexes("Ar16 Bl0 Bw8 Al0 Br16 Aw8", [0, 0])];
+        visits.extend(vec![mutexes("Ar16 Bw8 Aw8 Br16", starts); 20]);
+        findings(&batch(vec![row(b'A', LINE, 100)], visits))[0].0
+    };
+    assert_eq!(verdict([24, 24]), TrueSharing);
+    assert_eq!(verdict([0, 40]), FalseSharing);
+}
+
+#[test]
+fn a_long_window_tells_random_touches_from_steady_turns() {
+    let random = |a: &str, b: &str| {
+        let touch = |who| if who == 'A' { a } else { b };
+        Vec::from_iter("ABBABAAABBABABBBAABABBAAB".chars().map(touch)).join(" ")
+    };
+    let cases = [
+        ("a column for each thread", random("Aa0", "Ba8"), Some(FalseSharing)),
+        ("a reader beside a writer", random("Ar0", "Bw8"), Some(FalseSharing)),
+        ("one table for all", random("Aa0", "Ba0"), Some(TrueSharing)),
+        ("only readers", random("Ar0", "Br8"), None),
+        ("one CPU", random("aa0", "Ba8"), None),
+        ("a handoff", ["Aw0 Br0"; 12].join(" "), None),
+        ("phases", ["Aw0 Aw0 Bw8"; 12].join(" "), None),
+        ("uneven phases", random("Aw0 Aw0 Aw0", "Bw8 Bw8 Bw8"), None),
+        ("a rare reader", "Aa0 Aa0 Br8 Aa0 Aa0 Aa0 Br8 Aa0 Br8 Aa0".into(), None),
+    ];
+    for (name, script, verdict) in cases {
+        let mut long_window = window(LINE, &script, 1);
+        long_window.iter_mut().for_each(|hit| hit.time.0 *= 500);
+        let visits = vec![Visit { long_window, ..visit(LINE, Vec::new()) }; 3];
+        let found = findings(&batch(vec![row(b'A', LINE, 100)], visits));
+        assert_eq!(found, Vec::from_iter(verdict.map(|verdict| (verdict, 100, 1))), "{name}");
+    }
+}
+
+#[test]
 fn a_rare_visitor_confirms_nothing() {
     let script = format!("{}Br8", "Aa0 ".repeat(10));
-    assert_eq!(examine(&window(LINE, &script, 3), Busyness::default()), None);
+    assert!(!confirms(&window(LINE, &script, 3), Busyness::default()));
 }
 
 #[test]
@@ -143,7 +190,7 @@ fn a_visitor_must_come_often_enough_to_explain_the_owners_time() {
         let mut hits: Vec<_> =
             owner.chain(paced("Br8", WORD_HIT_LIMIT, 12_000 + pause_ns)).collect();
         hits.sort_by_key(|hit| hit.time);
-        examine(&hits, Busyness { first: owners_share, second: 0.0 }).is_some()
+        confirms(&hits, Busyness { first: owners_share, second: 0.0 })
     };
     assert!(confirms(200, 1.0) && confirms(10_000, 0.05));
     assert!(!confirms(10_000, 1.0) && !confirms(30_000, 0.2));

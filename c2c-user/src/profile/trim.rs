@@ -50,6 +50,7 @@ impl Profile {
         halve(&mut proof.lines, MAX_RECORDS, |_, line| (line.ever_confirmed(), line.last_visit()));
         halve(&mut proof.sites, MAX_RECORDS, |_, site| (site.ever_confirmed(), site.last_visit()));
         halve(&mut proof.predecessors, MAX_RECORDS, |_, _| ());
+        halve(&mut proof.lock_distances, MAX_RECORDS, |_, _| ());
         if before != (self.totals.lines.len(), self.totals.sites.len())
             || self.seconds.is_multiple_of(60)
         {

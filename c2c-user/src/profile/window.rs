@@ -8,7 +8,7 @@ use super::tally::byte_mask;
 use crate::model::{Atomicity, Busyness, Hit, Tid};
 
 /// Fewer lets through threads that take turns every 10 microseconds, and a reader at 10 kHz.
-const CONFIRMING_ALTERNATIONS: usize = 8;
+pub const CONFIRMING_ALTERNATIONS: usize = 8;
 /// Two hits further apart than this are not simultaneous use.
 const ALTERNATION_GAP: Duration = Duration::from_micros(50);
 /// With fewer hits than this, bytes can look like one thread's own by chance.
@@ -22,19 +22,23 @@ pub struct Contention {
     pub true_pairs: usize,
 }
 
-/// `None` unless the window confirms contention.
-pub fn examine(hits: &[Hit], busyness: Busyness) -> Option<Contention> {
-    let pairs: Vec<_> = alternations(hits).collect();
-    if pairs.len() < CONFIRMING_ALTERNATIONS || !pace::explains(hits, busyness) {
-        return None;
-    }
+pub fn confirms(hits: &[Hit], busyness: Busyness) -> bool {
+    alternations(hits).count() >= CONFIRMING_ALTERNATIONS && pace::explains(hits, busyness)
+}
+
+/// `lock_of` gives the offset of the lock that a hit is known to go with, which this window may not
+/// show, and which may lie outside the line.
+pub fn classify(hits: &[Hit], mut lock_of: impl FnMut(&Hit) -> Option<i8>) -> Contention {
     let mut contention = Contention::default();
     let mut known = Vec::new();
-    for (a, b) in pairs {
+    for (a, b) in alternations(hits) {
         let key = (a.tid, bytes(a), b.tid, bytes(b));
         let cached = known.iter().find(|(other, _)| *other == key).map(|(_, sharing)| *sharing);
         let sharing = cached.unwrap_or_else(|| {
-            let sharing = Pair { hits, threads: [a.tid, b.tid] }.sharing(a, b);
+            let sharing = match lock_of(a) {
+                Some(lock) if lock_of(b) == Some(lock) => Some(Sharing::True),
+                _ => Pair { hits, threads: [a.tid, b.tid] }.sharing(a, b),
+            };
             known.push((key, sharing));
             sharing
         });
@@ -44,7 +48,19 @@ pub fn examine(hits: &[Hit], busyness: Busyness) -> Option<Contention> {
             None => {}
         }
     }
-    Some(contention)
+    contention
+}
+
+/// The hits that go with the line's one lock, each with the bytes from it to that lock.
+pub fn guarded(hits: &[Hit]) -> Vec<(&Hit, i8)> {
+    let Some((a, b)) = alternations(hits).next() else { return Vec::new() };
+    let pair = Pair { hits, threads: [a.tid, b.tid] };
+    let is_one = |lock: &u64| lock >> lock.trailing_zeros() <= 0xff;
+    let Some(lock) = pair.lock().filter(is_one) else { return Vec::new() };
+    let distance =
+        |hit: &Hit| lock.trailing_zeros() as i8 - hit.operand.address.offset_in_line() as i8;
+    let of_pair = hits.iter().filter(|hit| hit.exact && pair.threads.contains(&hit.tid));
+    of_pair.filter(|hit| pair.is_guarded(hit, lock)).map(|hit| (hit, distance(hit))).collect()
 }
 
 /// Consecutive hits from different threads and CPUs, one of them a write.
@@ -57,11 +73,11 @@ fn alternations(hits: &[Hit]) -> impl Iterator<Item = (&Hit, &Hit)> {
     })
 }
 
-fn writes(hit: &Hit) -> bool {
+pub fn writes(hit: &Hit) -> bool {
     hit.operand.kind.writes()
 }
 
-fn bytes(hit: &Hit) -> u64 {
+pub fn bytes(hit: &Hit) -> u64 {
     byte_mask(hit.operand.address.offset_in_line(), if hit.exact { hit.operand.size } else { 8 })
 }
 

@@ -2,7 +2,10 @@
  * block, so every line has two writers but never both at once. */
 #include "harness.h"
 
-enum { ROWS = 32, SWEEPS = 4000 };
+#ifndef ROWS
+#define ROWS 32
+#define SWEEPS 4000
+#endif
 
 ALIGNED uint64_t grid[THREADS][ROWS][THREADS];
 static struct ALIGNED {

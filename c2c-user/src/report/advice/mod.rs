@@ -79,7 +79,7 @@ fn separate(line: &Line, spots: &Spots) -> String {
         }
         Some(Neighbours::ReadMostly(written, read)) => {
             format!(
-                "Move {written}, which is written, away from read-mostly {read}, onto a cache line of its own: {field}."
+                "Move {written}, which is written, onto a cache line of its own, away from {read}, which is mostly read: {field}."
             )
         }
         None => format!("Keep the bytes that different threads use 64 bytes apart: {field}."),

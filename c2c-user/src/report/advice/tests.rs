@@ -57,7 +57,11 @@ fn two_writers_are_parted_in_the_terms_of_each_language() {
 fn a_written_field_is_moved_away_from_a_read_one() {
     let uses = [(1, 0, Kind::Load, 1, "Config.limit"), (2, 8, Kind::Store, 2, "Config.last_used")];
     let line = line(Storage::Global, None, "config", 16, &uses);
-    says(Verdict::FalseSharing, &line, &["Move `Config.last_used`", "read-mostly `Config.limit`"]);
+    says(
+        Verdict::FalseSharing,
+        &line,
+        &["Move `Config.last_used`", "`Config.limit`, which is mostly read"],
+    );
 }
 
 #[test]

@@ -268,6 +268,9 @@ fn mapping(tally: &LineTally) -> Option<Text> {
     let (mapping, address) = (tally.place.mapping.as_ref()?, tally.place.address);
     let from_start = address.0.wrapping_sub(mapping.start.0);
     let (name, offset) = match &mapping.memory {
+        Memory::File(file) if file.path == Path::new("/dev/zero (deleted)") => {
+            ("[shared anon]".into(), mapping.file_offset(address))
+        }
         Memory::File(file) => (file_name(&file.path), mapping.file_offset(address)),
         Memory::Heap => ("[heap]".into(), from_start),
         Memory::Stack => ("[stack]".into(), from_start),

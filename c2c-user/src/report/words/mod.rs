@@ -29,7 +29,7 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
     }
     for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_FINDINGS) {
         let line = snapshot.lines.iter().find(|line| line.finding == Some(index));
-        paragraph(out, "", &format!("{}. {}", index + 1, headline(finding, line)))?;
+        paragraph(out, &format!("{}. ", index + 1), &headline(finding, line))?;
         for text in line.iter().flat_map(|line| uses(line, WIDTH - 5)) {
             writeln!(out, "     {text}")?;
         }
