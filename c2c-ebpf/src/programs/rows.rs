@@ -48,7 +48,7 @@ pub fn store_stack(context: *mut c_void, frames: &mut Frames) -> u64 {
     let key = hash(hash(0, &frames.kernel), &frames.user) | 1;
     if STACKS.get_ptr(key).is_none() {
         // With the map full the sample still counts, without its callers.
-        let _ = STACKS.insert(key, &*frames, BPF_NOEXIST.into());
+        let _ = STACKS.insert(key, frames, BPF_NOEXIST.into());
     }
     key
 }

@@ -132,7 +132,7 @@ fn recipe_for(code: &mut UnknownCode, ip: u64) -> Option<&'static Recipe> {
             read_chunk(code, ip, index);
         }
         // With the map full, a later sample asks again.
-        let _ = UNKNOWN.insert(key, &*code, BPF_NOEXIST.into());
+        let _ = UNKNOWN.insert(key, code, BPF_NOEXIST.into());
     }
     recipe
 }
