@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use procfs::process::Process;
+use procfs::{Current, LoadAverage};
 use serde_json::Value;
 
 use crate::support::running::{Running, compile, wait_until};
@@ -117,6 +119,24 @@ fn a_low_descriptor_limit_is_raised_or_named() {
     assert!(stderr(&limited("-n 20", "true")).contains("ulimit -n"));
     let enough = 64 + 8 * std::thread::available_parallelism().unwrap().get();
     assert!(stdout(&limited(&format!("-n {enough}"), "\"$1\" 0.5")).contains("1. false sharing"));
+}
+
+#[test]
+fn in_a_crowd_the_profiler_gains_priority_and_its_command_does_not() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let mut meter = Command::new(compile("meter", &[], directory.path()));
+    let threads = (32 * std::thread::available_parallelism().unwrap().get()).min(512);
+    let crowd = Running::start(meter.args([&threads.to_string(), "0"]).stdin(Stdio::piped()));
+    wait_until("the crowd runs", || LoadAverage::current().unwrap().cur as usize >= threads);
+    let script = "cut -d' ' -f19 /proc/$$/stat /proc/$PPID/stat";
+    let output = c2c_live().args(["--stdio", "--", "sh", "-c", script]).output().unwrap();
+    let niceness: Vec<i64> = stdout(&output).lines().map_while(|it| it.parse().ok()).collect();
+    let usual = Process::new(crowd.pid() as i32).unwrap().stat().unwrap().nice;
+    assert!(niceness[0] == usual && niceness[1] < usual, "{niceness:?}");
+
+    let snapshot = snapshot(attach(&crowd, &["--duration=1"]));
+    assert_eq!(snapshot["findings"][0]["object"], "counters", "{snapshot:#}");
 }
 
 /// The ids of the BPF maps and programs that a process holds, as `map_id:` and `prog_id:` lines.

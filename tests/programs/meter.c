@@ -3,14 +3,20 @@
  * the last: requests a second, and their 99.9th percentile in microseconds. */
 #include "../workloads/c/harness.h"
 
+#include <sys/resource.h>
+
 enum { MOST_THREADS = 512, BUCKETS = 4096, BUCKET_NS = 100, STEPS = 200 };
 
 static uint64_t ALIGNED counters[MOST_THREADS * 16];
 static uint32_t ALIGNED latencies[MOST_THREADS][BUCKETS];
-static int stride;
+static int threads, stride;
+static pthread_barrier_t started;
 
 static void *serve(void *argument) {
     intptr_t id = (intptr_t)argument;
+    /* A crowd would keep the main thread from reading the meter on time. */
+    if (threads > 16) setpriority(PRIO_PROCESS, 0, 19);
+    pthread_barrier_wait(&started);
     uint64_t state = id, *counter = &counters[id * stride];
     for (double start = now(), end;; start = end) {
         for (int step = 0; step < STEPS; step++) {
@@ -26,8 +32,9 @@ static void *serve(void *argument) {
 }
 
 int main(int argc, char **argv) {
-    int threads = atoi(argv[1]);
+    threads = atoi(argv[1]);
     stride = atoi(argv[2]);
+    pthread_barrier_init(&started, NULL, threads);
     pthread_t thread;
     for (intptr_t id = 0; id < threads; id++) pthread_create(&thread, NULL, serve, (void *)id);
     static uint64_t before[BUCKETS];

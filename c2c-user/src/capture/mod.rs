@@ -36,7 +36,7 @@ use nix::time::{ClockId, clock_gettime};
 pub use options::{Options, Scope, Sources};
 
 use crate::machine::privileges;
-use crate::model::{Batch, Event, Latest, Pid, Source, Text, Time, Visit};
+use crate::model::{Allowance, Batch, Event, Latest, Pid, Source, Text, Time, Visit};
 use crate::profile::{Processes, Suspect};
 use bpf::{Bpf, Capacity, Program};
 use counts::Counts;
@@ -52,14 +52,6 @@ use window::Windows;
 pub fn now() -> Time {
     let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from);
     Time(now.unwrap_or_default().as_nanos() as u64)
-}
-
-/// Lets this thread, which does little, keep its deadlines among many busy ones. Only for when it
-/// cannot otherwise: a thread that it displaces is then slower to get its CPU back, and misses
-/// the window.
-pub fn run_promptly() {
-    // SAFETY: the call takes integers. Without the right to it, windows are only less punctual.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, nix::unistd::gettid().as_raw() as u32, -15) };
 }
 
 /// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.
@@ -189,10 +181,14 @@ impl Capture {
         self.counts.fullness
     }
 
-    /// The samples to choose a visit from: none unless one can be afforded.
+    /// `None` if no visit can be afforded.
+    pub fn allowance(&mut self) -> Option<Allowance> {
+        self.visits.as_mut()?.allowance()
+    }
+
+    /// The samples to choose a visit from.
     pub fn latest(&mut self) -> Result<Vec<Latest>> {
-        let affordable = self.visits.as_mut().is_some_and(Visits::can_afford_one);
-        if affordable { self.counts.latest() } else { Ok(Vec::new()) }
+        self.counts.latest()
     }
 
     pub fn visit(&mut self, suspect: &Suspect) -> Result<Option<Visit>> {

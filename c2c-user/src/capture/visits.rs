@@ -11,7 +11,7 @@ use super::counts::Counts;
 use super::event::On;
 use super::hits;
 use super::window::{DEBUG_REGISTERS, Windows};
-use crate::model::{Address, Cpu, LONG_WINDOW, Visit, WINDOW, WORD_HIT_LIMIT};
+use crate::model::{Address, Allowance, Cpu, LONG_WINDOW, Visit, WINDOW, WORD_HIT_LIMIT};
 use crate::profile::{Suspect, User, confirms};
 
 /// The most threads or CPUs that one window watches.
@@ -23,6 +23,8 @@ const BURST: Duration = Duration::from_millis(20);
 const REFILL: f64 = 0.002;
 /// or half of it once the picture has had this long to settle.
 const SETTLING: Duration = Duration::from_secs(10);
+/// How far urgent visits may overdraw it.
+const RESERVE: Duration = Duration::from_millis(15);
 /// What a hit costs at most, unless the window shows less.
 const SLOWEST_HIT: Duration = Duration::from_micros(15);
 /// With fewer hits on it, the sampled word is not in use, and more windows would be wasted.
@@ -52,11 +54,12 @@ impl Visits {
         }
     }
 
-    pub fn can_afford_one(&mut self) -> bool {
+    pub fn allowance(&mut self) -> Option<Allowance> {
         let elapsed = std::mem::replace(&mut self.refilled, Instant::now()).elapsed();
         let refill = if self.started.elapsed() < SETTLING { REFILL } else { REFILL / 2.0 };
         self.budget = (self.budget + refill * elapsed.as_secs_f64()).min(BURST.as_secs_f64());
-        self.budget > 0.0
+        let allowance = if self.budget > 0.0 { Allowance::Any } else { Allowance::Urgent };
+        (self.budget > -RESERVE.as_secs_f64()).then_some(allowance)
     }
 
     /// `None` if the debug registers cannot be had.

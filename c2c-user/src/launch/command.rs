@@ -14,6 +14,7 @@ use nix::sys::signal::{Signal, kill};
 use tokio::process::{Child, Command};
 
 use super::caller::Caller;
+use super::priority::Niceness;
 use crate::model::Pid;
 
 const TIME_TO_END: Duration = Duration::from_secs(5);
@@ -55,7 +56,9 @@ impl Launched {
             command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
         }
         let (under_sudo, limit) = (caller.is_some(), ORIGINAL_DESCRIPTOR_LIMIT.get().copied());
+        let niceness = Niceness::original();
         let prepare = move || {
+            niceness.give_to_this_thread();
             limit.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard)).transpose()?;
             caller.as_ref().map_or(Ok(()), Caller::become_in_this_thread)
         };

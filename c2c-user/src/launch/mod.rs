@@ -1,12 +1,15 @@
-//! Starts a command, and creates output files, as the user who called sudo.
+//! Starts a command, and creates output files, as the user who called sudo. Also raises our own
+//! limits and priority, which the command must not inherit.
 
-#![allow(unsafe_code, reason = "changing ids for one thread or one child needs raw system calls")]
+#![allow(unsafe_code, reason = "changing the ids or priority of one thread needs raw system calls")]
 
 mod caller;
 mod command;
 mod output;
+mod priority;
 
 #[cfg(target_feature = "crt-static")]
 pub use caller::use_local_accounts_only;
 pub use command::{Launched, Streams, raise_descriptor_limit};
 pub use output::Output;
+pub use priority::{Niceness, Priority};

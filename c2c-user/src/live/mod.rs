@@ -16,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use target::Target;
 
 use crate::capture::{self, Capture};
-use crate::launch::{self, Launched, Streams};
+use crate::launch::{self, Launched, Priority, Streams};
 use crate::machine::{pmu, topology};
 use crate::names::{self, Names};
 use crate::report::assemble::Run;
@@ -50,6 +50,7 @@ pub struct Outcome {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<Outcome> {
     let Config { target, timed_by, capture, names, duration, streams, view } = config;
+    let priority = Priority::for_load();
     let (target, description) = target.check()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -65,7 +66,7 @@ pub async fn run(config: Config) -> Result<Outcome> {
     };
     let names = Names::new(names);
     let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
-    let mut sampling = Sampling::new(capture, names.clone());
+    let mut sampling = Sampling::new(capture, names.clone(), priority);
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {

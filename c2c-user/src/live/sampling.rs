@@ -6,6 +6,7 @@ use anyhow::Result;
 use fastrand::Rng;
 
 use crate::capture::{self, Capture};
+use crate::launch::Priority;
 use crate::model::{Batch, EventKind};
 use crate::names::Names;
 use crate::profile::Profile;
@@ -26,6 +27,7 @@ pub struct Sampling {
     pub capture: Capture,
     pub profile: Profile,
     names: Names,
+    priority: Priority,
     rng: Rng,
     /// Whether any was mapped since the last step.
     has_new_code: bool,
@@ -37,12 +39,13 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    pub fn new(capture: Capture, names: Names) -> Self {
+    pub fn new(capture: Capture, names: Names, priority: Priority) -> Self {
         let now = Instant::now();
         Self {
             capture,
             profile: Profile::starting(capture::now()),
             names,
+            priority,
             rng: Rng::new(),
             has_new_code: false,
             pause: SHORTEST_PAUSE,
@@ -64,7 +67,7 @@ impl Sampling {
     /// Returns whether a second has ended.
     pub fn step(&mut self) -> Result<bool> {
         if self.next_step.elapsed() > LATE {
-            capture::run_promptly();
+            self.priority.run_promptly();
         }
         let learned = self.capture.learn_recipes()?;
         let visited = self.visit()?;
@@ -84,6 +87,7 @@ impl Sampling {
         if second_ended {
             self.next_second = (self.next_second + SECOND).max(now + SECOND / 2);
             self.profile.end_second();
+            self.priority.follow_load();
             if let Err(error) = self.capture.cover_online_cpus() {
                 log::debug!("{error}");
             }
@@ -100,14 +104,15 @@ impl Sampling {
     }
 
     fn visit(&mut self) -> Result<bool> {
-        let latest = self.capture.latest()?;
+        let allowance = self.capture.allowance();
+        let latest = if allowance.is_some() { self.capture.latest()? } else { Vec::new() };
         let now = capture::now();
         let recent = latest.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
         let events = self.capture.events(self.profile.processes(), recent.map(|sample| sample.pid));
         self.add(&Batch { events, ..Batch::default() });
-        let Some(suspect) = self.profile.nominate(&latest, now, &mut self.rng) else {
-            return Ok(false);
-        };
+        let suspect =
+            allowance.and_then(|it| self.profile.nominate(&latest, it, now, &mut self.rng));
+        let Some(suspect) = suspect else { return Ok(false) };
         let visits = Vec::from_iter(self.capture.visit(&suspect)?);
         let watched = visits.iter().any(|visit| !visit.windows.is_empty());
         self.add(&Batch { visits, ..Batch::default() });

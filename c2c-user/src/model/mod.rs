@@ -21,5 +21,6 @@ pub use text::Text;
 pub use topology::{NumaNode, Topology};
 pub use verdict::{Evidence, Verdict};
 pub use visit::{
-    Busyness, Hit, LONG_WINDOW, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW, WORD_HIT_LIMIT,
+    Allowance, Busyness, Hit, LONG_WINDOW, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW,
+    WORD_HIT_LIMIT,
 };

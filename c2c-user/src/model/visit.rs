@@ -14,6 +14,15 @@ pub const LONG_WINDOW: Duration = Duration::from_millis(40);
 pub const SAMPLED_WORD_HIT_LIMIT: u16 = 20;
 pub const WORD_HIT_LIMIT: u16 = 14;
 
+/// What the budget for windows still pays for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Allowance {
+    /// A first look at a line that takes much of a CPU's time, which must not go without because
+    /// an earlier phase or program spent the budget.
+    Urgent,
+    Any,
+}
+
 /// The watchpoint windows that followed up one timer sample.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Visit {

@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 use super::SERVE_ARGUMENT;
 use super::wire::{self, Reply, Request, Setup};
+use crate::launch::Niceness;
 
 /// For one answer, which may include loading gigabytes of debug information.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -44,6 +45,7 @@ impl Child {
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<Reply<T>> {
+        Niceness::of_this_thread().give_to_group(self.process.id());
         wire::send(self.socket.get_ref(), request)?;
         wire::receive(&mut self.socket)
     }

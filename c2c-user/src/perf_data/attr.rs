@@ -9,6 +9,11 @@ use crate::perf_record::Fields;
 
 const MOST_EVENTS: usize = 1 << 16;
 const MOST_IDS: usize = 1 << 22;
+/// Fields of varying size that we have no use for.
+const BULK: u32 = perf::PERF_SAMPLE_RAW
+    | perf::PERF_SAMPLE_BRANCH_STACK
+    | perf::PERF_SAMPLE_REGS_USER
+    | perf::PERF_SAMPLE_STACK_USER;
 
 #[derive(Clone, Debug, Default)]
 pub struct Attrs {
@@ -48,7 +53,7 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn class(&self) -> Class {
         Class::of(self.data_src, self.event_op)
     }
@@ -164,7 +169,7 @@ impl Attr {
         (self.sample_type & u64::from(fields)).count_ones() as usize
     }
 
-    #[inline]
+    #[inline(always)]
     fn word(&self, field: u32, body: &mut Fields) -> Option<u64> {
         if self.has(field) { body.u64() } else { Some(0) }
     }
@@ -182,11 +187,13 @@ impl Attr {
         let cpu = Cpu(self.word(perf::PERF_SAMPLE_CPU, body)? as u16);
         self.word(perf::PERF_SAMPLE_PERIOD, body)?;
         if self.has(perf::PERF_SAMPLE_READ) {
-            self.skip_counts(body)?;
+            *body = self.after_counts(*body)?;
         }
         let frames = self.word(perf::PERF_SAMPLE_CALLCHAIN, body)?;
         let callchain = body.words(frames)?;
-        self.skip_bulk(body)?;
+        if self.has(BULK) {
+            *body = self.after_bulk(*body)?;
+        }
         let weight = self.word(perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT, body)?;
         let data_src = self.word(perf::PERF_SAMPLE_DATA_SRC, body)?;
         self.word(perf::PERF_SAMPLE_TRANSACTION, body)?;
@@ -209,18 +216,16 @@ impl Attr {
         })
     }
 
-    fn skip_counts(&self, body: &mut Fields) -> Option<()> {
+    fn after_counts<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
         let words = |fields: u32| u64::from((self.read_format & u64::from(fields)).count_ones());
         let events = if words(perf::PERF_FORMAT_GROUP) == 1 { body.u64()? } else { 1 };
         let times = perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING;
         body.words(words(times))?;
         body.words(events.checked_mul(1 + words(perf::PERF_FORMAT_ID | perf::PERF_FORMAT_LOST))?)?;
-        Some(())
+        Some(body)
     }
 
-    /// Raw data, branches, and the user's registers and stack.
-    #[inline]
-    fn skip_bulk(&self, body: &mut Fields) -> Option<()> {
+    fn after_bulk<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
         if self.has(perf::PERF_SAMPLE_RAW) {
             let bytes = body.u32()?;
             body.bytes(bytes.into())?;
@@ -231,12 +236,12 @@ impl Attr {
             body.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX))?;
             body.words(branches.checked_mul(3 + has(perf::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
         }
-        if self.word(perf::PERF_SAMPLE_REGS_USER, body)? != 0 {
+        if self.word(perf::PERF_SAMPLE_REGS_USER, &mut body)? != 0 {
             body.words(self.user_registers.into())?;
         }
-        if let bytes @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, body)? {
+        if let bytes @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, &mut body)? {
             body.bytes(bytes.checked_add(8)?)?;
         }
-        Some(())
+        Some(body)
     }
 }

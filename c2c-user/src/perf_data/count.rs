@@ -4,6 +4,7 @@ use std::sync::mpsc::{self, SyncSender};
 use std::thread;
 
 use anyhow::Result;
+use bytemuck::cast;
 use c2c_ebpf::class::{Class, Op};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
@@ -12,11 +13,11 @@ use rustc_hash::FxHashSet;
 use super::attr::Sample;
 use super::container::Container;
 use super::survey::Survey;
-use crate::model::{Address, Batch, LINE_BYTES, Row, Sampled, Time};
+use crate::model::{Batch, LINE_BYTES, Row, Sampled, Time};
 use crate::profile::{Processes, Profile, Spot};
 
-const ROWS_PER_BATCH: usize = 256;
-const QUEUED_BATCHES: usize = 64;
+const ROWS_PER_BATCH: usize = 128;
+const QUEUED_BATCHES: usize = 32;
 const LINES_PER_PAGE: usize = 64;
 
 pub struct Samples<'a> {
@@ -59,14 +60,15 @@ impl Samples<'_> {
         Ok(Preview { shared, start, unreadable })
     }
 
-    /// One thread reads while another adds up.
+    /// Another thread reads while this one adds up, so that the report can reuse what is freed here.
     pub fn count(&self, preview: &Preview, profile: &mut Profile) -> Result<()> {
         let processes = profile.processes().clone();
         let (batches, received) = mpsc::sync_channel(QUEUED_BATCHES);
         thread::scope(|scope| {
-            let add = || received.into_iter().for_each(|batch| profile.add(&batch));
-            thread::Builder::new().spawn_scoped(scope, add)?;
-            self.send(preview, &processes, batches)
+            let send = || self.send(preview, &processes, batches);
+            let reader = thread::Builder::new().spawn_scoped(scope, send)?;
+            received.into_iter().for_each(|batch| profile.add(&batch));
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
 
@@ -84,10 +86,14 @@ impl Samples<'_> {
         // Rows go by their line's place in its page, so that a batch touches few of the profile's
         // tables. A line's rows stay in order, whatever addresses it is mapped at.
         let mut waiting = [const { Vec::new() }; LINES_PER_PAGE];
+        // By class, since raising perf's counters for each sample would cost more than reading it.
+        let mut classes = vec![[0u64; 2]; 1 << u16::BITS];
         self.for_each(|sample| {
-            if self.count_one(&sample, preview, processes, &mut totals) {
+            let class = sample.class();
+            classes[usize::from(cast::<_, u16>(class))][usize::from(sample.address.0 != 0)] += 1;
+            if self.count_one(&sample, class, preview, processes, &mut totals) {
                 let rows = &mut waiting[(sample.address.0 / LINE_BYTES) as usize % LINES_PER_PAGE];
-                rows.push(row(&sample));
+                rows.push(row(&sample, class));
                 if rows.len() == ROWS_PER_BATCH {
                     let rows = std::mem::replace(rows, Vec::with_capacity(ROWS_PER_BATCH));
                     send(Batch { rows, ..Batch::default() });
@@ -95,6 +101,12 @@ impl Samples<'_> {
             }
         })?;
         waiting.into_iter().for_each(|rows| send(Batch { rows, ..Batch::default() }));
+        for (class, [without_address, with_address]) in (0..=u16::MAX).zip(classes) {
+            if without_address + with_address > 0 {
+                totals.hardware.count(cast(class), false, without_address);
+                totals.hardware.count(cast(class), true, with_address);
+            }
+        }
         send(totals);
         Ok(())
     }
@@ -104,14 +116,13 @@ impl Samples<'_> {
     fn count_one(
         &self,
         sample: &Sample,
+        class: Class,
         preview: &Preview,
         processes: &Processes,
         totals: &mut Batch,
     ) -> bool {
         let Sample { pid, time, code, address, .. } = *sample;
-        let class = sample.class();
         totals.time = totals.time.max(time);
-        totals.hardware.count(class, address.0 != 0, 1);
         let fates = &mut totals.hardware_samples;
         fates.total += 1;
         if !is_access(sample, class) {
@@ -122,25 +133,25 @@ impl Samples<'_> {
             } += 1;
             return false;
         }
-        let process = processes.at(pid, time);
-        let is_mapped = |address: Address| match address.is_kernel() {
-            true => self.survey.kernel_maps(address),
-            false => process.is_some_and(|process| process.space.at(address, time).is_some()),
+        let moment = processes.during(pid, time);
+        let (line, mapping) = moment.line(address);
+        let is_mapped = match (address.is_kernel(), code.is_kernel()) {
+            (false, false) => mapping.is_some() && moment.mapping(code).is_some(),
+            (true, true) => self.survey.kernel_maps(address) && self.survey.kernel_maps(code),
+            // As in perf, the kernel's accesses to user memory count as unmapped.
+            _ => false,
         };
-        // As in perf, the kernel's accesses to user memory count as unmapped.
-        let same_mode = address.is_kernel() == code.is_kernel();
-        totals.hardware.nomap += u64::from(!(same_mode && is_mapped(address) && is_mapped(code)));
-        let is_shared = preview.shared.contains(&processes.line(pid, address, time).pair());
+        totals.hardware.nomap += u64::from(!is_mapped);
+        let is_shared = preview.shared.contains(&line.pair());
         *if is_shared { &mut fates.on_lines } else { &mut fates.not_admitted } += 1;
         is_shared
     }
 }
 
-fn row(sample: &Sample) -> Row {
+fn row(sample: &Sample, class: Class) -> Row {
     let Sample { pid, tid, cpu, time, code, address, cycles, physical, .. } = *sample;
     let physical = (physical.0 != 0).then_some(physical);
-    let sampled =
-        Sampled::Hardware { address, class: sample.class(), cycles: cycles.into(), physical };
+    let sampled = Sampled::Hardware { address, class, cycles: cycles.into(), physical };
     let stack = sample.stack();
     Row {
         pid,

@@ -4,8 +4,8 @@ use std::cmp::Ordering;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::processes::Spot;
 use super::sites::Site;
+use super::spot::Spot;
 use super::tally::{LineTally, RowKey};
 use crate::model::{Evidence, Text, Tid, Verdict};
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Profile;
-use super::processes::Spot;
 use super::sites::UNKNOWN_EXECUTABLE;
+use super::spot::Spot;
 use super::tally::{LineTally, Place, RowKey, RowTally, Touch, Who};
 use crate::model::{Address, Atomicity, Kind, Operand, Pid, Row, Sampled, Stack, Time};
 

@@ -4,9 +4,9 @@ use rustc_hash::FxHashMap;
 
 use super::conflicts;
 use super::group::{Group, JudgedLine};
-use super::processes::{Owner, Spot};
 use super::proof::{Proof, Record, Weights};
 use super::sites::Site;
+use super::spot::{Owner, Spot};
 use super::tally::{LineTally, RowKey, RowTally, Tally};
 use crate::model::Span;
 

@@ -11,6 +11,7 @@ mod processes;
 mod proof;
 mod sites;
 mod space;
+mod spot;
 mod suspect;
 mod tally;
 #[cfg(test)]
@@ -24,8 +25,9 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 pub use group::{Group, JudgedLine};
-pub use processes::{Owner, Processes, Spot};
+pub use processes::Processes;
 pub use sites::{Callers, Site};
+pub use spot::{Owner, Spot};
 pub use suspect::{Suspect, User};
 pub use tally::{LineTally, RowKey, RowTally, Tally, Touch};
 pub use window::confirms;

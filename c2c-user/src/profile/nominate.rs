@@ -10,7 +10,7 @@ use super::judge::is_hot;
 use super::proof::Record;
 use super::suspect::Suspect;
 use super::tally::Tally;
-use crate::model::{Address, Latest, Time};
+use crate::model::{Address, Allowance, Latest, Time};
 
 /// An older sample's thread has probably moved on.
 const FRESH: Duration = Duration::from_millis(32);
@@ -18,11 +18,19 @@ const FRESH: Duration = Duration::from_millis(32);
 const CANDIDATES: usize = 64;
 /// How much sooner a line is visited if samples already show two users.
 const SUSPICION: u64 = 4;
+/// Of a CPU's latest samples, so many on one line make a first look at it urgent.
+const URGENT_SAMPLES: usize = 3;
 
 impl Profile {
     /// Lines come from recent samples and not from a list of the hottest, so that the windows on
     /// an instruction's lines are a fair sample of its time.
-    pub fn nominate(&mut self, latest: &[Latest], now: Time, rng: &mut Rng) -> Option<Suspect> {
+    pub fn nominate(
+        &mut self,
+        latest: &[Latest],
+        allowance: Allowance,
+        now: Time,
+        rng: &mut Rng,
+    ) -> Option<Suspect> {
         let fresh = latest.chunk_by(|a, b| a.cpu == b.cpu).flat_map(|ring| {
             let running = ring.iter().max_by_key(|sample| sample.time).map(|sample| sample.tid);
             // Until a CPU has a few addresses, there is no telling how busy their lines are.
@@ -36,6 +44,9 @@ impl Profile {
         let mut candidates: Vec<_> = in_user_memory.collect();
         rng.shuffle(&mut candidates);
         candidates.truncate(CANDIDATES);
+        if allowance == Allowance::Urgent {
+            candidates.retain(|(sample, address)| self.is_urgent(sample, *address, latest));
+        }
         let (_, sample, address) = candidates
             .into_iter()
             .filter_map(|(sample, address)| {
@@ -49,6 +60,19 @@ impl Profile {
     /// The last second, and what has been drained since.
     pub(super) fn fresh_tallies(&self) -> impl Iterator<Item = &Tally> {
         self.closed.back().into_iter().chain([&self.open])
+    }
+
+    fn is_urgent(&mut self, sample: &Latest, address: Address, latest: &[Latest]) -> bool {
+        let Latest { pid, code, time, .. } = *sample;
+        let id = self.processes.line(pid, address, time);
+        let site = self.sites.site(&self.processes, pid, code, time);
+        let records = [self.proof.lines.get(&id), self.proof.sites.get(&(site, id.owner))];
+        let is_alike = |other: &&Latest| {
+            (other.cpu, other.pid) == (sample.cpu, pid)
+                && other.address.map(Address::line) == Some(address.line())
+        };
+        !records.into_iter().flatten().any(Record::stands_alone)
+            && latest.iter().filter(is_alike).count() >= URGENT_SAMPLES
     }
 
     /// Samples for each visit so far, or `None` if no visit is due.

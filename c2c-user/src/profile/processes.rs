@@ -1,48 +1,12 @@
 //! Which process had a pid at some time, and which memory an address meant to it.
 
-use std::hash::BuildHasher;
 use std::sync::Arc;
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::space::Space;
-use crate::model::{Address, Code, Event, EventKind, FileId, Mapping, Pid, Text, Tid, Time};
-
-/// Whose memory something is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Owner {
-    /// One pid between a fork or exec and the next exec.
-    Process(Pid, Time),
-    /// A hash of the backing object's identity.
-    File(u64),
-    Kernel,
-}
-
-/// A byte of memory, whatever address it is mapped at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Spot {
-    pub owner: Owner,
-    pub offset: u64,
-}
-
-impl Spot {
-    /// The start of the 128-byte pair of lines that a prefetcher may fetch together.
-    pub fn pair(self) -> Self {
-        Self { offset: self.offset & !127, ..self }
-    }
-
-    fn in_file(mapping: &Mapping, address: Address) -> Option<Self> {
-        let file = mapping.file()?;
-        // System V segments are numbered apart from the other objects of their file system.
-        let system_v = file.path.as_os_str().as_encoded_bytes().starts_with(b"/SYSV");
-        let identity = if file.id == FileId::default() {
-            FxBuildHasher.hash_one(file)
-        } else {
-            FxBuildHasher.hash_one((file.id, system_v))
-        };
-        Some(Self { owner: Owner::File(identity), offset: mapping.file_offset(address) })
-    }
-}
+use super::spot::{Owner, Spot};
+use crate::model::{Address, Code, Event, EventKind, Mapping, Pid, Text, Tid, Time};
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -59,6 +23,43 @@ impl Process {
     /// The path of the first file that it mapped for execution, or else its name.
     pub fn executable(&self) -> Option<&Text> {
         self.executable.as_ref().or(self.name.as_ref())
+    }
+}
+
+/// A pid at some time, for looking up several addresses.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pid: Pid,
+    time: Time,
+    process: Option<&'a Process>,
+}
+
+impl<'a> Moment<'a> {
+    #[inline(always)]
+    pub fn mapping(self, address: Address) -> Option<&'a Arc<Mapping>> {
+        self.process?.space.at(address, self.time)
+    }
+
+    /// As [`Processes::line`], with the line's mapping.
+    #[inline(always)]
+    pub fn line(self, address: Address) -> (Spot, Option<&'a Arc<Mapping>>) {
+        self.spot(address.line(), |mapping| mapping.shared)
+    }
+
+    #[inline(always)]
+    fn spot(
+        self,
+        address: Address,
+        by_file: fn(&Mapping) -> bool,
+    ) -> (Spot, Option<&'a Arc<Mapping>>) {
+        if address.is_kernel() {
+            return (Spot { owner: Owner::Kernel, offset: address.0 }, None);
+        }
+        let mapping = self.mapping(address);
+        let in_file = mapping.filter(|it| by_file(it)).and_then(|it| Spot::in_file(it, address));
+        let since = self.process.map(|process| process.since).unwrap_or_default();
+        let private = Spot { owner: Owner::Process(self.pid, since), offset: address.0 };
+        (in_file.unwrap_or(private), mapping)
     }
 }
 
@@ -150,33 +151,24 @@ impl Processes {
 
     #[inline]
     pub fn mapping(&self, pid: Pid, address: Address, time: Time) -> Option<&Arc<Mapping>> {
-        self.at(pid, time)?.space.at(address, time)
+        self.during(pid, time).mapping(address)
     }
 
     /// The identity of an address's cache line. Private memory belongs to its process, and shared
     /// memory to its backing object, so that two processes meet there at different addresses.
     #[inline]
     pub fn line(&self, pid: Pid, address: Address, time: Time) -> Spot {
-        self.spot(pid, address.line(), time, |mapping| mapping.shared)
+        self.during(pid, time).line(address).0
     }
 
     /// The identity of an instruction, which is the same in every process that maps its file.
     pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> Spot {
-        self.spot(pid, address, time, |_| true)
+        self.during(pid, time).spot(address, |_| true).0
     }
 
-    #[inline]
-    fn spot(&self, pid: Pid, address: Address, time: Time, by_file: fn(&Mapping) -> bool) -> Spot {
-        if address.is_kernel() {
-            return Spot { owner: Owner::Kernel, offset: address.0 };
-        }
-        let process = self.at(pid, time);
-        let mapping = process.and_then(|process| process.space.at(address, time));
-        let in_file = mapping.filter(|mapping| by_file(mapping));
-        in_file.and_then(|mapping| Spot::in_file(mapping, address)).unwrap_or(Spot {
-            owner: Owner::Process(pid, process.map(|process| process.since).unwrap_or_default()),
-            offset: address.0,
-        })
+    #[inline(always)]
+    pub fn during(&self, pid: Pid, time: Time) -> Moment<'_> {
+        Moment { pid, time, process: self.at(pid, time) }
     }
 
     /// Where a process has this line now, if anywhere.

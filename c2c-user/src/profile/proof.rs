@@ -6,8 +6,8 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Span;
-use super::processes::{Owner, Spot};
 use super::sites::Site;
+use super::spot::{Owner, Spot};
 use super::window::Contention;
 use crate::model::Time;
 

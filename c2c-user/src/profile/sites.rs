@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::processes::{Processes, Spot};
+use super::processes::Processes;
+use super::spot::Spot;
 use crate::model::{Address, Code, Pid, Stack, Text, Time};
 
 /// One of a kind, so that it can be compared and hashed as a pointer.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use crate::model::{Address, Mapping, Time};
 
-/// The part of a mapping that no later one covers.
 /// So many spans take too little room to be worth checking.
 const FEW_SPANS: usize = 256;
 
+/// The part of a mapping that no later one covers.
 #[derive(Clone, Debug)]
 struct Span {
     start: Address,
@@ -76,24 +76,34 @@ impl Space {
     }
 
     /// How many spans start at or below an address.
-    #[inline]
+    #[inline(always)]
     fn starting_by(&self, address: Address) -> usize {
         self.current.partition_point(|span| span.start <= address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
-        let holds = |span: &&Span| (span.start..span.end).contains(&address);
         let below = self.starting_by(address).checked_sub(1).and_then(|at| self.current.get(at));
-        let current = below.filter(holds);
+        let current = below.filter(|span| address < span.end);
         if let Some(current) = current.filter(|span| span.since <= time) {
             return Some(&current.mapping);
         }
+        self.earlier(address, time, current)
+    }
+
+    #[cold]
+    fn earlier<'a>(
+        &'a self,
+        address: Address,
+        time: Time,
+        current: Option<&'a Span>,
+    ) -> Option<&'a Arc<Mapping>> {
         // Only a check ends a span without putting another in its place.
         if current.is_none() && self.checked == 0 {
             return None;
         }
         let gone = self.replaced.partition_point(|(until, _)| *until <= time);
+        let holds = |span: &&Span| (span.start..span.end).contains(&address);
         let earlier = self.replaced.iter().skip(gone).map(|(_, span)| span).find(holds);
         earlier.or(current).map(|span| &span.mapping)
     }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Profile;
-use super::processes::Spot;
+use super::spot::Spot;
 use crate::model::{Address, Busyness, Cpu, Latest, Pid, Tid, Time};
 
 /// A thread that was not sampled for this long is too idle to contend.

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::processes::Spot;
 use super::sites::{Callers, Site};
+use super::spot::Spot;
 use crate::model::{Address, Counters, Cpu, Kind, Mapping, Memory, Pid, Samples, Text, Tid, Time};
 
 #[derive(Clone, Debug, Default)]
@@ -118,7 +119,8 @@ impl Place {
 #[derive(Clone, Debug)]
 pub struct LineTally {
     pub place: Place,
-    pub rows: FxHashMap<RowKey, RowTally>,
+    /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
+    pub rows: IndexMap<RowKey, RowTally, FxBuildHasher>,
     pub timer_samples: u64,
     /// Timer samples close in time to another thread's on another CPU, one of them a write.
     pub overlaps: u64,
@@ -128,7 +130,7 @@ pub struct LineTally {
 
 impl LineTally {
     pub fn new(place: Place) -> Self {
-        Self { place, rows: FxHashMap::default(), timer_samples: 0, overlaps: 0, transfers: 0 }
+        Self { place, rows: IndexMap::default(), timer_samples: 0, overlaps: 0, transfers: 0 }
     }
 }
 

@@ -138,12 +138,34 @@ fn a_mutex_is_true_sharing_in_a_window_that_lacks_its_lock_word() {
         visit(LINE, hits)
     };
     let verdict = |starts| {
-        let mut visits = vec![mutexes("Ar16 Bl0 Bw8 Al0 Br16 Aw8", [0, 0])];
+        let mut visits = vec![mutexes("Ar16 Bl0 Bw8 Ba0 Al0 Br16 Aw8 Aa0", [0, 0])];
         visits.extend(vec![mutexes("Ar16 Bw8 Aw8 Br16", starts); 20]);
         findings(&batch(vec![row(b'A', LINE, 100)], visits))[0].0
     };
     assert_eq!(verdict([24, 24]), TrueSharing);
     assert_eq!(verdict([0, 40]), FalseSharing);
+}
+
+#[test]
+fn the_reserve_pays_only_for_a_first_look_at_a_busy_line() {
+    let nominates = |stride: u64, visits: usize, allowance| {
+        let sample = |index| Latest {
+            time: Time(0),
+            pid: Pid(1),
+            tid: Tid(1),
+            cpu: Cpu(0),
+            code: Address(CODE),
+            address: Some(Address(LINE + stride * index)),
+        };
+        let latest = Vec::from_iter((0..8).map(sample));
+        let mut profile = Profile::default();
+        profile.add(&batch(Vec::new(), vec![visit(LINE, Vec::new()); visits]));
+        let (now, mut rng) = (Time(30 * MILLISECOND), fastrand::Rng::with_seed(1));
+        profile.nominate(&latest, allowance, now, &mut rng).is_some()
+    };
+    assert!(nominates(0, 0, Allowance::Urgent) && nominates(0, 2, Allowance::Urgent));
+    assert!(!nominates(0, 3, Allowance::Urgent) && nominates(0, 3, Allowance::Any));
+    assert!(!nominates(64, 0, Allowance::Urgent) && nominates(64, 0, Allowance::Any));
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Keeps a long run's memory flat. The limits are listed in docs/limits.md.
 
+use std::cmp::Reverse;
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
 use super::Profile;
-use super::processes::Spot;
+use super::spot::Spot;
 use super::tally::{LineTally, Place, RowKey, Tally, Touch};
 use crate::model::Address;
 
@@ -89,17 +90,20 @@ impl Profile {
         self.folded_rows = true;
         for line in self.totals.lines.values_mut() {
             let keep = (line.rows.len() * MAX_ROWS / rows).max(2);
+            if line.rows.len() <= keep {
+                continue;
+            }
             let running =
                 |key: &RowKey| key.who.is_some_and(|who| self.processes.is_running(who.tid));
-            for (mut key, row) in
-                halve(&mut line.rows, keep, |key, row| (running(key), row.samples))
-            {
+            line.rows.sort_by_cached_key(|key, row| Reverse((running(key), row.samples)));
+            for (mut key, row) in line.rows.split_off(keep / 2) {
                 (key.who, key.callers, key.returns) = (None, None, None);
                 if let Touch::Hardware { physical, .. } = &mut key.touch {
                     *physical = Address::default();
                 }
                 *line.rows.entry(key).or_default() += row;
             }
+            line.rows.shrink_to_fit();
         }
     }
 }

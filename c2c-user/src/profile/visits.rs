@@ -1,8 +1,8 @@
 //! Files what a visit's watchpoints saw under its line.
 
 use super::ingest::decoded;
-use super::processes::Spot;
 use super::proof::Outcome;
+use super::spot::Spot;
 use super::tally::Who;
 use super::window::{self, Contention};
 use super::{Profile, long_window};
