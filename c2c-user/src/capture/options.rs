@@ -9,9 +9,9 @@ use c2c_ebpf::layout::{self, Config};
 use super::hardware::HardwareOptions;
 use crate::machine::{btf, privileges};
 
-/// A tick can cost 14 microseconds in a VM, and this keeps that under 1%. It is off a round number
+/// A tick can cost 17 microseconds in a VM, and this keeps that under 1%. It is off a round number
 /// so as not to keep step with the target's own timers.
-const TIMER_HZ: u64 = 499;
+const TIMER_HZ: u64 = 397;
 const HARDWARE_HZ: u64 = 1000;
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;

@@ -13,7 +13,7 @@ use super::tally::Tally;
 use crate::model::{Address, Allowance, Latest, Time};
 
 /// An older sample's thread has probably moved on.
-const FRESH: Duration = Duration::from_millis(32);
+const FRESH: Duration = Duration::from_millis(40);
 /// Bounds the work of choosing on a machine with many CPUs.
 const CANDIDATES: usize = 64;
 /// How much sooner a line is visited if samples already show two users.

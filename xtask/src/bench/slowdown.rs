@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::{compile, quartiles};
 use crate::shell::as_root;
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 25;
 const STRETCH: Duration = Duration::from_secs(1);
 /// Loading the BPF programs, and the first burst of watchpoint windows.
 const SETTLING: Duration = Duration::from_secs(2);
