@@ -33,7 +33,7 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
     let mut state = match (update.live, update.span) {
         (None, _) => format!("recorded for {seconds:.1} s"),
         (Some(live), span) => {
-            let elapsed = live.elapsed.as_secs();
+            let elapsed = live.elapsed.as_secs_f64().round() as u64;
             let clock = format!("{}:{:02}:{:02}", elapsed / 3600, elapsed / 60 % 60, elapsed % 60);
             match span {
                 tui::Span::Recent => format!("last {:.0} s of {clock}", seconds.max(1.0)),
