@@ -33,7 +33,7 @@ impl Running {
 
     /// For the profiler, which starts its threads once everything is open.
     pub fn wait_until_sampling(&self) {
-        let has_events = || self.descriptors().iter().any(|it| it.contains("perf_event"));
+        let has_events = || self.descriptors().iter().any(|it| it.ends_with("[perf_event]"));
         wait_until("sampling starts", has_events);
         std::thread::sleep(Duration::from_millis(100));
     }
