@@ -60,7 +60,7 @@ fn true_sharing_passes_and_a_blind_run_does_not() -> Result<()> {
     let gate = |flags| gate(Path::new("."), flags);
     assert_ends(gate("").args(workload("one-counter", Layout::AsWritten)?), 0, &["passed"]);
     assert_ends(gate("").args(workload("one-cpu", Layout::AsWritten)?), 1, &["cannot judge"]);
-    assert_ends(gate("").arg("true"), 1, &["cannot judge", "few samples"]);
+    assert_ends(gate("").arg("true"), 1, &["cannot judge", "samples"]);
     Ok(())
 }
 

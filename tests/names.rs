@@ -6,11 +6,15 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use nix::sys::signal::Signal;
+use anyhow::Result;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use procfs::process::Stat;
 use serde_json::Value;
 
 use crate::support::running::{Running, compile, wait_until};
-use crate::support::{c2c_live, json, live, stderr, succeed};
+use crate::support::terminal::Terminal;
+use crate::support::{BINARY, c2c_live, have_program, json, live, succeed};
 use crate::verdicts::items;
 
 fn profile(program: &Path) -> Value {
@@ -86,42 +90,38 @@ fn a_debug_file_that_keeps_being_truncated_costs_only_names() {
 }
 
 /// The process that reads names for a running profiler.
-fn reader(profiler: &Running) -> u32 {
-    let mut found = None;
-    wait_until("names are read", || {
-        let mut all =
-            procfs::process::all_processes().unwrap().filter_map(|it| it.ok()?.stat().ok());
-        found = all.find(|it| it.ppid as u32 == profiler.pid()).map(|it| it.pid as u32);
-        found.is_some()
-    });
-    found.unwrap()
+fn reader(profiler: Pid) -> Pid {
+    let mut all = procfs::process::all_processes().unwrap().filter_map(|it| it.ok()?.stat().ok());
+    let is_reader =
+        |it: &Stat| it.ppid == profiler.as_raw() && it.comm == "c2c-live-names" && it.state != 'Z';
+    Pid::from_raw(all.find(is_reader).unwrap().pid)
 }
 
+/// Only the live view keeps that process for longer than a moment.
 #[test]
-fn the_process_that_reads_names_is_replaced_and_ends_with_us() {
-    let Some(_alone) = live() else { return };
-    let directory = tempfile::tempdir().unwrap();
-    let target = Running::start(
-        Command::new(compile("patterns", &["-DWRITERS"], directory.path())).arg("60"),
-    );
-    let attach = || {
-        Running::start(c2c_live().args(["--json", "--duration=3", "-p", &target.pid().to_string()]))
-    };
+fn the_process_that_reads_names_is_replaced_and_ends_with_us() -> Result<()> {
+    let Some(_alone) = live().filter(|_| have_program("tmux")) else { return Ok(()) };
+    let directory = tempfile::tempdir()?;
+    let path = |name| directory.path().join(name);
+    for (name, pattern) in [("earlier", "-DWRITERS"), ("later", "-DVARIABLES")] {
+        let flags = [pattern, "-fno-toplevel-reorder"];
+        fs::rename(compile("patterns", &flags, directory.path()), path(name))?;
+    }
+    let job = "echo $PPID > pid; until [ -e go ]; do ./earlier 1; done; ./later 30";
+    fs::write(path("job"), job)?;
+    let terminal = Terminal::open(directory.path(), 120, 40)?;
+    terminal.enter(&format!("'{BINARY}' -- sh job"))?;
+    terminal.wait_for("Pool.head")?;
 
-    let profiler = attach();
-    nix::sys::signal::kill(nix::unistd::Pid::from_raw(reader(&profiler) as i32), Signal::SIGKILL)
-        .unwrap();
-    let output = profiler.finish();
-    assert!(output.status.success(), "{}", stderr(&output));
-    assert_eq!(
-        of_accesses(&serde_json::from_slice(&output.stdout).unwrap(), "symbol"),
-        ["first", "second"].into()
-    );
+    let profiler = Pid::from_raw(fs::read_to_string(path("pid"))?.trim().parse()?);
+    kill(reader(profiler), Signal::SIGKILL)?;
+    fs::write(path("go"), "")?;
+    terminal.wait_for("Hits.count")?;
 
-    let profiler = attach();
-    let status = format!("/proc/{}/status", reader(&profiler));
-    profiler.signal(Signal::SIGKILL);
+    let status = format!("/proc/{}/status", reader(profiler));
+    kill(profiler, Signal::SIGKILL)?;
     wait_until("it ends", || {
         !fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie"))
     });
+    Ok(())
 }

@@ -28,7 +28,7 @@ pub fn add(snapshot: &mut Snapshot) {
 fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
     let Samples { total, unresolved, lost, .. } = snapshot.samples;
     if total == 0 {
-        Some("The target used no CPU time, so there are no samples. Profile it under load.".into())
+        Some("The target hardly ran, so there are no samples. Profile it under load.".into())
     } else if total < LEAST_SAMPLES {
         few_samples(snapshot)
     } else if lost * 2 > total || (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED {
