@@ -107,19 +107,21 @@ fn the_process_that_reads_names_is_replaced_and_ends_with_us() -> Result<()> {
         let flags = [pattern, "-fno-toplevel-reorder"];
         fs::rename(compile("patterns", &flags, directory.path()), path(name))?;
     }
-    let job = "echo $PPID > pid; until [ -e go ]; do ./earlier 1; done; ./later 30";
+    let job = "echo $PPID > profiler; echo $$ > target\nuntil [ -e go ]; do ./earlier 1; done; exec ./later 30";
     fs::write(path("job"), job)?;
     let terminal = Terminal::open(directory.path(), 120, 40)?;
     terminal.enter(&format!("'{BINARY}' -- sh job"))?;
     terminal.wait_for("Pool.head")?;
 
-    let profiler = Pid::from_raw(fs::read_to_string(path("pid"))?.trim().parse()?);
+    let pid = |name| anyhow::Ok(Pid::from_raw(fs::read_to_string(path(name))?.trim().parse()?));
+    let profiler = pid("profiler")?;
     kill(reader(profiler), Signal::SIGKILL)?;
     fs::write(path("go"), "")?;
     terminal.wait_for("Hits.count")?;
 
     let status = format!("/proc/{}/status", reader(profiler));
     kill(profiler, Signal::SIGKILL)?;
+    kill(pid("target")?, Signal::SIGKILL)?;
     wait_until("it ends", || {
         !fs::read_to_string(&status).is_ok_and(|status| !status.contains("zombie"))
     });
