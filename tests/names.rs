@@ -14,11 +14,11 @@ use serde_json::Value;
 
 use crate::support::running::{Running, compile, wait_until};
 use crate::support::terminal::Terminal;
-use crate::support::{BINARY, c2c_live, have_program, json, live, succeed};
+use crate::support::{BINARY, c2c_live, have_program, json_in_parallel, live, succeed};
 use crate::verdicts::items;
 
 fn profile(program: &Path) -> Value {
-    json(c2c_live().args(["--json", "--"]).arg(program).arg("1.5"))
+    json_in_parallel(c2c_live().args(["--json", "--"]).arg(program).arg("1.5"))
 }
 
 fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
@@ -61,8 +61,12 @@ fn a_binary_that_was_replaced_before_we_came_is_named_from_the_running_one() {
     );
     fs::remove_file(directory.path().join("patterns")).unwrap();
     compile("patterns", &["-DARRAY"], directory.path());
-    let snapshot =
-        json(c2c_live().args(["--json", "--duration=1", "-p", &target.pid().to_string()]));
+    let snapshot = json_in_parallel(c2c_live().args([
+        "--json",
+        "--duration=1",
+        "-p",
+        &target.pid().to_string(),
+    ]));
     assert_eq!(of_accesses(&snapshot, "field"), ["Pool.head", "Pool.tail"].into());
     assert_eq!(of_accesses(&snapshot, "symbol"), ["first", "second"].into());
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{c2c_live, have_program, in_repository, json, live, succeed};
+use crate::support::{c2c_live, have_program, in_repository, json_in_parallel, live, succeed};
 use crate::workloads::{Layout, Workload};
 
 /// `None` if the test has to skip.
@@ -12,7 +12,7 @@ pub fn profile(name: &str, layout: Layout, flags: &[&str]) -> Option<Value> {
     let workload = Workload::named(name).unwrap();
     let _alone = live().filter(|_| have_program(workload.compiler()))?;
     let words = workload.build(layout).unwrap().command_line(workload.seconds.min(1.2));
-    Some(json(c2c_live().arg("--json").args(flags).arg("--").args(words)))
+    Some(json_in_parallel(c2c_live().arg("--json").args(flags).arg("--").args(words)))
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -60,7 +60,7 @@ fn an_atomic_that_is_not_inlined_is_shown_at_its_callers_line() {
     let (source, program) =
         (in_repository("tests/programs/unoptimised.rs"), directory.path().join("program"));
     succeed(std::process::Command::new("rustc").arg("-g").arg(source).arg("-o").arg(&program));
-    let snapshot = json(c2c_live().args(["--json", "--duration=1", "--"]).arg(program));
+    let snapshot = json_in_parallel(c2c_live().args(["--json", "--duration=1", "--"]).arg(program));
     for (offset, source) in [(0, "unoptimised.rs:12"), (8, "unoptimised.rs:18")] {
         let accesses = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["offset"] == offset);
         assert_eq!(accesses.max_by_key(|it| it["samples"].as_u64()).unwrap()["source"], source);
