@@ -5,14 +5,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use c2c_capture::machine::{btf, pmu, privileges};
+use c2c_capture::{self as capture, Sources};
+use c2c_demo as demo;
+use c2c_launch::Streams;
+use c2c_model::Source;
+use c2c_names as names;
+use c2c_snapshot::Snapshot;
 
-use crate::capture::{self, Sources};
-use crate::launch::Streams;
 use crate::live::{self, Target};
-use crate::machine::{btf, pmu, privileges};
-use crate::model::Source;
-use crate::report::Snapshot;
-use crate::{demo, names};
 
 const TRIAL: Duration = Duration::from_millis(600);
 

@@ -19,7 +19,6 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-
 use shell::{Run, as_root, cargo, release_binary};
 
 #[derive(Parser)]

@@ -8,10 +8,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use c2c_launch::{Output, Streams};
+use c2c_snapshot::{Snapshot, file, gate};
+use c2c_views::{Display, Report, tables, words};
 use clap::Args;
-
-use crate::launch::{Output, Streams};
-use crate::report::{Display, Report, Snapshot, file, gate, tables, words};
 
 pub const DEFAULT_SNAPSHOT: &str = "c2c-live.json";
 const GATE_TRIPPED: u8 = 3;

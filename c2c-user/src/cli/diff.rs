@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use c2c_snapshot::{diff, file};
 use clap::Args;
 
 use super::delivery::print;
-use crate::report::{diff, file};
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {

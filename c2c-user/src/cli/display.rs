@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use c2c_views::{Callers, Display, Key, NodeFormat, Rank};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
-
-use crate::report::{Callers, Display, Key, NodeFormat, Rank};
 
 /// `report` adds the short forms -c and -k, which mean something else to `perf c2c record`.
 #[derive(Args, Clone, Debug, Default)]

@@ -6,11 +6,11 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use c2c_model::Text;
+use c2c_perf_data as perf_data;
+use c2c_snapshot::file;
 
 use super::delivery::DEFAULT_SNAPSHOT;
-use crate::model::Text;
-use crate::perf_data;
-use crate::report::file;
 
 const DEFAULT_RECORDING: &str = "perf.data";
 

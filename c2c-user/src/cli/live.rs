@@ -6,15 +6,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use c2c_capture::hardware::HardwareOptions;
+use c2c_capture::{self as capture, Sources};
+use c2c_demo as demo;
+use c2c_model::Pid;
+use c2c_names as names;
 use clap::{Args, value_parser};
 
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
-use crate::capture::hardware::HardwareOptions;
-use crate::capture::{self, Sources};
 use crate::live::{self, Target};
-use crate::model::Pid;
-use crate::{demo, names};
 
 /// How long the demo runs when nobody is there to quit it.
 const DEMO_DURATION: Duration = Duration::from_secs(2);

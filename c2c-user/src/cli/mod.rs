@@ -16,10 +16,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use c2c_demo as demo;
+use c2c_model::Text;
+use c2c_names as names;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::model::Text;
-use crate::{demo, doctor, names};
+use crate::doctor;
 
 /// A live, top-style profiler of cache-line contention.
 ///
@@ -66,7 +68,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     #[cfg(target_feature = "crt-static")]
-    crate::launch::use_local_accounts_only();
+    c2c_launch::use_local_accounts_only();
     let result = match std::env::args_os().nth(1) {
         Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
         Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
@@ -112,9 +114,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
 fn start_logging(verbose: bool) {
     use log::LevelFilter::{Debug, Off, Warn};
     let mut builder = env_logger::Builder::new();
-    for ours in ["c2c_live", "c2c_programs"] {
-        builder.filter_module(ours, if verbose { Debug } else { Warn });
-    }
+    // The names of all our crates start with this.
+    builder.filter_module("c2c_", if verbose { Debug } else { Warn });
     builder.filter_level(if verbose { Warn } else { Off });
     builder.format(|out, record| writeln!(out, "c2c-live: {}", record.args())).init();
 }

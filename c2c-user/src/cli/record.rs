@@ -6,18 +6,19 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use c2c_capture::hardware::{self, HardwareOptions};
+use c2c_capture::machine::pmu;
+use c2c_capture::{self as capture, Sources};
+use c2c_model::{Cpu, Pid};
+use c2c_names as names;
+use c2c_snapshot::Snapshot;
+use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
 use super::delivery::{self, DEFAULT_SNAPSHOT, DeliveryArgs};
 use super::live::seconds;
 use super::perf_flags;
-use crate::capture::hardware::{self, HardwareOptions};
-use crate::capture::{self, Sources};
 use crate::live::{self, Target};
-use crate::machine::pmu;
-use crate::model::{Cpu, Pid};
-use crate::names;
-use crate::report::{Display, Snapshot};
 
 const HIGHEST_FREQUENCY: u64 = 100_000;
 

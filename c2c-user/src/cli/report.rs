@@ -5,6 +5,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use c2c_launch::Output;
+use c2c_model::{Span, Text};
+use c2c_names::{self as names, Names};
+use c2c_perf_data as perf_data;
+use c2c_snapshot::assemble::assemble;
+use c2c_snapshot::{Snapshot, file};
+use c2c_views::Display;
+use c2c_views::tui;
+use c2c_views::tui::{Request, Update};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
@@ -13,13 +22,6 @@ use tokio::sync::{mpsc, watch};
 use super::delivery::{DEFAULT_SNAPSHOT, DeliveryArgs};
 use super::display::DisplayArgs;
 use super::input::{self, Input};
-use crate::launch::Output;
-use crate::model::{Span, Text};
-use crate::names::{self, Names};
-use crate::report::assemble::assemble;
-use crate::report::{Display, Snapshot, file};
-use crate::tui::{Request, Update};
-use crate::{perf_data, tui};
 
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;

@@ -4,13 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use c2c_launch::Output;
+use c2c_model::{Span, Text};
+use c2c_snapshot::{Snapshot, file};
+use c2c_views::tui::{Live, Update};
 use nix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
-
-use crate::launch::Output;
-use crate::model::{Span, Text};
-use crate::report::{Snapshot, file};
-use crate::tui::{Live, Update};
 
 pub struct Feed {
     pub span: Span,

@@ -11,20 +11,19 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
-
-pub use target::Target;
-
-use crate::capture::{self, Capture};
-use crate::launch::{self, Launched, Priority, Streams};
-use crate::machine::{pmu, topology};
-use crate::names::{self, Names};
-use crate::report::assemble::Run;
-use crate::report::{Display, Snapshot};
-use crate::tui;
+use c2c_capture::machine::{pmu, topology};
+use c2c_capture::{self as capture, Capture};
+use c2c_launch::{self as launch, Launched, Priority, Streams};
+use c2c_names::{self as names, Names};
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::assemble::Run;
+use c2c_views::Display;
+use c2c_views::tui;
 use feed::Feed;
 use sampling::Sampling;
 use session::Session;
+pub use target::Target;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// A command that ends with its last process is reaped this soon after.
 const REAPING_TIME: Duration = Duration::from_secs(2);

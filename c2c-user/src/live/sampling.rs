@@ -3,13 +3,12 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use c2c_analysis::Profile;
+use c2c_capture::{self as capture, Capture};
+use c2c_launch::Priority;
+use c2c_model::{Batch, EventKind};
+use c2c_names::Names;
 use fastrand::Rng;
-
-use crate::capture::{self, Capture};
-use crate::launch::Priority;
-use crate::model::{Batch, EventKind};
-use crate::names::Names;
-use crate::profile::Profile;
 
 /// The pause between steps while there is news, and what it grows to while there is none.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(8);

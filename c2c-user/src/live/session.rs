@@ -4,13 +4,13 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use c2c_names::Names;
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::assemble::{Run, ask_for_names, assemble, assemble_now};
+use c2c_views::tui::Request;
 
 use super::feed::Feed;
 use super::sampling::Sampling;
-use crate::names::Names;
-use crate::report::Snapshot;
-use crate::report::assemble::{Run, ask_for_names, assemble, assemble_now};
-use crate::tui::Request;
 
 pub struct Session {
     pub sampling: Sampling,

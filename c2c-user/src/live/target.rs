@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-
-use crate::capture::{Scope, existing};
-use crate::model::{Pid, Text};
+use c2c_capture::{Scope, existing};
+use c2c_model::{Pid, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {

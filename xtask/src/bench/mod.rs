@@ -7,7 +7,7 @@ mod slowdown;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::Value;
 
@@ -52,15 +52,15 @@ pub fn run(options: Options) -> Result<()> {
     })
 }
 
-/// These need the library's insides, so they are among its tests, and ignored there.
+/// These need the crates' insides, so they are among their tests, and ignored there.
 fn pipeline() -> Result<()> {
-    let messages =
-        cargo("test --locked --release -p c2c-live --lib --no-run --message-format json").read()?;
+    let build = "test --locked --release -p c2c-capture -p c2c-live --lib --no-run";
+    let messages = cargo(build).args(["--message-format", "json"]).read()?;
     let executable = |line| {
         Some(PathBuf::from(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?))
     };
-    let tests = messages.lines().find_map(executable).context("cargo built no tests")?;
-    as_root(&tests)?.args(["benches::", "--ignored", "--nocapture", "--test-threads=1", "-q"]).run()
+    let flags = ["benches::", "--ignored", "--nocapture", "--test-threads=1", "-q"];
+    messages.lines().filter_map(executable).try_for_each(|tests| as_root(&tests)?.args(flags).run())
 }
 
 fn compile(name: &str) -> Result<PathBuf> {

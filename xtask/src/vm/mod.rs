@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use debian::Kernel;
 
 use crate::shell::{Run, release_binary, target_dir};
-use debian::Kernel;
 
 /// Each kernel's name, and how the names of its meta-packages end.
 const KERNELS: [(&str, &str); 2] = [("6.1", "cloud-amd64"), ("6.12", "6.12-cloud-amd64")];

@@ -1,0 +1,233 @@
+//! Which process had a pid at some time, and which memory an address meant to it.
+
+use std::sync::Arc;
+
+use c2c_model::{Address, Code, Event, EventKind, Mapping, Pid, Text, Tid, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::space::Space;
+use super::spot::{Owner, Spot};
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pid: Pid,
+    since: Time,
+    pub space: Space,
+    executable: Option<Text>,
+    name: Option<Text>,
+    threads: FxHashSet<Tid>,
+    ended: Option<Time>,
+}
+
+impl Process {
+    /// The path of the first file that it mapped for execution, or else its name.
+    pub fn executable(&self) -> Option<&Text> {
+        self.executable.as_ref().or(self.name.as_ref())
+    }
+}
+
+/// A pid at some time, for looking up several addresses.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pid: Pid,
+    time: Time,
+    process: Option<&'a Process>,
+}
+
+impl<'a> Moment<'a> {
+    #[inline(always)]
+    pub fn mapping(self, address: Address) -> Option<&'a Arc<Mapping>> {
+        self.process?.space.at(address, self.time)
+    }
+
+    /// As [`Processes::line`], with the line's mapping.
+    #[inline(always)]
+    pub fn line(self, address: Address) -> (Spot, Option<&'a Arc<Mapping>>) {
+        self.spot(address.line(), |mapping| mapping.shared)
+    }
+
+    #[inline(always)]
+    fn spot(
+        self,
+        address: Address,
+        by_file: fn(&Mapping) -> bool,
+    ) -> (Spot, Option<&'a Arc<Mapping>>) {
+        if address.is_kernel() {
+            return (Spot { owner: Owner::Kernel, offset: address.0 }, None);
+        }
+        let mapping = self.mapping(address);
+        let in_file = mapping.filter(|it| by_file(it)).and_then(|it| Spot::in_file(it, address));
+        let since = self.process.map(|process| process.since).unwrap_or_default();
+        let private = Spot { owner: Owner::Process(self.pid, since), offset: address.0 };
+        (in_file.unwrap_or(private), mapping)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Processes {
+    /// Oldest first.
+    by_pid: FxHashMap<Pid, Vec<Process>>,
+    thread_names: FxHashMap<Tid, Text>,
+    ended_threads: FxHashMap<Tid, Time>,
+}
+
+impl Processes {
+    /// Events must come in time order.
+    pub fn apply(&mut self, event: &Event) {
+        let Event { time, pid, tid, .. } = *event;
+        match &event.kind {
+            EventKind::Fork { parent, parent_thread } => {
+                self.ended_threads.remove(&tid);
+                match self.thread_names.get(parent_thread).cloned() {
+                    Some(name) => self.thread_names.insert(tid, name),
+                    None => self.thread_names.remove(&tid),
+                };
+                if *parent != pid {
+                    let child = self.at(*parent, time).map(|parent| Process {
+                        space: parent.space.forked(),
+                        executable: parent.executable.clone(),
+                        name: parent.name.clone(),
+                        ..Process::default()
+                    });
+                    self.begin(pid, time, child.unwrap_or_default());
+                }
+                self.latest(pid).threads.insert(tid);
+            }
+            EventKind::Exec { name } => {
+                self.begin(pid, time, Process { name: Some(name.clone()), ..Process::default() });
+                self.ended_threads.remove(&tid);
+                self.name_thread(pid, tid, name);
+            }
+            EventKind::Rename { name } => self.name_thread(pid, tid, name),
+            EventKind::Map(mapping) => {
+                let process = self.latest(pid);
+                if let Some(file) = mapping.file().filter(|_| mapping.executable) {
+                    let path = || file.path.as_os_str().as_encoded_bytes().into();
+                    process.executable.get_or_insert_with(path);
+                }
+                process.space.map(Arc::clone(mapping), time);
+            }
+            EventKind::StillMapped(mapped) => self.latest(pid).space.check(mapped, time),
+            EventKind::Exit => {
+                self.ended_threads.insert(tid, time);
+                let process = self.latest(pid);
+                process.threads.remove(&tid);
+                if process.threads.is_empty() {
+                    process.ended = Some(time);
+                }
+            }
+        }
+    }
+
+    fn name_thread(&mut self, pid: Pid, tid: Tid, name: &Text) {
+        self.thread_names.insert(tid, name.clone());
+        let process = self.latest(pid);
+        process.threads.insert(tid);
+        process.name.get_or_insert_with(|| name.clone());
+    }
+
+    fn begin(&mut self, pid: Pid, since: Time, process: Process) {
+        let lives = self.by_pid.entry(pid).or_default();
+        if let Some(previous) = lives.last_mut() {
+            previous.ended.get_or_insert(since);
+        }
+        lives.push(Process { pid, since, ..process });
+    }
+
+    fn latest(&mut self, pid: Pid) -> &mut Process {
+        let lives = self.by_pid.entry(pid).or_default();
+        if lives.is_empty() {
+            lives.push(Process { pid, ..Process::default() });
+        }
+        let last = lives.len() - 1;
+        &mut lives[last]
+    }
+
+    #[inline]
+    pub fn at(&self, pid: Pid, time: Time) -> Option<&Process> {
+        let lives = self.by_pid.get(&pid)?;
+        lives.get(lives.partition_point(|life| life.since <= time).saturating_sub(1))
+    }
+
+    #[inline]
+    pub fn mapping(&self, pid: Pid, address: Address, time: Time) -> Option<&Arc<Mapping>> {
+        self.during(pid, time).mapping(address)
+    }
+
+    /// The identity of an address's cache line. Private memory belongs to its process, and shared
+    /// memory to its backing object, so that two processes meet there at different addresses.
+    #[inline]
+    pub fn line(&self, pid: Pid, address: Address, time: Time) -> Spot {
+        self.during(pid, time).line(address).0
+    }
+
+    /// The identity of an instruction, which is the same in every process that maps its file.
+    pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> Spot {
+        self.during(pid, time).spot(address, |_| true).0
+    }
+
+    #[inline(always)]
+    pub fn during(&self, pid: Pid, time: Time) -> Moment<'_> {
+        Moment { pid, time, process: self.at(pid, time) }
+    }
+
+    /// Where a process has this line now, if anywhere.
+    pub fn address_of(&self, line: Spot, pid: Pid) -> Option<Address> {
+        let process = self.by_pid.get(&pid)?.last()?;
+        if line.owner == Owner::Process(process.pid, process.since) {
+            return Some(Address(line.offset));
+        }
+        process.space.mappings().filter(|mapping| mapping.shared).find_map(|mapping| {
+            let address = mapping.start.plus(line.offset.checked_sub(mapping.offset)?);
+            (mapping.contains(address) && Spot::in_file(mapping, address)? == line)
+                .then_some(address)
+        })
+    }
+
+    /// `None` for an address that is in no mapping.
+    pub fn code(&self, pid: Pid, address: Address, time: Time) -> Option<Code> {
+        if address.is_kernel() {
+            return Some(Code::Kernel(address));
+        }
+        let mapping = self.mapping(pid, address, time)?;
+        Some(match mapping.file() {
+            Some(file) => {
+                Code::File { file: Arc::clone(file), offset: mapping.file_offset(address) }
+            }
+            None => Code::Jit { pid, address },
+        })
+    }
+
+    pub fn thread_name(&self, tid: Tid) -> Option<&Text> {
+        self.thread_names.get(&tid)
+    }
+
+    /// The processes that may have unmapped much of what they are thought to have.
+    pub fn in_need_of_check(&self) -> impl Iterator<Item = Pid> {
+        self.running().filter(|process| process.space.needs_check()).map(|process| process.pid)
+    }
+
+    pub fn running_threads(&self) -> impl Iterator<Item = (Pid, Tid)> {
+        self.running().flat_map(|process| process.threads.iter().map(|tid| (process.pid, *tid)))
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Process> {
+        self.by_pid.values().filter_map(|lives| lives.last()).filter(|life| life.ended.is_none())
+    }
+
+    pub fn is_running(&self, tid: Tid) -> bool {
+        self.thread_names.contains_key(&tid) && !self.ended_threads.contains_key(&tid)
+    }
+
+    /// Drops what no sample from `time` on can refer to.
+    pub fn forget_before(&mut self, time: Time) {
+        self.by_pid.retain(|_, lives| {
+            lives.retain(|life| life.ended.is_none_or(|ended| ended >= time));
+            lives.iter_mut().for_each(|life| life.space.forget_before(time));
+            !lives.is_empty()
+        });
+        for (tid, _) in self.ended_threads.extract_if(|_, ended| *ended < time) {
+            self.thread_names.remove(&tid);
+        }
+    }
+}

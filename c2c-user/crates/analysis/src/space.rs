@@ -1,0 +1,127 @@
+//! One process's mappings, as they were at any time.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use c2c_model::{Address, Mapping, Time};
+
+/// So many spans take too little room to be worth checking.
+const FEW_SPANS: usize = 256;
+
+/// The part of a mapping that no later one covers.
+#[derive(Clone, Debug)]
+struct Span {
+    start: Address,
+    end: Address,
+    since: Time,
+    mapping: Arc<Mapping>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Space {
+    /// In order of address. A forked child shares its parent's until one of them maps something.
+    current: Arc<VecDeque<Span>>,
+    /// With the time at which each was replaced, in that order.
+    replaced: Vec<(Time, Span)>,
+    /// How many spans were left when they were last checked.
+    checked: usize,
+}
+
+impl Space {
+    pub fn forked(&self) -> Self {
+        Self { current: Arc::clone(&self.current), replaced: Vec::new(), checked: self.checked }
+    }
+
+    /// Nothing reports an unmapping, so a span lasts until another covers it, or a check.
+    pub fn map(&mut self, mapping: Arc<Mapping>, time: Time) {
+        let (start, end) = (mapping.start, mapping.end);
+        if start >= end {
+            return;
+        }
+        let current = Arc::make_mut(&mut self.current);
+        let first = current.partition_point(|old| old.end <= start);
+        let covered: Vec<_> =
+            current.drain(first..current.partition_point(|old| old.start < end)).collect();
+        let below = covered.first().filter(|old| old.start < start);
+        let above = covered.last().filter(|old| old.end > end);
+        // A heap that grows is the same memory as before. With no history, its lookups stay quick.
+        let is_same = |old: &Span| old.mapping.is_same_memory(&mapping);
+        let unchanged_since =
+            covered.iter().map(|old| old.since).max().filter(|_| covered.iter().all(is_same));
+        let spans = [
+            below.map(|old| Span { end: start, ..old.clone() }),
+            Some(Span { start, end, since: unchanged_since.unwrap_or(time), mapping }),
+            above.map(|old| Span { start: end, ..old.clone() }),
+        ];
+        spans.into_iter().flatten().rev().for_each(|span| current.insert(first, span));
+        if unchanged_since.is_none() {
+            self.replaced.extend(covered.into_iter().map(|old| (time, old)));
+        }
+    }
+
+    pub fn needs_check(&self) -> bool {
+        self.current.len() > FEW_SPANS + 2 * self.checked
+    }
+
+    /// Ends the spans that overlap none of `mapped`, which is in order.
+    pub fn check(&mut self, mapped: &[Range<Address>], time: Time) {
+        let is_mapped = |span: &Span| {
+            let next = mapped.get(mapped.partition_point(|range| range.end <= span.start));
+            next.is_some_and(|range| range.start < span.end)
+        };
+        let (kept, gone): (VecDeque<_>, _) = self.current.iter().cloned().partition(is_mapped);
+        self.replaced.extend(gone.into_iter().map(|span| (time, span)));
+        (self.checked, self.current) = (kept.len(), Arc::new(kept));
+    }
+
+    /// How many spans start at or below an address.
+    #[inline(always)]
+    fn starting_by(&self, address: Address) -> usize {
+        self.current.partition_point(|span| span.start <= address)
+    }
+
+    #[inline(always)]
+    pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
+        let below = self.starting_by(address).checked_sub(1).and_then(|at| self.current.get(at));
+        let current = below.filter(|span| address < span.end);
+        if let Some(current) = current.filter(|span| span.since <= time) {
+            return Some(&current.mapping);
+        }
+        self.earlier(address, time, current)
+    }
+
+    #[cold]
+    fn earlier<'a>(
+        &'a self,
+        address: Address,
+        time: Time,
+        current: Option<&'a Span>,
+    ) -> Option<&'a Arc<Mapping>> {
+        // Only a check ends a span without putting another in its place.
+        if current.is_none() && self.checked == 0 {
+            return None;
+        }
+        let gone = self.replaced.partition_point(|(until, _)| *until <= time);
+        let holds = |span: &&Span| (span.start..span.end).contains(&address);
+        let earlier = self.replaced.iter().skip(gone).map(|(_, span)| span).find(holds);
+        earlier.or(current).map(|span| &span.mapping)
+    }
+
+    /// The nearest executable file mapping below an address: a global's own code.
+    pub fn image_below(&self, address: Address) -> Option<&Arc<Mapping>> {
+        // An ELF image has only a few segments between its code and the end of its data.
+        let below = self.current.range(..self.starting_by(address)).rev().take(16);
+        below
+            .map(|span| &span.mapping)
+            .find(|mapping| mapping.executable && mapping.file().is_some())
+    }
+
+    pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
+        self.current.iter().map(|span| &span.mapping)
+    }
+
+    pub fn forget_before(&mut self, time: Time) {
+        self.replaced.retain(|(until, _)| *until >= time);
+    }
+}

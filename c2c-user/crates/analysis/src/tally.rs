@@ -1,0 +1,215 @@
+//! Samples over some stretch of time, merged by line.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+use std::time::Duration;
+
+use c2c_ebpf::class::{Class, Flag, Op};
+use c2c_model::{Address, Counters, Cpu, Kind, Mapping, Memory, Pid, Samples, Text, Tid, Time};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::sites::{Callers, Site};
+use super::spot::Spot;
+
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub start: Time,
+    pub end: Time,
+    pub lines: FxHashMap<Spot, LineTally>,
+    pub sites: FxHashMap<Site, SiteTally>,
+    pub threads: FxHashMap<Tid, ThreadTally>,
+    pub executables: FxHashMap<Text, ExecutableTally>,
+    pub timer_samples: Samples,
+    pub hardware_samples: Samples,
+    pub hardware: Counters,
+}
+
+impl Tally {
+    pub fn starting(start: Time) -> Self {
+        Self { start, end: start, ..Self::default() }
+    }
+
+    pub fn duration(&self) -> Duration {
+        self.end.since(self.start)
+    }
+
+    pub fn row_count(&self) -> usize {
+        self.lines.values().map(|line| line.rows.len()).sum()
+    }
+
+    /// The timer samples that stand for the target's CPU time.
+    pub fn cpu_samples(&self) -> u64 {
+        self.timer_samples.total - self.timer_samples.lost
+    }
+
+    /// Takes in a later tally, with those of its lines that are `wanted`.
+    pub fn absorb(&mut self, later: &Self, wanted: impl Fn(&Spot) -> bool) {
+        self.end = later.end;
+        for (id, line) in later.lines.iter().filter(|(id, _)| wanted(id)) {
+            *self.lines.entry(*id).or_insert_with(|| LineTally::new(line.place.clone())) += line;
+        }
+        for (site, tally) in &later.sites {
+            let sum = self.sites.entry(site.clone()).or_default();
+            sum.resolved += tally.resolved;
+            sum.early += tally.early;
+        }
+        for (tid, thread) in &later.threads {
+            let sum = self.threads.entry(*tid).or_default();
+            sum.samples += thread.samples;
+            sum.name = thread.name.clone().or(sum.name.take());
+        }
+        for (path, executable) in &later.executables {
+            let sum = self.executables.entry(path.clone()).or_default();
+            sum.samples += executable.samples;
+            sum.in_parallel += executable.in_parallel;
+            sum.unresolved += executable.unresolved;
+        }
+        self.timer_samples += later.timer_samples;
+        self.hardware_samples += later.hardware_samples;
+        self.hardware += &later.hardware;
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SiteTally {
+    pub resolved: u64,
+    /// Samples that came before the recipe.
+    pub early: u64,
+}
+
+impl SiteTally {
+    /// How many samples each resolved one stands for. Many early samples cannot be shared out by
+    /// a handful of resolved ones, hence the cap.
+    pub fn correction(self) -> f64 {
+        1.0 + (self.early as f64 / self.resolved.max(1) as f64).min(1.0)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ThreadTally {
+    pub samples: u64,
+    pub name: Option<Text>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ExecutableTally {
+    pub samples: u64,
+    pub in_parallel: u64,
+    pub unresolved: u64,
+}
+
+/// Where the first process seen on a line has it.
+#[derive(Clone, Debug, Default)]
+pub struct Place {
+    pub address: Address,
+    pub mapping: Option<Arc<Mapping>>,
+    pub image: Option<Arc<Mapping>>,
+}
+
+impl Place {
+    /// Only the image's own headers can tell for sure.
+    pub fn may_be_global(&self) -> bool {
+        let near = |image: &Arc<Mapping>| self.address.0.saturating_sub(image.end.0) < 16 << 20;
+        self.image.as_ref().is_some_and(near)
+            && self.mapping.as_ref().is_some_and(|it| it.memory != Memory::Heap)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct LineTally {
+    pub place: Place,
+    /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
+    pub rows: IndexMap<RowKey, RowTally, FxBuildHasher>,
+    pub timer_samples: u64,
+    /// Timer samples close in time to another thread's on another CPU, one of them a write.
+    pub overlaps: u64,
+    /// Hardware samples that found the line in another core's cache.
+    pub transfers: u64,
+}
+
+impl LineTally {
+    pub fn new(place: Place) -> Self {
+        Self { place, rows: IndexMap::default(), timer_samples: 0, overlaps: 0, transfers: 0 }
+    }
+}
+
+impl AddAssign<&Self> for LineTally {
+    fn add_assign(&mut self, other: &Self) {
+        for (key, row) in &other.rows {
+            *self.rows.entry(key.clone()).or_default() += *row;
+        }
+        self.timer_samples += other.timer_samples;
+        self.overlaps += other.overlaps;
+        self.transfers += other.transfers;
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RowKey {
+    /// Unset in rows that were totalled to bound memory.
+    pub who: Option<Who>,
+    pub site: Site,
+    pub callers: Option<Callers>,
+    /// Names the access if its own function is a standard library's.
+    pub returns: Option<Callers>,
+    pub offset: u8,
+    pub touch: Touch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Who {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: Cpu,
+    /// Where this process has the row's instruction.
+    pub code: Address,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Touch {
+    /// From the timer or a watchpoint. Without a size, only the word is known.
+    Decoded { size: Option<u8>, kind: Kind, acquires: bool },
+    /// `physical` is the line's physical address, or zero.
+    Hardware { class: Class, physical: Address },
+}
+
+impl RowKey {
+    pub fn kind(&self) -> Kind {
+        match self.touch {
+            Touch::Decoded { kind, .. } => kind,
+            Touch::Hardware { class, .. } if class.has(Flag::Locked) => Kind::Rmw,
+            Touch::Hardware { class, .. } if class.op() == Op::Store => Kind::Store,
+            Touch::Hardware { .. } => Kind::Load,
+        }
+    }
+
+    pub fn is_hardware(&self) -> bool {
+        matches!(self.touch, Touch::Hardware { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RowTally {
+    /// Of the timer or the hardware, as the key says.
+    pub samples: u64,
+    /// Timer samples whose loaded pointer led here; see [`c2c_model::Sampled::Chase`].
+    pub chased: u64,
+    pub watch_hits: u64,
+    pub cycles: u64,
+}
+
+impl AddAssign for RowTally {
+    fn add_assign(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.chased += other.chased;
+        self.watch_hits += other.watch_hits;
+        self.cycles = self.cycles.saturating_add(other.cycles);
+    }
+}
+
+/// The bytes of a line that an access covers, one bit each.
+pub fn byte_mask(offset: u8, size: u8) -> u64 {
+    let bytes = u64::MAX.checked_shr(64u32.saturating_sub(size.into())).unwrap_or(0);
+    bytes << (offset % 64)
+}

@@ -1,0 +1,142 @@
+//! Loads the BPF object, and hands out its programs and maps.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use anyhow::{Context, Result, anyhow, bail};
+use aya::maps::{Map, MapData};
+use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
+use aya::{Ebpf, EbpfLoader};
+use bytemuck::Pod;
+use c2c_ebpf::class::Op;
+use c2c_ebpf::layout::Config;
+
+use super::batched::BatchedMap;
+use crate::machine::privileges::LOCKED_DOWN;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../c2c-ebpf/c2c.bpf.o");
+
+/// Lends aya the proof that a type is plain bytes.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: bytemuck's `Pod` promises all that aya's does.
+unsafe impl<T: Pod> aya::Pod for Plain<T> {}
+
+/// Entries of each map. The table in docs/limits.md says what happens when one is full.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub rows: u32,
+    pub recipes: u32,
+    pub unknown: u32,
+    pub stacks: u32,
+    pub admitted: u32,
+}
+
+impl Capacity {
+    pub fn for_machine(cpus: u32, hardware: bool, stacks: bool) -> Self {
+        let rows = if hardware { (cpus * 2048).max(65_536) } else { (cpus * 1024).max(8192) };
+        Self {
+            rows: rows.min(262_144),
+            recipes: 32_768,
+            unknown: (cpus * 128).clamp(1024, 8192),
+            stacks: if stacks { rows.min(32_768) } else { 1 },
+            admitted: if hardware { 65_536 } else { 1 },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Program {
+    Timer,
+    Watchpoint,
+    Hardware(Op),
+}
+
+pub struct Bpf {
+    pub ebpf: Ebpf,
+    stacks: bool,
+}
+
+impl Bpf {
+    pub fn load(config: Config, capacity: Capacity) -> Result<Self> {
+        let log_level = log::max_level() as u8;
+        let ebpf = EbpfLoader::new()
+            // Offsets come in the configuration, so there is nothing to relocate.
+            .btf(None)
+            .override_global("CONFIG", &Plain(config), true)
+            .override_global(aya_log::LEVEL, &log_level, false)
+            .map_max_entries("CPUS", config.cpus)
+            .map_max_entries("ROWS_A", capacity.rows)
+            .map_max_entries("ROWS_B", capacity.rows)
+            .map_max_entries("RECIPES", capacity.recipes)
+            .map_max_entries("UNKNOWN", capacity.unknown)
+            .map_max_entries("STACKS", capacity.stacks)
+            .map_max_entries("ADMITTED", capacity.admitted)
+            .load(OBJECT)
+            .map_err(|error| refused(error.into()))?;
+        Ok(Self { ebpf, stacks: capacity.stacks > 1 })
+    }
+
+    pub fn program(&mut self, program: Program) -> Result<OwnedFd> {
+        let name = match program {
+            Program::Timer => "tick",
+            Program::Watchpoint => "hit",
+            Program::Hardware(Op::Load) => "load",
+            Program::Hardware(Op::Store) => "store",
+            Program::Hardware(Op::Other) => "any_op",
+        };
+        let name = format!("{name}{}", if self.stacks { "_stacks" } else { "" });
+        let program: &mut PerfEvent = self.named(&name)?.try_into()?;
+        if program.fd().is_err() {
+            program.load().map_err(rejected)?;
+        }
+        Ok(program.fd()?.as_fd().try_clone_to_owned()?)
+    }
+
+    pub fn raw_tracepoint(&mut self, name: &str) -> Result<&mut RawTracePoint> {
+        let program: &mut RawTracePoint = self.named(name)?.try_into()?;
+        program.load().map_err(rejected)?;
+        Ok(program)
+    }
+
+    fn named(&mut self, name: &str) -> Result<&mut aya::programs::Program> {
+        self.ebpf.program_mut(name).with_context(|| format!("the BPF object has no program {name}"))
+    }
+
+    /// Programs that use the map must be loaded before it is dropped.
+    pub fn map(&mut self, name: &str) -> Result<Map> {
+        self.ebpf.take_map(name).with_context(|| format!("the BPF object has no map {name}"))
+    }
+
+    pub fn batched<K: Pod, V: Pod>(&mut self, name: &str) -> Result<BatchedMap<K, V>> {
+        BatchedMap::new(self.map_data(name)?)
+    }
+
+    pub fn map_data(&mut self, name: &str) -> Result<MapData> {
+        match self.map(name)? {
+            Map::Array(data) | Map::HashMap(data) => Ok(data),
+            _ => bail!("the BPF map {name} is of an unexpected type"),
+        }
+    }
+}
+
+fn rejected(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = &error else { return error.into() };
+    log::debug!("{verifier_log}");
+    // Without securityfs mounted, this is how lockdown first shows.
+    if verifier_log.to_string().contains("bpf_probe_read_kernel#113\nprocessed") {
+        return anyhow!(LOCKED_DOWN);
+    }
+    anyhow!(
+        "the kernel rejected a BPF program: {io_error}. It must be Linux 6.1 or later, with \
+         CONFIG_BPF_EVENTS=y; -v shows the verifier's reason."
+    )
+}
+
+fn refused(error: anyhow::Error) -> anyhow::Error {
+    anyhow!(
+        "cannot set up BPF: {error:#}. This needs root and Linux 6.1 or later; in a container, a \
+         seccomp profile must allow bpf and perf_event_open, as --privileged does."
+    )
+}

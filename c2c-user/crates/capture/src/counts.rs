@@ -1,0 +1,184 @@
+//! Drains the kernel's counts into batches, and accounts for every sample.
+
+use anyhow::Result;
+use aya::maps::{ArrayOfMaps, MapData};
+use c2c_ebpf::layout::{CpuState, RowKey, RowValue};
+use c2c_ebpf::recipe::{OperandInfo, Outcome};
+use c2c_model::{
+    Address, Atomicity, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Stack, Tid,
+    Time,
+};
+
+use super::batched::BatchedMap;
+use super::bpf::{Bpf, Capacity};
+use super::recipes::Recipes;
+use super::stacks::Stacks;
+
+pub struct Counts {
+    pub recipes: Recipes,
+    pub stacks: Stacks,
+    active: ArrayOfMaps<MapData, MapData>,
+    /// The one being filled, then the spare.
+    rows: [BatchedMap<RowKey, RowValue>; 2],
+    cpus: BatchedMap<u32, CpuState>,
+    admitted: BatchedMap<u64, u8>,
+    capacity: Capacity,
+    reported: Losses,
+    /// How full the last drain found its map, from 0 to 1.
+    pub fullness: f64,
+    /// Whether the admission map ever had to be emptied.
+    pub readmitted: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Losses {
+    timer: u64,
+    hardware: u64,
+    pairs: u64,
+}
+
+impl Counts {
+    pub fn new(bpf: &mut Bpf, capacity: Capacity) -> Result<Self> {
+        let mut counts = Self {
+            recipes: Recipes::new(bpf, capacity)?,
+            stacks: Stacks::new(bpf)?,
+            active: bpf.map("ROWS")?.try_into()?,
+            rows: [bpf.batched("ROWS_A")?, bpf.batched("ROWS_B")?],
+            cpus: bpf.batched("CPUS")?,
+            admitted: bpf.batched("ADMITTED")?,
+            capacity,
+            reported: Losses::default(),
+            fullness: 0.0,
+            readmitted: false,
+        };
+        counts.swap()?;
+        Ok(counts)
+    }
+
+    /// Returns once no program can still be writing to the spare.
+    fn swap(&mut self) -> Result<()> {
+        self.rows.swap(0, 1);
+        Ok(self.active.set(0, &self.rows[0].map, 0)?)
+    }
+
+    pub fn drain(&mut self) -> Result<Batch> {
+        let mut batch = Batch { time: super::now(), ..Batch::default() };
+        self.swap()?;
+        self.recipes.learn()?;
+        self.stacks.age();
+        self.stacks.fetch()?;
+        let mut entries = 0;
+        self.rows[1].drain(|key, value| {
+            entries += 1;
+            let row = account(&mut batch, key, value, &self.recipes);
+            batch.rows.extend(row.map(|row| Row { stack: self.stacks.get(key.stack), ..row }));
+        })?;
+        self.fullness = f64::from(entries) / f64::from(self.capacity.rows);
+
+        let mut losses = Losses::default();
+        self.cpus.read(|_, state| {
+            losses.timer += state.lost_timer;
+            losses.hardware += state.lost_hardware;
+            losses.pairs += state.refused_pairs;
+        })?;
+        let lost = |lost| Samples { total: lost, lost, ..Samples::default() };
+        batch.timer_samples += lost(losses.timer - self.reported.timer);
+        batch.hardware_samples += lost(losses.hardware - self.reported.hardware);
+        if losses.pairs > self.reported.pairs {
+            self.admitted.drain(|_, _| ())?;
+            self.readmitted = true;
+        }
+        self.reported = losses;
+        Ok(batch)
+    }
+
+    pub fn latest(&mut self) -> Result<Vec<Latest>> {
+        let mut latest = Vec::new();
+        self.cpus.read(|cpu, state| {
+            latest.extend(state.latest.iter().filter(|sample| sample.time != 0).map(|sample| {
+                Latest {
+                    time: Time(sample.time),
+                    pid: Pid(sample.pid),
+                    tid: Tid(sample.tid),
+                    cpu: Cpu(cpu as u16),
+                    code: Address(sample.instruction),
+                    address: (sample.address != 0).then_some(Address(sample.address)),
+                }
+            }));
+        })?;
+        Ok(latest)
+    }
+}
+
+/// Adds an entry to the batch's totals, and returns its row if it has one.
+fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipes) -> Option<Row> {
+    let RowValue { count, weight, .. } = value;
+    let outcome = key.operand.outcome;
+    let (samples, sampled) = match outcome {
+        Outcome::ADMITTED | Outcome::NOT_ADMITTED | Outcome::NO_ADDRESS => {
+            batch.hardware.count(key.class, outcome != Outcome::NO_ADDRESS, count);
+            let physical = (value.physical != 0).then_some(Address(value.physical));
+            let address = Address(key.address);
+            let sampled = Sampled::Hardware { address, class: key.class, cycles: weight, physical };
+            (&mut batch.hardware_samples, sampled)
+        }
+        _ => (&mut batch.timer_samples, timer_sample(&mut key, recipes)),
+    };
+    samples.total += count;
+    *match (sampled, outcome) {
+        (Sampled::Elsewhere, _) | (_, Outcome::NOT_ADMITTED) => &mut samples.not_admitted,
+        (_, Outcome::ADDRESS | Outcome::ADMITTED) => &mut samples.on_lines,
+        _ => &mut samples.unresolved,
+    } += count;
+    (key.pid != 0).then(|| Row {
+        pid: Pid(key.pid),
+        tid: Tid(key.tid),
+        cpu: Cpu(key.cpu as u16),
+        first: Time(value.first),
+        last: Time(value.last),
+        code: instruction(&key),
+        stack: None,
+        returns: returns(&key),
+        count,
+        in_parallel: if outcome == Outcome::ADMITTED { 0 } else { weight },
+        sampled,
+    })
+}
+
+fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
+    let early = key.operand.outcome == Outcome::EARLY;
+    if early && let Some(learned) = recipes.operand(key.address) {
+        key.operand = learned;
+    }
+    match key.operand.outcome {
+        Outcome::NO_ACCESS => Sampled::Elsewhere,
+        Outcome::ADDRESS | Outcome::CHASE if early => Sampled::Early,
+        Outcome::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
+        Outcome::CHASE => Sampled::Chase(operand(key.address, key.operand)),
+        _ => Sampled::Unresolved,
+    }
+}
+
+pub fn instruction(key: &RowKey) -> Address {
+    Address(key.ip).plus(key.operand.instruction as u64)
+}
+
+pub fn returns(key: &RowKey) -> Option<Stack> {
+    let known = key.returns.into_iter().take_while(|offset| *offset != 0);
+    (key.returns[0] != 0)
+        .then(|| [0].into_iter().chain(known).map(|it| Address(key.ip).plus(it as u64)).collect())
+}
+
+pub fn operand(address: u64, info: OperandInfo) -> Operand {
+    let kind = match (info.effects.reads(), info.effects.writes()) {
+        (true, true) => Kind::Rmw,
+        (false, true) => Kind::Store,
+        (_, false) => Kind::Load,
+    };
+    let atomicity = match (info.effects.acquires(), info.effects.locked()) {
+        (true, _) => Atomicity::Acquires,
+        (false, true) => Atomicity::Counts,
+        (false, false) => Atomicity::Plain,
+    };
+    Operand { address: Address(address), size: info.size, kind, atomicity }
+}

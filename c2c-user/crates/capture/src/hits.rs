@@ -1,0 +1,58 @@
+//! The kernel's records of watchpoint hits, as accesses.
+
+use anyhow::Result;
+use c2c_ebpf::layout::WatchHit;
+use c2c_ebpf::recipe::Outcome;
+use c2c_model::{Address, Cpu, Hit, Pid, Tid, Time};
+use rustc_hash::FxHashMap;
+
+use super::counts::{Counts, instruction, operand, returns};
+
+/// Whether any came before its instruction's recipe.
+pub fn any_early(raw: &[WatchHit]) -> bool {
+    raw.iter().any(|hit| hit.key.operand.outcome == Outcome::EARLY)
+}
+
+pub fn decode(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
+    if any_early(raw) {
+        counts.recipes.learn()?;
+    }
+    if raw.iter().any(|hit| hit.key.stack != 0) {
+        counts.stacks.fetch()?;
+    }
+    // A wide access trips several watchpoints at once, and counts for the first that it tripped.
+    let mut first_words = FxHashMap::default();
+    let counts_once = |hit: &&WatchHit| {
+        let access = (hit.key.tid, hit.key.ip, hit.key.address);
+        let wide = hit.key.operand.outcome == Outcome::ADDRESS && hit.key.operand.size > 8;
+        !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
+    };
+    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
+}
+
+fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
+    let outcome = key.operand.outcome;
+    if outcome == Outcome::EARLY {
+        key.operand = counts.recipes.operand(key.address)?;
+    }
+    let size = u64::from(key.operand.size);
+    let on_word = key.address < word + 8 && key.address.saturating_add(size) > word;
+    if size == 0 || outcome == Outcome::ADDRESS && !on_word {
+        // It was a call through the word, or the like, and the instruction is unknown.
+        return None;
+    }
+    let addressed =
+        outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
+    Some(Hit {
+        time: Time(time),
+        pid: Pid(key.pid),
+        tid: Tid(key.tid),
+        cpu: Cpu(key.cpu as u16),
+        code: instruction(&key),
+        stack: counts.stacks.get(key.stack),
+        returns: returns(&key),
+        operand: operand(if addressed { key.address } else { word }, key.operand),
+        exact: addressed || size == 8,
+        leads_to: (outcome == Outcome::CHASE).then_some(Address(key.address)),
+    })
+}

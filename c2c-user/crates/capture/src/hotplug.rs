@@ -1,0 +1,33 @@
+//! The online CPUs. One that goes offline loses its events for good, however soon it is back.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use c2c_model::Cpu;
+
+/// Each with the inode of a directory that sysfs makes anew whenever the CPU comes online.
+#[derive(Default)]
+pub struct Online(BTreeMap<Cpu, Option<u64>>);
+
+impl Online {
+    pub fn read() -> Result<Self> {
+        let online = aya::util::online_cpus().map_err(|(_, error)| error);
+        let with_mark = |cpu: u32| {
+            let topology = std::fs::metadata(format!("/sys/devices/system/cpu/cpu{cpu}/topology"));
+            (Cpu(cpu as u16), topology.ok().map(|directory| directory.ino()))
+        };
+        Ok(Self(
+            online.context("cannot list CPUs; mount /sys")?.into_iter().map(with_mark).collect(),
+        ))
+    }
+
+    pub fn all(&self) -> Vec<Cpu> {
+        self.0.keys().copied().collect()
+    }
+
+    pub fn throughout_since(&self, earlier: &Self) -> Vec<Cpu> {
+        let stayed = self.0.iter().filter(|(cpu, mark)| earlier.0.get(cpu) == Some(mark));
+        stayed.map(|(cpu, _)| *cpu).collect()
+    }
+}

@@ -1,0 +1,133 @@
+//! The PMUs that sample memory accesses, as sysfs describes them.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use c2c_model::{Cpu, Text};
+use procfs::{CpuInfo, Current};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pmu {
+    pub name: Text,
+    pub family: Family,
+    /// `perf_event_attr.type`.
+    pub event_type: u32,
+    /// Set on a hybrid CPU, where each kind of core has a PMU of its own.
+    pub cpus: Option<Vec<Cpu>>,
+    formats: Files,
+    events: Files,
+    capabilities: Files,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Pebs,
+    Ibs,
+}
+
+type Files = BTreeMap<String, String>;
+
+/// `config`, `config1` and `config2` of an event's attributes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Config(pub [u64; 3]);
+
+/// The usable PMUs under `sysfs_root`, normally `/sys`, in order of name.
+pub fn discover(sysfs_root: &Path) -> Vec<Pmu> {
+    let entries = fs::read_dir(sysfs_root.join("bus/event_source/devices"));
+    let directories = entries.into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut pmus: Vec<_> = directories.filter_map(|directory| Pmu::read(&directory)).collect();
+    pmus.sort_by(|a, b| a.name.cmp(&b.name));
+    pmus
+}
+
+impl Pmu {
+    fn read(directory: &Path) -> Option<Self> {
+        let name = directory.file_name()?.to_str()?;
+        let family = match name {
+            "ibs_op" => Family::Ibs,
+            _ if directory.join("events/mem-loads").exists() => Family::Pebs,
+            _ => return None,
+        };
+        let file = |name| fs::read_to_string(directory.join(name)).ok();
+        let pmu = Self {
+            name: name.into(),
+            family,
+            event_type: file("type")?.trim().parse().ok()?,
+            cpus: file("cpus").and_then(|list| Cpu::parse_list(&list)),
+            formats: files(&directory.join("format")),
+            events: files(&directory.join("events")),
+            capabilities: files(&directory.join("caps")),
+        };
+        // A guest can list the events and still lack the precision that carries their addresses.
+        (family == Family::Ibs || pmu.capability("max_precise") >= 2).then_some(pmu)
+    }
+
+    pub fn has_event(&self, name: &str) -> bool {
+        self.events.contains_key(name)
+    }
+
+    /// A number from `caps/`, or 0 if it is absent.
+    pub fn capability(&self, name: &str) -> u32 {
+        self.capabilities.get(name).and_then(|text| text.parse().ok()).unwrap_or(0)
+    }
+
+    /// Encodes a named event, whose file holds terms such as `event=0xcd,umask=0x1,ldlat=3`.
+    pub fn event(&self, name: &str) -> Result<Config> {
+        let terms =
+            self.events.get(name).with_context(|| format!("{} has no {name} event", self.name))?;
+        terms.split(',').try_fold(Config::default(), |config, term| {
+            let (field, value) = term.split_once('=').unwrap_or((term, "1"));
+            let value = match value.strip_prefix("0x") {
+                Some(digits) => u64::from_str_radix(digits, 16),
+                None => value.parse(),
+            };
+            self.with(config, field, value.with_context(|| format!("cannot read {term:?}"))?)
+        })
+    }
+
+    /// Replaces one field of `config`.
+    pub fn with(&self, mut config: Config, field: &str, value: u64) -> Result<Config> {
+        let (word, mask) = (self.formats.get(field).and_then(|format| parse_format(format)))
+            .with_context(|| format!("{} does not say how to encode {field}", self.name))?;
+        let mut rest = value;
+        for bit in (0..64).filter(|bit| mask >> bit & 1 == 1) {
+            config.0[word] = config.0[word] & !(1 << bit) | (rest & 1) << bit;
+            rest >>= 1;
+        }
+        ensure!(rest == 0, "{field}={value} is too large for {}", self.name);
+        Ok(config)
+    }
+}
+
+/// The word and the bits that a format such as `config:8-15,40-47` names.
+fn parse_format(format: &str) -> Option<(usize, u64)> {
+    let (word, ranges) = format.split_once(':')?;
+    let word = ["config", "config1", "config2"].iter().position(|name| *name == word)?;
+    let bits = Cpu::parse_list(ranges)?;
+    let mask = bits.iter().try_fold(0, |mask, bit| Some(mask | 1u64.checked_shl(bit.0.into())?));
+    Some((word, mask?))
+}
+
+fn files(directory: &Path) -> Files {
+    let read = |entry: fs::DirEntry| {
+        let text = fs::read_to_string(entry.path()).ok()?;
+        Some((entry.file_name().into_string().ok()?, text.trim().to_owned()))
+    };
+    fs::read_dir(directory).into_iter().flatten().flatten().filter_map(read).collect()
+}
+
+/// Whether IBS on such a CPU never marks a HITM, as on Zen 3.
+pub fn cannot_report_hitm(vendor: &str, family: u32, model: u32) -> bool {
+    vendor == "AuthenticAMD" && family == 0x19 && matches!(model, 0x00..=0x0f | 0x20..=0x5f)
+}
+
+pub fn this_cpu_cannot_report_hitm() -> bool {
+    let ask = || {
+        let info = CpuInfo::current().ok()?;
+        let number = |field| info.get_field(0, field)?.parse().ok();
+        Some(cannot_report_hitm(info.vendor_id(0)?, number("cpu family")?, number("model")?))
+    };
+    ask().unwrap_or(false)
+}

@@ -1,0 +1,103 @@
+//! What to capture, and the BPF configuration that follows from it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use c2c_ebpf::layout::{self, Config};
+
+use super::hardware::HardwareOptions;
+use crate::machine::{btf, privileges};
+
+/// A tick can cost 17 microseconds in a VM, and this keeps that under 1%. It is off a round number
+/// so as not to keep step with the target's own timers.
+const TIMER_HZ: u64 = 397;
+const HARDWARE_HZ: u64 = 1000;
+/// perf's rate, for a run that has nothing else to go on.
+const HARDWARE_ALONE_HZ: u64 = 4000;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    pub scope: Scope,
+    pub comm: Option<String>,
+    pub sources: Sources,
+    pub no_watchpoints: bool,
+    pub frequency: Option<u64>,
+    /// Sample on these CPUs only.
+    pub cpus: Option<Vec<c2c_model::Cpu>>,
+    /// Its modes and stacks hold for every source, and its frequency is set from the above.
+    pub hardware: HardwareOptions,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Scope {
+    /// Those added through [`super::Capture::attach`] or [`super::Capture::launch`].
+    #[default]
+    Processes,
+    Cgroup(PathBuf),
+    Machine,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sources {
+    /// The timer and watchpoints, and hardware samples where they exist
+    #[default]
+    Auto,
+    /// Intel PEBS or AMD IBS alone
+    Hardware,
+    /// The timer and watchpoints
+    Timer,
+}
+
+impl Options {
+    /// Never above the kernel's limit, past which it throttles.
+    pub(super) fn frequency(&self, default: u64) -> u64 {
+        let limit = privileges::kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX);
+        self.frequency.unwrap_or(default).min(limit as u64).max(1)
+    }
+
+    pub fn hardware_frequency(&self) -> u64 {
+        self.frequency(if self.sources == Sources::Hardware {
+            HARDWARE_ALONE_HZ
+        } else {
+            HARDWARE_HZ
+        })
+    }
+
+    pub fn timer_period(&self) -> Option<Duration> {
+        (self.sources != Sources::Hardware)
+            .then(|| Duration::from_nanos(1_000_000_000 / self.frequency(TIMER_HZ)))
+    }
+
+    pub(super) fn config(&self) -> Result<Config> {
+        let cpus = aya::util::nr_cpus()
+            .map_err(|(_, error)| error)
+            .context("cannot count CPUs; mount /sys")?;
+        let mut config = Config {
+            timer_period_ns: self.timer_period().unwrap_or_default().as_nanos() as u64,
+            cpus: cpus as u32,
+            scope: match self.scope {
+                Scope::Processes => layout::Scope::PROCESSES,
+                Scope::Cgroup(_) => layout::Scope::CGROUP,
+                Scope::Machine => layout::Scope::MACHINE,
+            },
+            own_pid: std::process::id(),
+            pid_namespace: privileges::pid_namespace().unwrap_or(0),
+            skip_user: self.hardware.kernel_only.into(),
+            skip_kernel: self.hardware.user_only.into(),
+            kernel: btf::kernel_offsets(btf::PATH.as_ref())?,
+            ..Config::default()
+        };
+        if let Some(comm) = &self.comm {
+            // The kernel keeps 15 bytes of a name, and a zero after them.
+            let name = comm.bytes().take(15).chain([0]);
+            let bytes = bytemuck::bytes_of_mut(&mut config.comm).iter_mut();
+            for ((byte, mask), wanted) in
+                bytes.zip(bytemuck::bytes_of_mut(&mut config.comm_mask)).zip(name)
+            {
+                (*byte, *mask) = (wanted, 0xff);
+            }
+        }
+        Ok(config)
+    }
+}

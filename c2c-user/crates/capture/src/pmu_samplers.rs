@@ -1,0 +1,48 @@
+//! The samplers of the hardware source, if this run has one.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use c2c_model::{Source, Text};
+
+use super::bpf::{Bpf, Program};
+use super::hardware::{self, HardwareOptions};
+use super::samplers::Sampler;
+use super::{Options, Sources};
+use crate::machine::pmu;
+
+pub struct PmuSamplers {
+    pub source: Source,
+    pub names: Vec<Text>,
+    pub samplers: Vec<Sampler>,
+}
+
+impl PmuSamplers {
+    pub fn new(plan: hardware::Plan, bpf: &mut Bpf) -> Result<Self> {
+        let names = plan.events.iter().map(|event| event.name.clone()).collect();
+        let sampler = |event: hardware::HardwareEvent| {
+            let program = bpf.program(Program::Hardware(event.op))?;
+            Ok(Sampler::hardware(event, program))
+        };
+        Ok(Self {
+            source: plan.source,
+            names,
+            samplers: plan.events.into_iter().map(sampler).collect::<Result<_>>()?,
+        })
+    }
+}
+
+pub fn plan(options: &Options) -> Result<Option<hardware::Plan>> {
+    if options.sources == Sources::Timer {
+        return Ok(None);
+    }
+    let wanted =
+        HardwareOptions { frequency: options.hardware_frequency(), ..options.hardware.clone() };
+    match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
+        None if options.sources == Sources::Hardware => bail!(
+            "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \
+             VM. Use --source auto, which works with the timer and watchpoints."
+        ),
+        plan => Ok(plan),
+    }
+}

@@ -1,0 +1,107 @@
+//! The sampling events of every online CPU.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use c2c_model::{Cpu, Text};
+use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
+
+use super::event::{On, PerfEvent, attributes};
+use super::hardware::HardwareEvent;
+use super::throttling::Throttles;
+use crate::machine::privileges::kernel_setting;
+
+/// One kind of event, with its program.
+pub struct Sampler {
+    name: Text,
+    cpus: Option<Vec<Cpu>>,
+    attr: perf_event_attr,
+    leader: Option<perf_event_attr>,
+    program: OwnedFd,
+    /// The sampling event last.
+    open: BTreeMap<Cpu, Vec<PerfEvent>>,
+    /// Kept for hardware events only.
+    throttles: BTreeMap<Cpu, Throttles>,
+    pub most_throttles: u64,
+}
+
+impl Sampler {
+    pub fn timer(period: Duration, program: OwnedFd) -> Self {
+        let mut attr = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
+        attr.sample_period = period.as_nanos() as u64;
+        attr.set_exclude_idle(1);
+        Self {
+            name: "cpu-clock".into(),
+            cpus: None,
+            attr,
+            leader: None,
+            program,
+            open: BTreeMap::new(),
+            throttles: BTreeMap::new(),
+            most_throttles: 0,
+        }
+    }
+
+    pub fn hardware(event: HardwareEvent, program: OwnedFd) -> Self {
+        let HardwareEvent { name, cpus, attr, leader, .. } = event;
+        Self { name, cpus, attr, leader, ..Self::timer(Duration::ZERO, program) }
+    }
+
+    pub fn keep_only(&mut self, cpus: &[Cpu]) {
+        let counts = self.throttles.values_mut().map(Throttles::count);
+        self.most_throttles = counts.fold(self.most_throttles, u64::max);
+        self.throttles.retain(|cpu, _| cpus.contains(cpu));
+        self.open.retain(|cpu, _| cpus.contains(cpu));
+    }
+
+    /// Samples on exactly these CPUs from now on.
+    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
+        self.keep_only(online);
+        for &cpu in online {
+            if !self.open.contains_key(&cpu)
+                && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
+            {
+                let events = match self.start(cpu) {
+                    // It is on its way offline or online, and is tried again next time.
+                    Err(error)
+                        if error.raw_os_error() == Some(libc::ENODEV) && !self.open.is_empty() =>
+                    {
+                        continue;
+                    }
+                    events => events.map_err(|error| cannot_open(&self.name, cpu, &error))?,
+                };
+                let hardware =
+                    events.last().filter(|_| self.attr.type_ != perf::PERF_TYPE_SOFTWARE);
+                self.throttles.extend(hardware.and_then(|it| Some((cpu, Throttles::of(it).ok()?))));
+                self.open.insert(cpu, events);
+            }
+        }
+        Ok(())
+    }
+
+    fn start(&self, cpu: Cpu) -> io::Result<Vec<PerfEvent>> {
+        let leader =
+            self.leader.map(|attr| PerfEvent::open(attr, On::Cpu(cpu), None)).transpose()?;
+        let event = PerfEvent::open(self.attr, On::Cpu(cpu), leader.as_ref())?;
+        event.attach(self.program.as_fd())?;
+        event.enable()?;
+        Ok(leader.into_iter().chain([event]).collect())
+    }
+}
+
+pub fn cannot_open(event: &str, cpu: Cpu, error: &io::Error) -> anyhow::Error {
+    let fix = match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => format!(
+            "kernel.perf_event_paranoid is {}: run as root, or set it to 2 or less and grant \
+             CAP_PERFMON and CAP_IPC_LOCK. A container must allow perf_event_open.",
+            kernel_setting("perf_event_paranoid")
+                .map_or("unknown".into(), |level| level.to_string())
+        ),
+        Some(libc::EMFILE) => "Raise the limit on open files with `ulimit -n`.".into(),
+        _ => "`c2c-live doctor` shows what this machine offers.".into(),
+    };
+    anyhow!("cannot open the perf event {event} on CPU {cpu}: {error}. {fix}")
+}

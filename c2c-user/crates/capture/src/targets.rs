@@ -1,0 +1,93 @@
+//! The set of processes that the BPF programs count. The kernel adds children and removes the dead.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use aya::maps::{CgroupArray, HashMap, MapData};
+use c2c_model::Pid;
+use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
+use rustc_hash::FxHashSet;
+
+use super::bpf::Bpf;
+use super::existing;
+
+pub struct Targets {
+    pids: HashMap<MapData, u32, u8>,
+    /// One that ran at the last look. Finding one means a walk over the whole map.
+    witness: Option<u32>,
+}
+
+impl Targets {
+    pub fn new(bpf: &mut Bpf) -> Result<Self> {
+        Ok(Self { pids: bpf.map("TARGETS")?.try_into()?, witness: None })
+    }
+
+    /// Adds the processes and their present descendants. Each is added before its children are
+    /// looked for, so a child born meanwhile is found either here or by the kernel.
+    pub fn add_trees(&mut self, roots: &[Pid]) -> Result<()> {
+        let mut added = FxHashSet::from_iter([Pid(std::process::id())]);
+        let mut found = roots.to_vec();
+        while !found.is_empty() {
+            for pid in found {
+                self.pids
+                    .insert(pid.0, 0, 0)
+                    .context("too many processes to follow; use -a or --cgroup")?;
+                if !existing::status(pid.0).is_some_and(|status| status.running) {
+                    self.remove(pid);
+                }
+                added.insert(pid);
+            }
+            let is_new_child = |it: &existing::Status| {
+                it.parent.0 != std::process::id()
+                    && added.contains(&it.parent)
+                    && !added.contains(&it.pid)
+            };
+            found = existing::ids("/proc")
+                .filter_map(existing::status)
+                .filter(is_new_child)
+                .map(|it| it.pid)
+                .collect();
+        }
+        Ok(())
+    }
+
+    /// Whatever `spawn` starts is a target from its first instruction.
+    pub fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.pids.insert(std::process::id(), 0, 0)?;
+        let child = spawn();
+        self.remove(Pid(std::process::id()));
+        child
+    }
+
+    fn remove(&mut self, pid: Pid) {
+        // The kernel may have been first.
+        let _ = self.pids.remove(&pid.0);
+    }
+
+    pub fn have_ended(&mut self) -> bool {
+        let still_running = self.witness.filter(|pid| self.pids.get(pid, 0).is_ok());
+        self.witness = still_running.or_else(|| self.pids.keys().next()?.ok());
+        self.witness.is_none()
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = Pid> {
+        self.pids.keys().map_while(Result::ok).map(Pid)
+    }
+}
+
+pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
+    const HOW: &str =
+        "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";
+    let relative = path.strip_prefix("/").unwrap_or(path);
+    let mounts =
+        ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(|mount| Path::new(mount).join(relative));
+    let is_cgroup =
+        |file: &File| fstatfs(file).is_ok_and(|fs| fs.filesystem_type() == CGROUP2_SUPER_MAGIC);
+    let candidates = [path.to_owned()].into_iter().chain(mounts).filter(|path| path.is_dir());
+    let directory = candidates.filter_map(|path| File::open(path).ok()).find(is_cgroup);
+    let directory = directory
+        .with_context(|| format!("{} is not a cgroup (version 2). {HOW}.", path.display()))?;
+    let map = bpf.ebpf.map_mut("CGROUP").context("the BPF object has no map CGROUP")?;
+    Ok(CgroupArray::try_from(map)?.set(0, directory, 0)?)
+}

@@ -1,0 +1,131 @@
+//! The command after `--`.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IsTerminal, Seek};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use c2c_model::Pid;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{Signal, kill};
+use tokio::process::{Child, Command};
+
+use super::caller::Caller;
+use super::priority::Niceness;
+
+const TIME_TO_END: Duration = Duration::from_secs(5);
+
+static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<(u64, u64)> = OnceLock::new();
+
+/// A large machine needs more than the usual 1,024. A launched command gets the old limit back.
+pub fn raise_descriptor_limit() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok()
+    {
+        ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| (soft, hard));
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Streams {
+    Inherited,
+    /// Standard output is ours, for JSON.
+    OutputToError,
+    /// The live view has the terminal, so what was meant for it is shown afterwards.
+    Deferred,
+}
+
+pub struct Launched {
+    child: Child,
+    deferred: Option<File>,
+}
+
+impl Launched {
+    pub fn spawn(words: &[OsString], streams: Streams) -> Result<(Self, Pid)> {
+        let (program, arguments) = words.split_first().context("give a command after --")?;
+        let mut command = Command::new(program);
+        command.args(arguments);
+        let deferred =
+            redirect(&mut command, streams).context("cannot set the command's output aside")?;
+        let caller = Caller::find();
+        if let Some(user) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
+            command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
+        }
+        let (under_sudo, limit) = (caller.is_some(), ORIGINAL_DESCRIPTOR_LIMIT.get().copied());
+        let niceness = Niceness::original();
+        let prepare = move || {
+            niceness.give_to_this_thread();
+            limit.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard)).transpose()?;
+            caller.as_ref().map_or(Ok(()), Caller::become_in_this_thread)
+        };
+        // SAFETY: `prepare` only makes system calls.
+        unsafe { command.pre_exec(prepare) };
+
+        let child = command.spawn().map_err(|error| {
+            let name = program.display();
+            let searched = !program.as_encoded_bytes().contains(&b'/');
+            if searched && under_sudo {
+                anyhow!(
+                    "cannot find {name} on the PATH that sudo sets. Give its full path, as in \
+                     `-- \"$(command -v {name})\"`, or keep your PATH with \
+                     `sudo env \"PATH=$PATH\" c2c-live ...`."
+                )
+            } else {
+                anyhow!("cannot run {name}: {error}. Check its path and permissions.")
+            }
+        })?;
+        let pid = Pid(child.id().context("the command has no process id")?);
+        Ok((Self { child, deferred }, pid))
+    }
+
+    /// The status that a shell would report.
+    pub async fn wait(&mut self) -> Result<u8> {
+        let status = self.child.wait().await?;
+        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+    }
+
+    /// `family` is the command and its descendants: all of them were started by us.
+    pub fn terminate(&self, family: &[Pid]) {
+        let own = self.child.id().map(Pid).filter(|pid| !family.contains(pid));
+        for pid in family.iter().chain(&own) {
+            // It may have ended by itself.
+            let _ = kill(nix::unistd::Pid::from_raw(pid.0 as i32), Signal::SIGTERM);
+        }
+    }
+
+    /// Gives it time to end, and then shows the output that was held back.
+    pub async fn finish(mut self) {
+        if tokio::time::timeout(TIME_TO_END, self.child.wait()).await.is_err() {
+            let pid = self.child.id().unwrap_or_default();
+            log::warn!("the command ignored SIGTERM, and still runs as process {pid}");
+        }
+        if let Some(mut held) = self.deferred
+            && let Err(error) = held.rewind().and_then(|()| io::copy(&mut held, &mut io::stdout()))
+        {
+            log::warn!("cannot show the command's output: {error}");
+        }
+    }
+}
+
+fn redirect(command: &mut Command, streams: Streams) -> io::Result<Option<File>> {
+    match streams {
+        Streams::Inherited => {}
+        Streams::OutputToError => drop(command.stdout(io::stderr())),
+        Streams::Deferred => {
+            let held = tempfile::tempfile()?;
+            command.stdout(held.try_clone()?);
+            if io::stderr().is_terminal() {
+                command.stderr(held.try_clone()?);
+            }
+            if io::stdin().is_terminal() {
+                command.stdin(Stdio::null());
+            }
+            return Ok(Some(held));
+        }
+    }
+    Ok(None)
+}

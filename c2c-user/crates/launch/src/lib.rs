@@ -1,0 +1,17 @@
+//! Starts a command, and creates output files, as the user who called sudo. Also raises our own
+//! limits and priority, which the command must not inherit.
+//!
+//! This crate is private to c2c-live, and its interface may change in any release.
+
+#![allow(unsafe_code, reason = "changing the ids or priority of one thread needs raw system calls")]
+
+mod caller;
+mod command;
+mod output;
+mod priority;
+
+#[cfg(target_feature = "crt-static")]
+pub use caller::use_local_accounts_only;
+pub use command::{Launched, Streams, raise_descriptor_limit};
+pub use output::Output;
+pub use priority::{Niceness, Priority};

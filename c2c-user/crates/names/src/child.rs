@@ -1,0 +1,65 @@
+//! The child process, from our side.
+
+use std::io::{self, BufReader};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, Stdio};
+use std::time::Duration;
+
+use c2c_launch::Niceness;
+use serde::de::DeserializeOwned;
+
+use super::SERVE_ARGUMENT;
+use super::wire::{self, Reply, Request, Setup};
+
+/// For one answer, which may include loading gigabytes of debug information.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Child {
+    process: process::Child,
+    socket: BufReader<UnixStream>,
+}
+
+impl Child {
+    pub fn start(setup: &Setup) -> io::Result<Self> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(PATIENCE))?;
+        ours.set_write_timeout(Some(PATIENCE))?;
+        let process = Command::new("/proc/self/exe")
+            .arg0("c2c-live")
+            .arg(SERVE_ARGUMENT)
+            .stdin(OwnedFd::from(theirs.try_clone()?))
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::null())
+            // Ctrl-C is for us alone: the report that follows it needs names.
+            .process_group(0)
+            .spawn()?;
+        let child = Self { process, socket: BufReader::new(ours) };
+        wire::send(child.socket.get_ref(), setup)?;
+        Ok(child)
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+
+    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<Reply<T>> {
+        Niceness::of_this_thread().give_to_group(self.process.id());
+        wire::send(self.socket.get_ref(), request)?;
+        wire::receive(&mut self.socket)
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        _ = self.process.kill();
+        // A file system can keep even a killed process waiting, so the wait is limited.
+        for _ in 0..100 {
+            if !self.is_running() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    }
+}

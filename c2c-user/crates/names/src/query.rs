@@ -1,0 +1,61 @@
+//! What can be asked about an address, and what comes back.
+
+use std::sync::Arc;
+
+use c2c_model::{Address, Code, Field, Language, Mapping, Text};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CodeName {
+    /// The innermost function that is the user's own, rather than an inlined standard library's.
+    pub symbol: Option<Text>,
+    /// `file:line` in that function.
+    pub source: Option<Text>,
+    pub inlined_into: Vec<Text>,
+    /// The size of the instruction's memory operand, which hardware samples do not carry.
+    pub operand_size: Option<u8>,
+    /// Whether there is no such function, because the library's was called and not inlined.
+    pub in_library: bool,
+    pub language: Option<Language>,
+    /// Why a name is missing, and the cure.
+    pub unnamed: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct DataQuery {
+    pub line: Address,
+    pub place: Place,
+    /// Distinct, and sorted by offset.
+    pub accesses: Vec<FieldQuery>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// Private memory. `image` is the nearest executable file mapping below it: the line holds
+    /// globals if it falls within that file's segments.
+    Private {
+        image: Option<Arc<Mapping>>,
+    },
+    Shared,
+    Kernel,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FieldQuery {
+    pub offset: u8,
+    pub size: Option<u8>,
+    /// The start of the accessing instruction.
+    pub code: Option<Code>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct DataName {
+    /// Whether the line lies in an ELF image, named or not.
+    pub global: bool,
+    pub object: Option<Text>,
+    pub object_bytes: Option<u64>,
+    /// One for each of the query's accesses.
+    pub accessed: Vec<Option<Text>>,
+    pub fields: Vec<Field>,
+    pub unnamed: Option<Text>,
+}

@@ -1,0 +1,119 @@
+//! Lines within a program's image: variables from its symbols, and their fields from DWARF.
+
+use c2c_model::LINE_BYTES;
+
+use super::object::{Name, Object, Root, distinct, field, spell};
+use super::{Access, LINE};
+use crate::DataName;
+use crate::server::Unnamed;
+use crate::server::binary::Binary;
+use crate::server::dwarf::Type;
+use crate::server::symbols::{Symbol, Symbols};
+
+pub struct Globals {
+    variables: Vec<(String, Object)>,
+    /// Why a variable or its type may be unknown.
+    limit: Unnamed,
+}
+
+/// `users` are the addresses of the instructions that access the line.
+pub fn in_binary(binary: &Binary, line: u64, users: &[u64], typed: bool) -> Globals {
+    let dwarf = typed.then(|| binary.dwarf()).flatten();
+    let variables = symbols_in(binary.symbols(), line).into_iter().map(|symbol| {
+        let described = dwarf.and_then(|dwarf| dwarf.variable_at(symbol.address, users));
+        let name = described
+            .and_then(|die| die.short_name())
+            .or_else(|| Some(binary.symbol(symbol.address)?.name.into_owned()));
+        variable(symbol, line, name, described.and_then(|die| die.ty()))
+    });
+    let mut variables: Vec<_> = variables.collect();
+    let types: Vec<_> = variables.iter().map(|(_, object)| object.ty).collect();
+    for (name, object) in &mut variables {
+        if types.iter().filter(|&&ty| ty == object.ty).count() > 1 {
+            object.root = Root::OneOfSeveral(name.clone());
+        }
+    }
+    Globals { variables, limit: binary.undescribed_at(users.first().copied().filter(|_| typed)) }
+}
+
+/// `None` if kallsyms lists nothing there.
+pub fn in_kallsyms(symbols: &Symbols, line: u64, limit: Unnamed) -> Option<Globals> {
+    let variables: Vec<_> = symbols_in(symbols, line)
+        .into_iter()
+        .map(|symbol| variable(symbol, line, None, None))
+        .collect();
+    (!variables.is_empty()).then_some(Globals { variables, limit })
+}
+
+fn symbols_in(symbols: &Symbols, line: u64) -> Vec<&Symbol> {
+    distinct((0..LINE_BYTES).filter_map(|offset| {
+        symbols.covering(line.wrapping_add(offset)).find(|symbol| !symbol.is_code)
+    }))
+}
+
+fn variable(
+    symbol: &Symbol,
+    line: u64,
+    name: Option<String>,
+    ty: Option<Type>,
+) -> (String, Object) {
+    let name = name.unwrap_or_else(|| String::from_utf8_lossy(symbol.name).into_owned());
+    let (start, size) = (
+        symbol.address.wrapping_sub(line).cast_signed(),
+        symbol.size.try_into().unwrap_or(i64::MAX),
+    );
+    (name.clone(), Object { start, size, ty, root: Root::Variable(name) })
+}
+
+impl Globals {
+    pub fn name(&self, accesses: &[Access]) -> DataName {
+        let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
+        let used: Vec<_> = self
+            .variables
+            .iter()
+            .filter(|(_, object)| bytes.iter().any(|bytes| object.overlaps(bytes)))
+            .collect();
+        let mut complete = true;
+        let accessed = accesses.iter().map(|access| {
+            let there = self.variables.iter().filter(|(_, object)| object.overlaps(&access.bytes));
+            let names: Vec<_> = there
+                .flat_map(|(name, object)| {
+                    let fields = object.names(&access.bytes);
+                    if !fields.is_empty() {
+                        return fields;
+                    }
+                    let whole = access.bytes.start <= object.start
+                        && object.bytes().end <= access.bytes.end;
+                    complete &= whole || object.ty.is_some();
+                    let offset = (!whole).then(|| {
+                        format!("+{}", access.bytes.start.saturating_sub(object.start).max(0))
+                    });
+                    vec![Name {
+                        root: name.clone(),
+                        steps: offset.into_iter().collect(),
+                        root_bytes: None,
+                    }]
+                })
+                .collect();
+            complete &= !names.is_empty();
+            spell(&names)
+        });
+        let accessed = accessed.collect();
+        let fields = self.variables.iter().flat_map(|(name, object)| match object.fields(&bytes) {
+            fields if fields.is_empty() && object.overlaps(&LINE) => {
+                field(&object.bytes(), name.as_str().into()).into_iter().collect()
+            }
+            fields => fields,
+        });
+        DataName {
+            global: true,
+            object: (!used.is_empty()).then(|| {
+                used.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ").into()
+            }),
+            object_bytes: if let [(_, only)] = used[..] { only.size.try_into().ok() } else { None },
+            accessed,
+            fields: fields.collect(),
+            unnamed: (!complete).then(|| self.limit.clone()),
+        }
+    }
+}

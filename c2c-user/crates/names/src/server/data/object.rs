@@ -1,0 +1,187 @@
+//! An object whose place in a line is known, and the spelling of its fields.
+
+use std::ops::Range;
+
+use c2c_model::{Field, Text};
+
+use super::LINE;
+use crate::server::dwarf::{Leaf, Step, Type};
+
+/// An access to more fields than this is named by what they are all part of.
+const MOST_LISTED: usize = 4;
+pub const SHARED_PTR: &str = "shared_ptr";
+
+#[derive(Clone)]
+pub struct Object {
+    pub start: i64,
+    pub size: i64,
+    pub ty: Option<Type>,
+    pub root: Root,
+}
+
+/// What its fields' names begin with.
+#[derive(Clone, PartialEq)]
+pub enum Root {
+    /// The struct's name, as in `Config.limit`, or this one for an array or a scalar.
+    Variable(String),
+    /// Always this name: the line holds another variable of its type.
+    OneOfSeveral(String),
+    /// The outermost struct that the user declared.
+    Allocation,
+}
+
+/// A field's name, in parts.
+#[derive(Clone, PartialEq)]
+pub struct Name {
+    pub root: String,
+    pub steps: Vec<String>,
+    /// The size of what `root` names.
+    pub root_bytes: Option<i64>,
+}
+
+impl Object {
+    pub fn bytes(&self) -> Range<i64> {
+        self.start..self.start.saturating_add(self.size)
+    }
+
+    pub fn overlaps(&self, bytes: &Range<i64>) -> bool {
+        overlap(&self.bytes(), bytes)
+    }
+
+    /// With offsets that count from the object's start.
+    pub fn leaves(&self, bytes: &Range<i64>) -> Vec<Leaf> {
+        let own = bytes.start.saturating_sub(self.start).max(0)
+            ..bytes.end.saturating_sub(self.start).min(self.size);
+        self.ty.map(|ty| ty.leaves(own)).unwrap_or_default()
+    }
+
+    /// The fields in some bytes. Of a union's members, those of just that size are enough.
+    pub fn names(&self, bytes: &Range<i64>) -> Vec<Name> {
+        let mut leaves = self.leaves(bytes);
+        let fits = |leaf: &Leaf| self.in_line(leaf) == *bytes;
+        if leaves.iter().any(fits) {
+            leaves.retain(fits);
+        }
+        leaves.iter().filter_map(|leaf| self.name(leaf)).collect()
+    }
+
+    pub fn name(&self, leaf: &Leaf) -> Option<Name> {
+        let member = leaf.path.iter().enumerate().find_map(|(at, step)| match step {
+            Step::Member { owner, .. } => Some((at, *owner)),
+            Step::Element { .. } => None,
+        });
+        let struct_name = member.and_then(|(_, owner)| owner.name());
+        let (root, skipped, root_bytes) = match (&self.root, member, struct_name) {
+            (Root::Variable(_), Some((0, _)), Some(name)) => (name, 0, Some(self.size)),
+            (Root::Variable(name) | Root::OneOfSeveral(name), ..) => {
+                (name.clone(), 0, Some(self.size))
+            }
+            (Root::Allocation, Some((at, owner)), name) => {
+                (name.unwrap_or_else(|| "(anonymous)".into()), at, owner.size())
+            }
+            // Any other library's type may be a field of a struct that we cannot see.
+            (Root::Allocation, None, _) => (
+                self.ty.filter(|ty| ty.is_users() || ty.is_named("ArcInner<"))?.name()?,
+                0,
+                Some(self.size),
+            ),
+        };
+        let steps = leaf.path.iter().skip(skipped).map(Step::to_string).collect();
+        Some(Name { root: familiar(root), steps, root_bytes })
+    }
+
+    /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
+    pub fn fields(&self, accessed: &[Range<i64>]) -> Vec<Field> {
+        let mut leaves = self.leaves(&LINE);
+        let single = accessed
+            .iter()
+            .filter(|bytes| bytes.end - bytes.start == 1)
+            .flat_map(|byte| self.leaves(byte));
+        let single: Vec<_> = single.collect();
+        leaves.retain(|leaf| {
+            !single
+                .iter()
+                .any(|byte| byte.path.len() > leaf.path.len() && byte.path.starts_with(&leaf.path))
+        });
+        let named = leaves
+            .iter()
+            .chain(&single)
+            .filter_map(|leaf| Some((self.in_line(leaf), self.name(leaf)?)));
+        let mut named: Vec<_> = named.collect();
+        named.sort_by_key(|(bytes, _)| bytes.start);
+        // Bit fields and a union's members share their bytes.
+        let mut groups: Vec<(Range<i64>, Vec<Name>)> = Vec::new();
+        for (bytes, name) in named {
+            match groups.last_mut() {
+                Some((all, names)) if bytes.start < all.end => {
+                    all.end = all.end.max(bytes.end);
+                    names.push(name);
+                }
+                _ => groups.push((bytes, vec![name])),
+            }
+        }
+        groups.iter().filter_map(|(bytes, names)| field(bytes, spell(names)?)).collect()
+    }
+
+    fn in_line(&self, leaf: &Leaf) -> Range<i64> {
+        self.start.saturating_add(leaf.bytes.start)..self.start.saturating_add(leaf.bytes.end)
+    }
+}
+
+/// The block that holds a reference count goes by the name of the pointer to it.
+fn familiar(root: String) -> String {
+    let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
+    if counts.iter().any(|start| root.starts_with(start)) {
+        SHARED_PTR.into()
+    } else {
+        root.replacen("ArcInner<", "Arc<", 1)
+    }
+}
+
+pub fn overlap(one: &Range<i64>, other: &Range<i64>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// Clipped to the line.
+pub fn field(bytes: &Range<i64>, name: Text) -> Option<Field> {
+    let (start, end) = (bytes.start.max(LINE.start), bytes.end.min(LINE.end));
+    Some(Field {
+        offset: start.try_into().ok()?,
+        size: end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?,
+        name,
+    })
+}
+
+/// One name for several fields, such as `Flags.{ready,busy}`.
+pub fn spell(names: &[Name]) -> Option<Text> {
+    let parts = names.iter().map(|name| {
+        std::iter::once(&name.root).chain(&name.steps).map(String::as_str).collect::<Vec<_>>()
+    });
+    let paths = distinct(parts);
+    let first = paths.first()?;
+    let shared = (0..first.len())
+        .take_while(|&at| paths.iter().all(|path| path.get(at) == first.get(at)))
+        .count();
+    let common = first.get(..shared)?.concat();
+    let rests: Vec<String> =
+        paths.iter().map(|path| path.iter().skip(shared).copied().collect()).collect();
+    let members: Option<Vec<_>> = rests.iter().map(|rest| rest.strip_prefix('.')).collect();
+    Some(Text::from(match members {
+        _ if shared > 0 && (rests.len() > MOST_LISTED || rests.iter().any(String::is_empty)) => {
+            common
+        }
+        Some(members) => format!("{common}.{{{}}}", members.join(",")),
+        None => format!("{common}{{{}}}", rests.join(",")),
+    }))
+}
+
+/// In the order of first appearance.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,0 +1,164 @@
+//! One debugging information entry, and the unit that it is in.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+
+use c2c_model::Language;
+use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitRef};
+use rustc_hash::FxHashMap;
+
+use super::index::Index;
+use super::members::Member;
+use super::{Dwarf, Reader, linked};
+
+const MOST_ORIGINS: usize = 8;
+
+pub struct Unit {
+    pub dwarf: &'static Dwarf,
+    pub parsed: gimli::Unit<Reader>,
+    pub members: RefCell<FxHashMap<UnitOffset, &'static [Member]>>,
+    language: Option<Language>,
+    index: OnceCell<Index>,
+}
+
+impl Unit {
+    pub fn new(dwarf: &'static Dwarf, parsed: gimli::Unit<Reader>) -> Self {
+        let root = parsed.entry(parsed.header.root_offset()).ok();
+        let language = match root.and_then(|root| root.attr_value(gimli::DW_AT_language)) {
+            Some(AttributeValue::Language(gimli::DW_LANG_Rust)) => Some(Language::Rust),
+            Some(AttributeValue::Language(gimli::DW_LANG_Go)) => Some(Language::Go),
+            Some(AttributeValue::Language(other))
+                if other.static_string().is_some_and(|name| name.contains("C_plus_plus")) =>
+            {
+                Some(Language::Cpp)
+            }
+            _ => None,
+        };
+        Self { dwarf, parsed, language, members: RefCell::default(), index: OnceCell::new() }
+    }
+
+    pub fn reader(&self) -> UnitRef<'_, Reader> {
+        self.parsed.unit_ref(&self.dwarf.sections)
+    }
+
+    pub fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::of(self.reader()))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Die {
+    pub(super) unit: &'static Unit,
+    pub(super) offset: UnitOffset,
+}
+
+impl Die {
+    pub(super) fn new(unit: &'static Unit, offset: UnitOffset) -> Self {
+        Self { unit, offset }
+    }
+
+    /// Equal for the same entry, and for no other.
+    pub fn identity(self) -> (usize, usize) {
+        (std::ptr::from_ref(self.unit).addr(), self.offset.0)
+    }
+
+    pub fn is_in(self, language: Language) -> bool {
+        self.unit.language == Some(language)
+    }
+
+    pub fn tag(self) -> Option<DwTag> {
+        Some(self.unit.parsed.entries_raw(Some(self.offset)).ok()?.read_abbreviation().ok()??.tag())
+    }
+
+    pub fn attribute(self, name: DwAt) -> Option<AttributeValue<Reader>> {
+        let mut entries = self.unit.parsed.entries_raw(Some(self.offset)).ok()?;
+        let all = entries.read_abbreviation().ok()??.attributes();
+        let (before, rest) =
+            all.split_at(all.iter().position(|attribute| attribute.name() == name)?);
+        entries.skip_attributes(before).ok()?;
+        Some(entries.read_attribute(*rest.first()?).ok()?.value())
+    }
+
+    pub fn number(self, name: DwAt) -> Option<i64> {
+        let value = self.attribute(name)?;
+        value.udata_value().map(u64::cast_signed).or_else(|| value.sdata_value())
+    }
+
+    pub fn flag(self, name: DwAt) -> bool {
+        self.attribute(name) == Some(AttributeValue::Flag(true))
+    }
+
+    pub fn reference(self, name: DwAt) -> Option<Self> {
+        match self.attribute(name)? {
+            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset)),
+            AttributeValue::DebugInfoRef(offset) => self.unit.dwarf.die_at(offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.unit.dwarf.supplement?.die_at(offset),
+            AttributeValue::DebugTypesRef(signature) => self.unit.dwarf.signed(signature),
+            _ => None,
+        }
+    }
+
+    /// This entry, then the declarations that it completes and takes attributes from.
+    pub fn origins(self) -> impl Iterator<Item = Self> {
+        let origin = |die: &Self| {
+            die.reference(gimli::DW_AT_abstract_origin)
+                .or_else(|| die.reference(gimli::DW_AT_specification))
+        };
+        std::iter::successors(Some(self), origin).take(MOST_ORIGINS)
+    }
+
+    pub fn name(self) -> Option<&'static str> {
+        self.origins().find_map(|die| {
+            die.unit.reader().attr_string(die.attribute(gimli::DW_AT_name)?).ok()?.to_string().ok()
+        })
+    }
+
+    /// Without the paths of modules, namespaces and packages, those of type parameters included.
+    pub fn short_name(self) -> Option<String> {
+        let name = self.name()?;
+        if self.is_in(Language::Go) {
+            let head = name.split('[').next().unwrap_or(name);
+            return Some(name[head.rfind('.').map_or(0, |dot| dot + 1)..].to_owned());
+        }
+        let mut parts = name.split("::").collect::<Vec<_>>();
+        let last = parts.pop().unwrap_or_default();
+        let heads = parts
+            .into_iter()
+            .map(|part| part.trim_end_matches(|c: char| c.is_alphanumeric() || "_{}#".contains(c)));
+        Some(heads.chain([last]).collect())
+    }
+
+    /// Whether it was declared in a standard library's namespace or package.
+    pub fn is_library(self) -> bool {
+        const GO: [&str; 7] =
+            ["sync.", "sync/", "internal/", "runtime/", "runtime.iface", "runtime.eface", "[]"];
+        if self.is_in(Language::Go) {
+            return self.name().is_some_and(|name| {
+                name == "string" || GO.iter().any(|start| name.starts_with(start))
+            });
+        }
+        self.origins().any(|die| die.unit.index().is_library(die.offset))
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        let mut children = Vec::new();
+        let mut tree = self.unit.parsed.entries_tree(Some(self.offset)).ok();
+        if let Some(root) = tree.as_mut().and_then(|tree| tree.root().ok()) {
+            let mut nodes = root.children();
+            while let Ok(Some(node)) = nodes.next() {
+                children.push(Self::new(self.unit, node.entry().offset()));
+            }
+        }
+        children
+    }
+
+    /// The code of a function or a block.
+    pub fn ranges(self) -> Vec<Range<u64>> {
+        ranges(self.unit.reader(), self.offset)
+    }
+}
+
+pub fn ranges(unit: UnitRef<'_, Reader>, offset: UnitOffset) -> Vec<Range<u64>> {
+    let ranges = unit.entry(offset).and_then(|entry| unit.die_ranges(&entry));
+    ranges.into_iter().flat_map(|ranges| ranges.map_while(Result::ok)).filter_map(linked).collect()
+}

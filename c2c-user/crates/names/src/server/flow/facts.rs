@@ -1,0 +1,210 @@
+//! What the debug information says at each instruction of a function.
+
+use std::cell::RefCell;
+
+use c2c_model::Language;
+use iced_x86::{FlowControl, Instruction};
+use rustc_hash::FxHashMap;
+
+use super::graph::Graph;
+use super::state::State;
+use super::value::{Base, Linear, Pointer, Value};
+use crate::server::binary::Binary;
+use crate::server::dwarf::{Die, Holder, Location, Shape, Type, Variable};
+
+const MOST_FACTS: usize = 10_000_000;
+
+type Target = Option<(Type, Option<&'static str>)>;
+
+pub struct Facts {
+    pub is_go: bool,
+    binary: &'static Binary,
+    entry: u64,
+    variables: Vec<Variable>,
+    /// For each instruction, indexes into `variables`.
+    live: Vec<Vec<u32>>,
+    targets: RefCell<FxHashMap<(Type, i64), Target>>,
+}
+
+impl Facts {
+    pub fn new(binary: &'static Binary, function: Die, entry: u64, graph: &Graph) -> Self {
+        let variables = function.variables();
+        let mut live = vec![Vec::new(); graph.instructions.len()];
+        let facts = variables
+            .iter()
+            .zip(0..)
+            .flat_map(|(variable, index)| graph.within(&variable.code).map(move |at| (at, index)));
+        for (at, index) in facts.take(MOST_FACTS) {
+            live.get_mut(at).into_iter().for_each(|live| live.push(index));
+        }
+        Self {
+            is_go: function.is_in(Language::Go),
+            binary,
+            entry,
+            variables,
+            live,
+            targets: RefCell::default(),
+        }
+    }
+
+    pub fn on_entry(&self) -> State {
+        let mut state = State::on_entry();
+        for variable in &self.variables {
+            if let Location::EntryValue(register, offset) = variable.location {
+                self.learn_value(&mut state, variable, register, offset);
+            }
+        }
+        state
+    }
+
+    /// Adds what the variables in registers say about those registers.
+    pub fn apply(&self, state: &mut State, at: usize) {
+        for variable in self.live(at) {
+            match variable.location {
+                Location::Value(register, offset) => {
+                    self.learn_value(state, variable, register, offset)
+                }
+                Location::Memory(Holder::Register(register), offset)
+                    if variable.bytes.end == i64::MAX =>
+                {
+                    if let Some(value) =
+                        state.numbered(register).filter(|value| value.base == Base::Zero)
+                    {
+                        value.learn(Pointer {
+                            ty: variable.ty,
+                            at: Linear::exactly(offset.wrapping_neg()),
+                            via: variable.name,
+                        });
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn learn_value(&self, state: &mut State, variable: &Variable, register: u16, offset: i64) {
+        if let Some(((ty, member), value)) =
+            self.target(variable.ty, variable.bytes.start).zip(state.numbered(register))
+        {
+            value.learn(Pointer {
+                ty,
+                at: Linear::exactly(offset.wrapping_neg()),
+                via: member.or(variable.name),
+            });
+        }
+    }
+
+    /// The objects that an address is known to lie in, this function's own variables included.
+    pub fn objects(&self, state: &State, at: usize, address: &Value) -> Vec<Pointer> {
+        address.pointers.iter().copied().chain(self.locals(state, at, address)).collect()
+    }
+
+    fn locals(&self, state: &State, at: usize, address: &Value) -> impl Iterator<Item = Pointer> {
+        self.live(at).filter(|_| address.base != Base::Zero).filter_map(|variable| {
+            let Location::Memory(holder, offset) = variable.location else { return None };
+            let (base, start) = state.slot_from(holder, offset)?;
+            let offset = address.at.offset.checked_sub(start)?.checked_add(variable.bytes.start)?;
+            let inside = base == address.base
+                && variable.bytes.contains(&offset)
+                && offset < variable.ty.size()?;
+            inside.then_some(Pointer {
+                ty: variable.ty,
+                at: Linear { offset, ..address.at },
+                via: variable.name,
+            })
+        })
+    }
+
+    /// What an 8-byte load gives.
+    pub fn load(&self, state: &State, at: usize, address: &Value) -> Value {
+        let mut value = state.load(address);
+        let fixed = address.as_number().filter(|at| at.stride != 1);
+        if let Some(target) =
+            fixed.and_then(|at| self.binary.table_entry(at.exact()?.cast_unsigned()))
+        {
+            return Value::constant(target.cast_signed());
+        }
+        for object in
+            self.objects(state, at, address).into_iter().chain(fixed.and_then(|at| self.global(at)))
+        {
+            if let Some((ty, member)) =
+                object.reduced().and_then(|(ty, offset)| self.target(ty, offset))
+            {
+                value.learn(Pointer { ty, at: Linear::exactly(0), via: member.or(object.via) });
+            }
+        }
+        for variable in self.live(at).filter(|variable| variable.bytes == (0..i64::MAX)) {
+            if let Location::Indirect(holder, offset, inner) = variable.location
+                && state
+                    .slot_from(holder, offset)
+                    .is_some_and(|slot| Some(slot) == address.as_slot())
+            {
+                value.learn(Pointer {
+                    ty: variable.ty,
+                    at: Linear::exactly(inner.wrapping_neg()),
+                    via: variable.name,
+                });
+            }
+        }
+        value
+    }
+
+    /// Unoptimised code copies a register to its variable's slot, and goes on using the register.
+    pub fn learn_from_slot(&self, state: &State, at: usize, address: &Value, stored: &mut Value) {
+        for local in self.locals(state, at + 1, address).filter(|_| address.at.stride == 0) {
+            if let Some((ty, member)) = self.target(local.ty, local.at.offset) {
+                stored.learn(Pointer { ty, at: Linear::exactly(0), via: member.or(local.via) });
+            }
+        }
+    }
+
+    /// What a call leaves in rax.
+    pub fn returned(&self, call: &Instruction) -> Value {
+        let mut value = Value::UNKNOWN;
+        let result = callee(self.binary, call).and_then(Die::ty).filter(|ty| {
+            // Anything else may be returned in memory.
+            let small = ty.is_in(Language::Rust) && (ty.size() == Some(8) || ty.is_named("&"));
+            small || (!ty.is_record() && matches!(ty.shape(), Shape::Pointer(_)))
+        });
+        if let Some((ty, _)) = result.and_then(|ty| self.target(ty, 0)) {
+            value.learn(Pointer { ty, at: Linear::exactly(0), via: None });
+        }
+        value
+    }
+
+    fn global(&self, at: Linear) -> Option<Pointer> {
+        let symbol = self
+            .binary
+            .symbols()
+            .covering(at.offset.cast_unsigned())
+            .find(|symbol| !symbol.is_code && symbol.size >= 8)?;
+        let variable = self.binary.dwarf()?.variable_at(symbol.address, &[self.entry])?;
+        Some(Pointer {
+            ty: variable.ty()?,
+            at: at.plus(Linear::exactly(symbol.address.cast_signed().wrapping_neg())),
+            via: variable.name(),
+        })
+    }
+
+    fn live(&self, at: usize) -> impl Iterator<Item = &Variable> {
+        self.live
+            .get(at)
+            .into_iter()
+            .flatten()
+            .filter_map(|&index| self.variables.get(index as usize))
+    }
+
+    fn target(&self, ty: Type, offset: i64) -> Target {
+        *self.targets.borrow_mut().entry((ty, offset)).or_insert_with(|| ty.pointer_at(offset))
+    }
+}
+
+/// The function that a call is known to reach.
+pub fn callee(binary: &Binary, call: &Instruction) -> Option<Die> {
+    let address = match call.flow_control() {
+        FlowControl::Call => call.near_branch_target(),
+        _ => binary
+            .table_entry(call.is_ip_rel_memory_operand().then(|| call.ip_rel_memory_address())?)?,
+    };
+    binary.function_at(address).ok()
+}

@@ -1,0 +1,138 @@
+//! A function's instructions, and the paths through them.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+
+use crate::server::elf::Elf;
+
+const MOST_INSTRUCTIONS: usize = 100_000;
+
+pub struct Graph {
+    /// In the order of their addresses.
+    pub instructions: Vec<Instruction>,
+    /// Those that can be reached, each before its successors except where a loop closes.
+    pub blocks: Vec<Block>,
+}
+
+pub struct Block {
+    pub instructions: Range<usize>,
+    pub successors: Vec<usize>,
+}
+
+impl Graph {
+    /// The function starts at its first range. `returns` says whether a call does.
+    pub fn new(
+        elf: &Elf,
+        ranges: &[Range<u64>],
+        returns: impl Fn(&Instruction) -> bool,
+    ) -> Option<Self> {
+        let mut instructions = Vec::new();
+        for range in ranges {
+            let bytes =
+                elf.bytes_at(range.start)?.get(..usize::try_from(range.end - range.start).ok()?)?;
+            let decoder = Decoder::with_ip(64, bytes, range.start, DecoderOptions::NONE);
+            instructions.extend(decoder.into_iter().take(MOST_INSTRUCTIONS));
+            if instructions.len() >= MOST_INSTRUCTIONS {
+                return None;
+            }
+        }
+        instructions.sort_by_key(Instruction::ip);
+        let mut graph = Self { instructions, blocks: Vec::new() };
+        let entry = graph.position(ranges.first()?.start)?;
+        graph.blocks = graph.blocks(entry, &graph.successors(entry, returns));
+        Some(graph)
+    }
+
+    pub fn position(&self, address: u64) -> Option<usize> {
+        self.instructions.binary_search_by_key(&address, Instruction::ip).ok()
+    }
+
+    pub fn within(&self, code: &Range<u64>) -> Range<usize> {
+        let first_from =
+            |address| self.instructions.partition_point(|instruction| instruction.ip() < address);
+        first_from(code.start)..first_from(code.end)
+    }
+
+    fn successors(&self, entry: usize, returns: impl Fn(&Instruction) -> bool) -> Vec<Vec<usize>> {
+        let known = self.instructions.iter().map(|instruction| {
+            let (next, target) = (
+                self.position(instruction.next_ip()),
+                self.position(instruction.near_branch_target()),
+            );
+            let successors = match instruction.flow_control() {
+                FlowControl::UnconditionalBranch => [target, None],
+                FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => [target, next],
+                FlowControl::Next => [next, None],
+                FlowControl::Call | FlowControl::IndirectCall if returns(instruction) => {
+                    [next, None]
+                }
+                _ => [None, None],
+            };
+            successors.into_iter().flatten().collect()
+        });
+        let mut successors: Vec<Vec<usize>> = known.collect();
+        // A jump table may lead to any code that nothing else leads to, padding aside.
+        let is_padding = |instruction: &Instruction| {
+            matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
+        };
+        let mut led_to = BTreeSet::from([entry]);
+        for (at, (instruction, next)) in self.instructions.iter().zip(&successors).enumerate() {
+            if !is_padding(instruction) || led_to.contains(&at) {
+                led_to.extend(next);
+            }
+        }
+        let cases = self
+            .instructions
+            .iter()
+            .enumerate()
+            .filter(|(at, instruction)| !led_to.contains(at) && !is_padding(instruction));
+        let cases: Vec<usize> = cases.map(|(at, _)| at).collect();
+        let tables = self.instructions.iter().zip(&mut successors);
+        let tables = tables.filter(|(jump, _)| {
+            jump.flow_control() == FlowControl::IndirectBranch && !jump.is_ip_rel_memory_operand()
+        });
+        tables
+            .take(MOST_INSTRUCTIONS / (cases.len() + 1))
+            .for_each(|(_, next)| next.clone_from(&cases));
+        successors
+    }
+
+    fn blocks(&self, entry: usize, successors: &[Vec<usize>]) -> Vec<Block> {
+        let after = |at: usize| successors.get(at).map_or(&[][..], Vec::as_slice);
+        let branches = |at: usize| after(at) != [at + 1];
+        let leaders: BTreeSet<usize> = (0..successors.len())
+            .filter(|&at| branches(at))
+            .flat_map(after)
+            .copied()
+            .chain([entry])
+            .collect();
+        let last_of = |first: usize| {
+            (first..).find(|&at| branches(at) || leaders.contains(&(at + 1))).unwrap_or(first)
+        };
+
+        let (mut order, mut seen) = (Vec::new(), BTreeSet::from([entry]));
+        let mut path = vec![(entry, after(last_of(entry)).iter())];
+        while let Some((first, unvisited)) = path.last_mut() {
+            match unvisited.find(|&&next| seen.insert(next)) {
+                Some(&next) => path.push((next, after(last_of(next)).iter())),
+                None => {
+                    order.push(*first);
+                    path.pop();
+                }
+            }
+        }
+        order.reverse();
+        let rank: rustc_hash::FxHashMap<usize, usize> =
+            order.iter().enumerate().map(|(rank, &first)| (first, rank)).collect();
+        let blocks = order.iter().map(|&first| {
+            let last = last_of(first);
+            Block {
+                instructions: first..last + 1,
+                successors: after(last).iter().filter_map(|next| rank.get(next).copied()).collect(),
+            }
+        });
+        blocks.collect()
+    }
+}

@@ -1,0 +1,220 @@
+//! What is known of the value in a register.
+
+use crate::server::dwarf::{Step, Type};
+
+/// A register seldom has more descriptions than this, even under deep inlining.
+const MOST_POINTERS: usize = 12;
+const LOWEST_ADDRESS: i64 = 4096;
+
+/// `offset + stride * n`, for some unknown `n`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Linear {
+    pub offset: i64,
+    pub stride: u64,
+}
+
+impl Linear {
+    pub const ANY: Self = Self { offset: 0, stride: 1 };
+
+    pub fn exactly(offset: i64) -> Self {
+        Self { offset, stride: 0 }
+    }
+
+    pub fn exact(self) -> Option<i64> {
+        (self.stride == 0).then_some(self.offset)
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            offset: self.offset.wrapping_add(other.offset),
+            stride: gcd(self.stride, other.stride),
+        }
+    }
+
+    pub fn times(self, factor: i64) -> Self {
+        let product =
+            self.offset.checked_mul(factor).zip(self.stride.checked_mul(factor.unsigned_abs()));
+        product.map_or(Self::ANY, |(offset, stride)| Self { offset, stride })
+    }
+
+    /// Only a loop makes a stride of a difference: two branches may have chosen two fields.
+    fn meet(self, other: Self, edge: Edge) -> Option<Self> {
+        let stride = gcd(gcd(self.stride, other.stride), self.offset.abs_diff(other.offset));
+        (edge == Edge::Loop || self.offset == other.offset).then_some(Self { stride, ..self })
+    }
+}
+
+fn gcd(one: u64, other: u64) -> u64 {
+    if other == 0 { one } else { gcd(other, one % other) }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Edge {
+    Forward,
+    Loop,
+}
+
+/// An address within an object of a known type.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Pointer {
+    pub ty: Type,
+    pub at: Linear,
+    /// The variable or member that it came from.
+    pub via: Option<&'static str>,
+}
+
+impl Pointer {
+    /// A type and one offset in it that stands for all those that the stride allows: they differ
+    /// only in an array's index. `None` if they could be different fields.
+    pub fn reduced(self) -> Option<(Type, i64)> {
+        let Linear { offset, stride } = self.at;
+        let steps_by = |size: i64| stride.is_multiple_of(size.unsigned_abs());
+        let size = self.ty.single().size().filter(|&size| size > 0)?;
+        // What follows a struct need not be another, unless it is known to be in an array.
+        let offset = if self.ty.is_repeated() { offset.rem_euclid(size) } else { offset };
+        if steps_by(size) && (0..size).contains(&offset) {
+            return Some((self.ty.single(), offset));
+        }
+        // `b[i - 1]` starts from the end of whatever comes before `b`.
+        let indexes = |step: &Step| match *step {
+            Step::Element { index, size, count } => {
+                steps_by(size) && count.is_none_or(|count| index < count - index)
+            }
+            Step::Member { .. } => false,
+        };
+        let in_array = || {
+            Some(
+                self.ty
+                    .single()
+                    .leaves(offset..offset.checked_add(1)?)
+                    .first()?
+                    .path
+                    .iter()
+                    .any(indexes),
+            )
+        };
+        (offset >= 0 && (stride == 0 || in_array()?)).then_some((self.ty.single(), offset))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Base {
+    /// A number, or an address as the linker gave it.
+    Zero,
+    /// The stack pointer before the call to this function.
+    Frame,
+    /// The stack pointer after this instruction aligned it.
+    Aligned(u64),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Value {
+    pub base: Base,
+    pub at: Linear,
+    /// All true at once: the address of a field is also an address within its struct.
+    pub pointers: Vec<Pointer>,
+    /// Branches brought unrelated types here. The compiler may have merged the code that follows,
+    /// and described only one branch's.
+    pub ambiguous: bool,
+}
+
+impl Value {
+    pub const UNKNOWN: Self = Self::number(Linear::ANY);
+
+    pub const fn number(at: Linear) -> Self {
+        Self { base: Base::Zero, at, pointers: Vec::new(), ambiguous: false }
+    }
+
+    pub fn constant(number: i64) -> Self {
+        Self::number(Linear::exactly(number))
+    }
+
+    pub fn start_of(base: Base) -> Self {
+        Self { base, ..Self::constant(0) }
+    }
+
+    pub fn as_number(&self) -> Option<Linear> {
+        (self.base == Base::Zero && self.pointers.is_empty() && !self.ambiguous).then_some(self.at)
+    }
+
+    /// The place in this function's frame that it points to.
+    pub fn as_slot(&self) -> Option<(Base, i64)> {
+        Some((self.base, self.at.exact().filter(|_| self.base != Base::Zero)?))
+    }
+
+    pub fn learn(&mut self, pointer: Pointer) {
+        // After rewriting a loop, LLVM can describe a byte count as the pointer that it replaced.
+        if self.base == Base::Zero && self.at.stride != 1 && self.at.offset < LOWEST_ADDRESS {
+            return;
+        }
+        match self
+            .pointers
+            .iter_mut()
+            .find(|known| (known.ty, known.at) == (pointer.ty, pointer.at))
+        {
+            Some(known) => known.via = known.via.or(pointer.via),
+            None if self.ambiguous => {}
+            None => {
+                // The newest are the innermost, which the oldest usually explain.
+                self.pointers.truncate(MOST_POINTERS - 1);
+                self.pointers.push(pointer);
+            }
+        }
+    }
+
+    pub fn moved(mut self, by: Linear) -> Self {
+        self.at = self.at.plus(by);
+        self.pointers.iter_mut().for_each(|pointer| pointer.at = pointer.at.plus(by));
+        self
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        match (self.as_number(), other.as_number()) {
+            (_, Some(number)) => self.moved(number),
+            (Some(number), _) => other.moved(number),
+            _ => Self::UNKNOWN,
+        }
+    }
+
+    pub fn times(&self, factor: i64) -> Self {
+        if factor == 1 {
+            self.clone()
+        } else {
+            Self::number(self.as_number().unwrap_or(Linear::ANY).times(factor))
+        }
+    }
+
+    /// What holds whichever of two paths was taken.
+    pub fn meet(&self, other: &Self, edge: Edge) -> Self {
+        if self == other {
+            return self.clone();
+        }
+        let mut met = match self.at.meet(other.at, edge).filter(|_| self.base == other.base) {
+            Some(at) => Self { base: self.base, ..Self::number(at) },
+            None => Self::UNKNOWN,
+        };
+        let unrelated = |one: &Self, other: &Self| {
+            let mut structs =
+                one.pointers.iter().filter(|pointer| pointer.ty.is_users()).peekable();
+            structs.peek().is_some()
+                && structs.all(|pointer| other.pointers.iter().all(|its| its.ty != pointer.ty))
+        };
+        met.ambiguous = self.ambiguous
+            || (edge == Edge::Forward
+                && (other.ambiguous || (unrelated(self, other) && unrelated(other, self))));
+        for pointer in &self.pointers {
+            let alike = other.pointers.iter().filter(|its| its.ty == pointer.ty);
+            let nearest = alike.min_by_key(|its| its.at.offset.abs_diff(pointer.at.offset));
+            if let Some((its, at)) =
+                nearest.and_then(|its| Some((its, pointer.at.meet(its.at, edge)?)))
+            {
+                met.learn(Pointer {
+                    ty: pointer.ty,
+                    at,
+                    via: pointer.via.filter(|_| pointer.via == its.via),
+                });
+            }
+        }
+        met
+    }
+}

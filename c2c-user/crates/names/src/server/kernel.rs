@@ -1,0 +1,180 @@
+//! The kernel's names: from a vmlinux of the same build, or else from kallsyms.
+
+use std::io::Read;
+use std::path::Path;
+
+use c2c_model::{Address, Text};
+use object::LittleEndian;
+use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
+use object::read::elf::NoteIterator;
+
+use super::binary::Binary;
+use super::elf::{Candidate, same_build};
+use super::search::{Search, build_id_paths, hex};
+use super::symbols::{Symbol, Symbols};
+use super::{Unnamed, leak, rights};
+use crate::wire::{Setup, View};
+use crate::{CodeName, KernelAnchor};
+
+const LARGEST_KALLSYMS: u64 = 256 << 20;
+/// kallsyms has no sizes: a symbol ends at the next one, unless that is this far away.
+const LARGEST_SYMBOL: u64 = 4 << 20;
+
+pub struct Kernel {
+    /// With what to add to a running address to get the file's.
+    vmlinux: Option<(&'static Binary, u64)>,
+    kallsyms: Result<(Symbols, u64), Unnamed>,
+}
+
+impl Kernel {
+    pub fn load(setup: &Setup, search: &Search, notes: &mut Vec<Text>) -> Self {
+        let running = running_build_id();
+        let own = || rights::open(Path::new("/proc/kallsyms")).ok();
+        let (id, anchor, kallsyms);
+        if let Some(recording) = &setup.recording {
+            (id, anchor) = (recording.kernel_build_id.clone(), recording.kernel_anchor.clone());
+            kallsyms = id.as_ref().zip(anchor.as_ref()).and_then(|(id, anchor)| {
+                // perf's cached copy may be from another boot of the same build.
+                let paths = build_id_paths(id, &["/kallsyms"]);
+                let same = running.as_ref().is_some_and(|running| same_build(running, id));
+                let own = same.then(own).flatten().map(|file| read(file, Modules::Without));
+                let own = own.filter(|symbols| shift(symbols, anchor) == Some(0));
+                let mut lists = own
+                    .into_iter()
+                    .chain(search.in_dirs(&paths).map(|file| read(file, Modules::Without)));
+                lists.find_map(|symbols| shift(&symbols, anchor).map(|shift| (symbols, shift)))
+            });
+        } else {
+            let symbols = own().map(|file| read(file, Modules::With)).unwrap_or_default();
+            id = running;
+            anchor = symbols
+                .address_of("_stext")
+                .map(|address| KernelAnchor { symbol: "_stext".into(), address: Address(address) });
+            kallsyms = anchor.is_some().then_some((symbols, 0));
+        }
+        let kallsyms = kallsyms.ok_or_else(|| match (&setup.recording, &id) {
+            (None, _) => "/proc/kallsyms hides its addresses; run as root, with kernel.kptr_restrict below 2".into(),
+            (Some(_), Some(id)) => format!("the recorded kernel (build id {}) cannot be shown to be the one running here; pass its vmlinux with -k", hex(id)).into(),
+            (Some(_), None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
+        });
+        let vmlinux =
+            vmlinux(setup, search, id.as_deref(), anchor.as_ref()).unwrap_or_else(|why| {
+                notes.push(why);
+                None
+            });
+        if let (None, Err(why)) = (&vmlinux, &kallsyms) {
+            notes.push(format!("No kernel names: {why}.").into());
+        }
+        Self { vmlinux, kallsyms }
+    }
+
+    pub fn in_vmlinux(&self, address: Address) -> Result<(&'static Binary, u64), Unnamed> {
+        let (binary, shift) = self
+            .vmlinux
+            .ok_or("kernel types need its debug information; pass its vmlinux with -k")?;
+        let address = address.plus(shift).0;
+        if binary.elf.covers(address, 1) {
+            Ok((binary, address))
+        } else {
+            Err("the address is outside vmlinux, and modules' types are not read".into())
+        }
+    }
+
+    /// The kernel's symbols, with what to add to a running address to get theirs.
+    pub fn symbols(&self) -> Result<(&Symbols, u64), Unnamed> {
+        self.kallsyms.as_ref().map(|(symbols, shift)| (symbols, *shift)).map_err(Text::clone)
+    }
+
+    pub fn function(&self, address: Address) -> Result<CodeName, Unnamed> {
+        let (symbols, shift) = self.symbols()?;
+        let symbol = symbols.covering(address.plus(shift).0).find(|symbol| symbol.is_code);
+        let symbol = symbol.ok_or("kallsyms does not list this code")?;
+        Ok(CodeName { symbol: Some(symbol.name.into()), ..CodeName::default() })
+    }
+}
+
+fn vmlinux(
+    setup: &Setup,
+    search: &Search,
+    id: Option<&[u8]>,
+    anchor: Option<&KernelAnchor>,
+) -> Result<Option<(&'static Binary, u64)>, Text> {
+    let path = setup.vmlinux.as_deref().map_or(Path::new("/boot/vmlinux"), Path::new);
+    let unused =
+        |why: &dyn std::fmt::Display| Text::from(format!("{} is not used: {why}.", path.display()));
+    let elf = if setup.vmlinux.is_some() {
+        let candidate = rights::open(path)
+            .and_then(Candidate::new)
+            .map_err(|error| unused(&format!("{error}; -k takes the uncompressed vmlinux")))?;
+        // Where no build id was recorded, the user's word is all that there is.
+        if let Some(id) = id.filter(|id| !candidate.has_build_id(id)) {
+            return Err(unused(&format!(
+                "it is another build; pass the vmlinux with build id {}",
+                hex(id)
+            )));
+        }
+        Some(candidate.keep().map_err(|error| unused(&error))?)
+    } else {
+        // A live run would wait seconds for an installed vmlinux that nobody asked for.
+        let wanted = setup.recording.is_some() || !setup.debug_dirs.is_empty();
+        id.filter(|_| wanted).and_then(|id| search.by_build_id(id, path, &View::default()))
+    };
+    let Some(elf) = elf else { return Ok(None) };
+    let anchor = anchor
+        .ok_or_else(|| unused(&"the kernel's load address is unknown; run or record as root"))?;
+    // The anchor is a label with no size, which `Symbols` leaves out.
+    let linked = object::Object::symbol_by_name(&elf.parsed, &anchor.symbol)
+        .map(|symbol| object::ObjectSymbol::address(&symbol));
+    let linked =
+        linked.ok_or_else(|| unused(&"it has no symbols; pass one that is not stripped"))?;
+    Ok(Some((
+        leak(search.with_debug_file(elf, path, &View::default())),
+        linked.wrapping_sub(anchor.address.0),
+    )))
+}
+
+fn shift(symbols: &Symbols, anchor: &KernelAnchor) -> Option<u64> {
+    Some(symbols.address_of(&anchor.symbol)?.wrapping_sub(anchor.address.0))
+}
+
+pub fn running_build_id() -> Option<Vec<u8>> {
+    let bytes = std::fs::read("/sys/kernel/notes").ok()?;
+    let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
+    let mut notes = notes.map_while(Result::ok);
+    notes
+        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)
+        .map(|note| note.desc().to_vec())
+}
+
+/// Modules come and go, so only a live run can trust their addresses.
+#[derive(Clone, Copy, PartialEq)]
+enum Modules {
+    With,
+    Without,
+}
+
+fn read(file: impl Read, modules: Modules) -> Symbols {
+    let mut text = String::new();
+    _ = file.take(LARGEST_KALLSYMS).read_to_string(&mut text);
+    let listed = text.leak().lines().filter_map(|line| {
+        let mut words = line.split_ascii_whitespace();
+        let address = u64::from_str_radix(words.next()?, 16)
+            .ok()
+            .filter(|&address| Address(address).is_kernel())?;
+        let (is_code, name) =
+            (matches!(words.next()?, "t" | "T" | "w" | "W"), words.next()?.as_bytes());
+        let module = words.next();
+        (modules == Modules::With || module.is_none())
+            .then_some((Symbol { address, size: 0, name, is_code }, module))
+    });
+    let mut listed: Vec<_> = listed.collect();
+    listed.sort_unstable_by_key(|(symbol, _)| symbol.address);
+    let sized = listed.iter().map(|&(symbol, module)| {
+        let next = listed.get(listed.partition_point(|(other, _)| other.address <= symbol.address));
+        let gap = next
+            .filter(|(_, its)| symbol.is_code || *its == module)
+            .map(|(next, _)| next.address - symbol.address);
+        Symbol { size: gap.filter(|&gap| gap <= LARGEST_SYMBOL).unwrap_or(0), ..symbol }
+    });
+    Symbols::new(sized.collect())
+}

@@ -1,0 +1,197 @@
+//! Finding a binary and its debug file. A file counts only if it is provably of the same build.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use nix::unistd::{Uid, User};
+use object::Object;
+
+use super::binary::Binary;
+use super::elf::{self, Candidate, Elf};
+use super::{Unnamed, rights};
+use crate::wire::{FileSource, Handle, Owner, Setup, View};
+
+const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+/// A debug file with no build id has to be read whole, for its checksum.
+const LARGEST_CHECKSUMMED: usize = 2 << 30;
+
+pub struct Search {
+    /// Each is read with its owner's rights, who decides what its links lead to.
+    dirs: Vec<(PathBuf, View)>,
+    recording: bool,
+}
+
+impl Search {
+    pub fn new(setup: &Setup) -> Self {
+        let caller = std::env::var("SUDO_UID")
+            .ok()
+            .and_then(|uid| User::from_uid(Uid::from_raw(uid.parse().ok()?)).ok()?);
+        let homes = std::env::var_os("HOME")
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(caller.map(|user| user.dir));
+        let dirs = setup
+            .debug_dirs
+            .iter()
+            .map(PathBuf::from)
+            .chain([SYSTEM_DEBUG_DIR.into()])
+            .chain(homes.map(|home| home.join(".debug")));
+        let dirs = dirs.filter_map(|dir| {
+            let owner = Owner::of(&dir.metadata().ok()?);
+            Some((dir, View { root: None, owner: Some(owner) }))
+        });
+        Self { dirs: dirs.collect(), recording: setup.recording.is_some() }
+    }
+
+    pub fn binary(&self, source: &FileSource) -> Result<Binary, Unnamed> {
+        let path = Path::new(OsStr::from_bytes(
+            source.path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(source.path.as_bytes()),
+        ));
+        let shown = path.display();
+        let elf = match &source.build_id {
+            Some(id) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
+                format!("{shown} with build id {} is not on this machine; put it in a --debug-dir, or unpack `perf archive` in ~/.debug", hex(id))
+            })?,
+            None if self.recording => {
+                return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
+            }
+            None => held(source, path).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
+        };
+        Ok(self.with_debug_file(elf, path, &source.view))
+    }
+
+    pub fn with_debug_file(&self, elf: Elf, path: &Path, view: &View) -> Binary {
+        // With no process to ask, whoever owns the binary wrote the paths in it.
+        let owner = view.owner.clone().or_else(|| Some(Owner::of(&elf.file().metadata().ok()?)));
+        let view = View { root: view.root.clone(), owner };
+        let debug =
+            if elf::has_dwarf(&elf.parsed) { None } else { self.debug_file(&elf, path, &view) };
+        let supplement = self.supplement(debug.as_ref().unwrap_or(&elf), path, &view);
+        Binary::new(path, elf, debug, supplement)
+    }
+
+    /// A binary or, failing that, its debug file, which has its symbols but not its code.
+    pub fn by_build_id(&self, id: &[u8], path: &Path, view: &View) -> Option<Elf> {
+        let mut inside = vec![path.strip_prefix("/").unwrap_or(path).to_owned()];
+        inside.extend(path.file_name().map(PathBuf::from));
+        inside.extend(build_id_paths(id, &["/elf", "/vdso", "", ".debug", "/debug"]));
+        let files = view.open(path).into_iter().chain(self.in_dirs(&inside));
+        first(files, |candidate| candidate.has_build_id(id))
+    }
+
+    /// The files that exist at these paths within the debug directories.
+    pub fn in_dirs<'a>(&'a self, paths: &'a [PathBuf]) -> impl Iterator<Item = File> + 'a {
+        paths.iter().flat_map(|path| {
+            self.dirs.iter().filter_map(move |(dir, view)| view.open(&dir.join(path)).ok())
+        })
+    }
+
+    fn debug_file(&self, elf: &Elf, path: &Path, view: &View) -> Option<Elf> {
+        let link = elf.parsed.gnu_debuglink().ok().flatten();
+        let (directory, name) = (path.parent()?, path.file_name()?);
+        let linked = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
+        let suffixed = Path::new(name).with_added_extension("debug");
+        let names: Vec<&Path> =
+            linked.map(Path::new).into_iter().chain([&*suffixed, Path::new(name)]).collect();
+
+        let mut inside = elf
+            .build_id()
+            .map_or_else(Vec::new, |id| build_id_paths(id, &[".debug", "/debug", "/elf"]));
+        let mirror = directory.strip_prefix("/").unwrap_or(directory);
+        inside.extend(names.iter().flat_map(|name| [mirror.join(name), name.into()]));
+        let beside = names
+            .iter()
+            .flat_map(|name| [directory.join(name), directory.join(".debug").join(name)]);
+        let in_root =
+            beside.chain(inside.iter().map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path)));
+
+        first(
+            self.in_dirs(&inside).chain(in_root.filter_map(|path| view.open(&path).ok())),
+            |candidate| {
+                let useful = |parsed| {
+                    elf::has_dwarf(&parsed) || (elf::has(&parsed, ".symtab") && !elf.has(".symtab"))
+                };
+                candidate.parse().is_ok_and(useful)
+                    && match (elf.build_id(), link) {
+                        (Some(id), _) => candidate.has_build_id(id),
+                        (None, Some((_, sum))) => {
+                            candidate.bytes().len() <= LARGEST_CHECKSUMMED
+                                && crc32fast::hash(candidate.bytes()) == sum
+                        }
+                        (None, None) => false,
+                    }
+            },
+        )
+    }
+
+    /// The file that dwz moved the debug information common to a package into.
+    fn supplement(&self, debug: &Elf, path: &Path, view: &View) -> Option<Elf> {
+        let (name, id) = debug.parsed.gnu_debugaltlink().ok()??;
+        let name = Path::new(OsStr::from_bytes(name));
+        let mut inside = build_id_paths(id, &[".debug"]);
+        inside.push(name.iter().skip_while(|part| *part != ".dwz").collect());
+        inside.extend(name.file_name().map(PathBuf::from));
+        let in_root = inside
+            .iter()
+            .map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path))
+            .chain([path.parent()?.join(name)]);
+        first(
+            self.in_dirs(&inside).chain(in_root.filter_map(|path| view.open(&path).ok())),
+            |candidate| candidate.has_build_id(id),
+        )
+    }
+}
+
+fn first(files: impl Iterator<Item = File>, wanted: impl Fn(&Candidate) -> bool) -> Option<Elf> {
+    files.filter_map(|file| Candidate::new(file).ok()).find(wanted)?.keep().ok()
+}
+
+/// The file that a live process mapped.
+fn held(source: &FileSource, path: &Path) -> io::Result<Elf> {
+    let file = match &source.handle {
+        Some(Handle::Mapped(handle)) => rights::open(handle.as_ref()),
+        Some(Handle::AtPath(handle)) => {
+            rights::open(handle.as_ref()).and_then(|file| same_inode(file, source))
+        }
+        None => Err(io::ErrorKind::NotFound.into()),
+    };
+    let file = file.or_else(|_| same_inode(source.view.open(path)?, source))?;
+    let metadata = file.metadata()?;
+    // Deleting a file changes only its ctime, and an mtime can be set to anything.
+    let changed = SystemTime::UNIX_EPOCH
+        .checked_add(Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32));
+    let written = metadata.modified().ok().filter(|&at| at <= SystemTime::now()).min(changed);
+    if source.first_seen.is_some() && written > source.first_seen {
+        return Err(io::Error::other("it was overwritten during the run"));
+    }
+    Candidate::new(file)?.keep()
+}
+
+fn same_inode(file: File, source: &FileSource) -> io::Result<File> {
+    // overlayfs may put the layer's number in the high bits.
+    let same = file.metadata()?.ino() as u32 == source.inode as u32;
+    if same { Ok(file) } else { Err(io::Error::other("another file has replaced it")) }
+}
+
+/// Where debug packages and perf's cache keep a build, under both its padded and its true id.
+pub fn build_id_paths(id: &[u8], endings: &[&str]) -> Vec<PathBuf> {
+    let unpadded = [8, 16].into_iter().filter_map(|length| id.split_at_checked(length));
+    let ids = unpadded
+        .filter(|(_, padding)| !padding.is_empty() && padding.iter().all(|&byte| byte == 0));
+    let ids = ids.map(|(id, _)| id).chain([id]).filter_map(<[u8]>::split_first);
+    ids.flat_map(|(first, rest)| {
+        endings
+            .iter()
+            .map(move |ending| format!(".build-id/{first:02x}/{}{ending}", hex(rest)).into())
+    })
+    .collect()
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,37 @@
+//! The child's work, done in this process, on programs that the tests compile.
+
+mod corpus;
+mod damage;
+mod finding;
+mod hostile;
+mod program;
+
+use program::{Access, Program};
+
+use super::Server;
+use crate::DataName;
+use crate::wire::Setup;
+
+/// Builds `program`, stripped, and `program.debug`.
+const SPLIT: &str = "gcc -g -O2 $FLAGS $CORPUS/fields.c -o program
+    objcopy --only-keep-debug program program.debug
+    id=$(readelf -n program | sed -n 's/.*Build ID: //p')
+    by_id=.build-id/$(echo $id | cut -c-2)/$(echo $id | cut -c3-)
+    strip program";
+
+fn split(directory: &std::path::Path, flags: &str, then: &str) -> bool {
+    program::shell(directory, &format!("FLAGS='{flags}'\n{SPLIT}\n{then}"))
+}
+
+/// What a new server makes of the global `config.last_used`.
+fn last_used(program: &mut Program, setup: Setup) -> DataName {
+    let field = program.fields.iter().find(|field| field.names == "Config.last_used").unwrap();
+    let access = Access { address: field.bytes.start, size: 8, code: None };
+    Server::new(setup).data(&program.request(&[access]))
+}
+
+fn is_named(program: &mut Program, setup: Setup) -> bool {
+    let name = last_used(program, setup);
+    assert_eq!(name.accessed[0].is_none(), name.unnamed.is_some(), "{name:?}");
+    name.accessed[0].as_ref().inspect(|field| assert_eq!(&***field, "Config.last_used")).is_some()
+}

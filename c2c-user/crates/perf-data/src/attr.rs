@@ -1,0 +1,246 @@
+//! A recording's events, whose attributes say how their samples are laid out.
+
+use c2c_ebpf::class::{Class, Op};
+use c2c_model::{Address, Cpu, Pid, Stack, Text, Tid, Time};
+use c2c_perf_record::Fields;
+use perf_event_open_sys::bindings as perf;
+use rustc_hash::FxHashMap;
+
+const MOST_EVENTS: usize = 1 << 16;
+const MOST_IDS: usize = 1 << 22;
+/// Fields of varying size that we have no use for.
+const BULK: u32 = perf::PERF_SAMPLE_RAW
+    | perf::PERF_SAMPLE_BRANCH_STACK
+    | perf::PERF_SAMPLE_REGS_USER
+    | perf::PERF_SAMPLE_STACK_USER;
+
+#[derive(Clone, Debug, Default)]
+pub struct Attrs {
+    attrs: Vec<Attr>,
+    by_id: FxHashMap<u64, usize>,
+    ids_read: usize,
+    /// The byte in each sample at which its event's id is, if it has one.
+    id_at: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct Attr {
+    name: Text,
+    op: Op,
+    sample_type: u64,
+    read_format: u64,
+    sample_id_all: bool,
+    branch_sample_type: u64,
+    user_registers: u32,
+    interrupt_registers: u32,
+}
+
+/// What the event did not record is zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample<'a> {
+    pub code: Address,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub time: Time,
+    pub address: Address,
+    pub cpu: Cpu,
+    pub cycles: u32,
+    data_src: u64,
+    event_op: Op,
+    pub physical: Address,
+    callchain: Fields<'a>,
+}
+
+impl Sample<'_> {
+    #[inline(always)]
+    pub fn class(&self) -> Class {
+        Class::of(self.data_src, self.event_op)
+    }
+
+    pub fn stack(&self) -> Option<Stack> {
+        let is_frame = |word: &u64| *word < perf::PERF_CONTEXT_MAX;
+        let frames = || self.callchain.rest_as_words().filter(is_frame).map(Address);
+        frames().nth(1).map(|_| frames().collect())
+    }
+}
+
+impl Attrs {
+    pub fn add(&mut self, attr: Fields, ids: Fields) -> Option<()> {
+        self.ids_read += ids.0.len() / 8;
+        (self.attrs.len() < MOST_EVENTS && self.ids_read <= MOST_IDS).then_some(())?;
+        // Each version of the kernel appends fields.
+        let word = |index| attr.rest_as_words().nth(index);
+        self.attrs.push(Attr {
+            name: format!("type={},config={:#x}", word(0)? as u32, word(1)?).into(),
+            op: Op::Other,
+            sample_type: word(3)?,
+            read_format: word(4)?,
+            sample_id_all: word(5)? >> 18 & 1 == 1,
+            branch_sample_type: word(9).unwrap_or(0),
+            user_registers: word(10).unwrap_or(0).count_ones(),
+            interrupt_registers: word(12).unwrap_or(0).count_ones(),
+        });
+        self.by_id.extend(ids.rest_as_words().map(|id| (id, self.attrs.len() - 1)));
+        self.id_at = self.attrs.first()?.id_at();
+        Some(())
+    }
+
+    pub fn name_all(&mut self, names: &[Text]) {
+        self.attrs.iter_mut().zip(names).for_each(|(attr, name)| attr.rename(name.clone()));
+    }
+
+    pub fn name_one(&mut self, id: u64, name: Text) {
+        if let Some(attr) = self.by_id.get(&id).and_then(|index| self.attrs.get_mut(*index)) {
+            attr.rename(name);
+        }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Text> {
+        self.attrs.iter().map(|attr| &attr.name)
+    }
+
+    /// Whether stacks were recorded raw, to be unwound later, or as branch records.
+    pub fn have_other_stacks(&self) -> bool {
+        let in_branches = u64::from(perf::PERF_SAMPLE_BRANCH_CALL_STACK);
+        (self.attrs.iter())
+            .any(|a| a.has(perf::PERF_SAMPLE_STACK_USER) || a.branch_sample_type & in_branches != 0)
+    }
+
+    #[inline(always)]
+    pub fn sample<'a>(&self, body: Fields<'a>) -> Option<Sample<'a>> {
+        let id = self.id_at.map_or(Some(0), |at| Fields(body.0.get(at..)?).u64())?;
+        self.with_id(id)?.sample(body)
+    }
+
+    /// The time in the trailer of a record that is not a sample.
+    pub fn time_of(&self, body: Fields) -> Option<Time> {
+        let from_end =
+            |words: usize| Fields(body.0.get(body.0.len().checked_sub(8 * words)?..)?).u64();
+        let mut attr = self.attrs.first()?;
+        if attr.has(perf::PERF_SAMPLE_IDENTIFIER) {
+            attr = self.with_id(from_end(1)?).unwrap_or(attr);
+        }
+        let after_time = perf::PERF_SAMPLE_ID
+            | perf::PERF_SAMPLE_STREAM_ID
+            | perf::PERF_SAMPLE_CPU
+            | perf::PERF_SAMPLE_IDENTIFIER;
+        (attr.sample_id_all && attr.has(perf::PERF_SAMPLE_TIME)).then_some(())?;
+        from_end(1 + attr.words(after_time)).map(Time)
+    }
+
+    /// What perf makes up itself has id 0.
+    #[inline]
+    fn with_id(&self, id: u64) -> Option<&Attr> {
+        let is_first = id == 0 || self.attrs.len() == 1;
+        self.attrs.get(if is_first { 0 } else { *self.by_id.get(&id)? })
+    }
+}
+
+impl Attr {
+    fn id_at(&self) -> Option<usize> {
+        let before_id = perf::PERF_SAMPLE_IP
+            | perf::PERF_SAMPLE_TID
+            | perf::PERF_SAMPLE_TIME
+            | perf::PERF_SAMPLE_ADDR;
+        match self.has(perf::PERF_SAMPLE_IDENTIFIER) {
+            true => Some(0),
+            false => self.has(perf::PERF_SAMPLE_ID).then(|| 8 * self.words(before_id)),
+        }
+    }
+
+    fn rename(&mut self, name: Text) {
+        self.op = match name.split(['/', ',', ':']).find(|term| term.starts_with("mem-")) {
+            Some("mem-loads") => Op::Load,
+            Some("mem-stores") => Op::Store,
+            _ => Op::Other,
+        };
+        self.name = name;
+    }
+
+    #[inline]
+    fn has(&self, fields: u32) -> bool {
+        self.sample_type & u64::from(fields) != 0
+    }
+
+    /// How many of these one-word fields a sample has.
+    #[inline]
+    fn words(&self, fields: u32) -> usize {
+        (self.sample_type & u64::from(fields)).count_ones() as usize
+    }
+
+    #[inline(always)]
+    fn word(&self, field: u32, body: &mut Fields) -> Option<u64> {
+        if self.has(field) { body.u64() } else { Some(0) }
+    }
+
+    #[inline(always)]
+    fn sample<'a>(&self, mut body: Fields<'a>) -> Option<Sample<'a>> {
+        let body = &mut body;
+        self.word(perf::PERF_SAMPLE_IDENTIFIER, body)?;
+        let code = Address(self.word(perf::PERF_SAMPLE_IP, body)?);
+        let thread = self.word(perf::PERF_SAMPLE_TID, body)?;
+        let time = Time(self.word(perf::PERF_SAMPLE_TIME, body)?);
+        let address = Address(self.word(perf::PERF_SAMPLE_ADDR, body)?);
+        self.word(perf::PERF_SAMPLE_ID, body)?;
+        self.word(perf::PERF_SAMPLE_STREAM_ID, body)?;
+        let cpu = Cpu(self.word(perf::PERF_SAMPLE_CPU, body)? as u16);
+        self.word(perf::PERF_SAMPLE_PERIOD, body)?;
+        if self.has(perf::PERF_SAMPLE_READ) {
+            *body = self.after_counts(*body)?;
+        }
+        let frames = self.word(perf::PERF_SAMPLE_CALLCHAIN, body)?;
+        let callchain = body.words(frames)?;
+        if self.has(BULK) {
+            *body = self.after_bulk(*body)?;
+        }
+        let weight = self.word(perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT, body)?;
+        let data_src = self.word(perf::PERF_SAMPLE_DATA_SRC, body)?;
+        self.word(perf::PERF_SAMPLE_TRANSACTION, body)?;
+        if self.word(perf::PERF_SAMPLE_REGS_INTR, body)? != 0 {
+            body.words(self.interrupt_registers.into())?;
+        }
+        let event_op = if self.has(perf::PERF_SAMPLE_DATA_SRC) { self.op } else { Op::Other };
+        Some(Sample {
+            code,
+            pid: Pid(thread as u32),
+            tid: Tid((thread >> 32) as u32),
+            time,
+            address,
+            cpu,
+            cycles: weight as u32,
+            data_src,
+            event_op,
+            physical: Address(self.word(perf::PERF_SAMPLE_PHYS_ADDR, body)?),
+            callchain,
+        })
+    }
+
+    fn after_counts<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
+        let words = |fields: u32| u64::from((self.read_format & u64::from(fields)).count_ones());
+        let events = if words(perf::PERF_FORMAT_GROUP) == 1 { body.u64()? } else { 1 };
+        let times = perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_TOTAL_TIME_RUNNING;
+        body.words(words(times))?;
+        body.words(events.checked_mul(1 + words(perf::PERF_FORMAT_ID | perf::PERF_FORMAT_LOST))?)?;
+        Some(body)
+    }
+
+    fn after_bulk<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
+        if self.has(perf::PERF_SAMPLE_RAW) {
+            let bytes = body.u32()?;
+            body.bytes(bytes.into())?;
+        }
+        if self.has(perf::PERF_SAMPLE_BRANCH_STACK) {
+            let has = |field: u32| u64::from(self.branch_sample_type & u64::from(field) != 0);
+            let branches = body.u64()?;
+            body.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX))?;
+            body.words(branches.checked_mul(3 + has(perf::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
+        }
+        if self.word(perf::PERF_SAMPLE_REGS_USER, &mut body)? != 0 {
+            body.words(self.user_registers.into())?;
+        }
+        if let bytes @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, &mut body)? {
+            body.bytes(bytes.checked_add(8)?)?;
+        }
+        Some(body)
+    }
+}

@@ -1,0 +1,173 @@
+//! The two passes over the samples.
+
+use std::sync::mpsc::{self, SyncSender};
+use std::thread;
+
+use anyhow::Result;
+use bytemuck::cast;
+use c2c_analysis::{Processes, Profile, Spot};
+use c2c_ebpf::class::{Class, Op};
+use c2c_model::{Batch, LINE_BYTES, Row, Sampled, Time};
+use indicatif::ProgressBar;
+use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
+use rustc_hash::FxHashSet;
+
+use super::attr::Sample;
+use super::container::Container;
+use super::survey::Survey;
+
+const ROWS_PER_BATCH: usize = 128;
+const QUEUED_BATCHES: usize = 32;
+const LINES_PER_PAGE: usize = 64;
+
+pub struct Samples<'a> {
+    pub container: &'a Container,
+    pub survey: &'a Survey,
+    pub progress: &'a ProgressBar,
+}
+
+/// What must be known before counting starts.
+pub struct Preview {
+    /// The 128-byte pairs of lines with a HITM or a peer hit.
+    shared: FxHashSet<Spot>,
+    pub start: Time,
+    pub unreadable: u64,
+}
+
+impl Samples<'_> {
+    /// Returns how many could not be read.
+    fn for_each(&self, mut visit: impl FnMut(Sample)) -> Result<u64> {
+        let mut unreadable = 0;
+        self.container.for_each_record(self.progress, |record| {
+            if record.kind == PERF_RECORD_SAMPLE {
+                match self.survey.attrs.sample(record.body) {
+                    Some(sample) => visit(sample),
+                    None => unreadable += 1,
+                }
+            }
+        })?;
+        Ok(unreadable)
+    }
+
+    pub fn preview(&self, processes: &Processes) -> Result<Preview> {
+        let (mut shared, mut start) = (FxHashSet::default(), Time(u64::MAX));
+        let unreadable = self.for_each(|sample| {
+            start = start.min(sample.time);
+            if sample.class().proves_sharing() && is_access(&sample, sample.class()) {
+                shared.insert(processes.line(sample.pid, sample.address, sample.time).pair());
+            }
+        })?;
+        Ok(Preview { shared, start, unreadable })
+    }
+
+    /// Another thread reads while this one adds up, so that the report can reuse what is freed here.
+    pub fn count(&self, preview: &Preview, profile: &mut Profile) -> Result<()> {
+        let processes = profile.processes().clone();
+        let (batches, received) = mpsc::sync_channel(QUEUED_BATCHES);
+        thread::scope(|scope| {
+            let send = || self.send(preview, &processes, batches);
+            let reader = thread::Builder::new().spawn_scoped(scope, send)?;
+            received.into_iter().for_each(|batch| profile.add(&batch));
+            reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Every sample goes into the totals, and those on shared lines get rows too.
+    fn send(
+        &self,
+        preview: &Preview,
+        processes: &Processes,
+        batches: SyncSender<Batch>,
+    ) -> Result<()> {
+        let send = |batch| drop(batches.send(batch));
+        let mut totals = Batch::default();
+        totals.hardware_samples.lost = self.survey.lost() + preview.unreadable;
+        totals.hardware_samples.total = totals.hardware_samples.lost;
+        // Rows go by their line's place in its page, so that a batch touches few of the profile's
+        // tables. A line's rows stay in order, whatever addresses it is mapped at.
+        let mut waiting = [const { Vec::new() }; LINES_PER_PAGE];
+        // By class, since raising perf's counters for each sample would cost more than reading it.
+        let mut classes = vec![[0u64; 2]; 1 << u16::BITS];
+        self.for_each(|sample| {
+            let class = sample.class();
+            classes[usize::from(cast::<_, u16>(class))][usize::from(sample.address.0 != 0)] += 1;
+            if self.count_one(&sample, class, preview, processes, &mut totals) {
+                let rows = &mut waiting[(sample.address.0 / LINE_BYTES) as usize % LINES_PER_PAGE];
+                rows.push(row(&sample, class));
+                if rows.len() == ROWS_PER_BATCH {
+                    let rows = std::mem::replace(rows, Vec::with_capacity(ROWS_PER_BATCH));
+                    send(Batch { rows, ..Batch::default() });
+                }
+            }
+        })?;
+        waiting.into_iter().for_each(|rows| send(Batch { rows, ..Batch::default() }));
+        for (class, [without_address, with_address]) in (0..=u16::MAX).zip(classes) {
+            if without_address + with_address > 0 {
+                totals.hardware.count(cast(class), false, without_address);
+                totals.hardware.count(cast(class), true, with_address);
+            }
+        }
+        send(totals);
+        Ok(())
+    }
+
+    /// Returns whether the sample is on a shared line.
+    #[inline]
+    fn count_one(
+        &self,
+        sample: &Sample,
+        class: Class,
+        preview: &Preview,
+        processes: &Processes,
+        totals: &mut Batch,
+    ) -> bool {
+        let Sample { pid, time, code, address, .. } = *sample;
+        totals.time = totals.time.max(time);
+        let fates = &mut totals.hardware_samples;
+        fates.total += 1;
+        if !is_access(sample, class) {
+            *if class.op() == Op::Other {
+                &mut fates.not_admitted
+            } else {
+                &mut fates.unresolved
+            } += 1;
+            return false;
+        }
+        let moment = processes.during(pid, time);
+        let (line, mapping) = moment.line(address);
+        let is_mapped = match (address.is_kernel(), code.is_kernel()) {
+            (false, false) => mapping.is_some() && moment.mapping(code).is_some(),
+            (true, true) => self.survey.kernel_maps(address) && self.survey.kernel_maps(code),
+            // As in perf, the kernel's accesses to user memory count as unmapped.
+            _ => false,
+        };
+        totals.hardware.nomap += u64::from(!is_mapped);
+        let is_shared = preview.shared.contains(&line.pair());
+        *if is_shared { &mut fates.on_lines } else { &mut fates.not_admitted } += 1;
+        is_shared
+    }
+}
+
+fn row(sample: &Sample, class: Class) -> Row {
+    let Sample { pid, tid, cpu, time, code, address, cycles, physical, .. } = *sample;
+    let physical = (physical.0 != 0).then_some(physical);
+    let sampled = Sampled::Hardware { address, class, cycles: cycles.into(), physical };
+    let stack = sample.stack();
+    Row {
+        pid,
+        tid,
+        cpu,
+        first: time,
+        last: time,
+        code,
+        stack,
+        returns: None,
+        count: 1,
+        in_parallel: 0,
+        sampled,
+    }
+}
+
+fn is_access(sample: &Sample, class: Class) -> bool {
+    class.op() != Op::Other && sample.address.0 != 0
+}

@@ -1,0 +1,129 @@
+//! What a recording says about its machine and its files.
+
+use std::collections::{BTreeMap, HashMap};
+
+use c2c_capture::machine::pmu;
+use c2c_model::{BuildId, Cpu, Node, NumaNode, Text, Topology};
+use c2c_perf_record::Fields;
+
+const BUILD_ID: u64 = 2;
+const ARCH: u64 = 6;
+const CPUID: u64 = 9;
+const EVENT_DESC: u64 = 12;
+const NUMA_TOPOLOGY: u64 = 14;
+const MEM_TOPOLOGY: u64 = 22;
+/// Linux's own limit.
+const MOST_NODES: u64 = 1024;
+/// 128 TB in the smallest memory blocks.
+const MOST_BLOCKS: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Default)]
+pub struct Features {
+    /// By path.
+    pub build_ids: HashMap<Vec<u8>, BuildId>,
+    pub is_arm: bool,
+    pub processor: Option<Processor>,
+    pub event_names: Vec<Text>,
+    nodes: BTreeMap<Node, NumaNode>,
+    pub is_damaged: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Processor {
+    pub vendor: String,
+    family: u32,
+    model: u32,
+}
+
+impl Features {
+    pub fn wants(id: u64) -> bool {
+        matches!(id, BUILD_ID | ARCH | CPUID | EVENT_DESC | NUMA_TOPOLOGY | MEM_TOPOLOGY)
+    }
+
+    pub fn add(&mut self, id: u64, mut fields: Fields) {
+        let read = match id {
+            BUILD_ID => self.read_build_ids(fields),
+            ARCH => fields.string().map(|arch| self.is_arm = matches!(arch, b"aarch64" | b"arm64")),
+            CPUID => fields.string().map(|id| self.processor = processor(id)),
+            EVENT_DESC => self.read_event_names(fields),
+            NUMA_TOPOLOGY => self.read_cpus(fields),
+            MEM_TOPOLOGY => self.read_memory(fields),
+            _ => Some(()),
+        };
+        self.is_damaged |= read.is_none();
+    }
+
+    pub fn topology(&self) -> Topology {
+        Topology { nodes: self.nodes.values().cloned().collect() }
+    }
+
+    pub fn cannot_report_hitm(&self) -> bool {
+        let cpu = self.processor.as_ref();
+        cpu.is_some_and(|cpu| pmu::cannot_report_hitm(&cpu.vendor, cpu.family, cpu.model))
+    }
+
+    fn read_build_ids(&mut self, mut fields: Fields) -> Option<()> {
+        while !fields.0.is_empty() {
+            let (_kind, misc, size) = (fields.u32()?, fields.u16()?, fields.u16()?);
+            self.add_build_id(misc, Fields(fields.bytes(size.checked_sub(8)?.into())?))?;
+        }
+        Some(())
+    }
+
+    pub fn add_build_id(&mut self, misc: u16, mut body: Fields) -> Option<()> {
+        const HAS_SIZE: u16 = 1 << 15;
+        let (_pid, id, size) = (body.u32()?, body.bytes(20)?, *body.bytes(4)?.first()?);
+        let id = match misc & HAS_SIZE {
+            // Old versions pad a 16-byte id with zeros.
+            0 => id.strip_suffix(&[0; 4]).unwrap_or(id),
+            _ => id.get(..size.into())?,
+        };
+        self.build_ids.insert(body.rest_as_text().into(), BuildId(id.into()));
+        Some(())
+    }
+
+    fn read_event_names(&mut self, mut fields: Fields) -> Option<()> {
+        let (events, attr_bytes) = (fields.u32()?, fields.u32()?);
+        self.event_names.clear();
+        for _ in 0..events.min(u16::MAX.into()) {
+            let (_attr, ids) = (fields.bytes(attr_bytes.into())?, fields.u32()?);
+            self.event_names.push(fields.string()?.into());
+            fields.words(ids.into())?;
+        }
+        Some(())
+    }
+
+    fn read_cpus(&mut self, mut fields: Fields) -> Option<()> {
+        for _ in 0..u64::from(fields.u32()?).min(MOST_NODES) {
+            let (id, _memory) = (fields.u32()?, fields.words(2)?);
+            self.node(id.into())?.cpus = Cpu::parse_list(str::from_utf8(fields.string()?).ok()?)?;
+        }
+        Some(())
+    }
+
+    fn read_memory(&mut self, mut fields: Fields) -> Option<()> {
+        let (_version, block_bytes, nodes) = (fields.u64()?, fields.u64()?, fields.u64()?);
+        for _ in 0..nodes.min(MOST_NODES) {
+            let (id, _size, bits) = (fields.u64()?, fields.u64()?, fields.u64()?);
+            let bitmap = fields.words(bits.div_ceil(64))?.0;
+            let is_set =
+                |bit: &u64| bitmap.get(*bit as usize / 8).is_some_and(|b| b >> (bit % 8) & 1 == 1);
+            let blocks = (0..bits.min(MOST_BLOCKS)).filter(is_set);
+            self.node(id)?.memory = NumaNode::ranges(blocks, block_bytes);
+        }
+        Some(())
+    }
+
+    fn node(&mut self, id: u64) -> Option<&mut NumaNode> {
+        let id = (id < MOST_NODES).then_some(Node(id as u16))?;
+        Some(self.nodes.entry(id).or_insert(NumaNode { id, cpus: Vec::new(), memory: Vec::new() }))
+    }
+}
+
+/// x86 gives `vendor,family,model,stepping`.
+fn processor(cpuid: &[u8]) -> Option<Processor> {
+    let mut parts = str::from_utf8(cpuid).ok()?.split(',');
+    let vendor = parts.next()?.into();
+    let mut number = || parts.next()?.parse().ok();
+    Some(Processor { vendor, family: number()?, model: number()? })
+}

@@ -1,0 +1,142 @@
+//! The first pass: everything in a recording but what its samples say about memory.
+
+use anyhow::{Result, ensure};
+use c2c_model::{Address, Event, Text, Time};
+use c2c_names::Origin;
+use c2c_perf_record::{Fields, Record};
+use indicatif::ProgressBar;
+use perf_event_open_sys::bindings as perf;
+use rustc_hash::FxHashMap;
+
+use super::attr::Attrs;
+use super::container::Container;
+use super::features::Features;
+use super::records::{Ending, kind};
+use super::sideband::{KERNEL, Sideband};
+
+/// These are kept, at about 250 bytes each.
+const MOST_EVENTS: usize = 3_000_000;
+
+#[derive(Default)]
+pub struct Survey {
+    pub attrs: Attrs,
+    pub features: Features,
+    sideband: Sideband,
+    ending: Ending,
+    has_aux_trace: bool,
+    /// By event id, of which each CPU has its own.
+    throttles: FxHashMap<u64, u64>,
+    /// perf may report one loss both ways: as it happens, and in each event's total at the end.
+    lost: [u64; 2],
+    unreadable: u64,
+}
+
+impl Survey {
+    pub fn take(container: &Container, progress: &ProgressBar) -> Result<Self> {
+        let (attrs, features) = (container.attrs.clone(), container.features.clone());
+        let mut survey = Self { attrs, features, ..Self::default() };
+        let ending = container.for_each_record(progress, |record| {
+            if record.kind != perf::PERF_RECORD_SAMPLE && survey.add(record).is_none() {
+                survey.unreadable += 1;
+            }
+        })?;
+        ensure!(
+            survey.sideband.len() <= MOST_EVENTS,
+            "it has over {MOST_EVENTS} records of processes and mappings, which is the limit. \
+             Record for less time, or with -p"
+        );
+        survey.ending =
+            ending.max(if container.is_cut_off { Ending::CutOff } else { Ending::Whole });
+        survey.attrs.name_all(&survey.features.event_names);
+        survey.sideband.kernel.sort_by_key(|range| range.start);
+        Ok(survey)
+    }
+
+    fn add(&mut self, record: Record) -> Option<()> {
+        const NAME_UPDATE: u64 = 2;
+        const DROPPED_BY_FILTER: u16 = 1 << 15;
+        let mut body = record.body;
+        match record.kind {
+            perf::PERF_RECORD_LOST => {
+                let (_id, count) = (body.u64()?, body.u64()?);
+                self.lost[0] = self.lost[0].saturating_add(count);
+            }
+            perf::PERF_RECORD_LOST_SAMPLES if record.misc & DROPPED_BY_FILTER == 0 => {
+                self.lost[1] = self.lost[1].saturating_add(body.u64()?);
+            }
+            perf::PERF_RECORD_THROTTLE if self.throttles.len() < MOST_EVENTS => {
+                let (_time, id) = (body.u64()?, body.u64()?);
+                *self.throttles.entry(id).or_default() += 1;
+            }
+            kind::ATTR => {
+                let attr_bytes = { body }.u64()? >> 32;
+                self.attrs.add(Fields(body.bytes(attr_bytes)?), body)?;
+            }
+            kind::BUILD_ID => self.features.add_build_id(record.misc, body)?,
+            kind::FEATURE => self.features.add(body.u64()?, body),
+            kind::EVENT_UPDATE if body.u64()? == NAME_UPDATE => {
+                self.attrs.name_one(body.u64()?, body.rest_as_text().into());
+            }
+            kind::AUXTRACE => self.has_aux_trace = true,
+            _ if self.sideband.len() > MOST_EVENTS => {}
+            _ => self.sideband.add(record, self.attrs.time_of(body).unwrap_or(Time(0)))?,
+        }
+        Some(())
+    }
+
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.sideband.take_events(&self.features.build_ids)
+    }
+
+    pub fn most_throttles(&self) -> u64 {
+        self.throttles.values().copied().max().unwrap_or(0)
+    }
+
+    pub fn lost(&self) -> u64 {
+        // The cap keeps a damaged count from overflowing the sums that it goes into.
+        self.lost[0].max(self.lost[1]).min(1 << 48)
+    }
+
+    pub fn kernel_maps(&self, address: Address) -> bool {
+        let kernel = &self.sideband.kernel;
+        let below = kernel.partition_point(|range| range.start <= address).checked_sub(1);
+        below.and_then(|index| kernel.get(index)).is_some_and(|range| range.contains(&address))
+    }
+
+    pub fn origin(&self) -> Origin {
+        let listed = || self.features.build_ids.get(KERNEL).cloned();
+        Origin::Recording {
+            kernel_build_id: self.sideband.kernel_build_id.clone().or_else(listed),
+            kernel_anchor: self.sideband.kernel_anchor.clone(),
+        }
+    }
+
+    /// `unreadable_samples` come from a later pass.
+    pub fn damage(&self, unreadable_samples: u64) -> Option<String> {
+        let unreadable = self.unreadable + unreadable_samples;
+        let what = match self.ending {
+            Ending::Damaged => "is damaged part of the way through".into(),
+            Ending::CutOff => "is cut off".into(),
+            Ending::Whole if unreadable > 0 => format!("has {unreadable} damaged records"),
+            Ending::Whole => return None,
+        };
+        Some(format!("The recording {what}, so only what could be read is counted."))
+    }
+
+    pub fn notes(&self, unreadable_samples: u64) -> Vec<Text> {
+        let stacks = self.attrs.have_other_stacks().then(|| {
+            "Callers recorded with --call-graph dwarf or lbr are not shown: use --call-graph fp.".into()
+        });
+        self.damage(unreadable_samples).into_iter().chain(stacks).map(Text::from).collect()
+    }
+
+    pub fn why_no_memory_samples(&self, unreadable_samples: u64) -> String {
+        let cure = if self.has_aux_trace && self.features.is_arm {
+            "Arm SPE data must be decoded first: perf inject --itrace=M --strip -i FILE -o DECODED"
+        } else {
+            "Record them with `perf c2c record -- COMMAND`, or `c2c-live record -- COMMAND`"
+        };
+        let damage = self.damage(unreadable_samples).map(|damage| damage + " ").unwrap_or_default();
+        format!("it holds no memory samples. {damage}{cure}")
+    }
+}

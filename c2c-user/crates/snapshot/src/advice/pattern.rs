@@ -1,0 +1,212 @@
+//! Who uses which bytes of a line, and what that says about how they came to be neighbours.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use c2c_model::{Address, Kind, Pid, Text, Tid};
+
+use crate::{Line, Storage};
+
+/// Pairs are compared, and a line's busiest spots say all there is to say.
+const MOST_SPOTS: usize = 16;
+
+type Threads = BTreeSet<(Option<Pid>, Option<Tid>)>;
+
+/// The accesses to one offset.
+#[derive(Default)]
+pub struct Spot<'a> {
+    offset: u8,
+    size: u8,
+    field: Option<&'a Text>,
+    symbols: BTreeSet<&'a str>,
+    code: BTreeSet<Address>,
+    users: Threads,
+    writers: Threads,
+    samples: u64,
+    watch_hits: u64,
+}
+
+pub enum Neighbours<'a> {
+    Elements,
+    /// Elements, of which each thread has several.
+    Interleaved,
+    Allocations,
+    /// A smart pointer's count, and then the data that it counts references to.
+    Count(&'a Spot<'a>),
+    /// Elements or allocations: nothing says which.
+    Slots,
+    Variables(&'a Spot<'a>, &'a Spot<'a>),
+    /// In the order of their offsets.
+    Writers(&'a Spot<'a>, &'a Spot<'a>),
+    /// The written one, then the other.
+    ReadMostly(&'a Spot<'a>, &'a Spot<'a>),
+}
+
+/// Busiest first.
+pub struct Spots<'a>(Vec<Spot<'a>>);
+
+impl<'a> Spots<'a> {
+    pub fn of(line: &'a Line) -> Self {
+        let mut spots = BTreeMap::<u8, Spot>::new();
+        for access in &line.accesses {
+            let spot = spots.entry(access.offset).or_default();
+            spot.offset = access.offset;
+            spot.size = spot.size.max(access.size.unwrap_or(0));
+            spot.field = spot.field.or(access.field.as_ref());
+            spot.symbols.extend(access.symbol.as_deref());
+            spot.code.extend(access.code_address);
+            spot.users.insert((access.pid, access.tid));
+            if matches!(access.kind, Some(Kind::Store | Kind::Rmw)) {
+                spot.writers.insert((access.pid, access.tid));
+            }
+            spot.samples = spot.samples.saturating_add(access.samples);
+            spot.watch_hits = spot.watch_hits.saturating_add(access.watch_hits);
+        }
+        let mut spots: Vec<_> = spots.into_values().collect();
+        spots.sort_by_key(|spot| std::cmp::Reverse((spot.samples, spot.watch_hits)));
+        spots.truncate(MOST_SPOTS);
+        Self(spots)
+    }
+
+    /// The busiest spot that one thread writes and another uses.
+    pub fn most_shared(&self) -> Option<&Spot<'a>> {
+        self.0.iter().find(|spot| !spot.writers.is_empty() && spot.users.len() > 1)
+    }
+
+    pub fn neighbours(&'a self, line: &Line) -> Option<Neighbours<'a>> {
+        let pairs = || {
+            let all =
+                self.0.iter().flat_map(|written| self.0.iter().map(move |other| (written, other)));
+            all.filter(|(written, other)| written.disturbs(other))
+        };
+        if let Some((one, other)) = pairs().find(|(one, other)| one.is_twin_of(other, line)) {
+            let owns_several = self.0.iter().any(|third| {
+                third.is_twin_of(one, line)
+                    && third.offset != one.offset
+                    && third.field != one.field
+                    && third.writers == one.writers
+            });
+            return Some(match one.twins(other, line) {
+                Neighbours::Elements if owns_several => Neighbours::Interleaved,
+                twins => twins,
+            });
+        }
+        // Spots with the same users are used together, and parting them is the last resort.
+        let (written, other) =
+            pairs().find(|(one, other)| one.users != other.users).or_else(|| pairs().next())?;
+        let apart = line.object.as_ref().is_some_and(|object| several(object))
+            && written.root() != other.root();
+        Some(match line.storage {
+            _ if written
+                .root()
+                .is_some_and(|root| root == "shared_ptr" || root.starts_with("Arc<"))
+                && written.is_reference_count() =>
+            {
+                Neighbours::Count(other)
+            }
+            Storage::Global if apart => Neighbours::Variables(written, other),
+            Storage::Heap if apart => Neighbours::Allocations,
+            _ if other.writers.is_subset(&written.writers) && other.writers != written.writers => {
+                Neighbours::ReadMostly(written, other)
+            }
+            _ if written.offset < other.offset => Neighbours::Writers(written, other),
+            _ => Neighbours::Writers(other, written),
+        })
+    }
+}
+
+/// Whether an object's name is a list, and not just a type with parameters.
+fn several(object: &str) -> bool {
+    object.match_indices(", ").any(|(at, _)| {
+        object[..at].matches(['<', '(']).count() == object[..at].matches(['>', ')']).count()
+    })
+}
+
+impl Spot<'_> {
+    pub fn has_one_writer(&self) -> bool {
+        self.writers.len() == 1
+    }
+
+    pub fn is_reference_count(&self) -> bool {
+        self.mentions(&["strong", "refcount", "refcnt", "refs", "use_count", "arc"])
+    }
+
+    pub fn is_lock(&self) -> bool {
+        self.mentions(&[
+            "lock", "unlock", "trylock", "mutex", "rwlock", "rwmutex", "spinlock", "futex",
+        ])
+    }
+
+    /// Whether the field or a function has one of these as a whole word: `clock` is no lock.
+    fn mentions(&self, words: &[&str]) -> bool {
+        let mut names = self.symbols.iter().copied().chain(self.field.map(|field| &**field));
+        names.any(|name| {
+            let name =
+                format!("_{}_", name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_"));
+            words.iter().any(|word| name.contains(&format!("_{word}_")))
+        })
+    }
+
+    fn end(&self) -> u8 {
+        self.offset.saturating_add(self.size.max(1))
+    }
+
+    /// Whether writes here take the line from a thread that uses other bytes.
+    fn disturbs(&self, other: &Self) -> bool {
+        let apart = self.end() <= other.offset || other.end() <= self.offset;
+        apart && self.writers.iter().any(|writer| other.users.iter().any(|user| user != writer))
+    }
+
+    fn root(&self) -> Option<&str> {
+        self.field?.split(['.', '[', '+']).next()
+    }
+
+    /// The field with its indexes left out, if that is a field's name and not just an offset.
+    fn shape(&self) -> Option<String> {
+        let field = self.field.filter(|field| !field.contains('+'))?;
+        Some(
+            field
+                .split('[')
+                .map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))
+                .collect(),
+        )
+    }
+
+    /// Whether the two are the same thing, once for each thread.
+    fn is_twin_of(&self, other: &Self, line: &Line) -> bool {
+        let alike = match (self.shape(), other.shape()) {
+            (Some(one), Some(other)) => one == other,
+            _ => {
+                !self.code.is_disjoint(&other.code)
+                    && (line.storage != Storage::Global || self.root() == other.root())
+            }
+        };
+        alike && !other.writers.is_empty()
+    }
+
+    fn twins(&self, other: &Self, line: &Line) -> Neighbours<'static> {
+        let indexed =
+            self.field != other.field || self.field.is_some_and(|field| field.contains("[]"));
+        let distance = u64::from(self.offset.abs_diff(other.offset));
+        match line.object_bytes.filter(|_| line.storage == Storage::Heap) {
+            _ if self.shape().is_some() && other.shape().is_some() && indexed => {
+                Neighbours::Elements
+            }
+            // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each.
+            Some(bytes) if bytes == distance && (distance < 32 || !distance.is_multiple_of(16)) => {
+                Neighbours::Elements
+            }
+            Some(bytes) if !distance.is_multiple_of(bytes) => Neighbours::Allocations,
+            _ => Neighbours::Slots,
+        }
+    }
+}
+
+impl fmt::Display for Spot<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.field {
+            Some(field) => write!(f, "`{field}`"),
+            None => write!(f, "the data at offset {}", self.offset),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+use c2c_model::{Address, Kind, Tid};
+
+use super::*;
+use crate::Access;
+
+/// An access by thread, offset, kind, instruction and field.
+type Use = (u32, u8, Kind, u64, &'static str);
+
+fn line(
+    storage: Storage,
+    language: Option<Language>,
+    object: &str,
+    bytes: u64,
+    uses: &[Use],
+) -> Line {
+    let named = |name: &str| (!name.is_empty()).then(|| Text::from(name));
+    let accesses = uses.iter().map(|&(tid, offset, kind, code, field)| Access {
+        tid: Some(Tid(tid)),
+        offset,
+        size: Some(8),
+        kind: Some(kind),
+        code_address: Some(Address(code)),
+        field: named(field),
+        ..Access::default()
+    });
+    Line {
+        storage,
+        language,
+        object: named(object),
+        object_bytes: (bytes > 0).then_some(bytes),
+        accesses: accesses.collect(),
+        ..Line::default()
+    }
+}
+
+#[track_caller]
+fn says(verdict: Verdict, line: &Line, phrases: &[&str]) {
+    let advice = advise(verdict, &[line]).unwrap();
+    assert!(phrases.iter().all(|phrase| advice.contains(phrase)), "{advice}");
+}
+
+#[test]
+fn two_writers_are_parted_in_the_terms_of_each_language() {
+    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 8, Kind::Rmw, 2, "Pool.tail")];
+    for (language, how) in [
+        (Language::C, "aligned_alloc"),
+        (Language::Cpp, "alignas(64)"),
+        (Language::Rust, "CachePadded"),
+        (Language::Go, "[64]byte"),
+        (Language::Java, "@Contended"),
+    ] {
+        let line = line(Storage::Heap, Some(language), "Pool", 192, &uses);
+        says(Verdict::FalseSharing, &line, &["Give `Pool.tail` its own cache line", how]);
+    }
+}
+
+#[test]
+fn a_written_field_is_moved_away_from_a_read_one() {
+    let uses = [(1, 0, Kind::Load, 1, "Config.limit"), (2, 8, Kind::Store, 2, "Config.last_used")];
+    let line = line(Storage::Global, None, "config", 16, &uses);
+    says(
+        Verdict::FalseSharing,
+        &line,
+        &["Move `Config.last_used`", "`Config.limit`, which is mostly read"],
+    );
+}
+
+#[test]
+fn arrays_allocations_and_variables_are_told_apart() {
+    let two =
+        |first, second, offset| [(1, 0, Kind::Rmw, 1, first), (2, offset, Kind::Rmw, 1, second)];
+    for (storage, object, bytes, uses, phrase) in [
+        (
+            Storage::Global,
+            "stats",
+            64,
+            two("stats[0].hits", "stats[1].hits", 16),
+            "element of `stats`",
+        ),
+        (Storage::Heap, "Slot", 16, two("Slot.hits", "Slot.hits", 16), "array of `Slot`"),
+        (
+            Storage::Heap,
+            "Slot",
+            24,
+            two("Slot.hits", "Slot.hits", 32),
+            "Separate allocations of `Slot`",
+        ),
+        (
+            Storage::Heap,
+            "Slot",
+            16,
+            two("Slot.hits", "Slot.hits", 32),
+            "array element, or align each allocation",
+        ),
+        (Storage::Heap, "", 0, two("", "", 8), "array element, or align each allocation"),
+        (
+            Storage::Global,
+            "hits, misses",
+            0,
+            two("hits", "misses", 8),
+            "The linker placed `hits` and `misses`",
+        ),
+        (
+            Storage::Heap,
+            "Map<K, V>",
+            64,
+            two("Map<K, V>.a", "Map<K, V>.b", 8),
+            "Give `Map<K, V>.b`",
+        ),
+    ] {
+        says(Verdict::FalseSharing, &line(storage, None, object, bytes, &uses), &[phrase]);
+    }
+}
+
+#[test]
+fn interleaved_elements_and_reference_counts_get_their_own_advice() {
+    let uses = [
+        (1, 0, Kind::Store, 1, "a[0]"),
+        (2, 8, Kind::Store, 1, "a[1]"),
+        (1, 16, Kind::Store, 1, "a[2]"),
+    ];
+    says(
+        Verdict::FalseSharing,
+        &line(Storage::Global, None, "a", 800, &uses),
+        &["a contiguous part"],
+    );
+    let uses =
+        [(1, 8, Kind::Rmw, 1, "shared_ptr.use_count"), (2, 16, Kind::Load, 2, "Route.prefix")];
+    says(Verdict::FalseSharing, &line(Storage::Heap, None, "Route", 8, &uses), &["Align `Route`"]);
+}
+
+#[test]
+fn with_no_names_it_speaks_of_offsets() {
+    let line = line(
+        Storage::Heap,
+        None,
+        "",
+        0,
+        &[(1, 0, Kind::Store, 1, ""), (2, 24, Kind::Store, 2, "")],
+    );
+    says(Verdict::FalseSharing, &line, &["Give the data at offset 24 its own cache line"]);
+}
+
+#[test]
+fn true_sharing_is_never_told_to_pad() {
+    for (field, second, cure) in [
+        ("Stats.clock", Kind::Rmw, "Shard it by thread"),
+        ("Table.lock", Kind::Rmw, "a lock for each shard"),
+        ("Arc<Table>.strong", Kind::Rmw, "one reference for each thread"),
+        ("now", Kind::Load, "Write it less often"),
+    ] {
+        let line = line(
+            Storage::Heap,
+            None,
+            "",
+            0,
+            &[(1, 0, Kind::Rmw, 1, field), (2, 0, second, 1, field)],
+        );
+        says(Verdict::TrueSharing, &line, &["Padding will not help", field, cure]);
+    }
+}
+
+#[test]
+fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
+    let uses = [
+        (1, 0, Kind::Rmw, 1, "S.total"),
+        (2, 0, Kind::Rmw, 1, "S.total"),
+        (3, 8, Kind::Load, 2, "S.limit"),
+    ];
+    let line = line(Storage::Global, None, "s", 16, &uses);
+    says(Verdict::Mixed, &line, &["Move `S.total`", "will not help with the rest", "Shard"]);
+    says(Verdict::Unconfirmed, &line, &["To confirm"]);
+}

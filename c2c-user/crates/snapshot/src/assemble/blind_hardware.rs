@@ -1,0 +1,70 @@
+//! Hardware that cannot see contention must not pass for hardware that saw none.
+
+use c2c_model::{Counters, Source};
+
+use super::Run;
+use crate::Snapshot;
+
+/// With fewer loads, the absence of a HITM says little.
+const LEAST_LOADS: u64 = 200;
+/// The kernel stops a throttled event until the next tick, and has 100 to 1,000 ticks a second.
+const HEAVY_THROTTLES_A_SECOND: f64 = 25.0;
+
+pub fn check(snapshot: &mut Snapshot, run: &Run) {
+    let Some(counters) = snapshot.hardware.clone() else { return };
+    let useless = uselessness(&counters, run).filter(|_| counters.transfers() == 0);
+    let throttled = throttling(run.throttles, snapshot.duration_s);
+    if !snapshot.sources.contains(&Source::Timer) {
+        let why = useless.map(String::from).or(throttled).or_else(|| too_few_loads(&counters));
+        snapshot.blind = why.map(|why| format!("{why} The timer and watchpoints do not depend on that: run c2c-live with --source auto.").into());
+    } else if let Some(why) = useless.map(String::from).or(throttled) {
+        snapshot
+            .notes
+            .push(format!("{why} The verdicts rest on the timer and watchpoints.").into());
+        if useless.is_some() {
+            leave_out_hardware(snapshot);
+        }
+    }
+}
+
+fn uselessness(c: &Counters, run: &Run) -> Option<&'static str> {
+    let addressed = (c.loads + c.stores).saturating_sub(c.ld_noadrs + c.st_noadrs);
+    if run.cannot_report_hitm {
+        Some("AMD Zen 3 cannot report HITMs.")
+    } else if c.records == 0 {
+        Some("The hardware events gave no samples, because the target was idle or this is a VM.")
+    } else if addressed == 0 || addressed < c.ld_noadrs + c.st_noadrs {
+        Some("The hardware samples carry no data addresses, as is usual in a VM.")
+    } else {
+        None
+    }
+}
+
+fn throttling(throttles: u64, seconds: f64) -> Option<String> {
+    (throttles as f64 >= HEAVY_THROTTLES_A_SECOND * seconds.max(1.0)).then(|| {
+        format!(
+            "The kernel throttled a hardware event at least {throttles} times, so its counts are \
+             too low, and unevenly so. Lower -F, or raise kernel.perf_event_max_sample_rate."
+        )
+    })
+}
+
+fn too_few_loads(counters: &Counters) -> Option<String> {
+    (counters.loads < LEAST_LOADS && counters.transfers() == 0).then(|| {
+        format!(
+            "Only {} loads were sampled, too few to rule out HITMs. Sample loads for longer.",
+            counters.loads
+        )
+    })
+}
+
+/// So that no table shows a HITM count of zero.
+fn leave_out_hardware(snapshot: &mut Snapshot) {
+    snapshot.sources.retain(|source| !source.is_hardware());
+    snapshot.hardware = None;
+    snapshot.events.clear();
+    for line in &mut snapshot.lines {
+        line.hardware = None;
+        line.accesses.retain(|access| access.hardware.is_none());
+    }
+}

@@ -1,0 +1,284 @@
+//! One line's rows, with their names.
+
+use std::collections::BTreeSet;
+use std::hash::Hash;
+use std::path::Path;
+use std::sync::Arc;
+
+use c2c_analysis::{Callers, LineTally, Owner, RowKey, RowTally, Site, Spot, Tally, Touch};
+use c2c_model::{Address, Code, Counters, Latencies, Memory, Text};
+use c2c_names::{CodeName, DataName, DataQuery, FieldQuery, Names, Place};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Access, Frame, HardwareAccess, Line, Storage};
+
+pub struct Lines<'a> {
+    names: &'a Names,
+    sites: FxHashMap<Site, (CodeName, Option<Text>)>,
+    callers: FxHashMap<Callers, Arc<[Frame]>>,
+    pairs: FxHashMap<Spot, u32>,
+    /// A hot line has thousands of rows, and few of them differ in these.
+    counters: FxHashSet<Arc<Counters>>,
+    physical: FxHashSet<Arc<[Address]>>,
+    has_hardware: bool,
+    /// Why code has no name.
+    reasons: BTreeSet<Text>,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(names: &'a Names, tally: &Tally) -> Self {
+        Self {
+            names,
+            sites: FxHashMap::default(),
+            callers: FxHashMap::default(),
+            pairs: FxHashMap::default(),
+            counters: FxHashSet::default(),
+            physical: FxHashSet::default(),
+            has_hardware: tally.hardware.records > 0,
+            reasons: BTreeSet::new(),
+        }
+    }
+
+    pub fn notes(&self) -> Vec<Text> {
+        let mut notes = self.names.notes();
+        notes.sort();
+        let is_new = |reason: &&Text| !notes.iter().any(|note| note.contains(&***reason));
+        let reasons: Vec<_> = self.reasons.iter().filter(is_new).take(5).cloned().collect();
+        [notes, reasons].concat()
+    }
+
+    /// Sets the naming of a line going.
+    pub fn ask(&mut self, id: Spot, tally: &LineTally, with_data: bool) {
+        let distinct = distinct(tally);
+        for key in &distinct {
+            self.site(&key.site);
+        }
+        for key in tally.rows.keys() {
+            self.callers(key);
+            key.returns
+                .iter()
+                .flat_map(|it| it.iter())
+                .for_each(|(_, call)| drop(self.names.code(call)));
+        }
+        if with_data {
+            self.names.data(&query(id, tally, &distinct));
+        }
+    }
+
+    pub fn line(&mut self, id: Spot, tally: &LineTally, with_data: bool) -> Line {
+        let distinct = distinct(tally);
+        let data = with_data.then(|| self.names.data(&query(id, tally, &distinct)));
+        let data = data.flatten().unwrap_or_default();
+        let named = distinct.iter().zip(&data.accessed);
+        let fields: FxHashMap<_, _> =
+            named.filter_map(|(key, name)| Some((field_key(key), name.clone()?))).collect();
+
+        let mut rows: Vec<_> =
+            tally.rows.iter().map(|(key, row)| (rough_order(key), key, row)).collect();
+        let compare = |a: &Row, b: &Row| a.0.cmp(&b.0).then_with(|| order(a.1).cmp(&order(b.1)));
+        rows.sort_unstable_by(compare);
+        let mut total = Counters::default();
+        let mut accesses = Vec::with_capacity(rows.chunk_by(|a, b| a.0 == b.0).count());
+        for same in rows.chunk_by(|a, b| compare(a, b).is_eq()) {
+            let key = same[0].1;
+            let hardware = key.is_hardware().then(|| self.hardware(same));
+            hardware.iter().for_each(|hardware| total += &hardware.counters);
+            accesses.push(Access {
+                field: fields.get(&field_key(key)).cloned(),
+                samples: same.iter().map(|(.., row)| row.samples + row.chased).sum(),
+                watch_hits: same.iter().map(|(.., row)| row.watch_hits).sum(),
+                hardware,
+                ..self.access(key)
+            });
+        }
+
+        let next_pair = self.pairs.len() as u32;
+        Line {
+            address: tally.place.address,
+            pair: Some(*self.pairs.entry(id.pair()).or_insert(next_pair)),
+            storage: storage(id, tally, &data),
+            mapping: mapping(tally),
+            language: distinct.iter().find_map(|key| self.site(&key.site).0.language),
+            hardware: self.has_hardware.then_some(total),
+            accesses,
+            object: data.object,
+            object_bytes: data.object_bytes,
+            unnamed: data.unnamed,
+            fields: data.fields,
+            ..Line::default()
+        }
+    }
+
+    fn hardware(&mut self, rows: &[Row]) -> Box<HardwareAccess> {
+        let (mut counters, mut cycles) = (Counters::default(), Latencies::default());
+        let mut lines = Vec::new();
+        for (_, key, row) in rows {
+            if let Touch::Hardware { class, physical } = key.touch {
+                counters.count(class, true, row.samples);
+                cycles.count(class, row.cycles);
+                lines.extend((physical.0 != 0).then_some(physical));
+            }
+        }
+        lines.sort_unstable();
+        lines.dedup();
+        let counters = intern(&mut self.counters, &counters, || Arc::new(counters.clone()));
+        let physical = intern(&mut self.physical, &lines[..], || lines[..].into());
+        Box::new(HardwareAccess { counters, cycles, physical })
+    }
+
+    fn access(&mut self, key: &RowKey) -> Access {
+        let callers = self.callers(key);
+        let caller = self.own_caller(key);
+        let (name, object_file) = self.site(&key.site);
+        let name = caller.as_ref().map_or(name, |(_, name)| name);
+        Access {
+            offset: key.offset,
+            size: if key.is_hardware() { name.operand_size } else { size(key) },
+            kind: Some(key.kind()),
+            pid: key.who.map(|who| who.pid),
+            tid: key.who.map(|who| who.tid),
+            cpu: key.who.map(|who| who.cpu),
+            code_address: key
+                .who
+                .map(|who| caller.as_ref().map_or(who.code, |(address, _)| *address)),
+            symbol: name.symbol.clone(),
+            source: name.source.clone(),
+            inlined_into: name.inlined_into.clone(),
+            object_file: object_file.clone(),
+            code_offset: match key.site.code {
+                Some(Code::File { offset, .. }) if name.symbol.is_none() => Some(Address(offset)),
+                _ => None,
+            },
+            callers,
+            ..Access::default()
+        }
+    }
+
+    /// The user's own call, if the access is in a standard library's function.
+    fn own_caller(&mut self, key: &RowKey) -> Option<(Address, CodeName)> {
+        let returns = key.returns.as_ref().filter(|_| self.site(&key.site).0.in_library)?;
+        let named =
+            returns.iter().map_while(|(address, call)| Some((*address, self.names.code(call)?)));
+        named.into_iter().find(|(_, name)| !name.in_library && name.source.is_some())
+    }
+
+    fn site(&mut self, site: &Site) -> &(CodeName, Option<Text>) {
+        self.sites.entry(site.clone()).or_insert_with(|| {
+            let name =
+                site.code.as_ref().and_then(|code| self.names.code(code)).unwrap_or_default();
+            self.reasons.extend(name.unnamed.clone());
+            let object_file = site.code.as_ref().map(|code| match code {
+                Code::File { file, .. } => file_name(&file.path),
+                Code::Jit { .. } => "[JIT]".into(),
+                Code::Kernel(_) => "[kernel]".into(),
+            });
+            (name, object_file)
+        })
+    }
+
+    fn callers(&mut self, key: &RowKey) -> Option<Arc<[Frame]>> {
+        let callers = key.callers.as_ref()?;
+        let frame = |(address, code): &(Address, Code)| {
+            let CodeName { symbol, source, .. } = self.names.code(code).unwrap_or_default();
+            Frame { address: *address, symbol, source }
+        };
+        let frames = self.callers.entry(callers.clone());
+        Some(Arc::clone(frames.or_insert_with(|| callers.iter().map(frame).collect())))
+    }
+}
+
+fn intern<T: Eq + Hash + ?Sized>(
+    known: &mut FxHashSet<Arc<T>>,
+    value: &T,
+    new: impl FnOnce() -> Arc<T>,
+) -> Arc<T> {
+    known.get(value).cloned().unwrap_or_else(|| {
+        let value = new();
+        known.insert(Arc::clone(&value));
+        value
+    })
+}
+
+/// With its [`rough_order`].
+type Row<'a> = (u128, &'a RowKey, &'a RowTally);
+
+/// Most of [`order`] as one number, which is far quicker to sort by.
+fn rough_order(key: &RowKey) -> u128 {
+    let who = key.who.map_or([0; 3], |who| [who.code.0, who.tid.0.into(), who.cpu.0.into()]);
+    let [offset, source, kind] =
+        [key.offset, key.is_hardware().into(), key.kind() as u8].map(u64::from);
+    let parts = [(offset, 8), (source, 1), (who[0], 64), (who[1], 32), (who[2], 16), (kind, 2)];
+    parts.into_iter().fold(0, |packed, (part, bits)| packed << bits | u128::from(part))
+}
+
+/// Rows that are equal in this make one access.
+fn order(key: &RowKey) -> impl Ord {
+    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::identity));
+    (key.offset, key.is_hardware(), key.site.spot, key.who, key.kind(), size(key), stack)
+}
+
+fn size(key: &RowKey) -> Option<u8> {
+    match key.touch {
+        Touch::Decoded { size, .. } => size,
+        Touch::Hardware { .. } => None,
+    }
+}
+
+type FieldKey = (u8, Option<u8>, Spot);
+
+fn field_key(key: &RowKey) -> FieldKey {
+    (key.offset, size(key), key.site.spot)
+}
+
+/// One row for each instruction at each offset, in order.
+fn distinct(tally: &LineTally) -> Vec<&RowKey> {
+    let mut seen = FxHashSet::default();
+    let is_new = |key: &&RowKey| seen.insert((key.offset, size(key), key.site.identity()));
+    let mut distinct: Vec<_> = tally.rows.keys().filter(is_new).collect();
+    distinct.sort_by_key(|key| (field_key(key), &key.site.executable));
+    distinct
+}
+
+fn query(id: Spot, tally: &LineTally, distinct: &[&RowKey]) -> DataQuery {
+    let field = |key: &&RowKey| FieldQuery {
+        offset: key.offset,
+        size: size(key),
+        code: key.site.code.clone(),
+    };
+    let place = match id.owner {
+        Owner::Process(..) => Place::Private { image: tally.place.image.clone() },
+        Owner::File(_) => Place::Shared,
+        Owner::Kernel => Place::Kernel,
+    };
+    DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() }
+}
+
+fn storage(id: Spot, tally: &LineTally, data: &DataName) -> Storage {
+    match (id.owner, tally.place.mapping.as_ref().map(|mapping| &mapping.memory)) {
+        (Owner::Kernel, _) => Storage::Kernel,
+        (Owner::File(_), _) => Storage::Shared,
+        _ if data.global => Storage::Global,
+        (_, Some(Memory::Heap | Memory::Anonymous)) => Storage::Heap,
+        (_, Some(Memory::Stack)) => Storage::Stack,
+        (_, Some(Memory::File(_)) | None) => Storage::Unknown,
+    }
+}
+
+fn mapping(tally: &LineTally) -> Option<Text> {
+    let (mapping, address) = (tally.place.mapping.as_ref()?, tally.place.address);
+    let from_start = address.0.wrapping_sub(mapping.start.0);
+    let (name, offset) = match &mapping.memory {
+        Memory::File(file) if file.path == Path::new("/dev/zero (deleted)") => {
+            ("[shared anon]".into(), mapping.file_offset(address))
+        }
+        Memory::File(file) => (file_name(&file.path), mapping.file_offset(address)),
+        Memory::Heap => ("[heap]".into(), from_start),
+        Memory::Stack => ("[stack]".into(), from_start),
+        Memory::Anonymous => ("[anon]".into(), from_start),
+    };
+    Some(format!("{name}+{offset:#x}").into())
+}
+
+fn file_name(path: &Path) -> Text {
+    path.file_name().unwrap_or(path.as_os_str()).as_encoded_bytes().into()
+}

@@ -1,0 +1,60 @@
+//! Joins the groups that names show to have one cause.
+
+use c2c_analysis::{Group, JudgedLine, Owner, Site, Spot};
+use c2c_model::{Text, Verdict};
+use rustc_hash::FxHashMap;
+
+use crate::Line;
+
+const MOST_OBJECTS: usize = 3;
+
+/// What a finding is in. Lines that were pooled by their instruction may be in several objects,
+/// which are then named together, worst first.
+pub fn object<'a>(lines: impl Iterator<Item = &'a Line>) -> Option<Text> {
+    let mut names: Vec<&str> = Vec::new();
+    for name in lines.filter_map(|line| line.object.as_deref()) {
+        if names.len() < MOST_OBJECTS
+            && !names.iter().any(|known| known.split(", ").any(|it| it == name) || *known == name)
+        {
+            names.push(name);
+        }
+    }
+    (!names.is_empty()).then(|| names.join(", ").into())
+}
+
+/// What makes two groups with one verdict the same finding.
+#[derive(PartialEq, Eq, Hash)]
+enum Cause {
+    Object(Text),
+    /// For memory that has no name.
+    Instruction(Site, Owner),
+}
+
+pub fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<Spot, Line>) -> Vec<Group<'a>> {
+    let mut merged: Vec<Group> = Vec::new();
+    let mut index_of: FxHashMap<(Verdict, Cause), usize> = FxHashMap::default();
+    for group in groups {
+        let Some(worst) = group.lines.first().map(|line| line.id) else { continue };
+        let causes = match object(group.lines.iter().filter_map(|line| built.get(&line.id))) {
+            Some(object) => vec![Cause::Object(object)],
+            None => group
+                .sites
+                .iter()
+                .map(|site| Cause::Instruction(site.clone(), worst.owner))
+                .collect(),
+        };
+        let keys: Vec<_> = causes.into_iter().map(|cause| (group.cost.verdict(), cause)).collect();
+        let index =
+            keys.iter().filter_map(|key| index_of.get(key).copied()).min().unwrap_or(merged.len());
+        match merged.get_mut(index) {
+            Some(earlier) => earlier.absorb(group),
+            None => merged.push(group),
+        }
+        for key in keys {
+            index_of.entry(key).or_insert(index);
+        }
+    }
+    merged.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
+    merged.sort_by(Group::worst_first);
+    merged
+}

@@ -1,0 +1,208 @@
+//! The snapshot format: what `--json` prints and `-o` saves. Fields may be added, never renamed.
+
+use std::sync::Arc;
+
+use c2c_model::{
+    Address, Counters, Cpu, Evidence, Field, Kind, Language, Latencies, Pid, Samples, Source, Text,
+    Tid, Topology, Verdict,
+};
+use serde::{Deserialize, Serialize};
+
+pub const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Snapshot {
+    pub version: u32,
+    /// What was profiled, in words.
+    #[serde(default)]
+    pub target: Text,
+    /// Whether the samples came from a perf.data file.
+    #[serde(default)]
+    pub from_recording: bool,
+    pub sources: Vec<Source>,
+    pub duration_s: f64,
+    /// The timer's samples, or the hardware's in a run without the timer.
+    pub samples: Samples,
+    pub hardware_samples: Option<Samples>,
+    pub hardware: Option<Counters>,
+    /// The hardware events, in perf's notation.
+    #[serde(default)]
+    pub events: Vec<Text>,
+    /// The mean number of CPUs that the target kept busy.
+    pub busy_cpus: Option<f64>,
+    /// Why an empty result would mean "cannot see" rather than "nothing is contended".
+    pub blind: Option<Text>,
+    /// Everything else that limits the result, each with its cure.
+    #[serde(default)]
+    pub notes: Vec<Text>,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    /// Worst first.
+    pub lines: Vec<Line>,
+    /// Lines with no verdict that perf's tables need: those with a HITM that watchpoints cleared,
+    /// and the other halves of 128-byte pairs.
+    #[serde(default)]
+    pub other_lines: Vec<Line>,
+    /// Busiest first. Empty without the timer.
+    #[serde(default)]
+    pub executables: Vec<Executable>,
+    /// The threads that appear in `lines`.
+    #[serde(default)]
+    pub threads: Vec<Thread>,
+    #[serde(default)]
+    pub topology: Topology,
+}
+
+/// The lines that one cause explains.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Finding {
+    pub verdict: Verdict,
+    /// The share of the target's CPU time spent at these accesses. Not a speed-up.
+    pub time_percent: Option<f64>,
+    /// The same share for the thread that suffers most.
+    pub worst_thread_percent: Option<f64>,
+    /// The part of `time_percent` that is false sharing: all, some or none of it.
+    pub false_percent: Option<f64>,
+    pub object: Option<Text>,
+    /// The lines that have a row in the snapshot, worst first. Two processes can each have a line
+    /// at one address, so [`Line::finding`] is what ties the two together.
+    pub lines: Vec<Address>,
+    /// All its lines, of which a large array lists only the hottest.
+    #[serde(default)]
+    pub line_count: usize,
+    pub advice: Option<Text>,
+    #[serde(default)]
+    pub evidence: Evidence,
+    /// The timer samples behind `time_percent`, by executable.
+    #[serde(default)]
+    pub executables: Vec<Blame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Blame {
+    /// An [`Executable::path`].
+    pub path: Text,
+    /// Fractional, since samples are weighted by the confirmed share of windows.
+    pub samples: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Line {
+    pub address: Address,
+    /// Unset only in `other_lines`.
+    pub verdict: Option<Verdict>,
+    /// An index into `findings`.
+    pub finding: Option<usize>,
+    /// Equal for the two halves of one 128-byte pair, and for nothing else in the snapshot.
+    pub pair: Option<u32>,
+    pub time_percent: Option<f64>,
+    /// The variable or, on the heap, the type. Neighbouring variables are joined by ", ".
+    pub object: Option<Text>,
+    pub object_bytes: Option<u64>,
+    #[serde(default)]
+    pub storage: Storage,
+    /// The mapping and the line's offset in it, such as `[heap]+0x2c0`.
+    pub mapping: Option<Text>,
+    pub language: Option<Language>,
+    /// Why a name is missing, and the cure.
+    pub unnamed: Option<Text>,
+    /// The fields known to lie in this line, accessed or not.
+    #[serde(default)]
+    pub fields: Vec<Field>,
+    #[serde(default)]
+    pub evidence: Evidence,
+    pub hardware: Option<Counters>,
+    pub accesses: Vec<Access>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Storage {
+    Global,
+    /// The `brk` heap, or private anonymous memory.
+    Heap,
+    Stack,
+    Shared,
+    Kernel,
+    #[default]
+    Unknown,
+}
+
+/// One instruction's accesses to one offset, by one thread on one CPU. Hardware samples get rows
+/// of their own, so that counts from different sources are never added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Access {
+    pub offset: u8,
+    /// Unset where the instruction is unknown, or only the 8-byte word is.
+    pub size: Option<u8>,
+    pub kind: Option<Kind>,
+    pub pid: Option<Pid>,
+    /// Unset for threads that ended and were totalled to bound memory.
+    pub tid: Option<Tid>,
+    pub cpu: Option<Cpu>,
+    pub field: Option<Text>,
+    pub symbol: Option<Text>,
+    /// `file:line`.
+    pub source: Option<Text>,
+    /// The functions that `symbol` was inlined into, innermost first.
+    #[serde(default)]
+    pub inlined_into: Vec<Text>,
+    pub code_address: Option<Address>,
+    pub object_file: Option<Text>,
+    /// Where the instruction is in `object_file`. Given only if it has no symbol.
+    pub code_offset: Option<Address>,
+    /// Innermost first, without the accessing function.
+    pub callers: Option<Arc<[Frame]>>,
+    /// Hardware samples if `hardware` is set, otherwise timer samples.
+    pub samples: u64,
+    #[serde(default)]
+    pub watch_hits: u64,
+    pub hardware: Option<Box<HardwareAccess>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct HardwareAccess {
+    #[serde(flatten)]
+    pub counters: Arc<Counters>,
+    #[serde(default)]
+    pub cycles: Latencies,
+    /// The distinct physical lines behind the address.
+    #[serde(default)]
+    pub physical: Arc<[Address]>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Frame {
+    pub address: Address,
+    pub symbol: Option<Text>,
+    pub source: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Executable {
+    pub path: Text,
+    /// Timer samples.
+    pub samples: u64,
+    /// Those taken while this executable ran on another CPU too.
+    pub parallel_samples: u64,
+    /// Those whose data address is unknown.
+    #[serde(default)]
+    pub unresolved_samples: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Thread {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub name: Option<Text>,
+}

@@ -1,0 +1,146 @@
+//! Every column, once, for the text report and the live view alike.
+
+mod access;
+mod line;
+mod nodes;
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use c2c_model::{Address, Text};
+use textwrap::core::display_width;
+
+use super::{AccessRow, LineRow, Rank, Report};
+
+pub struct Column<Row> {
+    /// Neighbours with the same group share it as a heading.
+    pub group: &'static str,
+    pub title: &'static str,
+    /// Room for a usual value. Longer text may be cut; numbers never are.
+    pub width: u16,
+    pub is_text: bool,
+    pub help: &'static str,
+    /// Also the sort key.
+    pub value: fn(&Report, &Row) -> Value,
+    shown: fn(&Report) -> bool,
+}
+
+impl<Row> Column<Row> {
+    const fn number(
+        group: &'static str,
+        title: &'static str,
+        help: &'static str,
+        value: fn(&Report, &Row) -> Value,
+    ) -> Self {
+        Self { group, title, width: 7, is_text: false, help, value, shown: |_| true }
+    }
+
+    const fn hardware(
+        group: &'static str,
+        title: &'static str,
+        help: &'static str,
+        value: fn(&Report, &Row) -> Value,
+    ) -> Self {
+        Self::number(group, title, help, value).when(Report::has_hardware)
+    }
+
+    const fn text(
+        title: &'static str,
+        width: u16,
+        help: &'static str,
+        value: fn(&Report, &Row) -> Value,
+    ) -> Self {
+        Self { is_text: true, ..Self::number("", title, help, value).width(width) }
+    }
+
+    const fn width(self, width: u16) -> Self {
+        Self { width, ..self }
+    }
+
+    const fn when(self, shown: fn(&Report) -> bool) -> Self {
+        Self { shown, ..self }
+    }
+}
+
+impl Report {
+    /// The columns of the line table that this report has something for.
+    pub fn line_columns(&self) -> Vec<&'static Column<LineRow>> {
+        line::COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
+    }
+
+    /// The same for the Pareto.
+    pub fn access_columns(&self) -> Vec<&'static Column<AccessRow>> {
+        access::COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
+    }
+}
+
+fn by_hitm(report: &Report) -> bool {
+    report.has_hardware() && report.rank != Rank::Peer
+}
+
+fn by_peer(report: &Report) -> bool {
+    report.has_hardware() && report.rank == Rank::Peer
+}
+
+#[derive(Clone, Debug, PartialEq, PartialOrd)]
+pub enum Value {
+    Unknown,
+    Count(u64),
+    /// Of exact counts, so with two decimals as in perf.
+    Percent(f64),
+    /// A sampled share of CPU time.
+    Time(f64),
+    Address(Address),
+    Text(Text),
+}
+
+impl Value {
+    /// Ascending, with the unknown first.
+    pub fn compare(&self, other: &Self) -> Ordering {
+        self.partial_cmp(other).unwrap_or(Ordering::Equal)
+    }
+
+    pub fn width(&self) -> usize {
+        match self {
+            Self::Count(count) => count.checked_ilog10().unwrap_or(0) as usize + 1,
+            Self::Percent(..=100.0) => "100.00%".len(),
+            Self::Text(text) => display_width(text),
+            other => other.to_string().len(),
+        }
+    }
+
+    fn text(text: Option<impl ToString>) -> Self {
+        text.map_or(Self::Unknown, |text| Self::Text(text.to_string().into()))
+    }
+}
+
+impl fmt::Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown => f.pad("-"),
+            Self::Count(count) => count.fmt(f),
+            Self::Percent(percent) => f.pad(&format!("{percent:.2}%")),
+            Self::Time(percent) => f.pad(&format!("{percent:.1}%")),
+            Self::Address(address) => address.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+/// Cuts the middle out of text that is too wide: both ends of a path or a symbol tell the most.
+pub fn shorten(text: &str, width: usize) -> String {
+    fn within(chars: impl Iterator<Item = char>, width: usize) -> Vec<char> {
+        let mut used = 0;
+        let fits = |c: &char| {
+            used += display_width(c.encode_utf8(&mut [0; 4]));
+            used <= width
+        };
+        chars.take_while(fits).collect()
+    }
+    if display_width(text) <= width {
+        return text.into();
+    }
+    let head = within(text.chars(), width / 3);
+    let tail = within(text.chars().rev(), (width - width / 3).saturating_sub(1));
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}

@@ -1,0 +1,53 @@
+//! The NUMA columns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use c2c_model::{Cpu, Node};
+
+use super::Value;
+use crate::tally::{CpuTally, Tally, percent};
+use crate::{NodeFormat, Report};
+
+/// The nodes that hold the data.
+pub fn of_memory(report: &Report, tally: &Tally) -> Value {
+    let topology = &report.snapshot.topology;
+    let nodes = tally.physical.iter().filter_map(|physical| topology.node_of_memory(*physical));
+    let nodes: BTreeSet<_> = nodes.map(|node| node.0).collect();
+    Value::Text(if nodes.is_empty() { "N/A".into() } else { ranges(nodes).into() })
+}
+
+/// The nodes that accessed it.
+pub fn of_cpus(report: &Report, tally: &Tally) -> Value {
+    let mut nodes = BTreeMap::<Node, Vec<(Cpu, CpuTally)>>::new();
+    for (&cpu, &counts) in BTreeMap::from_iter(&tally.cpus) {
+        if let Some(node) = report.snapshot.topology.node_of_cpu(cpu) {
+            nodes.entry(node).or_default().push((cpu, counts));
+        }
+    }
+    let share = |part, whole| match whole {
+        0 => "n/a".into(),
+        _ => format!("{:.1}%", percent(part, whole)),
+    };
+    let describe = |(node, cpus): (&Node, &Vec<(Cpu, CpuTally)>)| match report.display.node_format {
+        NodeFormat::Ids => node.to_string(),
+        NodeFormat::CpuLists => format!("{node}{{{}}}", ranges(cpus.iter().map(|(cpu, _)| cpu.0))),
+        NodeFormat::Shares => {
+            let transfers = cpus.iter().map(|(_, counts)| counts.transfers).sum();
+            let transfers = share(transfers, report.rank.count(&tally.counters));
+            let stores = share(cpus.iter().map(|cpu| cpu.1.stores).sum(), tally.counters.stores);
+            format!("{node}{{{:2} {transfers:>6} {stores:>6}}}", cpus.len())
+        }
+    };
+    let described: Vec<_> = nodes.iter().map(describe).collect();
+    Value::text((!nodes.is_empty()).then(|| described.join(" ")))
+}
+
+/// Ascending numbers in the kernel's notation: `0-3,8`.
+fn ranges(numbers: impl IntoIterator<Item = u16>) -> String {
+    let numbers = Vec::from_iter(numbers);
+    let runs = numbers.chunk_by(|a, b| b - a == 1).filter_map(|run| match run {
+        [first, .., last] => Some(format!("{first}-{last}")),
+        _ => run.first().map(u16::to_string),
+    });
+    runs.collect::<Vec<_>>().join(",")
+}

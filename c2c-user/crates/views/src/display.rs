@@ -1,0 +1,99 @@
+//! The display flags of `perf c2c report`.
+
+use c2c_model::Counters;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Display {
+    /// Unset: by time share if the timer ran, else by HITM, or by peer hits where only those occur.
+    pub rank: Option<Rank>,
+    /// What tells rows apart besides their offset. Empty: the instruction, or, without hardware
+    /// samples, its source line.
+    pub coalesce: Vec<Key>,
+    pub node_format: NodeFormat,
+    pub stats_only: bool,
+    pub show_all: bool,
+    pub full_symbols: bool,
+    pub no_source: bool,
+    /// Treats each 128-byte pair as one line.
+    pub double_cl: bool,
+    pub callers: Callers,
+}
+
+/// The kind of transfer that lines are filtered and ordered by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    Total,
+    Local,
+    Remote,
+    Peer,
+}
+
+impl Rank {
+    pub fn count(self, counters: &Counters) -> u64 {
+        match self {
+            Self::Total => counters.hitm(),
+            Self::Local => counters.lcl_hitm,
+            Self::Remote => counters.rmt_hitm,
+            Self::Peer => counters.peer(),
+        }
+    }
+
+    /// The remote and the local count of this kind.
+    pub fn split(self, counters: &Counters) -> [u64; 2] {
+        match self {
+            Self::Peer => [counters.rmt_peer, counters.lcl_peer],
+            _ => [counters.rmt_hitm, counters.lcl_hitm],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Key {
+    Pid,
+    Tid,
+    Iaddr,
+    Dso,
+}
+
+impl Key {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pid => "pid",
+            Self::Tid => "tid",
+            Self::Iaddr => "iaddr",
+            Self::Dso => "dso",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NodeFormat {
+    #[default]
+    Ids,
+    Shares,
+    CpuLists,
+}
+
+impl NodeFormat {
+    pub fn next(self) -> Self {
+        match self {
+            Self::Ids => Self::Shares,
+            Self::Shares => Self::CpuLists,
+            Self::CpuLists => Self::Ids,
+        }
+    }
+}
+
+/// Which of an access's call stacks are shown.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Callers {
+    pub limit: usize,
+    pub min_percent: f64,
+    pub outermost_first: bool,
+}
+
+impl Default for Callers {
+    fn default() -> Self {
+        Self { limit: 3, min_percent: 0.5, outermost_first: false }
+    }
+}

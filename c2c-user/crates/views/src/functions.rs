@@ -1,0 +1,97 @@
+//! perf's function view: who waits for the shown lines, and who writes those lines.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use c2c_model::{Kind, Source, Text};
+use c2c_snapshot::Access;
+
+use super::Report;
+use super::tally::percent;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reader {
+    pub function: Text,
+    /// Its share of the load cycles on the shown lines or, without hardware, of their samples.
+    pub percent: f64,
+    /// The sum over its writers.
+    pub stores: u64,
+    /// Most stores first.
+    pub writers: Vec<Writer>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Writer {
+    pub function: Text,
+    /// Hardware samples; without those, watchpoint hits; without those, timer samples.
+    pub stores: u64,
+    /// Places in [`Report::lines`] with their stores, most first.
+    pub lines: Vec<(usize, u64)>,
+}
+
+impl Report {
+    /// Worst first.
+    pub fn functions(&self) -> Vec<Reader> {
+        let mut readers = BTreeMap::<Text, (u64, BTreeSet<usize>)>::new();
+        let mut writers_by_line = vec![BTreeMap::<Text, u64>::new(); self.lines.len()];
+        for (line, writers) in self.lines.iter().zip(&mut writers_by_line) {
+            for access in self.members(line).flat_map(|member| &member.accesses) {
+                let (waited, stores) = self.waits_and_stores(access);
+                if waited > 0 {
+                    let (all_waits, lines) = readers.entry(function(access)).or_default();
+                    *all_waits += waited;
+                    lines.insert(line.index);
+                }
+                if stores > 0 {
+                    *writers.entry(function(access)).or_default() += stores;
+                }
+            }
+        }
+        let total = readers.values().map(|(waited, _)| waited).sum();
+        let reader = |(function, (waited, lines))| {
+            let writers = writers_of(&lines, &writers_by_line);
+            let stores = writers.iter().map(|writer| writer.stores).sum();
+            Reader { function, percent: percent(waited, total), stores, writers }
+        };
+        let mut readers: Vec<_> = readers.into_iter().map(reader).collect();
+        readers.sort_by(|a, b| b.percent.total_cmp(&a.percent));
+        readers
+    }
+
+    fn waits_and_stores(&self, access: &Access) -> (u64, u64) {
+        match &access.hardware {
+            Some(hardware) => {
+                let c = &hardware.cycles;
+                let cycles = c.rmt_hitm + c.lcl_hitm + c.rmt_peer + c.lcl_peer + c.other_loads;
+                (cycles, hardware.counters.stores)
+            }
+            None if self.has_hardware() => (0, 0),
+            None if !access.kind.is_some_and(Kind::writes) => (access.samples, 0),
+            None if self.snapshot.sources.contains(&Source::Watchpoint) => {
+                (access.samples, access.watch_hits)
+            }
+            None => (access.samples, access.samples),
+        }
+    }
+}
+
+fn writers_of(lines: &BTreeSet<usize>, writers_by_line: &[BTreeMap<Text, u64>]) -> Vec<Writer> {
+    let mut written = BTreeMap::<&Text, Vec<_>>::new();
+    for &line in lines {
+        for (function, stores) in writers_by_line.get(line).into_iter().flatten() {
+            written.entry(function).or_default().push((line, *stores));
+        }
+    }
+    let writer = |(function, mut lines): (&Text, Vec<(usize, u64)>)| {
+        lines.sort_by_key(|(_, stores)| Reverse(*stores));
+        Writer { function: function.clone(), stores: lines.iter().map(|line| line.1).sum(), lines }
+    };
+    let mut writers: Vec<_> = written.into_iter().map(writer).collect();
+    writers.sort_by_key(|writer| Reverse(writer.stores));
+    writers
+}
+
+fn function(access: &Access) -> Text {
+    let address = || access.code_address.map(|address| address.to_string().into());
+    access.symbol.clone().or_else(address).unwrap_or_else(|| "unknown".into())
+}

@@ -1,0 +1,161 @@
+//! A snapshot's lines, filtered and ordered by the display flags.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use c2c_model::{Address, Counters, LINE_BYTES, Source, Text, Tid, Verdict};
+use c2c_snapshot::Line;
+use c2c_snapshot::Snapshot;
+
+use super::accesses::{self, AccessRow};
+use super::tally::{Tally, percent};
+use super::{Display, Key, Rank};
+
+/// perf hides a line below this share of the ranked transfers.
+const MIN_PERCENT: f64 = 0.1;
+
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub snapshot: Arc<Snapshot>,
+    pub display: Display,
+    pub rank: Rank,
+    /// Worst first.
+    pub lines: Vec<LineRow>,
+    /// How many lines, shown or not, had a HITM or a peer hit.
+    pub shared_lines: u64,
+    /// Those lines' samples.
+    pub shared: Counters,
+    thread_names: HashMap<Tid, Text>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LineRow {
+    /// The row's place in [`Report::lines`].
+    pub index: usize,
+    pub address: Address,
+    /// The snapshot's lines behind this row, for [`Report::members`]: two at most, the worse first.
+    members: Vec<usize>,
+    pub verdict: Option<Verdict>,
+    /// An index into the snapshot's findings.
+    pub finding: Option<usize>,
+    pub object: Option<Text>,
+    pub time_percent: Option<f64>,
+    /// This line's share of all transfers of the ranked kind.
+    pub rank_percent: f64,
+    pub tally: Tally,
+    /// By offset, then worst first.
+    pub accesses: Vec<AccessRow>,
+}
+
+impl Report {
+    pub fn new(snapshot: Arc<Snapshot>, display: &Display) -> Self {
+        let only_peers = snapshot.hardware.as_ref().is_some_and(|c| c.hitm() == 0 && c.peer() > 0);
+        let names = snapshot.threads.iter().filter_map(|t| Some((t.tid, t.name.clone()?)));
+        let mut report = Self {
+            rank: display.rank.unwrap_or(if only_peers { Rank::Peer } else { Rank::Total }),
+            display: display.clone(),
+            lines: Vec::new(),
+            shared_lines: 0,
+            shared: Counters::default(),
+            thread_names: names.collect(),
+            snapshot,
+        };
+        let mut lines: Vec<_> = report.groups().into_iter().map(|g| report.line_row(g)).collect();
+        for line in lines.iter().filter(|line| line.tally.counters.transfers() > 0) {
+            report.shared_lines += 1;
+            report.shared += &line.tally.counters;
+        }
+        let rank = report.rank;
+        for line in &mut lines {
+            line.rank_percent =
+                percent(rank.count(&line.tally.counters), rank.count(&report.shared));
+        }
+        lines.retain(|line| report.shows(line));
+        if !report.ranks_by_time() {
+            lines.sort_by_key(|line| (Reverse(rank.count(&line.tally.counters)), line.address));
+        }
+        for (index, line) in lines.iter_mut().enumerate() {
+            line.index = index;
+            line.accesses = accesses::coalesce(&report, line);
+        }
+        Self { lines, ..report }
+    }
+
+    pub fn has_hardware(&self) -> bool {
+        self.snapshot.hardware.is_some()
+    }
+
+    pub fn has_timer(&self) -> bool {
+        self.snapshot.sources.contains(&Source::Timer)
+    }
+
+    pub fn ranks_by_time(&self) -> bool {
+        !self.has_hardware() || self.has_timer() && self.display.rank.is_none()
+    }
+
+    pub fn line_bytes(&self) -> u64 {
+        if self.display.double_cl { 2 * LINE_BYTES } else { LINE_BYTES }
+    }
+
+    /// What tells rows apart besides their offset. Empty where that is their source line.
+    pub fn keys(&self) -> &[Key] {
+        match &self.display.coalesce[..] {
+            [] if self.has_hardware() => &[Key::Iaddr],
+            keys => keys,
+        }
+    }
+
+    pub fn members<'a>(&'a self, row: &LineRow) -> impl Iterator<Item = &'a Line> {
+        let Snapshot { lines, other_lines, .. } = &*self.snapshot;
+        let line =
+            |&index: &usize| lines.get(index).or_else(|| other_lines.get(index - lines.len()));
+        row.members.iter().filter_map(line)
+    }
+
+    pub fn thread_name(&self, tid: Tid) -> Option<&Text> {
+        self.thread_names.get(&tid)
+    }
+
+    fn groups(&self) -> Vec<Vec<usize>> {
+        let mut groups: Vec<Vec<usize>> = Vec::new();
+        let mut group_of_pair = HashMap::new();
+        for (index, line) in
+            self.snapshot.lines.iter().chain(&self.snapshot.other_lines).enumerate()
+        {
+            let group = match line.pair.filter(|_| self.display.double_cl) {
+                Some(pair) => *group_of_pair.entry(pair).or_insert(groups.len()),
+                None => groups.len(),
+            };
+            match groups.get_mut(group) {
+                Some(group) => group.push(index),
+                None => groups.push(vec![index]),
+            }
+        }
+        groups
+    }
+
+    fn line_row(&self, members: Vec<usize>) -> LineRow {
+        let mut row = LineRow { members, ..Default::default() };
+        for line in self.members(&row).collect::<Vec<_>>() {
+            row.address = Address(line.address.0 & !(self.line_bytes() - 1));
+            row.verdict = row.verdict.or(line.verdict);
+            row.finding = row.finding.or(line.finding);
+            row.object = row.object.or_else(|| line.object.clone());
+            if let Some(share) = line.time_percent {
+                *row.time_percent.get_or_insert(0.0) += share;
+            }
+            for access in &line.accesses {
+                row.tally.add(access, self.rank, self.line_bytes());
+            }
+        }
+        row
+    }
+
+    fn shows(&self, line: &LineRow) -> bool {
+        let listed = line.verdict.is_some();
+        line.rank_percent >= MIN_PERCENT
+            || listed && self.ranks_by_time()
+            || self.display.show_all && (listed || line.tally.counters.transfers() > 0)
+    }
+}

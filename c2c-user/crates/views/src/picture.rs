@@ -1,0 +1,211 @@
+//! A cache line's 64 bytes, one to a column: its fields, and who reads and who writes each.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use c2c_model::{Field, Kind, LINE_BYTES, Tid};
+use c2c_snapshot::{Access, Line};
+
+const BYTES: usize = LINE_BYTES as usize;
+const WIDTH: usize = 76;
+const LABEL: usize = WIDTH - BYTES;
+const MOST_THREADS: usize = 6;
+
+/// The stronger mark wins a byte.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Mark {
+    Untouched,
+    Used,
+    Read,
+    Written,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    marks: [Mark; BYTES],
+    weight: (u64, u64),
+}
+
+impl Row {
+    const EMPTY: Self = Self { marks: [Mark::Untouched; BYTES], weight: (0, 0) };
+
+    fn add(&mut self, access: &Access) {
+        let mark = match access.kind {
+            Some(Kind::Store | Kind::Rmw) => Mark::Written,
+            Some(Kind::Load) => Mark::Read,
+            None => Mark::Used,
+        };
+        for byte in
+            self.marks.iter_mut().skip(access.offset.into()).take(access.size.unwrap_or(1).into())
+        {
+            *byte = mark.max(*byte);
+        }
+        self.weight = (
+            self.weight.0.saturating_add(access.samples),
+            self.weight.1.saturating_add(access.watch_hits),
+        );
+    }
+
+    fn text(&self) -> String {
+        let symbol = |mark| match mark {
+            Mark::Untouched => '.',
+            Mark::Used => '?',
+            Mark::Read => 'r',
+            Mark::Written => 'W',
+        };
+        self.marks.into_iter().map(symbol).collect()
+    }
+}
+
+/// Rows of at most 76 columns.
+pub fn draw(line: &Line) -> Vec<String> {
+    let row =
+        |label: &str, bytes: &str| format!("{label:LABEL$.LABEL$}{bytes}").trim_end().to_owned();
+    let ruler: String = (0..BYTES).step_by(8).map(|offset| format!("{offset:<8}")).collect();
+    let mut rows = vec![row("byte", &ruler)];
+    let (fields, mut key) = fields(line);
+    if !line.fields.is_empty() {
+        rows.push(row("field", &fields));
+    }
+    rows.extend(threads(line).iter().map(|(label, marks)| row(label, &marks.text())));
+    key.insert(0, "W written, r read".into());
+    if line.accesses.iter().any(|access| access.kind.is_none()) {
+        key.insert(1, "? either".into());
+    }
+    let indent = " ".repeat(LABEL);
+    let options = textwrap::Options::new(WIDTH).initial_indent(&indent).subsequent_indent(&indent);
+    rows.extend(textwrap::wrap(&key.join(", "), options).into_iter().map(String::from));
+    rows
+}
+
+/// The busiest threads, in the order of their first bytes, and then the rest together.
+fn threads(line: &Line) -> Vec<(String, Row)> {
+    let mut threads = BTreeMap::<Tid, Row>::new();
+    for access in &line.accesses {
+        if let Some(tid) = access.tid {
+            threads.entry(tid).or_insert(Row::EMPTY).add(access);
+        }
+    }
+    let mut shown: Vec<_> = threads.into_iter().collect();
+    shown.sort_by_key(|(_, row)| std::cmp::Reverse(row.weight));
+    shown.truncate(MOST_THREADS);
+    shown.sort_by_key(|(tid, row)| {
+        (row.marks.iter().position(|&mark| mark != Mark::Untouched), *tid)
+    });
+    let mut rest = None;
+    for access in
+        line.accesses.iter().filter(|access| shown.iter().all(|(tid, _)| access.tid != Some(*tid)))
+    {
+        rest.get_or_insert(Row::EMPTY).add(access);
+    }
+    let shown = shown.into_iter().map(|(tid, row)| (format!("tid {tid}"), row));
+    shown.chain(rest.map(|row| ("others".into(), row))).collect()
+}
+
+/// The row of fields, and a key to the accessed ones whose names do not fit in it.
+fn fields(line: &Line) -> (String, Vec<String>) {
+    let (mut row, mut key) = (String::new(), Vec::new());
+    let mut letters = 'a'..='z';
+    for field in &line.fields {
+        let bytes = bytes(field);
+        if bytes.start < row.len() || bytes.is_empty() {
+            continue;
+        }
+        let accessed = line.accesses.iter().any(|access| bytes.contains(&access.offset.into()));
+        let room = if bytes.len() > 2 { bytes.len() - 2 } else { bytes.len() };
+        let label = match shortened(&field.name).find(|name| name.is_ascii() && name.len() <= room)
+        {
+            Some(name) => name.to_owned(),
+            None => accessed.then(|| letters.next()).flatten().map_or_else(String::new, |letter| {
+                key.push(format!("{letter}={}", field.name));
+                letter.into()
+            }),
+        };
+        row += &" ".repeat(bytes.start - row.len());
+        row += &if bytes.len() > 2 {
+            format!("[{label:-<room$}]")
+        } else {
+            format!("{label:-<room$}")
+        };
+    }
+    (row, key)
+}
+
+fn bytes(field: &Field) -> Range<usize> {
+    let start = usize::from(field.offset);
+    start..BYTES.min(start + usize::from(field.size))
+}
+
+/// A field's name, then ever shorter ends of it. An index stays, since it is what tells
+/// neighbours apart.
+fn shortened(name: &str) -> impl Iterator<Item = &str> {
+    let last = name.rfind('[').or(name.find(['{', '+'])).unwrap_or(name.len());
+    let cuts = name.match_indices(['.', '[']).filter(move |&(at, _)| at <= last);
+    std::iter::once(name).chain(cuts.map(|(at, _)| name[at..].trim_start_matches('.')))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(tid: u32, offset: u8, size: u8, kind: Kind) -> Access {
+        Access {
+            tid: Some(Tid(tid)),
+            offset,
+            size: Some(size),
+            kind: Some(kind),
+            ..Access::default()
+        }
+    }
+
+    fn field(offset: u8, size: u8, name: &str) -> Field {
+        Field { offset, size, name: name.into() }
+    }
+
+    #[test]
+    fn it_shows_fields_readers_and_writers() {
+        let line = Line {
+            fields: vec![
+                field(0, 8, "Pool.head"),
+                field(8, 8, "Pool.tail"),
+                field(16, 4, "Pool.capacity"),
+                field(24, 40, "Pool.name"),
+            ],
+            accesses: vec![
+                access(72, 8, 8, Kind::Rmw),
+                access(71, 0, 8, Kind::Store),
+                access(71, 16, 4, Kind::Load),
+            ],
+            ..Line::default()
+        };
+        let expected = "\
+byte        0       8       16      24      32      40      48      56
+field       [head--][tail--][a-]    [Pool.name-----------------------------]
+tid 71      WWWWWWWW........rrrr............................................
+tid 72      ........WWWWWWWW................................................
+            W written, r read, a=Pool.capacity";
+        assert_eq!(draw(&line).join("\n"), expected);
+    }
+
+    #[test]
+    fn any_line_fits_the_width() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let mut line = Line::default();
+            for _ in 0..random.u8(..30) {
+                let name = ["x", "名前.値[3]", "a.b[1].c", "."][random.usize(..4)]
+                    .repeat(random.usize(..40));
+                line.fields.push(field(random.u8(..80), random.u8(..), &name));
+                line.accesses.push(access(
+                    random.u32(..),
+                    random.u8(..),
+                    random.u8(..),
+                    Kind::Load,
+                ));
+            }
+            for row in draw(&line) {
+                assert!(textwrap::core::display_width(&row) <= WIDTH, "{row}");
+            }
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Lays columns out as aligned text, under perf's style of header.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use textwrap::core::display_width;
+
+use crate::Report;
+use crate::columns::{Column, Value, shorten};
+
+/// The width that a table keeps to, unless perf's columns make that hopeless.
+pub const PAGE: usize = 100;
+const GAP: &str = "  ";
+const NARROWEST_TEXT: usize = 13;
+/// Keeps padding bounded whatever the length of a name.
+const WIDEST_TEXT: usize = 200;
+
+pub struct Grid<'a, Row: 'static> {
+    report: &'a Report,
+    columns: Vec<(&'static Column<Row>, usize)>,
+    /// The title of a first column that rows leave blank.
+    margin: &'static str,
+}
+
+impl<'a, Row> Grid<'a, Row> {
+    pub fn new(
+        report: &'a Report,
+        columns: Vec<&'static Column<Row>>,
+        rows: impl Iterator<Item = &'a Row> + Clone,
+        margin: &'static str,
+    ) -> Self {
+        let fits_page = !report.has_hardware() && !report.display.full_symbols;
+        let width = |column: &Column<Row>| {
+            let cell = |row| (column.value)(report, row).width();
+            let widest = rows.clone().map(cell).max().unwrap_or(0).max(column.title.len());
+            match column.is_text {
+                true if fits_page || report.display.full_symbols => widest.min(WIDEST_TEXT),
+                true => widest.min(column.width.into()),
+                false if column.group.is_empty() => widest,
+                false => widest.max(column.width.min(9).into()),
+            }
+        };
+        let columns = columns.into_iter().map(|column| (column, width(column))).collect();
+        let mut grid = Self { report, columns, margin };
+        if fits_page {
+            grid.narrow_to_page();
+        }
+        grid
+    }
+
+    fn narrow_to_page(&mut self) {
+        let used: usize = self.columns.iter().map(|(_, width)| GAP.len() + width).sum();
+        for _ in PAGE..self.margin.len() + used {
+            let texts = self.columns.iter_mut().filter(|(column, _)| column.is_text);
+            match texts.map(|(_, width)| width).max() {
+                Some(width) if *width > NARROWEST_TEXT => *width -= 1,
+                _ => break,
+            }
+        }
+    }
+
+    pub fn write_header(&self, out: &mut dyn Write) -> io::Result<()> {
+        let blank = " ".repeat(self.margin.len());
+        writeln!(out, "#")?;
+        if self.report.has_hardware() {
+            let groups = self.columns.chunk_by(|a, b| a.0.group == b.0.group).map(|columns| {
+                let width = columns.iter().map(|c| c.1 + GAP.len()).sum::<usize>() - GAP.len();
+                match columns {
+                    [(first, _), _, ..] if !first.group.is_empty() => {
+                        format!("{:-^width$}", format!(" {} ", first.group))
+                    }
+                    _ => format!("{:>width$}", columns.first().map_or("", |c| c.0.group)),
+                }
+            });
+            write_line("# ", &blank, groups, out)?;
+        }
+        let titles = self.columns.iter().map(|(column, width)| pad(column, column.title, *width));
+        write_line("# ", self.margin, titles, out)?;
+        let dotted = if blank.is_empty() { "" } else { ".....  " };
+        write_line("# ", dotted, self.columns.iter().map(|(_, width)| ".".repeat(*width)), out)?;
+        writeln!(out, "#")
+    }
+
+    pub fn write_row(&self, row: &Row, out: &mut dyn Write) -> io::Result<()> {
+        let mut line = " ".repeat(self.margin.len());
+        for &(column, width) in &self.columns {
+            line += GAP;
+            match (column.value)(self.report, row) {
+                Value::Text(text) if self.report.display.full_symbols => {
+                    line += &pad(column, &text, width)
+                }
+                Value::Text(text) => line += &pad(column, &shorten(&text, width), width),
+                value if column.is_text => {
+                    write!(line, "{value:width$}").map_err(io::Error::other)?
+                }
+                value => write!(line, "{value:>width$}").map_err(io::Error::other)?,
+            }
+        }
+        writeln!(out, "{}", line.trim_end())
+    }
+}
+
+fn pad<Row>(column: &Column<Row>, text: &str, width: usize) -> String {
+    let padding = " ".repeat(width.saturating_sub(display_width(text)));
+    if column.is_text { format!("{text}{padding}") } else { format!("{padding}{text}") }
+}
+
+fn write_line(
+    mark: &str,
+    margin: &str,
+    cells: impl Iterator<Item = String>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    writeln!(out, "{mark}{margin}{}", cells.collect::<Vec<_>>().join(GAP).trim_end())
+}

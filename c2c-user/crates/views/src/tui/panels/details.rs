@@ -1,0 +1,73 @@
+//! Everything about one line: the finding in words, the bytes, the accesses, and who made them.
+
+use ratatui::style::Stylize;
+use ratatui::text::Line;
+
+use super::{Lines, origins, paragraph, rule};
+use crate::columns::Column;
+use crate::tui::app::Details;
+use crate::tui::sheet::{Fit, Heading, cells, favouring};
+use crate::{AccessRow, LineRow, Report, picture, words};
+
+#[rustfmt::skip]
+const FIRST: &[&str] = &[
+    "Offset", "Size", "Kind", "Time", "HITM RmtHitm", "HITM LclHitm", "Peer Snoop Rmt",
+    "Peer Snoop Lcl", "Pid", "Tid", "Field", "Symbol", "Source:Line",
+];
+
+pub fn columns(report: &Report) -> Vec<&'static Column<AccessRow>> {
+    favouring(FIRST, report.access_columns())
+}
+
+pub fn lines(details: &mut Details, width: usize) -> Lines {
+    let report = details.report.clone();
+    let Some(line) = report.lines.get(details.line) else { return Vec::new() };
+    let mut lines = vec![rule(&title(details, line), width)];
+    if details.gone {
+        lines.push(Line::from("This line is no longer listed. This is its last sight.").yellow());
+    }
+    for member in report.members(line) {
+        lines.extend(picture::draw(member).into_iter().map(|row| Line::from(format!("  {row}"))));
+    }
+    lines.extend(accesses(&report, line, &mut details.left, width));
+    lines.push(Line::default());
+    if let Some(finding) = line.finding.and_then(|index| report.snapshot.findings.get(index)) {
+        lines.extend(finding.advice.iter().flat_map(|advice| paragraph("", advice, width)));
+        let headline = words::headline(finding, report.members(line).next());
+        let facts = format!("The finding: {headline}. {}", words::evidence(finding));
+        lines.extend(paragraph("", &facts, width));
+    }
+    for member in report.members(line) {
+        lines.extend(member.unnamed.iter().flat_map(|why| paragraph("", why, width)));
+    }
+    lines.push(Line::default());
+    lines.push(rule("Threads and callers", width));
+    lines.extend(origins::lines(&report, line, width));
+    lines
+}
+
+fn title(details: &Details, line: &LineRow) -> String {
+    let mut title = format!("Line {}", line.address);
+    let siblings = details.siblings();
+    if let Some(place) =
+        siblings.iter().position(|l| *l == line.index).filter(|_| siblings.len() > 1)
+    {
+        title += &format!(" ({} of {} listed)", place + 1, siblings.len());
+    }
+    title.extend(line.verdict.map(|verdict| format!(": {verdict}")));
+    title.extend(line.object.as_ref().map(|object| format!(" in {object}")));
+    title
+}
+
+fn accesses(report: &Report, line: &LineRow, left: &mut usize, width: usize) -> Lines {
+    let columns = columns(report);
+    let headings: Vec<_> = columns.iter().map(|column| Heading::of(column)).collect();
+    let rows: Vec<_> = line.accesses.iter().map(|row| cells(report, &columns, row)).collect();
+    let fit_from = |left| {
+        let cells = rows.iter().map(Vec::as_slice);
+        Fit::new(&headings, cells, (left, report.display.full_symbols), width)
+    };
+    *left = (0..*left).find(|left| fit_from(*left).shows_last()).unwrap_or(*left);
+    let fit = fit_from(*left);
+    [fit.titles(None)].into_iter().chain(rows.iter().map(|row| fit.row(row, None, false))).collect()
+}

@@ -1,0 +1,138 @@
+//! The screen: a header, one panel, and a line of keys.
+
+mod details;
+mod empty;
+pub mod findings;
+pub mod functions;
+mod header;
+mod help;
+pub mod lines;
+mod origins;
+mod table;
+
+use c2c_model::Span::Totals;
+use c2c_model::Verdict;
+use ratatui::Frame;
+use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::style::{Color, Style, Stylize};
+use ratatui::text::{Line, Span};
+
+use super::app::{App, Table};
+use crate::columns::shorten;
+
+/// Prose is hard to read any wider.
+const WIDEST_PROSE: usize = 110;
+
+type Lines = Vec<Line<'static>>;
+
+pub fn draw(app: &mut App, frame: &mut Frame, colour: bool) {
+    let width = usize::from(frame.area().width);
+    let header = header::lines(app, width);
+    let heights =
+        [Constraint::Length(header.len() as u16), Constraint::Fill(1), Constraint::Length(1)];
+    let [top, body, bottom] = Layout::vertical(heights).areas(frame.area());
+    let height = usize::from(body.height);
+    app.page = height.saturating_sub(2).max(1) as isize;
+
+    let panel = if let Some(mut top) = app.help {
+        let visible = scrolled(help::lines(app, width), &mut top, height);
+        app.help = Some(top);
+        visible
+    } else if let Some(details) = &mut app.details {
+        let mut title = details::lines(details, width);
+        let rest = title.split_off(title.len().min(1));
+        [title, scrolled(rest, &mut details.top, height.saturating_sub(1))].concat()
+    } else if app.sheet.rows.is_empty() {
+        empty::lines(app, width)
+    } else {
+        table::lines(app, width, height)
+    };
+    put(frame, top, header);
+    put(frame, body, panel);
+    put(frame, bottom, vec![footer(app, width)]);
+    if !colour {
+        let area = frame.area();
+        frame.buffer_mut().set_style(area, Style::new().fg(Color::Reset).bg(Color::Reset));
+    }
+}
+
+fn put(frame: &mut Frame, area: Rect, lines: Lines) {
+    area.rows().zip(lines).for_each(|(row, line)| frame.render_widget(line, row));
+}
+
+/// The part that fits, with a last line that says when there is more.
+fn scrolled(mut lines: Lines, top: &mut usize, height: usize) -> Lines {
+    *top = lines.len().saturating_sub(height).min(*top);
+    lines.drain(..*top);
+    if lines.len() > height && height > 1 {
+        let more = lines.len() - (height - 1);
+        lines.truncate(height - 1);
+        lines.push(Line::from(format!("↓ {more} more lines")).dim());
+    }
+    lines
+}
+
+fn footer(app: &App, width: usize) -> Line<'static> {
+    if app.typing_filter {
+        return Line::from(format!("/{}▏  Enter keeps the filter, Esc clears it", app.filter));
+    }
+    if let Some(notice) = &app.notice {
+        return Line::from(shorten(notice, width)).bold();
+    }
+    let mut keys = vec![("?", "help"), ("q", "quit")];
+    keys.extend(match (app.help, &app.details, app.table) {
+        (Some(_), ..) => &[("Esc", "back"), ("↑↓", "scroll")][..],
+        (_, Some(_), _) => {
+            &[("Esc", "back"), ("↑↓←→", "scroll"), ("[ ]", "line"), ("s", "full names")]
+        }
+        (.., Table::Functions) => {
+            &[("Tab", "back"), ("Enter", "details"), ("e", "fold"), ("/", "filter")]
+        }
+        _ => &[("Enter", "details"), ("Tab", "funcs"), ("/", "filter")],
+    });
+    if app.is_live() && app.help.is_none() {
+        let totals = app.shown.as_ref().is_some_and(|shown| shown.update.span == Totals);
+        keys.push(("t", if totals { "recent" } else { "totals" }));
+        keys.push(("p", if app.pause.is_some() { "go on" } else { "pause" }));
+    }
+    keys.extend(app.help.is_none().then_some(("w", "save")));
+    if app.help.is_none() && app.details.is_none() && app.table != Table::Functions {
+        keys.extend([
+            ("<>", "sort"),
+            ("l", if app.table == Table::Lines { "findings" } else { "lines" }),
+        ]);
+    }
+    let mut line = Line::default();
+    for (key, action) in keys {
+        let pair = [key.bold().cyan(), Span::raw(format!(" {action}  "))];
+        if line.width() + pair.iter().map(Span::width).sum::<usize>() <= width + 2 {
+            line.extend(pair);
+        }
+    }
+    line
+}
+
+/// Only ever on top of the verdict in words.
+pub fn verdict_style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::FalseSharing => Style::new().red().bold(),
+        Verdict::Mixed => Style::new().magenta().bold(),
+        Verdict::TrueSharing => Style::new().yellow(),
+        Verdict::Unconfirmed => Style::new(),
+    }
+}
+
+/// Wrapped, with later lines indented as far as `lead` is wide.
+fn paragraph(lead: &str, text: &str, width: usize) -> Lines {
+    let indent = " ".repeat(textwrap::core::display_width(lead));
+    let options = textwrap::Options::new(width.min(WIDEST_PROSE))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let wrapped = textwrap::wrap(text, options.initial_indent(lead).subsequent_indent(&indent));
+    wrapped.into_iter().map(|line| Line::from(line.into_owned())).collect()
+}
+
+/// A title in a rule across the screen.
+fn rule(title: &str, width: usize) -> Line<'static> {
+    let rest = "─".repeat(width.saturating_sub(textwrap::core::display_width(title) + 3));
+    Line::from_iter(["─ ".dim(), title.to_owned().bold(), " ".into(), rest.dim()])
+}

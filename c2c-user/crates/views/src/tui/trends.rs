@@ -1,0 +1,84 @@
+//! Findings followed from one update to the next, for the cursor and the sparklines.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use c2c_model::Address;
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::identity::Identity;
+
+/// Seconds in a sparkline.
+const POINTS: usize = 10;
+const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct TrendId(u64);
+
+#[derive(Default)]
+pub struct Trends {
+    /// Those of the current findings, in their order, and then those that have lately gone.
+    trends: Vec<Trend>,
+    issued: u64,
+    second: Option<u64>,
+}
+
+struct Trend {
+    id: TrendId,
+    lines: Vec<Address>,
+    identity: Identity,
+    /// The newest last.
+    costs: VecDeque<f64>,
+}
+
+impl Trends {
+    pub fn follow(&mut self, snapshot: &Snapshot, elapsed: Duration) {
+        let second = elapsed.as_secs();
+        let passed = self.second.replace(second).map_or(1, |last| second.saturating_sub(last));
+        let mut earlier = std::mem::take(&mut self.trends);
+        for trend in &mut earlier {
+            trend.costs.extend(std::iter::repeat_n(0.0, passed.min(POINTS as u64) as usize));
+            trend.costs.drain(..trend.costs.len().saturating_sub(POINTS));
+        }
+        for (finding, identity) in snapshot.findings.iter().zip(Identity::all(snapshot)) {
+            let same_line = |trend: &Trend| finding.lines.iter().any(|l| trend.lines.contains(l));
+            // The hottest lines of a large array differ from one second to the next.
+            let same_names = |trend: &Trend| trend.identity.covers(&identity);
+            let found = (earlier.iter().position(same_line))
+                .or_else(|| earlier.iter().position(same_names))
+                .map(|index| earlier.remove(index));
+            let (id, mut costs) = found
+                .map_or_else(|| (self.issue(), VecDeque::new()), |trend| (trend.id, trend.costs));
+            let transfers = finding.evidence.transfers as f64 / snapshot.duration_s.max(1e-3);
+            costs.pop_back();
+            costs.push_back(finding.time_percent.unwrap_or(transfers));
+            self.trends.push(Trend { id, lines: finding.lines.clone(), identity, costs });
+        }
+        earlier.retain(|trend| trend.costs.iter().any(|cost| *cost > 0.0));
+        self.trends.append(&mut earlier);
+    }
+
+    fn issue(&mut self) -> TrendId {
+        self.issued += 1;
+        TrendId(self.issued)
+    }
+
+    /// For when costs start to mean something else.
+    pub fn forget_costs(&mut self) {
+        self.trends.iter_mut().for_each(|trend| trend.costs.clear());
+    }
+
+    pub fn id(&self, finding: usize) -> TrendId {
+        self.trends.get(finding).map(|trend| trend.id).unwrap_or_default()
+    }
+
+    /// Scaled from zero to its own peak.
+    pub fn sparkline(&self, finding: usize) -> String {
+        let costs = self.trends.get(finding).into_iter().flat_map(|trend| &trend.costs);
+        let peak = costs.clone().fold(0.0, |peak: f64, cost| peak.max(*cost));
+        let bar = |cost: &f64| {
+            let height = (cost / peak * BARS.len() as f64).ceil() as usize;
+            height.checked_sub(1).and_then(|index| BARS.get(index)).unwrap_or(&' ')
+        };
+        format!("{:>POINTS$}", costs.map(bar).collect::<String>())
+    }
+}

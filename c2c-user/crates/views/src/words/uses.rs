@@ -1,0 +1,99 @@
+//! Who does what to a line's bytes, as aligned rows of text.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use c2c_model::Kind;
+use c2c_snapshot::{Access, Line};
+use textwrap::core::display_width;
+
+use super::count;
+
+const MOST_ROWS: usize = 8;
+/// The columns that may be shortened: the field, the function and the source line.
+const NAMES: [usize; 3] = [1, 3, 4];
+
+pub fn uses(line: &Line, width: usize) -> Vec<String> {
+    let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
+    for access in &line.accesses {
+        let writes = access.kind.is_some_and(Kind::writes);
+        groups.entry((access.offset, access.size, !writes)).or_default().push(access);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    let hidden = groups.len().saturating_sub(MOST_ROWS);
+    groups
+        .sort_by_key(|(_, accesses)| std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()));
+    groups.truncate(MOST_ROWS);
+    groups.sort_by_key(|(key, _)| *key);
+
+    let cells: Vec<_> = groups.iter().filter_map(|(_, accesses)| row(accesses)).collect();
+    let mut rows = align(&cells, width);
+    rows.extend((hidden > 0).then(|| format!("and {hidden} more")));
+    rows
+}
+
+/// Only ranks accesses: a side that never stalls is known by its hits alone.
+fn weight(access: &Access) -> (u64, u64) {
+    (access.samples, access.watch_hits)
+}
+
+fn row(accesses: &[&Access]) -> Option<[String; 5]> {
+    let main = accesses.iter().max_by_key(|access| weight(access))?;
+    let first = u32::from(main.offset);
+    let bytes = match main.size {
+        Some(..=1) => format!("byte {first}"),
+        Some(size) => format!("bytes {first}-{}", (first + u32::from(size) - 1).min(63)),
+        None if main.hardware.is_some() => format!("from byte {first}"),
+        None => format!("within {first}-{}", first + 7),
+    };
+    let threads: BTreeSet<_> = accesses.iter().map(|access| access.tid).collect();
+    let verb = if main.kind.is_some_and(Kind::writes) { "written" } else { "read" };
+    let users = match threads.contains(&None) {
+        true => "many threads".into(),
+        false => count(threads.len() as u64, "thread"),
+    };
+    let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
+    let function = match (&main.symbol, main.code_address) {
+        (Some(symbol), _) if symbol.ends_with(')') => symbol.to_string(),
+        (Some(symbol), _) => format!("{symbol}()"),
+        (None, address) => address.map(|address| address.to_string()).unwrap_or_default(),
+    };
+    let field = accesses.iter().find_map(|access| access.field.as_deref());
+    let place = main.source.as_deref().or(main.object_file.as_deref());
+    Some([bytes, text(field), format!("{verb} by {users}"), function, text(place)])
+}
+
+fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {
+    let widest =
+        |column: usize| rows.iter().map(|row| display_width(&row[column])).max().unwrap_or(0);
+    let mut widths: [usize; 5] = std::array::from_fn(|column| widest(column).min(width));
+    while widths.iter().map(|it| it + 2).sum::<usize>() > width + 2
+        && let Some(column) =
+            NAMES.into_iter().filter(|it| widths[*it] > 4).max_by_key(|it| widths[*it])
+    {
+        widths[column] -= 1;
+    }
+    let line = |row: &[String; 5]| {
+        let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
+        cells
+            .map(|(cell, width)| fit(cell, width))
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end()
+            .to_owned()
+    };
+    rows.iter().map(line).collect()
+}
+
+/// Keeps the end, which is the most particular part of a name or a path.
+fn fit(text: &str, width: usize) -> String {
+    let fits = |end: &&str| display_width(end) + 2 <= width;
+    let kept = match display_width(text) <= width {
+        true => text.to_owned(),
+        false => {
+            let ends = text.char_indices().rev().map(|(at, _)| &text[at..]);
+            format!("..{}", ends.take_while(fits).last().unwrap_or_default())
+        }
+    };
+    let padding = " ".repeat(width.saturating_sub(display_width(&kept)));
+    kept + &padding
+}

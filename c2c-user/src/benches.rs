@@ -1,0 +1,76 @@
+//! Run by `cargo xtask bench pipeline`: the time that user space needs for a large machine.
+
+#[path = "../../tests/support/stream.rs"]
+mod stream;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use c2c_analysis::Profile;
+use c2c_ebpf::class::{Class, Op};
+use c2c_model::*;
+use c2c_names::Names;
+use c2c_snapshot::assemble::{Run, assemble_now};
+use c2c_views::{Display, Report};
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+use stream::{L1_LOAD, stream};
+
+/// One second of a machine's stream, as the kernel would have counted it.
+fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
+    const CPUS: u16 = 128;
+    const RATE: u64 = 8000;
+    let time = Time(second * 1_000_000_000);
+    let mut batch = Batch { time, ..Batch::default() };
+    for cpu in 0..CPUS {
+        let mut rows = FxHashMap::<_, u64>::default();
+        for (ip, address, source) in (0..RATE).map(|_| stream(rng)) {
+            batch.hardware.count(Class::of(source, Op::Other), true, 1);
+            // One scattered sample in twenty is admitted too, as on a long run.
+            if source != L1_LOAD || (address / 128).is_multiple_of(20) {
+                *rows.entry((ip, address, source)).or_default() += 1;
+            }
+        }
+        batch.rows.extend(rows.into_iter().map(|((ip, address, source), count)| Row {
+            pid: Pid(1),
+            tid: Tid(cpu.into()),
+            cpu: Cpu(cpu),
+            first: time,
+            last: time,
+            code: Address(ip),
+            stack: None,
+            returns: None,
+            count,
+            in_parallel: 0,
+            sampled: Sampled::Hardware {
+                address: Address(address),
+                class: Class::of(source, Op::Other),
+                cycles: 100 * count,
+                physical: None,
+            },
+        }));
+    }
+    batch
+}
+
+#[test]
+#[ignore = "a benchmark"]
+fn many_cpus() {
+    let (mut rng, mut profile) = (Rng::with_seed(1), Profile::default());
+    let (names, run) =
+        (Names::new(Default::default()), Run { sources: vec![Source::Pebs], ..Run::default() });
+    let mut slowest = Duration::ZERO;
+    for second in 1..=12 {
+        let batch = simulated_second(second, &mut rng);
+        let start = Instant::now();
+        profile.add(&batch);
+        profile.end_second();
+        let snapshot = Arc::new(assemble_now(&profile, Span::Recent, &run, &names));
+        assert_eq!(snapshot.lines.len(), 40);
+        drop(Report::new(snapshot, &Display::default()));
+        slowest = slowest.max(start.elapsed());
+    }
+    let megabytes =
+        procfs::process::Process::myself().unwrap().statm().unwrap().resident * 4096 / 1_000_000;
+    println!("128 CPUs at 8,000 Hz: the slowest second took {slowest:.0?}, in {megabytes} MB");
+}
