@@ -10,7 +10,7 @@ use c2c_analysis::Profile;
 use c2c_ebpf::class::{Class, Op};
 use c2c_model::*;
 use c2c_names::Names;
-use c2c_snapshot::assemble::{Run, assemble_now};
+use c2c_snapshot::assemble::assemble_now;
 use c2c_views::{Display, Report};
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
@@ -56,7 +56,7 @@ fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
 #[test]
 #[ignore = "a benchmark"]
 fn many_cpus() {
-    let (mut rng, mut profile) = (Rng::with_seed(1), Profile::default());
+    let (mut rng, mut profile) = (Rng::with_seed(1), Profile::new(&Run::default()));
     let (names, run) =
         (Names::new(Default::default()), Run { sources: vec![Source::Pebs], ..Run::default() });
     let mut slowest = Duration::ZERO;

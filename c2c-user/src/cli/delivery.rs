@@ -122,10 +122,10 @@ impl Delivery {
         let judgement = gate::judge(&snapshot, limit, self.accepted.as_ref());
         // The exit status still tells, if this cannot be written.
         let _ = write!(io::stderr(), "{judgement}");
-        Ok(match judgement.outcome {
-            gate::Outcome::Pass => ExitCode::SUCCESS,
-            gate::Outcome::Tripped => GATE_TRIPPED.into(),
-            gate::Outcome::Blind => ExitCode::FAILURE,
+        Ok(match judgement.decision {
+            gate::Decision::Pass => ExitCode::SUCCESS,
+            gate::Decision::Tripped => GATE_TRIPPED.into(),
+            gate::Decision::Blind => ExitCode::FAILURE,
         })
     }
 }

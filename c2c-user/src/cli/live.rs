@@ -88,7 +88,7 @@ impl LiveArgs {
         let delivery = self.delivery.prepare(self.display.display())?;
         let hardware =
             HardwareOptions { stacks: self.display.wants_stacks(), ..HardwareOptions::default() };
-        let outcome = live::run(live::Config {
+        let finished = live::run(live::Config {
             target,
             timed_by: None,
             capture: capture::Options {
@@ -108,8 +108,8 @@ impl LiveArgs {
             streams: delivery.streams(),
             view: delivery.view(),
         })?;
-        let status = delivery.deliver(outcome.snapshot)?;
-        Ok(outcome.failure.map_or(status, ExitCode::from))
+        let status = delivery.deliver(finished.snapshot)?;
+        Ok(finished.failure.map_or(status, ExitCode::from))
     }
 
     pub fn run_demo(mut self) -> Result<ExitCode> {

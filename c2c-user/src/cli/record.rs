@@ -92,7 +92,7 @@ impl RecordArgs {
         let file = Some(args.output.clone()).filter(|path| path != "-");
         let delivery = DeliveryArgs::snapshot(file.clone()).prepare(Display::default())?;
         let (target, timed_by) = args.target();
-        let outcome = live::run(live::Config {
+        let finished = live::run(live::Config {
             target,
             timed_by,
             duration: args.duration,
@@ -101,10 +101,10 @@ impl RecordArgs {
             streams: delivery.streams(),
             view: None,
         })?;
-        let summary = file.map(|path| summary(&outcome.snapshot, &path));
-        let status = delivery.deliver(outcome.snapshot)?;
+        let summary = file.map(|path| summary(&finished.snapshot, &path));
+        let status = delivery.deliver(finished.snapshot)?;
         summary.iter().for_each(|summary| log::warn!("{summary}"));
-        Ok(outcome.failure.map_or(status, ExitCode::from))
+        Ok(finished.failure.map_or(status, ExitCode::from))
     }
 
     /// perf's manual puts the flags of `perf record` after `--`: `record -u -- -g -a sleep 5`.

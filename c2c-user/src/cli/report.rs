@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use c2c_analysis::Profile;
 use c2c_launch::Output;
 use c2c_model::{Span, Text};
 use c2c_names::{self as names, Names};
@@ -74,15 +75,20 @@ impl ReportArgs {
             _ => ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
         };
         progress.set_style(ProgressStyle::with_template("Reading {wide_bar} {percent:>3}%")?);
-        let recording = perf_data::read(&input.path, name, &progress)?;
-        drop(progress);
-        recording.damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
+        let recording = perf_data::Recording::open(&input.path, progress)?;
+        let (run, origin, damage) =
+            (recording.run(name.clone()), recording.origin(), recording.damage());
+        let mut profile = Profile::new(&run);
+        recording.count(|batch| profile.add(batch))?;
+        profile.finish();
+        damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
         let names = Names::new(names::Options {
             debug_dirs: self.debug_dir.clone(),
             vmlinux: self.display.vmlinux.clone(),
-            origin: recording.origin,
+            origin,
+            geometry: run.geometry,
         });
-        Ok(assemble(&recording.profile, &recording.run, &names))
+        Ok(assemble(&profile, &run, &names))
     }
 }
 

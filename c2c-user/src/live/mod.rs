@@ -14,9 +14,9 @@ use anyhow::Result;
 use c2c_capture::machine::{pmu, topology};
 use c2c_capture::{self as capture, Capture};
 use c2c_launch::{self as launch, Launched, Priority, Streams};
+use c2c_model::{LiveSource, Run};
 use c2c_names::{self as names, Names};
 use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::Run;
 use c2c_views::Display;
 use c2c_views::tui;
 use feed::Feed;
@@ -40,14 +40,14 @@ pub struct Config {
     pub view: Option<(Display, PathBuf)>,
 }
 
-pub struct Outcome {
+pub struct FinishedRun {
     pub snapshot: Snapshot,
     /// The exit status of a launched command that failed by itself.
     pub failure: Option<u8>,
 }
 
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(config: Config) -> Result<Outcome> {
+pub async fn run(config: Config) -> Result<FinishedRun> {
     let Config { target, timed_by, capture, names, duration, streams, view } = config;
     let priority = Priority::for_load();
     let (target, description) = target.check()?;
@@ -56,16 +56,19 @@ pub async fn run(config: Config) -> Result<Outcome> {
     let mut hangup = signal(SignalKind::hangup())?;
     launch::raise_descriptor_limit();
 
+    let timer_period = capture.timer_period();
+    let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
     let run = Run {
         target: description,
+        geometry: capture.geometry(),
         topology: topology::read(),
         cannot_report_hitm: pmu::this_cpu_cannot_report_hitm(),
-        timer_period: capture.timer_period(),
+        timer_period,
+        started: capture.now(),
         ..Run::default()
     };
-    let names = Names::new(names);
-    let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
-    let mut sampling = Sampling::new(capture, names.clone(), priority);
+    let names = Names::new(names::Options { geometry: run.geometry, ..names });
+    let mut sampling = Sampling::new(capture, run, names, priority);
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
@@ -81,7 +84,7 @@ pub async fn run(config: Config) -> Result<Outcome> {
     let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
     let (display, save_to) = view.unzip();
     let feed = save_to.map(|path| Feed::new(updates, path));
-    let mut session = Session { sampling, names, run, duration };
+    let mut session = Session { sampling, duration };
     let (requests, received) = mpsc::channel();
     let mut sampled =
         tokio::task::spawn_blocking(move || (session.sample(&received, feed), session));
@@ -122,7 +125,7 @@ pub async fn run(config: Config) -> Result<Outcome> {
     if let Some(command) = command {
         command.finish().await;
     }
-    Ok(Outcome { snapshot: snapshot?, failure: status.filter(|status| *status != 0) })
+    Ok(FinishedRun { snapshot: snapshot?, failure: status.filter(|status| *status != 0) })
 }
 
 /// Never finishes, if there is nothing to wait for.

@@ -4,9 +4,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use c2c_names::Names;
 use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::{Run, ask_for_names, assemble, assemble_now};
+use c2c_snapshot::assemble::{ask_for_names, assemble, assemble_now};
 use c2c_views::tui::Request;
 
 use super::feed::Feed;
@@ -14,8 +13,6 @@ use super::sampling::Sampling;
 
 pub struct Session {
     pub sampling: Sampling,
-    pub names: Names,
-    pub run: Run,
     pub duration: Option<Duration>,
 }
 
@@ -39,7 +36,7 @@ impl Session {
     }
 
     pub fn snapshot(&self) -> Snapshot {
-        assemble(&self.sampling.profile, &self.describe(), &self.names)
+        assemble(self.sampling.profile(), &self.sampling.describe(), &self.sampling.names)
     }
 
     /// Never waits for a name: the view is shown without it, and again once it is in.
@@ -47,36 +44,25 @@ impl Session {
         match request {
             Some(Request::Show(span)) => feed.span = span,
             Some(Request::Save) => {
-                ask_for_names(&self.sampling.profile, &self.names);
+                ask_for_names(self.sampling.profile(), &self.sampling.names);
                 feed.wants_save = true;
             }
             None => {}
         }
-        let named = self.names.is_idle();
+        let named = self.sampling.names.is_idle();
         let saves = named && feed.wants_save;
         if saves {
             feed.save(&self.snapshot());
         }
         if second_ended || saves || request.is_some() || named && feed.lacks_names {
             feed.show(assemble_now(
-                &self.sampling.profile,
+                self.sampling.profile(),
                 feed.span,
-                &self.describe(),
-                &self.names,
+                &self.sampling.describe(),
+                &self.sampling.names,
             ));
             // Only at first: a busy program has a few new names every second.
-            feed.lacks_names = second_ended && feed.is_new() && !self.names.is_idle();
-        }
-    }
-
-    fn describe(&self) -> Run {
-        let capture = &self.sampling.capture;
-        Run {
-            sources: capture.sources(),
-            events: capture.event_names(),
-            notes: capture.notes(),
-            throttles: capture.throttles(),
-            ..self.run.clone()
+            feed.lacks_names = second_ended && feed.is_new() && !self.sampling.names.is_idle();
         }
     }
 }

@@ -1,9 +1,10 @@
-use std::sync::Arc;
-
 use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use c2c_model::*;
 
 use super::*;
+use crate::count::RECENT_SECONDS;
+use crate::schedule::{Allowance, nominate};
+use crate::watch::confirms;
 
 const LINE: u64 = 0x1000;
 const CODE: u64 = 0x40_0000;
@@ -69,8 +70,8 @@ fn visit(line: u64, hits: Vec<Hit>) -> Visit {
         pid,
         code,
         address: Address(line),
-        windows: vec![hits],
-        long_window: Vec::new(),
+        windows: vec![Window { hits, ..Window::default() }],
+        long_window: None,
         coverage: 1.0,
         busyness: Busyness::default(),
     }
@@ -88,13 +89,13 @@ fn batch(rows: Vec<Row>, visits: Vec<Visit>) -> Batch {
 
 /// Each finding's verdict, weighted samples and number of lines.
 fn findings(batch: &Batch) -> Vec<(Verdict, u64, usize)> {
-    let mut profile = Profile::default();
+    let mut profile = Profile::new(&Run::default());
     profile.add(batch);
     profile.finish();
     summary(&profile, profile.totals(), Span::Totals)
 }
 
-fn summary(profile: &Profile, tally: &Tally, span: Span) -> Vec<(Verdict, u64, usize)> {
+fn summary(profile: &Profile, tally: &SampleTally, span: Span) -> Vec<(Verdict, u64, usize)> {
     let groups = profile.judge(tally, span);
     groups
         .iter()
@@ -128,6 +129,16 @@ fn verdicts_from_windows() {
 }
 
 #[test]
+fn bytes_64_apart_are_different_bytes_of_a_long_line() {
+    let geometry = Geometry { line: LineSize::LONGEST, ..Geometry::default() };
+    let mut profile = Profile::new(&Run { geometry, ..Run::default() });
+    let rows = vec![row(b'A', LINE, 60), row(b'B', LINE + 64, 40)];
+    profile.add(&batch(rows, vec![visit(LINE, window(LINE, "Aa0 Ba64", 10))]));
+    profile.finish();
+    assert_eq!(summary(&profile, profile.totals(), Span::Totals), [(FalseSharing, 100, 1)]);
+}
+
+#[test]
 fn a_mutex_is_true_sharing_in_a_window_that_lacks_its_lock_word() {
     // Each field has an instruction of its own, wherever the mutex is.
     let mutexes = |script, starts: [u64; 2]| {
@@ -150,7 +161,7 @@ fn a_mutex_is_true_sharing_in_a_window_that_lacks_its_lock_word() {
 #[test]
 fn the_reserve_pays_only_for_a_first_look_at_a_busy_line() {
     let nominates = |stride: u64, visits: usize, allowance| {
-        let sample = |index| Latest {
+        let sample = |index| RecentSample {
             time: Time(0),
             pid: Pid(1),
             tid: Tid(1),
@@ -159,10 +170,10 @@ fn the_reserve_pays_only_for_a_first_look_at_a_busy_line() {
             address: Some(Address(LINE + stride * index)),
         };
         let latest = Vec::from_iter((0..8).map(sample));
-        let mut profile = Profile::default();
+        let mut profile = Profile::new(&Run::default());
         profile.add(&batch(Vec::new(), vec![visit(LINE, Vec::new()); visits]));
         let (now, mut rng) = (Time(30 * MILLISECOND), fastrand::Rng::with_seed(1));
-        profile.nominate(&latest, allowance, now, &mut rng).is_some()
+        nominate(&profile, &latest, allowance, now, &mut rng).is_some()
     };
     assert!(nominates(0, 0, Allowance::Urgent) && nominates(0, 2, Allowance::Urgent));
     assert!(!nominates(0, 3, Allowance::Urgent) && nominates(0, 3, Allowance::Any));
@@ -187,8 +198,9 @@ fn a_long_window_tells_random_touches_from_steady_turns() {
         ("a rare reader", "Aa0 Aa0 Br8 Aa0 Aa0 Aa0 Br8 Aa0 Br8 Aa0".into(), None),
     ];
     for (name, script, verdict) in cases {
-        let mut long_window = window(LINE, &script, 1);
-        long_window.iter_mut().for_each(|hit| hit.time.0 *= 500);
+        let mut hits = window(LINE, &script, 1);
+        hits.iter_mut().for_each(|hit| hit.time.0 *= 500);
+        let long_window = Some(Window { hits, ..Window::default() });
         let visits = vec![Visit { long_window, ..visit(LINE, Vec::new()) }; 3];
         let found = findings(&batch(vec![row(b'A', LINE, 100)], visits));
         assert_eq!(found, Vec::from_iter(verdict.map(|verdict| (verdict, 100, 1))), "{name}");
@@ -253,7 +265,7 @@ fn samples_from_before_the_recipe_count_towards_time() {
 
 #[test]
 fn a_fixed_problem_fades_from_the_recent_seconds_but_not_from_the_totals() {
-    let mut profile = Profile::default();
+    let mut profile = Profile::new(&Run::default());
     profile.add(&batch(vec![row(b'A', LINE, 100)], vec![visit(LINE, window(LINE, "Aa0 Ba8", 10))]));
     profile.end_second();
     assert_eq!(summary(&profile, &profile.recent(), Span::Recent), [(FalseSharing, 100, 1)]);
@@ -264,82 +276,10 @@ fn a_fixed_problem_fades_from_the_recent_seconds_but_not_from_the_totals() {
 
 #[test]
 fn dropping_cold_lines_keeps_their_findings_time() {
-    let mut profile = Profile::default();
+    let mut profile = Profile::new(&Run::default());
     let visits = vec![visit(LINE, window(LINE, "Aa0 Ba8", 10))];
     profile.add(&batch((0..50_000).map(|index| row(b'A', LINE + 64 * index, 1)).collect(), visits));
     profile.end_second();
     assert!(profile.totals().lines.len() < 10_000);
     assert_eq!(summary(&profile, profile.totals(), Span::Totals)[0].1, 50_000);
-}
-
-fn event(time: u64, pid: u32, kind: EventKind) -> Event {
-    Event { time: Time(time), pid: Pid(pid), tid: Tid(pid), kind }
-}
-
-fn map(start: u64, pages: u64, inode: u64, shared: bool) -> EventKind {
-    let memory =
-        Memory::named(format!("/{inode}").into(), FileId { inode, ..FileId::default() }, None);
-    let (start, end) = (Address(start), Address(start + 4096 * pages));
-    EventKind::Map(Arc::new(Mapping { start, end, offset: 0, shared, executable: !shared, memory }))
-}
-
-fn processes(events: &[Event]) -> Processes {
-    let mut processes = Processes::default();
-    events.iter().for_each(|event| processes.apply(event));
-    processes
-}
-
-#[test]
-fn a_line_is_its_memory_and_not_its_address() {
-    let processes = processes(&[
-        event(1, 1, map(0x1000, 1, 7, true)),
-        event(1, 1, map(0x5000, 1, 8, false)),
-        event(2, 2, EventKind::Fork { parent: Pid(1), parent_thread: Tid(1) }),
-        event(3, 3, map(0x9000, 1, 7, true)),
-    ]);
-    let line = |pid, address| processes.line(Pid(pid), Address(address), Time(9));
-    assert_eq!(line(1, 0x1048), line(3, 0x9040));
-    assert_eq!(line(1, 0x1040), line(2, 0x1040));
-    assert_ne!(line(1, 0x5040), line(2, 0x5040));
-    assert_eq!(processes.address_of(line(1, 0x1040), Pid(3)), Some(Address(0x9040)));
-    assert_eq!(processes.address_of(line(1, 0x5040), Pid(2)), None);
-}
-
-#[test]
-fn replaced_code_and_reused_pids_keep_their_own_times() {
-    let processes = processes(&[
-        event(10, 1, map(0x1000, 3, 7, false)),
-        event(20, 1, map(0x2000, 1, 8, false)),
-        event(30, 1, EventKind::Exec { name: "next".into() }),
-        event(31, 1, map(0x1000, 3, 9, false)),
-        event(40, 1, EventKind::Exit),
-        event(50, 1, EventKind::Fork { parent: Pid(5), parent_thread: Tid(5) }),
-    ]);
-    let inode = |address, time| {
-        Some(processes.mapping(Pid(1), Address(address), Time(time))?.file()?.id.inode)
-    };
-    assert_eq!([15, 25, 35, 55].map(|time| inode(0x2000, time)), [Some(7), Some(8), Some(9), None]);
-    assert_eq!([inode(0x1fff, 25), inode(0x3000, 25)], [Some(7); 2]);
-    let heap = |time| processes.line(Pid(1), Address(0x8000), Time(time));
-    assert!(heap(15) == heap(25) && heap(25) != heap(35) && heap(35) != heap(55));
-}
-
-#[test]
-fn mappings_that_are_gone_are_forgotten_once_they_have_piled_up() {
-    let start = |index: u64| 0x10_0000 * (index + 1);
-    let events: Vec<_> = (0..1000).map(|it| event(it, 1, map(start(it), 2, it, false))).collect();
-    assert_eq!(processes(&events[..100]).in_need_of_check().count(), 0);
-    let mut processes = processes(&events);
-    assert_eq!(Vec::from_iter(processes.in_need_of_check()), [Pid(1)]);
-
-    let second_page = Address(start(5) + 4096)..Address(start(6));
-    processes.apply(&event(2000, 1, EventKind::StillMapped(vec![second_page])));
-    let has = |processes: &Processes, index, time| {
-        processes.mapping(Pid(1), Address(start(index) + 4096), Time(time)).is_some()
-    };
-    assert_eq!([4, 5, 6].map(|index| has(&processes, index, 1999)), [true; 3]);
-    assert_eq!([4, 5, 6].map(|index| has(&processes, index, 2001)), [false, true, false]);
-    assert_eq!(processes.in_need_of_check().count(), 0);
-    processes.forget_before(Time(3000));
-    assert!(!has(&processes, 4, 1999));
 }

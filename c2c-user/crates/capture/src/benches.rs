@@ -8,7 +8,6 @@ use c2c_ebpf::layout::{RowKey, RowValue};
 use c2c_model::*;
 use fastrand::Rng;
 
-use super::event::On;
 use super::rig::*;
 use super::stream::*;
 
@@ -94,9 +93,9 @@ fn window_stall() {
                 line.0.iter().for_each(|word| word.store(1, Relaxed));
             }
         });
-        let places = [(On::Thread(tid.recv().unwrap()), Address((&raw const line) as u64))];
+        let (tid, line) = (tid.recv().unwrap(), Address((&raw const line) as u64));
         let stall = |_| {
-            let hits = rig.windows.watch(&places, &[0, 1, 2, 3], WINDOW).ok()?;
+            let hits = rig.watch(tid, line, &[0, 1, 2, 3], WINDOW).ok()?;
             let span = Duration::from_nanos(hits.last()?.time - hits.first()?.time);
             Some(span + span / hits.len() as u32)
         };

@@ -35,9 +35,9 @@ pub struct Capacity {
 
 impl Capacity {
     pub fn for_machine(cpus: u32, hardware: bool, stacks: bool) -> Self {
-        let rows = if hardware { (cpus * 2048).max(65_536) } else { (cpus * 1024).max(8192) };
+        let rows = c2c_model::row_capacity(cpus, hardware);
         Self {
-            rows: rows.min(262_144),
+            rows,
             recipes: 32_768,
             unknown: (cpus * 128).clamp(1024, 8192),
             stacks: if stacks { rows.min(32_768) } else { 1 },

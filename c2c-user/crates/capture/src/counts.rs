@@ -5,8 +5,8 @@ use aya::maps::{ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{CpuState, RowKey, RowValue};
 use c2c_ebpf::recipe::{OperandInfo, Outcome};
 use c2c_model::{
-    Address, Atomicity, Batch, Cpu, Kind, Latest, Operand, Pid, Row, Sampled, Samples, Stack, Tid,
-    Time,
+    Address, Atomicity, Batch, Cpu, Kind, Operand, Pid, RecentSample, Row, Sampled, Samples, Stack,
+    Tid, Time,
 };
 
 use super::batched::BatchedMap;
@@ -62,7 +62,7 @@ impl Counts {
     }
 
     pub fn drain(&mut self) -> Result<Batch> {
-        let mut batch = Batch { time: super::now(), ..Batch::default() };
+        let mut batch = Batch { time: crate::clock::now(), ..Batch::default() };
         self.swap()?;
         self.recipes.learn()?;
         self.stacks.age();
@@ -92,11 +92,11 @@ impl Counts {
         Ok(batch)
     }
 
-    pub fn latest(&mut self) -> Result<Vec<Latest>> {
+    pub fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
         let mut latest = Vec::new();
         self.cpus.read(|cpu, state| {
             latest.extend(state.latest.iter().filter(|sample| sample.time != 0).map(|sample| {
-                Latest {
+                RecentSample {
                     time: Time(sample.time),
                     pid: Pid(sample.pid),
                     tid: Tid(sample.tid),

@@ -3,15 +3,8 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use c2c_model::{Cpu, Tid};
+use c2c_model::Watched;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum On {
-    /// Whatever runs there; the BPF program filters.
-    Cpu(Cpu),
-    Thread(Tid),
-}
 
 pub struct PerfEvent(OwnedFd);
 
@@ -24,10 +17,10 @@ pub fn attributes(event_type: u32, config: u64) -> perf_event_attr {
 }
 
 impl PerfEvent {
-    pub fn open(mut attr: perf_event_attr, on: On, leader: Option<&Self>) -> io::Result<Self> {
+    pub fn open(mut attr: perf_event_attr, on: Watched, leader: Option<&Self>) -> io::Result<Self> {
         let (pid, cpu) = match on {
-            On::Cpu(cpu) => (-1, cpu.0.into()),
-            On::Thread(tid) => (tid.0 as i32, -1),
+            Watched::Cpu(cpu) => (-1, cpu.0.into()),
+            Watched::Thread(tid) => (tid.0 as i32, -1),
         };
         let group = leader.map_or(-1, |leader| leader.0.as_raw_fd());
         let flags = perf::PERF_FLAG_FD_CLOEXEC.into();

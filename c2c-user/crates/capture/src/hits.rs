@@ -1,22 +1,40 @@
 //! The kernel's records of watchpoint hits, as accesses.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
 use c2c_ebpf::recipe::Outcome;
-use c2c_model::{Address, Cpu, Hit, Pid, Tid, Time};
+use c2c_model::{Address, Cpu, Hit, LineSize, Pid, Tid, Time, Window, Word};
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counts, instruction, operand, returns};
+use super::window::RawWindow;
 
-/// Whether any came before its instruction's recipe.
-pub fn any_early(raw: &[WatchHit]) -> bool {
-    raw.iter().any(|hit| hit.key.operand.outcome == Outcome::EARLY)
-}
-
-pub fn decode(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
-    if any_early(raw) {
+pub fn decode(
+    raw: RawWindow,
+    words: &[Word],
+    line: LineSize,
+    counts: &mut Counts,
+) -> Result<Window> {
+    let RawWindow { armed, closed, traps } = raw;
+    let met_new_code = traps.iter().any(|trap| trap.key.operand.outcome == Outcome::EARLY);
+    if met_new_code {
         counts.recipes.learn()?;
     }
+    let on = |word| traps.iter().filter(|trap| line.word_of(Address(trap.word)) == word).count();
+    let ends = traps.first().zip(traps.last());
+    Ok(Window {
+        armed,
+        closed,
+        traps: words.iter().map(|word| (*word, on(*word) as u32)).collect(),
+        trapping: Duration::from_nanos(ends.map_or(0, |(first, last)| last.time - first.time)),
+        met_new_code,
+        hits: hits(&traps, line, counts)?,
+    })
+}
+
+fn hits(raw: &[WatchHit], line: LineSize, counts: &mut Counts) -> Result<Vec<Hit>> {
     if raw.iter().any(|hit| hit.key.stack != 0) {
         counts.stacks.fetch()?;
     }
@@ -27,10 +45,14 @@ pub fn decode(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
         let wide = hit.key.operand.outcome == Outcome::ADDRESS && hit.key.operand.size > 8;
         !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
-    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
+    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, line, counts)).collect())
 }
 
-fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
+fn hit(
+    &WatchHit { time, word, mut key }: &WatchHit,
+    line: LineSize,
+    counts: &Counts,
+) -> Option<Hit> {
     let outcome = key.operand.outcome;
     if outcome == Outcome::EARLY {
         key.operand = counts.recipes.operand(key.address)?;
@@ -41,8 +63,8 @@ fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<
         // It was a call through the word, or the like, and the instruction is unknown.
         return None;
     }
-    let addressed =
-        outcome == Outcome::ADDRESS && Address(key.address).line() == Address(word).line();
+    let addressed = outcome == Outcome::ADDRESS
+        && line.line_of(Address(key.address)) == line.line_of(Address(word));
     Some(Hit {
         time: Time(time),
         pid: Pid(key.pid),

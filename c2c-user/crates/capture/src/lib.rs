@@ -8,6 +8,7 @@ mod batched;
 #[cfg(test)]
 mod benches;
 mod bpf;
+mod clock;
 mod counts;
 mod decode;
 mod event;
@@ -32,32 +33,25 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod throttling;
-mod visits;
 mod window;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
-use c2c_analysis::{Processes, Suspect};
-use c2c_model::{Allowance, Batch, Event, Latest, Pid, Source, Text, Time, Visit};
+use c2c_model::{
+    Batch, Event, Geometry, LiveSource, Pid, Processes, RecentSample, Refusal, Source, Text, Time,
+    WindowAttempt, WindowRequest,
+};
 use counts::Counts;
 use hotplug::Online;
-use nix::time::{ClockId, clock_gettime};
 pub use options::{Options, Scope, Sources};
 use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
 use targets::Targets;
 use tasks::Tasks;
-use visits::Visits;
 use window::Windows;
 
 use crate::machine::privileges;
-
-/// The clock that stamps samples and events.
-pub fn now() -> Time {
-    let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from);
-    Time(now.unwrap_or_default().as_nanos() as u64)
-}
 
 /// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.
 pub struct Capture {
@@ -68,7 +62,8 @@ pub struct Capture {
     online: Online,
     timer: Option<Sampler>,
     hardware: Option<PmuSamplers>,
-    visits: Option<Visits>,
+    windows: Option<Windows>,
+    geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
     notes: Vec<String>,
     _bpf: Bpf,
@@ -100,7 +95,8 @@ impl Capture {
         let hardware = plan.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose()?;
         let watches = timer.is_some() && !options.no_watchpoints;
         let mut capture = Self {
-            visits: watches.then(|| Windows::new(&mut bpf)).transpose()?.map(Visits::new),
+            windows: watches.then(|| Windows::new(&mut bpf)).transpose()?,
+            geometry: machine::geometry::read(),
             counts: Counts::new(&mut bpf, capacity)?,
             targets: Targets::new(&mut bpf)?,
             tasks: Tasks::new(&options.scope),
@@ -164,51 +160,18 @@ impl Capture {
         self.options.scope == Scope::Processes && self.targets.have_ended()
     }
 
-    /// Returns how many were new.
-    pub fn learn_recipes(&mut self) -> Result<usize> {
-        self.logger.flush();
-        self.counts.recipes.learn()
-    }
-
-    pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
-        self.tasks.events(known, sampled)
-    }
-
-    pub fn drain(&mut self, known: &Processes) -> Result<Batch> {
-        let mut batch = self.counts.drain()?;
-        self.tasks.look_for_ends(known);
-        batch.events = self.tasks.events(known, batch.rows.iter().map(|row| row.pid));
-        Ok(batch)
-    }
-
-    /// How full the last drain found its map, from 0 to 1.
-    pub fn fullness(&self) -> f64 {
-        self.counts.fullness
-    }
-
-    /// `None` if no visit can be afforded.
-    pub fn allowance(&mut self) -> Option<Allowance> {
-        self.visits.as_mut()?.allowance()
-    }
-
-    /// The samples to choose a visit from.
-    pub fn latest(&mut self) -> Result<Vec<Latest>> {
-        self.counts.latest()
-    }
-
-    pub fn visit(&mut self, suspect: &Suspect) -> Result<Option<Visit>> {
-        self.visits.as_mut().map_or(Ok(None), |visits| visits.visit(suspect, &mut self.counts))
-    }
-
     pub fn stop_sampling(&mut self) -> Result<()> {
         let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
         self.timer.iter_mut().chain(hardware).try_for_each(|sampler| sampler.cover(&[]))
     }
 
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
+
     pub fn sources(&self) -> Vec<Source> {
         let timer = self.timer.as_ref().map(|_| Source::Timer);
-        let watchpoints =
-            self.visits.as_ref().filter(|visits| visits.ever_worked()).map(|_| Source::Watchpoint);
+        let watchpoints = self.windows.as_ref().map(|_| Source::Watchpoint);
         [timer, watchpoints, self.hardware.as_ref().map(|it| it.source)]
             .into_iter()
             .flatten()
@@ -228,7 +191,7 @@ impl Capture {
         let mut notes = self.notes.clone();
         let mut note = |condition: bool, text: &str| notes.extend(condition.then(|| text.into()));
         note(
-            self.timer.is_some() && self.visits.is_none(),
+            self.timer.is_some() && self.windows.is_none(),
             "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
              stalls goes unseen. Leave out --no-watchpoints for verdicts.",
         );
@@ -247,7 +210,51 @@ impl Capture {
             self.options.frequency.is_some_and(|wanted| wanted > frequency),
             &format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate."),
         );
-        notes.extend(self.visits.as_ref().and_then(Visits::trouble));
         notes.into_iter().map(Text::from).collect()
+    }
+}
+
+impl LiveSource for Capture {
+    fn now(&self) -> Time {
+        clock::now()
+    }
+
+    fn learn_recipes(&mut self) -> Result<usize> {
+        self.logger.flush();
+        self.counts.recipes.learn()
+    }
+
+    fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
+        self.counts.recent_samples()
+    }
+
+    fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
+        self.tasks.events(known, sampled)
+    }
+
+    fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
+        let batch = self.counts.drain()?;
+        self.tasks.look_for_ends(known);
+        Ok((batch, self.counts.fullness))
+    }
+
+    fn has_watchpoints(&self) -> bool {
+        self.windows.is_some()
+    }
+
+    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt> {
+        let windows = self.windows.as_mut().context("this run has no watchpoints")?;
+        let before = clock::own_time();
+        let raw = windows.watch(request);
+        let own_time = clock::own_time().saturating_sub(before);
+        let window = match raw {
+            Ok(raw) => Ok(hits::decode(raw, request.words, self.geometry.line, &mut self.counts)?),
+            Err(error) => Err(match error.raw_os_error() {
+                Some(libc::ENOSPC) => Refusal::RegistersTaken,
+                Some(libc::EMFILE) => Refusal::TooManyFiles,
+                _ => Refusal::Other(error.to_string()),
+            }),
+        };
+        Ok(WindowAttempt { window, own_time })
     }
 }

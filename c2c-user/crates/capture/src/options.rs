@@ -5,14 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use c2c_ebpf::layout::{self, Config};
+use c2c_model::{HARDWARE_HZ, TIMER_HZ};
 
 use super::hardware::HardwareOptions;
 use crate::machine::{btf, privileges};
 
-/// A tick can cost 17 microseconds in a VM, and this keeps that under 1%. It is off a round number
-/// so as not to keep step with the target's own timers.
-const TIMER_HZ: u64 = 397;
-const HARDWARE_HZ: u64 = 1000;
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;
 

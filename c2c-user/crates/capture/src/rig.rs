@@ -1,8 +1,11 @@
 //! The kernel aggregator, driven through BPF_PROG_TEST_RUN by tests and benchmarks.
 
+use std::io;
+use std::time::Duration;
+
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
-use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER};
-use c2c_model::Pid;
+use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
+use c2c_model::{Address, Cpu, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
@@ -13,7 +16,7 @@ use super::window::Windows;
 
 pub struct Rig {
     pub counts: Counts,
-    pub windows: Windows,
+    windows: Windows,
     pub capacity: Capacity,
     bpf: Bpf,
     _targets: Targets,
@@ -43,6 +46,19 @@ impl Rig {
             bpf,
             _targets: targets,
         })
+    }
+
+    /// The traps of one thread on some words of a line.
+    pub fn watch(
+        &mut self,
+        tid: Tid,
+        line: Address,
+        words: &[u8],
+        length: Duration,
+    ) -> io::Result<Vec<WatchHit>> {
+        let places = [WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line }];
+        let words = Vec::from_iter(words.iter().copied().map(Word));
+        Ok(self.windows.watch(&WindowRequest { places: &places, words: &words, length })?.traps)
     }
 
     pub fn injector(&self) -> Injector<'_> {

@@ -6,13 +6,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::{Bytes, BytesMut};
 use c2c_model::Cpu;
+use c2c_model::Watched;
 use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as perf, perf_event_mmap_page};
 
-use super::event::{On, PerfEvent, attributes};
+use super::event::{PerfEvent, attributes};
 
-const PAGE: usize = 4096;
-const DATA_PAGES: usize = 64;
+const DATA_BYTES: usize = 256 << 10;
 
 /// The mapping keeps its event open.
 pub struct Ring {
@@ -33,14 +33,14 @@ impl Ring {
         attr.set_mmap(1);
         attr.set_mmap2(1);
         attr.set_mmap_data(1);
-        let event = PerfEvent::open(attr, On::Cpu(cpu), None)?;
-        let ring = Self::of(&event, DATA_PAGES)?;
+        let event = PerfEvent::open(attr, Watched::Cpu(cpu), None)?;
+        let ring = Self::of(&event, DATA_BYTES / page())?;
         event.enable()?;
         Ok(ring)
     }
 
     pub fn of(event: &PerfEvent, data_pages: usize) -> io::Result<Self> {
-        let bytes = (1 + data_pages) * PAGE;
+        let bytes = (1 + data_pages) * page();
         Ok(Self { memory: MmapOptions::new().len(bytes).map_raw(event.as_fd().as_raw_fd())? })
     }
 
@@ -56,7 +56,7 @@ impl Ring {
             )
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
-        let data_bytes = self.memory.len() - PAGE;
+        let data_bytes = self.memory.len() - page();
         let mut records = BytesMut::new();
         while position < end {
             let start = position as usize % data_bytes;
@@ -64,7 +64,7 @@ impl Ring {
             // SAFETY: the range is within the data pages, and the kernel leaves it alone until
             // the tail has moved past it.
             let bytes = unsafe {
-                std::slice::from_raw_parts(self.memory.as_ptr().add(PAGE + start), length)
+                std::slice::from_raw_parts(self.memory.as_ptr().add(page() + start), length)
             };
             records.extend_from_slice(bytes);
             position += length as u64;
@@ -72,4 +72,8 @@ impl Ring {
         tail.store(end, Ordering::Release);
         records.freeze()
     }
+}
+
+fn page() -> usize {
+    procfs::page_size() as usize
 }

@@ -6,10 +6,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use c2c_model::Watched;
 use c2c_model::{Cpu, Text};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
-use super::event::{On, PerfEvent, attributes};
+use super::event::{PerfEvent, attributes};
 use super::hardware::HardwareEvent;
 use super::throttling::Throttles;
 use crate::machine::privileges::kernel_setting;
@@ -84,8 +85,8 @@ impl Sampler {
 
     fn start(&self, cpu: Cpu) -> io::Result<Vec<PerfEvent>> {
         let leader =
-            self.leader.map(|attr| PerfEvent::open(attr, On::Cpu(cpu), None)).transpose()?;
-        let event = PerfEvent::open(self.attr, On::Cpu(cpu), leader.as_ref())?;
+            self.leader.map(|attr| PerfEvent::open(attr, Watched::Cpu(cpu), None)).transpose()?;
+        let event = PerfEvent::open(self.attr, Watched::Cpu(cpu), leader.as_ref())?;
         event.attach(self.program.as_fd())?;
         event.enable()?;
         Ok(leader.into_iter().chain([event]).collect())

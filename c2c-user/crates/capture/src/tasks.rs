@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use c2c_analysis::Processes;
+use c2c_model::Processes;
 use c2c_model::{Cpu, Event, EventKind, Pid, Tid, Time};
 use c2c_perf_record::Record;
 use perf_event_open_sys::bindings::PERF_RECORD_LOST;
@@ -63,7 +63,7 @@ impl Tasks {
     /// an overflow those of threads. They would otherwise pile up.
     pub fn look_for_ends(&mut self, known: &Processes) {
         for pid in known.in_need_of_check() {
-            let time = super::now();
+            let time = crate::clock::now();
             let mapped: Vec<_> =
                 existing::mappings(pid).iter().map(|it| it.start..it.end).collect();
             if !mapped.is_empty() {
@@ -74,7 +74,8 @@ impl Tasks {
         if std::mem::take(&mut self.may_lack_exits) {
             let gone =
                 known.running_threads().filter(|&(pid, tid)| !existing::has_thread(pid, tid));
-            let exit = |(pid, tid)| Event { time: super::now(), pid, tid, kind: EventKind::Exit };
+            let exit =
+                |(pid, tid)| Event { time: crate::clock::now(), pid, tid, kind: EventKind::Exit };
             self.held_back.extend(gone.map(exit));
         }
     }
@@ -82,7 +83,7 @@ impl Tasks {
     /// The events of known processes and their children. Any of `sampled` that is still unknown
     /// after that is read from /proc.
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
-        let now = super::now();
+        let now = crate::clock::now();
         for ring in self.rings.values_mut() {
             for record in Record::all(&ring.take()) {
                 if record.kind == PERF_RECORD_LOST {

@@ -3,7 +3,6 @@ use std::time::Duration;
 
 use c2c_model::*;
 
-use super::event::On;
 use super::rig::*;
 use super::stream::*;
 
@@ -137,10 +136,9 @@ fn the_kernel_holds_a_watchpoint_to_its_hit_limit() {
                 line.0[1].fetch_add(1, Relaxed);
             }
         });
-        let places = [(On::Thread(tid.recv().unwrap()), Address((&raw const line) as u64))];
-        let mut hits = |words| {
-            rig.windows.watch(&places, words, Duration::from_millis(200)).map(|hits| hits.len())
-        };
+        let (tid, line) = (tid.recv().unwrap(), Address((&raw const line) as u64));
+        let mut hits =
+            |words| rig.watch(tid, line, words, Duration::from_millis(200)).map(|hits| hits.len());
         // The hot word as its group's leader, and as a member.
         let counted = [hits(&[1, 0]), hits(&[0, 1, 2, 3])];
         stop.store(true, Relaxed);

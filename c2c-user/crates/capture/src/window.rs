@@ -2,18 +2,27 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::time::Duration;
 
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 use c2c_ebpf::layout::WatchHit;
-use c2c_model::{Address, SAMPLED_WORD_HIT_LIMIT, WORD_HIT_LIMIT};
+use c2c_model::{
+    Cpu, SAMPLED_WORD_HIT_LIMIT, Time, WORD_BYTES, WORD_HIT_LIMIT, WatchPlace, Watched,
+    WindowRequest, Word,
+};
 use perf_event_open_sys::bindings as perf;
 
-use super::bpf::{Bpf, Program};
-use super::event::{On, PerfEvent, attributes};
+use crate::bpf::{Bpf, Program};
+use crate::clock::now;
+use crate::event::{PerfEvent, attributes};
 
-pub const DEBUG_REGISTERS: usize = 4;
+/// A window as the kernel reports it.
+pub struct RawWindow {
+    pub armed: Vec<(Watched, Time)>,
+    pub closed: Time,
+    /// In time order.
+    pub traps: Vec<WatchHit>,
+}
 
 pub struct Windows {
     program: OwnedFd,
@@ -25,49 +34,51 @@ impl Windows {
         Ok(Self { program: bpf.program(Program::Watchpoint)?, hits: bpf.map("HITS")?.try_into()? })
     }
 
-    /// Watches the same words of a line wherever `places` have it, and returns the hits in time
-    /// order. The first word leads its group, which goes quiet when that word's hits are used up.
-    pub fn watch(
-        &mut self,
-        places: &[(On, Address)],
-        words: &[u8],
-        time: Duration,
-    ) -> io::Result<Vec<WatchHit>> {
+    /// The first word leads its group, which goes quiet when that word's hits are used up.
+    pub fn watch(&mut self, request: &WindowRequest) -> io::Result<RawWindow> {
+        // What we displaced from this CPU cannot run until we sleep, so it is armed first.
+        let here = nix::sched::sched_getcpu().ok().map(|cpu| Cpu(cpu as u16));
+        let mut places = request.places.to_vec();
+        places.sort_by_key(|place| Some(place.cpu) != here);
         let mut groups = Vec::new();
-        for &(on, line) in places {
-            match self.group(on, line, words) {
+        for place in places {
+            match self.group(place, request.words) {
                 Err(gone) if matches!(gone.raw_os_error(), Some(libc::ESRCH | libc::ENODEV)) => {}
-                group => groups.push(group?),
+                group => groups.push((place.watched, group?)),
             }
         }
         // All are armed at nearly the same moment, or one thread uses up its hits alone.
-        for leader in groups.iter().filter_map(|group| group.first()) {
+        let mut armed = Vec::with_capacity(groups.len());
+        for (watched, leader) in groups.iter().filter_map(|(on, group)| Some((*on, group.first()?)))
+        {
             leader.enable_for(SAMPLED_WORD_HIT_LIMIT)?;
+            armed.push((watched, now()));
         }
-        std::thread::sleep(time);
-        for mut group in groups {
+        std::thread::sleep(request.length);
+        let closed = now();
+        for (_, mut group) in groups {
             // Closing the leader first would set the others loose as groups of their own.
             while group.pop().is_some() {}
         }
 
-        let mut hits: Vec<WatchHit> = Vec::new();
+        let mut traps: Vec<WatchHit> = Vec::new();
         while let Some(record) = self.hits.next() {
-            hits.extend(bytemuck::try_pod_read_unaligned::<WatchHit>(&record));
+            traps.extend(bytemuck::try_pod_read_unaligned::<WatchHit>(&record));
         }
-        hits.sort_by_key(|hit| hit.time);
-        Ok(hits)
+        traps.sort_by_key(|trap| trap.time);
+        Ok(RawWindow { armed, closed, traps })
     }
 
-    fn group(&self, on: On, line: Address, words: &[u8]) -> io::Result<Vec<PerfEvent>> {
+    fn group(&self, place: WatchPlace, words: &[Word]) -> io::Result<Vec<PerfEvent>> {
         let mut group = Vec::new();
         for word in words {
             let mut attr = attributes(perf::PERF_TYPE_BREAKPOINT, 0);
             attr.bp_type = perf::HW_BREAKPOINT_RW;
-            attr.bp_addr = line.plus(8 * u64::from(*word)).0;
-            attr.bp_len = 8;
+            attr.bp_addr = word.in_line(place.line).0;
+            attr.bp_len = WORD_BYTES.into();
             attr.sample_period = 1;
             attr.set_exclude_kernel(1);
-            let event = PerfEvent::open(attr, on, group.first())?;
+            let event = PerfEvent::open(attr, place.watched, group.first())?;
             event.attach(self.program.as_fd())?;
             if !group.is_empty() {
                 event.enable_for(WORD_HIT_LIMIT)?;

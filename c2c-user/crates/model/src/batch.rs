@@ -9,7 +9,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, Counters, Cpu, Mapping, Pid, Text, Tid, Time, Visit};
 
-#[derive(Clone, Debug, Default)]
+/// All that a profile is made from.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Observation {
+    Batch(Box<Batch>),
+    /// No later batch holds samples from before the second that has ended.
+    SecondEnded,
+}
+
+impl From<Batch> for Observation {
+    fn from(batch: Batch) -> Self {
+        Self::Batch(Box::new(batch))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     /// When the batch ends.
     pub time: Time,

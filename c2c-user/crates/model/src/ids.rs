@@ -1,11 +1,10 @@
 //! Numbers that must not be mixed up with each other.
 
 use std::fmt;
+use std::ops::Add;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
-
-pub const LINE_BYTES: u64 = 64;
 
 macro_rules! id {
     ($(#[$doc:meta])* $name:ident($number:ty)) => {
@@ -41,6 +40,14 @@ impl Time {
     }
 }
 
+impl Add<Duration> for Time {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0.saturating_add(later.as_nanos().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
 /// The stretch of a live run that a view covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Span {
@@ -54,15 +61,6 @@ pub enum Span {
 pub struct Address(pub u64);
 
 impl Address {
-    /// The first byte of this address's cache line.
-    pub fn line(self) -> Self {
-        Self(self.0 & !(LINE_BYTES - 1))
-    }
-
-    pub fn offset_in_line(self) -> u8 {
-        (self.0 % LINE_BYTES) as u8
-    }
-
     pub fn plus(self, bytes: u64) -> Self {
         Self(self.0.wrapping_add(bytes))
     }

@@ -4,9 +4,15 @@
 
 mod batch;
 mod counters;
+mod geometry;
 mod ids;
+mod live;
 mod mapping;
+mod memory;
+mod processes;
+mod processor;
 mod program;
+mod run;
 #[cfg(feature = "schema")]
 mod schema;
 mod text;
@@ -14,17 +20,18 @@ mod topology;
 mod verdict;
 mod visit;
 
-pub use batch::{
-    Atomicity, Batch, Event, EventKind, Kind, Operand, Row, Sampled, Samples, Source, Stack,
-};
-pub use counters::{Counters, Latencies};
-pub use ids::{Address, Cpu, LINE_BYTES, Node, Pid, Span, Tid, Time};
-pub use mapping::{BuildId, FileId, MappedFile, Mapping, Memory};
-pub use program::{Code, Field, Language};
-pub use text::Text;
-pub use topology::{NumaNode, Topology};
-pub use verdict::{Evidence, Verdict};
-pub use visit::{
-    Allowance, Busyness, Hit, LONG_WINDOW, Latest, SAMPLED_WORD_HIT_LIMIT, Visit, WINDOW,
-    WORD_HIT_LIMIT,
-};
+pub use batch::*;
+pub use counters::*;
+pub use geometry::*;
+pub use ids::*;
+pub use live::*;
+pub use mapping::*;
+pub use memory::*;
+pub use processes::*;
+pub use processor::*;
+pub use program::*;
+pub use run::*;
+pub use text::*;
+pub use topology::*;
+pub use verdict::*;
+pub use visit::*;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 
-use crate::{Address, Text};
+use crate::{Address, LineSize, Text};
 
 impl JsonSchema for Address {
     fn schema_name() -> Cow<'static, str> {
@@ -13,6 +13,16 @@ impl JsonSchema for Address {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({ "type": "string", "pattern": "^0x[0-9a-f]{1,16}$" })
+    }
+}
+
+impl JsonSchema for LineSize {
+    fn schema_name() -> Cow<'static, str> {
+        "LineSize".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({ "type": "integer", "enum": [32, 64, 128] })
     }
 }
 

@@ -1,9 +1,11 @@
-//! What watchpoints are aimed by, and what they see.
+//! What watchpoints see.
 
 use std::time::Duration;
 
-use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time};
+use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
+/// Each covers one word.
+pub const DEBUG_REGISTERS: usize = 4;
 /// How long a window stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
 /// For a line that is touched too seldom for that. It is the hits that cost, and not the time.
@@ -14,15 +16,6 @@ pub const LONG_WINDOW: Duration = Duration::from_millis(40);
 pub const SAMPLED_WORD_HIT_LIMIT: u16 = 20;
 pub const WORD_HIT_LIMIT: u16 = 14;
 
-/// What the budget for windows still pays for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Allowance {
-    /// A first look at a line that takes much of a CPU's time, which must not go without because
-    /// an earlier phase or program spent the budget.
-    Urgent,
-    Any,
-}
-
 /// The watchpoint windows that followed up one timer sample.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Visit {
@@ -31,10 +24,9 @@ pub struct Visit {
     /// The sample's instruction and data.
     pub code: Address,
     pub address: Address,
-    /// Each window's hits, in time order.
-    pub windows: Vec<Vec<Hit>>,
-    /// Those of a [`LONG_WINDOW`], if it came to one.
-    pub long_window: Vec<Hit>,
+    pub windows: Vec<Window>,
+    /// A [`LONG_WINDOW`], if it came to one.
+    pub long_window: Option<Window>,
     /// The chance that a thread sharing the line was among those watched.
     pub coverage: f64,
     pub busyness: Busyness,
@@ -47,15 +39,30 @@ pub struct Busyness {
     pub second: f64,
 }
 
-/// One of the last few timer samples of a CPU.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Latest {
-    pub time: Time,
-    pub pid: Pid,
-    pub tid: Tid,
-    pub cpu: Cpu,
-    pub code: Address,
-    pub address: Option<Address>,
+/// A stretch of time in which some words of one line were watched.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Window {
+    /// Each place, and when its watchpoints came on.
+    pub armed: Vec<(Watched, Time)>,
+    /// When they began to be taken away.
+    pub closed: Time,
+    /// Each word, the sampled one first, and how often it trapped. A trap is no hit if its
+    /// instruction is unknown, or if the same access trapped on another word too.
+    pub traps: Vec<(Word, u32)>,
+    /// From the first trap to the last.
+    pub trapping: Duration,
+    /// Whether some traps came before their instruction's recipe, so that their hits are inexact.
+    pub met_new_code: bool,
+    /// In time order.
+    pub hits: Vec<Hit>,
+}
+
+/// What a perf event is set on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Watched {
+    /// Whatever runs there. Only the target's accesses are reported.
+    Cpu(Cpu),
+    Thread(Tid),
 }
 
 #[derive(Clone, Debug, PartialEq)]

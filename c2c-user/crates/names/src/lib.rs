@@ -19,7 +19,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use c2c_model::{Code, Mapping, Pid, Text};
 use cache::Cache;
 use held::Held;
-pub use options::{KernelAnchor, Options, Origin};
+pub use options::Options;
 pub use query::{CodeName, DataName, DataQuery, FieldQuery, Place};
 pub use server::serve;
 use worker::{Job, Worker};

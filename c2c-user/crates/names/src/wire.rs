@@ -6,16 +6,16 @@ use std::io::{BufRead, Write};
 use std::time::SystemTime;
 
 use c2c_model::{Address, Pid, Text};
+use c2c_model::{Geometry, KernelAnchor};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-use super::KernelAnchor;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Setup {
     pub debug_dirs: Vec<OsString>,
     pub vmlinux: Option<OsString>,
     pub recording: Option<Recording>,
+    pub geometry: Geometry,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

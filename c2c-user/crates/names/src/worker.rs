@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, mpsc};
 
-use c2c_model::{Code, MappedFile, Text};
+use c2c_model::{Code, MappedFile, Origin, Text};
 use serde::de::DeserializeOwned;
 
 use super::child::Child;
 use super::held::{Held, Lease};
 use super::wire::{AccessRequest, Depth, LineRequest, Recording, Request, Setup, Site};
-use super::{DataQuery, Options, Origin, Place, Shared, lock};
+use super::{DataQuery, Options, Place, Shared, lock};
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
 const FILES_PER_CHILD: usize = 64;
@@ -44,6 +44,7 @@ impl Worker {
         let setup = Setup {
             debug_dirs: options.debug_dirs.into_iter().map(Into::into).collect(),
             vmlinux: options.vmlinux.map(Into::into),
+            geometry: options.geometry,
             recording: match options.origin {
                 Origin::Live => None,
                 Origin::Recording { kernel_build_id, kernel_anchor } => Some(Recording {

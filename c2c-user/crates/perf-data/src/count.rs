@@ -5,9 +5,8 @@ use std::thread;
 
 use anyhow::Result;
 use bytemuck::cast;
-use c2c_analysis::{Processes, Profile, Spot};
 use c2c_ebpf::class::{Class, Op};
-use c2c_model::{Batch, LINE_BYTES, Row, Sampled, Time};
+use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Time};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
@@ -18,7 +17,8 @@ use super::survey::Survey;
 
 const ROWS_PER_BATCH: usize = 128;
 const QUEUED_BATCHES: usize = 32;
-const LINES_PER_PAGE: usize = 64;
+/// Rows wait for their batch in so many queues.
+const QUEUES: usize = 64;
 
 pub struct Samples<'a> {
     pub container: &'a Container,
@@ -28,10 +28,12 @@ pub struct Samples<'a> {
 
 /// What must be known before counting starts.
 pub struct Preview {
-    /// The 128-byte pairs of lines with a HITM or a peer hit.
-    shared: FxHashSet<Spot>,
+    /// The pairs of lines with a HITM or a peer hit.
+    shared: FxHashSet<MemoryLine>,
     pub start: Time,
     pub unreadable: u64,
+    /// Whether any sample is of a load or a store.
+    pub has_accesses: bool,
 }
 
 impl Samples<'_> {
@@ -51,23 +53,33 @@ impl Samples<'_> {
 
     pub fn preview(&self, processes: &Processes) -> Result<Preview> {
         let (mut shared, mut start) = (FxHashSet::default(), Time(u64::MAX));
+        let mut has_accesses = false;
         let unreadable = self.for_each(|sample| {
+            has_accesses |= sample.class().op() != Op::Other;
             start = start.min(sample.time);
             if sample.class().proves_sharing() && is_access(&sample, sample.class()) {
-                shared.insert(processes.line(sample.pid, sample.address, sample.time).pair());
+                shared.insert(
+                    processes
+                        .line(sample.pid, sample.address, sample.time)
+                        .pair(processes.line_size()),
+                );
             }
         })?;
-        Ok(Preview { shared, start, unreadable })
+        Ok(Preview { shared, start, unreadable, has_accesses })
     }
 
     /// Another thread reads while this one adds up, so that the report can reuse what is freed here.
-    pub fn count(&self, preview: &Preview, profile: &mut Profile) -> Result<()> {
-        let processes = profile.processes().clone();
+    pub fn count(
+        &self,
+        preview: &Preview,
+        processes: &Processes,
+        mut observe: impl FnMut(&Batch),
+    ) -> Result<()> {
         let (batches, received) = mpsc::sync_channel(QUEUED_BATCHES);
         thread::scope(|scope| {
-            let send = || self.send(preview, &processes, batches);
+            let send = || self.send(preview, processes, batches);
             let reader = thread::Builder::new().spawn_scoped(scope, send)?;
-            received.into_iter().for_each(|batch| profile.add(&batch));
+            received.into_iter().for_each(|batch| observe(&batch));
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
     }
@@ -85,14 +97,15 @@ impl Samples<'_> {
         totals.hardware_samples.total = totals.hardware_samples.lost;
         // Rows go by their line's place in its page, so that a batch touches few of the profile's
         // tables. A line's rows stay in order, whatever addresses it is mapped at.
-        let mut waiting = [const { Vec::new() }; LINES_PER_PAGE];
+        let mut waiting = [const { Vec::new() }; QUEUES];
         // By class, since raising perf's counters for each sample would cost more than reading it.
         let mut classes = vec![[0u64; 2]; 1 << u16::BITS];
         self.for_each(|sample| {
             let class = sample.class();
             classes[usize::from(cast::<_, u16>(class))][usize::from(sample.address.0 != 0)] += 1;
             if self.count_one(&sample, class, preview, processes, &mut totals) {
-                let rows = &mut waiting[(sample.address.0 / LINE_BYTES) as usize % LINES_PER_PAGE];
+                let rows = &mut waiting
+                    [(sample.address.0 / processes.line_size().bytes()) as usize % QUEUES];
                 rows.push(row(&sample, class));
                 if rows.len() == ROWS_PER_BATCH {
                     let rows = std::mem::replace(rows, Vec::with_capacity(ROWS_PER_BATCH));
@@ -142,7 +155,7 @@ impl Samples<'_> {
             _ => false,
         };
         totals.hardware.nomap += u64::from(!is_mapped);
-        let is_shared = preview.shared.contains(&line.pair());
+        let is_shared = preview.shared.contains(&line.pair(processes.line_size()));
         *if is_shared { &mut fates.on_lines } else { &mut fates.not_admitted } += 1;
         is_shared
     }

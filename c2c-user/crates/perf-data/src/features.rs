@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use c2c_capture::machine::pmu;
-use c2c_model::{BuildId, Cpu, Node, NumaNode, Text, Topology};
+use c2c_model::{BuildId, Cpu, LineSize, Node, NumaNode, Text, Topology, cannot_report_hitm};
 use c2c_perf_record::Fields;
 
 const BUILD_ID: u64 = 2;
@@ -11,6 +10,7 @@ const ARCH: u64 = 6;
 const CPUID: u64 = 9;
 const EVENT_DESC: u64 = 12;
 const NUMA_TOPOLOGY: u64 = 14;
+const CACHE: u64 = 20;
 const MEM_TOPOLOGY: u64 = 22;
 /// Linux's own limit.
 const MOST_NODES: u64 = 1024;
@@ -23,6 +23,7 @@ pub struct Features {
     pub build_ids: HashMap<Vec<u8>, BuildId>,
     pub is_arm: bool,
     pub processor: Option<Processor>,
+    pub line_size: LineSize,
     pub event_names: Vec<Text>,
     nodes: BTreeMap<Node, NumaNode>,
     pub is_damaged: bool,
@@ -37,7 +38,7 @@ pub struct Processor {
 
 impl Features {
     pub fn wants(id: u64) -> bool {
-        matches!(id, BUILD_ID | ARCH | CPUID | EVENT_DESC | NUMA_TOPOLOGY | MEM_TOPOLOGY)
+        matches!(id, BUILD_ID | ARCH | CPUID | EVENT_DESC | NUMA_TOPOLOGY | CACHE | MEM_TOPOLOGY)
     }
 
     pub fn add(&mut self, id: u64, mut fields: Fields) {
@@ -47,6 +48,7 @@ impl Features {
             CPUID => fields.string().map(|id| self.processor = processor(id)),
             EVENT_DESC => self.read_event_names(fields),
             NUMA_TOPOLOGY => self.read_cpus(fields),
+            CACHE => self.read_line_size(fields),
             MEM_TOPOLOGY => self.read_memory(fields),
             _ => Some(()),
         };
@@ -59,7 +61,7 @@ impl Features {
 
     pub fn cannot_report_hitm(&self) -> bool {
         let cpu = self.processor.as_ref();
-        cpu.is_some_and(|cpu| pmu::cannot_report_hitm(&cpu.vendor, cpu.family, cpu.model))
+        cpu.is_some_and(|cpu| cannot_report_hitm(&cpu.vendor, cpu.family, cpu.model))
     }
 
     fn read_build_ids(&mut self, mut fields: Fields) -> Option<()> {
@@ -97,6 +99,16 @@ impl Features {
         for _ in 0..u64::from(fields.u32()?).min(MOST_NODES) {
             let (id, _memory) = (fields.u32()?, fields.words(2)?);
             self.node(id.into())?.cpus = Cpu::parse_list(str::from_utf8(fields.string()?).ok()?)?;
+        }
+        Some(())
+    }
+
+    /// The first cache listed is the first CPU's nearest. A VM may list none, or give it no size.
+    fn read_line_size(&mut self, mut fields: Fields) -> Option<()> {
+        let (_version, caches) = (fields.u32()?, fields.u32()?);
+        if caches > 0 {
+            let (_level, bytes) = (fields.u32()?, fields.u32()?);
+            self.line_size = LineSize::try_from(u64::from(bytes)).unwrap_or_default();
         }
         Some(())
     }

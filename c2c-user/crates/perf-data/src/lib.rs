@@ -1,4 +1,4 @@
-//! Reads `perf.data` recordings into a profile.
+//! Reads `perf.data` recordings as batches of observations.
 //!
 //! Records are not in time order, and a line's early samples come before anything shows that it is
 //! shared. So the file is streamed three times, and no sample is kept: once for the processes and
@@ -16,66 +16,79 @@ mod survey;
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
-use c2c_analysis::Profile;
-use c2c_model::{Batch, Source, Text};
-use c2c_names::Origin;
-use c2c_snapshot::assemble::Run;
+use anyhow::{Result, ensure};
+use c2c_model::{Batch, Event, Geometry, Origin, Processes, Run, Source, Text};
 use container::Container;
 pub use container::check_magic;
-use count::Samples;
+use count::{Preview, Samples};
 use indicatif::ProgressBar;
 use survey::Survey;
 
 const PASSES: u64 = 3;
 
+/// A recording that has been read twice, so that all but its counts are known.
 pub struct Recording {
-    pub profile: Profile,
-    pub run: Run,
-    pub origin: Origin,
-    pub damage: Option<String>,
+    container: Container,
+    survey: Survey,
+    events: Vec<Event>,
+    processes: Processes,
+    preview: Preview,
+    progress: ProgressBar,
 }
 
-/// `path` is a file, or the directory that `perf record --threads` or `--kcore` writes.
-pub fn read(path: &Path, name: &Text, progress: &ProgressBar) -> Result<Recording> {
-    let container = Container::open(path)?;
-    progress.set_length(PASSES.saturating_mul(container.data_bytes()));
-    let mut survey = Survey::take(&container, progress)?;
-
-    let mut profile = Profile::default();
-    profile.add(&Batch { events: survey.take_events(), ..Batch::default() });
-    let samples = Samples { container: &container, survey: &survey, progress };
-    let preview = samples.preview(profile.processes())?;
-    profile.start_at(preview.start);
-    samples.count(&preview, &mut profile)?;
-    profile.finish();
-
-    let counters = &profile.totals().hardware;
-    if counters.loads + counters.stores == 0 {
-        bail!("{}", survey.why_no_memory_samples(preview.unreadable));
+impl Recording {
+    /// `path` is a file, or the directory that `perf record --threads` or `--kcore` writes.
+    pub fn open(path: &Path, progress: ProgressBar) -> Result<Self> {
+        let container = Container::open(path)?;
+        progress.set_length(PASSES.saturating_mul(container.data_bytes()));
+        let mut survey = Survey::take(&container, &progress)?;
+        let events = survey.take_events();
+        let mut processes = Processes::new(survey.features.line_size);
+        events.iter().for_each(|event| processes.apply(event));
+        let samples = Samples { container: &container, survey: &survey, progress: &progress };
+        let preview = samples.preview(&processes)?;
+        ensure!(preview.has_accesses, "{}", survey.why_no_memory_samples(preview.unreadable));
+        Ok(Self { container, survey, events, processes, preview, progress })
     }
-    let features = &survey.features;
-    let source = match &features.processor {
-        _ if features.is_arm => Source::Spe,
-        Some(processor) if processor.vendor == "AuthenticAMD" => Source::Ibs,
-        _ if survey.attrs.names().any(|name| name.starts_with("ibs_op")) => Source::Ibs,
-        _ => Source::Pebs,
-    };
-    let run = Run {
-        target: name.clone(),
-        from_recording: true,
-        sources: vec![source],
-        events: survey.attrs.names().cloned().collect(),
-        topology: features.topology(),
-        notes: survey.notes(preview.unreadable),
-        cannot_report_hitm: features.cannot_report_hitm(),
-        throttles: survey.most_throttles(),
-        ..Run::default()
-    };
-    Ok(Recording {
-        origin: survey.origin(),
-        damage: survey.damage(preview.unreadable),
-        profile,
-        run,
-    })
+
+    pub fn run(&self, name: Text) -> Run {
+        let Self { survey, preview, .. } = self;
+        let features = &survey.features;
+        let source = match &features.processor {
+            _ if features.is_arm => Source::Spe,
+            Some(processor) if processor.vendor == "AuthenticAMD" => Source::Ibs,
+            _ if survey.attrs.names().any(|name| name.starts_with("ibs_op")) => Source::Ibs,
+            _ => Source::Pebs,
+        };
+        Run {
+            target: name,
+            started: preview.start,
+            // A recording does not give the size of a page.
+            geometry: Geometry { line: features.line_size, ..Geometry::default() },
+            from_recording: true,
+            sources: vec![source],
+            events: survey.attrs.names().cloned().collect(),
+            topology: features.topology(),
+            notes: survey.notes(preview.unreadable),
+            cannot_report_hitm: features.cannot_report_hitm(),
+            throttles: survey.most_throttles(),
+            timer_period: None,
+        }
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.survey.origin()
+    }
+
+    pub fn damage(&self) -> Option<String> {
+        self.survey.damage(self.preview.unreadable)
+    }
+
+    /// The third pass.
+    pub fn count(self, mut observe: impl FnMut(&Batch)) -> Result<()> {
+        let Self { container, survey, events, processes, preview, progress } = self;
+        observe(&Batch { events, ..Batch::default() });
+        let samples = Samples { container: &container, survey: &survey, progress: &progress };
+        samples.count(&preview, &processes, observe)
+    }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use c2c_model::KernelAnchor;
 use c2c_model::{Address, BuildId, Event, EventKind, MappedFile, Mapping, Memory, Time};
-use c2c_names::KernelAnchor;
 use c2c_perf_record::Record;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::{FxHashMap, FxHashSet};

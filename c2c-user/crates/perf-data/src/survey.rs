@@ -1,8 +1,8 @@
 //! The first pass: everything in a recording but what its samples say about memory.
 
 use anyhow::{Result, ensure};
+use c2c_model::Origin;
 use c2c_model::{Address, Event, Text, Time};
-use c2c_names::Origin;
 use c2c_perf_record::{Fields, Record};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings as perf;

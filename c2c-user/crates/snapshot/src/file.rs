@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use c2c_model::{Counters, Evidence, LINE_BYTES, Latencies, Samples, Text};
+use c2c_model::{Counters, Evidence, Latencies, LineSize, Samples, Text};
 use serde::Deserialize;
 
 use crate::{Line, Snapshot, VERSION};
@@ -124,21 +124,24 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         totals.add_evidence(finding.evidence);
     }
     for line in snapshot.lines.iter().chain(&snapshot.other_lines) {
-        check_line(line, snapshot.findings.len(), &mut totals)
+        check_line(line, snapshot.line_bytes, snapshot.findings.len(), &mut totals)
             .map_err(|cause| anyhow!("cache line {}: {cause}", line.address))?;
     }
     ensure!(totals.are_possible()?, "its counts are impossibly large");
     Ok(())
 }
 
-fn check_line(line: &Line, findings: usize, totals: &mut Totals) -> Result<()> {
-    ensure!(line.address == line.address.line(), "its address is not a multiple of {LINE_BYTES}");
+fn check_line(line: &Line, length: LineSize, findings: usize, totals: &mut Totals) -> Result<()> {
+    ensure!(
+        line.address == length.line_of(line.address),
+        "its address is not a multiple of {length}"
+    );
     ensure!(line.finding.is_none_or(|index| index < findings), "its finding does not exist");
     measure("time_percent", [line.time_percent])?;
     let fields = line.fields.iter().map(|field| (field.offset, field.size));
     let accesses = line.accesses.iter().map(|access| (access.offset, access.size.unwrap_or(0)));
     for (offset, size) in fields.chain(accesses) {
-        let inside = u64::from(offset) < LINE_BYTES && offset.checked_add(size).is_some();
+        let inside = u64::from(offset) < length.bytes() && offset.checked_add(size).is_some();
         ensure!(inside, "{size} bytes at offset {offset} are outside it");
     }
     totals.add_evidence(line.evidence);

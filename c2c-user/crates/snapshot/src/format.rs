@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Counters, Cpu, Evidence, Field, Kind, Language, Latencies, Pid, Samples, Source, Text,
-    Tid, Topology, Verdict,
+    Address, Counters, Cpu, Evidence, Field, Kind, Language, Latencies, LineSize, Pid, Samples,
+    Source, Text, Tid, Topology, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -41,7 +41,7 @@ pub struct Snapshot {
     /// Worst first.
     pub lines: Vec<Line>,
     /// Lines with no verdict that perf's tables need: those with a HITM that watchpoints cleared,
-    /// and the other halves of 128-byte pairs.
+    /// and the other halves of pairs of lines.
     #[serde(default)]
     pub other_lines: Vec<Line>,
     /// Busiest first. Empty without the timer.
@@ -52,6 +52,9 @@ pub struct Snapshot {
     pub threads: Vec<Thread>,
     #[serde(default)]
     pub topology: Topology,
+    /// The size of a cache line on the profiled machine. Without it, 64.
+    #[serde(default)]
+    pub line_bytes: LineSize,
 }
 
 /// The lines that one cause explains.
@@ -97,7 +100,7 @@ pub struct Line {
     pub verdict: Option<Verdict>,
     /// An index into `findings`.
     pub finding: Option<usize>,
-    /// Equal for the two halves of one 128-byte pair, and for nothing else in the snapshot.
+    /// Equal for the two halves of one aligned pair of lines, and for nothing else in the snapshot.
     pub pair: Option<u32>,
     pub time_percent: Option<f64>,
     /// The variable or, on the heap, the type. Neighbouring variables are joined by ", ".

@@ -13,7 +13,7 @@ use super::Snapshot;
 const MOST_LISTED: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Decision {
     Pass,
     Tripped,
     /// It cannot be said, which is never a pass.
@@ -22,7 +22,7 @@ pub enum Outcome {
 
 #[derive(Debug)]
 pub struct Judgement {
-    pub outcome: Outcome,
+    pub decision: Decision,
     headline: String,
     details: Vec<String>,
 }
@@ -46,9 +46,9 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
     let any = |standing| cases.iter().any(|case| case.standing == standing);
     let samples = snapshot.samples;
 
-    let blind = |why: &str| (Outcome::Blind, format!("Gate: cannot judge. {why}"));
-    let (outcome, headline) = if any(Standing::Over) {
-        (Outcome::Tripped, format!("Gate: FAILED. False sharing takes over {limit}% of CPU time."))
+    let blind = |why: &str| (Decision::Blind, format!("Gate: cannot judge. {why}"));
+    let (decision, headline) = if any(Standing::Over) {
+        (Decision::Tripped, format!("Gate: FAILED. False sharing takes over {limit}% of CPU time."))
     } else if !snapshot.sources.contains(&Source::Timer) {
         blind("Only the timer measures a share of CPU time, and this run did not use it.")
     } else if any(Standing::Unconfirmed) {
@@ -63,7 +63,7 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
     } else if let Some(why) = &snapshot.blind {
         blind(why)
     } else if any(Standing::Within) {
-        (Outcome::Pass, format!("Gate: passed. False sharing is within {limit}% of CPU time."))
+        (Decision::Pass, format!("Gate: passed. False sharing is within {limit}% of CPU time."))
     } else if any(Standing::Serial) {
         blind(
             "The target's threads hardly ran in parallel. Give it two or more idle CPUs, and work \
@@ -79,7 +79,7 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
     if let Some(more @ 1..) = unjudged.len().checked_sub(MOST_LISTED) {
         details.push(format!("  {more} more executables: not judged"));
     }
-    Judgement { outcome, headline, details }
+    Judgement { decision, headline, details }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use c2c_model::{Address, Counters, Kind, Pid, Text, Tid};
 use c2c_snapshot::{Access, Frame};
 use rustc_hash::FxHashMap;
 
-use super::tally::{Tally, percent};
+use super::totals::{AccessTotals, percent};
 use super::{Callers, Key, LineRow, Rank, Report};
 
 #[derive(Clone, Debug, Default)]
@@ -30,7 +30,7 @@ pub struct AccessRow {
     pub time_percent: Option<f64>,
     /// Percentages of the line's counts, in the order of [`heading_counts`].
     pub shares: [f64; 5],
-    pub tally: Tally,
+    pub totals: AccessTotals,
     /// Commonest first.
     pub stacks: Vec<CallStack>,
 }
@@ -50,7 +50,7 @@ pub fn heading_counts(rank: Rank, counters: &Counters) -> [u64; 5] {
 }
 
 #[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct RowKey<'a> {
+struct CoalescingKey<'a> {
     offset: u8,
     pid: Option<Pid>,
     tid: Option<Tid>,
@@ -59,7 +59,7 @@ struct RowKey<'a> {
     site: Option<(&'a Text, &'a Option<Text>, Option<Kind>)>,
 }
 
-impl<'a> RowKey<'a> {
+impl<'a> CoalescingKey<'a> {
     fn new(offset: u8, access: &'a Access, keys: &[Key]) -> Self {
         let mut row = Self { offset, ..Default::default() };
         for key in keys {
@@ -87,7 +87,7 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
         let timer_samples = member.accesses.iter().map(timed).sum();
         for access in &member.accesses {
             let part = percent(timed(access), timer_samples) / 100.0;
-            let key = RowKey::new(start + access.offset, access, report.keys());
+            let key = CoalescingKey::new(start + access.offset, access, report.keys());
             groups
                 .entry(key)
                 .or_default()
@@ -100,12 +100,12 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
     let mut rows: Vec<_> =
         groups.iter().map(|(key, group)| row(report, line, key.offset, group)).collect();
     // As in perf, a row of plain loads says nothing about contention.
-    rows.retain(|AccessRow { tally, .. }| {
-        let counted = [tally.counters.stores, rank.count(&tally.counters), tally.timer_samples];
-        tally.counters.records == 0 || tally.watch_hits > 0 || counted != [0; 3]
+    rows.retain(|AccessRow { totals, .. }| {
+        let counted = [totals.counters.stores, rank.count(&totals.counters), totals.timer_samples];
+        totals.counters.records == 0 || totals.watch_hits > 0 || counted != [0; 3]
     });
-    rows.sort_by_key(|AccessRow { offset, tally, .. }| {
-        let counts = (rank.count(&tally.counters), tally.counters.hitm(), tally.timer_samples);
+    rows.sort_by_key(|AccessRow { offset, totals, .. }| {
+        let counts = (rank.count(&totals.counters), totals.counters.hitm(), totals.timer_samples);
         (*offset, Reverse(counts))
     });
     rows
@@ -114,15 +114,15 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
 /// `group` pairs each access with its share of time.
 fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f64>)]) -> AccessRow {
     let accesses = || group.iter().map(|(access, _)| *access);
-    let mut tally = Tally::default();
-    accesses().for_each(|access| tally.add(access, report.rank, report.line_bytes()));
+    let mut totals = AccessTotals::default();
+    accesses().for_each(|access| totals.add(access, report.rank, report.line_bytes()));
     let mut kinds: BTreeSet<_> = accesses().filter_map(|access| access.kind).collect();
     // Hardware sees a read-modify-write as a load and a store.
     if kinds.len() > 1 && report.keys().contains(&Key::Iaddr) {
         kinds = [Kind::Rmw].into();
     }
-    let parts = heading_counts(report.rank, &tally.counters);
-    let wholes = heading_counts(report.rank, &line.tally.counters);
+    let parts = heading_counts(report.rank, &totals.counters);
+    let wholes = heading_counts(report.rank, &line.totals.counters);
     AccessRow {
         offset,
         size: accesses().filter_map(|access| access.size).max(),
@@ -137,7 +137,7 @@ fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
         object_file: accesses().find_map(|access| access.object_file.clone()),
         time_percent: group.iter().filter_map(|(_, share)| *share).reduce(|a, b| a + b),
         shares: std::array::from_fn(|i| percent(parts[i], wholes[i])),
-        tally,
+        totals,
         stacks: commonest_stacks(accesses(), report.display.callers),
     }
 }

@@ -14,7 +14,7 @@ pub struct Display {
     pub show_all: bool,
     pub full_symbols: bool,
     pub no_source: bool,
-    /// Treats each 128-byte pair as one line.
+    /// Treats each aligned pair of lines as one line.
     pub double_cl: bool,
     pub callers: Callers,
 }

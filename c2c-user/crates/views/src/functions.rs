@@ -7,7 +7,7 @@ use c2c_model::{Kind, Source, Text};
 use c2c_snapshot::Access;
 
 use super::Report;
-use super::tally::percent;
+use super::totals::percent;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reader {

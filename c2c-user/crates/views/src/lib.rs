@@ -9,7 +9,7 @@ mod functions;
 mod lines;
 mod picture;
 pub mod tables;
-mod tally;
+mod totals;
 pub mod tui;
 pub mod words;
 

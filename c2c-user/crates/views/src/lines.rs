@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use c2c_model::{Address, Counters, LINE_BYTES, Source, Text, Tid, Verdict};
+use c2c_model::{Address, Counters, Source, Text, Tid, Verdict};
 use c2c_snapshot::Line;
 use c2c_snapshot::Snapshot;
 
 use super::accesses::{self, AccessRow};
-use super::tally::{Tally, percent};
+use super::totals::{AccessTotals, percent};
 use super::{Display, Key, Rank};
 
 /// perf hides a line below this share of the ranked transfers.
@@ -43,7 +43,7 @@ pub struct LineRow {
     pub time_percent: Option<f64>,
     /// This line's share of all transfers of the ranked kind.
     pub rank_percent: f64,
-    pub tally: Tally,
+    pub totals: AccessTotals,
     /// By offset, then worst first.
     pub accesses: Vec<AccessRow>,
 }
@@ -62,18 +62,18 @@ impl Report {
             snapshot,
         };
         let mut lines: Vec<_> = report.groups().into_iter().map(|g| report.line_row(g)).collect();
-        for line in lines.iter().filter(|line| line.tally.counters.transfers() > 0) {
+        for line in lines.iter().filter(|line| line.totals.counters.transfers() > 0) {
             report.shared_lines += 1;
-            report.shared += &line.tally.counters;
+            report.shared += &line.totals.counters;
         }
         let rank = report.rank;
         for line in &mut lines {
             line.rank_percent =
-                percent(rank.count(&line.tally.counters), rank.count(&report.shared));
+                percent(rank.count(&line.totals.counters), rank.count(&report.shared));
         }
         lines.retain(|line| report.shows(line));
         if !report.ranks_by_time() {
-            lines.sort_by_key(|line| (Reverse(rank.count(&line.tally.counters)), line.address));
+            lines.sort_by_key(|line| (Reverse(rank.count(&line.totals.counters)), line.address));
         }
         for (index, line) in lines.iter_mut().enumerate() {
             line.index = index;
@@ -95,7 +95,7 @@ impl Report {
     }
 
     pub fn line_bytes(&self) -> u64 {
-        if self.display.double_cl { 2 * LINE_BYTES } else { LINE_BYTES }
+        self.snapshot.line_bytes.bytes() * if self.display.double_cl { 2 } else { 1 }
     }
 
     /// What tells rows apart besides their offset. Empty where that is their source line.
@@ -146,7 +146,7 @@ impl Report {
                 *row.time_percent.get_or_insert(0.0) += share;
             }
             for access in &line.accesses {
-                row.tally.add(access, self.rank, self.line_bytes());
+                row.totals.add(access, self.rank, self.line_bytes());
             }
         }
         row
@@ -156,6 +156,6 @@ impl Report {
         let listed = line.verdict.is_some();
         line.rank_percent >= MIN_PERCENT
             || listed && self.ranks_by_time()
-            || self.display.show_all && (listed || line.tally.counters.transfers() > 0)
+            || self.display.show_all && (listed || line.totals.counters.transfers() > 0)
     }
 }

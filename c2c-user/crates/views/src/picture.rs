@@ -1,14 +1,16 @@
-//! A cache line's 64 bytes, one to a column: its fields, and who reads and who writes each.
+//! A cache line's bytes, one to a column: its fields, and who reads and who writes each.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use c2c_model::{Field, Kind, LINE_BYTES, Tid};
+use c2c_model::{Field, Kind, LineSize, Tid};
 use c2c_snapshot::{Access, Line};
 
-const BYTES: usize = LINE_BYTES as usize;
+/// A longer line is drawn in parts.
+const COLUMNS: usize = 64;
+const MOST_BYTES: usize = LineSize::LONGEST.bytes() as usize;
 const WIDTH: usize = 76;
-const LABEL: usize = WIDTH - BYTES;
+const LABEL: usize = WIDTH - COLUMNS;
 const MOST_THREADS: usize = 6;
 
 /// The stronger mark wins a byte.
@@ -22,12 +24,12 @@ enum Mark {
 
 #[derive(Clone, Copy)]
 struct Row {
-    marks: [Mark; BYTES],
+    marks: [Mark; MOST_BYTES],
     weight: (u64, u64),
 }
 
 impl Row {
-    const EMPTY: Self = Self { marks: [Mark::Untouched; BYTES], weight: (0, 0) };
+    const EMPTY: Self = Self { marks: [Mark::Untouched; MOST_BYTES], weight: (0, 0) };
 
     fn add(&mut self, access: &Access) {
         let mark = match access.kind {
@@ -58,16 +60,20 @@ impl Row {
 }
 
 /// Rows of at most 76 columns.
-pub fn draw(line: &Line) -> Vec<String> {
-    let row =
-        |label: &str, bytes: &str| format!("{label:LABEL$.LABEL$}{bytes}").trim_end().to_owned();
-    let ruler: String = (0..BYTES).step_by(8).map(|offset| format!("{offset:<8}")).collect();
-    let mut rows = vec![row("byte", &ruler)];
+pub fn draw(line: &Line, size: LineSize) -> Vec<String> {
+    let size = size.bytes() as usize;
+    let ruler = (0..size).step_by(8).map(|offset| format!("{offset:<8}")).collect();
     let (fields, mut key) = fields(line);
-    if !line.fields.is_empty() {
-        rows.push(row("field", &fields));
+    let mut strips = vec![("byte".to_owned(), ruler)];
+    strips.extend((!line.fields.is_empty()).then(|| ("field".into(), fields)));
+    strips.extend(threads(line).into_iter().map(|(label, marks)| (label, marks.text())));
+    let mut rows = Vec::new();
+    for start in (0..size).step_by(COLUMNS) {
+        rows.extend(strips.iter().map(|(label, strip): &(String, String)| {
+            let part: String = strip.chars().take(size).skip(start).take(COLUMNS).collect();
+            format!("{label:LABEL$.LABEL$}{part}").trim_end().to_owned()
+        }));
     }
-    rows.extend(threads(line).iter().map(|(label, marks)| row(label, &marks.text())));
     key.insert(0, "W written, r read".into());
     if line.accesses.iter().any(|access| access.kind.is_none()) {
         key.insert(1, "? either".into());
@@ -133,7 +139,7 @@ fn fields(line: &Line) -> (String, Vec<String>) {
 
 fn bytes(field: &Field) -> Range<usize> {
     let start = usize::from(field.offset);
-    start..BYTES.min(start + usize::from(field.size))
+    start..MOST_BYTES.min(start + usize::from(field.size))
 }
 
 /// A field's name, then ever shorter ends of it. An index stays, since it is what tells
@@ -184,7 +190,20 @@ field       [head--][tail--][a-]    [Pool.name-----------------------------]
 tid 71      WWWWWWWW........rrrr............................................
 tid 72      ........WWWWWWWW................................................
             W written, r read, a=Pool.capacity";
-        assert_eq!(draw(&line).join("\n"), expected);
+        assert_eq!(draw(&line, LineSize::default()).join("\n"), expected);
+    }
+
+    #[test]
+    fn a_long_line_is_drawn_in_parts() {
+        let accesses = vec![access(71, 0, 8, Kind::Load), access(71, 120, 8, Kind::Store)];
+        let expected = "\
+byte        0       8       16      24      32      40      48      56
+tid 71      rrrrrrrr........................................................
+byte        64      72      80      88      96      104     112     120
+tid 71      ........................................................WWWWWWWW
+            W written, r read";
+        let rows = draw(&Line { accesses, ..Line::default() }, LineSize::LONGEST);
+        assert_eq!(rows.join("\n"), expected);
     }
 
     #[test]
@@ -203,7 +222,7 @@ tid 72      ........WWWWWWWW................................................
                     Kind::Load,
                 ));
             }
-            for row in draw(&line) {
+            for row in draw(&line, LineSize::default()) {
                 assert!(textwrap::core::display_width(&row) <= WIDTH, "{row}");
             }
         }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::*;
-use crate::machine::pmu::{cannot_report_hitm, discover};
+use crate::machine::pmu::discover;
 
 const INTEL: &str = "type=4 format/event=config:0-7 format/umask=config:8-15 \
     format/ldlat=config1:0-15 caps/max_precise=3 events/mem-loads=event=0xcd,umask=0x1,ldlat=3";
@@ -130,11 +130,4 @@ fn a_guest_without_precise_sampling_has_no_plan() {
     for pmus in [machine(&[]), machine(&[("cpu", &[INTEL, OLD_STORES, "caps/max_precise=0"])])] {
         assert!(plan(&pmus, &options()).unwrap().is_none());
     }
-}
-
-#[test]
-fn only_zen3_cannot_report_hitm() {
-    let amd = |(family, model)| cannot_report_hitm("AuthenticAMD", family, model);
-    assert_eq!([(0x19, 0x01), (0x19, 0x21), (0x19, 0x50)].map(amd), [true; 3]);
-    assert_eq!([(0x17, 0x31), (0x19, 0x11), (0x19, 0x61), (0x1a, 0x02)].map(amd), [false; 4]);
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use c2c_model::{Cpu, Text};
+use c2c_model::{Cpu, Text, cannot_report_hitm};
 use procfs::{CpuInfo, Current};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -116,11 +116,6 @@ fn files(directory: &Path) -> Files {
         Some((entry.file_name().into_string().ok()?, text.trim().to_owned()))
     };
     fs::read_dir(directory).into_iter().flatten().flatten().filter_map(read).collect()
-}
-
-/// Whether IBS on such a CPU never marks a HITM, as on Zen 3.
-pub fn cannot_report_hitm(vendor: &str, family: u32, model: u32) -> bool {
-    vendor == "AuthenticAMD" && family == 0x19 && matches!(model, 0x00..=0x0f | 0x20..=0x5f)
 }
 
 pub fn this_cpu_cannot_report_hitm() -> bool {

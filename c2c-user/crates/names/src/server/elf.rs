@@ -16,8 +16,6 @@ use object::{
 
 use super::rights::path_of;
 
-const PAGE: u64 = 4096;
-
 pub type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 
 /// A file that may turn out to be the wrong one.
@@ -102,11 +100,12 @@ impl Elf {
     }
 
     /// The address of a file offset within the pages of an executable segment.
-    pub fn code_address(&self, offset: u64) -> Option<u64> {
+    pub fn code_address(&self, offset: u64, page_bytes: u64) -> Option<u64> {
         let mut code = self.segments().filter(|segment| segment.p_flags(LittleEndian) & PF_X != 0);
         code.find_map(|segment| {
             let (start, size) = segment.file_range(LittleEndian);
-            let inside = (start - start % PAGE..start.checked_add(size)?).contains(&offset);
+            let inside = (start - start.checked_rem(page_bytes)?..start.checked_add(size)?)
+                .contains(&offset);
             inside.then(|| segment.p_vaddr(LittleEndian).wrapping_add(offset).wrapping_sub(start))
         })
     }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use c2c_model::KernelAnchor;
 use c2c_model::{Address, Text};
 use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
@@ -13,8 +14,8 @@ use super::elf::{Candidate, same_build};
 use super::search::{Search, build_id_paths, hex};
 use super::symbols::{Symbol, Symbols};
 use super::{Unnamed, leak, rights};
+use crate::CodeName;
 use crate::wire::{Setup, View};
-use crate::{CodeName, KernelAnchor};
 
 const LARGEST_KALLSYMS: u64 = 256 << 20;
 /// kallsyms has no sizes: a symbol ends at the next one, unless that is this far away.

@@ -128,7 +128,7 @@ impl Server {
             }
             Site::File { file, offset, .. } => {
                 let binary = self.binary(file)?;
-                let address = binary.elf.code_address(*offset);
+                let address = binary.elf.code_address(*offset, self.setup.geometry.page_bytes);
                 Ok((
                     binary,
                     address.ok_or_else(|| {

@@ -4,8 +4,8 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 
-use c2c_model::{Language, Text, Verdict};
-use pattern::{Neighbours, Spots};
+use c2c_model::{Language, LineSize, Text, Verdict};
+use pattern::{Neighbours, Parts};
 
 use crate::{Line, Storage};
 
@@ -13,27 +13,27 @@ const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on an
     while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";
 
 /// Advice for a finding's lines, which come worst first.
-pub fn advise(verdict: Verdict, lines: &[&Line]) -> Option<Text> {
+pub fn advise(verdict: Verdict, lines: &[&Line], size: LineSize) -> Option<Text> {
     let line = lines.first()?;
-    let spots = Spots::of(line);
+    let parts = Parts::of(line);
     let advice = match verdict {
-        Verdict::FalseSharing => separate(line, &spots),
-        Verdict::TrueSharing => format!("Padding will not help: {}", share_less(line, &spots)),
+        Verdict::FalseSharing => separate(line, &parts, size),
+        Verdict::TrueSharing => format!("Padding will not help: {}", share_less(line, &parts)),
         Verdict::Mixed => format!(
             "{} Padding will not help with the rest: {}",
-            separate(line, &spots),
-            share_less(line, &spots)
+            separate(line, &parts, size),
+            share_less(line, &parts)
         ),
         Verdict::Unconfirmed => CONFIRM.into(),
     };
     Some(advice.into())
 }
 
-fn separate(line: &Line, spots: &Spots) -> String {
+fn separate(line: &Line, parts: &Parts, size: LineSize) -> String {
     let typed = line.object.as_ref().map(|object| format!("`{object}`"));
     let or = |unnamed: &str| typed.clone().unwrap_or_else(|| unnamed.into());
-    let (field, whole) = (pad_field(line), pad_type(line));
-    match spots.neighbours(line) {
+    let (field, whole) = (pad_field(line, size), pad_type(line, size));
+    match parts.neighbours(line) {
         Some(Neighbours::Elements) => {
             let array = if line.storage == Storage::Global {
                 or("the array")
@@ -41,30 +41,30 @@ fn separate(line: &Line, spots: &Spots) -> String {
                 typed.map_or("the array".into(), |name| format!("the array of {name}"))
             };
             format!(
-                "Each thread uses its own element of {array}, but several fit in one cache line. Pad each element to 64 bytes: {whole}."
+                "Each thread uses its own element of {array}, but several fit in one cache line. Pad each element to {size} bytes: {whole}."
             )
         }
         Some(Neighbours::Interleaved) => {
             format!(
-                "Threads take turns along {}, so each cache line holds several threads' elements. Give each thread a contiguous part, or a copy of its own. Or pad each element to 64 bytes: {whole}.",
+                "Threads take turns along {}, so each cache line holds several threads' elements. Give each thread a contiguous part, or a copy of its own. Or pad each element to {size} bytes: {whole}.",
                 or("an array")
             )
         }
         Some(Neighbours::Count(data)) => {
             format!(
-                "The reference count, which each copy of the pointer writes, is beside {data}. Align {} to 64 bytes, which leaves the count a line of its own: {whole}.",
+                "The reference count, which each copy of the pointer writes, is beside {data}. Align {} to {size} bytes, which leaves the count a line of its own: {whole}.",
                 or("the shared value")
             )
         }
         Some(Neighbours::Allocations) => {
             format!(
-                "Separate allocations of {} landed in one cache line. Align each allocation to 64 bytes: {whole}.",
+                "Separate allocations of {} landed in one cache line. Align each allocation to {size} bytes: {whole}.",
                 or("small objects")
             )
         }
         Some(Neighbours::Slots) => {
             format!(
-                "Each thread uses its own slot, next to another's. Pad each array element, or align each allocation, to 64 bytes: {whole}."
+                "Each thread uses its own slot, next to another's. Pad each array element, or align each allocation, to {size} bytes: {whole}."
             )
         }
         Some(Neighbours::Variables(written, other)) => {
@@ -82,57 +82,69 @@ fn separate(line: &Line, spots: &Spots) -> String {
                 "Move {written}, which is written, onto a cache line of its own, away from {read}, which is mostly read: {field}."
             )
         }
-        None => format!("Keep the bytes that different threads use 64 bytes apart: {field}."),
+        None => format!("Keep the bytes that different threads use {size} bytes apart: {field}."),
     }
 }
 
-fn pad_field(line: &Line) -> &'static str {
+fn pad_field(line: &Line, size: LineSize) -> String {
     match line.language {
-        _ if line.storage == Storage::Kernel => "mark it ____cacheline_aligned_in_smp",
+        _ if line.storage == Storage::Kernel => "mark it ____cacheline_aligned_in_smp".into(),
         Some(Language::C) if line.storage == Storage::Heap => {
-            "declare it _Alignas(64), as well as the field after it, and allocate with aligned_alloc(64, ..)"
+            format!(
+                "declare it _Alignas({size}), as well as the field after it, and allocate with aligned_alloc({size}, ..)"
+            )
         }
-        Some(Language::C) => "declare it _Alignas(64), as well as the field after it",
-        Some(Language::Cpp) => "declare it alignas(64), as well as the member after it",
+        Some(Language::C) => format!("declare it _Alignas({size}), as well as the field after it"),
+        Some(Language::Cpp) => {
+            format!("declare it alignas({size}), as well as the member after it")
+        }
         Some(Language::Rust) => {
-            "wrap it in crossbeam's CachePadded, or a #[repr(align(64))] struct"
+            format!("wrap it in crossbeam's CachePadded, or a #[repr(align({size}))] struct")
         }
-        Some(Language::Go) => "put a `_ [64]byte` field on each side of it",
-        Some(Language::Java) => "mark it @Contended and run with -XX:-RestrictContended",
-        None => "align it to 64 bytes, or put 64 bytes of padding on each side",
+        Some(Language::Go) => format!("put a `_ [{size}]byte` field on each side of it"),
+        Some(Language::Java) => "mark it @Contended and run with -XX:-RestrictContended".into(),
+        None => format!("align it to {size} bytes, or put {size} bytes of padding on each side"),
     }
 }
 
-fn pad_type(line: &Line) -> &'static str {
+fn pad_type(line: &Line, size: LineSize) -> String {
     match line.language {
-        _ if line.storage == Storage::Kernel => "use per-CPU data, or ____cacheline_aligned_in_smp",
+        _ if line.storage == Storage::Kernel => {
+            "use per-CPU data, or ____cacheline_aligned_in_smp".into()
+        }
         Some(Language::C) if line.storage == Storage::Heap => {
-            "use a struct whose first field is _Alignas(64), from aligned_alloc(64, ..)"
+            format!(
+                "use a struct whose first field is _Alignas({size}), from aligned_alloc({size}, ..)"
+            )
         }
-        Some(Language::C) => "use a struct whose first field is _Alignas(64)",
-        Some(Language::Cpp) => "use a struct declared alignas(64)",
-        Some(Language::Rust) => "use crossbeam's CachePadded, or a #[repr(align(64))] struct",
-        Some(Language::Go) => "use a struct that ends in a `_ [64]byte` field",
+        Some(Language::C) => format!("use a struct whose first field is _Alignas({size})"),
+        Some(Language::Cpp) => format!("use a struct declared alignas({size})"),
+        Some(Language::Rust) => {
+            format!("use crossbeam's CachePadded, or a #[repr(align({size}))] struct")
+        }
+        Some(Language::Go) => format!("use a struct that ends in a `_ [{size}]byte` field"),
         Some(Language::Java) => {
-            "mark the class @Contended and run with -XX:-RestrictContended, or use every 16th element of a primitive array"
+            format!(
+                "mark the class @Contended and run with -XX:-RestrictContended, or keep the used elements of a primitive array {size} bytes apart"
+            )
         }
-        None => "give its type an alignment of 64",
+        None => format!("give its type an alignment of {size}"),
     }
 }
 
-fn share_less(line: &Line, spots: &Spots) -> String {
-    let Some(spot) = spots.most_shared() else {
+fn share_less(line: &Line, parts: &Parts) -> String {
+    let Some(part) = parts.most_shared() else {
         return "threads use the same bytes. Shard the data by thread, or batch its updates."
             .into();
     };
     let cure = match line.language {
-        _ if spot.is_reference_count() => {
+        _ if part.is_reference_count() => {
             "Keep one reference for each thread and borrow from it, instead of copying it on each use."
         }
-        _ if spot.is_lock() => {
+        _ if part.is_lock() => {
             "Shard the data, with a lock for each shard, or batch more work into each turn at the lock."
         }
-        _ if spot.has_one_writer() => {
+        _ if part.has_one_writer() => {
             "Write it less often, by batching updates, or let readers keep a copy and check it less often."
         }
         Some(Language::Java) => {
@@ -145,5 +157,5 @@ fn share_less(line: &Line, spots: &Spots) -> String {
             "Shard it by thread and sum on reading, or batch updates locally and publish them less often."
         }
     };
-    format!("threads use the same bytes, {spot}. {cure}")
+    format!("threads use the same bytes, {part}. {cure}")
 }

@@ -7,14 +7,14 @@ use c2c_model::{Address, Kind, Pid, Text, Tid};
 
 use crate::{Line, Storage};
 
-/// Pairs are compared, and a line's busiest spots say all there is to say.
-const MOST_SPOTS: usize = 16;
+/// Pairs are compared, and a line's busiest parts say all there is to say.
+const MOST_PARTS: usize = 16;
 
 type Threads = BTreeSet<(Option<Pid>, Option<Tid>)>;
 
 /// The accesses to one offset.
 #[derive(Default)]
-pub struct Spot<'a> {
+pub struct Part<'a> {
     offset: u8,
     size: u8,
     field: Option<&'a Text>,
@@ -32,45 +32,45 @@ pub enum Neighbours<'a> {
     Interleaved,
     Allocations,
     /// A smart pointer's count, and then the data that it counts references to.
-    Count(&'a Spot<'a>),
+    Count(&'a Part<'a>),
     /// Elements or allocations: nothing says which.
     Slots,
-    Variables(&'a Spot<'a>, &'a Spot<'a>),
+    Variables(&'a Part<'a>, &'a Part<'a>),
     /// In the order of their offsets.
-    Writers(&'a Spot<'a>, &'a Spot<'a>),
+    Writers(&'a Part<'a>, &'a Part<'a>),
     /// The written one, then the other.
-    ReadMostly(&'a Spot<'a>, &'a Spot<'a>),
+    ReadMostly(&'a Part<'a>, &'a Part<'a>),
 }
 
 /// Busiest first.
-pub struct Spots<'a>(Vec<Spot<'a>>);
+pub struct Parts<'a>(Vec<Part<'a>>);
 
-impl<'a> Spots<'a> {
+impl<'a> Parts<'a> {
     pub fn of(line: &'a Line) -> Self {
-        let mut spots = BTreeMap::<u8, Spot>::new();
+        let mut parts = BTreeMap::<u8, Part>::new();
         for access in &line.accesses {
-            let spot = spots.entry(access.offset).or_default();
-            spot.offset = access.offset;
-            spot.size = spot.size.max(access.size.unwrap_or(0));
-            spot.field = spot.field.or(access.field.as_ref());
-            spot.symbols.extend(access.symbol.as_deref());
-            spot.code.extend(access.code_address);
-            spot.users.insert((access.pid, access.tid));
+            let part = parts.entry(access.offset).or_default();
+            part.offset = access.offset;
+            part.size = part.size.max(access.size.unwrap_or(0));
+            part.field = part.field.or(access.field.as_ref());
+            part.symbols.extend(access.symbol.as_deref());
+            part.code.extend(access.code_address);
+            part.users.insert((access.pid, access.tid));
             if matches!(access.kind, Some(Kind::Store | Kind::Rmw)) {
-                spot.writers.insert((access.pid, access.tid));
+                part.writers.insert((access.pid, access.tid));
             }
-            spot.samples = spot.samples.saturating_add(access.samples);
-            spot.watch_hits = spot.watch_hits.saturating_add(access.watch_hits);
+            part.samples = part.samples.saturating_add(access.samples);
+            part.watch_hits = part.watch_hits.saturating_add(access.watch_hits);
         }
-        let mut spots: Vec<_> = spots.into_values().collect();
-        spots.sort_by_key(|spot| std::cmp::Reverse((spot.samples, spot.watch_hits)));
-        spots.truncate(MOST_SPOTS);
-        Self(spots)
+        let mut parts: Vec<_> = parts.into_values().collect();
+        parts.sort_by_key(|part| std::cmp::Reverse((part.samples, part.watch_hits)));
+        parts.truncate(MOST_PARTS);
+        Self(parts)
     }
 
-    /// The busiest spot that one thread writes and another uses.
-    pub fn most_shared(&self) -> Option<&Spot<'a>> {
-        self.0.iter().find(|spot| !spot.writers.is_empty() && spot.users.len() > 1)
+    /// The busiest part that one thread writes and another uses.
+    pub fn most_shared(&self) -> Option<&Part<'a>> {
+        self.0.iter().find(|part| !part.writers.is_empty() && part.users.len() > 1)
     }
 
     pub fn neighbours(&'a self, line: &Line) -> Option<Neighbours<'a>> {
@@ -91,7 +91,7 @@ impl<'a> Spots<'a> {
                 twins => twins,
             });
         }
-        // Spots with the same users are used together, and parting them is the last resort.
+        // Parts with the same users are used together, and parting them is the last resort.
         let (written, other) =
             pairs().find(|(one, other)| one.users != other.users).or_else(|| pairs().next())?;
         let apart = line.object.as_ref().is_some_and(|object| several(object))
@@ -122,7 +122,7 @@ fn several(object: &str) -> bool {
     })
 }
 
-impl Spot<'_> {
+impl Part<'_> {
     pub fn has_one_writer(&self) -> bool {
         self.writers.len() == 1
     }
@@ -202,7 +202,7 @@ impl Spot<'_> {
     }
 }
 
-impl fmt::Display for Spot<'_> {
+impl fmt::Display for Part<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.field {
             Some(field) => write!(f, "`{field}`"),

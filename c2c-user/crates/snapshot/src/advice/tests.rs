@@ -35,7 +35,7 @@ fn line(
 
 #[track_caller]
 fn says(verdict: Verdict, line: &Line, phrases: &[&str]) {
-    let advice = advise(verdict, &[line]).unwrap();
+    let advice = advise(verdict, &[line], LineSize::default()).unwrap();
     assert!(phrases.iter().all(|phrase| advice.contains(phrase)), "{advice}");
 }
 
@@ -127,6 +127,14 @@ fn interleaved_elements_and_reference_counts_get_their_own_advice() {
     let uses =
         [(1, 8, Kind::Rmw, 1, "shared_ptr.use_count"), (2, 16, Kind::Load, 2, "Route.prefix")];
     says(Verdict::FalseSharing, &line(Storage::Heap, None, "Route", 8, &uses), &["Align `Route`"]);
+}
+
+#[test]
+fn padding_is_as_long_as_the_machines_lines() {
+    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 64, Kind::Rmw, 2, "Pool.tail")];
+    let line = line(Storage::Global, Some(Language::Cpp), "pool", 128, &uses);
+    let advice = advise(Verdict::FalseSharing, &[&line], LineSize::LONGEST).unwrap();
+    assert!(advice.contains("alignas(128)") && !advice.contains("64"), "{advice}");
 }
 
 #[test]

@@ -1,8 +1,7 @@
 //! Hardware that cannot see contention must not pass for hardware that saw none.
 
-use c2c_model::{Counters, Source};
+use c2c_model::{Counters, Run, Source};
 
-use super::Run;
 use crate::Snapshot;
 
 /// With fewer loads, the absence of a HITM says little.

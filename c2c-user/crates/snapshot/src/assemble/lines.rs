@@ -5,8 +5,10 @@ use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 
-use c2c_analysis::{Callers, LineTally, Owner, RowKey, RowTally, Site, Spot, Tally, Touch};
-use c2c_model::{Address, Code, Counters, Latencies, Memory, Text};
+use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
+use c2c_model::{
+    Address, Code, CodePlace, Counters, Latencies, LineSize, Memory, MemoryLine, Owner, Text,
+};
 use c2c_names::{CodeName, DataName, DataQuery, FieldQuery, Names, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,19 +18,21 @@ pub struct Lines<'a> {
     names: &'a Names,
     sites: FxHashMap<Site, (CodeName, Option<Text>)>,
     callers: FxHashMap<Callers, Arc<[Frame]>>,
-    pairs: FxHashMap<Spot, u32>,
+    pairs: FxHashMap<MemoryLine, u32>,
     /// A hot line has thousands of rows, and few of them differ in these.
     counters: FxHashSet<Arc<Counters>>,
     physical: FxHashSet<Arc<[Address]>>,
     has_hardware: bool,
+    line_size: LineSize,
     /// Why code has no name.
     reasons: BTreeSet<Text>,
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(names: &'a Names, tally: &Tally) -> Self {
+    pub fn new(names: &'a Names, tally: &SampleTally, line_size: LineSize) -> Self {
         Self {
             names,
+            line_size,
             sites: FxHashMap::default(),
             callers: FxHashMap::default(),
             pairs: FxHashMap::default(),
@@ -48,7 +52,7 @@ impl<'a> Lines<'a> {
     }
 
     /// Sets the naming of a line going.
-    pub fn ask(&mut self, id: Spot, tally: &LineTally, with_data: bool) {
+    pub fn ask(&mut self, id: MemoryLine, tally: &LineTally, with_data: bool) {
         let distinct = distinct(tally);
         for key in &distinct {
             self.site(&key.site);
@@ -65,7 +69,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    pub fn line(&mut self, id: Spot, tally: &LineTally, with_data: bool) -> Line {
+    pub fn line(&mut self, id: MemoryLine, tally: &LineTally, with_data: bool) -> Line {
         let distinct = distinct(tally);
         let data = with_data.then(|| self.names.data(&query(id, tally, &distinct)));
         let data = data.flatten().unwrap_or_default();
@@ -95,7 +99,7 @@ impl<'a> Lines<'a> {
         let next_pair = self.pairs.len() as u32;
         Line {
             address: tally.place.address,
-            pair: Some(*self.pairs.entry(id.pair()).or_insert(next_pair)),
+            pair: Some(*self.pairs.entry(id.pair(self.line_size)).or_insert(next_pair)),
             storage: storage(id, tally, &data),
             mapping: mapping(tally),
             language: distinct.iter().find_map(|key| self.site(&key.site).0.language),
@@ -126,7 +130,7 @@ impl<'a> Lines<'a> {
         Box::new(HardwareAccess { counters, cycles, physical })
     }
 
-    fn access(&mut self, key: &RowKey) -> Access {
+    fn access(&mut self, key: &AccessKey) -> Access {
         let callers = self.callers(key);
         let caller = self.own_caller(key);
         let (name, object_file) = self.site(&key.site);
@@ -155,7 +159,7 @@ impl<'a> Lines<'a> {
     }
 
     /// The user's own call, if the access is in a standard library's function.
-    fn own_caller(&mut self, key: &RowKey) -> Option<(Address, CodeName)> {
+    fn own_caller(&mut self, key: &AccessKey) -> Option<(Address, CodeName)> {
         let returns = key.returns.as_ref().filter(|_| self.site(&key.site).0.in_library)?;
         let named =
             returns.iter().map_while(|(address, call)| Some((*address, self.names.code(call)?)));
@@ -176,7 +180,7 @@ impl<'a> Lines<'a> {
         })
     }
 
-    fn callers(&mut self, key: &RowKey) -> Option<Arc<[Frame]>> {
+    fn callers(&mut self, key: &AccessKey) -> Option<Arc<[Frame]>> {
         let callers = key.callers.as_ref()?;
         let frame = |(address, code): &(Address, Code)| {
             let CodeName { symbol, source, .. } = self.names.code(code).unwrap_or_default();
@@ -200,10 +204,10 @@ fn intern<T: Eq + Hash + ?Sized>(
 }
 
 /// With its [`rough_order`].
-type Row<'a> = (u128, &'a RowKey, &'a RowTally);
+type Row<'a> = (u128, &'a AccessKey, &'a AccessTally);
 
 /// Most of [`order`] as one number, which is far quicker to sort by.
-fn rough_order(key: &RowKey) -> u128 {
+fn rough_order(key: &AccessKey) -> u128 {
     let who = key.who.map_or([0; 3], |who| [who.code.0, who.tid.0.into(), who.cpu.0.into()]);
     let [offset, source, kind] =
         [key.offset, key.is_hardware().into(), key.kind() as u8].map(u64::from);
@@ -212,35 +216,35 @@ fn rough_order(key: &RowKey) -> u128 {
 }
 
 /// Rows that are equal in this make one access.
-fn order(key: &RowKey) -> impl Ord {
-    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::identity));
-    (key.offset, key.is_hardware(), key.site.spot, key.who, key.kind(), size(key), stack)
+fn order(key: &AccessKey) -> impl Ord {
+    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::serial));
+    (key.offset, key.is_hardware(), key.site.place, key.who, key.kind(), size(key), stack)
 }
 
-fn size(key: &RowKey) -> Option<u8> {
+fn size(key: &AccessKey) -> Option<u8> {
     match key.touch {
         Touch::Decoded { size, .. } => size,
         Touch::Hardware { .. } => None,
     }
 }
 
-type FieldKey = (u8, Option<u8>, Spot);
+type FieldKey = (u8, Option<u8>, CodePlace);
 
-fn field_key(key: &RowKey) -> FieldKey {
-    (key.offset, size(key), key.site.spot)
+fn field_key(key: &AccessKey) -> FieldKey {
+    (key.offset, size(key), key.site.place)
 }
 
 /// One row for each instruction at each offset, in order.
-fn distinct(tally: &LineTally) -> Vec<&RowKey> {
+fn distinct(tally: &LineTally) -> Vec<&AccessKey> {
     let mut seen = FxHashSet::default();
-    let is_new = |key: &&RowKey| seen.insert((key.offset, size(key), key.site.identity()));
+    let is_new = |key: &&AccessKey| seen.insert((key.offset, size(key), key.site.serial()));
     let mut distinct: Vec<_> = tally.rows.keys().filter(is_new).collect();
     distinct.sort_by_key(|key| (field_key(key), &key.site.executable));
     distinct
 }
 
-fn query(id: Spot, tally: &LineTally, distinct: &[&RowKey]) -> DataQuery {
-    let field = |key: &&RowKey| FieldQuery {
+fn query(id: MemoryLine, tally: &LineTally, distinct: &[&AccessKey]) -> DataQuery {
+    let field = |key: &&AccessKey| FieldQuery {
         offset: key.offset,
         size: size(key),
         code: key.site.code.clone(),
@@ -253,7 +257,7 @@ fn query(id: Spot, tally: &LineTally, distinct: &[&RowKey]) -> DataQuery {
     DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() }
 }
 
-fn storage(id: Spot, tally: &LineTally, data: &DataName) -> Storage {
+fn storage(id: MemoryLine, tally: &LineTally, data: &DataName) -> Storage {
     match (id.owner, tally.place.mapping.as_ref().map(|mapping| &mapping.memory)) {
         (Owner::Kernel, _) => Storage::Kernel,
         (Owner::File(_), _) => Storage::Shared,

@@ -1,7 +1,7 @@
 //! Joins the groups that names show to have one cause.
 
-use c2c_analysis::{Group, JudgedLine, Owner, Site, Spot};
-use c2c_model::{Text, Verdict};
+use c2c_analysis::{Group, JudgedLine, Site};
+use c2c_model::{MemoryLine, Owner, Text, Verdict};
 use rustc_hash::FxHashMap;
 
 use crate::Line;
@@ -30,7 +30,7 @@ enum Cause {
     Instruction(Site, Owner),
 }
 
-pub fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<Spot, Line>) -> Vec<Group<'a>> {
+pub fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<MemoryLine, Line>) -> Vec<Group<'a>> {
     let mut merged: Vec<Group> = Vec::new();
     let mut index_of: FxHashMap<(Verdict, Cause), usize> = FxHashMap::default();
     for group in groups {

@@ -8,8 +8,8 @@ mod merge;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use c2c_analysis::{Group, JudgedLine, LineTally, Profile, Spot, Tally};
-use c2c_model::{Source, Span, Text, Topology};
+use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally};
+use c2c_model::{LineSize, MemoryLine, Run, Span, Text};
 use c2c_names::Names;
 pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
@@ -28,21 +28,6 @@ const WORST_GROUPS: usize = 500;
 /// A thread with fewer samples has no meaningful share.
 const LEAST_THREAD_SAMPLES: u64 = 20;
 
-/// What a snapshot says about how it was taken.
-#[derive(Clone, Debug, Default)]
-pub struct Run {
-    pub target: Text,
-    pub sources: Vec<Source>,
-    pub events: Vec<Text>,
-    pub topology: Topology,
-    pub timer_period: Option<Duration>,
-    pub notes: Vec<Text>,
-    pub from_recording: bool,
-    pub cannot_report_hitm: bool,
-    /// The most times that the kernel throttled one hardware event on one CPU.
-    pub throttles: u64,
-}
-
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &Names) -> Snapshot {
     let groups = ask_for_names(profile, names);
@@ -54,11 +39,12 @@ pub fn assemble(profile: &Profile, run: &Run, names: &Names) -> Snapshot {
 pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> {
     let groups =
         listed(profile.judge(profile.totals(), Span::Totals), usize::MAX, LINES_PER_FINDING);
-    let mut lines = Lines::new(names, profile.totals());
+    let mut lines = Lines::new(names, profile.totals(), profile.line_size());
     for (rank, group) in groups.iter().enumerate() {
         group.lines.iter().for_each(|line| lines.ask(line.id, line.tally, rank < WORST_GROUPS));
     }
-    unjudged(profile.totals(), &groups).for_each(|(id, line)| lines.ask(id, line, false));
+    unjudged(profile.totals(), &groups, profile.line_size())
+        .for_each(|(id, line)| lines.ask(id, line, false));
     groups
 }
 
@@ -78,14 +64,16 @@ fn listed(mut groups: Vec<Group<'_>>, limit: usize, lines_each: usize) -> Vec<Gr
 
 fn snapshot(
     profile: &Profile,
-    tally: &Tally,
+    tally: &SampleTally,
     groups: Vec<Group>,
     run: &Run,
     names: &Names,
 ) -> Snapshot {
-    let mut builder = Lines::new(names, tally);
-    let other_lines: Vec<_> =
-        unjudged(tally, &groups).map(|(id, line)| builder.line(id, line, false)).collect();
+    let line_size = profile.line_size();
+    let mut builder = Lines::new(names, tally, line_size);
+    let other_lines: Vec<_> = unjudged(tally, &groups, line_size)
+        .map(|(id, line)| builder.line(id, line, false))
+        .collect();
     let mut built = FxHashMap::default();
     for (rank, group) in groups.iter().enumerate() {
         for line in &group.lines {
@@ -116,7 +104,7 @@ fn snapshot(
             object: object(lines.iter().copied()),
             lines: lines.iter().map(|line| line.address).collect(),
             line_count: group.line_count,
-            advice: advise(verdict, &lines),
+            advice: advise(verdict, &lines, line_size),
             evidence: group.evidence,
             executables: blame(group),
         });
@@ -153,6 +141,7 @@ fn snapshot(
         other_lines,
         executables: executables(tally),
         topology: run.topology.clone(),
+        line_bytes: line_size,
     };
     blind_hardware::check(&mut snapshot, run);
     caveats::add(&mut snapshot);
@@ -161,20 +150,21 @@ fn snapshot(
 
 /// Lines with no verdict that perf's tables still need.
 fn unjudged<'a>(
-    tally: &'a Tally,
+    tally: &'a SampleTally,
     groups: &[Group],
-) -> impl Iterator<Item = (Spot, &'a LineTally)> + use<'a> {
+    line_size: LineSize,
+) -> impl Iterator<Item = (MemoryLine, &'a LineTally)> + use<'a> {
     let judged: FxHashSet<_> =
         groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
     let shared = tally.lines.iter().filter(|(_, line)| line.transfers > 0);
-    let halves = shared.flat_map(|(id, _)| [*id, Spot { offset: id.offset ^ 64, ..*id }]);
+    let halves = shared.flat_map(|(id, _)| [*id, id.partner(line_size)]);
     // Past the live view's limit, what is not judged is not wanted either.
     let limit = if groups.len() == WORST_GROUPS { 0 } else { usize::MAX };
     let ids: BTreeSet<_> = halves.filter(|id| !judged.contains(id)).take(limit).collect();
     ids.into_iter().filter_map(|id| Some((id, tally.lines.get(&id)?)))
 }
 
-fn worst_thread(group: &Group, tally: &Tally) -> Option<f64> {
+fn worst_thread(group: &Group, tally: &SampleTally) -> Option<f64> {
     let shares = group.cost.by_thread.iter().filter_map(|(tid, time)| {
         let samples = tally.threads.get(tid)?.samples;
         (samples >= LEAST_THREAD_SAMPLES).then(|| percent(*time, samples))
@@ -190,7 +180,7 @@ fn blame(group: &Group) -> Vec<Blame> {
     blame
 }
 
-fn executables(tally: &Tally) -> Vec<Executable> {
+fn executables(tally: &SampleTally) -> Vec<Executable> {
     let all = tally.executables.iter().map(|(path, counts)| Executable {
         path: path.clone(),
         samples: counts.samples,
@@ -202,7 +192,7 @@ fn executables(tally: &Tally) -> Vec<Executable> {
     executables
 }
 
-fn threads<'a>(lines: impl Iterator<Item = &'a Line>, tally: &Tally) -> Vec<Thread> {
+fn threads<'a>(lines: impl Iterator<Item = &'a Line>, tally: &SampleTally) -> Vec<Thread> {
     let accesses = lines.flat_map(|line| &line.accesses);
     let ids: BTreeSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
     let name = |tid| tally.threads.get(&tid)?.name.clone();

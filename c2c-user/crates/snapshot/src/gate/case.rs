@@ -112,7 +112,7 @@ impl<'a> Case<'a> {
         Self { executable, charges, confirmed, standing }
     }
 
-    /// Whether it has a say in the outcome.
+    /// Whether it has a say in the decision.
     pub fn is_judged(&self) -> bool {
         !matches!(self.standing, Standing::Serial | Standing::Brief { .. })
     }

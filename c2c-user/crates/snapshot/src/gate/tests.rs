@@ -1,14 +1,14 @@
 use c2c_model::Address;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
-use super::{Outcome, judge};
+use super::{Decision, judge};
 use crate::Snapshot;
 use crate::sample::{PROGRAM, executable, healthy, recording};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 
-fn outcome(snapshot: &Snapshot) -> Outcome {
-    judge(snapshot, 5.0, None).outcome
+fn decision(snapshot: &Snapshot) -> Decision {
+    judge(snapshot, 5.0, None).decision
 }
 
 fn guilty() -> Snapshot {
@@ -18,24 +18,24 @@ fn guilty() -> Snapshot {
 #[test]
 fn only_false_sharing_counts() {
     for (verdict, percent, expected) in [
-        (FalseSharing, 5.0, Outcome::Pass),
-        (FalseSharing, 5.1, Outcome::Tripped),
-        (TrueSharing, 90.0, Outcome::Pass),
-        (Mixed, 19.0, Outcome::Pass),
-        (Mixed, 21.0, Outcome::Tripped),
-        (Unconfirmed, 4.0, Outcome::Pass),
-        (Unconfirmed, 6.0, Outcome::Blind),
+        (FalseSharing, 5.0, Decision::Pass),
+        (FalseSharing, 5.1, Decision::Tripped),
+        (TrueSharing, 90.0, Decision::Pass),
+        (Mixed, 19.0, Decision::Pass),
+        (Mixed, 21.0, Decision::Tripped),
+        (Unconfirmed, 4.0, Decision::Pass),
+        (Unconfirmed, 6.0, Decision::Blind),
     ] {
         let snapshot = healthy().with(verdict, percent, "config", USES);
-        assert_eq!(outcome(&snapshot), expected, "{percent}% {verdict}");
+        assert_eq!(decision(&snapshot), expected, "{percent}% {verdict}");
     }
 }
 
 #[test]
 fn findings_count_together() {
     let some = || healthy().with(FalseSharing, 3.0, "a", USES);
-    assert_eq!(outcome(&some().with(FalseSharing, 3.0, "b", USES)), Outcome::Tripped);
-    assert_eq!(outcome(&some().with(Unconfirmed, 3.0, "b", USES)), Outcome::Blind);
+    assert_eq!(decision(&some().with(FalseSharing, 3.0, "b", USES)), Decision::Tripped);
+    assert_eq!(decision(&some().with(Unconfirmed, 3.0, "b", USES)), Decision::Blind);
 }
 
 #[test]
@@ -62,10 +62,10 @@ fn a_blind_run_never_passes_and_says_why() {
         let mut snapshot = healthy();
         spoil(&mut snapshot);
         let judgement = judge(&snapshot, 5.0, None);
-        assert_eq!(judgement.outcome, Outcome::Blind, "{judgement}");
+        assert_eq!(judgement.decision, Decision::Blind, "{judgement}");
         assert!(judgement.to_string().contains(why), "{judgement}");
     };
-    assert_eq!(outcome(&healthy()), Outcome::Pass);
+    assert_eq!(decision(&healthy()), Decision::Pass);
     assert_blind(|run| *run = recording(), "Only the timer");
     assert_blind(|run| run.executables.clear(), "too few samples");
     assert_blind(|run| run.executables[0].samples = 150, "too few samples");
@@ -81,7 +81,7 @@ fn a_program_that_chases_pointers_passes_with_a_caveat() {
     let mut snapshot = healthy();
     snapshot.executables[0].unresolved_samples = 2400;
     let judgement = judge(&snapshot, 5.0, None);
-    assert_eq!(judgement.outcome, Outcome::Pass);
+    assert_eq!(judgement.decision, Decision::Pass);
     assert!(judgement.to_string().contains("2400 have no data address"), "{judgement}");
 }
 
@@ -89,7 +89,7 @@ fn a_program_that_chases_pointers_passes_with_a_caveat() {
 fn a_serial_program_that_shares_with_another_still_trips() {
     let mut snapshot = guilty();
     snapshot.executables[0].parallel_samples = 0;
-    assert_eq!(outcome(&snapshot), Outcome::Tripped);
+    assert_eq!(decision(&snapshot), Decision::Tripped);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn acceptance_survives_new_addresses_line_numbers_and_indices() {
     let mut later = healthy().with(FalseSharing, 30.0, "stats", &uses);
     later.lines[0].address = Address(0x7f00_0000_1000);
     later.lines[0].accesses[0].source = Some("moved.c:900".into());
-    assert_eq!(judge(&later, 5.0, Some(&known)).outcome, Outcome::Pass);
+    assert_eq!(judge(&later, 5.0, Some(&known)).decision, Decision::Pass);
 }
 
 #[test]
@@ -110,10 +110,10 @@ fn acceptance_does_not_stretch_to_another_object_field_or_function() {
         ("config", &["Config.mask@lookup", "Config.last_used@evict"]),
     ] {
         let later = healthy().with(FalseSharing, 27.0, object, uses);
-        assert_eq!(judge(&later, 5.0, Some(&guilty())).outcome, Outcome::Tripped, "{uses:?}");
+        assert_eq!(judge(&later, 5.0, Some(&guilty())).decision, Decision::Tripped, "{uses:?}");
     }
     let harmless_then = healthy().with(TrueSharing, 27.0, "config", USES);
-    assert_eq!(judge(&guilty(), 5.0, Some(&harmless_then)).outcome, Outcome::Tripped);
+    assert_eq!(judge(&guilty(), 5.0, Some(&harmless_then)).decision, Decision::Tripped);
 }
 
 #[test]
@@ -122,13 +122,13 @@ fn a_rare_access_that_the_accepted_run_missed_changes_nothing() {
         healthy().with(FalseSharing, 27.0, "config", &[USES, &["Config.id@log"]].concat());
     later.lines[0].accesses[2].samples = 2;
     later.lines[0].accesses[2].watch_hits = 1;
-    assert_eq!(judge(&later, 5.0, Some(&guilty())).outcome, Outcome::Pass);
+    assert_eq!(judge(&later, 5.0, Some(&guilty())).decision, Decision::Pass);
 }
 
 #[test]
 fn a_finding_without_names_cannot_be_accepted() {
     let stripped = healthy().with(FalseSharing, 27.0, "", &["@", "@"]);
     let judgement = judge(&stripped, 5.0, Some(&stripped));
-    assert_eq!(judgement.outcome, Outcome::Tripped);
+    assert_eq!(judgement.decision, Decision::Tripped);
     assert!(judgement.to_string().contains("--accept needs names"), "{judgement}");
 }

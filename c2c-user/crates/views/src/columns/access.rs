@@ -23,7 +23,7 @@ macro_rules! share {
 macro_rules! cycles {
     ($title:literal, $of:literal, $sum:ident, $($count:tt)+) => {
         Column::hardware("cycles", $title, concat!("Mean latency of ", $of), |_, row| {
-            let mean = row.tally.cycles.$sum as f64 / row.tally.$($count)+.max(1) as f64;
+            let mean = row.totals.cycles.$sum as f64 / row.totals.$($count)+.max(1) as f64;
             Count(mean.round_ties_even() as u64)
         })
         .width(8)
@@ -31,7 +31,7 @@ macro_rules! cycles {
 }
 
 const fn cpu_nodes(title: &'static str, help: &'static str, shown: fn(&Report) -> bool) -> Column {
-    Column::text(title, 200, help, |report, row| nodes::of_cpus(report, &row.tally)).when(shown)
+    Column::text(title, 200, help, |report, row| nodes::of_cpus(report, &row.totals)).when(shown)
 }
 
 fn nodes_as(report: &Report, format: NodeFormat) -> bool {
@@ -85,9 +85,9 @@ pub static COLUMNS: &[Column] = &[
     Column::number("", "Offset", "The first byte accessed",
         |_, row| Count(row.offset.into())).width(6).when(|report| !report.has_hardware()),
     Column::hardware("Data address", "Node", "The NUMA nodes that hold the data",
-        |report, row| nodes::of_memory(report, &row.tally)).width(4),
+        |report, row| nodes::of_memory(report, &row.totals)).width(4),
     Column::hardware("Data address", "PA cnt", "Distinct physical lines behind the address",
-        |_, row| Count(row.tally.physical.len() as u64)).width(6),
+        |_, row| Count(row.totals.physical.len() as u64)).width(6),
     Column::number("", "Pid", "The process", |_, row| row.pid.map_or(Unknown, |p| Count(p.0.into())))
         .when(|report| report.keys().contains(&Key::Pid)),
     Column::text("Tid", 24, "The thread and its name", thread)
@@ -101,9 +101,9 @@ pub static COLUMNS: &[Column] = &[
     cycles!("lcl peer", "local peer hits", lcl_peer, counters.lcl_peer).when(by_peer),
     cycles!("load", "all other loads", other_loads, other_loads()),
     Column::hardware("Total", "records", "Hardware samples",
-        |_, row| Count(row.tally.counters.records)),
+        |_, row| Count(row.totals.counters.records)),
     Column::hardware("cpu", "cnt", "CPUs that took the hardware samples",
-        |_, row| Count(row.tally.cpus.len() as u64)).width(4),
+        |_, row| Count(row.totals.cpus.len() as u64)).width(4),
     Column::number("", "Size", "Bytes accessed",
         |_, row| row.size.map_or(Unknown, |size| Count(size.into())))
         .width(4).when(|report| any_row(report, |row| row.size.is_some())),
@@ -111,7 +111,7 @@ pub static COLUMNS: &[Column] = &[
     Column::number("", "Time", "The share of the target's CPU time spent at these accesses",
         |_, row| row.time_percent.map_or(Unknown, Time)).width(6).when(Report::has_timer),
     Column::number("", "Threads", "Threads seen making these accesses",
-        |_, row| Count(row.tally.threads.len() as u64)),
+        |_, row| Count(row.totals.threads.len() as u64)),
     Column::text("Field", 30, "The variable or member accessed",
         |_, row| Value::text(row.field.as_ref()))
         .when(|report| any_row(report, |row| row.field.is_some())),

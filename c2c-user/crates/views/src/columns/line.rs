@@ -8,7 +8,7 @@ type Column = super::Column<LineRow>;
 
 macro_rules! counter {
     ($group:literal, $title:literal, $help:literal, $($counter:tt)+) => {
-        Column::hardware($group, $title, $help, |_, line| Count(line.tally.counters.$($counter)+))
+        Column::hardware($group, $title, $help, |_, line| Count(line.totals.counters.$($counter)+))
     };
 }
 
@@ -28,15 +28,15 @@ pub static COLUMNS: &[Column] = &[
     Column::number("Cacheline", "Address", "The line's virtual address",
         |_, line| Address(line.address)).width(18),
     Column::hardware("Cacheline", "Node", "The NUMA nodes that hold the line",
-        |report, line| nodes::of_memory(report, &line.tally)).width(4),
+        |report, line| nodes::of_memory(report, &line.totals)).width(4),
     Column::hardware("Cacheline", "PA cnt", "Distinct physical lines behind the address",
-        |_, line| Count(line.tally.physical.len() as u64)).width(6),
+        |_, line| Count(line.totals.physical.len() as u64)).width(6),
     ranked("Tot", "Hitm", |report| by_hitm(report) && report.rank == Rank::Total),
     ranked("Lcl", "Hitm", |report| by_hitm(report) && report.rank == Rank::Local),
     ranked("Rmt", "Hitm", |report| by_hitm(report) && report.rank == Rank::Remote),
     ranked("Peer", "Snoop", by_peer),
     Column::number("Load Hitm", "Total", "Loads that found the line modified in another cache",
-        |_, line| Count(line.tally.counters.ld_lcl_hitm() + line.tally.counters.ld_rmt_hitm()))
+        |_, line| Count(line.totals.counters.ld_lcl_hitm() + line.totals.counters.ld_rmt_hitm()))
         .when(by_hitm),
     counter!("Load Hitm", "LclHitm", "Load HITMs within a socket (AMD: a CCX)", ld_lcl_hitm())
         .when(by_hitm),
@@ -65,9 +65,9 @@ pub static COLUMNS: &[Column] = &[
     Column::number("", "Time", "The share of the target's CPU time spent at accesses to the line",
         |_, line| line.time_percent.map_or(Unknown, Time)).width(6).when(Report::has_timer),
     Column::number("", "Samples", "Timer samples at accesses to the line",
-        |_, line| Count(line.tally.timer_samples)).when(Report::has_timer),
+        |_, line| Count(line.totals.timer_samples)).when(Report::has_timer),
     Column::number("", "Threads", "Threads seen using the line",
-        |_, line| Count(line.tally.threads.len() as u64)),
+        |_, line| Count(line.totals.threads.len() as u64)),
     Column::text("Verdict", 13, "False sharing: different bytes. True sharing: the same bytes",
         |_, line| Value::text(line.verdict)),
     Column::text("Object", 40, "The variable or type that the line holds, or else its mapping",

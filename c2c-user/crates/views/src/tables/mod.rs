@@ -56,7 +56,7 @@ fn pareto(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 fn heading(report: &Report, line: &LineRow) -> String {
     let mut words = vec![format!("{:7}", line.index)];
     if report.has_hardware() {
-        words.extend(heading_counts(report.rank, &line.tally.counters).map(|n| format!("{n:7}")));
+        words.extend(heading_counts(report.rank, &line.totals.counters).map(|n| format!("{n:7}")));
     }
     words.push(line.address.to_string());
     words.extend(line.verdict.map(|verdict| verdict.to_string()));

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use c2c_model::Counters;
 
 use super::section;
-use crate::tally::percent;
+use crate::totals::percent;
 use crate::{Rank, Report};
 
 pub fn write(report: &Report, all: &Counters, out: &mut dyn Write) -> io::Result<()> {

@@ -46,7 +46,7 @@ pub enum RowId {
 
 impl RowId {
     pub fn of_line(line: &LineRow) -> Self {
-        Self::Line(line.address, line.tally.threads.iter().min().and_then(|(pid, _)| *pid))
+        Self::Line(line.address, line.totals.threads.iter().min().and_then(|(pid, _)| *pid))
     }
 }
 

@@ -31,12 +31,14 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
     for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_FINDINGS) {
         let line = snapshot.lines.iter().find(|line| line.finding == Some(index));
         paragraph(out, &format!("{}. ", index + 1), &headline(finding, line))?;
-        for text in line.iter().flat_map(|line| uses(line, WIDTH - 5)) {
+        for text in line.iter().flat_map(|line| uses(line, snapshot.line_bytes, WIDTH - 5)) {
             writeln!(out, "     {text}")?;
         }
         if let Some(line) = line.filter(|_| index < MOST_PICTURES) {
             writeln!(out)?;
-            picture::draw(line).iter().try_for_each(|row| writeln!(out, "     {row}"))?;
+            picture::draw(line, snapshot.line_bytes)
+                .iter()
+                .try_for_each(|row| writeln!(out, "     {row}"))?;
             writeln!(out)?;
         }
         let unnamed = line.and_then(|line| line.unnamed.as_deref());

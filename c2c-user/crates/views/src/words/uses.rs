@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::Kind;
+use c2c_model::{Kind, LineSize};
 use c2c_snapshot::{Access, Line};
 use textwrap::core::display_width;
 
@@ -12,7 +12,7 @@ const MOST_ROWS: usize = 8;
 /// The columns that may be shortened: the field, the function and the source line.
 const NAMES: [usize; 3] = [1, 3, 4];
 
-pub fn uses(line: &Line, width: usize) -> Vec<String> {
+pub fn uses(line: &Line, size: LineSize, width: usize) -> Vec<String> {
     let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
     for access in &line.accesses {
         let writes = access.kind.is_some_and(Kind::writes);
@@ -25,7 +25,7 @@ pub fn uses(line: &Line, width: usize) -> Vec<String> {
     groups.truncate(MOST_ROWS);
     groups.sort_by_key(|(key, _)| *key);
 
-    let cells: Vec<_> = groups.iter().filter_map(|(_, accesses)| row(accesses)).collect();
+    let cells: Vec<_> = groups.iter().filter_map(|(_, accesses)| row(accesses, size)).collect();
     let mut rows = align(&cells, width);
     rows.extend((hidden > 0).then(|| format!("and {hidden} more")));
     rows
@@ -36,12 +36,14 @@ fn weight(access: &Access) -> (u64, u64) {
     (access.samples, access.watch_hits)
 }
 
-fn row(accesses: &[&Access]) -> Option<[String; 5]> {
+fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
     let main = accesses.iter().max_by_key(|access| weight(access))?;
     let first = u32::from(main.offset);
     let bytes = match main.size {
         Some(..=1) => format!("byte {first}"),
-        Some(size) => format!("bytes {first}-{}", (first + u32::from(size) - 1).min(63)),
+        Some(size) => {
+            format!("bytes {first}-{}", (first + u32::from(size) - 1).min(line.bytes() as u32 - 1))
+        }
         None if main.hardware.is_some() => format!("from byte {first}"),
         None => format!("within {first}-{}", first + 7),
     };

@@ -1,9 +1,9 @@
 //! Lines within a program's image: variables from its symbols, and their fields from DWARF.
 
-use c2c_model::LINE_BYTES;
+use c2c_model::LineSize;
 
-use super::object::{Name, Object, Root, distinct, field, spell};
-use super::{Access, LINE};
+use super::Access;
+use super::object::{Name, Object, Root, distinct, field, spell, whole};
 use crate::DataName;
 use crate::server::Unnamed;
 use crate::server::binary::Binary;
@@ -12,14 +12,21 @@ use crate::server::symbols::{Symbol, Symbols};
 
 pub struct Globals {
     variables: Vec<(String, Object)>,
+    line: LineSize,
     /// Why a variable or its type may be unknown.
     limit: Unnamed,
 }
 
 /// `users` are the addresses of the instructions that access the line.
-pub fn in_binary(binary: &Binary, line: u64, users: &[u64], typed: bool) -> Globals {
+pub fn in_binary(
+    binary: &Binary,
+    line: u64,
+    size: LineSize,
+    users: &[u64],
+    typed: bool,
+) -> Globals {
     let dwarf = typed.then(|| binary.dwarf()).flatten();
-    let variables = symbols_in(binary.symbols(), line).into_iter().map(|symbol| {
+    let variables = symbols_in(binary.symbols(), line, size).into_iter().map(|symbol| {
         let described = dwarf.and_then(|dwarf| dwarf.variable_at(symbol.address, users));
         let name = described
             .and_then(|die| die.short_name())
@@ -33,20 +40,29 @@ pub fn in_binary(binary: &Binary, line: u64, users: &[u64], typed: bool) -> Glob
             object.root = Root::OneOfSeveral(name.clone());
         }
     }
-    Globals { variables, limit: binary.undescribed_at(users.first().copied().filter(|_| typed)) }
+    Globals {
+        variables,
+        line: size,
+        limit: binary.undescribed_at(users.first().copied().filter(|_| typed)),
+    }
 }
 
 /// `None` if kallsyms lists nothing there.
-pub fn in_kallsyms(symbols: &Symbols, line: u64, limit: Unnamed) -> Option<Globals> {
-    let variables: Vec<_> = symbols_in(symbols, line)
+pub fn in_kallsyms(
+    symbols: &Symbols,
+    line: u64,
+    size: LineSize,
+    limit: Unnamed,
+) -> Option<Globals> {
+    let variables: Vec<_> = symbols_in(symbols, line, size)
         .into_iter()
         .map(|symbol| variable(symbol, line, None, None))
         .collect();
-    (!variables.is_empty()).then_some(Globals { variables, limit })
+    (!variables.is_empty()).then_some(Globals { variables, line: size, limit })
 }
 
-fn symbols_in(symbols: &Symbols, line: u64) -> Vec<&Symbol> {
-    distinct((0..LINE_BYTES).filter_map(|offset| {
+fn symbols_in(symbols: &Symbols, line: u64, size: LineSize) -> Vec<&Symbol> {
+    distinct((0..size.bytes()).filter_map(|offset| {
         symbols.covering(line.wrapping_add(offset)).find(|symbol| !symbol.is_code)
     }))
 }
@@ -82,10 +98,10 @@ impl Globals {
                     if !fields.is_empty() {
                         return fields;
                     }
-                    let whole = access.bytes.start <= object.start
+                    let all = access.bytes.start <= object.start
                         && object.bytes().end <= access.bytes.end;
-                    complete &= whole || object.ty.is_some();
-                    let offset = (!whole).then(|| {
+                    complete &= all || object.ty.is_some();
+                    let offset = (!all).then(|| {
                         format!("+{}", access.bytes.start.saturating_sub(object.start).max(0))
                     });
                     vec![Name {
@@ -99,11 +115,13 @@ impl Globals {
             spell(&names)
         });
         let accessed = accessed.collect();
-        let fields = self.variables.iter().flat_map(|(name, object)| match object.fields(&bytes) {
-            fields if fields.is_empty() && object.overlaps(&LINE) => {
-                field(&object.bytes(), name.as_str().into()).into_iter().collect()
+        let fields = self.variables.iter().flat_map(|(name, object)| {
+            match object.fields(&bytes, self.line) {
+                fields if fields.is_empty() && object.overlaps(&whole(self.line)) => {
+                    field(&object.bytes(), name.as_str().into(), self.line).into_iter().collect()
+                }
+                fields => fields,
             }
-            fields => fields,
         });
         DataName {
             global: true,

@@ -1,8 +1,10 @@
 //! Lines with no symbol: each instruction says what type it takes the memory for, and an object
 //! that one of them places in the line names the other accesses to it too.
 
+use c2c_model::LineSize;
+
 use super::Access;
-use super::object::{Name, Object, Root, SHARED_PTR, distinct, field, overlap, spell};
+use super::object::{Name, Object, Root, SHARED_PTR, distinct, field, overlap, spell, whole};
 use crate::DataName;
 use crate::server::Unnamed;
 use crate::server::dwarf::Type;
@@ -18,10 +20,10 @@ struct Sighting {
     object: Option<Object>,
 }
 
-pub fn name(accesses: &[Access]) -> DataName {
+pub fn name(accesses: &[Access], line: LineSize) -> DataName {
     let sightings: Vec<_> = accesses.iter().map(sight).collect();
     let objects =
-        layout(sightings.iter().flatten().filter_map(|sighting| sighting.object.as_ref()));
+        layout(sightings.iter().flatten().filter_map(|sighting| sighting.object.as_ref()), line);
     let names: Vec<Result<Vec<Name>, Unnamed>> = accesses
         .iter()
         .zip(sightings)
@@ -41,13 +43,19 @@ pub fn name(accesses: &[Access]) -> DataName {
         .collect();
 
     let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
-    let mut fields: Vec<_> = objects.iter().flat_map(|object| object.fields(&bytes)).collect();
+    let mut fields: Vec<_> =
+        objects.iter().flat_map(|object| object.fields(&bytes, line)).collect();
     let accessed: Vec<_> = names.iter().map(|names| spell(names.as_ref().ok()?)).collect();
     for (access, name) in accesses.iter().zip(&accessed).filter(|(access, _)| access.exact) {
         let taken = fields.iter().any(|known| {
-            overlap(&(known.offset.into()..(known.offset + known.size).into()), &access.bytes)
+            overlap(
+                &(known.offset.into()..i64::from(known.offset) + i64::from(known.size)),
+                &access.bytes,
+            )
         });
-        fields.extend(name.clone().filter(|_| !taken).and_then(|name| field(&access.bytes, name)));
+        fields.extend(
+            name.clone().filter(|_| !taken).and_then(|name| field(&access.bytes, name, line)),
+        );
     }
     fields.sort_by_key(|field| field.offset);
 
@@ -161,7 +169,7 @@ fn contains(object: &Object, bytes: &std::ops::Range<i64>, ty: Type) -> bool {
 }
 
 /// The outermost objects. Where two contradict each other, as when memory is reused, neither counts.
-fn layout<'a>(sighted: impl Iterator<Item = &'a Object>) -> Vec<Object> {
+fn layout<'a>(sighted: impl Iterator<Item = &'a Object>, line: LineSize) -> Vec<Object> {
     let mut all: Vec<&Object> = Vec::new();
     for object in sighted {
         match all.iter_mut().find(|known| (known.ty, known.start) == (object.ty, object.start)) {
@@ -176,7 +184,7 @@ fn layout<'a>(sighted: impl Iterator<Item = &'a Object>) -> Vec<Object> {
             && bytes.end <= outer.bytes().end
             && inner.ty != outer.ty
             && inner.ty.is_some_and(|ty| {
-                contains(outer, &(bytes.start.max(0)..bytes.end.min(super::LINE.end)), ty)
+                contains(outer, &(bytes.start.max(0)..bytes.end.min(whole(line).end)), ty)
             })
     };
     let outermost: Vec<&Object> =

@@ -7,7 +7,7 @@ mod object;
 use std::ops::Range;
 use std::rc::Rc;
 
-use c2c_model::LINE_BYTES;
+use c2c_model::WORD_BYTES;
 
 use super::binary::Binary;
 use super::flow::Operand;
@@ -16,9 +16,6 @@ use crate::DataName;
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
 /// Offsets here count from the line's first byte.
-const LINE: Range<i64> = 0..LINE_BYTES as i64;
-const WORD: u8 = 8;
-
 struct Access {
     bytes: Range<i64>,
     /// Otherwise it lies somewhere in `bytes`.
@@ -33,16 +30,17 @@ impl Server {
         }
         let accesses: Vec<_> =
             request.accesses.iter().map(|access| self.access(access, true)).collect();
-        heap::name(&accesses)
+        heap::name(&accesses, self.setup.geometry.line)
     }
 
     /// `None` if the line is in no image.
     fn globals(&mut self, request: &LineRequest) -> Option<DataName> {
         let (site, anchor) = request.image.as_ref()?;
+        let size = self.setup.geometry.line;
         let image = match (self.locate(site), site) {
             (Ok((binary, address)), _) => {
                 let line = address.wrapping_add(request.line.0).wrapping_sub(anchor.0);
-                if !binary.elf.covers(line, LINE_BYTES) {
+                if !binary.elf.covers(line, size.bytes()) {
                     return None;
                 }
                 let users = request
@@ -54,11 +52,11 @@ impl Server {
                     .map(|(_, code)| code)
                     .collect();
                 users.dedup();
-                globals::in_binary(binary, line, &users, typed(site))
+                globals::in_binary(binary, line, size, &users, typed(site))
             }
             (Err(why), Site::Kernel { .. }) => {
                 let (symbols, shift) = self.kernel().symbols().ok()?;
-                globals::in_kallsyms(symbols, request.line.plus(shift).0, why)?
+                globals::in_kallsyms(symbols, request.line.plus(shift).0, size, why)?
             }
             (Err(_), _) => return None,
         };
@@ -81,8 +79,8 @@ impl Server {
         let size = request.size.or(decoded).filter(|&size| size > 0);
         let exact = request.size.is_some()
             || self.setup.recording.is_some()
-            || !request.offset.is_multiple_of(WORD)
-            || size >= Some(WORD);
+            || !request.offset.is_multiple_of(WORD_BYTES)
+            || size >= Some(WORD_BYTES);
         let operand = code.and_then(|(binary, address)| match site {
             Ok(site) if typed(site) && (for_its_type || !exact) => self.flows.operand(binary, address),
             _ => Err(format!("the debug information of {} is damaged or too large; put a sound copy in a --debug-dir", binary.name).into()),
@@ -94,13 +92,13 @@ impl Server {
                 .map(|it| super::flow::Linear::exactly(it.ip_rel_memory_address().cast_signed()))
         });
         let in_word = address
-            .filter(|at| at.stride.is_multiple_of(WORD.into()))
-            .map(|at| at.offset.rem_euclid(WORD.into()));
+            .filter(|at| at.stride.is_multiple_of(WORD_BYTES.into()))
+            .map(|at| at.offset.rem_euclid(WORD_BYTES.into()));
         let start = i64::from(request.offset);
         let (start, size, exact) = match in_word {
             _ if exact => (start, size.unwrap_or(1), true),
             Some(skip) => (start + skip, size.unwrap_or(1), true),
-            None => (start, WORD, false),
+            None => (start, WORD_BYTES, false),
         };
         Access { bytes: start..start + i64::from(size), exact, operand }
     }

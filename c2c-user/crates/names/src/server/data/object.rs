@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use c2c_model::{Field, Text};
+use c2c_model::{Field, LineSize, Text};
 
-use super::LINE;
 use crate::server::dwarf::{Leaf, Step, Type};
 
 /// An access to more fields than this is named by what they are all part of.
@@ -91,8 +90,8 @@ impl Object {
     }
 
     /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
-    pub fn fields(&self, accessed: &[Range<i64>]) -> Vec<Field> {
-        let mut leaves = self.leaves(&LINE);
+    pub fn fields(&self, accessed: &[Range<i64>], line: LineSize) -> Vec<Field> {
+        let mut leaves = self.leaves(&whole(line));
         let single = accessed
             .iter()
             .filter(|bytes| bytes.end - bytes.start == 1)
@@ -120,7 +119,7 @@ impl Object {
                 _ => groups.push((bytes, vec![name])),
             }
         }
-        groups.iter().filter_map(|(bytes, names)| field(bytes, spell(names)?)).collect()
+        groups.iter().filter_map(|(bytes, names)| field(bytes, spell(names)?, line)).collect()
     }
 
     fn in_line(&self, leaf: &Leaf) -> Range<i64> {
@@ -138,13 +137,17 @@ fn familiar(root: String) -> String {
     }
 }
 
+pub fn whole(line: LineSize) -> Range<i64> {
+    0..line.bytes().cast_signed()
+}
+
 pub fn overlap(one: &Range<i64>, other: &Range<i64>) -> bool {
     one.start < other.end && other.start < one.end
 }
 
 /// Clipped to the line.
-pub fn field(bytes: &Range<i64>, name: Text) -> Option<Field> {
-    let (start, end) = (bytes.start.max(LINE.start), bytes.end.min(LINE.end));
+pub fn field(bytes: &Range<i64>, name: Text, line: LineSize) -> Option<Field> {
+    let (start, end) = (bytes.start.max(0), bytes.end.min(whole(line).end));
     Some(Field {
         offset: start.try_into().ok()?,
         size: end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?,

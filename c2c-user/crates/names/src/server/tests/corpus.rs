@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use c2c_model::Address;
+use c2c_model::{Address, LineSize};
 
 use super::program::{Access, Program, alone, shell};
 use crate::server::Server;
@@ -61,9 +61,10 @@ fn score(build: &str, totals: &mut Scores) {
     }
     let mut server = Server::new(Setup::default());
     let mut own = Scores::new();
-    for line in
-        accesses.chunk_by(|one, other| Address(one.address).line() == Address(other.address).line())
-    {
+    for line in accesses.chunk_by(|one, other| {
+        LineSize::default().line_of(Address(one.address))
+            == LineSize::default().line_of(Address(other.address))
+    }) {
         for (access, together) in line.iter().zip(server.data(&program.request(line)).accessed) {
             let alone = server.data(&program.request(&[*access]));
             let code = access.code.map(|code| server.code(&program.site(code)).symbol);

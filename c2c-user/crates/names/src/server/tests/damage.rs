@@ -1,6 +1,6 @@
 //! Damaged debug information costs names, and nothing else.
 
-use c2c_model::Address;
+use c2c_model::{Address, LineSize};
 use object::{Object, ObjectSection};
 
 use super::program::{Access, Program, alone, shell};
@@ -11,8 +11,10 @@ use crate::wire::Setup;
 
 fn name_all(program: &mut Program, accesses: &[Access]) -> Vec<DataName> {
     let mut server = Server::new(Setup::default());
-    let lines = accesses
-        .chunk_by(|one, other| Address(one.address).line() == Address(other.address).line());
+    let lines = accesses.chunk_by(|one, other| {
+        LineSize::default().line_of(Address(one.address))
+            == LineSize::default().line_of(Address(other.address))
+    });
     let names: Vec<_> = lines.map(|line| server.data(&program.request(line))).collect();
     // The symbol table is still sound.
     assert!(names.iter().filter(|name| name.global).all(|name| name.object.is_some()));

@@ -4,10 +4,10 @@ use std::path::Path;
 use std::process::Command;
 
 use c2c_model::Address;
+use c2c_model::KernelAnchor;
 
 use super::program::{Program, alone, have, shell};
 use super::{is_named, last_used, split};
-use crate::KernelAnchor;
 use crate::server::Server;
 use crate::server::kernel::running_build_id;
 use crate::wire::{Depth, FileSource, Recording, Setup, Site};

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use c2c_model::{Address, FileId, Mapping, Memory, Pid};
+use c2c_model::{Address, FileId, LineSize, Mapping, Memory, Pid};
 use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, OpAccess, Register};
 use nix::sys::ptrace;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -189,11 +189,11 @@ impl Program {
 
     /// For accesses to one line.
     pub fn request(&mut self, accesses: &[Access]) -> LineRequest {
-        let line = Address(accesses[0].address).line();
+        let line = LineSize::default().line_of(Address(accesses[0].address));
         let image =
             self.code.iter().rfind(|mapping| mapping.start <= line).map(|mapping| mapping.start);
         let accesses = accesses.iter().map(|access| AccessRequest {
-            offset: Address(access.address).offset_in_line(),
+            offset: LineSize::default().offset_of(Address(access.address)),
             size: Some(access.size),
             code: access.code.map(|code| self.site(code)),
         });

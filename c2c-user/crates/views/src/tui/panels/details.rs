@@ -27,7 +27,11 @@ pub fn lines(details: &mut Details, width: usize) -> Lines {
         lines.push(Line::from("This line is no longer listed. This is its last sight.").yellow());
     }
     for member in report.members(line) {
-        lines.extend(picture::draw(member).into_iter().map(|row| Line::from(format!("  {row}"))));
+        lines.extend(
+            picture::draw(member, report.snapshot.line_bytes)
+                .into_iter()
+                .map(|row| Line::from(format!("  {row}"))),
+        );
     }
     lines.extend(accesses(&report, line, &mut details.left, width));
     lines.push(Line::default());

@@ -129,7 +129,7 @@ fn columns<'a>(
 
 impl Entry<'_> {
     fn transfers(&self, report: &Report) -> u64 {
-        self.lines.iter().map(|line| report.rank.count(&line.tally.counters)).sum()
+        self.lines.iter().map(|line| report.rank.count(&line.totals.counters)).sum()
     }
 
     fn object(&self, report: &Report) -> Value {
@@ -145,8 +145,8 @@ impl Entry<'_> {
         for access in self.lines.iter().flat_map(|line| &line.accesses) {
             if let Some(name) = name(access) {
                 let (timer, hardware) = weights.entry(name).or_default();
-                *timer += access.tally.timer_samples;
-                *hardware += access.tally.counters.records;
+                *timer += access.totals.timer_samples;
+                *hardware += access.totals.counters.records;
             }
         }
         let mut names = Vec::from_iter(weights);

@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 use super::Lines;
 use crate::columns::shorten;
-use crate::tally::percent;
+use crate::totals::percent;
 use crate::tui::app::App;
 use crate::tui::{self, Update};
 

@@ -31,7 +31,7 @@ pub fn matches(report: &Report, line: &LineRow, filter: &str) -> bool {
         .chain(report.members(line).flat_map(|member| [&member.object, &member.mapping]))
         .chain(finding.map(|finding| &finding.object))
         .flatten()
-        .chain(line.tally.threads.iter().filter_map(|(_, tid)| report.thread_name((*tid)?)));
+        .chain(line.totals.threads.iter().filter_map(|(_, tid)| report.thread_name((*tid)?)));
     has(&line.address.to_string())
         || line.verdict.is_some_and(|verdict| has(&verdict.to_string()))
         || names.any(|name| has(name))

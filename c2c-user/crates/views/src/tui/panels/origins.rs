@@ -37,7 +37,7 @@ fn origins(report: &Report, line: &LineRow) -> Vec<Origin> {
             origins.len() - 1
         });
         origins[index].offsets.insert(access.offset);
-        origins[index].threads.extend(access.tally.threads.iter().map(|(_, tid)| *tid));
+        origins[index].threads.extend(access.totals.threads.iter().map(|(_, tid)| *tid));
     }
     origins
 }

@@ -7,26 +7,26 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Rank;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Tally {
+pub struct AccessTotals {
     pub timer_samples: u64,
     pub watch_hits: u64,
     pub counters: Counters,
     pub cycles: Latencies,
     pub threads: FxHashSet<(Option<Pid>, Option<Tid>)>,
     /// The CPUs that took hardware samples.
-    pub cpus: FxHashMap<Cpu, CpuTally>,
+    pub cpus: FxHashMap<Cpu, CpuTotals>,
     /// Physical lines.
     pub physical: FxHashSet<Address>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct CpuTally {
+pub struct CpuTotals {
     /// Those of the ranked kind.
     pub transfers: u64,
     pub stores: u64,
 }
 
-impl Tally {
+impl AccessTotals {
     pub(super) fn add(&mut self, access: &Access, rank: Rank, line_bytes: u64) {
         self.threads.insert((access.pid, access.tid));
         self.watch_hits += access.watch_hits;

@@ -1,52 +1,33 @@
-//! What watchpoints have established, for each line and for each instruction.
+//! The visits to one line, or to the lines of one instruction.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use c2c_model::Time;
-use rustc_hash::{FxHashMap, FxHashSet};
+use c2c_model::{Span, Time, Word};
 
-use super::Span;
-use super::sites::Site;
-use super::spot::{Owner, Spot};
 use super::window::Contention;
 
-/// From this many visits on, a line is judged by its own and no longer speaks for others.
+/// From this many visits on, a line is judged by its own and no longer counts as a sample of its
+/// instruction's other lines.
 const VISITS_TO_STAND_ALONE: u64 = 3;
 /// The visits that judge the last few seconds.
 const LATEST_VISITS: usize = 8;
 
-#[derive(Debug, Default)]
-pub struct Proof {
-    pub lines: FxHashMap<Spot, Record>,
-    /// Visits to the lines of an instruction in one owner's memory. Each took its line from a
-    /// recent sample, so together they speak for the lines that were never visited.
-    pub sites: FxHashMap<(Site, Owner), Record>,
-    /// For a list walk: the address that a load read, by the address that its result led to.
-    pub predecessors: FxHashMap<(Site, Spot, u8), (Spot, u8)>,
-    /// The list-walking loads that took part in a confirming window.
-    pub walkers: FxHashSet<Site>,
-    /// From the bytes that an instruction accesses to the lock that they go with.
-    pub lock_distances: FxHashMap<Site, i8>,
-}
+#[derive(Clone, Copy, Debug, Default)]
+pub struct WordSet(u16);
 
-impl Proof {
-    pub fn add(&mut self, line: Spot, site: Site, outcome: Outcome) {
-        if outcome.coverage == 0.0 && outcome.contention.is_none() {
-            return;
-        }
-        let own = self.lines.entry(line).or_default();
-        let of_site = self.sites.entry((site, line.owner)).or_default();
-        of_site.confirmations += u64::from(outcome.contention.is_some());
-        if !own.stands_alone() {
-            of_site.add(outcome);
-        }
-        own.add(outcome);
+impl WordSet {
+    pub fn insert(&mut self, word: Word) {
+        self.0 |= 1 << word.0;
+    }
+
+    pub fn contains(self, word: Word) -> bool {
+        self.0 >> word.0 & 1 == 1
     }
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Outcome {
+pub struct VisitResult {
     pub time: Time,
     /// False if nobody else could have been using the line, so that no watchpoint was set.
     pub watched: bool,
@@ -55,31 +36,31 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Record {
+pub struct WatchHistory {
     pub visits: u64,
     /// Of an instruction: on any of its lines, those that stand alone included.
     pub confirmations: u64,
     total: Weights,
-    latest: VecDeque<Outcome>,
+    latest: VecDeque<VisitResult>,
     /// The words of a line that were hit, and those among them that are taken like a lock.
-    pub used_words: u8,
-    pub lock_words: u8,
+    pub used_words: WordSet,
+    pub lock_words: WordSet,
 }
 
-impl Record {
-    fn add(&mut self, outcome: Outcome) {
+impl WatchHistory {
+    pub fn add(&mut self, result: VisitResult) {
         // Visits thin out as the picture settles, so each stands for the time since the last.
-        let gap = self.last_visit().map(|last| outcome.time.since(last)).unwrap_or_default();
-        self.total.add(&outcome, gap.as_secs_f64().clamp(0.1, 1.0));
+        let gap = self.last_visit().map(|last| result.time.since(last)).unwrap_or_default();
+        self.total.add(&result, gap.as_secs_f64().clamp(0.1, 1.0));
         self.visits += 1;
         if self.latest.len() == LATEST_VISITS {
             self.latest.pop_front();
         }
-        self.latest.push_back(outcome);
+        self.latest.push_back(result);
     }
 
     pub fn last_visit(&self) -> Option<Time> {
-        self.latest.back().map(|outcome| outcome.time)
+        self.latest.back().map(|result| result.time)
     }
 
     pub fn stands_alone(&self) -> bool {
@@ -93,8 +74,8 @@ impl Record {
     pub fn weights(&self, span: Span) -> Weights {
         match span {
             Span::Totals => self.total,
-            Span::Recent => self.latest.iter().fold(Weights::default(), |mut weights, outcome| {
-                weights.add(outcome, 1.0);
+            Span::Recent => self.latest.iter().fold(Weights::default(), |mut weights, result| {
+                weights.add(result, 1.0);
                 weights
             }),
         }
@@ -103,9 +84,9 @@ impl Record {
     /// The pause before the next visit. It doubles every other visit while they agree, and more
     /// slowly while they do not. A surprise is followed up sooner.
     pub fn rest(&self) -> Duration {
-        let confirms = |outcome: &Outcome| outcome.contention.is_some();
+        let confirms = |result: &VisitResult| result.contention.is_some();
         let last = self.latest.back().map(confirms);
-        let agreeing = self.latest.iter().filter(|outcome| Some(confirms(outcome)) == last).count();
+        let agreeing = self.latest.iter().filter(|result| Some(confirms(result)) == last).count();
         let doublings = self.visits / if agreeing == self.latest.len() { 2 } else { 6 };
         let longest = if agreeing * 2 > self.latest.len() { 1000 } else { 250 };
         Duration::from_millis((10 << doublings.min(7)).min(longest))
@@ -125,11 +106,11 @@ pub struct Weights {
 }
 
 impl Weights {
-    fn add(&mut self, outcome: &Outcome, weight: f64) {
-        self.windows += u64::from(outcome.watched);
-        self.thoroughness += outcome.coverage;
-        let Some(Contention { false_pairs, true_pairs }) = outcome.contention else {
-            self.all += weight * outcome.coverage;
+    fn add(&mut self, result: &VisitResult, weight: f64) {
+        self.windows += u64::from(result.watched);
+        self.thoroughness += result.coverage;
+        let Some(Contention { false_pairs, true_pairs }) = result.contention else {
+            self.all += weight * result.coverage;
             return;
         };
         self.confirmed_windows += 1;

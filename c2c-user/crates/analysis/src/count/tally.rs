@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
-use c2c_model::{Address, Counters, Cpu, Kind, Mapping, Memory, Pid, Samples, Text, Tid, Time};
+use c2c_model::{
+    Address, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Pid, Samples, Text, Tid, Time,
+};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::sites::{Callers, Site};
-use super::spot::Spot;
+
+const HOT_SHARE: f64 = 0.05;
 
 #[derive(Clone, Debug, Default)]
-pub struct Tally {
+pub struct SampleTally {
     pub start: Time,
     pub end: Time,
-    pub lines: FxHashMap<Spot, LineTally>,
+    pub lines: FxHashMap<MemoryLine, LineTally>,
     pub sites: FxHashMap<Site, SiteTally>,
     pub threads: FxHashMap<Tid, ThreadTally>,
     pub executables: FxHashMap<Text, ExecutableTally>,
@@ -25,7 +28,7 @@ pub struct Tally {
     pub hardware: Counters,
 }
 
-impl Tally {
+impl SampleTally {
     pub fn starting(start: Time) -> Self {
         Self { start, end: start, ..Self::default() }
     }
@@ -43,8 +46,14 @@ impl Tally {
         self.timer_samples.total - self.timer_samples.lost
     }
 
+    /// Whether a line has too much of the time to be judged by what other lines showed.
+    pub fn is_hot(&self, line: &LineTally) -> bool {
+        line.timer_samples >= 5
+            && line.timer_samples as f64 >= HOT_SHARE * self.cpu_samples() as f64
+    }
+
     /// Takes in a later tally, with those of its lines that are `wanted`.
-    pub fn absorb(&mut self, later: &Self, wanted: impl Fn(&Spot) -> bool) {
+    pub fn absorb(&mut self, later: &Self, wanted: impl Fn(&MemoryLine) -> bool) {
         self.end = later.end;
         for (id, line) in later.lines.iter().filter(|(id, _)| wanted(id)) {
             *self.lines.entry(*id).or_insert_with(|| LineTally::new(line.place.clone())) += line;
@@ -120,7 +129,7 @@ impl Place {
 pub struct LineTally {
     pub place: Place,
     /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
-    pub rows: IndexMap<RowKey, RowTally, FxBuildHasher>,
+    pub rows: IndexMap<AccessKey, AccessTally, FxBuildHasher>,
     pub timer_samples: u64,
     /// Timer samples close in time to another thread's on another CPU, one of them a write.
     pub overlaps: u64,
@@ -131,6 +140,11 @@ pub struct LineTally {
 impl LineTally {
     pub fn new(place: Place) -> Self {
         Self { place, rows: IndexMap::default(), timer_samples: 0, overlaps: 0, transfers: 0 }
+    }
+
+    /// Whether samples alone show a second user.
+    pub fn is_suspected(&self) -> bool {
+        self.overlaps > 0 || self.transfers > 0
     }
 }
 
@@ -146,7 +160,7 @@ impl AddAssign<&Self> for LineTally {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct RowKey {
+pub struct AccessKey {
     /// Unset in rows that were totalled to bound memory.
     pub who: Option<Who>,
     pub site: Site,
@@ -174,7 +188,7 @@ pub enum Touch {
     Hardware { class: Class, physical: Address },
 }
 
-impl RowKey {
+impl AccessKey {
     pub fn kind(&self) -> Kind {
         match self.touch {
             Touch::Decoded { kind, .. } => kind,
@@ -190,7 +204,7 @@ impl RowKey {
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct RowTally {
+pub struct AccessTally {
     /// Of the timer or the hardware, as the key says.
     pub samples: u64,
     /// Timer samples whose loaded pointer led here; see [`c2c_model::Sampled::Chase`].
@@ -199,7 +213,7 @@ pub struct RowTally {
     pub cycles: u64,
 }
 
-impl AddAssign for RowTally {
+impl AddAssign for AccessTally {
     fn add_assign(&mut self, other: Self) {
         self.samples += other.samples;
         self.chased += other.chased;
@@ -209,7 +223,7 @@ impl AddAssign for RowTally {
 }
 
 /// The bytes of a line that an access covers, one bit each.
-pub fn byte_mask(offset: u8, size: u8) -> u64 {
-    let bytes = u64::MAX.checked_shr(64u32.saturating_sub(size.into())).unwrap_or(0);
-    bytes << (offset % 64)
+pub fn byte_mask(offset: u8, size: u8) -> u128 {
+    let bytes = u128::MAX.checked_shr(u128::BITS.saturating_sub(size.into())).unwrap_or(0);
+    bytes.checked_shl(offset.into()).unwrap_or(0)
 }

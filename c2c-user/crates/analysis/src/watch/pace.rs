@@ -3,7 +3,7 @@
 //! A hit costs its thread microseconds, so under a watchpoint an owner at 100 MHz and a visitor at
 //! 10 kHz take turns like equals. Taking that cost out again shows their own pace.
 
-use c2c_model::{Busyness, Hit, Tid, WINDOW, WORD_HIT_LIMIT};
+use c2c_model::{Busyness, Hit, LineSize, Tid, WINDOW, WORD_HIT_LIMIT};
 use rustc_hash::FxHashMap;
 
 /// A transfer that seems to cost more than this, ten times a slow one, does not explain the time.
@@ -48,7 +48,7 @@ fn typical_gap(own: &[&Hit]) -> Option<f64> {
 }
 
 fn used_up_a_word(own: &[&Hit]) -> bool {
-    let on =
-        |word| own.iter().filter(|hit| hit.operand.address.offset_in_line() / 8 == word).count();
-    (0..8).any(|word| on(word) >= WORD_HIT_LIMIT.into())
+    let line = LineSize::LONGEST;
+    let on = |word| own.iter().filter(|hit| line.word_of(hit.operand.address) == word).count();
+    line.words().any(|word| on(word) >= WORD_HIT_LIMIT.into())
 }

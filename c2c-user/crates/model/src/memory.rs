@@ -2,8 +2,9 @@
 
 use std::hash::BuildHasher;
 
-use c2c_model::{Address, FileId, Mapping, Pid, Time};
 use rustc_hash::FxBuildHasher;
+
+use crate::{FileId, LineSize, MappedFile, Pid, Time};
 
 /// Whose memory something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,28 +16,40 @@ pub enum Owner {
     Kernel,
 }
 
-/// A byte of memory, whatever address it is mapped at.
+/// A cache line, whatever address it is mapped at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Spot {
+pub struct MemoryLine {
     pub owner: Owner,
     pub offset: u64,
 }
 
-impl Spot {
-    /// The start of the 128-byte pair of lines that a prefetcher may fetch together.
-    pub fn pair(self) -> Self {
-        Self { offset: self.offset & !127, ..self }
+impl MemoryLine {
+    /// The first of the two neighbouring lines that a prefetcher may fetch together.
+    pub fn pair(self, size: LineSize) -> Self {
+        Self { offset: self.offset & !size.bytes(), ..self }
     }
 
-    pub(super) fn in_file(mapping: &Mapping, address: Address) -> Option<Self> {
-        let file = mapping.file()?;
+    /// The other line of its pair.
+    pub fn partner(self, size: LineSize) -> Self {
+        Self { offset: self.offset ^ size.bytes(), ..self }
+    }
+}
+
+/// An instruction, whatever address it is mapped at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CodePlace {
+    pub owner: Owner,
+    pub offset: u64,
+}
+
+impl Owner {
+    pub(crate) fn of_file(file: &MappedFile) -> Self {
         // System V segments are numbered apart from the other objects of their file system.
         let system_v = file.path.as_os_str().as_encoded_bytes().starts_with(b"/SYSV");
-        let identity = if file.id == FileId::default() {
+        Self::File(if file.id == FileId::default() {
             FxBuildHasher.hash_one(file)
         } else {
             FxBuildHasher.hash_one((file.id, system_v))
-        };
-        Some(Self { owner: Owner::File(identity), offset: mapping.file_offset(address) })
+        })
     }
 }

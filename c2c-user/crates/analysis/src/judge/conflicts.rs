@@ -3,7 +3,7 @@
 use c2c_model::Kind;
 use rustc_hash::FxHashMap;
 
-use super::tally::{LineTally, RowKey, Touch, byte_mask};
+use crate::count::{AccessKey, LineTally, Touch, byte_mask};
 
 #[derive(Clone, Copy, Default)]
 struct Uses {
@@ -27,8 +27,8 @@ impl Uses {
 /// side. It goes by hardware samples where they prove sharing, and otherwise by the timer's.
 pub fn false_share(line: &LineTally) -> Option<f64> {
     let by_hardware = line.transfers > 0;
-    let mut by_user: FxHashMap<u32, FxHashMap<u64, Uses>> = FxHashMap::default();
-    let mut by_bytes: FxHashMap<u64, Uses> = FxHashMap::default();
+    let mut by_user: FxHashMap<u32, FxHashMap<u128, Uses>> = FxHashMap::default();
+    let mut by_bytes: FxHashMap<u128, Uses> = FxHashMap::default();
     for (key, row) in line.rows.iter().filter(|(key, _)| key.is_hardware() == by_hardware) {
         let Some(who) = key.who else { continue };
         // Kernel code runs on behalf of whichever thread is there.
@@ -41,7 +41,7 @@ pub fn false_share(line: &LineTally) -> Option<f64> {
     let (mut false_cost, mut true_cost) = (0, 0);
     for own in by_user.values() {
         // Other users' samples in conflict with these uses: on the same bytes, and on any.
-        let conflicts = |mask: u64, uses: &Uses| {
+        let conflicts = |mask: u128, uses: &Uses| {
             by_bytes.iter().fold((0, 0), |(same, any), (other_mask, all)| {
                 let mine = own.get(other_mask).copied().unwrap_or_default();
                 let count =
@@ -64,7 +64,7 @@ pub fn false_share(line: &LineTally) -> Option<f64> {
     (false_cost + true_cost > 0).then(|| false_cost as f64 / (false_cost + true_cost) as f64)
 }
 
-fn uses(key: &RowKey, samples: u64) -> (u64, Uses) {
+fn uses(key: &AccessKey, samples: u64) -> (u128, Uses) {
     let (size, costs, locks) = match key.touch {
         Touch::Decoded { size, acquires, .. } => (size.unwrap_or(8), true, acquires),
         // Hardware gives the first byte only.

@@ -2,12 +2,10 @@
 
 use std::cmp::Ordering;
 
-use c2c_model::{Evidence, Text, Tid, Verdict};
+use c2c_model::{Evidence, MemoryLine, Text, Tid, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sites::Site;
-use super::spot::Spot;
-use super::tally::{LineTally, RowKey};
+use crate::count::{AccessKey, LineTally, Site};
 
 /// Both kinds matter once the lesser is this much of a line's contention.
 const MIXED_SHARE: f64 = 0.2;
@@ -25,7 +23,7 @@ pub struct Group<'a> {
 
 #[derive(Debug)]
 pub struct JudgedLine<'a> {
-    pub id: Spot,
+    pub id: MemoryLine,
     pub tally: &'a LineTally,
     /// Timer samples, weighted by the confirmed share of windows.
     pub time: f64,
@@ -74,7 +72,7 @@ impl Cost {
         }
     }
 
-    pub(super) fn charge(&mut self, key: &RowKey, time: f64) {
+    pub(super) fn charge(&mut self, key: &AccessKey, time: f64) {
         self.time += time;
         *self.by_executable.entry(key.site.executable.clone()).or_default() += time;
         if let Some(who) = key.who {

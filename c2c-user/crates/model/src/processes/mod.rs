@@ -1,12 +1,18 @@
 //! Which process had a pid at some time, and which memory an address meant to it.
 
+mod space;
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
-use c2c_model::{Address, Code, Event, EventKind, Mapping, Pid, Text, Tid, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
+use space::Space;
 
-use super::space::Space;
-use super::spot::{Owner, Spot};
+use crate::{
+    Address, Code, CodePlace, Event, EventKind, LineSize, Mapping, MemoryLine, Owner, Pid, Text,
+    Tid, Time,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -32,6 +38,7 @@ pub struct Moment<'a> {
     pid: Pid,
     time: Time,
     process: Option<&'a Process>,
+    line_size: LineSize,
 }
 
 impl<'a> Moment<'a> {
@@ -42,29 +49,40 @@ impl<'a> Moment<'a> {
 
     /// As [`Processes::line`], with the line's mapping.
     #[inline(always)]
-    pub fn line(self, address: Address) -> (Spot, Option<&'a Arc<Mapping>>) {
-        self.spot(address.line(), |mapping| mapping.shared)
+    pub fn line(self, address: Address) -> (MemoryLine, Option<&'a Arc<Mapping>>) {
+        let (owner, offset, mapping) =
+            self.locate(self.line_size.line_of(address), |mapping| mapping.shared);
+        (MemoryLine { owner, offset }, mapping)
     }
 
+    /// Whose memory an address is, and its offset there. `by_file` picks the mappings whose memory
+    /// is their file's.
     #[inline(always)]
-    fn spot(
+    fn locate(
         self,
         address: Address,
         by_file: fn(&Mapping) -> bool,
-    ) -> (Spot, Option<&'a Arc<Mapping>>) {
+    ) -> (Owner, u64, Option<&'a Arc<Mapping>>) {
         if address.is_kernel() {
-            return (Spot { owner: Owner::Kernel, offset: address.0 }, None);
+            return (Owner::Kernel, address.0, None);
         }
         let mapping = self.mapping(address);
-        let in_file = mapping.filter(|it| by_file(it)).and_then(|it| Spot::in_file(it, address));
-        let since = self.process.map(|process| process.since).unwrap_or_default();
-        let private = Spot { owner: Owner::Process(self.pid, since), offset: address.0 };
-        (in_file.unwrap_or(private), mapping)
+        match mapping.filter(|it| by_file(it)).and_then(|it| Some((it, it.file()?))) {
+            Some((it, file)) => (Owner::of_file(file), it.file_offset(address), mapping),
+            None => (self.owner(), address.0, mapping),
+        }
+    }
+
+    /// The owner of the process's private memory.
+    #[inline(always)]
+    pub fn owner(self) -> Owner {
+        Owner::Process(self.pid, self.process.map(|process| process.since).unwrap_or_default())
     }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Processes {
+    line_size: LineSize,
     /// Oldest first.
     by_pid: FxHashMap<Pid, Vec<Process>>,
     thread_names: FxHashMap<Tid, Text>,
@@ -72,6 +90,14 @@ pub struct Processes {
 }
 
 impl Processes {
+    pub fn new(line_size: LineSize) -> Self {
+        Self { line_size, ..Self::default() }
+    }
+
+    pub fn line_size(&self) -> LineSize {
+        self.line_size
+    }
+
     /// Events must come in time order.
     pub fn apply(&mut self, event: &Event) {
         let Event { time, pid, tid, .. } = *event;
@@ -157,29 +183,30 @@ impl Processes {
     /// The identity of an address's cache line. Private memory belongs to its process, and shared
     /// memory to its backing object, so that two processes meet there at different addresses.
     #[inline]
-    pub fn line(&self, pid: Pid, address: Address, time: Time) -> Spot {
+    pub fn line(&self, pid: Pid, address: Address, time: Time) -> MemoryLine {
         self.during(pid, time).line(address).0
     }
 
     /// The identity of an instruction, which is the same in every process that maps its file.
-    pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> Spot {
-        self.during(pid, time).spot(address, |_| true).0
+    pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> CodePlace {
+        let (owner, offset, _) = self.during(pid, time).locate(address, |_| true);
+        CodePlace { owner, offset }
     }
 
     #[inline(always)]
     pub fn during(&self, pid: Pid, time: Time) -> Moment<'_> {
-        Moment { pid, time, process: self.at(pid, time) }
+        Moment { pid, time, process: self.at(pid, time), line_size: self.line_size }
     }
 
     /// Where a process has this line now, if anywhere.
-    pub fn address_of(&self, line: Spot, pid: Pid) -> Option<Address> {
+    pub fn address_of(&self, line: MemoryLine, pid: Pid) -> Option<Address> {
         let process = self.by_pid.get(&pid)?.last()?;
         if line.owner == Owner::Process(process.pid, process.since) {
             return Some(Address(line.offset));
         }
         process.space.mappings().filter(|mapping| mapping.shared).find_map(|mapping| {
             let address = mapping.start.plus(line.offset.checked_sub(mapping.offset)?);
-            (mapping.contains(address) && Spot::in_file(mapping, address)? == line)
+            (mapping.contains(address) && Owner::of_file(mapping.file()?) == line.owner)
                 .then_some(address)
         })
     }

@@ -3,10 +3,10 @@
 
 use std::time::Duration;
 
-use c2c_model::{Atomicity, Busyness, Hit, Tid};
+use c2c_model::{Atomicity, Busyness, Hit, LineSize, Tid};
 
 use super::pace;
-use super::tally::byte_mask;
+use crate::count::byte_mask;
 
 /// Fewer lets through threads that take turns every 10 microseconds, and a reader at 10 kHz.
 pub const CONFIRMING_ALTERNATIONS: usize = 8;
@@ -29,7 +29,7 @@ pub fn confirms(hits: &[Hit], busyness: Busyness) -> bool {
 
 /// `lock_of` gives the offset of the lock that a hit is known to go with, which this window may not
 /// show, and which may lie outside the line.
-pub fn classify(hits: &[Hit], mut lock_of: impl FnMut(&Hit) -> Option<i8>) -> Contention {
+pub fn classify(hits: &[Hit], mut lock_of: impl FnMut(&Hit) -> Option<i16>) -> Contention {
     let mut contention = Contention::default();
     let mut known = Vec::new();
     for (a, b) in alternations(hits) {
@@ -53,13 +53,12 @@ pub fn classify(hits: &[Hit], mut lock_of: impl FnMut(&Hit) -> Option<i8>) -> Co
 }
 
 /// The hits that go with the line's one lock, each with the bytes from it to that lock.
-pub fn guarded(hits: &[Hit]) -> Vec<(&Hit, i8)> {
+pub fn guarded(hits: &[Hit]) -> Vec<(&Hit, i16)> {
     let Some((a, b)) = alternations(hits).next() else { return Vec::new() };
     let pair = Pair { hits, threads: [a.tid, b.tid] };
-    let is_one = |lock: &u64| lock >> lock.trailing_zeros() <= 0xff;
+    let is_one = |lock: &u128| lock >> lock.trailing_zeros() <= 0xff;
     let Some(lock) = pair.lock().filter(is_one) else { return Vec::new() };
-    let distance =
-        |hit: &Hit| lock.trailing_zeros() as i8 - hit.operand.address.offset_in_line() as i8;
+    let distance = |hit: &Hit| lock.trailing_zeros() as i16 - i16::from(position(hit));
     let of_pair = hits.iter().filter(|hit| hit.exact && pair.threads.contains(&hit.tid));
     of_pair.filter(|hit| pair.is_guarded(hit, lock)).map(|hit| (hit, distance(hit))).collect()
 }
@@ -78,8 +77,14 @@ pub fn writes(hit: &Hit) -> bool {
     hit.operand.kind.writes()
 }
 
-pub fn bytes(hit: &Hit) -> u64 {
-    byte_mask(hit.operand.address.offset_in_line(), if hit.exact { hit.operand.size } else { 8 })
+/// Where a hit starts. A window's hits are all in one line, so counting from the start of the
+/// longest line that there could be serves every machine.
+pub fn position(hit: &Hit) -> u8 {
+    LineSize::LONGEST.offset_of(hit.operand.address)
+}
+
+pub fn bytes(hit: &Hit) -> u128 {
+    byte_mask(position(hit), if hit.exact { hit.operand.size } else { 8 })
 }
 
 #[derive(Clone, Copy)]
@@ -122,11 +127,11 @@ impl Pair<'_> {
         }
     }
 
-    fn hits_on(&self, thread: Tid, mask: u64) -> impl Iterator<Item = &Hit> {
+    fn hits_on(&self, thread: Tid, mask: u128) -> impl Iterator<Item = &Hit> {
         self.hits.iter().filter(move |hit| hit.tid == thread && bytes(hit) & mask != 0)
     }
 
-    fn use_of(&self, mask: u64) -> Use {
+    fn use_of(&self, mask: u128) -> Use {
         let [one, other] = self.threads.map(|thread| self.hits_on(thread, mask).count());
         let written = self.threads.map(|thread| self.hits_on(thread, mask).any(writes));
         // A rare visitor does not make the bytes shared.
@@ -141,17 +146,17 @@ impl Pair<'_> {
     }
 
     /// Bytes that both threads use, and that are taken the way a lock is.
-    fn lock(&self) -> Option<u64> {
+    fn lock(&self) -> Option<u128> {
         let acquiring =
             self.hits.iter().filter(|hit| hit.operand.atomicity == Atomicity::Acquires).map(bytes);
-        let used_by_both = |mask: &u64| {
+        let used_by_both = |mask: &u128| {
             self.threads.iter().all(|thread| self.hits_on(*thread, *mask).next().is_some())
         };
         acquiring.filter(used_by_both).reduce(|all, mask| all | mask)
     }
 
     /// Whether the hit's bytes travel with the lock, so that separating them would gain nothing.
-    fn is_guarded(&self, hit: &Hit, lock: u64) -> bool {
+    fn is_guarded(&self, hit: &Hit, lock: u128) -> bool {
         let mask = bytes(hit);
         if mask & lock != 0 {
             return true;

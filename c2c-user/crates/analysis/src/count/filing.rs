@@ -1,34 +1,71 @@
-//! Files a batch's rows under their lines.
+//! Files samples and watchpoint hits under their lines.
 
 use std::time::Duration;
 
-use c2c_model::{Address, Atomicity, Kind, Operand, Pid, Row, Sampled, Stack, Time};
-use rustc_hash::FxHashMap;
+use c2c_model::{
+    Address, Atomicity, Batch, Hit, Kind, MemoryLine, Operand, Pid, Processes, Row, Sampled, Stack,
+    Time,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Profile;
-use super::sites::UNKNOWN_EXECUTABLE;
-use super::spot::Spot;
-use super::tally::{LineTally, Place, RowKey, RowTally, Touch, Who};
+use super::sites::{Site, Sites, executable};
+use super::tally::{AccessKey, AccessTally, LineTally, Place, SampleTally, Touch, Who};
 
 /// Timer samples this close together may have been simultaneous use.
 const OVERLAP: Duration = Duration::from_millis(2);
 
-impl Profile {
-    pub(super) fn add_rows(&mut self, rows: &[Row]) {
+/// What watchpoints have shown of list walks, whose timer samples give only the next node.
+#[derive(Debug, Default)]
+pub struct ListWalks {
+    /// The line and offset that a load read, by those that its result led to.
+    pub predecessors: FxHashMap<(Site, MemoryLine, u8), (MemoryLine, u8)>,
+    /// The loads that took part in a confirming window.
+    pub loads: FxHashSet<Site>,
+}
+
+pub struct Filing<'a> {
+    pub processes: &'a Processes,
+    pub sites: &'a mut Sites,
+    pub tally: &'a mut SampleTally,
+}
+
+impl Filing<'_> {
+    pub fn add_batch(&mut self, batch: &Batch, walks: &ListWalks) {
         let mut timed = Vec::new();
-        for row in rows {
+        for row in &batch.rows {
             self.count_time(row);
-            if let Some(line) = self.add_row(row)
+            if let Some(line) = self.add_row(row, walks)
                 && let Sampled::Access(operand) = row.sampled
             {
                 timed.push((row, line, operand.kind));
             }
         }
         self.count_overlaps(timed);
+        self.tally.end = self.tally.end.max(batch.time);
+        self.tally.timer_samples += batch.timer_samples;
+        self.tally.hardware_samples += batch.hardware_samples;
+        self.tally.hardware += &batch.hardware;
+    }
+
+    pub fn add_hit(&mut self, id: MemoryLine, hit: &Hit, walks: &mut ListWalks) {
+        let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
+        let (who, touch) = (Who { pid, tid, cpu, code }, decoded(operand, exact));
+        let key = self.key(who, [&hit.stack, &hit.returns], operand.address, touch, time);
+        if let Some(next) = hit.leads_to {
+            let offset = self.processes.line_size().offset_of(next);
+            let led_to = (key.site.clone(), self.processes.line(pid, next, time), offset);
+            walks.predecessors.insert(led_to, (id, key.offset));
+            walks.loads.insert(key.site.clone());
+        }
+        self.line(id, pid, operand.address, time).rows.entry(key).or_default().watch_hits += 1;
+    }
+
+    pub fn site(&mut self, pid: Pid, code: Address, time: Time) -> Site {
+        self.sites.site(self.processes, pid, code, time)
     }
 
     fn count_time(&mut self, row: &Row) {
-        let thread = self.open.threads.entry(row.tid).or_default();
+        let thread = self.tally.threads.entry(row.tid).or_default();
         if thread.name.is_none() {
             thread.name = self.processes.thread_name(row.tid).cloned();
         }
@@ -36,9 +73,8 @@ impl Profile {
             return;
         }
         thread.samples += row.count;
-        let path = self.processes.at(row.pid, row.first).and_then(|process| process.executable());
-        let path = path.cloned().unwrap_or_else(|| UNKNOWN_EXECUTABLE.into());
-        let executable = self.open.executables.entry(path).or_default();
+        let path = executable(self.processes, row.pid, row.first);
+        let executable = self.tally.executables.entry(path).or_default();
         executable.samples += row.count;
         executable.in_parallel += row.in_parallel;
         if matches!(row.sampled, Sampled::Early | Sampled::Unresolved) {
@@ -46,24 +82,24 @@ impl Profile {
         }
     }
 
-    fn add_row(&mut self, row: &Row) -> Option<Spot> {
+    fn add_row(&mut self, row: &Row, walks: &ListWalks) -> Option<MemoryLine> {
         let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
         let (address, touch, mut tally) = match row.sampled {
             Sampled::Elsewhere | Sampled::Unresolved => return None,
             Sampled::Early => {
-                let site = self.sites.site(&self.processes, pid, code, time);
-                self.open.sites.entry(site).or_default().early += count;
+                let site = self.site(pid, code, time);
+                self.tally.sites.entry(site).or_default().early += count;
                 return None;
             }
             Sampled::Access(operand) | Sampled::Chase(operand) => {
-                (operand.address, decoded(operand, true), RowTally::default())
+                (operand.address, decoded(operand, true), AccessTally::default())
             }
             Sampled::Hardware { address, class, cycles, physical } => {
-                let physical = physical.unwrap_or_default().line();
+                let physical = self.processes.line_size().line_of(physical.unwrap_or_default());
                 (
                     address,
                     Touch::Hardware { class, physical },
-                    RowTally { cycles, ..RowTally::default() },
+                    AccessTally { cycles, ..AccessTally::default() },
                 )
             }
         };
@@ -74,14 +110,14 @@ impl Profile {
         if let Sampled::Chase(_) = row.sampled {
             (tally.samples, tally.chased) = (0, count);
             if let Some(&(line, offset)) =
-                self.proof.predecessors.get(&(key.site.clone(), id, key.offset))
+                walks.predecessors.get(&(key.site.clone(), id, key.offset))
             {
                 (id, key.offset) = (line, offset);
                 address = self.processes.address_of(line, pid)?;
             }
         }
         if !key.is_hardware() {
-            self.open.sites.entry(key.site.clone()).or_default().resolved += count;
+            self.tally.sites.entry(key.site.clone()).or_default().resolved += count;
         }
         let line = self.line(id, pid, address, time);
         match touch {
@@ -93,9 +129,9 @@ impl Profile {
         Some(id)
     }
 
-    fn count_overlaps(&mut self, mut timed: Vec<(&Row, Spot, Kind)>) {
+    fn count_overlaps(&mut self, mut timed: Vec<(&Row, MemoryLine, Kind)>) {
         timed.sort_by_key(|(row, ..)| row.first);
-        let mut earlier: FxHashMap<Spot, Vec<(&Row, Kind)>> = FxHashMap::default();
+        let mut earlier: FxHashMap<MemoryLine, Vec<(&Row, Kind)>> = FxHashMap::default();
         for (row, id, kind) in timed {
             let others = earlier.entry(id).or_default();
             let overlap = others.iter().rev().take(16).find(|(other, other_kind)| {
@@ -104,45 +140,39 @@ impl Profile {
                     && (kind.writes() || other_kind.writes())
                     && were_close(other, row)
             });
-            if let (Some((other, _)), Some(line)) = (overlap, self.open.lines.get_mut(&id)) {
+            if let (Some((other, _)), Some(line)) = (overlap, self.tally.lines.get_mut(&id)) {
                 line.overlaps += row.count.min(other.count);
             }
             others.push((row, kind));
         }
     }
 
-    pub(super) fn key(
+    fn key(
         &mut self,
         who: Who,
         stacks: [&Option<Stack>; 2],
         address: Address,
         touch: Touch,
         time: Time,
-    ) -> RowKey {
+    ) -> AccessKey {
         let [callers, returns] = stacks
-            .map(|stack| Some(self.sites.callers(&self.processes, who.pid, stack.as_ref()?, time)));
-        RowKey {
+            .map(|stack| Some(self.sites.callers(self.processes, who.pid, stack.as_ref()?, time)));
+        AccessKey {
             who: Some(who),
-            site: self.sites.site(&self.processes, who.pid, who.code, time),
+            site: self.site(who.pid, who.code, time),
             callers,
             returns,
-            offset: address.offset_in_line(),
+            offset: self.processes.line_size().offset_of(address),
             touch,
         }
     }
 
-    pub(super) fn line(
-        &mut self,
-        id: Spot,
-        pid: Pid,
-        address: Address,
-        time: Time,
-    ) -> &mut LineTally {
-        self.open.lines.entry(id).or_insert_with(|| {
+    fn line(&mut self, id: MemoryLine, pid: Pid, address: Address, time: Time) -> &mut LineTally {
+        self.tally.lines.entry(id).or_insert_with(|| {
             let process = self.processes.at(pid, time).filter(|_| !address.is_kernel());
             let space = process.map(|process| &process.space);
             LineTally::new(Place {
-                address: address.line(),
+                address: self.processes.line_size().line_of(address),
                 mapping: space.and_then(|space| space.at(address, time)).cloned(),
                 image: space.and_then(|space| space.image_below(address)).cloned(),
             })
@@ -162,7 +192,7 @@ fn were_close(earlier: &Row, later: &Row) -> bool {
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-pub fn decoded(operand: Operand, exact: bool) -> Touch {
+fn decoded(operand: Operand, exact: bool) -> Touch {
     let Operand { size, kind, atomicity, .. } = operand;
     Touch::Decoded { size: exact.then_some(size), kind, acquires: atomicity == Atomicity::Acquires }
 }

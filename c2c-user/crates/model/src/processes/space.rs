@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use c2c_model::{Address, Mapping, Time};
+use crate::{Address, Mapping, Time};
 
 /// So many spans take too little room to be worth checking.
 const FEW_SPANS: usize = 256;

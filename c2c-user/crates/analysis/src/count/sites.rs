@@ -4,19 +4,22 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use c2c_model::{Address, Code, Pid, Stack, Text, Time};
+use c2c_model::{Address, Code, CodePlace, Owner, Pid, Processes, Stack, Text, Time};
 use rustc_hash::FxHashMap;
 
-use super::processes::Processes;
-use super::spot::Spot;
-
-/// One of a kind, so that it can be compared and hashed as a pointer.
+/// One of a kind, so that its serial number stands for it. Its address would too, but then the
+/// order of a table would differ from one replay to the next.
 #[derive(Debug)]
-pub struct Interned<T>(Arc<T>);
+pub struct Interned<T>(Arc<(u64, T)>);
 
 impl<T> Interned<T> {
-    pub fn identity(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+    fn new(last_serial: &mut u64, value: T) -> Self {
+        *last_serial += 1;
+        Self(Arc::new((*last_serial, value)))
+    }
+
+    pub fn serial(&self) -> u64 {
+        self.0.0
     }
 }
 
@@ -36,7 +39,7 @@ impl<T> Eq for Interned<T> {}
 
 impl<T> Hash for Interned<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        self.serial().hash(state);
     }
 }
 
@@ -44,7 +47,7 @@ impl<T> Deref for Interned<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0
+        &self.0.1
     }
 }
 
@@ -53,7 +56,7 @@ pub type Site = Interned<Instruction>;
 
 #[derive(Debug)]
 pub struct Instruction {
-    pub spot: Spot,
+    pub place: CodePlace,
     pub code: Option<Code>,
     pub executable: Text,
 }
@@ -63,26 +66,36 @@ pub type Callers = Interned<Vec<(Address, Code)>>;
 
 #[derive(Debug, Default)]
 pub struct Sites {
-    sites: FxHashMap<Spot, Vec<Site>>,
-    callers: FxHashMap<(Spot, Stack), Callers>,
+    sites: FxHashMap<CodePlace, Vec<Site>>,
+    callers: FxHashMap<(Owner, Stack), Callers>,
+    last_serial: u64,
 }
 
 impl Sites {
-    pub fn site(&mut self, processes: &Processes, pid: Pid, code: Address, time: Time) -> Site {
+    pub fn known(
+        &self,
+        processes: &Processes,
+        pid: Pid,
+        code: Address,
+        time: Time,
+    ) -> Option<&Site> {
         let executable = processes.at(pid, time).and_then(|process| process.executable());
-        let spot = processes.instruction(pid, code, time);
-        let sites = self.sites.entry(spot).or_default();
         let path = executable.map_or(UNKNOWN_EXECUTABLE, |path| path);
-        if let Some(site) = sites
-            .iter()
-            .find(|site| std::ptr::eq(&*site.executable, path) || *site.executable == *path)
-        {
+        let sites = self.sites.get(&processes.instruction(pid, code, time))?;
+        sites.iter().find(|site| std::ptr::eq(&*site.executable, path) || *site.executable == *path)
+    }
+
+    pub fn site(&mut self, processes: &Processes, pid: Pid, code: Address, time: Time) -> Site {
+        if let Some(site) = self.known(processes, pid, code, time) {
             return site.clone();
         }
-        let code = processes.code(pid, code, time);
-        let executable = executable.cloned().unwrap_or_else(|| path.into());
-        let site = Interned(Arc::new(Instruction { spot, code, executable }));
-        sites.push(site.clone());
+        let instruction = Instruction {
+            place: processes.instruction(pid, code, time),
+            code: processes.code(pid, code, time),
+            executable: executable(processes, pid, time),
+        };
+        let site = Site::new(&mut self.last_serial, instruction);
+        self.sites.entry(site.place).or_default().push(site.clone());
         site
     }
 
@@ -94,14 +107,14 @@ impl Sites {
         stack: &Stack,
         time: Time,
     ) -> Callers {
-        let process = processes.line(pid, Address(0), time);
+        let process = processes.during(pid, time).owner();
         let resolve = || {
             let frames = stack.iter().skip(1).map_while(|&frame| {
                 let call = Address(frame.0.checked_sub(1)?);
                 let runs = call.is_kernel() || processes.mapping(pid, call, time)?.executable;
                 Some((frame, processes.code(pid, call, time).filter(|_| runs)?))
             });
-            Interned(Arc::new(frames.collect()))
+            Interned::new(&mut self.last_serial, frames.collect())
         };
         self.callers.entry((process, Arc::clone(stack))).or_insert_with(resolve).clone()
     }
@@ -115,4 +128,9 @@ impl Sites {
     }
 }
 
-pub const UNKNOWN_EXECUTABLE: &str = "(unknown)";
+const UNKNOWN_EXECUTABLE: &str = "(unknown)";
+
+pub fn executable(processes: &Processes, pid: Pid, time: Time) -> Text {
+    let path = processes.at(pid, time).and_then(|process| process.executable());
+    path.cloned().unwrap_or_else(|| UNKNOWN_EXECUTABLE.into())
+}

@@ -1,17 +1,15 @@
-//! From counts and proof to verdicts and findings.
+//! From counts and watchpoint results to verdicts and findings.
 
-use c2c_model::Span;
+mod conflicts;
+mod group;
+
+use c2c_model::{MemoryLine, Owner, Span};
+pub use group::{Group, JudgedLine};
 use rustc_hash::FxHashMap;
 
-use super::conflicts;
-use super::group::{Group, JudgedLine};
-use super::proof::{Proof, Record, Weights};
-use super::sites::Site;
-use super::spot::{Owner, Spot};
-use super::tally::{LineTally, RowKey, RowTally, Tally};
+use crate::count::{AccessKey, AccessTally, Confirmations, LineTally, SampleTally, Site};
+use crate::watch::{WatchHistory, WatchResults, Weights};
 
-/// A line with this share of the target's time is never judged by what other lines showed.
-const HOT_SHARE: f64 = 0.05;
 /// Below this share of the target's time, a finding is noise.
 const LEAST_SHARE: f64 = 0.0005;
 /// Quiet visits that clear a line which the timer suspects.
@@ -21,8 +19,11 @@ const VISITS_TO_CLEAR: f64 = 2.0;
 const OVERLAPS_FOR_FALSE: u64 = 8;
 const OVERLAPS_FOR_TRUE: u64 = 1;
 
-pub fn is_hot(line: &LineTally, tally: &Tally) -> bool {
-    line.timer_samples >= 5 && line.timer_samples as f64 >= HOT_SHARE * tally.cpu_samples() as f64
+/// Whether there is any evidence at all against a line.
+pub fn may_be_contended(id: MemoryLine, line: &LineTally, watched: &WatchResults) -> bool {
+    line.is_suspected()
+        || watched.on_line(id)
+        || line.rows.keys().any(|key| watched.at_site(&key.site, id.owner))
 }
 
 /// How much of some time counts, and as what.
@@ -34,8 +35,8 @@ struct Ruling {
 }
 
 pub struct Judge<'a> {
-    pub tally: &'a Tally,
-    pub proof: &'a Proof,
+    pub tally: &'a SampleTally,
+    pub watched: &'a WatchResults,
     pub span: Span,
 }
 
@@ -67,37 +68,37 @@ impl<'a> Judge<'a> {
 
     /// A contended line as a group of one, with the instruction to pool it under if it has too
     /// few samples to stand alone.
-    fn line(&self, id: Spot, line: &'a LineTally) -> Option<(Group<'a>, Option<Site>)> {
-        let record = self.proof.lines.get(&id);
-        let hot = is_hot(line, self.tally);
-        let own = record.filter(|record| hot || record.stands_alone());
-        let suspected = line.overlaps > 0 || line.transfers > 0;
+    fn line(&self, id: MemoryLine, line: &'a LineTally) -> Option<(Group<'a>, Option<Site>)> {
+        let history = self.watched.of_line(id);
+        let hot = self.tally.is_hot(line);
+        let own = history.filter(|history| hot || history.stands_alone());
+        let suspected = line.is_suspected();
         let by_samples = suspected.then(|| self.by_samples(id, line));
         let mut group = Group { line_count: 1, ..Group::default() };
         let mut worst: Option<(f64, &Site)> = None;
 
         for (key, row) in line.rows.iter().filter(|(key, _)| !key.is_hardware()) {
-            let of_site = self.proof.sites.get(&(key.site.clone(), id.owner));
-            let speaker =
-                own.or(of_site.filter(|it| it.visits > 0 && (suspected || !hot))).or(record);
-            let Some(ruling) = self.ruling(speaker, of_site, by_samples) else { continue };
+            let of_site = self.watched.of_site(&key.site, id.owner);
+            let deciding =
+                own.or(of_site.filter(|it| it.visits > 0 && (suspected || !hot))).or(history);
+            let Some(ruling) = self.ruling(deciding, of_site, by_samples) else { continue };
             let time = self.samples(key, row) * ruling.share;
             if time > 0.0 {
                 group.cost.charge(key, time);
                 group.cost.weigh(time, ruling.false_share);
                 group.evidence.timer_samples += row.samples;
             }
-            if worst.is_none_or(|(most, site)| (time, key.site.spot) > (most, site.spot)) {
+            if worst.is_none_or(|(most, site)| (time, key.site.place) > (most, site.place)) {
                 worst = Some((time, &key.site));
             }
         }
         if group.cost.time == 0.0 {
             // Only the hardware saw it, and watchpoints have not cleared it.
-            let ruling = self.ruling(record, None, by_samples).filter(|_| line.transfers > 0)?;
+            let ruling = self.ruling(history, None, by_samples).filter(|_| line.transfers > 0)?;
             group.cost.weigh(f64::MIN_POSITIVE.sqrt(), ruling.false_share);
         }
 
-        let weights = record.map(|record| record.weights(self.span)).unwrap_or_default();
+        let weights = history.map(|history| history.weights(self.span)).unwrap_or_default();
         group.evidence.windows = weights.windows;
         group.evidence.confirmed_windows = weights.confirmed_windows;
         group.evidence.transfers = line.transfers;
@@ -110,14 +111,15 @@ impl<'a> Judge<'a> {
         Some((group, worst.filter(|_| pooled).map(|(_, site)| site.clone())))
     }
 
-    /// `None` clears the time. The instruction's record backs up a speaker that has few visits.
+    /// `None` clears the time. `deciding` is the history that the line is judged by. While that has
+    /// few visits, those to the instruction's other lines count too.
     fn ruling(
         &self,
-        speaker: Option<&Record>,
-        of_site: Option<&Record>,
+        deciding: Option<&WatchHistory>,
+        of_site: Option<&WatchHistory>,
         by_samples: Option<Ruling>,
     ) -> Option<Ruling> {
-        let weights = speaker.map(|record| record.weights(self.span)).unwrap_or_default();
+        let weights = deciding.map(|history| history.weights(self.span)).unwrap_or_default();
         let Weights { windows, confirmed_windows, thoroughness, .. } = weights;
         if confirmed_windows == 0 {
             let quiet = of_site.filter(|site| site.confirmations == 0);
@@ -132,7 +134,7 @@ impl<'a> Judge<'a> {
     }
 
     /// Timer samples alone do not convict user memory: threads that take turns look the same.
-    fn by_samples(&self, id: Spot, line: &LineTally) -> Ruling {
+    fn by_samples(&self, id: MemoryLine, line: &LineTally) -> Ruling {
         let judged = line.transfers > 0 || id.owner == Owner::Kernel;
         let convicts = |false_share: &f64| {
             let needed = if *false_share > 0.0 { OVERLAPS_FOR_FALSE } else { OVERLAPS_FOR_TRUE };
@@ -142,10 +144,10 @@ impl<'a> Judge<'a> {
         Ruling { share: 1.0, false_share }
     }
 
-    fn samples(&self, key: &RowKey, row: &RowTally) -> f64 {
+    fn samples(&self, key: &AccessKey, row: &AccessTally) -> f64 {
         let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
         // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
-        let caught = self.proof.walkers.contains(&key.site);
+        let caught = self.watched.walks.loads.contains(&key.site);
         (row.samples + if caught { row.chased } else { 0 }) as f64 * site.correction()
     }
 }

@@ -1,0 +1,97 @@
+//! All that is known of a run. Each part has an owner of its own, and this only joins them.
+
+use c2c_model::{Address, Batch, LineSize, Observation, Pid, Processes, Run, Span, Time, Visit};
+
+use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
+use crate::judge::{self, Group};
+use crate::watch::WatchResults;
+
+/// Sites that nothing refers to are looked for this often, and after each eviction.
+const SWEEP_SECONDS: u64 = 60;
+
+#[derive(Debug)]
+pub struct Profile {
+    processes: Processes,
+    sites: Sites,
+    pub(crate) intervals: Intervals,
+    pub(crate) watched: WatchResults,
+}
+
+impl Profile {
+    pub fn new(run: &Run) -> Self {
+        Self {
+            processes: Processes::new(run.geometry.line),
+            sites: Sites::default(),
+            intervals: Intervals::starting(run.started),
+            watched: WatchResults::default(),
+        }
+    }
+
+    pub fn observe(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Batch(batch) => self.add(batch),
+            Observation::SecondEnded => self.end_second(),
+        }
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        batch.events.iter().for_each(|event| self.processes.apply(event));
+        batch.visits.iter().for_each(|visit| self.add_visit(visit));
+        let Self { processes, sites, intervals, watched } = self;
+        Filing { processes, sites, tally: intervals.open() }.add_batch(batch, &watched.walks);
+    }
+
+    fn add_visit(&mut self, visit: &Visit) {
+        let Self { processes, sites, intervals, watched } = self;
+        watched.add(visit, &mut Filing { processes, sites, tally: intervals.open() });
+    }
+
+    /// Closes a second of a live run, and forgets what a long run cannot afford to keep.
+    pub fn end_second(&mut self) {
+        self.processes.forget_before(self.intervals.open().start);
+        self.intervals.end_second();
+        let evicted = self.intervals.trim(&self.processes, &self.watched);
+        self.watched.trim();
+        if evicted || self.intervals.seconds().is_multiple_of(SWEEP_SECONDS) {
+            self.sites.forget_unused();
+        }
+    }
+
+    /// Brings the totals up to date after the last batch. Unlike `end_second`, it drops nothing.
+    pub fn finish(&mut self) {
+        self.intervals.finish();
+    }
+
+    pub fn processes(&self) -> &Processes {
+        &self.processes
+    }
+
+    pub fn line_size(&self) -> LineSize {
+        self.processes.line_size()
+    }
+
+    pub fn totals(&self) -> &SampleTally {
+        self.intervals.totals()
+    }
+
+    /// The last few seconds, without the many lines that cannot be part of a finding.
+    pub fn recent(&self) -> SampleTally {
+        self.intervals
+            .recent(self.line_size(), |id, line| judge::may_be_contended(id, line, &self.watched))
+    }
+
+    /// The contended lines of a tally, worst first.
+    pub fn judge<'a>(&'a self, tally: &'a SampleTally, span: Span) -> Vec<Group<'a>> {
+        judge::Judge { tally, watched: &self.watched, span }.groups()
+    }
+
+    /// What had to be given up, in words.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        self.intervals.notes()
+    }
+
+    /// `None` if nothing has been counted at the instruction yet.
+    pub(crate) fn known_site(&self, pid: Pid, code: Address, time: Time) -> Option<&Site> {
+        self.sites.known(&self.processes, pid, code, time)
+    }
+}

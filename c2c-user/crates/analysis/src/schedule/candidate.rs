@@ -1,0 +1,56 @@
+//! A recent sample that could be followed up, with what the profile knows of its line.
+
+use c2c_model::{Address, MemoryLine, RecentSample};
+
+use crate::count::{LineTally, Site};
+use crate::profile::Profile;
+use crate::watch::WatchHistory;
+
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub profile: &'a Profile,
+    pub sample: RecentSample,
+    pub address: Address,
+    pub line: MemoryLine,
+    site: Option<&'a Site>,
+}
+
+impl<'a> Candidate<'a> {
+    pub fn new(profile: &'a Profile, sample: RecentSample, address: Address) -> Self {
+        let RecentSample { pid, code, time, .. } = sample;
+        let line = profile.processes().line(pid, address, time);
+        Self { profile, sample, address, line, site: profile.known_site(pid, code, time) }
+    }
+
+    pub fn line_history(&self) -> Option<&'a WatchHistory> {
+        self.profile.watched.of_line(self.line)
+    }
+
+    pub fn site_history(&self) -> Option<&'a WatchHistory> {
+        self.profile.watched.of_site(self.site?, self.line.owner)
+    }
+
+    /// The line's counts in the last second, and since.
+    pub fn fresh_counts(&self) -> impl Iterator<Item = &'a LineTally> {
+        self.profile.intervals.fresh().filter_map(|tally| tally.lines.get(&self.line))
+    }
+
+    pub fn samples_on_line(&self) -> u64 {
+        self.fresh_counts().map(|line| line.timer_samples).sum()
+    }
+
+    pub fn samples_at_site(&self) -> u64 {
+        let sites = self.profile.intervals.fresh().filter_map(|tally| tally.sites.get(self.site?));
+        sites.map(|site| site.resolved).sum()
+    }
+
+    pub fn is_hot(&self) -> bool {
+        let mut tallies = self.profile.intervals.fresh();
+        tallies.any(|tally| tally.lines.get(&self.line).is_some_and(|line| tally.is_hot(line)))
+    }
+
+    /// The address of the line that another sample is on.
+    pub fn line_of(&self, other: &RecentSample) -> Option<Address> {
+        other.address.map(|address| self.profile.line_size().line_of(address))
+    }
+}

@@ -1,0 +1,153 @@
+//! What a live source does next: learn recipes, visit a suspect, drain.
+
+mod budget;
+mod candidate;
+mod nominate;
+mod places;
+mod suspect;
+mod visitor;
+
+use std::time::Duration;
+
+use anyhow::Result;
+#[cfg(test)]
+pub use budget::Allowance;
+use c2c_model::{Batch, Event, EventKind, LiveSource, Observation, Run, Source, Time};
+use fastrand::Rng;
+pub use nominate::nominate;
+use suspect::Suspect;
+use visitor::Visitor;
+
+use crate::profile::Profile;
+
+/// The pause between steps while there is news, and what it grows to while there is none.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Fewer in one step are a program's long tail of cold code, for which there is no hurry.
+const MANY_RECIPES: usize = 6;
+const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
+const SECOND: Duration = Duration::from_secs(1);
+/// Drains come as often as it takes to keep the table of rows about this full.
+const WANTED_FULLNESS: f64 = 0.25;
+
+/// It changes its profile only through observations, and shows each to a witness first. So what a
+/// witness saw makes the same profile again.
+pub struct Scheduler {
+    profile: Profile,
+    visitor: Visitor,
+    rng: Rng,
+    /// Whether any was mapped since the last step.
+    has_new_code: bool,
+    pause: Duration,
+    drain_every: Duration,
+    next_step: Time,
+    next_drain: Time,
+    next_second: Time,
+}
+
+type Witness<'a> = &'a mut dyn FnMut(&Observation);
+
+impl Scheduler {
+    /// The seed decides every choice that the samples leave open.
+    pub fn new(run: &Run, seed: u64) -> Self {
+        Self {
+            profile: Profile::new(run),
+            visitor: Visitor::new(run.started),
+            rng: Rng::with_seed(seed),
+            has_new_code: false,
+            pause: SHORTEST_PAUSE,
+            drain_every: SHORTEST_DRAIN,
+            next_step: run.started + SHORTEST_PAUSE,
+            next_drain: run.started + SHORTEST_DRAIN,
+            next_second: run.started + SECOND,
+        }
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// When to step next.
+    pub fn due(&self) -> Time {
+        self.next_step.min(self.next_drain).min(self.next_second)
+    }
+
+    /// Returns whether a second has ended.
+    pub fn step(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
+        let learned = source.learn_recipes()?;
+        let visited = self.visit(source, witness)?;
+        let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
+        let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
+        self.pause =
+            if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+
+        let now = source.now();
+        let second_ended = now >= self.next_second;
+        if second_ended || now >= self.next_drain {
+            let growth = (WANTED_FULLNESS / self.drain(source, witness)?.max(0.01)).min(3.0);
+            self.drain_every = self.drain_every.mul_f64(growth).clamp(SHORTEST_DRAIN, 2 * SECOND);
+            self.next_drain = now + self.drain_every;
+        }
+        if second_ended {
+            self.next_second = (self.next_second + SECOND).max(now + SECOND / 2);
+            self.observe(Observation::SecondEnded, witness);
+        }
+        self.next_step = source.now() + self.pause;
+        Ok(second_ended)
+    }
+
+    /// Takes the last samples of a source that has stopped.
+    pub fn finish(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<()> {
+        self.drain(source, witness)?;
+        self.profile.finish();
+        Ok(())
+    }
+
+    /// Adds how watchpoints have fared to a run's description.
+    pub fn amend(&self, run: &mut Run) {
+        run.sources.retain(|source| *source != Source::Watchpoint || self.visitor.ever_worked());
+        run.notes.extend(self.visitor.trouble().map(Into::into));
+    }
+
+    /// Returns whether any watchpoint was set.
+    fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
+        let allowance =
+            self.visitor.budget.allowance(source.now()).filter(|_| source.has_watchpoints());
+        let recent = if allowance.is_some() { source.recent_samples()? } else { Vec::new() };
+        let now = source.now();
+        let running = recent.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
+        let events = source.events(self.profile.processes(), running.map(|sample| sample.pid));
+        self.add_events(events, witness);
+        let chosen =
+            allowance.and_then(|it| nominate(&self.profile, &recent, it, now, &mut self.rng));
+        let Some(candidate) = chosen else { return Ok(false) };
+        let suspect = Suspect::new(&candidate, &recent, now, &mut self.rng);
+        let Some(visit) = self.visitor.visit(&suspect, source)? else { return Ok(false) };
+        let watched = !visit.windows.is_empty();
+        self.observe(Batch { visits: vec![visit], ..Batch::default() }.into(), witness);
+        Ok(watched)
+    }
+
+    /// Returns how full the table of rows was.
+    fn drain(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<f64> {
+        let (batch, fullness) = source.drain(self.profile.processes())?;
+        log::debug!("drained {} rows: {:?}", batch.rows.len(), batch.timer_samples);
+        let events = source.events(self.profile.processes(), batch.rows.iter().map(|row| row.pid));
+        self.add_events(events, witness);
+        self.observe(batch.into(), witness);
+        Ok(fullness)
+    }
+
+    fn add_events(&mut self, events: Vec<Event>, witness: Witness) {
+        let maps_code = |event: &Event| matches!(&event.kind, EventKind::Map(it) if it.executable);
+        self.has_new_code |= events.iter().any(maps_code);
+        if !events.is_empty() {
+            self.observe(Batch { events, ..Batch::default() }.into(), witness);
+        }
+    }
+
+    fn observe(&mut self, observation: Observation, witness: Witness) {
+        witness(&observation);
+        self.profile.observe(&observation);
+    }
+}

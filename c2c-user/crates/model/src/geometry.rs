@@ -1,0 +1,89 @@
+//! The sizes of a machine's cache lines and pages.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Address;
+
+/// What one watchpoint covers.
+pub const WORD_BYTES: u8 = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Geometry {
+    pub line: LineSize,
+    pub page_bytes: u64,
+}
+
+impl Default for Geometry {
+    /// Every x86-64 machine's, and most others'.
+    fn default() -> Self {
+        Self { line: LineSize::default(), page_bytes: 4096 }
+    }
+}
+
+/// The bytes in a cache line: 32, 64 or 128.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u64")]
+pub struct LineSize(u64);
+
+impl Default for LineSize {
+    fn default() -> Self {
+        Self(64)
+    }
+}
+
+impl TryFrom<u64> for LineSize {
+    type Error = &'static str;
+
+    fn try_from(bytes: u64) -> Result<Self, Self::Error> {
+        match bytes {
+            32 | 64 | 128 => Ok(Self(bytes)),
+            _ => Err("a cache line must have 32, 64 or 128 bytes"),
+        }
+    }
+}
+
+impl LineSize {
+    pub const LONGEST: Self = Self(128);
+
+    #[inline]
+    pub const fn bytes(self) -> u64 {
+        self.0
+    }
+
+    /// The first byte of an address's line.
+    #[inline]
+    pub fn line_of(self, address: Address) -> Address {
+        Address(address.0 & !(self.0 - 1))
+    }
+
+    #[inline]
+    pub fn offset_of(self, address: Address) -> u8 {
+        (address.0 & (self.0 - 1)) as u8
+    }
+
+    pub fn word_of(self, address: Address) -> Word {
+        Word(self.offset_of(address) / WORD_BYTES)
+    }
+
+    pub fn words(self) -> impl Iterator<Item = Word> {
+        (0..self.0 as u8 / WORD_BYTES).map(Word)
+    }
+}
+
+impl fmt::Display for LineSize {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// One of a line's words, counted from its start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Word(pub u8);
+
+impl Word {
+    pub fn in_line(self, line: Address) -> Address {
+        line.plus(u64::from(self.0) * u64::from(WORD_BYTES))
+    }
+}

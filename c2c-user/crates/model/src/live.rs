@@ -1,0 +1,86 @@
+//! What a live run asks of a machine, real or simulated.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::{Address, Batch, Cpu, Event, Pid, Processes, Tid, Time, Watched, Window, Word};
+
+/// A tick can cost 17 microseconds in a VM, and this keeps that under 1%. It is off a round number
+/// so as not to keep step with the target's own timers.
+pub const TIMER_HZ: u64 = 397;
+/// The rate of each hardware event, beside the timer.
+pub const HARDWARE_HZ: u64 = 1000;
+
+/// How many rows can be counted between two drains. Further samples are lost.
+pub fn row_capacity(cpus: u32, hardware: bool) -> u32 {
+    let rows = if hardware { (cpus * 2048).max(65_536) } else { (cpus * 1024).max(8192) };
+    rows.min(262_144)
+}
+
+/// It counts and watches as it is told, and judges nothing.
+pub trait LiveSource {
+    fn now(&self) -> Time;
+
+    /// Works out how to find the data addresses of newly sampled code. Returns how many
+    /// instructions were new.
+    fn learn_recipes(&mut self) -> Result<usize>;
+
+    /// Each CPU's last few timer samples, one CPU after another.
+    fn recent_samples(&mut self) -> Result<Vec<RecentSample>>;
+
+    /// What has happened to processes and their mappings, with all about any of `sampled` that is
+    /// not `known` yet.
+    fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event>;
+
+    /// The samples since the last drain, and how full they made the table of rows, from 0 to 1.
+    fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)>;
+
+    fn has_watchpoints(&self) -> bool;
+
+    /// Returns once the window has closed.
+    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt>;
+}
+
+/// One of the last few timer samples of a CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct RecentSample {
+    pub time: Time,
+    pub pid: Pid,
+    pub tid: Tid,
+    pub cpu: Cpu,
+    pub code: Address,
+    pub address: Option<Address>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct WindowRequest<'a> {
+    pub places: &'a [WatchPlace],
+    /// The first is the sampled one. Once a place has used up its hits there, it traps no more.
+    pub words: &'a [Word],
+    pub length: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct WatchPlace {
+    pub watched: Watched,
+    /// Where it was last seen running.
+    pub cpu: Cpu,
+    /// The line's address there.
+    pub line: Address,
+}
+
+#[derive(Debug)]
+pub struct WindowAttempt {
+    pub window: Result<Window, Refusal>,
+    /// The profiler's own CPU time, in setting the watchpoints and taking them away.
+    pub own_time: Duration,
+}
+
+/// Why watchpoints could not be set.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Refusal {
+    RegistersTaken,
+    TooManyFiles,
+    Other(String),
+}
