@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use c2c_model::Text;
 
-use super::Update;
 use super::cursor::Cursor;
-use super::panels::{findings, functions, lines};
 use super::sheet::{RowId, Sheet};
+use super::sheets::{findings, functions, lines};
 use super::trends::Trends;
+use super::update::{Shown, Update};
 use crate::{Display, Report};
 
 pub struct App {
@@ -35,11 +35,6 @@ pub struct App {
     pub last_message: Option<Text>,
     /// Rows that a page key moves by.
     pub page: isize,
-}
-
-pub struct Shown {
-    pub update: Update,
-    pub report: Arc<Report>,
 }
 
 #[derive(Default)]

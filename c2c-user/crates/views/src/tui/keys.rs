@@ -1,11 +1,12 @@
 //! What each key does.
 
+use c2c_model::Span;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{KeyEvent, KeyModifiers};
 
 use super::app::{App, Details, Pause, Table};
 use super::sheet::RowId;
-use super::{Request, Span};
+use super::update::Request;
 
 pub const KEYS: &[(&str, &str)] = &[
     ("↑ ↓ j k", "Move or scroll; also PgUp, PgDn, Home and End"),

@@ -6,16 +6,12 @@ mod keys;
 mod panels;
 mod screen;
 mod sheet;
+mod sheets;
 mod trends;
-
-use std::sync::Arc;
-use std::time::Duration;
+mod update;
 
 use anyhow::{Context, Result};
 use app::App;
-pub use c2c_model::Span;
-use c2c_model::Text;
-use c2c_snapshot::Snapshot;
 use crossterm::event::{Event, EventStream};
 use futures_util::StreamExt;
 use keys::Effect;
@@ -23,33 +19,9 @@ use nix::sys::signal::{Signal, killpg, raise};
 use screen::Screen;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
+pub use update::{Live, Request, Update};
 
 use crate::Display;
-
-#[derive(Clone, Debug)]
-pub struct Update {
-    pub snapshot: Arc<Snapshot>,
-    pub span: Span,
-    /// Unset for a file.
-    pub live: Option<Live>,
-    /// The outcome of [`Request::Save`].
-    pub message: Option<Text>,
-}
-
-/// The part of the run that a snapshot covers.
-#[derive(Clone, Copy, Debug)]
-pub struct Live {
-    pub elapsed: Duration,
-    /// Of one core.
-    pub own_cpu_percent: f64,
-    pub own_memory_bytes: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request {
-    Show(Span),
-    Save,
-}
 
 /// Returns when the user quits. The terminal is restored then, and also if this is dropped.
 pub async fn run(

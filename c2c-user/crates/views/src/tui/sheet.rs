@@ -5,7 +5,6 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
 
-use super::panels::verdict_style;
 use super::trends::TrendId;
 use crate::columns::{Column, Value, shorten};
 use crate::{LineRow, Report};
@@ -167,5 +166,15 @@ impl<'a> Fit<'a> {
             true => format!("{text}{padding}"),
             false => format!("{padding}{text}"),
         }
+    }
+}
+
+/// Only ever on top of the verdict in words.
+fn verdict_style(verdict: Verdict) -> Style {
+    match verdict {
+        Verdict::FalseSharing => Style::new().red().bold(),
+        Verdict::Mixed => Style::new().magenta().bold(),
+        Verdict::TrueSharing => Style::new().yellow(),
+        Verdict::Unconfirmed => Style::new(),
     }
 }

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use c2c_model::Address;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
+use c2c_model::{Address, Span};
 use c2c_snapshot::Frame;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::sample::{healthy, recording};
@@ -15,7 +15,7 @@ use ratatui::style::Color;
 
 use super::app::App;
 use super::keys::Effect;
-use super::{Live, Request, Span, Update, panels};
+use super::{Live, Request, Update, panels};
 use crate::Display;
 
 const CONFIG: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];

@@ -3,7 +3,8 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::{Lines, origins, paragraph, rule};
+use super::origins;
+use super::prose::{Lines, paragraph, rule};
 use crate::columns::Column;
 use crate::tui::app::Details;
 use crate::tui::sheet::{Fit, Heading, cells, favouring};

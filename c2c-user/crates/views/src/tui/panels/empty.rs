@@ -1,11 +1,12 @@
 //! Why a table is empty: nothing is contended, or nothing can be seen.
 
+use c2c_model::Span;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::{Lines, paragraph};
-use crate::tui::Span;
-use crate::tui::app::{App, Shown};
+use super::prose::{Lines, paragraph};
+use crate::tui::app::App;
+use crate::tui::update::Shown;
 
 pub fn lines(app: &App, width: usize) -> Lines {
     let Some(Shown { update, report }) = &app.shown else {

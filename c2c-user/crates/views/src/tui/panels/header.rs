@@ -5,11 +5,11 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
 
-use super::Lines;
+use super::prose::Lines;
 use crate::columns::shorten;
 use crate::totals::percent;
 use crate::tui::app::App;
-use crate::tui::{self, Update};
+use crate::tui::update::Update;
 
 const SEPARATOR: &str = " · ";
 
@@ -36,8 +36,8 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
             let elapsed = live.elapsed.as_secs_f64().round() as u64;
             let clock = format!("{}:{:02}:{:02}", elapsed / 3600, elapsed / 60 % 60, elapsed % 60);
             match span {
-                tui::Span::Recent => format!("last {:.0} s of {clock}", seconds.max(1.0)),
-                tui::Span::Totals => format!("totals of {clock}"),
+                c2c_model::Span::Recent => format!("last {:.0} s of {clock}", seconds.max(1.0)),
+                c2c_model::Span::Totals => format!("totals of {clock}"),
             }
         }
     };

@@ -2,7 +2,8 @@
 
 use ratatui::text::Line;
 
-use super::{Lines, details, paragraph, rule};
+use super::details;
+use super::prose::{Lines, paragraph, rule};
 use crate::tui::app::{App, Table};
 use crate::tui::keys::KEYS;
 use crate::tui::sheet::Heading;

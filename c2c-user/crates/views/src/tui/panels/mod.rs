@@ -2,16 +2,14 @@
 
 mod details;
 mod empty;
-pub mod findings;
-pub mod functions;
 mod header;
 mod help;
-pub mod lines;
 mod origins;
+mod prose;
 mod table;
 
 use c2c_model::Span::Totals;
-use c2c_model::Verdict;
+use prose::Lines;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Color, Style, Stylize};
@@ -19,11 +17,6 @@ use ratatui::text::{Line, Span};
 
 use super::app::{App, Table};
 use crate::columns::shorten;
-
-/// Prose is hard to read any wider.
-const WIDEST_PROSE: usize = 110;
-
-type Lines = Vec<Line<'static>>;
 
 pub fn draw(app: &mut App, frame: &mut Frame, colour: bool) {
     let width = usize::from(frame.area().width);
@@ -110,29 +103,4 @@ fn footer(app: &App, width: usize) -> Line<'static> {
         }
     }
     line
-}
-
-/// Only ever on top of the verdict in words.
-pub fn verdict_style(verdict: Verdict) -> Style {
-    match verdict {
-        Verdict::FalseSharing => Style::new().red().bold(),
-        Verdict::Mixed => Style::new().magenta().bold(),
-        Verdict::TrueSharing => Style::new().yellow(),
-        Verdict::Unconfirmed => Style::new(),
-    }
-}
-
-/// Wrapped, with later lines indented as far as `lead` is wide.
-fn paragraph(lead: &str, text: &str, width: usize) -> Lines {
-    let indent = " ".repeat(textwrap::core::display_width(lead));
-    let options = textwrap::Options::new(width.min(WIDEST_PROSE))
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let wrapped = textwrap::wrap(text, options.initial_indent(lead).subsequent_indent(&indent));
-    wrapped.into_iter().map(|line| Line::from(line.into_owned())).collect()
-}
-
-/// A title in a rule across the screen.
-fn rule(title: &str, width: usize) -> Line<'static> {
-    let rest = "─".repeat(width.saturating_sub(textwrap::core::display_width(title) + 3));
-    Line::from_iter(["─ ".dim(), title.to_owned().bold(), " ".into(), rest.dim()])
 }

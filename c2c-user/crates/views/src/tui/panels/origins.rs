@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use c2c_model::Tid;
 
-use super::{Lines, paragraph};
+use super::prose::{Lines, paragraph};
 use crate::{CallStack, LineRow, Report};
 
 const MOST_THREADS: usize = 8;

@@ -3,7 +3,8 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::{Lines, details, rule};
+use super::details;
+use super::prose::{Lines, rule};
 use crate::tui::app::{App, Details, Table};
 use crate::tui::sheet::Fit;
 

@@ -8,9 +8,9 @@ use c2c_snapshot::Finding;
 
 use super::lines::matches;
 use crate::columns::Value::{self, Count, Percent, Time, Unknown};
-use crate::tui::app::Shown;
 use crate::tui::sheet::{Heading, Row, RowId, Sheet};
 use crate::tui::trends::Trends;
+use crate::tui::update::Shown;
 use crate::{AccessRow, LineRow, Rank, Report};
 
 /// A finding, with those of its lines that the report shows.

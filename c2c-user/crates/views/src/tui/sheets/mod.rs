@@ -1,0 +1,5 @@
+//! What each of the three tables holds.
+
+pub mod findings;
+pub mod functions;
+pub mod lines;

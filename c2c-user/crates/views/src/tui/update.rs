@@ -1,0 +1,40 @@
+//! What passes between the view and whatever feeds it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use c2c_model::{Span, Text};
+use c2c_snapshot::Snapshot;
+
+use crate::Report;
+
+#[derive(Clone, Debug)]
+pub struct Update {
+    pub snapshot: Arc<Snapshot>,
+    pub span: Span,
+    /// Unset for a file.
+    pub live: Option<Live>,
+    /// The outcome of [`Request::Save`].
+    pub message: Option<Text>,
+}
+
+/// The part of the run that a snapshot covers.
+#[derive(Clone, Copy, Debug)]
+pub struct Live {
+    pub elapsed: Duration,
+    /// Of one core.
+    pub own_cpu_percent: f64,
+    pub own_memory_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Request {
+    Show(Span),
+    Save,
+}
+
+/// An update, laid out under the display flags.
+pub struct Shown {
+    pub update: Update,
+    pub report: Arc<Report>,
+}
