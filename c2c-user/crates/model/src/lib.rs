@@ -4,11 +4,13 @@
 
 mod batch;
 mod counters;
+mod field;
 mod geometry;
 mod ids;
 mod live;
 mod mapping;
 mod memory;
+mod naming;
 mod processes;
 mod processor;
 mod program;
@@ -22,11 +24,13 @@ mod visit;
 
 pub use batch::*;
 pub use counters::*;
+pub use field::*;
 pub use geometry::*;
 pub use ids::*;
 pub use live::*;
 pub use mapping::*;
 pub use memory::*;
+pub use naming::*;
 pub use processes::*;
 pub use processor::*;
 pub use program::*;

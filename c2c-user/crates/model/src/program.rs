@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, MappedFile, Pid, Text};
+use super::{Address, MappedFile, Pid};
 
 /// An instruction, wherever it was loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -31,13 +31,4 @@ pub enum Language {
     Rust,
     Go,
     Java,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Field {
-    /// Clipped to the line.
-    pub offset: u8,
-    pub size: u8,
-    pub name: Text,
 }

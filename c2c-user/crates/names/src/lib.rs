@@ -9,18 +9,16 @@ mod cache;
 mod child;
 mod held;
 mod options;
-mod query;
 mod server;
 mod wire;
 mod worker;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 
-use c2c_model::{Code, Mapping, Pid, Text};
+use c2c_model::{Code, CodeName, DataName, DataQuery, Mapping, Naming, Pid, Text};
 use cache::Cache;
 use held::Held;
 pub use options::Options;
-pub use query::{CodeName, DataName, DataQuery, FieldQuery, Place};
 pub use server::serve;
 use worker::{Job, Worker};
 
@@ -69,8 +67,20 @@ impl Names {
         lock(&self.shared.held).hold(pid, mapping);
     }
 
-    /// Never blocks: `None` means asked, and not answered yet.
-    pub fn code(&self, code: &Code) -> Option<CodeName> {
+    /// Whether all that was asked has been answered.
+    pub fn is_idle(&self) -> bool {
+        lock(&self.shared.answers).outstanding == 0
+    }
+
+    fn ask(&self, answers: &mut Answers, job: Job) {
+        if self.jobs.send(job).is_ok() {
+            answers.outstanding += 1;
+        }
+    }
+}
+
+impl Naming for Names {
+    fn code(&self, code: &Code) -> Option<CodeName> {
         let mut answers = lock(&self.shared.answers);
         // A compiler at run time keeps adding to its perf map.
         let (name, ask) = answers.code.get(code, matches!(code, Code::Jit { .. }));
@@ -80,8 +90,7 @@ impl Names {
         name
     }
 
-    /// Never blocks: `None` means asked, and not answered yet.
-    pub fn data(&self, query: &DataQuery) -> Option<DataName> {
+    fn data(&self, query: &DataQuery) -> Option<DataName> {
         let mut answers = lock(&self.shared.answers);
         let (name, ask) = answers.data.get(query, false);
         if ask {
@@ -90,13 +99,7 @@ impl Names {
         name
     }
 
-    /// Whether all that was asked has been answered.
-    pub fn is_idle(&self) -> bool {
-        lock(&self.shared.answers).outstanding == 0
-    }
-
-    /// Blocks until all that was asked is answered, or has timed out.
-    pub fn settle(&self) {
+    fn settle(&self) {
         let mut answers = lock(&self.shared.answers);
         // A JVM may have written its perf map as it ended.
         for code in answers.code.changeable() {
@@ -108,15 +111,8 @@ impl Names {
         answers.data.keep_all();
     }
 
-    /// Missing binaries and the like, each with its cure.
-    pub fn notes(&self) -> Vec<Text> {
+    fn notes(&self) -> Vec<Text> {
         lock(&self.shared.answers).notes.clone()
-    }
-
-    fn ask(&self, answers: &mut Answers, job: Job) {
-        if self.jobs.send(job).is_ok() {
-            answers.outstanding += 1;
-        }
     }
 }
 

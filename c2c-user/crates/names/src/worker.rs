@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, mpsc};
 
-use c2c_model::{Code, MappedFile, Origin, Text};
+use c2c_model::{Code, DataName, DataPlace, DataQuery, MappedFile, Origin, Text};
 use serde::de::DeserializeOwned;
 
 use super::child::Child;
 use super::held::{Held, Lease};
 use super::wire::{AccessRequest, Depth, LineRequest, Recording, Request, Setup, Site};
-use super::{DataQuery, Options, Place, Shared, lock};
+use super::{Options, Shared, lock};
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
 const FILES_PER_CHILD: usize = 64;
@@ -64,8 +64,7 @@ impl Worker {
                     lock(&self.shared.answers).code.answer(code, name);
                 }
                 Job::Data(query) => {
-                    let mut name: super::DataName =
-                        self.answer(&job, Topic::Data).unwrap_or_default();
+                    let mut name: DataName = self.answer(&job, Topic::Data).unwrap_or_default();
                     name.accessed.resize(query.accesses.len(), None);
                     lock(&self.shared.answers).data.answer(query, name);
                 }
@@ -161,11 +160,11 @@ impl Draft<'_> {
             Job::Data(query) => query,
         };
         let anchor = match &query.place {
-            Place::Private { image: Some(image) } => image.file().map(|file| {
+            DataPlace::Private { image: Some(image) } => image.file().map(|file| {
                 (Code::File { file: Arc::clone(file), offset: image.offset }, image.start)
             }),
-            Place::Kernel => Some((Code::Kernel(query.line), query.line)),
-            Place::Private { image: None } | Place::Shared => None,
+            DataPlace::Kernel => Some((Code::Kernel(query.line), query.line)),
+            DataPlace::Private { image: None } | DataPlace::Shared => None,
         };
         let image = anchor.map(|(code, address)| (self.site(&code), address));
         let accesses = query.accesses.iter().map(|access| AccessRequest {

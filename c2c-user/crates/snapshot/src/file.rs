@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use c2c_model::{Counters, Evidence, Latencies, LineSize, Samples, Text};
 use serde::Deserialize;
 
+use crate::spelling;
 use crate::{Line, Snapshot, VERSION};
 
 const MAX_BYTES: u64 = 256 << 20;
@@ -56,8 +57,9 @@ pub fn parse(bytes: &[u8]) -> Result<Snapshot> {
         ),
         _ => bail!("it is JSON, but not a snapshot. {HOW_TO_SAVE}"),
     }
-    let snapshot = serde_json::from_slice(json).map_err(damaged)?;
+    let mut snapshot = serde_json::from_slice(json).map_err(damaged)?;
     check(&snapshot).map_err(damaged)?;
+    spelling::restore(&mut snapshot);
     Ok(snapshot)
 }
 

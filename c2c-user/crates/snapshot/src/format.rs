@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Counters, Cpu, Evidence, Field, Kind, Language, Latencies, LineSize, Pid, Samples,
+    Address, Counters, Cpu, Evidence, FieldName, Kind, Language, Latencies, LineSize, Pid, Samples,
     Source, Text, Tid, Topology, Verdict,
 };
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,9 @@ pub struct Finding {
     /// The part of `time_percent` that is false sharing: all, some or none of it.
     pub false_percent: Option<f64>,
     pub object: Option<Text>,
+    /// `object`, as a list.
+    #[serde(default)]
+    pub objects: Vec<Text>,
     /// The lines that have a row in the snapshot, worst first. Two processes can each have a line
     /// at one address, so [`Line::finding`] is what ties the two together.
     pub lines: Vec<Address>,
@@ -105,6 +108,9 @@ pub struct Line {
     pub time_percent: Option<f64>,
     /// The variable or, on the heap, the type. Neighbouring variables are joined by ", ".
     pub object: Option<Text>,
+    /// `object`, as a list.
+    #[serde(default)]
+    pub objects: Vec<Text>,
     pub object_bytes: Option<u64>,
     #[serde(default)]
     pub storage: Storage,
@@ -120,6 +126,18 @@ pub struct Line {
     pub evidence: Evidence,
     pub hardware: Option<Counters>,
     pub accesses: Vec<Access>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Field {
+    /// Clipped to the line.
+    pub offset: u8,
+    pub size: u8,
+    pub name: Text,
+    /// `name`, as data.
+    #[serde(default)]
+    pub paths: FieldName,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -150,6 +168,8 @@ pub struct Access {
     pub tid: Option<Tid>,
     pub cpu: Option<Cpu>,
     pub field: Option<Text>,
+    /// `field`, as data.
+    pub field_paths: Option<FieldName>,
     pub symbol: Option<Text>,
     /// `file:line`.
     pub source: Option<Text>,

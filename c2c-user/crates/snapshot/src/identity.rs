@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::Text;
+use c2c_model::{FieldName, FieldPath};
 
 use crate::{Access, Finding, Snapshot};
 
@@ -36,9 +36,9 @@ impl Identity {
     }
 
     fn new(finding: &Finding, accesses: &[&Access]) -> Self {
-        let objects = finding.object.iter().flat_map(|object| object.split(", ")).map(stable);
-        let fields = Names::new(accesses, |access| access.field.as_ref());
-        let functions = Names::new(accesses, |access| access.symbol.as_ref());
+        let objects = finding.objects.iter().map(|object| stable(object));
+        let fields = Names::new(accesses, |access| stable_field(access.field_paths.as_ref()?));
+        let functions = Names::new(accesses, |access| access.symbol.as_deref().map(stable));
         let mut label = match (&finding.object, finding.lines.first()) {
             (Some(object), _) => object.to_string(),
             (None, Some(line)) => format!("unnamed data at {line}"),
@@ -77,7 +77,7 @@ struct Names {
 }
 
 impl Names {
-    fn new(accesses: &[&Access], name: fn(&Access) -> Option<&Text>) -> Self {
+    fn new(accesses: &[&Access], name: fn(&Access) -> Option<String>) -> Self {
         // Each source is weighed by itself: a writer that never stalls has watchpoint hits only.
         let sources: [fn(&Access) -> u64; 3] = [
             |access| if access.hardware.is_none() { access.samples } else { 0 },
@@ -87,7 +87,7 @@ impl Names {
         let mut users = BTreeMap::<String, Vec<&Access>>::new();
         for access in accesses {
             if let Some(name) = name(access) {
-                users.entry(stable(name)).or_default().push(access);
+                users.entry(name).or_default().push(access);
             }
         }
         let mut main = BTreeSet::new();
@@ -108,13 +108,23 @@ impl Names {
     }
 }
 
-/// A name without the parts that change between runs or builds: array indices, addresses, and the
-/// suffixes of a compiler's copies of a function.
+/// Which element of an array a thread gets changes between runs.
+fn stable_field(name: &FieldName) -> Option<String> {
+    let stable_path = |path: &FieldPath| {
+        let mut path = FieldPath::new(stable(&path.object), path.steps.clone());
+        path.forget_indexes();
+        path
+    };
+    FieldName::of(name.paths().iter().map(stable_path)).map(|name| name.to_string())
+}
+
+/// A symbol or a type's name without what changes between runs or builds: the lengths of arrays,
+/// addresses, and the suffixes of a compiler's copies.
 fn stable(name: &str) -> String {
     let suffixes = [".constprop", ".isra", ".part.", ".cold", ".llvm.", ".lto_priv", " [clone "];
     let end = suffixes.iter().filter_map(|suffix| {
         let (before, after) = name.split_once(suffix)?;
-        // Not a field such as `cache.cold_misses`.
+        // Not a method such as `Cache.cold_misses`.
         let whole =
             suffix.ends_with(' ') || !after.starts_with(|c: char| c.is_alphabetic() || c == '_');
         whole.then_some(before.len())
@@ -140,7 +150,7 @@ mod tests {
     #[test]
     fn names_lose_what_changes_between_runs_and_builds() {
         for (name, expected) in [
-            ("stats[12].jobs[3]", "stats[].jobs[]"),
+            ("[12]main.Job", "[]main.Job"),
             ("touch.constprop.0.isra.0", "touch"),
             ("Ring::push(int) [clone .cold]", "Ring::push(int)"),
             ("work.cold", "work"),

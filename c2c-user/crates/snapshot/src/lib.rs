@@ -13,5 +13,6 @@ pub mod identity;
 pub mod sample;
 #[cfg(test)]
 mod schema;
+mod spelling;
 
 pub use format::*;

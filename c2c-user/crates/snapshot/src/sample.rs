@@ -3,11 +3,12 @@
 #![allow(clippy::unwrap_used, reason = "only tests use this")]
 
 use c2c_model::{
-    Address, Counters, Cpu, Evidence, Field, Kind, Latencies, Pid, Samples, Source, Tid, Verdict,
+    Address, Counters, Cpu, Evidence, Kind, Latencies, Pid, Samples, Source, Tid, Verdict,
 };
 
 use crate::{
-    Access, Blame, Executable, Finding, HardwareAccess, Line, Snapshot, Storage, Thread, VERSION,
+    Access, Blame, Executable, Field, Finding, HardwareAccess, Line, Snapshot, Storage, Thread,
+    VERSION,
 };
 
 pub const PROGRAM: &str = "/opt/server";
@@ -104,7 +105,14 @@ impl Snapshot {
                 }
             })
             .collect();
-        let field = |a: &Access| Some(Field { offset: a.offset, size: 8, name: a.field.clone()? });
+        let field = |a: &Access| {
+            Some(Field {
+                offset: a.offset,
+                size: 8,
+                name: a.field.clone()?,
+                paths: Default::default(),
+            })
+        };
         let mut fields: Vec<_> = accesses.iter().filter_map(field).collect();
         fields.dedup();
         let address = Address(0x404380 + 0x80 * self.lines.len() as u64);
@@ -137,6 +145,7 @@ impl Snapshot {
                 Verdict::TrueSharing | Verdict::Unconfirmed => 0.0,
             }),
             object: named(object),
+            objects: Vec::new(),
             lines: vec![address],
             line_count: 1,
             advice: (verdict == Verdict::FalseSharing)
@@ -144,6 +153,7 @@ impl Snapshot {
             evidence,
             executables: vec![Blame { path: PROGRAM.into(), samples }],
         });
+        crate::spelling::restore(&mut self);
         self
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use c2c_model::{Field, Kind, LineSize, Tid};
-use c2c_snapshot::{Access, Line};
+use c2c_model::{Kind, LineSize, Tid};
+use c2c_snapshot::{Access, Field, Line};
 
 /// A longer line is drawn in parts.
 const COLUMNS: usize = 64;
@@ -119,9 +119,9 @@ fn fields(line: &Line) -> (String, Vec<String>) {
         }
         let accessed = line.accesses.iter().any(|access| bytes.contains(&access.offset.into()));
         let room = if bytes.len() > 2 { bytes.len() - 2 } else { bytes.len() };
-        let label = match shortened(&field.name).find(|name| name.is_ascii() && name.len() <= room)
+        let label = match field.paths.spellings().find(|name| name.is_ascii() && name.len() <= room)
         {
-            Some(name) => name.to_owned(),
+            Some(name) => name,
             None => accessed.then(|| letters.next()).flatten().map_or_else(String::new, |letter| {
                 key.push(format!("{letter}={}", field.name));
                 letter.into()
@@ -142,16 +142,10 @@ fn bytes(field: &Field) -> Range<usize> {
     start..MOST_BYTES.min(start + usize::from(field.size))
 }
 
-/// A field's name, then ever shorter ends of it. An index stays, since it is what tells
-/// neighbours apart.
-fn shortened(name: &str) -> impl Iterator<Item = &str> {
-    let last = name.rfind('[').or(name.find(['{', '+'])).unwrap_or(name.len());
-    let cuts = name.match_indices(['.', '[']).filter(move |&(at, _)| at <= last);
-    std::iter::once(name).chain(cuts.map(|(at, _)| name[at..].trim_start_matches('.')))
-}
-
 #[cfg(test)]
 mod tests {
+    use c2c_model::{FieldName, FieldPath, Step};
+
     use super::*;
 
     fn access(tid: u32, offset: u8, size: u8, kind: Kind) -> Access {
@@ -165,7 +159,10 @@ mod tests {
     }
 
     fn field(offset: u8, size: u8, name: &str) -> Field {
-        Field { offset, size, name: name.into() }
+        let mut parts = name.split('.');
+        let object = parts.next().unwrap();
+        let path = FieldPath::new(object, parts.map(|member| Step::Member(member.into())));
+        Field { offset, size, name: name.into(), paths: FieldName::of([path]).unwrap() }
     }
 
     #[test]

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use blazesym::symbolize::CodeInfo;
+use c2c_model::CodeName;
 use c2c_model::{Language, Text};
 
 use super::binary::Binary;
-use crate::CodeName;
 use crate::wire::Depth;
 
 /// Parts of the source paths of standard libraries, and of the kernel's atomics.

@@ -7,10 +7,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use c2c_model::CodeName;
 use c2c_model::{Address, Language, Pid, Text};
 
 use super::{Unnamed, rights};
-use crate::CodeName;
 use crate::wire::{JitSource, Setup};
 
 const LARGEST_MAP: u64 = 256 << 20;

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::path::Path;
 
+use c2c_model::CodeName;
 use c2c_model::KernelAnchor;
 use c2c_model::{Address, Text};
 use object::LittleEndian;
@@ -14,7 +15,6 @@ use super::elf::{Candidate, same_build};
 use super::search::{Search, build_id_paths, hex};
 use super::symbols::{Symbol, Symbols};
 use super::{Unnamed, leak, rights};
-use crate::CodeName;
 use crate::wire::{Setup, View};
 
 const LARGEST_KALLSYMS: u64 = 256 << 20;

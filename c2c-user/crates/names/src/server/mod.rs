@@ -23,6 +23,7 @@ use std::io;
 use std::os::fd::AsFd;
 
 use binary::Binary;
+use c2c_model::CodeName;
 use c2c_model::Text;
 use jit::PerfMaps;
 use kernel::Kernel;
@@ -31,7 +32,6 @@ use nix::sys::resource::{Resource, setrlimit};
 use procfs::{Current, Meminfo};
 use search::Search;
 
-use super::CodeName;
 use super::wire::{self, Depth, FileSource, Reply, Request, Setup, Site};
 
 /// Why a name is missing, and the cure.

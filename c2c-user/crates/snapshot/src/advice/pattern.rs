@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use c2c_model::{Address, Kind, Pid, Text, Tid};
+use c2c_model::{Address, FieldName, FieldPath, Kind, Pid, Step, Text, Tid};
 
 use crate::{Line, Storage};
 
@@ -17,7 +17,7 @@ type Threads = BTreeSet<(Option<Pid>, Option<Tid>)>;
 pub struct Part<'a> {
     offset: u8,
     size: u8,
-    field: Option<&'a Text>,
+    field: Option<&'a FieldName>,
     symbols: BTreeSet<&'a str>,
     code: BTreeSet<Address>,
     users: Threads,
@@ -52,7 +52,7 @@ impl<'a> Parts<'a> {
             let part = parts.entry(access.offset).or_default();
             part.offset = access.offset;
             part.size = part.size.max(access.size.unwrap_or(0));
-            part.field = part.field.or(access.field.as_ref());
+            part.field = part.field.or(access.field_paths.as_ref());
             part.symbols.extend(access.symbol.as_deref());
             part.code.extend(access.code_address);
             part.users.insert((access.pid, access.tid));
@@ -94,12 +94,9 @@ impl<'a> Parts<'a> {
         // Parts with the same users are used together, and parting them is the last resort.
         let (written, other) =
             pairs().find(|(one, other)| one.users != other.users).or_else(|| pairs().next())?;
-        let apart = line.object.as_ref().is_some_and(|object| several(object))
-            && written.root() != other.root();
+        let apart = line.objects.len() > 1 && written.root() != other.root();
         Some(match line.storage {
-            _ if written
-                .root()
-                .is_some_and(|root| root == "shared_ptr" || root.starts_with("Arc<"))
+            _ if written.paths().iter().any(|path| path.counts_references)
                 && written.is_reference_count() =>
             {
                 Neighbours::Count(other)
@@ -113,13 +110,6 @@ impl<'a> Parts<'a> {
             _ => Neighbours::Writers(other, written),
         })
     }
-}
-
-/// Whether an object's name is a list, and not just a type with parameters.
-fn several(object: &str) -> bool {
-    object.match_indices(", ").any(|(at, _)| {
-        object[..at].matches(['<', '(']).count() == object[..at].matches(['>', ')']).count()
-    })
 }
 
 impl Part<'_> {
@@ -139,7 +129,8 @@ impl Part<'_> {
 
     /// Whether the field or a function has one of these as a whole word: `clock` is no lock.
     fn mentions(&self, words: &[&str]) -> bool {
-        let mut names = self.symbols.iter().copied().chain(self.field.map(|field| &**field));
+        let fields = self.paths().iter().flat_map(|path| path.members().chain([&path.object]));
+        let mut names = self.symbols.iter().copied().chain(fields.map(|name| &**name));
         names.any(|name| {
             let name =
                 format!("_{}_", name.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "_"));
@@ -157,19 +148,22 @@ impl Part<'_> {
         apart && self.writers.iter().any(|writer| other.users.iter().any(|user| user != writer))
     }
 
-    fn root(&self) -> Option<&str> {
-        self.field?.split(['.', '[', '+']).next()
+    fn paths(&self) -> &[FieldPath] {
+        self.field.map_or(&[], FieldName::paths)
     }
 
-    /// The field with its indexes left out, if that is a field's name and not just an offset.
-    fn shape(&self) -> Option<String> {
-        let field = self.field.filter(|field| !field.contains('+'))?;
-        Some(
-            field
-                .split('[')
-                .map(|part| part.split_once(']').map_or(part, |(_, rest)| rest))
-                .collect(),
-        )
+    fn has_step(&self, wanted: impl Fn(&Step) -> bool) -> bool {
+        self.paths().iter().flat_map(|path| &path.steps).any(wanted)
+    }
+
+    fn root(&self) -> Option<&Text> {
+        self.paths().first().map(|path| &path.object)
+    }
+
+    /// Its fields with their indexes left out, if they are fields and not just offsets.
+    fn shape(&self) -> Option<BTreeSet<(&Text, Vec<&Text>)>> {
+        let named = self.field.is_some() && !self.has_step(|step| matches!(step, Step::Offset(_)));
+        named.then(|| self.paths().iter().map(|it| (&it.object, it.members().collect())).collect())
     }
 
     /// Whether the two are the same thing, once for each thread.
@@ -185,8 +179,7 @@ impl Part<'_> {
     }
 
     fn twins(&self, other: &Self, line: &Line) -> Neighbours<'static> {
-        let indexed =
-            self.field != other.field || self.field.is_some_and(|field| field.contains("[]"));
+        let indexed = self.field != other.field || self.has_step(|step| *step == Step::Index(None));
         let distance = u64::from(self.offset.abs_diff(other.offset));
         match line.object_bytes.filter(|_| line.storage == Storage::Heap) {
             _ if self.shape().is_some() && other.shape().is_some() && indexed => {

@@ -23,14 +23,16 @@ fn line(
         field: named(field),
         ..Access::default()
     });
-    Line {
+    let mut line = Line {
         storage,
         language,
         object: named(object),
         object_bytes: (bytes > 0).then_some(bytes),
         accesses: accesses.collect(),
         ..Line::default()
-    }
+    };
+    crate::spelling::restore_line(&mut line);
+    line
 }
 
 #[track_caller]

@@ -7,15 +7,16 @@ use std::sync::Arc;
 
 use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
 use c2c_model::{
-    Address, Code, CodePlace, Counters, Latencies, LineSize, Memory, MemoryLine, Owner, Text,
+    Address, Code, CodeName, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldName,
+    FieldQuery, Latencies, LineSize, Memory, MemoryLine, Naming, Owner, PlacedField, Text,
 };
-use c2c_names::{CodeName, DataName, DataQuery, FieldQuery, Names, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Access, Frame, HardwareAccess, Line, Storage};
+use crate::spelling::spell_objects;
+use crate::{Access, Field, Frame, HardwareAccess, Line, Storage};
 
 pub struct Lines<'a> {
-    names: &'a Names,
+    names: &'a dyn Naming,
     sites: FxHashMap<Site, (CodeName, Option<Text>)>,
     callers: FxHashMap<Callers, Arc<[Frame]>>,
     pairs: FxHashMap<MemoryLine, u32>,
@@ -29,7 +30,7 @@ pub struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(names: &'a Names, tally: &SampleTally, line_size: LineSize) -> Self {
+    pub fn new(names: &'a dyn Naming, tally: &SampleTally, line_size: LineSize) -> Self {
         Self {
             names,
             line_size,
@@ -74,8 +75,9 @@ impl<'a> Lines<'a> {
         let data = with_data.then(|| self.names.data(&query(id, tally, &distinct)));
         let data = data.flatten().unwrap_or_default();
         let named = distinct.iter().zip(&data.accessed);
-        let fields: FxHashMap<_, _> =
-            named.filter_map(|(key, name)| Some((field_key(key), name.clone()?))).collect();
+        let fields: FxHashMap<_, _> = named
+            .filter_map(|(key, name)| Some((field_key(key), spelled(name.clone()?))))
+            .collect();
 
         let mut rows: Vec<_> =
             tally.rows.iter().map(|(key, row)| (rough_order(key), key, row)).collect();
@@ -87,8 +89,10 @@ impl<'a> Lines<'a> {
             let key = same[0].1;
             let hardware = key.is_hardware().then(|| self.hardware(same));
             hardware.iter().for_each(|hardware| total += &hardware.counters);
+            let (field, field_paths) = fields.get(&field_key(key)).cloned().unzip();
             accesses.push(Access {
-                field: fields.get(&field_key(key)).cloned(),
+                field,
+                field_paths,
                 samples: same.iter().map(|(.., row)| row.samples + row.chased).sum(),
                 watch_hits: same.iter().map(|(.., row)| row.watch_hits).sum(),
                 hardware,
@@ -105,10 +109,11 @@ impl<'a> Lines<'a> {
             language: distinct.iter().find_map(|key| self.site(&key.site).0.language),
             hardware: self.has_hardware.then_some(total),
             accesses,
-            object: data.object,
+            object: spell_objects(&data.objects),
+            objects: data.objects,
             object_bytes: data.object_bytes,
             unnamed: data.unnamed,
-            fields: data.fields,
+            fields: data.fields.into_iter().map(field).collect(),
             ..Line::default()
         }
     }
@@ -191,6 +196,15 @@ impl<'a> Lines<'a> {
     }
 }
 
+fn spelled(name: FieldName) -> (Text, FieldName) {
+    (name.to_string().into(), name)
+}
+
+fn field(PlacedField { offset, size, name }: PlacedField) -> Field {
+    let (name, paths) = spelled(name);
+    Field { offset, size, name, paths }
+}
+
 fn intern<T: Eq + Hash + ?Sized>(
     known: &mut FxHashSet<Arc<T>>,
     value: &T,
@@ -250,9 +264,9 @@ fn query(id: MemoryLine, tally: &LineTally, distinct: &[&AccessKey]) -> DataQuer
         code: key.site.code.clone(),
     };
     let place = match id.owner {
-        Owner::Process(..) => Place::Private { image: tally.place.image.clone() },
-        Owner::File(_) => Place::Shared,
-        Owner::Kernel => Place::Kernel,
+        Owner::Process(..) => DataPlace::Private { image: tally.place.image.clone() },
+        Owner::File(_) => DataPlace::Shared,
+        Owner::Kernel => DataPlace::Kernel,
     };
     DataQuery { line: tally.place.address, place, accesses: distinct.iter().map(field).collect() }
 }

@@ -10,22 +10,22 @@ const MOST_OBJECTS: usize = 3;
 
 /// What a finding is in. Lines that were pooled by their instruction may be in several objects,
 /// which are then named together, worst first.
-pub fn object<'a>(lines: impl Iterator<Item = &'a Line>) -> Option<Text> {
-    let mut names: Vec<&str> = Vec::new();
-    for name in lines.filter_map(|line| line.object.as_deref()) {
-        if names.len() < MOST_OBJECTS
-            && !names.iter().any(|known| known.split(", ").any(|it| it == name) || *known == name)
-        {
-            names.push(name);
+pub fn objects<'a>(lines: impl Iterator<Item = &'a Line>) -> Vec<Text> {
+    let mut objects = Vec::new();
+    for line in lines {
+        if objects.len() < MOST_OBJECTS {
+            let new: Vec<_> =
+                line.objects.iter().filter(|it| !objects.contains(*it)).cloned().collect();
+            objects.extend(new);
         }
     }
-    (!names.is_empty()).then(|| names.join(", ").into())
+    objects
 }
 
 /// What makes two groups with one verdict the same finding.
 #[derive(PartialEq, Eq, Hash)]
 enum Cause {
-    Object(Text),
+    Objects(Vec<Text>),
     /// For memory that has no name.
     Instruction(Site, Owner),
 }
@@ -35,9 +35,9 @@ pub fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<MemoryLine, Line>) ->
     let mut index_of: FxHashMap<(Verdict, Cause), usize> = FxHashMap::default();
     for group in groups {
         let Some(worst) = group.lines.first().map(|line| line.id) else { continue };
-        let causes = match object(group.lines.iter().filter_map(|line| built.get(&line.id))) {
-            Some(object) => vec![Cause::Object(object)],
-            None => group
+        let causes = match objects(group.lines.iter().filter_map(|line| built.get(&line.id))) {
+            objects if !objects.is_empty() => vec![Cause::Objects(objects)],
+            _ => group
                 .sites
                 .iter()
                 .map(|site| Cause::Instruction(site.clone(), worst.owner))
@@ -57,4 +57,19 @@ pub fn merge<'a>(groups: Vec<Group<'a>>, built: &FxHashMap<MemoryLine, Line>) ->
     merged.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
     merged.sort_by(Group::worst_first);
     merged
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_object_of_a_finding_is_named_once() {
+        let line = |names: &[&str]| Line {
+            objects: names.iter().map(|&it| it.into()).collect(),
+            ..Line::default()
+        };
+        let lines = [line(&["RawRwLock"]), line(&["RawRwLock", "shards"]), line(&["Map<K, V>"])];
+        assert_eq!(objects(lines.iter()), ["RawRwLock", "shards", "Map<K, V>"].map(Text::from));
+    }
 }

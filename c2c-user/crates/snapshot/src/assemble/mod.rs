@@ -9,14 +9,14 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally};
-use c2c_model::{LineSize, MemoryLine, Run, Span, Text};
-use c2c_names::Names;
+use c2c_model::{LineSize, MemoryLine, Naming, Run, Span, Text};
 pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
-use merge::{merge, object};
+use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::advice::advise;
+use crate::spelling::spell_objects;
 use crate::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSION};
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.
@@ -29,14 +29,14 @@ const WORST_GROUPS: usize = 500;
 const LEAST_THREAD_SAMPLES: u64 = 20;
 
 /// The totals, once every name is in.
-pub fn assemble(profile: &Profile, run: &Run, names: &Names) -> Snapshot {
+pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     let groups = ask_for_names(profile, names);
     names.settle();
     snapshot(profile, profile.totals(), groups, run, names)
 }
 
 /// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
-pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> {
+pub fn ask_for_names<'a>(profile: &'a Profile, names: &dyn Naming) -> Vec<Group<'a>> {
     let groups =
         listed(profile.judge(profile.totals(), Span::Totals), usize::MAX, LINES_PER_FINDING);
     let mut lines = Lines::new(names, profile.totals(), profile.line_size());
@@ -49,7 +49,7 @@ pub fn ask_for_names<'a>(profile: &'a Profile, names: &Names) -> Vec<Group<'a>> 
 }
 
 /// For the live view: it waits for nothing, and leaves out the names that are not ready.
-pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &Names) -> Snapshot {
+pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming) -> Snapshot {
     let recent = (span == Span::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
     let groups = listed(profile.judge(tally, span), WORST_GROUPS, LIVE_LINES_PER_FINDING);
@@ -67,7 +67,7 @@ fn snapshot(
     tally: &SampleTally,
     groups: Vec<Group>,
     run: &Run,
-    names: &Names,
+    names: &dyn Naming,
 ) -> Snapshot {
     let line_size = profile.line_size();
     let mut builder = Lines::new(names, tally, line_size);
@@ -96,12 +96,14 @@ fn snapshot(
             judged.push((source, line));
         }
         let lines: Vec<_> = judged.iter().skip(first).map(|(_, line)| line).collect();
+        let objects = objects(lines.iter().copied());
         findings.push(Finding {
             verdict,
             time_percent: percent(group.cost.time),
             worst_thread_percent: worst_thread(group, tally),
             false_percent: percent(group.cost.false_time()),
-            object: object(lines.iter().copied()),
+            object: spell_objects(&objects),
+            objects,
             lines: lines.iter().map(|line| line.address).collect(),
             line_count: group.line_count,
             advice: advise(verdict, &lines, line_size),

@@ -117,6 +117,14 @@ fn acceptance_does_not_stretch_to_another_object_field_or_function() {
 }
 
 #[test]
+fn types_with_a_parameter_in_common_are_different_objects() {
+    let run = |object| healthy().with(FalseSharing, 27.0, object, &["@insert", "@insert"]);
+    let decision = |object| judge(&run(object), 5.0, Some(&run("Map<K, V>"))).decision;
+    assert_eq!(decision("Map<K, V>"), Decision::Pass);
+    assert_eq!(decision("Tree<Id, V>"), Decision::Tripped);
+}
+
+#[test]
 fn a_rare_access_that_the_accepted_run_missed_changes_nothing() {
     let mut later =
         healthy().with(FalseSharing, 27.0, "config", &[USES, &["Config.id@log"]].concat());

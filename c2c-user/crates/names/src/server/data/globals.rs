@@ -1,10 +1,10 @@
 //! Lines within a program's image: variables from its symbols, and their fields from DWARF.
 
-use c2c_model::LineSize;
+use c2c_model::DataName;
+use c2c_model::{FieldName, LineSize, Step};
 
 use super::Access;
-use super::object::{Name, Object, Root, distinct, field, spell, whole};
-use crate::DataName;
+use super::object::{Object, Root, distinct, field, together, whole};
 use crate::server::Unnamed;
 use crate::server::binary::Binary;
 use crate::server::dwarf::Type;
@@ -101,33 +101,29 @@ impl Globals {
                     let all = access.bytes.start <= object.start
                         && object.bytes().end <= access.bytes.end;
                     complete &= all || object.ty.is_some();
-                    let offset = (!all).then(|| {
-                        format!("+{}", access.bytes.start.saturating_sub(object.start).max(0))
-                    });
-                    vec![Name {
-                        root: name.clone(),
-                        steps: offset.into_iter().collect(),
-                        root_bytes: None,
-                    }]
+                    let offset = access.bytes.start.saturating_sub(object.start).max(0);
+                    let offset = (!all).then_some(Step::Offset(offset.cast_unsigned()));
+                    vec![object.unstructured(name, offset).into()]
                 })
                 .collect();
             complete &= !names.is_empty();
-            spell(&names)
+            together(&names)
         });
         let accessed = accessed.collect();
         let fields = self.variables.iter().flat_map(|(name, object)| {
             match object.fields(&bytes, self.line) {
                 fields if fields.is_empty() && object.overlaps(&whole(self.line)) => {
-                    field(&object.bytes(), name.as_str().into(), self.line).into_iter().collect()
+                    let name = FieldName::of([object.unstructured(name, None)]);
+                    name.and_then(|name| field(&object.bytes(), name, self.line))
+                        .into_iter()
+                        .collect()
                 }
                 fields => fields,
             }
         });
         DataName {
             global: true,
-            object: (!used.is_empty()).then(|| {
-                used.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ").into()
-            }),
+            objects: distinct(used.iter().map(|(name, _)| name.as_str().into())),
             object_bytes: if let [(_, only)] = used[..] { only.size.try_into().ok() } else { None },
             accessed,
             fields: fields.collect(),

@@ -1,11 +1,11 @@
 //! Lines with no symbol: each instruction says what type it takes the memory for, and an object
 //! that one of them places in the line names the other accesses to it too.
 
-use c2c_model::LineSize;
+use c2c_model::DataName;
+use c2c_model::{FieldPath, LineSize, Step};
 
 use super::Access;
-use super::object::{Name, Object, Root, SHARED_PTR, distinct, field, overlap, spell, whole};
-use crate::DataName;
+use super::object::{Name, Object, Root, distinct, field, overlap, together, whole};
 use crate::server::Unnamed;
 use crate::server::dwarf::Type;
 use crate::server::flow::{Operand, Pointer};
@@ -45,7 +45,7 @@ pub fn name(accesses: &[Access], line: LineSize) -> DataName {
     let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
     let mut fields: Vec<_> =
         objects.iter().flat_map(|object| object.fields(&bytes, line)).collect();
-    let accessed: Vec<_> = names.iter().map(|names| spell(names.as_ref().ok()?)).collect();
+    let accessed: Vec<_> = names.iter().map(|names| together(names.as_ref().ok()?)).collect();
     for (access, name) in accesses.iter().zip(&accessed).filter(|(access, _)| access.exact) {
         let taken = fields.iter().any(|known| {
             overlap(
@@ -59,18 +59,15 @@ pub fn name(accesses: &[Access], line: LineSize) -> DataName {
     }
     fields.sort_by_key(|field| field.offset);
 
-    let mut roots = distinct(
-        names.iter().flatten().flatten().map(|name| (name.root.as_str(), name.root_bytes)),
-    );
     // A reference count and what it counts are one object.
-    let is_count = |root: &str| root.starts_with("Arc<") || root == SHARED_PTR;
-    if !roots.iter().all(|(root, _)| is_count(root)) {
-        roots.retain(|(root, _)| !is_count(root));
+    let mut named: Vec<_> = names.iter().flatten().flatten().collect();
+    if !named.iter().all(|name| name.path.counts_references) {
+        named.retain(|name| !name.path.counts_references);
     }
+    let roots = distinct(named.iter().map(|name| (&name.path.object, name.root_bytes)));
     DataName {
         global: false,
-        object: (!roots.is_empty())
-            .then(|| distinct(roots.iter().map(|(root, _)| *root)).join(", ").into()),
+        objects: distinct(roots.iter().map(|(root, _)| (*root).clone())),
         object_bytes: if let [(_, Some(bytes))] = roots[..] { bytes.try_into().ok() } else { None },
         accessed,
         fields,
@@ -94,10 +91,7 @@ fn sight(access: &Access) -> Result<Sighting, Unnamed> {
     });
     let outermost = sightings.pop().ok_or_else(|| untyped(operand))?;
     let last_step = |sighting: &Sighting| {
-        sighting
-            .names
-            .first()
-            .and_then(|name| name.steps.iter().rfind(|step| step.starts_with('.')).cloned())
+        sighting.names.first().and_then(|name| name.path.members().next_back().cloned())
     };
     let agrees = |inner: &Sighting| {
         outermost.within.contains(&inner.ty)
@@ -130,11 +124,7 @@ fn through(pointer: &Pointer, operand: &Operand, access: &Access) -> Option<Sigh
         offset < ty.size()? && pointer.at.stride.is_multiple_of(ty.size()?.unsigned_abs());
     let indexed = pointer.at.stride > 0 && !whole_structs;
     if indexed {
-        names
-            .iter_mut()
-            .flat_map(|name| &mut name.steps)
-            .filter(|step| step.starts_with('['))
-            .for_each(|step| *step = "[]".into());
+        names.iter_mut().for_each(|name| name.path.forget_indexes());
     }
     (!names.is_empty()).then(|| Sighting {
         ty,
@@ -152,7 +142,7 @@ fn element(access: &Access) -> Option<Vec<Name>> {
             pointer.reduced().filter(|_| pointer.ty.is_repeated() || pointer.at.stride > 0)?;
         pointer.via.filter(|_| ty.size() >= Some(operand.size.into()))
     })?;
-    Some(vec![Name { root: root.into(), steps: vec!["[]".into()], root_bytes: None }])
+    Some(vec![FieldPath::new(root, [Step::Index(None)]).into()])
 }
 
 fn untyped(operand: &Operand) -> Unnamed {

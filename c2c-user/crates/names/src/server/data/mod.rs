@@ -7,12 +7,12 @@ mod object;
 use std::ops::Range;
 use std::rc::Rc;
 
+use c2c_model::DataName;
 use c2c_model::WORD_BYTES;
 
 use super::binary::Binary;
 use super::flow::Operand;
 use super::{Server, Unnamed};
-use crate::DataName;
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
 /// Offsets here count from the line's first byte.

@@ -1,14 +1,10 @@
-//! An object whose place in a line is known, and the spelling of its fields.
+//! An object whose place in a line is known, and the names of its fields.
 
 use std::ops::Range;
 
-use c2c_model::{Field, LineSize, Text};
+use c2c_model::{FieldName, FieldPath, LineSize, PlacedField};
 
 use crate::server::dwarf::{Leaf, Step, Type};
-
-/// An access to more fields than this is named by what they are all part of.
-const MOST_LISTED: usize = 4;
-pub const SHARED_PTR: &str = "shared_ptr";
 
 #[derive(Clone)]
 pub struct Object {
@@ -29,13 +25,17 @@ pub enum Root {
     Allocation,
 }
 
-/// A field's name, in parts.
 #[derive(Clone, PartialEq)]
 pub struct Name {
-    pub root: String,
-    pub steps: Vec<String>,
-    /// The size of what `root` names.
+    pub path: FieldPath,
+    /// The size of the object that the path starts from.
     pub root_bytes: Option<i64>,
+}
+
+impl From<FieldPath> for Name {
+    fn from(path: FieldPath) -> Self {
+        Self { path, root_bytes: None }
+    }
 }
 
 impl Object {
@@ -85,12 +85,25 @@ impl Object {
                 Some(self.size),
             ),
         };
-        let steps = leaf.path.iter().skip(skipped).map(Step::to_string).collect();
-        Some(Name { root: familiar(root), steps, root_bytes })
+        let block = block_of_counts(&root);
+        let path = FieldPath {
+            counts_references: block.is_some(),
+            object: block.unwrap_or(root).into(),
+            steps: leaf.path.iter().skip(skipped).map(Into::into).collect(),
+            declared_type: leaf.ty.declared_name().map(Into::into),
+            bytes: leaf.bytes.end.checked_sub(leaf.bytes.start).and_then(|it| it.try_into().ok()),
+        };
+        Some(Name { path, root_bytes })
+    }
+
+    /// The path of a variable in which no field is known, or of some bytes of it.
+    pub fn unstructured(&self, name: &str, offset: Option<c2c_model::Step>) -> FieldPath {
+        let bytes = self.size.try_into().ok().filter(|_| offset.is_none());
+        FieldPath { bytes, ..FieldPath::new(name, offset) }
     }
 
     /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
-    pub fn fields(&self, accessed: &[Range<i64>], line: LineSize) -> Vec<Field> {
+    pub fn fields(&self, accessed: &[Range<i64>], line: LineSize) -> Vec<PlacedField> {
         let mut leaves = self.leaves(&whole(line));
         let single = accessed
             .iter()
@@ -119,7 +132,7 @@ impl Object {
                 _ => groups.push((bytes, vec![name])),
             }
         }
-        groups.iter().filter_map(|(bytes, names)| field(bytes, spell(names)?, line)).collect()
+        groups.iter().filter_map(|(bytes, names)| field(bytes, together(names)?, line)).collect()
     }
 
     fn in_line(&self, leaf: &Leaf) -> Range<i64> {
@@ -128,13 +141,12 @@ impl Object {
 }
 
 /// The block that holds a reference count goes by the name of the pointer to it.
-fn familiar(root: String) -> String {
+fn block_of_counts(type_name: &str) -> Option<String> {
     let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
-    if counts.iter().any(|start| root.starts_with(start)) {
-        SHARED_PTR.into()
-    } else {
-        root.replacen("ArcInner<", "Arc<", 1)
+    if counts.iter().any(|start| type_name.starts_with(start)) {
+        return Some("shared_ptr".into());
     }
+    type_name.strip_prefix("ArcInner<").map(|rest| format!("Arc<{rest}"))
 }
 
 pub fn whole(line: LineSize) -> Range<i64> {
@@ -146,36 +158,17 @@ pub fn overlap(one: &Range<i64>, other: &Range<i64>) -> bool {
 }
 
 /// Clipped to the line.
-pub fn field(bytes: &Range<i64>, name: Text, line: LineSize) -> Option<Field> {
+pub fn field(bytes: &Range<i64>, name: FieldName, line: LineSize) -> Option<PlacedField> {
     let (start, end) = (bytes.start.max(0), bytes.end.min(whole(line).end));
-    Some(Field {
+    Some(PlacedField {
         offset: start.try_into().ok()?,
         size: end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?,
         name,
     })
 }
 
-/// One name for several fields, such as `Flags.{ready,busy}`.
-pub fn spell(names: &[Name]) -> Option<Text> {
-    let parts = names.iter().map(|name| {
-        std::iter::once(&name.root).chain(&name.steps).map(String::as_str).collect::<Vec<_>>()
-    });
-    let paths = distinct(parts);
-    let first = paths.first()?;
-    let shared = (0..first.len())
-        .take_while(|&at| paths.iter().all(|path| path.get(at) == first.get(at)))
-        .count();
-    let common = first.get(..shared)?.concat();
-    let rests: Vec<String> =
-        paths.iter().map(|path| path.iter().skip(shared).copied().collect()).collect();
-    let members: Option<Vec<_>> = rests.iter().map(|rest| rest.strip_prefix('.')).collect();
-    Some(Text::from(match members {
-        _ if shared > 0 && (rests.len() > MOST_LISTED || rests.iter().any(String::is_empty)) => {
-            common
-        }
-        Some(members) => format!("{common}.{{{}}}", members.join(",")),
-        None => format!("{common}{{{}}}", rests.join(",")),
-    }))
+pub fn together(names: &[Name]) -> Option<FieldName> {
+    FieldName::of(names.iter().map(|name| name.path.clone()))
 }
 
 /// In the order of first appearance.

@@ -1,6 +1,5 @@
 //! What lies at given bytes of a type, in the names that the user declared.
 
-use std::fmt;
 use std::ops::Range;
 
 use super::{Shape, Type};
@@ -22,6 +21,7 @@ const FIRST_ELEMENTS: [&str; 4] = ["data_ptr", "_M_start", "__begin_", "array"];
 #[derive(Clone)]
 pub struct Leaf {
     pub bytes: Range<i64>,
+    pub ty: Type,
     pub path: Vec<Step>,
     /// The structs around it, outermost first.
     pub within: Vec<Type>,
@@ -41,15 +41,15 @@ pub enum Step {
     },
 }
 
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Member { name, .. } => {
+impl From<&Step> for c2c_model::Step {
+    fn from(step: &Step) -> Self {
+        match *step {
+            Step::Member { name, .. } => {
                 // rustc calls a tuple's fields `__0`, `__1` and so on.
                 let number = name.strip_prefix("__").filter(|digits| digits.parse::<u32>().is_ok());
-                write!(f, ".{}", number.unwrap_or(name))
+                Self::Member(number.unwrap_or(name).into())
             }
-            Self::Element { index, .. } => write!(f, "[{index}]"),
+            Step::Element { index, .. } => Self::Index(index.try_into().ok()),
         }
     }
 }
@@ -158,7 +158,7 @@ impl Walk {
             _ => None,
         };
         let whole =
-            || Leaf { bytes: start..end, path: self.path.clone(), within: self.within.clone() };
+            || Leaf { bytes: start..end, ty, path: self.path.clone(), within: self.within.clone() };
         inner.unwrap_or_else(|| {
             (start < wanted.end && wanted.start < end).then(whole).into_iter().collect()
         })

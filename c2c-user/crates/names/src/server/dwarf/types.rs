@@ -28,6 +28,8 @@ pub struct Type {
     die: Die,
     /// The innermost typedef, which names a struct that has no name of its own.
     alias: Option<Die>,
+    /// The outermost one, as a declaration has it.
+    declared: Option<Die>,
     opaque: bool,
     /// How many of an array's dimensions are already indexed.
     indexed: usize,
@@ -48,11 +50,11 @@ impl Die {
     /// The type of a variable or a member, or what a function returns.
     pub fn ty(self) -> Option<Type> {
         let mut die = self.origins().find_map(|die| die.reference(gimli::DW_AT_type))?;
-        let (mut alias, mut opaque) = (None, false);
+        let (mut alias, mut declared, mut opaque) = (None, None, false);
         for _ in 0..MOST_LAYERS {
             die = match die.tag()? {
                 gimli::DW_TAG_typedef => {
-                    alias = Some(die);
+                    (alias, declared) = (Some(die), declared.or(Some(die)));
                     opaque |= die
                         .name()
                         .is_some_and(|name| OPAQUE.iter().any(|start| name.starts_with(start)));
@@ -73,6 +75,7 @@ impl Die {
                         return Some(Type {
                             die,
                             alias,
+                            declared,
                             opaque,
                             indexed: 0,
                             repeated: false,
@@ -101,6 +104,12 @@ impl Type {
 
     pub fn name(self) -> Option<String> {
         self.die.short_name().or_else(|| self.alias?.short_name())
+    }
+
+    /// `None` for a type that is written as an expression, such as a pointer or an array in C.
+    pub fn declared_name(self) -> Option<String> {
+        let whole = self.indexed == 0 && !self.repeated;
+        self.declared.unwrap_or(self.die).short_name().filter(|_| whole)
     }
 
     pub fn is_named(self, start: &str) -> bool {

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use c2c_model::{Address, LineSize};
+use c2c_model::{Address, FieldPath, LineSize, Step};
 
 use super::program::{Access, Program, alone, shell};
+use super::{last_used, spelled};
 use crate::server::Server;
 use crate::wire::Setup;
 
@@ -75,7 +76,10 @@ fn score(build: &str, totals: &mut Scores) {
                     field.names.split('|').any(|known| known == name.replace("long int", "long"))
                 })
             };
-            let verdicts = [verdict(alone.accessed[0].as_deref()), verdict(together.as_deref())];
+            let verdicts = [
+                verdict(spelled(&alone.accessed[0]).as_deref()),
+                verdict(spelled(&together).as_deref()),
+            ];
             if verdicts != [Some(true); 2]
                 && (field.kind != "trap" || verdicts.contains(&Some(false)))
             {
@@ -102,6 +106,22 @@ fn show(title: &str, scores: &Scores) {
     for (kind, Score { accesses, right_alone, right, wrong }) in scores {
         println!("  {kind:6} {right} of {accesses} right ({right_alone} alone), {wrong} wrong");
     }
+}
+
+#[test]
+fn a_name_carries_its_type_and_size() {
+    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    if !shell(directory.path(), "gcc -g -O2 $CORPUS/fields.c -o program") {
+        return;
+    }
+    let name = last_used(&mut Program::start(directory.path().join("program")), Setup::default());
+    let expected = FieldPath {
+        declared_type: Some("long int".into()),
+        bytes: Some(8),
+        ..FieldPath::new("Config", [Step::Member("last_used".into())])
+    };
+    assert_eq!(name.objects, ["config".into()]);
+    assert_eq!(name.accessed[0].as_ref().unwrap().paths(), [expected]);
 }
 
 #[test]

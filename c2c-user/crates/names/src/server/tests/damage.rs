@@ -1,11 +1,11 @@
 //! Damaged debug information costs names, and nothing else.
 
+use c2c_model::DataName;
 use c2c_model::{Address, LineSize};
 use object::{Object, ObjectSection};
 
 use super::program::{Access, Program, alone, shell};
 use super::split;
-use crate::DataName;
 use crate::server::Server;
 use crate::wire::Setup;
 
@@ -17,7 +17,7 @@ fn name_all(program: &mut Program, accesses: &[Access]) -> Vec<DataName> {
     });
     let names: Vec<_> = lines.map(|line| server.data(&program.request(line))).collect();
     // The symbol table is still sound.
-    assert!(names.iter().filter(|name| name.global).all(|name| name.object.is_some()));
+    assert!(names.iter().filter(|name| name.global).all(|name| !name.objects.is_empty()));
     names
 }
 

@@ -7,6 +7,7 @@ use c2c_model::Address;
 use c2c_model::KernelAnchor;
 
 use super::program::{Program, alone, have, shell};
+use super::spelled;
 use super::{is_named, last_used, split};
 use crate::server::Server;
 use crate::server::kernel::running_build_id;
@@ -72,7 +73,7 @@ fn names_outlive_the_process_and_its_file_but_not_an_overwrite() {
             shell(directory.path(), change);
             let name = last_used(&mut program, Setup::default());
             assert_eq!(
-                name.accessed[0].as_deref(),
+                spelled(&name.accessed[0]).as_deref(),
                 named.then_some("Config.last_used"),
                 "{change}"
             );
@@ -87,7 +88,7 @@ fn with_symbols_alone_a_global_has_an_offset_and_the_cure() {
         let name =
             last_used(&mut Program::start(directory.path().join("program")), Setup::default());
         assert_eq!(
-            (name.object.as_deref(), name.accessed[0].as_deref()),
+            (name.objects.first().map(|it| &**it), spelled(&name.accessed[0]).as_deref()),
             (Some("config"), Some("config+8"))
         );
         assert!(name.unnamed.unwrap().contains("compile with -g"));

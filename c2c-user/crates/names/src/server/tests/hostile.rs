@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::program::{Access, Program, alone, have, shell};
+use super::spelled;
 use super::{is_named, last_used, split};
 use crate::server::Server;
 use crate::wire::Setup;
@@ -114,7 +115,7 @@ fn escapes_in_symbols_fields_and_source_paths_stay_text() {
         assert_eq!(name.symbol.as_deref(), Some("touch\\n\\u{7}"));
         assert!(name.source.unwrap().starts_with("f\\u{1b}]0;.c:"));
         assert_eq!(
-            last_used(&mut program, Setup::default()).accessed[0].as_deref(),
+            spelled(&last_used(&mut program, Setup::default()).accessed[0]).as_deref(),
             Some("Config.last\\u{1b}[2J")
         );
     }

@@ -6,10 +6,10 @@ mod finding;
 mod hostile;
 mod program;
 
+use c2c_model::{DataName, FieldName};
 use program::{Access, Program};
 
 use super::Server;
-use crate::DataName;
 use crate::wire::Setup;
 
 /// Builds `program`, stripped, and `program.debug`.
@@ -30,8 +30,15 @@ fn last_used(program: &mut Program, setup: Setup) -> DataName {
     Server::new(setup).data(&program.request(&[access]))
 }
 
+fn spelled(name: &Option<FieldName>) -> Option<String> {
+    name.as_ref().map(FieldName::to_string)
+}
+
 fn is_named(program: &mut Program, setup: Setup) -> bool {
     let name = last_used(program, setup);
     assert_eq!(name.accessed[0].is_none(), name.unnamed.is_some(), "{name:?}");
-    name.accessed[0].as_ref().inspect(|field| assert_eq!(&***field, "Config.last_used")).is_some()
+    name.accessed[0]
+        .as_ref()
+        .inspect(|field| assert_eq!(field.to_string(), "Config.last_used"))
+        .is_some()
 }

@@ -2,8 +2,22 @@
 
 use std::sync::Arc;
 
-use c2c_model::{Address, Code, Field, Language, Mapping, Text};
 use serde::{Deserialize, Serialize};
+
+use crate::{Address, Code, FieldName, Language, Mapping, Text};
+
+/// A source of names. Asking never blocks: `None` means that there is no answer yet.
+pub trait Naming {
+    fn code(&self, code: &Code) -> Option<CodeName>;
+
+    fn data(&self, query: &DataQuery) -> Option<DataName>;
+
+    /// Blocks until all that was asked is answered, or has timed out.
+    fn settle(&self);
+
+    /// Missing binaries and the like, each with its cure.
+    fn notes(&self) -> Vec<Text>;
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeName {
@@ -24,13 +38,13 @@ pub struct CodeName {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DataQuery {
     pub line: Address,
-    pub place: Place,
+    pub place: DataPlace,
     /// Distinct, and sorted by offset.
     pub accesses: Vec<FieldQuery>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
+pub enum DataPlace {
     /// Private memory. `image` is the nearest executable file mapping below it: the line holds
     /// globals if it falls within that file's segments.
     Private {
@@ -52,10 +66,19 @@ pub struct FieldQuery {
 pub struct DataName {
     /// Whether the line lies in an ELF image, named or not.
     pub global: bool,
-    pub object: Option<Text>,
+    /// The variables or, on the heap, the types.
+    pub objects: Vec<Text>,
     pub object_bytes: Option<u64>,
     /// One for each of the query's accesses.
-    pub accessed: Vec<Option<Text>>,
-    pub fields: Vec<Field>,
+    pub accessed: Vec<Option<FieldName>>,
+    pub fields: Vec<PlacedField>,
     pub unnamed: Option<Text>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PlacedField {
+    /// Clipped to the line.
+    pub offset: u8,
+    pub size: u8,
+    pub name: FieldName,
 }

@@ -1,0 +1,194 @@
+//! The names of fields, as data. They become text only when they are shown.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Text;
+
+/// An access to more fields than this is named by what they are all part of.
+const MOST_LISTED: usize = 4;
+
+/// The way to one field, from the variable or the type that holds it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct FieldPath {
+    pub object: Text,
+    /// Whether the object is the block in which a smart pointer keeps its counts.
+    pub counts_references: bool,
+    pub steps: Vec<Step>,
+    /// The field's type as it was declared, if that has a name.
+    pub declared_type: Option<Text>,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Step {
+    Member(Text),
+    /// An element of an array, with its index if that is known.
+    Index(Option<u64>),
+    /// Bytes from the start of an object whose type is unknown.
+    Offset(u64),
+}
+
+impl FieldPath {
+    pub fn new(object: impl Into<Text>, steps: impl IntoIterator<Item = Step>) -> Self {
+        Self { object: object.into(), steps: steps.into_iter().collect(), ..Self::default() }
+    }
+
+    pub fn members(&self) -> impl DoubleEndedIterator<Item = &Text> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Member(name) => Some(name),
+            Step::Index(_) | Step::Offset(_) => None,
+        })
+    }
+
+    pub fn forget_indexes(&mut self) {
+        for step in &mut self.steps {
+            if let Step::Index(index) = step {
+                *index = None;
+            }
+        }
+    }
+}
+
+/// What lies in some bytes: one field, or several, as with bit fields or a wide access.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct FieldName(Arc<[FieldPath]>);
+
+impl FieldName {
+    /// `None` if there is no path.
+    pub fn of(all: impl IntoIterator<Item = FieldPath>) -> Option<Self> {
+        let mut paths: Vec<FieldPath> = Vec::new();
+        for path in all {
+            if !paths
+                .iter()
+                .any(|known| (&known.object, &known.steps) == (&path.object, &path.steps))
+            {
+                paths.push(path);
+            }
+        }
+        let first = paths.first()?;
+        let whole = common_steps(&paths).and_then(|steps| {
+            let around = || FieldPath {
+                steps: steps.into(),
+                declared_type: None,
+                bytes: None,
+                ..first.clone()
+            };
+            let listed = paths.iter().find(|path| path.steps == steps).cloned();
+            listed.or_else(|| (paths.len() > MOST_LISTED).then(around))
+        });
+        Some(Self(whole.map_or_else(|| paths.into(), |whole| [whole].into())))
+    }
+
+    pub fn paths(&self) -> &[FieldPath] {
+        &self.0
+    }
+
+    /// The name in full, and then ever shorter ends of it. An index stays, since it is what tells
+    /// neighbours apart.
+    pub fn spellings(&self) -> impl Iterator<Item = String> {
+        let steps = common_steps(&self.0);
+        let last_start = steps.and_then(|steps| {
+            let index = steps.iter().rposition(|step| matches!(step, Step::Index(_)));
+            let member = steps.iter().rposition(|step| matches!(step, Step::Member(_)));
+            index.or(if self.0.len() > 1 { Some(steps.len()) } else { member })
+        });
+        let ends =
+            last_start.into_iter().flat_map(|last| 0..=last).map(|start| self.steps_from(start));
+        [self.to_string()].into_iter().chain(ends.map(|end| end.trim_start_matches('.').into()))
+    }
+
+    /// The steps of paths that have one object, without the first few.
+    fn steps_from(&self, start: usize) -> String {
+        let common = common_steps(&self.0).unwrap_or_default();
+        let text = spell(common.iter().skip(start));
+        let rests = || self.0.iter().map(|path| &path.steps[common.len()..]);
+        let members = rests().map(|rest| match rest {
+            [Step::Member(name), deeper @ ..] => Some(format!("{name}{}", spell(deeper))),
+            _ => None,
+        });
+        match members.collect::<Option<Vec<_>>>() {
+            _ if self.0.len() == 1 => text,
+            Some(members) => format!("{text}.{{{}}}", members.join(",")),
+            None => format!("{text}{{{}}}", rests().map(spell).collect::<Vec<_>>().join(",")),
+        }
+    }
+}
+
+/// The steps that all paths start with, or `None` if they are in different objects.
+fn common_steps(paths: &[FieldPath]) -> Option<&[Step]> {
+    let first = paths.first()?;
+    paths.iter().try_fold(&first.steps[..], |common, path| {
+        let shared = common.iter().zip(&path.steps).take_while(|(a, b)| a == b).count();
+        (path.object == first.object).then(|| &common[..shared])
+    })
+}
+
+fn spell<'a>(steps: impl IntoIterator<Item = &'a Step>) -> String {
+    steps.into_iter().map(Step::to_string).collect()
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Member(name) => write!(f, ".{name}"),
+            Self::Index(Some(index)) => write!(f, "[{index}]"),
+            Self::Index(None) => write!(f, "[]"),
+            Self::Offset(bytes) => write!(f, "+{bytes}"),
+        }
+    }
+}
+
+/// Such as `Config.limit`, or `Flags.{ready,busy}` for several.
+impl fmt::Display for FieldName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((first, _)) = self.0.first().zip(common_steps(&self.0)) {
+            return write!(f, "{}{}", first.object, self.steps_from(0));
+        }
+        let paths = self.0.iter().map(|path| format!("{}{}", path.object, spell(&path.steps)));
+        write!(f, "{{{}}}", paths.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn member(name: &str) -> Step {
+        Step::Member(name.into())
+    }
+
+    fn spellings(paths: impl IntoIterator<Item = FieldPath>) -> Vec<String> {
+        FieldName::of(paths).unwrap().spellings().collect()
+    }
+
+    #[test]
+    fn several_fields_share_what_they_have_in_common() {
+        let flag = |name| FieldPath::new("Job", [member("flags"), member(name)]);
+        assert_eq!(
+            spellings(["a", "b", "a"].map(flag)),
+            ["Job.flags.{a,b}", "flags.{a,b}", "{a,b}"]
+        );
+        assert_eq!(spellings(["a", "b", "c", "d", "e"].map(flag)), ["Job.flags", "flags"]);
+        assert_eq!(
+            spellings(["hits", "misses"].map(|name| FieldPath::new(name, []))),
+            ["{hits,misses}"]
+        );
+    }
+
+    #[test]
+    fn a_name_is_shortened_by_whole_steps_and_keeps_its_index() {
+        let steps = [member("slots"), Step::Index(Some(3)), member("n")];
+        assert_eq!(
+            spellings([FieldPath::new("Map<a.K, [u8; 4]>", steps)]),
+            ["Map<a.K, [u8; 4]>.slots[3].n", "slots[3].n", "[3].n"]
+        );
+        assert_eq!(spellings([FieldPath::new("table", [Step::Offset(8)])]), ["table+8"]);
+    }
+}
