@@ -43,8 +43,12 @@ impl Recipes {
             } else {
                 Arrival::Interrupt
             };
-            let recipe =
-                decode::recipe(bytemuck::bytes_of(&code.chunks), code.position as usize, arrival);
+            let recipe = decode::recipe(
+                c2c_isa::NATIVE,
+                bytemuck::bytes_of(&code.chunks),
+                code.position as usize,
+                arrival,
+            );
             self.recipes.insert(key, Plain(recipe), 0)?;
             self.known.insert(*key, recipe.operand);
         }

@@ -3,38 +3,35 @@
 //! Unoptimised Rust calls its atomics instead of inlining them, and keeps no frame pointers, so
 //! this is the only way to the line that the user wrote.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
-
-use super::steps::overwrites;
+use c2c_isa::{Architecture, Expression, Flow, Operand, Operation};
 
 const MOST_INSTRUCTIONS: usize = 24;
 
 /// How far the stack pointer moves from `position` until just after the return.
-pub fn bytes_to_return(code: &[u8], mut position: usize) -> Option<u16> {
+pub fn bytes_to_return(isa: &dyn Architecture, code: &[u8], mut position: u64) -> Option<u16> {
+    let stack_pointer = isa.conventions().stack_pointer;
+    let whole = Operand::whole(stack_pointer);
     let mut depth = 0i64;
     for _ in 0..MOST_INSTRUCTIONS {
-        let instruction =
-            Decoder::with_ip(64, code.get(position..)?, position as u64, DecoderOptions::NONE)
-                .decode();
-        let amount = || instruction.try_immediate(1).ok().map(|bytes| i64::from(bytes as i32));
-        depth += match instruction.mnemonic() {
-            Mnemonic::Add if instruction.op0_register() == Register::RSP => amount()?,
-            Mnemonic::Pop | Mnemonic::Push | Mnemonic::Ret => {
-                instruction.stack_pointer_increment().into()
+        let instruction = isa.lift(code.get(position as usize..)?, position).next()?;
+        depth += match (instruction.operation, instruction.flow) {
+            (
+                Operation::Assign { to, value: Expression::Add(from, Operand::Constant(bytes)) },
+                _,
+            ) if to == whole && from == whole => bytes,
+            (Operation::Push(_) | Operation::Pop(_), _) | (_, Flow::Return) => {
+                instruction.stack_change.into()
             }
-            _ if overwrites(&instruction, Register::RSP) => return None,
+            _ if instruction.writes.contains(stack_pointer) => return None,
             _ => 0,
         };
-        // Every way to a `ret` frees the same frame, and a jump forward gets there soonest.
-        position = match instruction.flow_control() {
-            FlowControl::Return => return depth.try_into().ok(),
-            FlowControl::Next => instruction.next_ip(),
-            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
-                Some(instruction.near_branch_target())
-                    .filter(|target| *target > instruction.ip())?
-            }
+        // Every way to a return frees the same frame, and a jump forward gets there soonest.
+        position = match instruction.flow {
+            Flow::Return => return depth.try_into().ok(),
+            Flow::Next => instruction.end(),
+            Flow::Jump(Some(target)) | Flow::Branch(target) if target > position => target,
             _ => return None,
-        } as usize;
+        };
     }
     None
 }

@@ -5,24 +5,27 @@ mod listing;
 mod steps;
 
 use c2c_ebpf::recipe::{Arrival, Effects, OperandInfo, Outcome, Recipe};
-use iced_x86::{FlowControl, Instruction, Mnemonic, OpAccess, OpKind, Register};
+use c2c_isa::{Architecture, Conventions, Flow, Instruction, Operand, Operation};
+use c2c_model::{Atomicity, Kind};
 use listing::{Listing, memory_access};
+use steps::Replay;
 
-pub fn recipe(code: &[u8], position: usize, arrival: Arrival) -> Recipe {
-    let listing = Listing::around(code, position);
+pub fn recipe(isa: &dyn Architecture, code: &[u8], position: usize, arrival: Arrival) -> Recipe {
+    let listing = Listing::around(isa, code, position);
     let path = match arrival {
         Arrival::Trap => {
             listing.falls_into(listing.sampled).map(|last| Path::of(&listing, last, last))
         }
         Arrival::Interrupt => stalled(&listing),
     };
-    let frame_bytes = frame::bytes_to_return(code, position).map_or(0, u32::from);
+    let frame_bytes = frame::bytes_to_return(isa, code, position as u64).map_or(0, u32::from);
     Recipe { frame_bytes, ..path.and_then(|path| path.recipe(position)).unwrap_or_default() }
 }
 
 /// Instructions known to have run in this order just before the sample.
 struct Path<'a> {
     instructions: &'a [Instruction],
+    conventions: &'static Conventions,
     /// Which of them accessed memory.
     access: usize,
 }
@@ -31,29 +34,29 @@ impl<'a> Path<'a> {
     fn of(listing: &'a Listing, access: usize, last: usize) -> Self {
         let first = listing.block_start(access);
         let instructions = listing.instructions.get(first..=last).unwrap_or_default();
-        Self { instructions, access: access - first }
+        Self { instructions, conventions: listing.conventions, access: access - first }
     }
 
     fn recipe(&self, position: usize) -> Option<Recipe> {
         let instruction = self.instructions.get(self.access)?;
-        let access = memory_access(instruction)?;
-        let reads = !matches!(access, OpAccess::Write | OpAccess::CondWrite);
-        let writes = !matches!(access, OpAccess::Read | OpAccess::CondRead);
-        use Mnemonic::{Btr, Bts, Cmpxchg, Cmpxchg8b, Cmpxchg16b, Xchg};
-        let acquires = matches!(instruction.mnemonic(), Xchg | Cmpxchg | Cmpxchg8b | Cmpxchg16b)
-            || matches!(instruction.mnemonic(), Bts | Btr) && instruction.has_lock_prefix();
-
-        let (outcome, steps) = steps::to_address(self.instructions, self.access, position as u64)
-            .map(|steps| (Outcome::ADDRESS, steps))
-            .or_else(|| Some((Outcome::CHASE, steps::to_next_node(instruction)?)))
-            .unwrap_or((Outcome::UNRESOLVED, Vec::new()));
+        let (kind, memory) = (memory_access(instruction)?, instruction.memory?);
+        let replay = || Replay::new(self.conventions, self.instructions, position as u64);
+        let (outcome, steps) =
+            (replay().steps_to_address(self.access).map(|it| (Outcome::ADDRESS, it)))
+                .or_else(|| Some((Outcome::CHASE, replay().steps_to_next_node(instruction)?)))
+                .unwrap_or((Outcome::UNRESOLVED, Vec::new()));
         let mut recipe = Recipe { length: steps.len() as u16, ..Recipe::default() };
         recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
         recipe.operand = OperandInfo {
-            instruction: (instruction.ip() as i64 - position as i64) as i16,
+            instruction: (instruction.address as i64 - position as i64) as i16,
             outcome,
-            size: instruction.memory_size().size().clamp(1, 64) as u8,
-            effects: Effects::new(reads, writes, instruction.has_lock_prefix(), acquires),
+            size: memory.bytes.clamp(1, 64) as u8,
+            effects: Effects::new(
+                kind != Kind::Store,
+                kind.writes(),
+                memory.atomicity != Atomicity::Plain,
+                memory.atomicity == Atomicity::Acquires,
+            ),
             unused: 0,
         };
         Some(recipe)
@@ -63,7 +66,7 @@ impl<'a> Path<'a> {
 /// An interrupt waits for the instruction that is stalling, so it lands on the one that runs next.
 fn stalled(listing: &Listing) -> Option<Path<'_>> {
     let sampled = listing.instructions.get(listing.sampled);
-    if sampled.is_some_and(|it| it.is_string_instruction() && it.has_rep_prefix()) {
+    if sampled.is_some_and(|it| matches!(it.operation, Operation::Block { repeats: true, .. })) {
         // It is interrupted part-way, and the time is its own.
         return None;
     }
@@ -71,7 +74,7 @@ fn stalled(listing: &Listing) -> Option<Path<'_>> {
     // compare-and-swap.
     let is_loop = |jump: &usize| {
         let body = listing.instructions.get(listing.sampled..*jump).unwrap_or_default();
-        *jump >= listing.sampled && !body.iter().any(|it| it.mnemonic() == Mnemonic::Cmpxchg)
+        *jump >= listing.sampled && !body.iter().any(|it| it.operation == Operation::CompareAndSwap)
     };
     let jumps = || listing.jumps_to(listing.sampled);
     let previous: Vec<_> = match jumps().find(is_loop) {
@@ -90,28 +93,22 @@ fn culprit(listing: &Listing, last: usize) -> Option<usize> {
     let earlier = (listing.block_start(last)..last)
         .zip(listing.instructions.get(listing.block_start(last)..)?);
     let mut earlier = earlier.collect::<Vec<_>>().into_iter().rev();
-    if is_fence(instruction) {
+    if instruction.operation == Operation::Fence {
         // It waits for the store before it, as after a Java volatile write.
+        let stack = Operand::whole(listing.conventions.stack_pointer);
         let stores = |it: &Instruction| {
-            it.memory_base() != Register::RSP
-                && memory_access(it).is_some_and(|access| access != OpAccess::Read)
+            it.memory.is_some_and(|memory| memory.base != stack)
+                && memory_access(it).is_some_and(Kind::writes)
         };
         return earlier.find(|(_, it)| stores(it)).map(|(index, _)| index);
     }
-    if instruction.flow_control() == FlowControl::ConditionalBranch {
+    if matches!(instruction.flow, Flow::Branch(_)) {
         // CPUs fuse a comparison with its branch.
         let (index, compare) = earlier.next()?;
-        let fuses = matches!(compare.mnemonic(), Mnemonic::Cmp | Mnemonic::Test);
+        let fuses = compare.operation == Operation::Compare;
         return memory_access(compare).filter(|_| fuses).map(|_| index);
     }
     memory_access(instruction).map(|_| last)
-}
-
-fn is_fence(instruction: &Instruction) -> bool {
-    let changes_nothing = matches!(instruction.mnemonic(), Mnemonic::Add | Mnemonic::Or)
-        && instruction.op1_kind() != OpKind::Register
-        && instruction.try_immediate(1).is_ok_and(|value| value == 0);
-    instruction.mnemonic() == Mnemonic::Mfence || instruction.has_lock_prefix() && changes_nothing
 }
 
 #[cfg(test)]

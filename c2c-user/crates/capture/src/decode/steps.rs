@@ -4,7 +4,8 @@
 //! it its value are replayed.
 
 use c2c_ebpf::recipe::{MAX_STEPS, Slot, Step};
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use c2c_isa::{Anchor, Conventions, Expression, Instruction, Operand, Operation, Register};
+use c2c_model::Kind;
 
 use super::listing::memory_access;
 
@@ -18,171 +19,159 @@ const COPY: Step = Step {
     width: 8,
 };
 
-/// `path` ran just before the sample at `position`, and `path[access]` is the access.
-pub fn to_address(path: &[Instruction], access: usize, position: u64) -> Option<Vec<Step>> {
-    let mut replay = Replay { path, position, steps: Vec::new() };
-    let address = replay.operand(access)?;
-    replay.push(address)?;
-    Some(replay.steps)
-}
-
-/// For `mov rax, [rax + 8]`: the address that it will read next time round.
-pub fn to_next_node(load: &Instruction) -> Option<Vec<Step>> {
-    let walks = load.mnemonic() == Mnemonic::Mov
-        && load.op0_register() == load.memory_base()
-        && load.memory_index() == Register::None;
-    let displacement = i32::try_from(load.memory_displacement64() as i64).ok().filter(|_| walks)?;
-    Some(vec![Step { base: slot(load.memory_base())?, displacement, ..COPY }])
-}
-
-/// The register's place in the kernel's `pt_regs`.
-fn slot(register: Register) -> Option<Slot> {
-    use Register::*;
-    let order = [R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI];
-    match register.full_register() {
-        _ if matches!(register, AH | BH | CH | DH) => Option::None,
-        RSP => Some(Slot::SP),
-        full => order.iter().position(|it| *it == full).map(|index| Slot(index as u8)),
-    }
-}
-
-pub fn overwrites(instruction: &Instruction, register: Register) -> bool {
-    let mut factory = InstructionInfoFactory::new();
-    factory.info(instruction).used_registers().iter().any(|used| {
-        used.register().full_register() == register.full_register()
-            && !matches!(used.access(), OpAccess::Read | OpAccess::CondRead)
-    })
-}
-
-struct Replay<'a> {
+pub struct Replay<'a> {
+    conventions: &'static Conventions,
     path: &'a [Instruction],
     position: u64,
     steps: Vec<Step>,
 }
 
-impl Replay<'_> {
+impl<'a> Replay<'a> {
+    /// `path` ran just before the sample at `position`.
+    pub fn new(conventions: &'static Conventions, path: &'a [Instruction], position: u64) -> Self {
+        Self { conventions, path, position, steps: Vec::new() }
+    }
+
+    /// The steps to the address that an instruction of the path accessed.
+    pub fn steps_to_address(mut self, access: usize) -> Option<Vec<Step>> {
+        let address = self.address(access)?;
+        self.push(address)?;
+        Some(self.steps)
+    }
+
+    /// For `mov rax, [rax + 8]`: the address that it will read next time round.
+    pub fn steps_to_next_node(self, load: &Instruction) -> Option<Vec<Step>> {
+        let memory = load.memory.filter(|memory| memory.index == Operand::Constant(0))?;
+        let walk = Operation::Assign { to: memory.base, value: Expression::Copy(Operand::Memory) };
+        let displacement =
+            memory.displacement.try_into().ok().filter(|_| load.operation == walk)?;
+        Some(vec![Step { base: self.sampled(memory.base.register()?)?, displacement, ..COPY }])
+    }
+
     fn push(&mut self, step: Step) -> Option<Slot> {
         self.steps.push(step);
         (self.steps.len() <= MAX_STEPS).then(|| Slot::step(self.steps.len() - 1))
     }
 
+    fn sampled(&self, register: Register) -> Option<Slot> {
+        self.conventions.saved_at.get(usize::from(register.0)).copied().map(Slot)
+    }
+
     /// The address of instruction `at`'s memory operand, as a step that is not pushed yet.
-    fn operand(&mut self, at: usize) -> Option<Step> {
-        let instruction = self.path.get(at)?;
-        let (base, index) = (instruction.memory_base(), instruction.memory_index());
-        let narrow = base.is_gpr32() || index.is_gpr32();
+    fn address(&mut self, at: usize) -> Option<Step> {
+        let memory = self.path.get(at)?.memory?;
+        let terms = [memory.base, memory.index];
+        let narrow = terms.iter().any(|term| matches!(term, Operand::Register { bytes: 4, .. }));
         let mut step = Step { width: if narrow { 4 } else { 8 }, ..COPY };
-        let mut displacement = instruction.memory_displacement64();
-        if instruction.is_ip_rel_memory_operand() {
+        let mut displacement = memory.displacement;
+        if memory.anchor == Anchor::Code {
             step.base = Slot::IP;
-            displacement = displacement.wrapping_sub(self.position);
+            displacement = displacement.wrapping_sub_unsigned(self.position);
         } else {
-            step.base = self.register(base, at)?;
-            step.index = self.register(index, at)?;
-            step.scale = instruction.memory_index_scale() as i32;
+            step.base = self.term(memory.base, at)?;
+            step.index = self.term(memory.index, at)?;
+            step.scale = memory.scale.into();
         }
-        step.displacement =
-            if narrow { displacement as i32 } else { (displacement as i64).try_into().ok()? };
-        if instruction.memory_segment() == Register::FS {
+        step.displacement = immediate(displacement, step.width)?;
+        if memory.anchor == Anchor::Thread {
             step = Step { base: self.push(step)?, index: Slot::FS_BASE, ..COPY };
         }
         Some(step)
     }
 
+    fn term(&mut self, term: Operand, at: usize) -> Option<Slot> {
+        if term == Operand::Constant(0) { Some(Slot::ZERO) } else { self.slot(term, at) }
+    }
+
     /// The value that a register had just before instruction `at`.
     fn register(&mut self, register: Register, at: usize) -> Option<Slot> {
-        if register == Register::None {
-            return Some(Slot::ZERO);
-        }
-        let sampled = slot(register)?;
+        let overwrites = |it: &Instruction| it.writes.contains(register);
         let (before, since) = self.path.split_at_checked(at)?;
-        if !since.iter().any(|it| overwrites(it, register)) {
-            return Some(sampled);
+        if !since.iter().any(overwrites) {
+            return self.sampled(register);
         }
-        let writer = before.iter().rposition(|it| overwrites(it, register))?;
-        let step = self.result(writer, register)?;
+        let step = self.result(before.iter().rposition(overwrites)?, register)?;
         self.push(step)
     }
 
-    /// The value that instruction `at` left in `register`.
-    fn result(&mut self, at: usize, register: Register) -> Option<Step> {
-        let instruction = *self.path.get(at)?;
-        if instruction.mnemonic() == Mnemonic::Cdqe {
-            return Some(Step { base: self.register(Register::RAX, at)?, width: -4, ..COPY });
-        }
-        let target = instruction.op0_register();
-        if target.full_register() != register.full_register() || target.size() < 4 {
+    /// The value that instruction `at` left in `wanted`.
+    fn result(&mut self, at: usize, wanted: Register) -> Option<Step> {
+        let Operation::Assign { to: Operand::Register { register, bytes: bytes @ 4.. }, value } =
+            self.path.get(at)?.operation
+        else {
             return None;
-        }
-        let copy = Step { width: target.size() as i8, ..COPY };
-        let constant = |operand| {
-            let value = instruction.try_immediate(operand).ok()?;
-            if target.size() == 4 { Some(value as i32) } else { (value as i64).try_into().ok() }
         };
-        Some(match (instruction.mnemonic(), constant(1)) {
-            (Mnemonic::Lea, _) => Step { width: copy.width, ..self.operand(at)? },
-            (Mnemonic::Mov, Some(displacement)) => Step { displacement, ..copy },
-            (Mnemonic::Mov | Mnemonic::Movzx, None) => self.source(at)?,
-            (Mnemonic::Movsx | Mnemonic::Movsxd, None) if target.size() == 8 => {
-                let source = self.source(at)?;
+        let copy = Step { width: (register == wanted).then_some(bytes as i8)?, ..COPY };
+        let fit = |constant| immediate(constant, copy.width);
+        Some(match value {
+            Expression::Address => Step { width: copy.width, ..self.address(at)? },
+            Expression::Copy(Operand::Constant(number)) => {
+                Step { displacement: fit(number)?, ..copy }
+            }
+            Expression::Copy(source) => self.read(source, at)?,
+            Expression::SignExtend(source) if bytes == 8 => {
+                let source = self.read(source, at)?;
                 Step { width: -source.width, ..source }
             }
-            (Mnemonic::Add, Some(displacement)) => {
-                Step { base: self.register(target, at)?, displacement, ..copy }
+            Expression::Add(base, Operand::Constant(number)) => {
+                Step { base: self.slot(base, at)?, displacement: fit(number)?, ..copy }
             }
-            (Mnemonic::Sub, Some(amount)) => Step {
-                base: self.register(target, at)?,
-                displacement: amount.checked_neg()?,
+            Expression::Subtract(base, Operand::Constant(number)) => Step {
+                base: self.slot(base, at)?,
+                displacement: fit(number)?.checked_neg()?,
                 ..copy
             },
-            (Mnemonic::And, Some(mask)) => Step { base: self.register(target, at)?, mask, ..copy },
-            (Mnemonic::Shl | Mnemonic::Sal, Some(bits @ 0..31)) => {
-                Step { index: self.register(target, at)?, scale: 1 << bits, ..copy }
+            Expression::And(base, Operand::Constant(mask)) => {
+                Step { base: self.slot(base, at)?, mask: fit(mask)?, ..copy }
             }
-            (Mnemonic::Add | Mnemonic::Sub, None) => {
-                let scale = if instruction.mnemonic() == Mnemonic::Add { 1 } else { -1 };
-                Step {
-                    base: self.register(target, at)?,
-                    index: self.source_slot(at)?,
-                    scale,
-                    ..copy
-                }
+            Expression::Multiply(index, factor) => {
+                Step { index: self.slot(index, at)?, scale: fit(factor)?, ..copy }
             }
-            (Mnemonic::Imul, None) if instruction.op_count() == 3 => {
-                Step { index: self.source_slot(at)?, scale: constant(2)?, ..copy }
+            Expression::Add(base, index) => {
+                Step { base: self.slot(base, at)?, index: self.slot(index, at)?, ..copy }
             }
-            _ => return None,
+            Expression::Subtract(base, index) => {
+                Step { base: self.slot(base, at)?, index: self.slot(index, at)?, scale: -1, ..copy }
+            }
+            Expression::SignExtend(_) | Expression::And(..) | Expression::Either(..) => {
+                return None;
+            }
         })
     }
 
-    /// The second operand of instruction `at`, at its own width.
-    fn source(&mut self, at: usize) -> Option<Step> {
-        let instruction = *self.path.get(at)?;
-        if instruction.op1_kind() == OpKind::Register {
-            let register = instruction.op1_register();
-            return Some(Step {
-                base: self.register(register, at)?,
-                width: register.size() as i8,
-                ..COPY
-            });
+    /// An operand of instruction `at`, at its own width.
+    fn read(&mut self, operand: Operand, at: usize) -> Option<Step> {
+        match operand {
+            Operand::Register { register, bytes } => {
+                Some(Step { base: self.register(register, at)?, width: bytes as i8, ..COPY })
+            }
+            Operand::Memory => self.load(at),
+            Operand::Constant(_) | Operand::Unknown => None,
         }
-        memory_access(&instruction)?;
+    }
+
+    fn load(&mut self, at: usize) -> Option<Step> {
+        let instruction = self.path.get(at)?;
+        let memory = memory_access(instruction).and(instruction.memory)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
-        let place =
-            |it: &Instruction| (it.memory_base(), it.memory_index(), it.memory_displacement64());
+        let place = |it: &Instruction| it.memory.map(|it| (it.base, it.index, it.displacement));
         let stores_there = |it: &Instruction| {
-            place(it) == place(&instruction)
-                && memory_access(it).is_some_and(|access| access != OpAccess::Read)
+            place(it) == place(instruction) && memory_access(it).is_some_and(Kind::writes)
         };
         if self.path.iter().skip(at).any(stores_there) {
             return None;
         }
-        let address = self.operand(at).filter(|address| address.width == 8)?;
-        Some(Step { loads: 1, width: instruction.memory_size().size() as i8, ..address })
+        let address = self.address(at).filter(|address| address.width == 8)?;
+        Some(Step { loads: 1, width: memory.bytes as i8, ..address })
     }
 
-    fn source_slot(&mut self, at: usize) -> Option<Slot> {
-        let source = self.source(at)?;
-        if source.loads == 0 { Some(source.base) } else { self.push(source) }
+    fn slot(&mut self, operand: Operand, at: usize) -> Option<Slot> {
+        let value = self.read(operand, at)?;
+        if value.loads == 0 { Some(value.base) } else { self.push(value) }
     }
+}
+
+/// A constant as a step holds it. A four-byte result needs only its low half.
+fn immediate(constant: i64, width: i8) -> Option<i32> {
+    if width == 4 { Some(constant as i32) } else { constant.try_into().ok() }
 }

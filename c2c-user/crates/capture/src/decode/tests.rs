@@ -1,4 +1,5 @@
 use c2c_ebpf::recipe::{CHUNK, CHUNKS, Slot, Values};
+use c2c_isa::X86_64;
 use proptest::prelude::*;
 
 use super::*;
@@ -25,7 +26,7 @@ fn resolve(hex: &str, arrival: Arrival) -> (OperandInfo, u64) {
     for (slot, value) in [(4, RBP), (10, RAX), (12, RDX), (14, RDI), (16, IP), (21, FS)] {
         values.set(Slot(slot), value);
     }
-    let recipe = recipe(&code, position, arrival);
+    let recipe = recipe(&X86_64, &code, position, arrival);
     (recipe.operand, recipe.address(&mut values, |address, _| Some(address + 0x10_0000)).unwrap())
 }
 
@@ -100,7 +101,7 @@ fn a_trap_always_means_the_instruction_before() {
 
 #[test]
 fn a_small_function_shows_where_its_return_address_is() {
-    let frame = |code: &[u8]| frame::bytes_to_return(code, 0);
+    let frame = |code: &[u8]| frame::bytes_to_return(&X86_64, code, 0);
     // jmp over a call; add rsp, 0x48; pop rbx; ret
     assert_eq!(frame(&[0xeb, 2, 0xff, 0xd0, 0x48, 0x83, 0xc4, 0x48, 0x5b, 0xc3]), Some(0x58));
     // A call, a loop and `leave` each hide it.
@@ -122,7 +123,7 @@ proptest! {
         code in prop::collection::vec(any::<u8>(), CHUNK * CHUNKS),
         position in 2 * CHUNK..3 * CHUNK,
     ) {
-        let recipe = recipe(&code, position, Arrival::Interrupt);
+        let recipe = recipe(&X86_64, &code, position, Arrival::Interrupt);
         for (index, step) in recipe.steps[..recipe.length.into()].iter().enumerate() {
             prop_assert!(step.base.0.max(step.index.0) < Slot::step(index).0);
         }

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
+use c2c_isa::Instruction;
 use c2c_model::{Language, Text};
-use iced_x86::{Decoder, DecoderOptions, Instruction};
 use rustc_hash::FxHashMap;
 
 use super::Unnamed;
@@ -120,10 +120,8 @@ impl Binary {
     }
 
     pub fn instruction(&self, address: u64) -> Option<Instruction> {
-        let instruction =
-            Decoder::with_ip(64, self.elf.bytes_at(address)?, address, DecoderOptions::NONE)
-                .decode();
-        (!instruction.is_invalid()).then_some(instruction)
+        let mut lifted = self.elf.architecture()?.lift(self.elf.bytes_at(address)?, address);
+        lifted.next().filter(Instruction::is_valid)
     }
 
     /// By the marks that a toolchain leaves even in a stripped file.

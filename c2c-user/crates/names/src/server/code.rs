@@ -71,9 +71,8 @@ impl Frame<'_> {
 }
 
 pub fn name(binary: &Binary, address: u64, depth: Depth) -> CodeName {
-    let size = binary.instruction(address).map(|instruction| instruction.memory_size().size());
     let mut name = CodeName {
-        operand_size: size.and_then(|size| u8::try_from(size).ok()).filter(|&size| size > 0),
+        operand_size: binary.instruction(address).and_then(|it| it.accessed_bytes()),
         language: binary.language(),
         ..CodeName::default()
     };

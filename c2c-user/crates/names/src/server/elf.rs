@@ -110,6 +110,10 @@ impl Elf {
         })
     }
 
+    pub fn architecture(&self) -> Option<&'static dyn c2c_isa::Architecture> {
+        c2c_isa::of_elf_machine(self.parsed.elf_header().e_machine.get(LittleEndian))
+    }
+
     /// The file's bytes from an address to the end of its segment.
     pub fn bytes_at(&self, address: u64) -> Option<&'static [u8]> {
         self.segments().find_map(|segment| {

@@ -8,7 +8,7 @@ use super::Access;
 use super::object::{Name, Object, Root, distinct, field, overlap, together, whole};
 use crate::server::Unnamed;
 use crate::server::dwarf::Type;
-use crate::server::flow::{Operand, Pointer};
+use crate::server::flow::{Pointer, TypedOperand};
 
 /// What one instruction shows.
 struct Sighting {
@@ -106,7 +106,7 @@ fn sight(access: &Access) -> Result<Sighting, Unnamed> {
     }
 }
 
-fn through(pointer: &Pointer, operand: &Operand, access: &Access) -> Option<Sighting> {
+fn through(pointer: &Pointer, operand: &TypedOperand, access: &Access) -> Option<Sighting> {
     let (ty, offset) = pointer.reduced()?;
     let start = access.bytes.start.checked_sub(offset)?;
     let bytes = access.bytes.start..access.bytes.start + i64::from(operand.size);
@@ -145,7 +145,7 @@ fn element(access: &Access) -> Option<Vec<Name>> {
     Some(vec![FieldPath::new(root, [Step::Index(None)]).into()])
 }
 
-fn untyped(operand: &Operand) -> Unnamed {
+fn untyped(operand: &TypedOperand) -> Unnamed {
     let known = operand.objects.iter().filter(|pointer| pointer.reduced().is_some());
     match known.filter_map(|pointer| pointer.ty.name()).next() {
         _ if operand.in_library => "the access is in a library's function that was not inlined, and only its caller knows the field; build with optimisation (-O2, or --release with `debug = true`)".into(),

@@ -11,7 +11,7 @@ use c2c_model::DataName;
 use c2c_model::WORD_BYTES;
 
 use super::binary::Binary;
-use super::flow::Operand;
+use super::flow::{Linear, TypedOperand};
 use super::{Server, Unnamed};
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
@@ -20,7 +20,7 @@ struct Access {
     bytes: Range<i64>,
     /// Otherwise it lies somewhere in `bytes`.
     exact: bool,
-    operand: Result<Rc<Operand>, Unnamed>,
+    operand: Result<Rc<TypedOperand>, Unnamed>,
 }
 
 impl Server {
@@ -74,8 +74,7 @@ impl Server {
             site.map_err(Unnamed::from).and_then(|site| self.locate(site));
         let instruction =
             code.as_ref().ok().and_then(|(binary, address)| binary.instruction(*address));
-        let decoded =
-            instruction.and_then(|instruction| u8::try_from(instruction.memory_size().size()).ok());
+        let decoded = instruction.and_then(|instruction| instruction.accessed_bytes());
         let size = request.size.or(decoded).filter(|&size| size > 0);
         let exact = request.size.is_some()
             || self.setup.recording.is_some()
@@ -86,11 +85,8 @@ impl Server {
             _ => Err(format!("the debug information of {} is damaged or too large; put a sound copy in a --debug-dir", binary.name).into()),
         });
         let address = operand.as_ref().ok().and_then(|operand| operand.address);
-        let address = address.or_else(|| {
-            instruction
-                .filter(iced_x86::Instruction::is_ip_rel_memory_operand)
-                .map(|it| super::flow::Linear::exactly(it.ip_rel_memory_address().cast_signed()))
-        });
+        let address = address
+            .or_else(|| Some(Linear::exactly(instruction?.memory?.fixed_address()?.cast_signed())));
         let in_word = address
             .filter(|at| at.stride.is_multiple_of(WORD_BYTES.into()))
             .map(|at| at.offset.rem_euclid(WORD_BYTES.into()));

@@ -1,6 +1,7 @@
 //! What each instruction does to what is known.
 
-use iced_x86::{Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register};
+use c2c_isa::{Conventions, Expression, Instruction, Operand, Operation};
+use c2c_model::Kind;
 
 use super::facts::Facts;
 use super::state::State;
@@ -8,10 +9,9 @@ use super::value::{Base, Edge, Linear, Value};
 
 /// How much of the frame a callee is taken to overwrite, through an address that it is given.
 const OUTPUT_BYTES: usize = 32;
-const ARGUMENTS: [Register; 6] =
-    [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 
 pub struct Execution<'a> {
+    pub conventions: &'a Conventions,
     pub facts: &'a Facts,
     pub state: &'a mut State,
     pub instruction: &'a Instruction,
@@ -20,141 +20,104 @@ pub struct Execution<'a> {
 }
 
 impl Execution<'_> {
-    pub fn run(mut self, info: &mut InstructionInfoFactory) {
-        let instruction = self.instruction;
-        let before = self.state.get(Register::RSP);
-        let after =
-            before.clone().moved(Linear::exactly(instruction.stack_pointer_increment().into()));
-        match instruction.mnemonic() {
-            Mnemonic::Call => self.call(),
-            Mnemonic::Push => {
-                let value = self.operand(0);
-                self.state.store(&after, 8, value);
-                self.state.set(Register::RSP, after);
+    pub fn run(mut self) {
+        let stack_pointer = self.conventions.stack_pointer;
+        let before = self.state.get(stack_pointer);
+        let after = before.clone().moved(Linear::exactly(self.instruction.stack_change.into()));
+        match self.instruction.operation {
+            Operation::Call => self.call(),
+            Operation::Push(operand) => {
+                self.state.store(&after, 8, self.read(operand));
+                self.state.set(stack_pointer, after);
             }
-            Mnemonic::Pop => {
-                self.state.set(Register::RSP, after);
-                self.assign(self.state.load(&before));
+            Operation::Pop(operand) => {
+                self.state.set(stack_pointer, after);
+                self.write(operand, self.state.load(&before));
             }
-            Mnemonic::Mov
-                if instruction.op0_kind() == OpKind::Memory
-                    && instruction.op1_register().is_gpr64() =>
-            {
-                let mut value = self.operand(1);
-                self.facts.learn_from_slot(
-                    self.state,
-                    self.at,
-                    &self.state.address(instruction),
-                    &mut value,
-                );
-                self.state.set(instruction.op1_register(), value.clone());
-                self.store(value);
+            Operation::Assign {
+                to: Operand::Memory,
+                value: Expression::Copy(Operand::Register { register, bytes: 8 }),
+            } => {
+                let mut value = self.state.get(register);
+                self.facts.learn_from_slot(self.state, self.at, &self.address(), &mut value);
+                self.state.set(register, value.clone());
+                self.write(Operand::Memory, value);
             }
-            Mnemonic::Cdqe => self.state.set(Register::RAX, self.state.get(Register::EAX)),
-            _ => match self.result() {
-                Some(value) => self.assign(value),
-                None => self.forget(info),
-            },
+            Operation::Assign { to, value } => {
+                self.write(to, self.evaluate(to, value).unwrap_or(Value::UNKNOWN));
+            }
+            _ => self.forget(),
         }
     }
 
-    /// For the instructions that compilers work out addresses with.
-    fn result(&self) -> Option<Value> {
-        let instruction = self.instruction;
-        let (first, second) = (|| self.operand(0), || self.operand(1));
-        let constant = |operand| self.operand(operand).as_number()?.exact();
-        let twice = instruction.op0_kind() == OpKind::Register
-            && instruction.op1_kind() == OpKind::Register
-            && instruction.op0_register() == instruction.op1_register();
-        Some(match instruction.mnemonic() {
-            Mnemonic::Mov | Mnemonic::Movsxd => second(),
-            Mnemonic::Lea => self.state.address(instruction),
-            Mnemonic::Xor if twice => Value::constant(0),
-            Mnemonic::Add if twice => first().times(2),
-            Mnemonic::Add => first().plus(second()),
-            Mnemonic::Sub => {
-                first().moved(second().as_number().filter(|number| number.stride != 1)?.times(-1))
+    fn evaluate(&self, to: Operand, expression: Expression) -> Option<Value> {
+        Some(match expression {
+            Expression::Copy(source) | Expression::SignExtend(source) => self.read(source),
+            Expression::Address => self.address(),
+            Expression::Add(a, b) => self.read(a).plus(self.read(b)),
+            Expression::Subtract(a, b) => {
+                self.read(a).moved(self.read(b).as_number().filter(|it| it.stride != 1)?.times(-1))
             }
-            Mnemonic::Inc => first().moved(Linear::exactly(1)),
-            Mnemonic::Dec => first().moved(Linear::exactly(-1)),
-            Mnemonic::Shl | Mnemonic::Sal => {
-                first().times(1_i64.checked_shl(constant(1)?.try_into().ok()?)?)
+            Expression::Multiply(source, factor) => self.read(source).times(factor),
+            Expression::And(..) if to == Operand::whole(self.conventions.stack_pointer) => {
+                Value::start_of(Base::Aligned(self.instruction.address))
             }
-            Mnemonic::Imul if instruction.op_count() == 3 => second().times(constant(2)?),
-            Mnemonic::And if instruction.op0_register() == Register::RSP => {
-                Value::start_of(Base::Aligned(instruction.ip()))
+            Expression::And(_, mask) => {
+                // A negative mask aligns what may be a pointer.
+                let mask = self.read(mask).as_number()?.exact().filter(|&mask| mask > 0)?;
+                Value::UNKNOWN.times(1 << mask.trailing_zeros())
             }
-            // A negative mask aligns what may be a pointer.
-            Mnemonic::And => {
-                Value::UNKNOWN.times(1 << constant(1).filter(|&mask| mask > 0)?.trailing_zeros())
-            }
-            other if (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&other) => {
-                first().meet(&second(), Edge::Forward)
-            }
-            _ => return None,
+            Expression::Either(a, b) => self.read(a).meet(&self.read(b), Edge::Forward),
         })
     }
 
-    fn operand(&self, operand: u32) -> Value {
-        let instruction = self.instruction;
-        match instruction.op_kind(operand) {
-            OpKind::Register => self.state.get(instruction.op_register(operand)),
-            OpKind::Memory if instruction.memory_size().size() == 8 => {
-                self.facts.load(self.state, self.at, &self.state.address(instruction))
+    fn address(&self) -> Value {
+        self.instruction.memory.map_or(Value::UNKNOWN, |memory| self.state.address(&memory))
+    }
+
+    fn read(&self, operand: Operand) -> Value {
+        match operand {
+            Operand::Memory if self.instruction.accessed_bytes() == Some(8) => {
+                self.facts.load(self.state, self.at, &self.address())
             }
-            OpKind::Immediate32 if instruction.op0_kind() == OpKind::Register => {
-                Value::constant(instruction.immediate32().cast_signed().into())
+            _ => self.state.read(operand),
+        }
+    }
+
+    fn write(&mut self, operand: Operand, value: Value) {
+        match (operand, self.instruction.memory) {
+            (Operand::Register { register, bytes }, _) => {
+                self.state.set(register, value.narrowed(bytes))
             }
-            _ => instruction
-                .try_immediate(operand)
-                .map_or(Value::UNKNOWN, |number| Value::constant(number.cast_signed())),
+            (Operand::Memory, Some(memory)) => {
+                self.state.store(&self.address(), memory.bytes, value)
+            }
+            _ => {}
         }
     }
 
-    fn assign(&mut self, value: Value) {
-        match self.instruction.op0_kind() {
-            OpKind::Register => self.state.set(self.instruction.op0_register(), value),
-            _ => self.store(value),
+    fn forget(&mut self) {
+        if let Operation::Block { destination, .. } = self.instruction.operation {
+            self.state.store(&self.state.get(destination), usize::from(u16::MAX), Value::UNKNOWN);
+        } else if self.instruction.memory.and_then(|memory| memory.access).is_some_and(Kind::writes)
+        {
+            self.write(Operand::Memory, Value::UNKNOWN);
         }
-    }
-
-    fn store(&mut self, value: Value) {
-        let address = self.state.address(self.instruction);
-        self.state.store(&address, self.instruction.memory_size().size(), value);
-    }
-
-    fn forget(&mut self, info: &mut InstructionInfoFactory) {
-        let writes = |access| {
-            matches!(
-                access,
-                OpAccess::Write
-                    | OpAccess::CondWrite
-                    | OpAccess::ReadWrite
-                    | OpAccess::ReadCondWrite
-            )
-        };
-        let info = info.info(self.instruction);
-        if self.instruction.is_string_instruction() {
-            self.state.store(&self.state.get(Register::RDI), usize::from(u16::MAX), Value::UNKNOWN);
-        } else if info.used_memory().iter().any(|memory| writes(memory.access())) {
-            self.store(Value::UNKNOWN);
-        }
-        for used in info.used_registers().iter().filter(|used| writes(used.access())) {
-            self.state.set(used.register(), Value::UNKNOWN);
-        }
+        self.instruction
+            .writes
+            .iter()
+            .for_each(|register| self.state.set(register, Value::UNKNOWN));
     }
 
     fn call(&mut self) {
-        for register in ARGUMENTS {
+        let Conventions { arguments, scratch, go_scratch, result, .. } = *self.conventions;
+        for &register in arguments {
             self.state.store(&self.state.get(register), OUTPUT_BYTES, Value::UNKNOWN);
         }
-        // Go returns a second result in rbx, which other languages preserve.
-        let scratch = [Register::R10, Register::R11]
-            .into_iter()
-            .chain(self.facts.is_go.then_some(Register::RBX));
-        for register in ARGUMENTS.into_iter().chain(scratch) {
+        let for_go = go_scratch.iter().filter(|_| self.facts.is_go);
+        for &register in arguments.iter().chain(scratch).chain(for_go) {
             self.state.set(register, Value::UNKNOWN);
         }
-        self.state.set(Register::RAX, self.facts.returned(self.instruction));
+        self.state.set(result, self.facts.returned(self.instruction));
     }
 }

@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
+use c2c_isa::{Conventions, Flow, Instruction};
 use c2c_model::Language;
-use iced_x86::{FlowControl, Instruction};
 use rustc_hash::FxHashMap;
 
 use super::graph::Graph;
@@ -47,8 +47,8 @@ impl Facts {
         }
     }
 
-    pub fn on_entry(&self) -> State {
-        let mut state = State::on_entry();
+    pub fn on_entry(&self, conventions: &Conventions) -> State {
+        let mut state = State::on_entry(conventions);
         for variable in &self.variables {
             if let Location::EntryValue(register, offset) = variable.location {
                 self.learn_value(&mut state, variable, register, offset);
@@ -158,7 +158,7 @@ impl Facts {
         }
     }
 
-    /// What a call leaves in rax.
+    /// What a call returns.
     pub fn returned(&self, call: &Instruction) -> Value {
         let mut value = Value::UNKNOWN;
         let result = callee(self.binary, call).and_then(Die::ty).filter(|ty| {
@@ -201,10 +201,9 @@ impl Facts {
 
 /// The function that a call is known to reach.
 pub fn callee(binary: &Binary, call: &Instruction) -> Option<Die> {
-    let address = match call.flow_control() {
-        FlowControl::Call => call.near_branch_target(),
-        _ => binary
-            .table_entry(call.is_ip_rel_memory_operand().then(|| call.ip_rel_memory_address())?)?,
+    let address = match call.flow {
+        Flow::Call(Some(target)) => target,
+        _ => binary.table_entry(call.memory?.fixed_address()?)?,
     };
     binary.function_at(address).ok()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
+use c2c_isa::{Architecture, Flow, Instruction, Operation};
 
 use crate::server::elf::Elf;
 
@@ -24,6 +24,7 @@ pub struct Block {
 impl Graph {
     /// The function starts at its first range. `returns` says whether a call does.
     pub fn new(
+        isa: &dyn Architecture,
         elf: &Elf,
         ranges: &[Range<u64>],
         returns: impl Fn(&Instruction) -> bool,
@@ -32,13 +33,12 @@ impl Graph {
         for range in ranges {
             let bytes =
                 elf.bytes_at(range.start)?.get(..usize::try_from(range.end - range.start).ok()?)?;
-            let decoder = Decoder::with_ip(64, bytes, range.start, DecoderOptions::NONE);
-            instructions.extend(decoder.into_iter().take(MOST_INSTRUCTIONS));
+            instructions.extend(isa.lift(bytes, range.start).take(MOST_INSTRUCTIONS));
             if instructions.len() >= MOST_INSTRUCTIONS {
                 return None;
             }
         }
-        instructions.sort_by_key(Instruction::ip);
+        instructions.sort_by_key(|it| it.address);
         let mut graph = Self { instructions, blocks: Vec::new() };
         let entry = graph.position(ranges.first()?.start)?;
         graph.blocks = graph.blocks(entry, &graph.successors(entry, returns));
@@ -46,37 +46,31 @@ impl Graph {
     }
 
     pub fn position(&self, address: u64) -> Option<usize> {
-        self.instructions.binary_search_by_key(&address, Instruction::ip).ok()
+        self.instructions.binary_search_by_key(&address, |it| it.address).ok()
     }
 
     pub fn within(&self, code: &Range<u64>) -> Range<usize> {
-        let first_from =
-            |address| self.instructions.partition_point(|instruction| instruction.ip() < address);
+        let first_from = |address| {
+            self.instructions.partition_point(|instruction| instruction.address < address)
+        };
         first_from(code.start)..first_from(code.end)
     }
 
     fn successors(&self, entry: usize, returns: impl Fn(&Instruction) -> bool) -> Vec<Vec<usize>> {
         let known = self.instructions.iter().map(|instruction| {
-            let (next, target) = (
-                self.position(instruction.next_ip()),
-                self.position(instruction.near_branch_target()),
-            );
-            let successors = match instruction.flow_control() {
-                FlowControl::UnconditionalBranch => [target, None],
-                FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => [target, next],
-                FlowControl::Next => [next, None],
-                FlowControl::Call | FlowControl::IndirectCall if returns(instruction) => {
-                    [next, None]
-                }
-                _ => [None, None],
+            let next = instruction.end();
+            let successors = match instruction.flow {
+                Flow::Jump(target) => [target, None],
+                Flow::Branch(target) => [Some(target), Some(next)],
+                Flow::Next => [Some(next), None],
+                Flow::Call(_) if returns(instruction) => [Some(next), None],
+                Flow::Call(_) | Flow::Return | Flow::Stop => [None, None],
             };
-            successors.into_iter().flatten().collect()
+            successors.into_iter().filter_map(|address| self.position(address?)).collect()
         });
         let mut successors: Vec<Vec<usize>> = known.collect();
         // A jump table may lead to any code that nothing else leads to, padding aside.
-        let is_padding = |instruction: &Instruction| {
-            matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Int3)
-        };
+        let is_padding = |instruction: &Instruction| instruction.operation == Operation::Padding;
         let mut led_to = BTreeSet::from([entry]);
         for (at, (instruction, next)) in self.instructions.iter().zip(&successors).enumerate() {
             if !is_padding(instruction) || led_to.contains(&at) {
@@ -91,7 +85,7 @@ impl Graph {
         let cases: Vec<usize> = cases.map(|(at, _)| at).collect();
         let tables = self.instructions.iter().zip(&mut successors);
         let tables = tables.filter(|(jump, _)| {
-            jump.flow_control() == FlowControl::IndirectBranch && !jump.is_ip_rel_memory_operand()
+            jump.flow == Flow::Jump(None) && jump.memory.and_then(|it| it.fixed_address()).is_none()
         });
         tables
             .take(MOST_INSTRUCTIONS / (cases.len() + 1))

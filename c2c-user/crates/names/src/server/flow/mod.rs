@@ -16,7 +16,6 @@ use std::rc::Rc;
 use execute::Execution;
 use facts::{Facts, callee};
 use graph::{Block, Graph};
-use iced_x86::{InstructionInfoFactory, OpKind};
 use rustc_hash::FxHashMap;
 use state::State;
 use value::Edge;
@@ -30,7 +29,7 @@ const MOST_STEPS: usize = 2_000_000;
 const FUNCTIONS_KEPT: usize = 256;
 
 /// What is known of one instruction's memory operand.
-pub struct Operand {
+pub struct TypedOperand {
     pub size: u8,
     pub objects: Vec<Pointer>,
     /// As the linker saw it, if it is worked out from constants.
@@ -41,14 +40,14 @@ pub struct Operand {
 
 /// The functions that were analysed, with the operands of their instructions by address.
 #[derive(Default)]
-pub struct Flows(FxHashMap<(usize, usize), FxHashMap<u64, Rc<Operand>>>);
+pub struct Flows(FxHashMap<(usize, usize), FxHashMap<u64, Rc<TypedOperand>>>);
 
 impl Flows {
     pub fn operand(
         &mut self,
         binary: &'static Binary,
         address: u64,
-    ) -> Result<Rc<Operand>, Unnamed> {
+    ) -> Result<Rc<TypedOperand>, Unnamed> {
         let function = binary.function_at(address)?;
         if self.0.len() >= FUNCTIONS_KEPT && !self.0.contains_key(&function.identity()) {
             self.0.clear();
@@ -61,14 +60,15 @@ impl Flows {
     }
 }
 
-fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<Operand>>> {
+fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<TypedOperand>>> {
     let ranges = function.ranges();
     let never_returns = |callee: Die| callee.origins().any(|die| die.flag(gimli::DW_AT_noreturn));
-    let graph =
-        Graph::new(&binary.elf, &ranges, |call| !callee(binary, call).is_some_and(never_returns))?;
+    let isa = binary.elf.architecture()?;
+    let graph = Graph::new(isa, &binary.elf, &ranges, |call| {
+        !callee(binary, call).is_some_and(never_returns)
+    })?;
     let facts = Facts::new(binary, function, ranges.first()?.start, &graph);
-    let mut info = InstructionInfoFactory::new();
-    let mut run = |block: &Block, mut state: State, observe: &mut dyn FnMut(&State, usize)| {
+    let run = |block: &Block, mut state: State, observe: &mut dyn FnMut(&State, usize)| {
         for (instruction, at) in graph
             .instructions
             .get(block.instructions.clone())
@@ -78,13 +78,20 @@ fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<O
         {
             facts.apply(&mut state, at);
             observe(&state, at);
-            Execution { facts: &facts, state: &mut state, instruction, at }.run(&mut info);
+            Execution {
+                conventions: isa.conventions(),
+                facts: &facts,
+                state: &mut state,
+                instruction,
+                at,
+            }
+            .run();
         }
         state
     };
 
     let mut entering = vec![None; graph.blocks.len()];
-    *entering.first_mut()? = Some(facts.on_entry());
+    *entering.first_mut()? = Some(facts.on_entry(isa.conventions()));
     let (mut pending, mut steps) = (BTreeSet::from([0]), MOST_STEPS);
     while let Some(number) = pending.pop_first() {
         let block = graph.blocks.get(number)?;
@@ -105,17 +112,15 @@ fn analyse(binary: &'static Binary, function: Die) -> Option<FxHashMap<u64, Rc<O
     let (mut operands, in_library) = (FxHashMap::default(), function.is_library());
     for (block, state) in graph.blocks.iter().zip(entering) {
         run(block, state?, &mut |state, at| {
-            let accesses = graph
-                .instructions
-                .get(at)
-                .filter(|instruction| instruction.op_kinds().any(|kind| kind == OpKind::Memory));
-            let Some(instruction) = accesses else { return };
-            let Ok(size @ 1..) = u8::try_from(instruction.memory_size().size()) else { return };
-            let address = state.address(instruction);
+            let Some(instruction) = graph.instructions.get(at) else { return };
+            let Some((memory, size)) = instruction.memory.zip(instruction.accessed_bytes()) else {
+                return;
+            };
+            let address = state.address(&memory);
             let fixed = (address.base == value::Base::Zero).then_some(address.at);
             operands.insert(
-                instruction.ip(),
-                Rc::new(Operand {
+                instruction.address,
+                Rc::new(TypedOperand {
                     size,
                     objects: facts.objects(state, at, &address),
                     address: fixed,

@@ -2,51 +2,46 @@
 
 use std::collections::BTreeMap;
 
-use iced_x86::{Instruction, Register};
+use c2c_isa::{Anchor, Conventions, MemoryOperand, Operand, Register};
 
 use super::value::{Base, Edge, Linear, Value};
 use crate::server::dwarf::Holder;
 
 const MOST_SLOTS: usize = 512;
 
-/// In the order of DWARF's numbers.
-const REGISTERS: [Register; 16] = {
-    use Register::{R8, R9, R10, R11, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
-    [RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15]
-};
-
 #[derive(Clone, PartialEq)]
 pub struct State {
-    registers: [Value; 16],
+    /// In the order of DWARF's numbers.
+    registers: Vec<Value>,
     /// The 8-byte values that were stored in the frame.
     slots: BTreeMap<(Base, i64), Value>,
 }
 
 impl State {
-    pub fn on_entry() -> Self {
-        let mut state = Self { registers: [Value::UNKNOWN; 16], slots: BTreeMap::new() };
-        // The return address has been pushed.
-        state.set(Register::RSP, Value::start_of(Base::Frame).moved(Linear::exactly(-8)));
+    pub fn on_entry(conventions: &Conventions) -> Self {
+        let registers = vec![Value::UNKNOWN; conventions.saved_at.len()];
+        let mut state = Self { registers, slots: BTreeMap::new() };
+        let pushed = Linear::exactly(-conventions.return_address_bytes);
+        state.set(conventions.stack_pointer, Value::start_of(Base::Frame).moved(pushed));
         state
     }
 
     pub fn get(&self, register: Register) -> Value {
-        match number(register).and_then(|number| self.registers.get(number)) {
-            Some(value) if register.is_gpr64() => value.clone(),
-            Some(value) if register.is_gpr32() => {
-                Value::number(value.as_number().unwrap_or(Linear::ANY))
-            }
-            _ => Value::UNKNOWN,
-        }
+        self.registers.get(usize::from(register.0)).cloned().unwrap_or(Value::UNKNOWN)
     }
 
     pub fn set(&mut self, register: Register, value: Value) {
-        if let Some(held) = number(register).and_then(|number| self.registers.get_mut(number)) {
-            *held = match value.as_number() {
-                _ if register.is_gpr64() => value,
-                Some(number) if register.is_gpr32() => Value::number(number),
-                _ => Value::UNKNOWN,
-            };
+        if let Some(held) = self.numbered(register.0.into()) {
+            *held = value;
+        }
+    }
+
+    /// A register or a constant.
+    pub fn read(&self, operand: Operand) -> Value {
+        match operand {
+            Operand::Register { register, bytes } => self.get(register).narrowed(bytes),
+            Operand::Constant(number) => Value::constant(number),
+            Operand::Memory | Operand::Unknown => Value::UNKNOWN,
         }
     }
 
@@ -63,30 +58,18 @@ impl State {
         Some((base, start.checked_add(offset)?))
     }
 
-    /// The address of an instruction's memory operand.
-    pub fn address(&self, instruction: &Instruction) -> Value {
-        let displacement = Value::constant(instruction.memory_displacement64().cast_signed());
-        if matches!(instruction.segment_prefix(), Register::FS | Register::GS) {
+    pub fn address(&self, memory: &MemoryOperand) -> Value {
+        if matches!(memory.anchor, Anchor::Thread | Anchor::Cpu) {
             return Value::UNKNOWN;
         }
-        if instruction.is_ip_rel_memory_operand() {
-            return displacement;
-        }
-        let term = |register| {
-            if register == Register::None { Value::constant(0) } else { self.get(register) }
-        };
-        let (base, index, scale) = (
-            instruction.memory_base(),
-            instruction.memory_index(),
-            i64::from(instruction.memory_index_scale()),
-        );
+        let (base, scale) = (self.read(memory.base), i64::from(memory.scale));
         // `lea rax, [rdx + rdx * 2]` is a multiplication.
-        let sum = if base == index {
-            term(base).times(scale + 1)
+        let sum = if memory.base == memory.index {
+            base.times(scale + 1)
         } else {
-            term(base).plus(term(index).times(scale))
+            base.plus(self.read(memory.index).times(scale))
         };
-        sum.plus(displacement)
+        sum.plus(Value::constant(memory.displacement))
     }
 
     pub fn load(&self, address: &Value) -> Value {
@@ -117,8 +100,4 @@ impl State {
         );
         met
     }
-}
-
-fn number(register: Register) -> Option<usize> {
-    REGISTERS.iter().position(|&full| full == register.full_register())
 }

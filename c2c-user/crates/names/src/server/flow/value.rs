@@ -162,6 +162,15 @@ impl Value {
         }
     }
 
+    /// Its low bytes. Half a pointer is no pointer, and a smaller part says nothing of a number.
+    pub fn narrowed(self, bytes: u8) -> Self {
+        match bytes {
+            8 => self,
+            4 => Self::number(self.as_number().unwrap_or(Linear::ANY)),
+            _ => Self::UNKNOWN,
+        }
+    }
+
     pub fn moved(mut self, by: Linear) -> Self {
         self.at = self.at.plus(by);
         self.pointers.iter_mut().for_each(|pointer| pointer.at = pointer.at.plus(by));

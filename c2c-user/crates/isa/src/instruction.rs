@@ -1,0 +1,177 @@
+//! An instruction, as far as addresses are concerned.
+
+use c2c_model::{Atomicity, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Instruction {
+    pub address: u64,
+    pub length: u8,
+    pub flow: Flow,
+    pub operation: Operation,
+    /// The one that it names. Pushes, pops and block operations have none.
+    pub memory: Option<MemoryOperand>,
+    /// Every general register that it may change, in whole or in part.
+    pub writes: RegisterSet,
+    /// How far a push, a pop or a return moves the stack pointer.
+    pub stack_change: i32,
+}
+
+impl Instruction {
+    pub fn end(&self) -> u64 {
+        self.address.wrapping_add(self.length.into())
+    }
+
+    pub fn is_valid(&self) -> bool {
+        self.operation != Operation::Invalid
+    }
+
+    /// The size of what it accesses, or of each element for a block operation.
+    pub fn accessed_bytes(&self) -> Option<u8> {
+        let bytes = match self.operation {
+            Operation::Block { element_bytes, .. } => element_bytes,
+            _ => self.memory?.bytes,
+        };
+        bytes.try_into().ok().filter(|bytes| *bytes > 0)
+    }
+}
+
+/// What runs next. A target is unset if it comes from a register or from memory.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flow {
+    Next,
+    Jump(Option<u64>),
+    /// To its target, or else to the next instruction.
+    Branch(u64),
+    /// Of a function or of the kernel.
+    Call(Option<u64>),
+    Return,
+    /// A trap, or no valid instruction.
+    Stop,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operation {
+    /// One of those that compilers work out addresses with. A register narrower than four bytes
+    /// keeps its other bytes.
+    Assign {
+        to: Operand,
+        value: Expression,
+    },
+    Push(Operand),
+    Pop(Operand),
+    /// Of a function, under the calling conventions.
+    Call,
+    /// It only sets flags, and the CPU may fuse it with the branch that follows.
+    Compare,
+    CompareAndSwap,
+    /// It waits for earlier stores.
+    Fence,
+    /// It copies, fills or compares memory, through registers that it advances.
+    Block {
+        destination: Register,
+        element_bytes: usize,
+        repeats: bool,
+    },
+    /// What compilers put between functions and before loops.
+    Padding,
+    Other,
+    Invalid,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Expression {
+    /// Extended with zeros, if it is narrower than where it goes.
+    Copy(Operand),
+    SignExtend(Operand),
+    /// That of the instruction's memory operand.
+    Address,
+    Add(Operand, Operand),
+    Subtract(Operand, Operand),
+    /// A left shift is one too.
+    Multiply(Operand, i64),
+    And(Operand, Operand),
+    /// One or the other, by a condition.
+    Either(Operand, Operand),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operand {
+    /// The low bytes of a general register.
+    Register {
+        register: Register,
+        bytes: u8,
+    },
+    Constant(i64),
+    /// The instruction's memory operand.
+    Memory,
+    /// Any other kind, such as a vector register.
+    Unknown,
+}
+
+impl Operand {
+    pub fn whole(register: Register) -> Self {
+        Self::Register { register, bytes: 8 }
+    }
+
+    pub fn register(self) -> Option<Register> {
+        match self {
+            Self::Register { register, .. } => Some(register),
+            _ => None,
+        }
+    }
+}
+
+/// The memory at `anchor + base + index * scale + displacement`. A missing term is a constant zero.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MemoryOperand {
+    pub anchor: Anchor,
+    pub base: Operand,
+    pub index: Operand,
+    pub scale: u8,
+    pub displacement: i64,
+    pub bytes: usize,
+    /// Unset if only the address is used, as by a prefetch.
+    pub access: Option<Kind>,
+    pub atomicity: Atomicity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Anchor {
+    Zero,
+    /// Where the code is loaded. The displacement is then an address like the instruction's own.
+    Code,
+    /// The thread's local storage.
+    Thread,
+    /// The kernel's data for this CPU.
+    Cpu,
+}
+
+impl MemoryOperand {
+    /// If it lies at a fixed distance from the code.
+    pub fn fixed_address(&self) -> Option<u64> {
+        (self.anchor == Anchor::Code).then_some(self.displacement.cast_unsigned())
+    }
+}
+
+/// A general register, by its number in DWARF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register(pub u8);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RegisterSet(u32);
+
+impl RegisterSet {
+    pub fn contains(self, register: Register) -> bool {
+        self.0.checked_shr(register.0.into()).is_some_and(|bits| bits & 1 == 1)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Register> {
+        (0..u32::BITS as u8).map(Register).filter(move |register| self.contains(*register))
+    }
+}
+
+impl FromIterator<Register> for RegisterSet {
+    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
+        Self(registers.into_iter().fold(0, |set, register| set | 1 << register.0))
+    }
+}

@@ -1,0 +1,147 @@
+//! One decoded instruction, in the common form.
+
+use c2c_model::{Atomicity, Kind};
+use iced_x86::{FlowControl, Instruction as Decoded, InstructionInfo, Mnemonic, OpAccess, OpKind};
+
+use super::registers::{self, RAX, RDI};
+use crate::{Anchor, Expression, Flow, Instruction, MemoryOperand, Operand, Operation};
+
+pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
+    let written =
+        info.used_registers().iter().filter(|it| kind(it.access()).is_some_and(Kind::writes));
+    Instruction {
+        address: decoded.ip(),
+        length: decoded.len() as u8,
+        flow: flow(decoded),
+        operation: operation(decoded),
+        memory: memory(decoded, info),
+        writes: written.filter_map(|used| registers::containing(used.register())).collect(),
+        stack_change: decoded.stack_pointer_increment(),
+    }
+}
+
+fn flow(decoded: &Decoded) -> Flow {
+    let target = (decoded.op0_kind() == OpKind::NearBranch64).then(|| decoded.near_branch64());
+    match decoded.flow_control() {
+        FlowControl::Next => Flow::Next,
+        FlowControl::UnconditionalBranch | FlowControl::IndirectBranch => Flow::Jump(target),
+        FlowControl::ConditionalBranch | FlowControl::XbeginXabortXend => {
+            target.map_or(Flow::Next, Flow::Branch)
+        }
+        FlowControl::Call | FlowControl::IndirectCall => Flow::Call(target),
+        FlowControl::Return => Flow::Return,
+        FlowControl::Interrupt | FlowControl::Exception => Flow::Stop,
+    }
+}
+
+fn operation(decoded: &Decoded) -> Operation {
+    let first = operand(decoded, 0);
+    let changes_nothing = decoded.has_lock_prefix() && operand(decoded, 1) == Operand::Constant(0);
+    match decoded.mnemonic() {
+        Mnemonic::INVALID => Operation::Invalid,
+        Mnemonic::Call => Operation::Call,
+        Mnemonic::Push => Operation::Push(first),
+        Mnemonic::Pop => Operation::Pop(first),
+        Mnemonic::Cmp | Mnemonic::Test => Operation::Compare,
+        Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b => Operation::CompareAndSwap,
+        Mnemonic::Mfence => Operation::Fence,
+        // Compilers use these for a fence, since they are quicker.
+        Mnemonic::Add | Mnemonic::Or if changes_nothing => Operation::Fence,
+        Mnemonic::Nop | Mnemonic::Int3 => Operation::Padding,
+        Mnemonic::Cdqe => Operation::Assign {
+            to: Operand::whole(RAX),
+            value: Expression::SignExtend(Operand::Register { register: RAX, bytes: 4 }),
+        },
+        _ if decoded.is_string_instruction() => Operation::Block {
+            destination: RDI,
+            element_bytes: decoded.memory_size().size(),
+            repeats: decoded.has_rep_prefix(),
+        },
+        _ => match expression(decoded).filter(|_| first != Operand::Unknown) {
+            Some(value) => Operation::Assign { to: first, value },
+            None => Operation::Other,
+        },
+    }
+}
+
+/// What goes into the first operand.
+fn expression(decoded: &Decoded) -> Option<Expression> {
+    let [first, second, third] = [0, 1, 2].map(|number| operand(decoded, number));
+    Some(match (decoded.mnemonic(), second, third) {
+        (Mnemonic::Mov | Mnemonic::Movzx, ..) => Expression::Copy(second),
+        (Mnemonic::Movsx | Mnemonic::Movsxd, ..) => Expression::SignExtend(second),
+        (Mnemonic::Lea, ..) => Expression::Address,
+        (Mnemonic::Xor, ..) if first == second => Expression::Copy(Operand::Constant(0)),
+        (Mnemonic::Add, ..) if first == second => Expression::Multiply(first, 2),
+        (Mnemonic::Add, ..) => Expression::Add(first, second),
+        (Mnemonic::Sub, ..) => Expression::Subtract(first, second),
+        (Mnemonic::Inc, ..) => Expression::Add(first, Operand::Constant(1)),
+        (Mnemonic::Dec, ..) => Expression::Add(first, Operand::Constant(-1)),
+        (Mnemonic::And, ..) => Expression::And(first, second),
+        (Mnemonic::Shl | Mnemonic::Sal, Operand::Constant(bits), _) => {
+            // The CPU uses only so many bits of the count.
+            let wide = decoded.op0_register().is_gpr64() || decoded.memory_size().size() == 8;
+            Expression::Multiply(first, 1 << (bits & if wide { 63 } else { 31 }))
+        }
+        (Mnemonic::Imul, _, Operand::Constant(factor)) => Expression::Multiply(second, factor),
+        (other, ..) if (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&other) => {
+            Expression::Either(first, second)
+        }
+        _ => return None,
+    })
+}
+
+fn operand(decoded: &Decoded, number: u32) -> Operand {
+    match decoded.op_kind(number) {
+        _ if number >= decoded.op_count() => Operand::Unknown,
+        OpKind::Register => registers::operand(decoded.op_register(number)),
+        OpKind::Memory => Operand::Memory,
+        OpKind::Immediate32 => Operand::Constant(decoded.immediate32().cast_signed().into()),
+        _ => decoded
+            .try_immediate(number)
+            .map_or(Operand::Unknown, |it| Operand::Constant(it.cast_signed())),
+    }
+}
+
+fn memory(decoded: &Decoded, info: &InstructionInfo) -> Option<MemoryOperand> {
+    let number = decoded.op_kinds().position(|kind| kind == OpKind::Memory)?;
+    let relative = decoded.is_ip_rel_memory_operand();
+    let term = |register| match register {
+        _ if relative => Operand::Constant(0),
+        iced_x86::Register::None => Operand::Constant(0),
+        _ => registers::operand(register),
+    };
+    Some(MemoryOperand {
+        anchor: match decoded.segment_prefix() {
+            iced_x86::Register::GS => Anchor::Cpu,
+            _ if relative => Anchor::Code,
+            iced_x86::Register::FS => Anchor::Thread,
+            _ => Anchor::Zero,
+        },
+        base: term(decoded.memory_base()),
+        index: term(decoded.memory_index()),
+        scale: decoded.memory_index_scale() as u8,
+        displacement: decoded.memory_displacement64().cast_signed(),
+        bytes: decoded.memory_size().size(),
+        access: kind(info.op_access(number as u32)),
+        atomicity: atomicity(decoded),
+    })
+}
+
+fn kind(access: OpAccess) -> Option<Kind> {
+    match access {
+        OpAccess::Read | OpAccess::CondRead => Some(Kind::Load),
+        OpAccess::Write | OpAccess::CondWrite => Some(Kind::Store),
+        OpAccess::ReadWrite | OpAccess::ReadCondWrite => Some(Kind::Rmw),
+        OpAccess::None | OpAccess::NoMemAccess => None,
+    }
+}
+
+fn atomicity(decoded: &Decoded) -> Atomicity {
+    use Mnemonic::{Btr, Bts, Cmpxchg, Cmpxchg8b, Cmpxchg16b, Xchg};
+    match (decoded.mnemonic(), decoded.has_lock_prefix()) {
+        (Xchg | Cmpxchg | Cmpxchg8b | Cmpxchg16b, _) | (Bts | Btr, true) => Atomicity::Acquires,
+        (_, true) => Atomicity::Counts,
+        (_, false) => Atomicity::Plain,
+    }
+}

@@ -1,0 +1,41 @@
+//! The general registers, under the System V conventions.
+
+use crate::{Conventions, Operand, Register};
+
+pub const RAX: Register = Register(0);
+const RDX: Register = Register(1);
+const RCX: Register = Register(2);
+const RBX: Register = Register(3);
+const RSI: Register = Register(4);
+pub const RDI: Register = Register(5);
+const RBP: Register = Register(6);
+const RSP: Register = Register(7);
+
+pub static CONVENTIONS: Conventions = Conventions {
+    saved_at: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0],
+    stack_pointer: RSP,
+    return_address_bytes: 8,
+    arguments: &[RDI, RSI, RDX, RCX, Register(8), Register(9)],
+    scratch: &[Register(10), Register(11)],
+    // It holds a second result.
+    go_scratch: &[RBX],
+    result: RAX,
+};
+
+/// The general register that this is a part of.
+pub fn containing(part: iced_x86::Register) -> Option<Register> {
+    // The encoding and DWARF number the first eight differently.
+    const ENCODED: [Register; 8] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI];
+    let number = part.is_gpr().then(|| part.full_register().number())?;
+    Some(ENCODED.get(number).copied().unwrap_or(Register(number as u8)))
+}
+
+pub fn operand(part: iced_x86::Register) -> Operand {
+    use iced_x86::Register::{AH, BH, CH, DH};
+    match containing(part) {
+        Some(register) if !matches!(part, AH | BH | CH | DH) => {
+            Operand::Register { register, bytes: part.size() as u8 }
+        }
+        _ => Operand::Unknown,
+    }
+}
