@@ -13,7 +13,7 @@ use crate::support::{c2c_live, have, json, live, stderr, stdout, succeed};
 use crate::verdicts::items;
 use crate::workloads::{Layout, Program, Workload};
 
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 pub fn counters() -> Program {
     Workload::named("counters-c").unwrap().build(Layout::AsWritten).unwrap()

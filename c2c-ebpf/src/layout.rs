@@ -13,6 +13,8 @@ pub struct Config {
     pub comm: [u64; 2],
     pub comm_mask: [u64; 2],
     pub timer_period_ns: u64,
+    /// The bits of an address that count within an aligned pair of cache lines.
+    pub pair_mask: u64,
     pub cpus: u32,
     pub scope: Scope,
     /// The profiler itself, which is never part of the target.
@@ -106,7 +108,7 @@ pub struct Frames {
     pub user: [u64; USER_FRAMES],
 }
 
-pub const LATEST_SAMPLES: usize = 16;
+pub const RECENT_SAMPLES: usize = 16;
 
 /// Written by its own CPU alone, and a whole number of cache lines long.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -125,15 +127,17 @@ pub struct CpuState {
     pub next: u64,
     pub unused: u64,
     /// A ring, from which watchpoint windows take their lines.
-    pub latest: [LatestSample; LATEST_SAMPLES],
+    pub recent: [RecentEntry; RECENT_SAMPLES],
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub struct LatestSample {
+pub struct RecentEntry {
     pub time: u64,
     /// Zero if the sample has none.
     pub address: u64,
+    /// Nonzero if the address is a loaded value, which a list walk would go to next.
+    pub loaded: u64,
     pub instruction: u64,
     pub pid: u32,
     pub tid: u32,

@@ -67,17 +67,18 @@ pub struct Recipe {
 pub struct OperandInfo {
     /// From the sampled address to the start of the accessing instruction.
     pub instruction: i16,
-    pub outcome: Outcome,
+    pub resolution: Resolution,
     pub size: u8,
     pub effects: Effects,
     pub unused: u8,
 }
 
+/// What came of looking for a sample's data address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Outcome(u8);
+pub struct Resolution(u8);
 
-impl Outcome {
+impl Resolution {
     pub const NO_ACCESS: Self = Self(0);
     pub const ADDRESS: Self = Self(1);
     /// The load overwrote its own base, so the steps give the next address of a list walk.

@@ -106,6 +106,7 @@ fn trial(sources: Sources) -> Result<Snapshot> {
         duration: Some(TRIAL),
         streams: Streams::Inherited,
         view: None,
+        journal: None,
     };
     Ok(live::run(config)?.snapshot)
 }

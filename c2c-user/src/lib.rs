@@ -5,5 +5,6 @@ mod benches;
 mod cli;
 mod doctor;
 mod live;
+mod replay;
 
 pub use cli::main;

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
 use c2c_ebpf::class::{Class, Op};
 use c2c_ebpf::layout::{KernelOffsets, RowKey};
-use c2c_ebpf::recipe::{Outcome, hash};
+use c2c_ebpf::recipe::{Resolution, hash};
 
 use crate::maps::{ADMITTED, Local, SEEN_PAIRS, config, volatile};
 use crate::memory::field;
@@ -48,12 +48,13 @@ pub fn record(
     if sample.address != 0 && key.class.op() != Op::Other && admit(local, sample.address, key.class)
     {
         key.address = sample.address;
-        key.operand.outcome = Outcome::ADMITTED;
+        key.operand.resolution = Resolution::ADMITTED;
         key.stack = stack(local);
     } else {
         // Such samples are only totalled, in a few rows for each CPU.
         let unresolved = sample.address == 0 && key.class.op() != Op::Other;
-        key.operand.outcome = if unresolved { Outcome::NO_ADDRESS } else { Outcome::NOT_ADMITTED };
+        key.operand.resolution =
+            if unresolved { Resolution::NO_ADDRESS } else { Resolution::NOT_ADMITTED };
         (key.ip, key.pid, key.tid, key.generation) = (0, 0, 0, 0);
     }
     // SAFETY: the helper takes no arguments.
@@ -67,7 +68,7 @@ pub fn record(
 /// cores, or its second sample on one CPU.
 #[inline(always)]
 fn admit(local: &mut Local, address: u64, class: Class) -> bool {
-    let pair = address | 127;
+    let pair = address | config!(pair_mask);
     if ADMITTED.get_ptr(pair).is_some() {
         return true;
     }

@@ -2,8 +2,8 @@
 
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
 use bytemuck::bytes_of_mut;
-use c2c_ebpf::layout::{CpuState, LATEST_SAMPLES, LatestSample, RowKey, WatchHit};
-use c2c_ebpf::recipe::{Arrival, CHUNK, Outcome, Recipe, Slot, UnknownCode};
+use c2c_ebpf::layout::{CpuState, RECENT_SAMPLES, RecentEntry, RowKey, WatchHit};
+use c2c_ebpf::recipe::{Arrival, CHUNK, Recipe, Resolution, Slot, UnknownCode};
 
 use crate::maps::{CPUS, HITS, Local, RECIPES, Scratch, UNKNOWN, config};
 use crate::memory::{is_kernel, read_bytes};
@@ -19,18 +19,19 @@ pub fn record(
 ) {
     resolve(local.scratch, key, Arrival::Interrupt);
     let mut address = 0;
-    match key.operand.outcome {
-        Outcome::ADDRESS | Outcome::CHASE => {
+    match key.operand.resolution {
+        Resolution::ADDRESS | Resolution::CHASE => {
             address = key.address;
             key.stack = stack(local);
         }
-        Outcome::EARLY => {}
+        Resolution::EARLY => {}
         _ => (key.ip, key.operand.instruction, key.operand.size) = (0, 0, 0),
     }
+    let loaded = (key.operand.resolution == Resolution::CHASE).into();
     let state = &mut *local.state;
     let instruction = key.ip.wrapping_add(key.operand.instruction as u64);
-    state.latest[state.next as usize % LATEST_SAMPLES] =
-        LatestSample { time, address, instruction, pid: key.pid, tid: key.tid };
+    state.recent[state.next as usize % RECENT_SAMPLES] =
+        RecentEntry { time, address, loaded, instruction, pid: key.pid, tid: key.tid };
     state.next += 1;
     (state.time, state.tid, state.executable) = (time, key.tid, Task::current().executable());
     if !count(key, time, runs_in_parallel(state).into(), 0) {
@@ -68,12 +69,12 @@ fn runs_in_parallel(state: &mut CpuState) -> bool {
 fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
     const USER_32_BIT: u64 = 0x23;
     let Scratch { code, values, .. } = scratch;
-    key.operand.outcome = Outcome::UNRESOLVED;
+    key.operand.resolution = Resolution::UNRESOLVED;
     if values.get(Slot::CS) & 0xffff == USER_32_BIT || !read_code(code, key.ip, arrival) {
         return;
     }
     let Some(recipe) = recipe_for(code, key.ip) else {
-        (key.operand.outcome, key.address) = (Outcome::EARLY, code.key());
+        (key.operand.resolution, key.address) = (Resolution::EARLY, code.key());
         return;
     };
     key.operand = recipe.operand;
@@ -83,9 +84,9 @@ fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
     values.set(Slot::FS_BASE, Task::current().fs_base());
     match recipe.address(values, read_value) {
         Some(address) => key.address = address,
-        None => key.operand.outcome = Outcome::UNRESOLVED,
+        None => key.operand.resolution = Resolution::UNRESOLVED,
     }
-    if key.operand.outcome != Outcome::UNRESOLVED && !is_kernel(key.ip) {
+    if key.operand.resolution != Resolution::UNRESOLVED && !is_kernel(key.ip) {
         find_returns(code, key, values.get(Slot::SP), recipe);
     }
 }

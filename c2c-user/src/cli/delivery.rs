@@ -9,9 +9,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use c2c_launch::{Output, Streams};
+use c2c_model::Text;
 use c2c_snapshot::{Snapshot, file, gate};
 use c2c_views::{Display, Report, tables, words};
 use clap::Args;
+
+use crate::live::FinishedRun;
 
 pub const DEFAULT_SNAPSHOT: &str = "c2c-live.json";
 const GATE_TRIPPED: u8 = 3;
@@ -63,12 +66,17 @@ impl DeliveryArgs {
         !(self.stdio || self.json || stats_only) && io::stdout().is_terminal()
     }
 
+    /// The files that it reads or writes.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        [&self.output, &self.accept].into_iter().filter_map(Option::as_deref)
+    }
+
     /// Finds any fault in the files that it names before work begins.
     pub fn prepare(&self, display: Display) -> Result<Delivery> {
         Ok(Delivery {
             as_text: !self.json && (self.stdio || display.stats_only || self.output.is_none()),
             shows_view: self.shows_view(display.stats_only),
-            output: self.output.as_deref().map(Output::create).transpose()?,
+            output: self.output.as_deref().map(|path| Output::create(path, "-o")).transpose()?,
             limit: self.fail_above,
             accepted: self.accept.as_deref().map(file::open).transpose()?,
             display,
@@ -94,6 +102,18 @@ impl Delivery {
         } else {
             Streams::Inherited
         }
+    }
+
+    /// Delivers a live run's report, whatever became of its command or its journal.
+    pub fn conclude(&self, finished: FinishedRun) -> Result<ExitCode> {
+        let status = self.deliver(finished.snapshot)?;
+        let status = finished.failure.map_or(status, ExitCode::from);
+        match finished.journal {
+            Err(error) if status == ExitCode::SUCCESS => return Err(error),
+            Err(error) => log::warn!("{}", Text::from(format!("{error:#}"))),
+            Ok(()) => {}
+        }
+        Ok(status)
     }
 
     /// The live view's flags, and where its save key writes.

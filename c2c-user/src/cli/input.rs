@@ -1,4 +1,4 @@
-//! Finds the file that `report` reads, and tells a recording from a snapshot.
+//! Finds the file that `report` reads, and tells which kind it is.
 
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use c2c_model::Text;
+use c2c_model::{JOURNAL_MAGIC, Text};
 use c2c_perf_data as perf_data;
 use c2c_snapshot::file;
 
@@ -16,6 +16,7 @@ const DEFAULT_RECORDING: &str = "perf.data";
 
 pub enum Input {
     Snapshot(Vec<u8>),
+    Journal(Box<dyn Read>),
     Recording(Recording),
 }
 
@@ -41,6 +42,9 @@ impl Input {
         (&mut source).take(4096).read_to_end(&mut start)?;
         if file::starts_like_one(&start) {
             return Ok(Self::Snapshot(file::read_rest(start, source)?));
+        }
+        if start.starts_with(JOURNAL_MAGIC) {
+            return Ok(Self::Journal(Box::new(io::Cursor::new(start).chain(source))));
         }
         perf_data::check_magic(&start)?;
         if !is_stdin && source.metadata()?.is_file() {

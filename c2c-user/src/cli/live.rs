@@ -15,6 +15,7 @@ use clap::{Args, value_parser};
 
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
+use super::journal::JournalArgs;
 use crate::live::{self, Target};
 
 /// How long the demo runs when nobody is there to quit it.
@@ -74,6 +75,8 @@ pub struct LiveArgs {
     debug_dir: Vec<PathBuf>,
     #[command(flatten)]
     delivery: DeliveryArgs,
+    #[command(flatten, next_help_heading = "Output")]
+    journal: JournalArgs,
     #[command(flatten)]
     display: DisplayArgs,
 }
@@ -107,9 +110,9 @@ impl LiveArgs {
             duration: self.duration,
             streams: delivery.streams(),
             view: delivery.view(),
+            journal: self.journal.prepare(&self.delivery)?,
         })?;
-        let status = delivery.deliver(finished.snapshot)?;
-        Ok(finished.failure.map_or(status, ExitCode::from))
+        delivery.conclude(finished)
     }
 
     pub fn run_demo(mut self) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ mod delivery;
 mod diff;
 mod display;
 mod input;
+mod journal;
 mod live;
 mod manuals;
 mod perf_flags;
@@ -55,7 +56,7 @@ enum Command {
     Demo(live::LiveArgs),
     /// Profile with the flags of `perf c2c record`, and save a snapshot
     Record(record::RecordArgs),
-    /// Show a snapshot or a perf.data recording, with the flags of `perf c2c report`
+    /// Show a snapshot, a journal or a perf.data recording, with the flags of `perf c2c report`
     Report(report::ReportArgs),
     /// Show what was fixed, what is new and what moved between two snapshots
     Diff(diff::DiffArgs),

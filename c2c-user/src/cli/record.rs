@@ -16,6 +16,7 @@ use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
 use super::delivery::{self, DEFAULT_SNAPSHOT, DeliveryArgs};
+use super::journal::JournalArgs;
 use super::live::seconds;
 use super::perf_flags;
 use crate::live::{self, Target};
@@ -61,6 +62,8 @@ pub struct RecordArgs {
     /// Where the snapshot goes; - is standard output
     #[arg(short, long, value_name = "FILE", default_value = DEFAULT_SNAPSHOT)]
     output: PathBuf,
+    #[command(flatten)]
+    journal: JournalArgs,
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
@@ -90,11 +93,13 @@ impl RecordArgs {
             log::warn!("-e and --ldlat choose among hardware samples, and this run will have none");
         }
         let file = Some(args.output.clone()).filter(|path| path != "-");
-        let delivery = DeliveryArgs::snapshot(file.clone()).prepare(Display::default())?;
+        let destination = DeliveryArgs::snapshot(file.clone());
+        let delivery = destination.prepare(Display::default())?;
         let (target, timed_by) = args.target();
         let finished = live::run(live::Config {
             target,
             timed_by,
+            journal: args.journal.prepare(&destination)?,
             duration: args.duration,
             names: names::Options { debug_dirs: args.debug_dir.clone(), ..Default::default() },
             capture: args.capture(),
@@ -102,9 +107,9 @@ impl RecordArgs {
             view: None,
         })?;
         let summary = file.map(|path| summary(&finished.snapshot, &path));
-        let status = delivery.deliver(finished.snapshot)?;
+        let status = delivery.conclude(finished)?;
         summary.iter().for_each(|summary| log::warn!("{summary}"));
-        Ok(finished.failure.map_or(status, ExitCode::from))
+        Ok(status)
     }
 
     /// perf's manual puts the flags of `perf record` after `--`: `record -u -- -g -a sleep 5`.

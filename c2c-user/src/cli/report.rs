@@ -1,4 +1,4 @@
-//! `c2c-live report`: shows a perf.data recording or a snapshot.
+//! `c2c-live report`: shows a snapshot, a journal or a perf.data recording.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,6 +23,7 @@ use tokio::sync::{mpsc, watch};
 use super::delivery::{DEFAULT_SNAPSHOT, DeliveryArgs};
 use super::display::DisplayArgs;
 use super::input::{self, Input};
+use crate::replay::replay;
 
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
@@ -30,8 +31,8 @@ const LONG_FILE_BYTES: u64 = 32 << 20;
 #[derive(Args, Debug)]
 #[command(mut_arg("coalesce", |arg| arg.short('c')), mut_arg("vmlinux", |arg| arg.short('k')))]
 pub struct ReportArgs {
-    /// A recording or a snapshot; - is standard input [default: the newer of c2c-live.json and
-    /// perf.data]
+    /// A snapshot, a journal or a recording; - is standard input [default: the newer of
+    /// c2c-live.json and perf.data]
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
     /// Look for binaries and debug files here too
@@ -52,6 +53,7 @@ impl ReportArgs {
         let name = input::name(&path);
         let snapshot = Input::open(&path).and_then(|input| match input {
             Input::Snapshot(bytes) => file::parse(&bytes),
+            Input::Journal(journal) => replay(journal, self.names()),
             Input::Recording(recording) => self.read_recording(&recording, &name),
         });
         let snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
@@ -62,6 +64,11 @@ impl ReportArgs {
             Some(_) if self.delivery.only_shows() => browse(snapshot, display),
             _ => delivery.deliver(snapshot),
         }
+    }
+
+    fn names(&self) -> names::Options {
+        let (debug_dirs, vmlinux) = (self.debug_dir.clone(), self.display.vmlinux.clone());
+        names::Options { debug_dirs, vmlinux, ..names::Options::default() }
     }
 
     fn read_recording(&self, input: &input::Recording, name: &Text) -> Result<Snapshot> {
@@ -82,12 +89,7 @@ impl ReportArgs {
         recording.count(|batch| profile.add(batch))?;
         profile.finish();
         damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
-        let names = Names::new(names::Options {
-            debug_dirs: self.debug_dir.clone(),
-            vmlinux: self.display.vmlinux.clone(),
-            origin,
-            geometry: run.geometry,
-        });
+        let names = Names::new(names::Options { origin, geometry: run.geometry, ..self.names() });
         Ok(assemble(&profile, &run, &names))
     }
 }
@@ -121,6 +123,6 @@ async fn browse(snapshot: Snapshot, display: Display) -> Result<ExitCode> {
 }
 
 fn save(snapshot: &Snapshot) -> Result<String> {
-    Output::create(DEFAULT_SNAPSHOT.as_ref())?.commit(|out| file::write(snapshot, out))?;
+    Output::create(DEFAULT_SNAPSHOT.as_ref(), "-o")?.commit(|out| file::write(snapshot, out))?;
     Ok(format!("Saved to {DEFAULT_SNAPSHOT}"))
 }

@@ -46,7 +46,7 @@ impl Feed {
     }
 
     pub fn save(&mut self, snapshot: &Snapshot) {
-        let saved = Output::create(&self.save_to)
+        let saved = Output::create(&self.save_to, "-o")
             .and_then(|output| output.commit(|out| file::write(snapshot, out)));
         let message = match saved {
             Ok(()) => format!("Saved the totals to {}", self.save_to.display()),

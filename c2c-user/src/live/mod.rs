@@ -1,6 +1,7 @@
 //! A live run, from its target to its snapshot.
 
 mod feed;
+mod journal;
 mod sampling;
 mod session;
 mod target;
@@ -13,7 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use c2c_capture::machine::{pmu, topology};
 use c2c_capture::{self as capture, Capture};
-use c2c_launch::{self as launch, Launched, Priority, Streams};
+use c2c_launch::{self as launch, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
 use c2c_names::{self as names, Names};
 use c2c_snapshot::Snapshot;
@@ -38,17 +39,20 @@ pub struct Config {
     pub streams: Streams,
     /// Shows the live view, whose save key writes to this path.
     pub view: Option<(Display, PathBuf)>,
+    pub journal: Option<Output>,
 }
 
 pub struct FinishedRun {
     pub snapshot: Snapshot,
     /// The exit status of a launched command that failed by itself.
     pub failure: Option<u8>,
+    /// An error if a journal was asked for, and could not be written whole.
+    pub journal: Result<()>,
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<FinishedRun> {
-    let Config { target, timed_by, capture, names, duration, streams, view } = config;
+    let Config { target, timed_by, capture, names, duration, streams, view, journal } = config;
     let priority = Priority::for_load();
     let (target, description) = target.check()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -78,6 +82,10 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     };
     if let Some(words) = &timed_by {
         command = Some(Launched::spawn(words, streams)?.0);
+    }
+    // Only now, so that a run which cannot start leaves an earlier journal alone.
+    if let Some(output) = journal {
+        sampling.keep_journal(output);
     }
 
     let (updates, shown) = tokio::sync::watch::channel(None);
@@ -120,12 +128,12 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         }
         command.terminate(&family);
     }
-    let snapshot = result.and(viewed).map(|()| session.snapshot());
-    drop(session);
+    let concluded = result.and(viewed).map(move |()| session.sampling.conclude());
     if let Some(command) = command {
         command.finish().await;
     }
-    Ok(FinishedRun { snapshot: snapshot?, failure: status.filter(|status| *status != 0) })
+    let (snapshot, journal) = concluded?;
+    Ok(FinishedRun { snapshot, journal, failure: status.filter(|status| *status != 0) })
 }
 
 /// Never finishes, if there is nothing to wait for.

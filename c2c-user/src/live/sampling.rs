@@ -5,9 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use c2c_analysis::{Profile, Scheduler};
 use c2c_capture::Capture;
-use c2c_launch::Priority;
+use c2c_journal::Transcript;
+use c2c_launch::{Output, Priority};
 use c2c_model::{EventKind, LiveSource, Observation, Run};
 use c2c_names::Names;
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::assemble::assemble;
+
+use super::journal::Journal;
 
 /// Any number would do, since the samples that the scheduler chooses among are random already.
 const SEED: u64 = 1;
@@ -19,13 +24,19 @@ pub struct Sampling {
     pub names: Names,
     scheduler: Scheduler,
     priority: Priority,
+    journal: Option<Journal>,
     /// The part of its description that never changes.
     run: Run,
 }
 
 impl Sampling {
     pub fn new(capture: Capture, run: Run, names: Names, priority: Priority) -> Self {
-        Self { capture, names, scheduler: Scheduler::new(&run, SEED), priority, run }
+        Self { capture, names, scheduler: Scheduler::new(&run, SEED), priority, journal: None, run }
+    }
+
+    /// Before the first step.
+    pub fn keep_journal(&mut self, output: Output) {
+        self.journal = Some(Journal::begin(output, &self.describe()));
     }
 
     pub fn profile(&self) -> &Profile {
@@ -54,9 +65,10 @@ impl Sampling {
         if self.capture.now().since(self.scheduler.due()) > LATE {
             self.priority.run_promptly();
         }
-        let mut witness = |observation: &_| hold_code(&self.names, observation);
+        let mut witness = |observation: &_| witness(observation, &self.names, &mut self.journal);
         let second_ended = self.scheduler.step(&mut self.capture, &mut witness)?;
         if second_ended {
+            self.describe_to_journal();
             self.priority.follow_load();
             if let Err(error) = self.capture.cover_online_cpus() {
                 log::debug!("{error}");
@@ -67,14 +79,29 @@ impl Sampling {
 
     pub fn finish(&mut self) -> Result<()> {
         self.capture.stop_sampling()?;
-        let mut witness = |observation: &_| hold_code(&self.names, observation);
+        let mut witness = |observation: &_| witness(observation, &self.names, &mut self.journal);
         self.scheduler.finish(&mut self.capture, &mut witness)
+    }
+
+    /// The snapshot of a finished run, and whether its journal is whole.
+    pub fn conclude(mut self) -> (Snapshot, Result<()>) {
+        let run = self.describe_to_journal();
+        let (snapshot, names) =
+            Transcript::of(&self.names, |names| assemble(self.profile(), &run, names));
+        (snapshot, self.journal.map_or(Ok(()), |journal| journal.end(names)))
+    }
+
+    fn describe_to_journal(&mut self) -> Run {
+        let run = self.describe();
+        self.journal.iter_mut().for_each(|journal| journal.describe(&run));
+        run
     }
 }
 
-/// A process or its files may be gone by the time that names are wanted.
-fn hold_code(names: &Names, observation: &Observation) {
+fn witness(observation: &Observation, names: &Names, journal: &mut Option<Journal>) {
+    journal.iter_mut().for_each(|journal| journal.observe(observation));
     let Observation::Batch(batch) = observation else { return };
+    // A process or its files may be gone by the time that names are wanted.
     for event in &batch.events {
         match &event.kind {
             EventKind::Map(mapping) if mapping.executable => names.hold(event.pid, mapping),

@@ -35,7 +35,7 @@ impl Session {
         self.sampling.finish()
     }
 
-    pub fn snapshot(&self) -> Snapshot {
+    fn snapshot(&self) -> Snapshot {
         assemble(self.sampling.profile(), &self.sampling.describe(), &self.sampling.names)
     }
 

@@ -168,12 +168,13 @@ fn the_reserve_pays_only_for_a_first_look_at_a_busy_line() {
             cpu: Cpu(0),
             code: Address(CODE),
             address: Some(Address(LINE + stride * index)),
+            loaded: false,
         };
-        let latest = Vec::from_iter((0..8).map(sample));
+        let recent = Vec::from_iter((0..8).map(sample));
         let mut profile = Profile::new(&Run::default());
         profile.add(&batch(Vec::new(), vec![visit(LINE, Vec::new()); visits]));
         let (now, mut rng) = (Time(30 * MILLISECOND), fastrand::Rng::with_seed(1));
-        nominate(&profile, &latest, allowance, now, &mut rng).is_some()
+        nominate(&profile, &recent, allowance, now, &mut rng).is_some()
     };
     assert!(nominates(0, 0, Allowance::Urgent) && nominates(0, 2, Allowance::Urgent));
     assert!(!nominates(0, 3, Allowance::Urgent) && nominates(0, 3, Allowance::Any));

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use aya::maps::{ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{CpuState, RowKey, RowValue};
-use c2c_ebpf::recipe::{OperandInfo, Outcome};
+use c2c_ebpf::recipe::{OperandInfo, Resolution};
 use c2c_model::{
     Address, Atomicity, Batch, Cpu, Kind, Operand, Pid, RecentSample, Row, Sampled, Samples, Stack,
     Tid, Time,
@@ -93,9 +93,9 @@ impl Counts {
     }
 
     pub fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
-        let mut latest = Vec::new();
+        let mut recent = Vec::new();
         self.cpus.read(|cpu, state| {
-            latest.extend(state.latest.iter().filter(|sample| sample.time != 0).map(|sample| {
+            recent.extend(state.recent.iter().filter(|sample| sample.time != 0).map(|sample| {
                 RecentSample {
                     time: Time(sample.time),
                     pid: Pid(sample.pid),
@@ -103,20 +103,21 @@ impl Counts {
                     cpu: Cpu(cpu as u16),
                     code: Address(sample.instruction),
                     address: (sample.address != 0).then_some(Address(sample.address)),
+                    loaded: sample.loaded != 0,
                 }
             }));
         })?;
-        Ok(latest)
+        Ok(recent)
     }
 }
 
 /// Adds an entry to the batch's totals, and returns its row if it has one.
 fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipes) -> Option<Row> {
     let RowValue { count, weight, .. } = value;
-    let outcome = key.operand.outcome;
-    let (samples, sampled) = match outcome {
-        Outcome::ADMITTED | Outcome::NOT_ADMITTED | Outcome::NO_ADDRESS => {
-            batch.hardware.count(key.class, outcome != Outcome::NO_ADDRESS, count);
+    let resolution = key.operand.resolution;
+    let (samples, sampled) = match resolution {
+        Resolution::ADMITTED | Resolution::NOT_ADMITTED | Resolution::NO_ADDRESS => {
+            batch.hardware.count(key.class, resolution != Resolution::NO_ADDRESS, count);
             let physical = (value.physical != 0).then_some(Address(value.physical));
             let address = Address(key.address);
             let sampled = Sampled::Hardware { address, class: key.class, cycles: weight, physical };
@@ -125,9 +126,9 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
         _ => (&mut batch.timer_samples, timer_sample(&mut key, recipes)),
     };
     samples.total += count;
-    *match (sampled, outcome) {
-        (Sampled::Elsewhere, _) | (_, Outcome::NOT_ADMITTED) => &mut samples.not_admitted,
-        (_, Outcome::ADDRESS | Outcome::ADMITTED) => &mut samples.on_lines,
+    *match (sampled, resolution) {
+        (Sampled::Elsewhere, _) | (_, Resolution::NOT_ADMITTED) => &mut samples.not_admitted,
+        (_, Resolution::ADDRESS | Resolution::ADMITTED) => &mut samples.on_lines,
         _ => &mut samples.unresolved,
     } += count;
     (key.pid != 0).then(|| Row {
@@ -140,21 +141,21 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
         stack: None,
         returns: returns(&key),
         count,
-        in_parallel: if outcome == Outcome::ADMITTED { 0 } else { weight },
+        in_parallel: if resolution == Resolution::ADMITTED { 0 } else { weight },
         sampled,
     })
 }
 
 fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
-    let early = key.operand.outcome == Outcome::EARLY;
+    let early = key.operand.resolution == Resolution::EARLY;
     if early && let Some(learned) = recipes.operand(key.address) {
         key.operand = learned;
     }
-    match key.operand.outcome {
-        Outcome::NO_ACCESS => Sampled::Elsewhere,
-        Outcome::ADDRESS | Outcome::CHASE if early => Sampled::Early,
-        Outcome::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
-        Outcome::CHASE => Sampled::Chase(operand(key.address, key.operand)),
+    match key.operand.resolution {
+        Resolution::NO_ACCESS => Sampled::Elsewhere,
+        Resolution::ADDRESS | Resolution::CHASE if early => Sampled::Early,
+        Resolution::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
+        Resolution::CHASE => Sampled::Chase(operand(key.address, key.operand)),
         _ => Sampled::Unresolved,
     }
 }

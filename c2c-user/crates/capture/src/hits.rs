@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
-use c2c_ebpf::recipe::Outcome;
+use c2c_ebpf::recipe::Resolution;
 use c2c_model::{Address, Cpu, Hit, LineSize, Pid, Tid, Time, Window, Word};
 use rustc_hash::FxHashMap;
 
@@ -18,7 +18,7 @@ pub fn decode(
     counts: &mut Counts,
 ) -> Result<Window> {
     let RawWindow { armed, closed, traps } = raw;
-    let met_new_code = traps.iter().any(|trap| trap.key.operand.outcome == Outcome::EARLY);
+    let met_new_code = traps.iter().any(|trap| trap.key.operand.resolution == Resolution::EARLY);
     if met_new_code {
         counts.recipes.learn()?;
     }
@@ -42,7 +42,7 @@ fn hits(raw: &[WatchHit], line: LineSize, counts: &mut Counts) -> Result<Vec<Hit
     let mut first_words = FxHashMap::default();
     let counts_once = |hit: &&WatchHit| {
         let access = (hit.key.tid, hit.key.ip, hit.key.address);
-        let wide = hit.key.operand.outcome == Outcome::ADDRESS && hit.key.operand.size > 8;
+        let wide = hit.key.operand.resolution == Resolution::ADDRESS && hit.key.operand.size > 8;
         !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
     Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, line, counts)).collect())
@@ -53,17 +53,17 @@ fn hit(
     line: LineSize,
     counts: &Counts,
 ) -> Option<Hit> {
-    let outcome = key.operand.outcome;
-    if outcome == Outcome::EARLY {
+    let resolution = key.operand.resolution;
+    if resolution == Resolution::EARLY {
         key.operand = counts.recipes.operand(key.address)?;
     }
     let size = u64::from(key.operand.size);
     let on_word = key.address < word + 8 && key.address.saturating_add(size) > word;
-    if size == 0 || outcome == Outcome::ADDRESS && !on_word {
+    if size == 0 || resolution == Resolution::ADDRESS && !on_word {
         // It was a call through the word, or the like, and the instruction is unknown.
         return None;
     }
-    let addressed = outcome == Outcome::ADDRESS
+    let addressed = resolution == Resolution::ADDRESS
         && line.line_of(Address(key.address)) == line.line_of(Address(word));
     Some(Hit {
         time: Time(time),
@@ -75,6 +75,6 @@ fn hit(
         returns: returns(&key),
         operand: operand(if addressed { key.address } else { word }, key.operand),
         exact: addressed || size == 8,
-        leads_to: (outcome == Outcome::CHASE).then_some(Address(key.address)),
+        leads_to: (resolution == Resolution::CHASE).then_some(Address(key.address)),
     })
 }

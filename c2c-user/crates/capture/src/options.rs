@@ -8,7 +8,7 @@ use c2c_ebpf::layout::{self, Config};
 use c2c_model::{HARDWARE_HZ, TIMER_HZ};
 
 use super::hardware::HardwareOptions;
-use crate::machine::{btf, privileges};
+use crate::machine::{btf, geometry, privileges};
 
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;
@@ -72,6 +72,7 @@ impl Options {
             .context("cannot count CPUs; mount /sys")?;
         let mut config = Config {
             timer_period_ns: self.timer_period().unwrap_or_default().as_nanos() as u64,
+            pair_mask: 2 * geometry::read().line.bytes() - 1,
             cpus: cpus as u32,
             scope: match self.scope {
                 Scope::Processes => layout::Scope::PROCESSES,

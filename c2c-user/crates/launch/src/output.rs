@@ -1,4 +1,4 @@
-//! The file that `-o` names. An earlier one stays whole until the new one is.
+//! A file that a flag names for writing.
 
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, BufWriter, Read, Write};
@@ -13,17 +13,19 @@ use super::caller::as_caller;
 #[derive(Debug)]
 pub struct Output {
     path: PathBuf,
+    flag: &'static str,
     /// A device or a pipe, such as /dev/stdout, which is written in place.
     stream: Option<File>,
 }
 
 impl Output {
     /// Finds out now whether the file can be written, and changes nothing yet.
-    pub fn create(path: &Path) -> Result<Self> {
+    pub fn create(path: &Path, flag: &'static str) -> Result<Self> {
         let check = || {
             if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
                 return Ok(Self {
                     path: path.into(),
+                    flag,
                     stream: Some(OpenOptions::new().write(true).open(path)?),
                 });
             }
@@ -41,15 +43,16 @@ impl Output {
                 return Err(io::Error::other("it is a perf recording, which is never replaced"));
             }
             temporary_beside(&path)?;
-            Ok(Self { path, stream: None })
+            Ok(Self { path, flag, stream: None })
         };
-        as_caller(check).map_err(|error| cannot_write(path, &error))
+        as_caller(check).map_err(|error| cannot_write(path, flag, &error))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// An earlier file stays whole until the new one is.
     pub fn commit(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
@@ -65,18 +68,32 @@ impl Output {
             }
             let temporary = temporary_beside(&self.path)?;
             fill(temporary.as_file())?;
-            if let Ok(earlier) = fs::metadata(&self.path) {
-                temporary.as_file().set_permissions(earlier.permissions())?;
-            }
             temporary.as_file().sync_all()?;
-            temporary.persist(&self.path).map(drop).map_err(|failure| failure.error)
+            self.put_in_place(temporary).map(drop)
         };
         match as_caller(replace) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(cannot_write(&self.path, &error))
-            }
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(self.failure(&error)),
             _ => Ok(()),
         }
+    }
+
+    /// For what is written bit by bit. It takes an earlier file's place at once.
+    pub fn begin(&self) -> io::Result<File> {
+        match &self.stream {
+            Some(stream) => stream.try_clone(),
+            None => as_caller(|| self.put_in_place(temporary_beside(&self.path)?)),
+        }
+    }
+
+    pub fn failure(&self, error: &io::Error) -> anyhow::Error {
+        cannot_write(&self.path, self.flag, error)
+    }
+
+    fn put_in_place(&self, temporary: NamedTempFile) -> io::Result<File> {
+        if let Ok(earlier) = fs::metadata(&self.path) {
+            temporary.as_file().set_permissions(earlier.permissions())?;
+        }
+        temporary.persist(&self.path).map_err(|failure| failure.error)
     }
 }
 
@@ -91,15 +108,16 @@ fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     created.map_err(|error| error.kind().into())
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> anyhow::Error {
+fn cannot_write(path: &Path, flag: &str, error: &io::Error) -> anyhow::Error {
     let (cause, fix) = match error.kind() {
-        io::ErrorKind::NotFound => {
-            ("its directory does not exist".into(), "Create it, or give -o another path.")
-        }
+        io::ErrorKind::NotFound => (
+            "its directory does not exist".into(),
+            format!("Create it, or give {flag} another path."),
+        ),
         io::ErrorKind::StorageFull => {
-            (error.to_string(), "Free some space, or give -o another path.")
+            (error.to_string(), format!("Free some space, or give {flag} another path."))
         }
-        _ => (error.to_string(), "Give -o a file that you may write."),
+        _ => (error.to_string(), format!("Give {flag} a file that you may write.")),
     };
     anyhow!("cannot write {}: {cause}. {fix}", path.display())
 }

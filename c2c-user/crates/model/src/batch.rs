@@ -9,8 +9,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, Counters, Cpu, Mapping, Pid, Text, Tid, Time, Visit};
 
+/// How a journal's file starts.
+pub const JOURNAL_MAGIC: &[u8; 8] = b"C2CJOURN";
+/// What all the counts in a file may add up to: far beyond any run, and small enough that no sum of
+/// them overflows.
+pub const MAX_TOTAL: u64 = 1 << 56;
+
 /// All that a profile is made from.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Observation {
     Batch(Box<Batch>),
     /// No later batch holds samples from before the second that has ended.
@@ -23,7 +29,7 @@ impl From<Batch> for Observation {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Batch {
     /// When the batch ends.
     pub time: Time,
@@ -39,7 +45,7 @@ pub struct Batch {
     pub hardware: Counters,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     pub time: Time,
     pub pid: Pid,
@@ -47,7 +53,7 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum EventKind {
     /// A new process, or a new thread if `parent` is the event's own pid.
     Fork {
@@ -71,7 +77,7 @@ pub enum EventKind {
 pub type Stack = Arc<[Address]>;
 
 /// Samples that agree in everything but their time.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Row {
     pub pid: Pid,
     pub tid: Tid,
@@ -89,7 +95,7 @@ pub struct Row {
     pub sampled: Sampled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Sampled {
     /// Timer samples at a memory access.
     Access(Operand),
@@ -104,6 +110,7 @@ pub enum Sampled {
     Elsewhere,
     Hardware {
         address: Address,
+        #[serde(with = "crate::encoding::class")]
         class: Class,
         cycles: u64,
         physical: Option<Address>,
@@ -111,7 +118,7 @@ pub enum Sampled {
 }
 
 /// The memory that an instruction accessed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Operand {
     pub address: Address,
     pub size: u8,
@@ -119,7 +126,7 @@ pub struct Operand {
     pub atomicity: Atomicity,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Atomicity {
     Plain,
     /// An atomic add or the like.

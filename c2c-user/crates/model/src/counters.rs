@@ -13,6 +13,12 @@ macro_rules! summable {
         #[serde(default)]
         pub struct $name { $($(#[$field_doc])* pub $field: u64,)* }
 
+        impl $name {
+            pub fn values(&self) -> impl Iterator<Item = u64> + use<> {
+                [$(self.$field,)*].into_iter()
+            }
+        }
+
         impl AddAssign<&Self> for $name {
             fn add_assign(&mut self, other: &Self) {
                 $(self.$field = self.$field.saturating_add(other.$field);)*

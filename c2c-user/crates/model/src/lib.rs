@@ -1,9 +1,13 @@
 //! The plain data that flows from a live run or a recording into a profile.
 //!
+//! A journal holds observations, runs and names as serde encodes them, without the names of their
+//! fields. So a change to one of those types is a change to the journal's format.
+//!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod batch;
 mod counters;
+mod encoding;
 mod field;
 mod geometry;
 mod ids;
@@ -19,6 +23,7 @@ mod run;
 mod schema;
 mod text;
 mod topology;
+mod veil;
 mod verdict;
 mod visit;
 
@@ -37,5 +42,6 @@ pub use program::*;
 pub use run::*;
 pub use text::*;
 pub use topology::*;
+pub use veil::*;
 pub use verdict::*;
 pub use visit::*;

@@ -51,6 +51,8 @@ pub struct RecentSample {
     pub cpu: Cpu,
     pub code: Address,
     pub address: Option<Address>,
+    /// Whether the address comes from a loaded value, as in [`crate::Sampled::Chase`].
+    pub loaded: bool,
 }
 
 #[derive(Clone, Copy, Debug)]

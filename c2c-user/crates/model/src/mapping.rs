@@ -3,9 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Address;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mapping {
     pub start: Address,
     pub end: Address,
@@ -40,7 +42,7 @@ impl Mapping {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Memory {
     /// Shared anonymous memory and System V segments are files too, with an inode each.
     File(Arc<MappedFile>),
@@ -61,22 +63,25 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct MappedFile {
     pub id: FileId,
     /// As the target sees it. Pseudo-files such as `[vdso]` keep their brackets.
+    #[serde(with = "crate::encoding::path")]
     pub path: PathBuf,
     /// Known for a recording; a live run holds the file itself.
     pub build_id: Option<BuildId>,
 }
 
 /// All zero where a recording gives a build id in its place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct FileId {
     pub major: u32,
     pub minor: u32,
     pub inode: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct BuildId(pub Vec<u8>);

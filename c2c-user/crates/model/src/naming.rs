@@ -35,7 +35,7 @@ pub struct CodeName {
     pub unnamed: Option<Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DataQuery {
     pub line: Address,
     pub place: DataPlace,
@@ -43,7 +43,7 @@ pub struct DataQuery {
     pub accesses: Vec<FieldQuery>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DataPlace {
     /// Private memory. `image` is the nearest executable file mapping below it: the line holds
     /// globals if it falls within that file's segments.
@@ -54,7 +54,7 @@ pub enum DataPlace {
     Kernel,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FieldQuery {
     pub offset: u8,
     pub size: Option<u8>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Address, MappedFile, Pid};
 
 /// An instruction, wherever it was loaded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Code {
     File {
         file: Arc<MappedFile>,

@@ -1,10 +1,12 @@
 //! How a run's observations were taken.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 use crate::{Address, BuildId, Geometry, Source, Text, Time, Topology};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub target: Text,
     pub started: Time,
@@ -21,17 +23,29 @@ pub struct Run {
 }
 
 /// Where the observations come from, which decides how their names may be found.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub enum Origin {
     #[default]
     Live,
     /// Perhaps from another machine: its kernel is named only if these prove a match.
     Recording { kernel_build_id: Option<BuildId>, kernel_anchor: Option<KernelAnchor> },
+    /// A file is read only if it has been in place, unchanged, since the run began.
+    Journal { began: SystemTime },
+}
+
+impl Origin {
+    pub fn is_live(&self) -> bool {
+        matches!(self, Self::Live)
+    }
+
+    pub fn is_recording(&self) -> bool {
+        matches!(self, Self::Recording { .. })
+    }
 }
 
 /// Where the kernel was loaded. perf records it as a mapping named `[kernel.kallsyms]SYMBOL`,
 /// whose file offset is that symbol's address.
-#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelAnchor {
     pub symbol: String,
     pub address: Address,

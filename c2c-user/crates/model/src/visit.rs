@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
 /// Each covers one word.
@@ -17,7 +19,7 @@ pub const SAMPLED_WORD_HIT_LIMIT: u16 = 20;
 pub const WORD_HIT_LIMIT: u16 = 14;
 
 /// The watchpoint windows that followed up one timer sample.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Visit {
     pub time: Time,
     pub pid: Pid,
@@ -33,14 +35,14 @@ pub struct Visit {
 }
 
 /// The shares of their time that the two busiest users of a line spend on it, as far as is known.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Busyness {
     pub first: f64,
     pub second: f64,
 }
 
 /// A stretch of time in which some words of one line were watched.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     /// Each place, and when its watchpoints came on.
     pub armed: Vec<(Watched, Time)>,
@@ -58,14 +60,14 @@ pub struct Window {
 }
 
 /// What a perf event is set on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Watched {
     /// Whatever runs there. Only the target's accesses are reported.
     Cpu(Cpu),
     Thread(Tid),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Hit {
     pub time: Time,
     pub pid: Pid,

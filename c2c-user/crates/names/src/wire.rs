@@ -6,7 +6,7 @@ use std::io::{BufRead, Write};
 use std::time::SystemTime;
 
 use c2c_model::{Address, Pid, Text};
-use c2c_model::{Geometry, KernelAnchor};
+use c2c_model::{Geometry, Origin};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -14,14 +14,8 @@ use serde::{Deserialize, Serialize};
 pub struct Setup {
     pub debug_dirs: Vec<OsString>,
     pub vmlinux: Option<OsString>,
-    pub recording: Option<Recording>,
+    pub origin: Origin,
     pub geometry: Geometry,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Recording {
-    pub kernel_build_id: Option<Vec<u8>>,
-    pub kernel_anchor: Option<KernelAnchor>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, mpsc};
 
-use c2c_model::{Code, DataName, DataPlace, DataQuery, MappedFile, Origin, Text};
+use c2c_model::{Code, DataName, DataPlace, DataQuery, MappedFile, Text};
 use serde::de::DeserializeOwned;
 
 use super::child::Child;
 use super::held::{Held, Lease};
-use super::wire::{AccessRequest, Depth, LineRequest, Recording, Request, Setup, Site};
+use super::wire::{AccessRequest, Depth, LineRequest, Request, Setup, Site};
 use super::{Options, Shared, lock};
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
@@ -45,13 +45,7 @@ impl Worker {
             debug_dirs: options.debug_dirs.into_iter().map(Into::into).collect(),
             vmlinux: options.vmlinux.map(Into::into),
             geometry: options.geometry,
-            recording: match options.origin {
-                Origin::Live => None,
-                Origin::Recording { kernel_build_id, kernel_anchor } => Some(Recording {
-                    kernel_build_id: kernel_build_id.map(|id| id.0),
-                    kernel_anchor,
-                }),
-            },
+            origin: options.origin,
         };
         Self { setup, shared, child: None, loaded: HashSet::new(), depths: HashMap::new() }
     }

@@ -94,7 +94,7 @@ pub fn check_magic(header: &[u8]) -> Result<()> {
         }
         _ => "of some other kind. Give the file that `perf c2c record` or `c2c-live record` wrote",
     };
-    bail!("it is not a perf.data recording or a snapshot, but {kind}")
+    bail!("it is not a perf.data recording, a snapshot or a journal, but {kind}")
 }
 
 struct Sections<'a> {

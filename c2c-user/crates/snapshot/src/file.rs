@@ -5,15 +5,13 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use c2c_model::{Counters, Evidence, Latencies, LineSize, Samples, Text};
+use c2c_model::{Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text};
 use serde::Deserialize;
 
 use crate::spelling;
 use crate::{Line, Snapshot, VERSION};
 
 const MAX_BYTES: u64 = 256 << 20;
-/// Far beyond any run, and small enough that no sum of counts overflows.
-const MAX_TOTAL: u64 = 1 << 56;
 const MAX_MEASURE: f64 = 1e15;
 
 pub fn open(path: &Path) -> Result<Snapshot> {
@@ -81,6 +79,9 @@ fn json_object(bytes: &[u8]) -> Result<&[u8]> {
             "it is a perf.data recording, not a snapshot. \
              `c2c-live report -i FILE --json` makes a snapshot of it"
         ),
+        other if other.starts_with(JOURNAL_MAGIC) => bail!(
+            "it is a journal, not a snapshot. `c2c-live report -i FILE --json` makes a snapshot of it"
+        ),
         _ => bail!("it is not a snapshot, which is a JSON object in UTF-8. {HOW_TO_SAVE}"),
     }
 }
@@ -129,7 +130,7 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         check_line(line, snapshot.line_bytes, snapshot.findings.len(), &mut totals)
             .map_err(|cause| anyhow!("cache line {}: {cause}", line.address))?;
     }
-    ensure!(totals.are_possible()?, "its counts are impossibly large");
+    ensure!(totals.are_possible(), "its counts are impossibly large");
     Ok(())
 }
 
@@ -189,13 +190,9 @@ impl Totals {
         }
     }
 
-    fn are_possible(mut self) -> Result<bool> {
-        // serde is what can list the fields of these two.
-        for sums in [serde_json::to_value(&self.hardware)?, serde_json::to_value(&self.cycles)?] {
-            let fields = sums.as_object().into_iter().flat_map(|fields| fields.values());
-            self.add(fields.filter_map(|sum| sum.as_u64()));
-        }
-        Ok(self.counts < MAX_TOTAL)
+    fn are_possible(mut self) -> bool {
+        self.add(self.hardware.values().chain(self.cycles.values()));
+        self.counts < MAX_TOTAL
     }
 }
 

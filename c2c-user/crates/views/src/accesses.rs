@@ -1,7 +1,7 @@
 //! One line's accesses, coalesced into the rows of the Pareto.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use c2c_model::{Address, Counters, Kind, Pid, Text, Tid};
@@ -147,7 +147,7 @@ fn commonest_stacks<'a>(
     shown: Callers,
 ) -> Vec<CallStack> {
     // Counts from two sources are never added: the hardware's stacks win where it has any.
-    let (mut timer, mut hardware) = (HashMap::new(), HashMap::new());
+    let (mut timer, mut hardware) = (FxHashMap::default(), FxHashMap::default());
     for access in accesses {
         if let Some(frames) = &access.callers {
             let counts = if access.hardware.is_some() { &mut hardware } else { &mut timer };

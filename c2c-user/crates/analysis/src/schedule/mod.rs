@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 #[cfg(test)]
 pub use budget::Allowance;
-use c2c_model::{Batch, Event, EventKind, LiveSource, Observation, Run, Source, Time};
+use c2c_model::{Batch, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil};
 use fastrand::Rng;
 pub use nominate::nominate;
 use suspect::Suspect;
@@ -36,6 +36,7 @@ pub struct Scheduler {
     profile: Profile,
     visitor: Visitor,
     rng: Rng,
+    veil: Veil,
     /// Whether any was mapped since the last step.
     has_new_code: bool,
     pause: Duration,
@@ -54,6 +55,7 @@ impl Scheduler {
             profile: Profile::new(run),
             visitor: Visitor::new(run.started),
             rng: Rng::with_seed(seed),
+            veil: Veil::default(),
             has_new_code: false,
             pause: SHORTEST_PAUSE,
             drain_every: SHORTEST_DRAIN,
@@ -113,11 +115,12 @@ impl Scheduler {
     fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
         let allowance =
             self.visitor.budget.allowance(source.now()).filter(|_| source.has_watchpoints());
-        let recent = if allowance.is_some() { source.recent_samples()? } else { Vec::new() };
+        let mut recent = if allowance.is_some() { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
         let running = recent.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
         let events = source.events(self.profile.processes(), running.map(|sample| sample.pid));
         self.add_events(events, witness);
+        recent.iter_mut().for_each(|sample| sample.forget_data(self.profile.processes()));
         let chosen =
             allowance.and_then(|it| nominate(&self.profile, &recent, it, now, &mut self.rng));
         let Some(candidate) = chosen else { return Ok(false) };
@@ -146,7 +149,10 @@ impl Scheduler {
         }
     }
 
-    fn observe(&mut self, observation: Observation, witness: Witness) {
+    fn observe(&mut self, mut observation: Observation, witness: Witness) {
+        if let Observation::Batch(batch) = &mut observation {
+            self.veil.cover(batch, self.profile.processes());
+        }
         witness(&observation);
         self.profile.observe(&observation);
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use c2c_ebpf::layout::LATEST_SAMPLES;
+use c2c_ebpf::layout::RECENT_SAMPLES;
 use c2c_model::{RecentSample, Time};
 use fastrand::Rng;
 
@@ -34,7 +34,7 @@ pub fn nominate<'a>(
         let running = ring.iter().max_by_key(|sample| sample.time).map(|sample| sample.tid);
         // Until a CPU has a few addresses, there is no telling how busy their lines are.
         let settled = ring.iter().filter(|sample| sample.address.is_some()).count() >= 4
-            || ring.len() == LATEST_SAMPLES;
+            || ring.len() == RECENT_SAMPLES;
         ring.iter()
             .filter(move |it| settled && Some(it.tid) == running && now.since(it.time) < FRESH)
     });

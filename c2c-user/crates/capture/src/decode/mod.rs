@@ -4,7 +4,7 @@ mod frame;
 mod listing;
 mod steps;
 
-use c2c_ebpf::recipe::{Arrival, Effects, OperandInfo, Outcome, Recipe};
+use c2c_ebpf::recipe::{Arrival, Effects, OperandInfo, Recipe, Resolution};
 use c2c_isa::{Architecture, Conventions, Flow, Instruction, Operand, Operation};
 use c2c_model::{Atomicity, Kind};
 use listing::{Listing, memory_access};
@@ -41,15 +41,15 @@ impl<'a> Path<'a> {
         let instruction = self.instructions.get(self.access)?;
         let (kind, memory) = (memory_access(instruction)?, instruction.memory?);
         let replay = || Replay::new(self.conventions, self.instructions, position as u64);
-        let (outcome, steps) =
-            (replay().steps_to_address(self.access).map(|it| (Outcome::ADDRESS, it)))
-                .or_else(|| Some((Outcome::CHASE, replay().steps_to_next_node(instruction)?)))
-                .unwrap_or((Outcome::UNRESOLVED, Vec::new()));
+        let (resolution, steps) =
+            (replay().steps_to_address(self.access).map(|it| (Resolution::ADDRESS, it)))
+                .or_else(|| Some((Resolution::CHASE, replay().steps_to_next_node(instruction)?)))
+                .unwrap_or((Resolution::UNRESOLVED, Vec::new()));
         let mut recipe = Recipe { length: steps.len() as u16, ..Recipe::default() };
         recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
         recipe.operand = OperandInfo {
             instruction: (instruction.address as i64 - position as i64) as i16,
-            outcome,
+            resolution,
             size: memory.bytes.clamp(1, 64) as u8,
             effects: Effects::new(
                 kind != Kind::Store,

@@ -60,8 +60,8 @@ fn addresses() {
     for (name, hex, address, size) in cases {
         let (operand, found) = resolve(hex, Arrival::Interrupt);
         assert_eq!(
-            (operand.outcome, found, operand.size),
-            (Outcome::ADDRESS, address, size),
+            (operand.resolution, found, operand.size),
+            (Resolution::ADDRESS, address, size),
             "{name}"
         );
     }
@@ -80,17 +80,17 @@ fn effects_and_instruction_start() {
 #[test]
 fn what_cannot_be_known_is_not_made_up() {
     let cases = [
-        ("lea", "48 8d 47 08 | 90", Outcome::NO_ACCESS),
-        ("long nop", "0f 1f 40 00 | 90", Outcome::NO_ACCESS),
-        ("after a call", "ff 17 | 90", Outcome::NO_ACCESS),
-        ("top of a loop", "48 8b 0f | 48 ff c9  75 fb", Outcome::NO_ACCESS),
-        ("inside rep stos", "48 8b 0f | f3 aa", Outcome::NO_ACCESS),
-        ("base from before a call", "48 89 f8  ff d1  8b 40 04 | 90", Outcome::UNRESOLVED),
-        ("slot stored to since", "48 8b 45 f8  48 89 55 f8  8b 00 | 90", Outcome::UNRESOLVED),
-        ("list walk", "48 89 f8  48 8b 40 08 | 48 85 c0  75 f7", Outcome::CHASE),
+        ("lea", "48 8d 47 08 | 90", Resolution::NO_ACCESS),
+        ("long nop", "0f 1f 40 00 | 90", Resolution::NO_ACCESS),
+        ("after a call", "ff 17 | 90", Resolution::NO_ACCESS),
+        ("top of a loop", "48 8b 0f | 48 ff c9  75 fb", Resolution::NO_ACCESS),
+        ("inside rep stos", "48 8b 0f | f3 aa", Resolution::NO_ACCESS),
+        ("base from before a call", "48 89 f8  ff d1  8b 40 04 | 90", Resolution::UNRESOLVED),
+        ("slot stored to since", "48 8b 45 f8  48 89 55 f8  8b 00 | 90", Resolution::UNRESOLVED),
+        ("list walk", "48 89 f8  48 8b 40 08 | 48 85 c0  75 f7", Resolution::CHASE),
     ];
-    for (name, hex, outcome) in cases {
-        assert_eq!(resolve(hex, Arrival::Interrupt).0.outcome, outcome, "{name}");
+    for (name, hex, resolution) in cases {
+        assert_eq!(resolve(hex, Arrival::Interrupt).0.resolution, resolution, "{name}");
     }
 }
 

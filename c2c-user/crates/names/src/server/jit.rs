@@ -21,7 +21,8 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 pub struct PerfMaps {
     debug_dirs: Vec<PathBuf>,
-    recording: bool,
+    /// Whether the run is over, so that its processes cannot be asked.
+    is_past: bool,
     /// The most recently loaded comes last.
     maps: Vec<PerfMap>,
 }
@@ -35,7 +36,7 @@ struct PerfMap {
 impl PerfMaps {
     pub fn new(setup: &Setup) -> Self {
         let debug_dirs = setup.debug_dirs.iter().map(PathBuf::from).collect();
-        Self { debug_dirs, recording: setup.recording.is_some(), maps: Vec::new() }
+        Self { debug_dirs, is_past: !setup.origin.is_live(), maps: Vec::new() }
     }
 
     pub fn name(&mut self, pid: Pid, process: Option<&JitSource>, address: Address) -> CodeName {
@@ -47,7 +48,7 @@ impl PerfMaps {
                 .map(|(_, name)| name.clone())
                 .ok_or_else(|| "its perf map does not list this code".into())
         });
-        let cure = match (self.recording, java) {
+        let cure = match (self.is_past, java) {
             (true, _) => format!("put its perf-{pid}.map in a --debug-dir"),
             (_, true) => format!("run `jcmd {pid} Compiler.perfmap`, or start java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
             _ => "turn on its perf map (node --perf-basic-prof, DOTNET_PerfMapEnabled=1, `jcmd PID Compiler.perfmap`)".into(),
@@ -66,7 +67,7 @@ impl PerfMaps {
             let mut paths = self
                 .debug_dirs
                 .iter()
-                .filter(|_| self.recording)
+                .filter(|_| self.is_past)
                 .map(|dir| dir.join(format!("perf-{pid}.map")));
             return paths
                 .find_map(|path| rights::open(&path).ok())

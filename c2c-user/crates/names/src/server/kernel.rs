@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use c2c_model::CodeName;
-use c2c_model::KernelAnchor;
 use c2c_model::{Address, Text};
+use c2c_model::{KernelAnchor, Origin};
 use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
@@ -32,8 +32,8 @@ impl Kernel {
         let running = running_build_id();
         let own = || rights::open(Path::new("/proc/kallsyms")).ok();
         let (id, anchor, kallsyms);
-        if let Some(recording) = &setup.recording {
-            (id, anchor) = (recording.kernel_build_id.clone(), recording.kernel_anchor.clone());
+        if let Origin::Recording { kernel_build_id, kernel_anchor } = &setup.origin {
+            (id, anchor) = (kernel_build_id.clone().map(|id| id.0), kernel_anchor.clone());
             kallsyms = id.as_ref().zip(anchor.as_ref()).and_then(|(id, anchor)| {
                 // perf's cached copy may be from another boot of the same build.
                 let paths = build_id_paths(id, &["/kallsyms"]);
@@ -45,6 +45,8 @@ impl Kernel {
                     .chain(search.in_dirs(&paths).map(|file| read(file, Modules::Without)));
                 lists.find_map(|symbols| shift(&symbols, anchor).map(|shift| (symbols, shift)))
             });
+        } else if !setup.origin.is_live() {
+            (id, anchor, kallsyms) = (None, None, None);
         } else {
             let symbols = own().map(|file| read(file, Modules::With)).unwrap_or_default();
             id = running;
@@ -53,10 +55,11 @@ impl Kernel {
                 .map(|address| KernelAnchor { symbol: "_stext".into(), address: Address(address) });
             kallsyms = anchor.is_some().then_some((symbols, 0));
         }
-        let kallsyms = kallsyms.ok_or_else(|| match (&setup.recording, &id) {
-            (None, _) => "/proc/kallsyms hides its addresses; run as root, with kernel.kptr_restrict below 2".into(),
-            (Some(_), Some(id)) => format!("the recorded kernel (build id {}) cannot be shown to be the one running here; pass its vmlinux with -k", hex(id)).into(),
-            (Some(_), None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
+        let kallsyms = kallsyms.ok_or_else(|| match (&setup.origin, &id) {
+            (Origin::Journal { .. }, _) => "the journal lacks them, and the kernel moves at each boot; let the run end by itself, or by Ctrl-C".into(),
+            (Origin::Live, _) => "/proc/kallsyms hides its addresses; run as root, with kernel.kptr_restrict below 2".into(),
+            (_, Some(id)) => format!("the recorded kernel (build id {}) cannot be shown to be the one running here; pass its vmlinux with -k", hex(id)).into(),
+            (_, None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
         });
         let vmlinux =
             vmlinux(setup, search, id.as_deref(), anchor.as_ref()).unwrap_or_else(|why| {
@@ -117,7 +120,7 @@ fn vmlinux(
         Some(candidate.keep().map_err(|error| unused(&error))?)
     } else {
         // A live run would wait seconds for an installed vmlinux that nobody asked for.
-        let wanted = setup.recording.is_some() || !setup.debug_dirs.is_empty();
+        let wanted = setup.origin.is_recording() || !setup.debug_dirs.is_empty();
         id.filter(|_| wanted).and_then(|id| search.by_build_id(id, path, &View::default()))
     };
     let Some(elf) = elf else { return Ok(None) };

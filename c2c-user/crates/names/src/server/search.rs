@@ -8,6 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use c2c_model::Origin;
 use nix::unistd::{Uid, User};
 use object::Object;
 
@@ -23,7 +24,7 @@ const LARGEST_CHECKSUMMED: usize = 2 << 30;
 pub struct Search {
     /// Each is read with its owner's rights, who decides what its links lead to.
     dirs: Vec<(PathBuf, View)>,
-    recording: bool,
+    origin: Origin,
 }
 
 impl Search {
@@ -45,7 +46,7 @@ impl Search {
             let owner = Owner::of(&dir.metadata().ok()?);
             Some((dir, View { root: None, owner: Some(owner) }))
         });
-        Self { dirs: dirs.collect(), recording: setup.recording.is_some() }
+        Self { dirs: dirs.collect(), origin: setup.origin.clone() }
     }
 
     pub fn binary(&self, source: &FileSource) -> Result<Binary, Unnamed> {
@@ -53,14 +54,15 @@ impl Search {
             source.path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(source.path.as_bytes()),
         ));
         let shown = path.display();
-        let elf = match &source.build_id {
-            Some(id) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
+        let elf = match (&source.build_id, &self.origin) {
+            (Some(id), _) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
                 format!("{shown} with build id {} is not on this machine; put it in a --debug-dir, or unpack `perf archive` in ~/.debug", hex(id))
             })?,
-            None if self.recording => {
+            (None, Origin::Recording { .. }) => {
                 return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
             }
-            None => held(source, path).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
+            (None, Origin::Journal { began }) => held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
+            (None, Origin::Live) => held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
         };
         Ok(self.with_debug_file(elf, path, &source.view))
     }
@@ -151,8 +153,8 @@ fn first(files: impl Iterator<Item = File>, wanted: impl Fn(&Candidate) -> bool)
     files.filter_map(|file| Candidate::new(file).ok()).find(wanted)?.keep().ok()
 }
 
-/// The file that a live process mapped.
-fn held(source: &FileSource, path: &Path) -> io::Result<Elf> {
+/// The file that a process mapped, unless it has been written to since it was `seen`.
+fn held(source: &FileSource, path: &Path, seen: Option<SystemTime>) -> io::Result<Elf> {
     let file = match &source.handle {
         Some(Handle::Mapped(handle)) => rights::open(handle.as_ref()),
         Some(Handle::AtPath(handle)) => {
@@ -166,8 +168,8 @@ fn held(source: &FileSource, path: &Path) -> io::Result<Elf> {
     let changed = SystemTime::UNIX_EPOCH
         .checked_add(Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32));
     let written = metadata.modified().ok().filter(|&at| at <= SystemTime::now()).min(changed);
-    if source.first_seen.is_some() && written > source.first_seen {
-        return Err(io::Error::other("it was overwritten during the run"));
+    if seen.is_some() && written > seen {
+        return Err(io::Error::other("it was overwritten after the run began"));
     }
     Candidate::new(file)?.keep()
 }

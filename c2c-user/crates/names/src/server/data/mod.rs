@@ -77,7 +77,7 @@ impl Server {
         let decoded = instruction.and_then(|instruction| instruction.accessed_bytes());
         let size = request.size.or(decoded).filter(|&size| size > 0);
         let exact = request.size.is_some()
-            || self.setup.recording.is_some()
+            || self.setup.origin.is_recording()
             || !request.offset.is_multiple_of(WORD_BYTES)
             || size >= Some(WORD_BYTES);
         let operand = code.and_then(|(binary, address)| match site {

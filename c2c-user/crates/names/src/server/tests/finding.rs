@@ -4,14 +4,14 @@ use std::path::Path;
 use std::process::Command;
 
 use c2c_model::Address;
-use c2c_model::KernelAnchor;
+use c2c_model::{BuildId, KernelAnchor, Origin};
 
 use super::program::{Program, alone, have, shell};
 use super::spelled;
 use super::{is_named, last_used, split};
 use crate::server::Server;
 use crate::server::kernel::running_build_id;
-use crate::wire::{Depth, FileSource, Recording, Setup, Site};
+use crate::wire::{Depth, FileSource, Setup, Site};
 
 const LINK: &str = "objcopy --add-gnu-debuglink=program.debug program";
 const OTHER_BUILD: &str = "gcc -g -O1 $FLAGS $CORPUS/fields.c -o program.debug";
@@ -127,7 +127,7 @@ fn a_recording_is_named_only_from_the_recorded_build() {
         )
         .unwrap();
         let mut server = Server::new(Setup {
-            recording: Some(Recording::default()),
+            origin: Origin::Recording { kernel_build_id: None, kernel_anchor: None },
             ..searching(directory.path())
         });
         let name = server.code(&Site::File { file, offset, depth: Depth::Everything });
@@ -145,7 +145,7 @@ fn kernel_function(setup: Setup, address: u64) -> Option<String> {
 fn recorded_kernel(id: Vec<u8>, symbol: &str, address: u64) -> Setup {
     let kernel_anchor = Some(KernelAnchor { symbol: symbol.into(), address: Address(address) });
     Setup {
-        recording: Some(Recording { kernel_build_id: Some(id), kernel_anchor }),
+        origin: Origin::Recording { kernel_build_id: Some(BuildId(id)), kernel_anchor },
         ..Setup::default()
     }
 }

@@ -1,0 +1,64 @@
+//! Refuses what no run could have observed. Whatever passes is safe to add up and to judge.
+
+use anyhow::{Result, ensure};
+use c2c_model::{Batch, LineSize, MAX_TOTAL, Observation, Operand, Sampled, Samples, Visit};
+
+/// Twice what the hit limits let into the widest window. Judging one takes more than linear time.
+const MOST_HITS: usize = 2048;
+
+#[derive(Default)]
+pub struct Check {
+    /// Every count so far.
+    total: u64,
+}
+
+impl Check {
+    pub fn observation(&mut self, observation: &Observation) -> Result<()> {
+        match observation {
+            Observation::Batch(batch) => self.batch(batch),
+            Observation::SecondEnded => Ok(()),
+        }
+    }
+
+    fn batch(&mut self, batch: &Batch) -> Result<()> {
+        self.add(batch.hardware.values())?;
+        for samples in [batch.timer_samples, batch.hardware_samples] {
+            let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
+            self.add([total, on_lines, not_admitted, unresolved, lost])?;
+            ensure!(
+                total == on_lines + not_admitted + unresolved + lost,
+                "its samples do not add up"
+            );
+        }
+        for row in &batch.rows {
+            self.add([row.count, row.in_parallel])?;
+            match row.sampled {
+                Sampled::Access(operand) | Sampled::Chase(operand) => access(operand)?,
+                Sampled::Hardware { cycles, .. } => self.add([cycles])?,
+                Sampled::Early | Sampled::Unresolved | Sampled::Elsewhere => {}
+            }
+        }
+        batch.visits.iter().try_for_each(visit)
+    }
+
+    fn add(&mut self, counts: impl IntoIterator<Item = u64>) -> Result<()> {
+        self.total = counts.into_iter().fold(self.total, u64::saturating_add);
+        ensure!(self.total < MAX_TOTAL, "its counts are impossibly large");
+        Ok(())
+    }
+}
+
+fn visit(visit: &Visit) -> Result<()> {
+    ensure!((0.0..=1.0).contains(&visit.coverage), "a chance is not between 0 and 1");
+    for window in visit.windows.iter().chain(&visit.long_window) {
+        ensure!(window.hits.len() <= MOST_HITS, "a window has over {MOST_HITS} hits");
+        window.hits.iter().try_for_each(|hit| access(hit.operand))?;
+    }
+    Ok(())
+}
+
+fn access(operand: Operand) -> Result<()> {
+    let size = u64::from(operand.size);
+    ensure!((1..=LineSize::LONGEST.bytes()).contains(&size), "an access has {size} bytes");
+    Ok(())
+}

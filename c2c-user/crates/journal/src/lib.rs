@@ -1,0 +1,17 @@
+//! A live run's observations, written as they come, so that the run can be judged again.
+//! docs/journal.md describes the format.
+//!
+//! This crate is private to c2c-live, and its interface may change in any release.
+
+mod check;
+mod entry;
+mod frames;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod transcript;
+mod writer;
+
+pub use reader::{Ending, Reader};
+pub use transcript::Transcript;
+pub use writer::Writer;

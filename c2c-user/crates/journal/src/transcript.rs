@@ -1,0 +1,79 @@
+//! The names that a run's snapshot was given. With them a replay needs none of the target's files.
+
+use std::cell::RefCell;
+
+use c2c_model::{Code, CodeName, DataName, DataQuery, Naming, Text};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Transcript {
+    code: FxHashMap<Code, CodeName>,
+    data: FxHashMap<DataQuery, DataName>,
+    notes: Vec<Text>,
+}
+
+impl Transcript {
+    /// Does `work`, and notes each answer that it gets from `names`.
+    pub fn of<T>(names: &dyn Naming, work: impl FnOnce(&dyn Naming) -> T) -> (T, Self) {
+        let transcribing = Transcribing { names, transcript: RefCell::default() };
+        (work(&transcribing), transcribing.transcript.into_inner())
+    }
+
+    /// Answers as the run's names did, and passes on what they were not asked.
+    pub fn or<'a>(&'a self, others: &'a dyn Naming) -> impl Naming + 'a {
+        Recalling { transcript: self, others }
+    }
+}
+
+struct Transcribing<'a> {
+    names: &'a dyn Naming,
+    transcript: RefCell<Transcript>,
+}
+
+impl Naming for Transcribing<'_> {
+    fn code(&self, code: &Code) -> Option<CodeName> {
+        let name = self.names.code(code)?;
+        self.transcript.borrow_mut().code.insert(code.clone(), name.clone());
+        Some(name)
+    }
+
+    fn data(&self, query: &DataQuery) -> Option<DataName> {
+        let name = self.names.data(query)?;
+        self.transcript.borrow_mut().data.insert(query.clone(), name.clone());
+        Some(name)
+    }
+
+    fn settle(&self) {
+        self.names.settle();
+    }
+
+    fn notes(&self) -> Vec<Text> {
+        let notes = self.names.notes();
+        self.transcript.borrow_mut().notes.clone_from(&notes);
+        notes
+    }
+}
+
+struct Recalling<'a> {
+    transcript: &'a Transcript,
+    others: &'a dyn Naming,
+}
+
+impl Naming for Recalling<'_> {
+    fn code(&self, code: &Code) -> Option<CodeName> {
+        self.transcript.code.get(code).cloned().or_else(|| self.others.code(code))
+    }
+
+    fn data(&self, query: &DataQuery) -> Option<DataName> {
+        self.transcript.data.get(query).cloned().or_else(|| self.others.data(query))
+    }
+
+    fn settle(&self) {
+        self.others.settle();
+    }
+
+    fn notes(&self) -> Vec<Text> {
+        [self.transcript.notes.clone(), self.others.notes()].concat()
+    }
+}

@@ -1,0 +1,193 @@
+//! `--journal`, and `report` on what it wrote.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use c2c_journal::Reader;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::running::{Running, compile, wait_until};
+use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, succeed};
+use crate::targets::{NOBODY, counters};
+use crate::workloads::{Layout, Workload};
+
+const HEADER_BYTES: usize = 12;
+
+fn fixture() -> PathBuf {
+    in_repository("tests/fixtures/journal-v1.c2c")
+}
+
+fn report(journal: &Path) -> Command {
+    let mut command = c2c_live();
+    command.args(["report", "--json", "-i"]).arg(journal);
+    command
+}
+
+/// All that a journal observed, as text, or `None` if it cannot be read yet.
+fn observed(journal: &Path) -> Option<String> {
+    let mut text = String::new();
+    let reader = Reader::new(fs::File::open(journal).ok()?).ok()?;
+    reader.replay(|observation| text += &format!("{observation:?}")).ok()?;
+    Some(text)
+}
+
+#[test]
+fn a_replay_is_the_runs_own_snapshot_without_root_or_the_program() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let path = |name| directory.path().join(name);
+    fs::set_permissions(&directory, fs::metadata("/").unwrap().permissions()).unwrap();
+    fs::copy(BINARY, path("c2c-live")).unwrap();
+    for name in ["histogram-4096", "list-walk", "mutex", "two-processes"] {
+        let built = Workload::named(name).unwrap().build(Layout::AsWritten).unwrap();
+        fs::copy(&built.command_line(0.0)[0], path("program")).unwrap();
+        let mut profiler = c2c_live();
+        profiler.current_dir(&directory).args(["--json", "-g", "--journal=run"]);
+        let own = succeed(profiler.args(["--", "./program", "1.2"]));
+        assert!(own.contains(r#""symbol": ""#), "{name} has nothing to compare: {own}");
+        fs::remove_file(path("program")).unwrap();
+        for _ in 0..2 {
+            let mut replay = Command::new(path("c2c-live"));
+            replay.uid(NOBODY).gid(NOBODY).args(["report", "--json", "-i"]).arg(path("run"));
+            assert_eq!(succeed(&mut replay), own, "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_killed_profilers_journal_opens_and_is_named_only_from_the_same_build() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let (program, journal) = (directory.path().join("program"), directory.path().join("run"));
+    fs::copy(&counters().command_line(0.0)[0], &program).unwrap();
+    let target = Running::start(Command::new(&program).arg("60"));
+    let pid = target.pid().to_string();
+    let profiler = Running::start(c2c_live().args(["-p", &pid, "--journal"]).arg(&journal));
+    wait_until("two seconds are written", || {
+        observed(&journal).is_some_and(|text| text.matches("SecondEnded").count() >= 2)
+    });
+    profiler.signal(Signal::SIGKILL);
+    profiler.finish();
+    drop(target);
+
+    let snapshot = json(&mut report(&journal));
+    assert_eq!(snapshot["findings"][0]["object"], "stats", "{snapshot:#}");
+    assert!(snapshot["notes"].to_string().contains("cut off"), "{snapshot:#}");
+    let gate = report(&journal).args(["--fail-above", "100"]).output().unwrap();
+    assert_eq!(gate.status.code(), Some(1), "{}", stderr(&gate));
+
+    fs::write(&program, fs::read(&program).unwrap()).unwrap();
+    let snapshot = json(&mut report(&journal));
+    assert_eq!(snapshot["findings"][0]["object"], Value::Null, "{snapshot:#}");
+    assert!(snapshot["notes"].to_string().contains("overwritten"), "{snapshot:#}");
+}
+
+#[test]
+fn a_journal_holds_none_of_the_targets_data() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let journal = directory.path().join("run");
+    // One would pass for a user's address, and the other for the kernel's.
+    for secret in ["0x5ec2e75ec2", "0xf5ec2e75ec2e75ec"] {
+        let program = compile("secret", &[&format!("-DSECRET={secret}")], directory.path());
+        succeed(
+            c2c_live()
+                .args(["--json", "-g", "--journal"])
+                .arg(&journal)
+                .arg("--")
+                .arg(program)
+                .arg("1"),
+        );
+        let text = observed(&journal).unwrap();
+        assert!(text.contains("Chase") && text.contains("leads_to: Some"), "it was never in reach");
+        assert!(!text.contains(&secret[..secret.len() - 2]), "{secret} is in the journal");
+    }
+}
+
+#[test]
+fn a_run_that_cannot_start_loses_no_file_and_a_full_disk_loses_no_report() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let earlier = directory.path().join("earlier");
+    fs::write(&earlier, "kept").unwrap();
+    for (flags, why) in [
+        ("--journal earlier -- ./missing", "missing"),
+        ("--journal earlier -o ./earlier -- true", "a file of its own"),
+        ("record --journal c2c-live.json true", "a file of its own"),
+        ("--journal nowhere/run -- true", "give --journal another path"),
+    ] {
+        let output = c2c_live().current_dir(&directory).args(flags.split(' ')).output().unwrap();
+        assert!(!output.status.success() && stderr(&output).contains(why), "{flags}: {output:?}");
+        assert_eq!(fs::read_to_string(&earlier).unwrap(), "kept");
+    }
+    let output = c2c_live()
+        .args(["demo", "--json", "--duration=0.3", "--journal=/dev/full"])
+        .output()
+        .unwrap();
+    assert!(output.status.code() == Some(1) && stderr(&output).contains("Free some space"));
+    assert!(
+        serde_json::from_slice::<Value>(&output.stdout).unwrap()["samples"]["total"].as_u64()
+            > Some(0)
+    );
+}
+
+#[test]
+fn version_1_opens_whole() {
+    let _alone = alone();
+    let snapshot = json(&mut report(&fixture()));
+    assert_eq!((&snapshot["blind"], &snapshot["samples"]["total"]), (&Value::Null, &1179.into()));
+    assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
+    for name in ["Config.mask", "Config.last_used", "lookup", "touch", "config.c:"] {
+        assert!(snapshot["lines"][0].to_string().contains(name), "no {name} in {snapshot:#}");
+    }
+    assert_eq!(json(report("-".as_ref()).stdin(fs::File::open(fixture()).unwrap())), snapshot);
+    let gate = report(&fixture()).args(["--fail-above", "5"]).output().unwrap();
+    assert_eq!(gate.status.code(), Some(3));
+    let diff = c2c_live().arg("diff").args([fixture(), fixture()]).output().unwrap();
+    assert!(stderr(&diff).contains("it is a journal, not a snapshot"), "{diff:?}");
+}
+
+/// The entries of all frames. This and [`framed`] follow docs/journal.md, and not our own reader.
+fn entries(journal: &[u8]) -> Vec<u8> {
+    let (mut rest, mut entries) = (&journal[HEADER_BYTES..], Vec::new());
+    while let Some((head, body)) = rest.split_first_chunk::<12>() {
+        let (packed, later) =
+            body.split_at(u32::from_le_bytes(*head.first_chunk().unwrap()) as usize);
+        entries.extend(zstd::decode_all(packed).unwrap());
+        rest = later;
+    }
+    entries
+}
+
+fn framed(header: &[u8], entries: &[u8]) -> Vec<u8> {
+    let packed = zstd::encode_all(entries, 1).unwrap();
+    let facts = [packed.len() as u32, crc32fast::hash(&packed)].map(u32::to_le_bytes).concat();
+    [header, &facts, &crc32fast::hash(&facts).to_le_bytes(), &packed].concat()
+}
+
+#[test]
+fn nonsense_behind_sound_checksums_gets_an_answer_within_a_memory_cap() {
+    let _alone = alone();
+    let journal = fs::read(fixture()).unwrap();
+    let (original, file) = (entries(&journal), tempfile::NamedTempFile::new().unwrap());
+    let (mut random, mut opened) = (fastrand::Rng::with_seed(7), 0);
+    for round in 0..300 {
+        let (mut entries, at) = (original.clone(), random.usize(..original.len()));
+        // A number ends at its first byte below 128, so this makes a huge one of it.
+        let longer = if random.bool() { vec![0xff; random.usize(..9)] } else { Vec::new() };
+        let byte = entries[at] & 0x80 | random.u8(..128) >> random.u8(..7);
+        entries.splice(at..=at, longer.into_iter().chain([byte]));
+        fs::write(&file, framed(&journal[..HEADER_BYTES], &entries)).unwrap();
+        let script = r#"ulimit -v 1000000; exec "$0" report --stdio --double-cl -i "$1""#;
+        let output =
+            Command::new("sh").args(["-c", script, BINARY]).arg(file.path()).output().unwrap();
+        let said = stderr(&output);
+        assert!(output.status.success() || said.contains("damaged"), "round {round}: {said}");
+        assert!(!output.stdout.contains(&0x1b), "round {round}");
+        opened += usize::from(output.status.success());
+    }
+    assert!(opened > 60, "only {opened} got past the reader");
+}
