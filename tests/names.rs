@@ -15,7 +15,7 @@ use serde_json::Value;
 use crate::support::running::{Running, compile, wait_until};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, c2c_live, have_program, json_in_parallel, live, succeed};
-use crate::verdicts::items;
+use crate::verdicts::{assert_could_see, items};
 
 fn profile(program: &Path) -> Value {
     json_in_parallel(c2c_live().args(["--json", "--"]).arg(program).arg("1.5"))
@@ -48,6 +48,7 @@ fn following_the_advice_ends_the_finding() {
             before["findings"]
         );
         let after = profile(&build("-DFIXED"));
+        assert_could_see(pattern, &after);
         assert_eq!(items(&after["findings"]).count(), 0, "{pattern}: {:#}", after["findings"]);
     }
 }

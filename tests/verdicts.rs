@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::support::{c2c_live, have_program, in_repository, json_in_parallel, live, succeed};
+use crate::support::{
+    c2c_live, have_program, in_repository, json, json_in_parallel, live, succeed,
+};
 use crate::workloads::{Layout, Workload};
 
 /// `None` if the test has to skip.
@@ -28,6 +30,12 @@ fn accesses(snapshot: &Value) -> BTreeSet<String> {
 
 fn false_percent(snapshot: &Value) -> f64 {
     items(&snapshot["findings"]).map(|finding| finding["false_percent"].as_f64().unwrap()).sum()
+}
+
+/// Finding nothing means something only in a run that could see.
+pub fn assert_could_see(name: &str, snapshot: &Value) {
+    assert_eq!(snapshot["blind"], Value::Null, "{name}: {snapshot:#}");
+    assert_eq!(snapshot["sources"][1], "watchpoint", "{name}: {snapshot:#}");
 }
 
 fn assert_worst(name: &str, verdict: &str) -> Option<Value> {
@@ -68,19 +76,40 @@ fn an_atomic_that_is_not_inlined_is_shown_at_its_callers_line() {
 }
 
 #[test]
-fn the_line_is_the_variables_and_every_sample_is_accounted_for() {
+fn the_line_is_the_variables() {
     let Some(snapshot) = assert_worst("counters-c", "false-sharing") else { return };
     let program = Workload::named("counters-c").unwrap().build(Layout::AsWritten).unwrap();
     let symbols = succeed(std::process::Command::new("nm").arg(&program.command_line(0.0)[0]));
     let stats = symbols.lines().find_map(|line| line.strip_suffix(" B stats")).unwrap();
     assert_eq!(snapshot["lines"][0]["address"], format!("0x{}", stats.trim_start_matches('0')));
-
-    let count = |name| snapshot["samples"][name].as_u64().unwrap();
-    assert_eq!(
-        count("total"),
-        ["on_lines", "not_admitted", "unresolved", "lost"].map(count).iter().sum::<u64>()
-    );
     assert_eq!(snapshot["sources"].as_array().unwrap()[..2], ["timer", "watchpoint"]);
+}
+
+/// perf samples the same run with a timer of its own, at the same rate.
+#[test]
+fn samples_are_as_many_as_perf_counts() {
+    let Some(_alone) = live().filter(|_| have_program("perf")) else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let workload = Workload::named("counters-c").unwrap().build(Layout::AsWritten).unwrap();
+    let mut profiler = c2c_live();
+    profiler.current_dir(&directory).args(["--json", "--comm=counters-c", "-F1000", "--"]);
+    profiler.args("perf record -o perf.data -q -B -N -e cpu-clock -c 1000000 --".split(' '));
+    let snapshot = json(profiler.args(workload.command_line(2.0)));
+    let mut script = std::process::Command::new("perf");
+    let by_perf =
+        succeed(script.current_dir(&directory).args(["script", "-F", "tid"])).lines().count();
+
+    let fates = ["on_lines", "not_admitted", "unresolved", "lost"];
+    let by_fate = fates.iter().filter_map(|fate| snapshot["samples"][fate].as_u64()).sum();
+    let by_executable = snapshot["executables"][0]["samples"].as_u64().unwrap();
+    // The two timers tick at different moments. So the counts need only agree within 5%.
+    for ours in [snapshot["samples"]["total"].as_u64().unwrap(), by_fate, by_executable] {
+        assert!(
+            ours.abs_diff(by_perf as u64) * 20 < ours,
+            "{by_perf} beside {}",
+            snapshot["samples"]
+        );
+    }
 }
 
 #[test]
@@ -145,6 +174,7 @@ fn one_counter_and_a_lock_with_its_data_are_true_sharing() {
 fn padded_and_read_only_data_is_not_reported() {
     for (name, layout) in [("counters-c", Layout::Padded), ("read-only", Layout::AsWritten)] {
         let Some(snapshot) = profile(name, layout, &[]) else { return };
+        assert_could_see(name, &snapshot);
         assert_eq!(items(&snapshot["lines"]).count(), 0, "{name}: {snapshot:#}");
     }
 }
@@ -156,13 +186,20 @@ fn memory_that_is_used_in_turn_is_not_blamed() {
         "short-phases",
         "handoff",
         "reused-stacks",
-        "one-cpu",
         "private-copies",
         "occasional-reader",
     ] {
         let Some(snapshot) = profile(name, Layout::AsWritten, &[]) else { return };
+        assert_could_see(name, &snapshot);
         assert!(false_percent(&snapshot) <= 2.0, "{name}: {snapshot:#}");
     }
+}
+
+#[test]
+fn threads_on_one_cpu_are_neither_blamed_nor_cleared() {
+    let Some(snapshot) = profile("one-cpu", Layout::AsWritten, &[]) else { return };
+    assert_eq!(false_percent(&snapshot), 0.0, "{snapshot:#}");
+    assert!(snapshot["blind"].to_string().contains("hardly ran in parallel"), "{snapshot:#}");
 }
 
 #[test]

@@ -11,15 +11,16 @@ use crate::recordings::figures::{Figures, our_report, perf_report};
 use crate::recordings::scenes::{L1_HIT, LOCAL_HITM, NO_ACCESS, STORE_HIT};
 use crate::support::{c2c_live, json, succeed};
 
+/// A journal of the run has to give the same snapshot.
 fn record(flags: &str, bursts: &[Burst]) -> Value {
     script::write(bursts);
+    let journal = tempfile::NamedTempFile::new().unwrap();
     let mut command = c2c_live();
-    json(
-        command
-            .args(["record", "-o", "-"])
-            .args(flags.split_whitespace())
-            .args(["inject", script::PATH]),
-    )
+    command.args(["record", "-o", "-", "--journal"]).arg(journal.path());
+    let snapshot = json(command.args(flags.split_whitespace()).args(["inject", script::PATH]));
+    let replayed = json(c2c_live().args(["report", "--json", "-i"]).arg(journal.path()));
+    assert!(replayed == snapshot, "the journal of `record {flags}` gives another snapshot");
+    snapshot
 }
 
 fn assert_exact(snapshot: &Value, bursts: &[Burst], stacks: bool) {
