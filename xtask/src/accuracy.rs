@@ -75,7 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
 }
 
 /// The lock that the live tests take, since neither can measure beside the other.
-fn alone() -> Result<File> {
+pub fn alone() -> Result<File> {
     let user = fs::metadata("/proc/self")?.uid();
     let path = std::env::temp_dir().join(format!("c2c-live-tests-{user}.lock"));
     let lock = File::create(&path)?;
@@ -112,16 +112,33 @@ fn gain(workload: &Workload, program: &Program, twin: &Program, reuse: bool) -> 
 }
 
 /// What one profile said. Shares are percentages of CPU time, summed over findings.
-struct Seen {
+pub struct Seen {
     /// Of the worst finding.
-    verdict: String,
+    pub verdict: String,
     names_false_sharing: bool,
-    time: f64,
+    pub time: f64,
     false_sharing: f64,
     unconfirmed: f64,
 }
 
 impl Seen {
+    pub fn in_snapshot(snapshot: &Value) -> Result<Self> {
+        let findings = snapshot["findings"].as_array().context("a snapshot without findings")?;
+        let total = |verdicts: &[&str], share: &str| {
+            let chosen = findings.iter().filter(|f| verdicts.iter().any(|v| f["verdict"] == *v));
+            chosen.filter_map(|finding| finding[share].as_f64()).fold(0.0, |sum, share| sum + share)
+        };
+        let guilty = ["false-sharing", "mixed"];
+        let nothing = if snapshot["blind"].is_null() { "none" } else { "blind" };
+        Ok(Self {
+            verdict: snapshot["findings"][0]["verdict"].as_str().unwrap_or(nothing).into(),
+            names_false_sharing: findings.iter().any(|f| guilty.iter().any(|v| f["verdict"] == *v)),
+            time: total(&["false-sharing", "mixed", "true-sharing", "unconfirmed"], "time_percent"),
+            false_sharing: total(&guilty, "false_percent"),
+            unconfirmed: total(&["unconfirmed"], "time_percent"),
+        })
+    }
+
     fn blame(&self) -> String {
         match self.unconfirmed {
             0.0 => format!("{:.1}%", self.false_sharing),
@@ -130,7 +147,12 @@ impl Seen {
     }
 }
 
-fn profile(binary: &Path, workload: &Workload, program: &Program, suffix: &str) -> Result<Seen> {
+pub fn profile(
+    binary: &Path,
+    workload: &Workload,
+    program: &Program,
+    suffix: &str,
+) -> Result<Seen> {
     let mut command = as_root(binary)?;
     command.args(["--json", "--"]).args(program.command_line(workload.seconds));
     let output = command.output().with_context(|| format!("cannot start {}", binary.display()))?;
@@ -138,21 +160,7 @@ fn profile(binary: &Path, workload: &Workload, program: &Program, suffix: &str) 
         format!("{command:?} printed no snapshot:\n{}", String::from_utf8_lossy(&output.stderr))
     })?;
     fs::write(results()?.join(format!("{}{suffix}.json", workload.name)), &output.stdout)?;
-
-    let findings = snapshot["findings"].as_array().context("a snapshot without findings")?;
-    let total = |verdicts: &[&str], share: &str| {
-        let chosen = findings.iter().filter(|f| verdicts.iter().any(|v| f["verdict"] == *v));
-        chosen.filter_map(|finding| finding[share].as_f64()).fold(0.0, |sum, share| sum + share)
-    };
-    let guilty = ["false-sharing", "mixed"];
-    let nothing = if snapshot["blind"].is_null() { "none" } else { "blind" };
-    Ok(Seen {
-        verdict: snapshot["findings"][0]["verdict"].as_str().unwrap_or(nothing).into(),
-        names_false_sharing: findings.iter().any(|f| guilty.iter().any(|v| f["verdict"] == *v)),
-        time: total(&["false-sharing", "mixed", "true-sharing", "unconfirmed"], "time_percent"),
-        false_sharing: total(&guilty, "false_percent"),
-        unconfirmed: total(&["unconfirmed"], "time_percent"),
-    })
+    Seen::in_snapshot(&snapshot)
 }
 
 #[derive(Default)]

@@ -6,6 +6,7 @@ mod dist;
 mod ebpf;
 mod picture;
 mod shell;
+mod simulate;
 #[path = "../../tests/support/terminal.rs"]
 mod terminal;
 mod vm;
@@ -42,6 +43,12 @@ enum Task {
     BuildEbpf,
     /// Profile workloads with a known answer, beside the real gain from padding them
     Accuracy(accuracy::Options),
+    /// Run the analysis on simulated machines of up to 512 CPUs, beside the truth
+    #[command(disable_help_flag = true)]
+    Simulate {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        args: Vec<OsString>,
+    },
     /// Build a tarball with a static binary, man pages and shell completions
     Dist,
     /// Measure speed and memory beside their baselines
@@ -65,6 +72,7 @@ fn main() -> Result<ExitCode> {
         }
         Task::BuildEbpf => ebpf::update()?,
         Task::Accuracy(options) => accuracy::run(&options)?,
+        Task::Simulate { args } => simulate::run(args)?,
         Task::Vm(options) => vm::run(options)?,
         Task::Bench(options) => bench::run(options)?,
         Task::Dist => dist::run()?,

@@ -1,0 +1,107 @@
+//! Which access a PMU samples, and what it says of it.
+//!
+//! PEBS samples loads only if they are slow, and stores with no word on who had the line. IBS
+//! samples any micro-op, so it seldom meets an access, and it reports `add [mem]` as a load.
+
+use c2c_ebpf::class::{self, Class};
+use c2c_model::{Atomicity, Kind};
+use fastrand::Rng;
+
+use crate::machine::Pmu;
+use crate::world::World;
+
+/// What the work between a scenario's accesses consists of, in each nanosecond.
+const OTHER_OPS: f64 = 6.0;
+const OTHER_LOADS: f64 = 1.5;
+const OTHER_STORES: f64 = 0.1;
+const OTHER_SLOW_LOADS: f64 = 1e-4;
+const CYCLES_A_NANOSECOND: f64 = 3.0;
+
+/// Values of `perf_mem_data_src`, as the kernel's drivers build them.
+const NO_ACCESS: u64 = 0x1e_0508_0021;
+const L1_LOAD: u64 = 0x102_6810_0142;
+const LLC_LOAD: u64 = 0x106_6810_0842;
+const LOCAL_HITM: u64 = 0x106_6880_0842;
+const REMOTE_HITM: u64 = 0x136_6880_0042;
+const STORE_HIT: u64 = 0x1e_0508_0144;
+const STORE_MISS: u64 = 0x1e_0508_0184;
+const LOCKED: u64 = 1 << 25;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Event {
+    SlowLoads,
+    Stores,
+    AnyOp,
+}
+
+impl Pmu {
+    pub fn events(self) -> &'static [Event] {
+        match self {
+            Self::Pebs => &[Event::SlowLoads, Event::Stores],
+            Self::Ibs => &[Event::AnyOp],
+        }
+    }
+}
+
+pub struct Pick {
+    /// Unset for an access that the scenario does not describe.
+    pub step: Option<usize>,
+    pub class: Class,
+    pub cycles: u64,
+}
+
+impl Event {
+    /// One of the things in a round of a thread's loop that this event counts.
+    pub fn pick(self, world: &World, thread: usize, rng: &mut Rng) -> Pick {
+        let (mut total, mut chosen) = (0.0, (None, NO_ACCESS, 0.0));
+        let mut offer = |count: f64, step: Option<usize>, source: u64, latency: f64| {
+            total += count;
+            if count > 0.0 && rng.f64() * total < count {
+                chosen = (step, source, latency);
+            }
+        };
+        let steps = world.program.threads[thread].accesses.iter().zip(&world.costs[thread]);
+        for (step, (access, cost)) in steps.enumerate() {
+            let (op, work, step) = (access.step.op, f64::from(access.step.work_ns), Some(step));
+            let lock = if op.atomicity() == Atomicity::Plain { 0 } else { LOCKED };
+            let (loads, stores, others): (_, _, &[_]) = match self {
+                Self::SlowLoads => {
+                    (op.kind() != Kind::Store, false, &[(OTHER_SLOW_LOADS, LLC_LOAD)])
+                }
+                Self::Stores => (false, op.kind().writes(), &[(OTHER_STORES, STORE_HIT)]),
+                Self::AnyOp => (
+                    op.kind() != Kind::Store,
+                    op.kind() == Kind::Store,
+                    &[
+                        (OTHER_OPS - OTHER_LOADS - OTHER_STORES, NO_ACCESS),
+                        (OTHER_LOADS, L1_LOAD),
+                        (OTHER_STORES, STORE_HIT),
+                    ],
+                ),
+            };
+            others.iter().for_each(|&(rate, source)| offer(rate * work, None, source, 0.0));
+            if loads {
+                let latency = access.hit + cost.stall / cost.miss;
+                offer(cost.local_hitm, step, LOCAL_HITM | lock, latency);
+                offer(cost.remote_hitm, step, REMOTE_HITM | lock, latency);
+                offer(
+                    cost.miss - cost.local_hitm - cost.remote_hitm,
+                    step,
+                    LLC_LOAD | lock,
+                    latency,
+                );
+                let hits = if self == Self::AnyOp { 1.0 - cost.miss } else { 0.0 };
+                offer(hits, step, L1_LOAD | lock, 0.0);
+            }
+            if stores {
+                // The load of a read-modify-write has fetched the line already.
+                let misses = if op.kind() == Kind::Store { cost.miss } else { 0.0 };
+                offer(misses, step, STORE_MISS, 0.0);
+                offer(1.0 - misses, step, STORE_HIT | lock, 0.0);
+            }
+        }
+        let (step, source, latency) = chosen;
+        let cycles = (latency * CYCLES_A_NANOSECOND) as u64;
+        Pick { step, class: Class::of(source, class::Op::Other), cycles }
+    }
+}

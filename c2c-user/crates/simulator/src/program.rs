@@ -1,0 +1,221 @@
+//! A scenario laid out on one machine: each thread's CPU, ids and addresses.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use c2c_model::{Address, Atomicity, Cpu, Operand, Pid, Tid};
+use rustc_hash::FxHashMap;
+
+use crate::machine::{Nanoseconds, Topology};
+use crate::scenario::{Duty, Placement, Scenario, Step, Team};
+
+pub const CODE: Range<Address> = Address(0x40_0000)..Address(0x50_0000);
+pub const DATA: Range<Address> = Address(1 << 40)..Address(1 << 47);
+/// Between the memory of one copy of a scenario and the next.
+const COPY_BYTES: u64 = 1 << 32;
+const FIRST_PID: u32 = 100;
+const MOST_THREADS: usize = 20_000;
+/// Each is an entry in [`Program::users`].
+const MOST_LINE_USES: u64 = 20_000_000;
+/// A plain access to a line that is in the cache.
+const HIT: Nanoseconds = 0.5;
+
+/// A cache line of one process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LineId {
+    pub pid: Pid,
+    pub address: Address,
+}
+
+pub struct Program {
+    pub topology: Topology,
+    pub threads: Vec<Thread>,
+    users: FxHashMap<LineId, Users>,
+}
+
+#[derive(Default)]
+pub struct Users {
+    /// Indexes into [`Program::threads`].
+    pub threads: Vec<usize>,
+    pub any_writes: bool,
+}
+
+pub struct Thread {
+    pub pid: Pid,
+    pub cpu: Cpu,
+    /// An index into the scenario's teams.
+    pub team: usize,
+    pub is_background: bool,
+    pub duty: Option<Duty>,
+    pub turn: Option<Nanoseconds>,
+    pub wait: Nanoseconds,
+    pub accesses: Vec<Access>,
+    first_tid: Tid,
+    is_renewed: bool,
+}
+
+/// One step of one thread.
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub step: Step,
+    pub code: Address,
+    /// What it takes if the line is at hand.
+    pub hit: Nanoseconds,
+    base: Address,
+    /// The thread's number in its team, and the team's size.
+    member: (u64, u64),
+}
+
+impl Program {
+    pub fn new(scenario: &Scenario, topology: Topology) -> Result<Self> {
+        let mut program = Self { topology, threads: Vec::new(), users: FxHashMap::default() };
+        let mut loads = vec![0u32; topology.cpus().into()];
+        for copy in 0.. {
+            let before = program.threads.len();
+            for (index, team) in scenario.threads.iter().enumerate() {
+                program.add_team(team, index, DATA.start.plus(copy * COPY_BYTES), &mut loads)?;
+            }
+            let each = program.threads.len() - before;
+            ensure!(each > 0, "it has no threads");
+            if !scenario.fill || program.threads.len() + each > loads.len() {
+                break;
+            }
+        }
+        program.list_users()?;
+        Ok(program)
+    }
+
+    pub fn users(&self, line: LineId) -> Option<&Users> {
+        self.users.get(&line)
+    }
+
+    pub fn line(&self, pid: Pid, address: Address) -> LineId {
+        LineId { pid, address: self.topology.line_bytes.line_of(address) }
+    }
+
+    fn add_team(
+        &mut self,
+        team: &Team,
+        index: usize,
+        memory: Address,
+        loads: &mut [u32],
+    ) -> Result<()> {
+        let topology = self.topology;
+        let idle = loads.iter().filter(|load| **load == 0).count() as u16;
+        let count = team.count.map_or(idle, u16::from);
+        ensure!(
+            self.threads.len() + usize::from(count) <= MOST_THREADS,
+            "it has over {MOST_THREADS} threads"
+        );
+        ensure!((1..=256).contains(&team.steps.len()), "a team needs 1 to 256 steps");
+        for member in 0..count {
+            let cpu = match team.on {
+                Placement::Spread => {
+                    (0..topology.cpus()).min_by_key(|cpu| loads[usize::from(*cpu)]).unwrap_or(0)
+                }
+                Placement::OneCpu => 0,
+                Placement::Siblings => member % topology.threads_per_core * topology.cores(),
+                Placement::Sockets => member % topology.sockets * topology.cores_per_socket,
+            };
+            loads[usize::from(cpu)] += 1;
+            let access = |(step, number): (&Step, u64)| Access {
+                step: *step,
+                code: CODE.start.plus(4096 * index as u64 + 16 * number),
+                hit: if step.op.atomicity() == Atomicity::Plain { HIT } else { topology.atomic_ns },
+                base: memory
+                    .plus(u64::from(step.at) + u64::from(member) * u64::from(step.per_thread)),
+                member: (member.into(), count.into()),
+            };
+            let id = FIRST_PID + 1 + self.threads.len() as u32;
+            self.threads.push(Thread {
+                pid: Pid(if team.forked { id } else { FIRST_PID }),
+                cpu: Cpu(cpu),
+                team: index,
+                is_background: team.background,
+                duty: team.duty,
+                turn: team.turn_us.map(|it| f64::from(it.get()) * 1e3),
+                wait: f64::from(team.wait_us) * 1e3,
+                accesses: team.steps.iter().zip(0..).map(access).collect(),
+                first_tid: Tid(id),
+                is_renewed: team.renewed,
+            });
+        }
+        Ok(())
+    }
+
+    fn list_users(&mut self) -> Result<()> {
+        let (size, mut uses) = (self.topology.line_bytes, 0);
+        for (index, thread) in self.threads.iter().enumerate() {
+            for access in &thread.accesses {
+                let Step { size: bytes, at, per_thread, rotate, walk, op, .. } = access.step;
+                let stride = walk.map_or(0, |walk| walk.stride.get());
+                let is_aligned = [at, per_thread, rotate, stride]
+                    .iter()
+                    .all(|it| it.is_multiple_of(bytes.into()));
+                ensure!(
+                    matches!(bytes, 1 | 2 | 4 | 8) && is_aligned,
+                    "an access must have 1, 2, 4 or 8 bytes, and be aligned"
+                );
+                let turns = if rotate == 0 { 1 } else { access.member.1 };
+                for turn in 0..turns {
+                    let first = size.line_of(access.address(turn, 0)).0;
+                    let last = access.address(turn, access.elements() - 1).0;
+                    uses += (last - first) / size.bytes() + 1;
+                    ensure!(
+                        uses <= MOST_LINE_USES,
+                        "its threads use over {MOST_LINE_USES} lines between them"
+                    );
+                    for address in (first..=last).step_by(size.bytes() as usize).map(Address) {
+                        let users =
+                            self.users.entry(LineId { pid: thread.pid, address }).or_default();
+                        users.any_writes |= op.kind().writes();
+                        if users.threads.last() != Some(&index) {
+                            users.threads.push(index);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Thread {
+    /// The number of the turn that started last, and when it starts and ends.
+    pub fn turn_at(&self, time: Nanoseconds) -> (u64, Range<Nanoseconds>) {
+        let Some(length) = self.turn else { return (0, 0.0..f64::INFINITY) };
+        let number = (time / (length + self.wait)).floor();
+        let start = number * (length + self.wait);
+        (number as u64, start..start + length)
+    }
+
+    pub fn tid_at(&self, time: Nanoseconds) -> Tid {
+        self.tid_in(self.turn_at(time).0)
+    }
+
+    pub fn tid_in(&self, turn: u64) -> Tid {
+        let generation = if self.is_renewed { turn as u32 } else { 0 };
+        Tid(self.first_tid.0.wrapping_add(generation.wrapping_mul(MOST_THREADS as u32)))
+    }
+}
+
+impl Access {
+    pub fn elements(&self) -> u64 {
+        self.step.walk.map_or(1, |walk| walk.count.get().into())
+    }
+
+    pub fn stride(&self) -> u64 {
+        self.step.walk.map_or(1, |walk| walk.stride.get().into())
+    }
+
+    pub fn address(&self, turn: u64, element: u64) -> Address {
+        let (member, team) = self.member;
+        let block = if self.step.rotate == 0 { 0 } else { (member + turn) % team };
+        self.base.plus(block * u64::from(self.step.rotate) + element * self.stride())
+    }
+
+    pub fn operand(&self, address: Address) -> Operand {
+        let Step { op, size, .. } = self.step;
+        Operand { address, size, kind: op.kind(), atomicity: op.atomicity() }
+    }
+}

@@ -1,0 +1,152 @@
+//! A program's threads and their accesses, as a file in tests/simulation/scenarios gives them.
+
+use std::num::{NonZeroU16, NonZeroU32};
+use std::path::Path;
+
+use anyhow::Result;
+use c2c_model::{Atomicity, Kind};
+use serde::Deserialize;
+
+use crate::machine::read_toml;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    #[serde(skip)]
+    pub name: String,
+    /// The sizes of the machines to run it on.
+    pub cpus: Vec<u16>,
+    /// The real program with the same pattern, in tests/workloads/manifest.rs.
+    pub workload: Option<String>,
+    /// Whether it is repeated, with memory of its own each time, until every CPU has a thread.
+    #[serde(default)]
+    pub fill: bool,
+    pub threads: Vec<Team>,
+}
+
+impl Scenario {
+    pub fn read(path: &Path) -> Result<Self> {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { name, ..read_toml(path)? })
+    }
+}
+
+/// Threads that run the same loop.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Team {
+    /// Without it, one for each CPU that earlier teams have left.
+    pub count: Option<NonZeroU16>,
+    #[serde(default)]
+    pub on: Placement,
+    /// Without it they never sleep.
+    pub duty: Option<Duty>,
+    /// The length of a turn, such as the time between two barriers. All turns end together.
+    pub turn_us: Option<NonZeroU32>,
+    /// How long they all sleep after each turn, as at a barrier.
+    #[serde(default)]
+    pub wait_us: u32,
+    /// Whether each turn is run by a new thread.
+    #[serde(default)]
+    pub renewed: bool,
+    /// Whether each is a process, with private memory at the same addresses as the others'.
+    #[serde(default)]
+    pub forked: bool,
+    /// Whether its loop is left out of the program's rate of useful work.
+    #[serde(default)]
+    pub background: bool,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Placement {
+    /// On the CPUs with the fewest threads, lowest first.
+    #[default]
+    Spread,
+    OneCpu,
+    /// On the hyperthreads of one core.
+    Siblings,
+    /// On different sockets.
+    Sockets,
+}
+
+/// Means of times that are exponentially distributed.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Duty {
+    pub busy_ms: NonZeroU32,
+    pub asleep_ms: u32,
+}
+
+/// Some work in registers, and then one access. Its address is the sum of `at`, the thread's
+/// number in its team times `per_thread`, and what `rotate` and `walk` add.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    #[serde(default)]
+    pub work_ns: u32,
+    pub op: Op,
+    #[serde(default = "word")]
+    pub size: u8,
+    #[serde(default)]
+    pub at: u32,
+    #[serde(default)]
+    pub per_thread: u32,
+    /// At each turn, every thread moves on to the block that the next had. They are so far apart.
+    #[serde(default)]
+    pub rotate: u32,
+    pub walk: Option<Walk>,
+}
+
+fn word() -> u8 {
+    8
+}
+
+/// An array, of which each round of the loop takes one element.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Walk {
+    pub order: Order,
+    pub count: NonZeroU32,
+    pub stride: NonZeroU32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Order {
+    Random,
+    /// From the start, at each turn.
+    Sweep,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Op {
+    Load,
+    /// It goes into the store buffer, so its thread does not wait for the line.
+    Store,
+    /// A plain `counter++`.
+    Add,
+    Atomic,
+    /// A compare-and-swap or an exchange.
+    Swap,
+}
+
+impl Op {
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Load => Kind::Load,
+            Self::Store => Kind::Store,
+            Self::Add | Self::Atomic | Self::Swap => Kind::Rmw,
+        }
+    }
+
+    pub fn atomicity(self) -> Atomicity {
+        match self {
+            Self::Load | Self::Store | Self::Add => Atomicity::Plain,
+            Self::Atomic => Atomicity::Counts,
+            Self::Swap => Atomicity::Acquires,
+        }
+    }
+}

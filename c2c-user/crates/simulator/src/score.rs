@@ -1,0 +1,56 @@
+//! A trial's findings, marked against its truth.
+
+use std::fmt;
+
+use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
+use c2c_snapshot::gate::{self, Decision};
+
+use crate::trial::Trial;
+
+/// An innocent program may be blamed for this much of its time, as in `cargo xtask accuracy`.
+const BLAME_LIMIT_PERCENT: f64 = 2.0;
+pub const GATE_PERCENT: f64 = 5.0;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    /// There is contention, and none was confirmed.
+    Missed,
+    /// Padding would help, and only true sharing was found.
+    Wrong,
+    /// False sharing was found, and there is none worth finding.
+    Blamed,
+    /// False sharing takes twice the gate's limit, and the gate passed.
+    Passed,
+}
+
+impl Fault {
+    pub const ALL: [Self; 4] = [Self::Missed, Self::Wrong, Self::Blamed, Self::Passed];
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Missed => "MISSED",
+            Self::Wrong => "WRONG",
+            Self::Blamed => "BLAMED",
+            Self::Passed => "PASSED",
+        })
+    }
+}
+
+pub fn faults(Trial { truth, snapshot }: &Trial) -> Vec<Fault> {
+    let found =
+        |verdicts: &[Verdict]| snapshot.findings.iter().any(|it| verdicts.contains(&it.verdict));
+    let blame: f64 = snapshot.findings.iter().filter_map(|finding| finding.false_percent).sum();
+    let verdict = match truth.verdict {
+        Some(FalseSharing | Mixed) if found(&[FalseSharing, Mixed]) => None,
+        Some(FalseSharing | Mixed) if found(&[TrueSharing]) => Some(Fault::Wrong),
+        Some(FalseSharing | Mixed) => Some(Fault::Missed),
+        _ if blame > BLAME_LIMIT_PERCENT => Some(Fault::Blamed),
+        Some(_) if !found(&[TrueSharing, Mixed]) => Some(Fault::Missed),
+        _ => None,
+    };
+    let passed = gate::judge(snapshot, GATE_PERCENT, None).decision == Decision::Pass;
+    let gate = (passed && truth.false_percent > 2.0 * GATE_PERCENT).then_some(Fault::Passed);
+    verdict.into_iter().chain(gate).collect()
+}

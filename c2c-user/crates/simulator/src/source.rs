@@ -1,0 +1,171 @@
+//! A simulated machine, as the scheduler sees one. It shows only what a real source would.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use c2c_model::{
+    Address, Batch, Event, EventKind, FileId, HARDWARE_HZ, LiveSource, Mapping, Memory, Pid,
+    Processes, RecentSample, TIMER_HZ, Tid, Time, WindowAttempt, WindowRequest,
+};
+use fastrand::Rng;
+
+use crate::counting::{Counting, Sample, Seen};
+use crate::machine::{Nanoseconds, Setup};
+use crate::program::{CODE, DATA};
+use crate::truth::Ledger;
+use crate::watchpoints::Watchpoints;
+use crate::world::World;
+
+pub const TIMER_PERIOD: Duration = Duration::from_nanos(1_000_000_000 / TIMER_HZ);
+const TICK: Nanoseconds = TIMER_PERIOD.as_nanos() as f64;
+
+pub struct SimulatedMachine<'a> {
+    pub ledger: Ledger,
+    world: World<'a>,
+    setup: &'a Setup,
+    counting: Counting,
+    now: Nanoseconds,
+    next_tick: Nanoseconds,
+    /// How far into each tick each CPU's timer fires.
+    timer_phases: Vec<Nanoseconds>,
+    /// This tick's samples that are still to come, the next one last.
+    coming: Vec<Sample>,
+    rng: Rng,
+}
+
+impl<'a> SimulatedMachine<'a> {
+    pub fn new(world: World<'a>, setup: &'a Setup, mut rng: Rng) -> Self {
+        let topology = world.program.topology;
+        Self {
+            ledger: Ledger::default(),
+            world,
+            setup,
+            counting: Counting::new(topology.cpus(), topology.line_bytes, setup.pmu.is_some()),
+            now: 0.0,
+            next_tick: 0.0,
+            timer_phases: (0..topology.cpus()).map(|_| rng.f64() * TICK).collect(),
+            coming: Vec::new(),
+            rng,
+        }
+    }
+
+    pub fn run_until(&mut self, time: Time) {
+        self.now = self.now.max(time.0 as f64);
+        loop {
+            let now = self.now();
+            while let Some(sample) = self.coming.pop_if(|sample| sample.time <= now) {
+                self.counting.count(sample);
+            }
+            if self.next_tick > self.now {
+                break;
+            }
+            self.tick();
+        }
+    }
+
+    fn tick(&mut self) {
+        let start = self.next_tick;
+        self.next_tick += TICK;
+        self.world.tick(start);
+        let running = self.timer_phases.iter().enumerate().filter_map(|(cpu, phase)| {
+            Some((self.world.running(cpu, start + phase)?, start + phase))
+        });
+        let running: Vec<_> = running.collect();
+        for &(thread, time) in &running {
+            self.ledger.add(&self.world, thread, TICK);
+            self.sample_timer(thread, time, running.len() > 1);
+            self.sample_hardware(thread, time);
+        }
+        self.coming.sort_by_key(|sample| std::cmp::Reverse(sample.time));
+    }
+
+    fn sample_timer(&mut self, thread: usize, time: Nanoseconds, in_parallel: bool) {
+        let pace = &self.world.paces[thread];
+        let moment = self.rng.f64() * pace.round();
+        let step = pace.accesses.iter().position(|access| access.contains(&moment));
+        let step = step.filter(|_| self.rng.f64() >= self.setup.skid);
+        let access = step.map(|step| {
+            let address = self.world.address(thread, step, time, &mut self.rng);
+            self.world.program.threads[thread].accesses[step].operand(address)
+        });
+        self.queue(thread, step, time, Seen::Timer { access, in_parallel });
+    }
+
+    fn sample_hardware(&mut self, thread: usize, time: Nanoseconds) {
+        for event in self.setup.pmu.iter().flat_map(|pmu| pmu.events()) {
+            for _ in 0..(HARDWARE_HZ as f64 * TICK / 1e9 + self.rng.f64()) as u64 {
+                let pick = event.pick(&self.world, thread, &mut self.rng);
+                let address =
+                    pick.step.map(|step| self.world.address(thread, step, time, &mut self.rng));
+                self.queue(
+                    thread,
+                    pick.step,
+                    time,
+                    Seen::Hardware { class: pick.class, address, cycles: pick.cycles },
+                );
+            }
+        }
+    }
+
+    fn queue(&mut self, thread: usize, step: Option<usize>, time: Nanoseconds, seen: Seen) {
+        let thread = &self.world.program.threads[thread];
+        let code = step.map_or(Address(0), |step| thread.accesses[step].code);
+        let (pid, tid, cpu) = (thread.pid, thread.tid_at(time), thread.cpu);
+        self.coming.push(Sample { time: Time(time as u64), pid, tid, cpu, code, seen });
+    }
+}
+
+impl LiveSource for SimulatedMachine<'_> {
+    fn now(&self) -> Time {
+        Time(self.now as u64)
+    }
+
+    fn learn_recipes(&mut self) -> Result<usize> {
+        Ok(self.counting.recipes.learn())
+    }
+
+    fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
+        Ok(self.counting.recent())
+    }
+
+    fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
+        let mut new: Vec<_> = sampled.filter(|pid| known.at(*pid, self.now()).is_none()).collect();
+        new.sort_unstable();
+        new.dedup();
+        let program =
+            Memory::named("/simulated".into(), FileId { inode: 1, ..FileId::default() }, None);
+        let maps = [(CODE, true, program), (DATA, false, Memory::Heap)].map(
+            |(range, executable, memory)| {
+                let (start, end) = (range.start, range.end);
+                EventKind::Map(Arc::new(Mapping {
+                    start,
+                    end,
+                    offset: 0,
+                    shared: false,
+                    executable,
+                    memory,
+                }))
+            },
+        );
+        let events =
+            |pid: Pid| maps.clone().map(|kind| Event { time: Time(0), pid, tid: Tid(pid.0), kind });
+        new.into_iter().flat_map(events).collect()
+    }
+
+    fn drain(&mut self, _: &Processes) -> Result<(Batch, f64)> {
+        Ok(self.counting.drain(self.now()))
+    }
+
+    fn has_watchpoints(&self) -> bool {
+        true
+    }
+
+    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt> {
+        let (world, setup, recipes) = (&self.world, self.setup, &mut self.counting.recipes);
+        let (attempt, end) =
+            Watchpoints { world, setup, recipes, request }.watch(self.now, &mut self.rng);
+        self.run_until(Time(end as u64));
+        Ok(attempt)
+    }
+}

@@ -1,0 +1,110 @@
+//! The results, as Markdown or as JSON.
+
+use std::io::Write;
+
+use anyhow::Result;
+use c2c_model::Verdict;
+use c2c_snapshot::Snapshot;
+
+use crate::machine::Setup;
+use crate::score::{Fault, GATE_PERCENT, faults};
+use crate::trial::{CaseResult, Plan};
+use crate::truth::Truth;
+
+const COLUMN: usize = 24;
+
+pub fn write(
+    rows: impl Iterator<Item = Result<CaseResult>>,
+    setups: &[Setup],
+    plan: Plan,
+    out: &mut dyn Write,
+) -> Result<()> {
+    writeln!(
+        out,
+        "This is a simulation, of {} s for each cell with seed {}. Nothing ran on real hardware.\n",
+        plan.length.as_secs(),
+        plan.seed
+    )?;
+    let line =
+        |scenario: &str, cpus: &str, truth: &str, cells: &mut dyn Iterator<Item = String>| {
+            let cells: String = cells.map(|cell| format!(" {cell:COLUMN$} |")).collect();
+            format!("| {scenario:18} | {cpus:>4} | {truth:17} |{cells}")
+        };
+    writeln!(
+        out,
+        "{}",
+        line("Scenario", "CPUs", "Truth", &mut setups.iter().map(|it| it.name.clone()))
+    )?;
+    writeln!(out, "|---|--:|---|{}", "---|".repeat(setups.len()))?;
+    let mut marks = vec![Vec::new(); setups.len()];
+    for row in rows {
+        let CaseResult { scenario, cpus, trials, .. } = row?;
+        let truth = trials.first().map(|trial| truth(&trial.truth)).unwrap_or_default();
+        let mut cells = trials.iter().zip(&mut marks).map(|(trial, marks)| {
+            let faults = faults(trial);
+            let cell =
+                faults.iter().fold(found(&trial.snapshot), |cell, it| format!("{cell} {it}"));
+            marks.push(faults);
+            cell
+        });
+        writeln!(out, "{}", line(&scenario, &cpus.to_string(), &truth, &mut cells))?;
+    }
+    writeln!(out)?;
+    for (setup, marks) in setups.iter().zip(marks) {
+        let right = marks.iter().filter(|faults| faults.is_empty()).count();
+        let counts = Fault::ALL.map(|fault| {
+            format!("{} {fault}", marks.iter().flatten().filter(|it| **it == fault).count())
+        });
+        writeln!(out, "{}: {right} of {} right; {}.", setup.name, marks.len(), counts.join(", "))?;
+    }
+    Ok(writeln!(
+        out,
+        "
+Truth is the share of CPU time spent waiting for transfers, with the worst team's in brackets.
+A cell has the worst finding's verdict (unsure is unconfirmed), and the time share of all findings.
+MISSED: contention was not confirmed. WRONG: padding would help, and only true sharing was found.
+BLAMED: over 2% was called false sharing, wrongly. PASSED: --fail-above {GATE_PERCENT} passed twice that."
+    )?)
+}
+
+pub fn write_json(
+    rows: impl Iterator<Item = Result<CaseResult>>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    for row in rows {
+        writeln!(out, "{}", serde_json::to_string(&row?)?)?;
+    }
+    Ok(())
+}
+
+fn truth(truth: &Truth) -> String {
+    let Truth { verdict, stalled_percent, worst_team_percent, .. } = *truth;
+    let mut text = format!("{} {}", verdict.map_or("none", word), percent(stalled_percent));
+    text.extend(
+        (worst_team_percent > stalled_percent + 5.0)
+            .then(|| format!(" ({worst_team_percent:.0}%)")),
+    );
+    text
+}
+
+fn found(snapshot: &Snapshot) -> String {
+    let time = snapshot.findings.iter().filter_map(|finding| finding.time_percent).sum();
+    match (snapshot.findings.first(), &snapshot.blind) {
+        (Some(worst), _) => format!("{} {}", word(worst.verdict), percent(time)),
+        (None, Some(_)) => "blind".into(),
+        (None, None) => "none".into(),
+    }
+}
+
+fn word(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::FalseSharing => "false",
+        Verdict::Mixed => "mixed",
+        Verdict::TrueSharing => "true",
+        Verdict::Unconfirmed => "unsure",
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{share:.*}%", usize::from(share < 9.95))
+}

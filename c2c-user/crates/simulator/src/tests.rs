@@ -1,0 +1,157 @@
+use std::time::Duration;
+
+use c2c_analysis::Profile;
+use c2c_model::Verdict::{FalseSharing, TrueSharing};
+use c2c_model::{Cpu, LineSize, Observation, SAMPLED_WORD_HIT_LIMIT, Visit};
+use c2c_snapshot::assemble::assemble;
+
+use crate::coherence::{Coherence, Use};
+use crate::machine::{Distance, Machines, Setup, Topology};
+use crate::program::Program;
+use crate::scenario::Scenario;
+use crate::score::{Fault, faults};
+use crate::trial::{self, NoNames, Plan, Trial};
+
+const PLAN: Plan = Plan { length: Duration::from_secs(2), seed: 1 };
+
+fn machines() -> Machines {
+    Machines::read(&crate::data().join("machines.toml")).unwrap()
+}
+
+fn topology(cpus: u16) -> Topology {
+    machines().topology(cpus).unwrap()
+}
+
+fn program(name: &str, topology: Topology) -> Program {
+    Program::new(&crate::scenarios(&[name.into()]).unwrap()[0], topology).unwrap()
+}
+
+fn observed(program: &Program, setup: &Setup, plan: Plan) -> (Trial, Vec<Observation>) {
+    let mut observations = Vec::new();
+    (
+        trial::run(program, setup, plan, &mut |it| observations.push(it.clone())).unwrap(),
+        observations,
+    )
+}
+
+fn in_a_vm(name: &str, topology: Topology) -> Trial {
+    observed(&program(name, topology), &machines().setups[0], PLAN).0
+}
+
+fn visits(observations: &[Observation]) -> impl Iterator<Item = &Visit> {
+    observations.iter().flat_map(|observation| match observation {
+        Observation::Batch(batch) => &batch.visits[..],
+        Observation::SecondEnded => &[],
+    })
+}
+
+#[test]
+fn a_transfer_is_false_if_no_other_cpu_used_its_bytes() {
+    let topology = topology(128);
+    let mut line = Coherence::new(topology);
+    let mut time = 0.0;
+    let mut access = |cpu, offset, writes| {
+        time += 1000.0;
+        let transfer = line.access(time, Use { cpu: Cpu(cpu), offset, writes });
+        transfer.map(|it| (it.distance, it.is_false, it.was_modified, it.arrival - time))
+    };
+    assert_eq!([access(0, 0, true), access(0, 0, false)], [None; 2]);
+    assert_eq!(access(1, 8, true), Some((Distance::Local, true, true, topology.local_ns)));
+    assert_eq!(access(32, 8, false), Some((Distance::Remote, false, true, topology.remote_ns)));
+    assert_eq!([access(1, 8, false), access(32, 8, false)], [None; 2]);
+    assert_eq!(access(65, 16, true), Some((Distance::Sibling, true, false, topology.sibling_ns)));
+}
+
+#[test]
+fn every_scenario_fits_its_machines() {
+    for scenario in crate::scenarios(&[]).unwrap() {
+        for &cpus in &scenario.cpus {
+            let threads = Program::new(&scenario, topology(cpus)).unwrap().threads.len();
+            assert!(threads >= 2, "{} on {cpus}", scenario.name);
+        }
+    }
+}
+
+#[test]
+fn two_cpus_give_the_verdicts_of_the_real_workloads() {
+    for (name, verdict) in [
+        ("pair", Some(FalseSharing)),
+        ("silent-writer", Some(FalseSharing)),
+        ("histogram", Some(FalseSharing)),
+        ("one-counter", Some(TrueSharing)),
+        ("padded-counters", None),
+        ("read-only", None),
+        ("barrier-phases", None),
+        ("handoff", None),
+        ("reused-stacks", None),
+        ("occasional-reader", None),
+        ("private-copies", None),
+    ] {
+        let Trial { truth, snapshot } = in_a_vm(name, topology(2));
+        assert!(snapshot.blind.is_none() && snapshot.samples.on_lines > 0, "{name}");
+        let found = snapshot.findings.first().map(|finding| finding.verdict);
+        assert_eq!((truth.verdict, found), (verdict, verdict), "{name}");
+    }
+}
+
+#[test]
+fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
+    let program = program("histogram", topology(16));
+    for setup in &machines().setups {
+        let (trial, observations) = observed(&program, setup, PLAN);
+        assert!(!trial.snapshot.findings.is_empty());
+        assert!(observed(&program, setup, PLAN).1 == observations, "{}", setup.name);
+        let run = trial::describe(program.topology, setup);
+        let mut profile = Profile::new(&run);
+        observations.iter().for_each(|observation| profile.observe(observation));
+        profile.finish();
+        assert!(assemble(&profile, &run, &NoNames) == trial.snapshot, "{}", setup.name);
+    }
+    let samples = |seed| observed(&program, &machines().setups[0], Plan { seed, ..PLAN }).1;
+    assert!(samples(1) != samples(2));
+}
+
+#[test]
+fn windows_show_trap_costs_hit_limits_and_arming_delays() {
+    for setup in &machines().setups[..2] {
+        let (_, observations) = observed(&program("one-counter", topology(16)), setup, PLAN);
+        let window = visits(&observations).flat_map(|visit| &visit.windows).last().unwrap();
+        let armed: Vec<_> = window.armed.iter().map(|(_, time)| time.0 as f64).collect();
+        assert!((armed[15] - armed[0] - 15.0 * setup.arm_ns).abs() <= 1.0);
+        let own: Vec<_> = window.hits.iter().filter(|hit| hit.tid == window.hits[0].tid).collect();
+        assert_eq!(own.len(), usize::from(SAMPLED_WORD_HIT_LIMIT));
+        assert!(
+            own.windows(2).all(|it| (it[1].time.0 - it[0].time.0) as f64 > 0.9 * setup.trap_ns)
+        );
+    }
+}
+
+#[test]
+fn bytes_a_line_apart_share_a_longer_line() {
+    let text = "cpus = [2]\n[[threads]]\nsteps = [{ work_ns = 8, op = 'atomic', per_thread = 64 }]";
+    let scenario: Scenario = toml::from_str(text).unwrap();
+    for (line_bytes, verdict) in
+        [(LineSize::default(), None), (LineSize::LONGEST, Some(FalseSharing))]
+    {
+        let program = Program::new(&scenario, Topology { line_bytes, ..topology(2) }).unwrap();
+        let Trial { truth, snapshot } = observed(&program, &machines().setups[0], PLAN).0;
+        assert_eq!(
+            (truth.verdict, snapshot.findings.first().map(|it| it.verdict)),
+            (verdict, verdict)
+        );
+    }
+}
+
+#[test]
+fn findings_that_do_not_match_the_truth_are_marked() {
+    let [guilty, shared, clean] =
+        ["pair", "one-counter", "padded-counters"].map(|it| in_a_vm(it, topology(2)));
+    let marks = |real: &Trial, seen: &Trial| {
+        faults(&Trial { truth: real.truth, snapshot: seen.snapshot.clone() })
+    };
+    assert!([&guilty, &shared, &clean].iter().all(|trial| marks(trial, trial).is_empty()));
+    assert_eq!(marks(&guilty, &clean), [Fault::Missed, Fault::Passed]);
+    assert_eq!(marks(&guilty, &shared), [Fault::Wrong, Fault::Passed]);
+    assert_eq!(marks(&clean, &guilty), [Fault::Blamed]);
+    assert_eq!(marks(&shared, &clean), [Fault::Missed]);
+}

@@ -1,0 +1,127 @@
+//! One simulated run, through the scheduler and the analysis of a real one.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use c2c_analysis::Scheduler;
+use c2c_model::{
+    Code, CodeName, DataName, DataQuery, Geometry, Naming, Observation, Run, Source, Text, Time,
+};
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::assemble::assemble;
+use fastrand::Rng;
+use serde::Serialize;
+
+use crate::machine::{Pmu, Setup, Topology};
+use crate::program::Program;
+use crate::scenario::Scenario;
+use crate::source::{SimulatedMachine, TIMER_PERIOD};
+use crate::truth::Truth;
+use crate::world::World;
+
+/// A visit that starts just before the end of a run goes on for less than this.
+const OVERRUN: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub length: Duration,
+    pub seed: u64,
+}
+
+/// A scenario on one topology.
+pub struct Case {
+    scenario: Scenario,
+    topology: Topology,
+}
+
+#[derive(Serialize)]
+pub struct CaseResult {
+    pub scenario: String,
+    pub workload: Option<String>,
+    pub cpus: u16,
+    /// One for each setup.
+    pub trials: Vec<Trial>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Trial {
+    pub truth: Truth,
+    pub snapshot: Snapshot,
+}
+
+impl Case {
+    /// Finds any fault in the scenario before work begins.
+    pub fn new(scenario: &Scenario, topology: Topology) -> Result<Self> {
+        Program::new(scenario, topology)?;
+        Ok(Self { scenario: scenario.clone(), topology })
+    }
+
+    pub fn run_on_each(&self, setups: &[Setup], plan: Plan) -> Result<CaseResult> {
+        let program = &Program::new(&self.scenario, self.topology)?;
+        let trials = std::thread::scope(|scope| {
+            let start = |setup| scope.spawn(move || run(program, setup, plan, &mut |_| {}));
+            let threads: Vec<_> = setups.iter().map(start).collect();
+            let joined = threads.into_iter().map(|thread| thread.join());
+            joined
+                .map(|it| it.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect::<Result<_>>()
+        })?;
+        let Scenario { name, workload, .. } = self.scenario.clone();
+        Ok(CaseResult { scenario: name, workload, cpus: self.topology.cpus(), trials })
+    }
+}
+
+pub fn run(
+    program: &Program,
+    setup: &Setup,
+    plan: Plan,
+    witness: &mut dyn FnMut(&Observation),
+) -> Result<Trial> {
+    let mut rng = Rng::with_seed(plan.seed);
+    let world = World::new(program, (plan.length + OVERRUN).as_nanos() as f64, rng.fork());
+    let mut machine = SimulatedMachine::new(world, setup, rng.fork());
+    let run = describe(program.topology, setup);
+    let mut scheduler = Scheduler::new(&run, plan.seed);
+    let end = Time::default() + plan.length;
+    while scheduler.due() < end {
+        machine.run_until(scheduler.due());
+        scheduler.step(&mut machine, witness)?;
+    }
+    machine.run_until(end);
+    scheduler.finish(&mut machine, witness)?;
+    let snapshot = assemble(scheduler.profile(), &run, &NoNames);
+    Ok(Trial { truth: machine.ledger.truth(snapshot.duration_s), snapshot })
+}
+
+pub fn describe(topology: Topology, setup: &Setup) -> Run {
+    let hardware = setup.pmu.map(|pmu| match pmu {
+        Pmu::Pebs => Source::Pebs,
+        Pmu::Ibs => Source::Ibs,
+    });
+    Run {
+        target: format!("a simulation of {} CPUs ({})", topology.cpus(), setup.name).into(),
+        geometry: Geometry { line: topology.line_bytes, ..Geometry::default() },
+        sources: [Source::Timer, Source::Watchpoint].into_iter().chain(hardware).collect(),
+        timer_period: Some(TIMER_PERIOD),
+        ..Run::default()
+    }
+}
+
+/// A scenario is like a stripped program.
+pub struct NoNames;
+
+impl Naming for NoNames {
+    fn code(&self, _: &Code) -> Option<CodeName> {
+        None
+    }
+
+    fn data(&self, _: &DataQuery) -> Option<DataName> {
+        None
+    }
+
+    fn settle(&self) {}
+
+    fn notes(&self) -> Vec<Text> {
+        Vec::new()
+    }
+}

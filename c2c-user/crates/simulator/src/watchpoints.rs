@@ -1,0 +1,142 @@
+//! One watchpoint window, access by access.
+
+use std::time::Duration;
+
+use c2c_ebpf::recipe::Arrival;
+use c2c_model::{
+    Hit, SAMPLED_WORD_HIT_LIMIT, Time, WORD_BYTES, WORD_HIT_LIMIT, Watched, Window, WindowAttempt,
+    WindowRequest,
+};
+use fastrand::Rng;
+
+use crate::counting::Recipes;
+use crate::line::{LineRun, Touch};
+use crate::machine::{Nanoseconds, Setup};
+use crate::program::LineId;
+use crate::world::World;
+
+/// A sleep ends this much late.
+const OVERSLEEP: Nanoseconds = 60e3;
+/// A thread that has made so many accesses without a trap is only there to take the line away. To
+/// save time it then makes one access in so long.
+const UNTRAPPED_ACCESSES: u32 = 256;
+const THINNED_GAP: Nanoseconds = 200.0;
+
+/// The watchpoints of one thread or CPU.
+struct Group {
+    watched: Watched,
+    armed: Nanoseconds,
+    closed: Nanoseconds,
+    /// For each word.
+    hits_left: Vec<u16>,
+}
+
+pub struct Watchpoints<'a> {
+    pub world: &'a World<'a>,
+    pub setup: &'a Setup,
+    pub recipes: &'a mut Recipes,
+    pub request: &'a WindowRequest<'a>,
+}
+
+impl Watchpoints<'_> {
+    /// Also returns when the last watchpoint was closed.
+    pub fn watch(mut self, now: Nanoseconds, rng: &mut Rng) -> (WindowAttempt, Nanoseconds) {
+        let WindowRequest { places, words, length } = *self.request;
+        let (count, each) = (places.len() as f64, self.setup.open_ns * words.len() as f64);
+        let opened = now + count * each;
+        let sleep = length.as_nanos() as f64 + OVERSLEEP;
+        let woken = opened + count * self.setup.arm_ns + sleep;
+        let end = woken + count * each;
+        let limit = |word| if word == 0 { SAMPLED_WORD_HIT_LIMIT } else { WORD_HIT_LIMIT };
+        let groups = places.iter().zip(1..).map(|(place, number)| Group {
+            watched: place.watched,
+            armed: opened + f64::from(number) * self.setup.arm_ns,
+            closed: woken + f64::from(number) * each,
+            hits_left: (0..words.len()).map(limit).collect(),
+        });
+        let mut groups: Vec<_> = groups.collect();
+        let mut window = Window {
+            armed: groups.iter().map(|group| (group.watched, Time(group.armed as u64))).collect(),
+            closed: Time(woken as u64),
+            traps: words.iter().map(|word| (*word, 0)).collect(),
+            ..Window::default()
+        };
+        for line in self.lines(opened) {
+            let mut run = LineRun::new(self.world.stage(), line, opened..end, rng.fork());
+            let has_writers = self.world.program.users(line).is_some_and(|it| it.any_writes);
+            let mut untrapped = vec![0; run.users()];
+            while let Some(touch) = run.touch() {
+                let thread = &self.world.program.threads[touch.thread];
+                let places = [Watched::Cpu(thread.cpu), Watched::Thread(thread.tid_in(touch.turn))];
+                let group = groups
+                    .iter_mut()
+                    .find(|it| places.contains(&it.watched) && it.hits_left[0] > 0);
+                if group.is_none() && !has_writers {
+                    // It can neither trap nor hold up another, so it need not go on.
+                    continue;
+                }
+                let trapped = group.and_then(|it| self.trap(&touch, it, &mut window)).is_some();
+                untrapped[touch.user] = if trapped { 0 } else { untrapped[touch.user] + 1 };
+                match untrapped[touch.user] {
+                    0 => {
+                        run.resume_from_trap(&touch, self.setup.trap_ns * (0.95 + 0.1 * rng.f64()))
+                    }
+                    1..UNTRAPPED_ACCESSES => run.resume(&touch, 0.0),
+                    _ => run.resume(&touch, (THINNED_GAP - touch.stall).max(0.0)),
+                }
+            }
+        }
+        window.hits.sort_by_key(|hit| hit.time);
+        let ends = window.hits.first().zip(window.hits.last());
+        window.trapping = ends.map(|(first, last)| last.time.since(first.time)).unwrap_or_default();
+        self.recipes.learn();
+        let own_time = Duration::from_nanos((end - now - sleep) as u64);
+        (WindowAttempt { window: Ok(window), own_time }, end)
+    }
+
+    /// A watchpoint on a CPU sees the address in every process that runs there.
+    fn lines(&self, time: Nanoseconds) -> Vec<LineId> {
+        let mut lines = Vec::new();
+        for place in self.request.places {
+            let threads = self.world.program.threads.iter().filter(|thread| match place.watched {
+                Watched::Cpu(cpu) => thread.cpu == cpu,
+                Watched::Thread(tid) => thread.tid_at(time) == tid,
+            });
+            for line in threads.map(|thread| LineId { pid: thread.pid, address: place.line }) {
+                if !lines.contains(&line) {
+                    lines.push(line);
+                }
+            }
+        }
+        lines
+    }
+
+    /// Adds an access to the window, if a watchpoint is waiting for it.
+    fn trap(&mut self, touch: &Touch, group: &mut Group, window: &mut Window) -> Option<()> {
+        let size = self.world.program.topology.line_bytes;
+        let word = self.request.words.iter().position(|it| *it == size.word_of(touch.address));
+        let word = word.filter(|_| (group.armed..group.closed).contains(&touch.done))?;
+        let thread = &self.world.program.threads[touch.thread];
+        let (pid, tid, cpu) = (thread.pid, thread.tid_in(touch.turn), thread.cpu);
+        group.hits_left[word] = group.hits_left[word].checked_sub(1)?;
+        window.traps[word].1 += 1;
+
+        let access = &thread.accesses[touch.step];
+        let has_recipe = self.recipes.has(access.code, Arrival::Trap);
+        window.met_new_code |= !has_recipe;
+        let in_word = self.request.words[word].in_line(size.line_of(touch.address));
+        window.hits.push(Hit {
+            time: Time((touch.done + self.setup.trap_ns / 2.0) as u64),
+            pid,
+            tid,
+            cpu,
+            code: access.code,
+            stack: None,
+            returns: None,
+            operand: access.operand(if has_recipe { touch.address } else { in_word }),
+            exact: has_recipe || access.step.size == WORD_BYTES,
+            leads_to: None,
+        });
+        Some(())
+    }
+}
