@@ -58,7 +58,8 @@ impl FieldPath {
 /// What lies in some bytes: one field, or several, as with bit fields or a wide access.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct FieldName(Arc<[FieldPath]>);
+// A thin pointer, since a large snapshot has one in each of its many accesses.
+pub struct FieldName(Arc<Vec<FieldPath>>);
 
 impl FieldName {
     /// `None` if there is no path.
@@ -83,7 +84,7 @@ impl FieldName {
             let listed = paths.iter().find(|path| path.steps == steps).cloned();
             listed.or_else(|| (paths.len() > MOST_LISTED).then(around))
         });
-        Some(Self(whole.map_or_else(|| paths.into(), |whole| [whole].into())))
+        Some(Self(Arc::new(whole.map_or(paths, |whole| vec![whole]))))
     }
 
     pub fn paths(&self) -> &[FieldPath] {

@@ -22,5 +22,8 @@ fn the_published_schema_is_that_of_the_types() {
         std::fs::write(&path, &schema).unwrap();
     }
     let published = std::fs::read_to_string(path).unwrap();
-    assert!(published == schema, "run `INSTA_UPDATE=always cargo test --lib schema` to renew it");
+    assert!(
+        published == schema,
+        "run `INSTA_UPDATE=always cargo test -p c2c-snapshot schema` to renew it"
+    );
 }
