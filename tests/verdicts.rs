@@ -7,11 +7,19 @@ use serde_json::Value;
 use crate::support::{
     alone, c2c_live, have_program, in_repository, json, json_in_parallel, live, succeed,
 };
-use crate::workloads::{Layout, Workload};
+use crate::workloads::{Expect, Layout, Workload, case};
+
+/// A plain access that hits is hardly ever sampled, and on a VM contention can vanish for seconds.
+/// In these builds of two workloads the accesses take time regardless, so the line is always seen.
+const TIGHT: [Workload; 2] = [
+    case("opposite-ends-tight", "c/config.c", "-DGAP=48 -DTIGHT", Expect::FalseSharing),
+    case("vector-sse-tight", "c/vector.c", "-DBYTES=16 -DROUNDS=0", Expect::FalseSharing),
+];
 
 /// `None` if the test has to skip.
 pub fn profile(name: &str, layout: Layout, flags: &[&str]) -> Option<Value> {
-    let workload = Workload::named(name).unwrap();
+    let tight = TIGHT.iter().find(|workload| workload.name == name);
+    let workload = tight.unwrap_or_else(|| Workload::named(name).unwrap());
     let _alone = live().filter(|_| have_program(workload.compiler()))?;
     let words = workload.build(layout).unwrap().command_line(workload.seconds.min(1.2));
     Some(json_in_parallel(c2c_live().arg("--json").args(flags).arg("--").args(words)))
@@ -114,13 +122,15 @@ fn samples_are_as_many_as_perf_counts() {
 
 #[test]
 fn a_writer_that_never_stalls_is_found_across_the_line() {
-    let Some(snapshot) = assert_worst("opposite-ends", "false-sharing") else { return };
+    let Some(snapshot) = assert_worst("opposite-ends-tight", "false-sharing") else { return };
     assert_eq!(accesses(&snapshot), ["0 8 load lookup".into(), "56 8 store touch".into()].into());
 }
 
 #[test]
 fn narrow_and_wide_accesses_have_their_own_sizes() {
-    for (name, size) in [("one-byte", 1), ("two-bytes", 2), ("four-bytes", 4), ("vector-sse", 16)] {
+    for (name, size) in
+        [("one-byte", 1), ("two-bytes", 2), ("four-bytes", 4), ("vector-sse-tight", 16)]
+    {
         let Some(snapshot) = assert_worst(name, "false-sharing") else { return };
         let sized = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["size"] == size);
         let offsets: BTreeSet<_> = sized.map(|access| access["offset"].as_u64().unwrap()).collect();

@@ -3,7 +3,7 @@
 use super::Expect::{self, FalseSharing, Innocent, Mixed, TrueSharing};
 use super::Workload;
 
-const fn case(
+pub const fn case(
     name: &'static str,
     source: &'static str,
     flags: &'static str,

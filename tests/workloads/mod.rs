@@ -10,7 +10,8 @@ mod manifest;
 
 #[allow(unused_imports, reason = "as above")]
 pub use build::Program;
-pub use manifest::WORKLOADS;
+#[allow(unused_imports, reason = "as above")]
+pub use manifest::{WORKLOADS, case};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {

@@ -1,5 +1,6 @@
 /* Lookups read a cache's settings, while a janitor stamps the same struct with plain stores
- * that never stall it. Only the lookups are useful work. GAP bytes lie between the two fields. */
+ * that never stall it. Only the lookups are useful work. GAP bytes lie between the two fields.
+ * With -DTIGHT each load waits for the last, so it takes time even while the line stays put. */
 #include "harness.h"
 
 #ifndef GAP
@@ -14,7 +15,12 @@ struct ALIGNED Config {
 
 static uint64_t lookup(int id) {
     uint64_t lookups = 0, key = id;
+#ifdef TIGHT
+    for (uint64_t index = 0; running(); lookups++, index = key >> 10)
+        __asm__ volatile("mov (%1,%2,8), %0" : "=&r"(key) : "r"(&config.mask), "r"(index));
+#else
     for (; running(); lookups++) key = compute(key + (key & LOAD(config.mask)), 4);
+#endif
     return lookups;
 }
 

@@ -1,6 +1,10 @@
 /* Two halves of a simulation's state, each a vector of BYTES bytes: one thread reads the wind
- * in every step, and the other keeps a running sum of forces. */
+ * in every step, and the other keeps a running sum of forces, with ROUNDS of work between. */
 #include "harness.h"
+
+#ifndef ROUNDS
+#define ROUNDS 20
+#endif
 
 typedef float lanes __attribute__((vector_size(BYTES)));
 
@@ -21,7 +25,7 @@ static uint64_t advect(int id) {
 static uint64_t accumulate(int id) {
     uint64_t steps = 0, seed = id;
     for (; running(); steps++) {
-        seed = compute(seed, 20);
+        seed = compute(seed, ROUNDS);
         field.force += (float)(seed & 3);
     }
     return steps;
