@@ -51,8 +51,8 @@ impl Visitor {
         let mut watch = |words: &[Word], length| {
             let attempt = source.watch(&WindowRequest { places: &places, words, length })?;
             self.budget.charge(&attempt, places.len());
-            if let Ok(window) = &attempt.window {
-                log::debug!("window of {length:?} on {address}: {:?}", window.traps);
+            if let Ok(Window { traps, hits, .. }) = &attempt.window {
+                log::debug!("window of {length:?} on {address}, {traps:?}: {} hits", hits.len());
             }
             anyhow::Ok(attempt.window)
         };
