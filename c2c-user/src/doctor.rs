@@ -15,7 +15,9 @@ use c2c_snapshot::Snapshot;
 
 use crate::live::{self, Target};
 
-const TRIAL: Duration = Duration::from_millis(600);
+/// A trial ends as soon as it has its evidence. On a busy machine or host, the demo's two threads
+/// may wait for seconds before they run at the same time.
+const LONGEST_TRIAL: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
@@ -57,7 +59,7 @@ pub fn diagnose() -> Diagnosis {
     }
 
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    match trial(Sources::Timer) {
+    match trial(Sources::Timer, |snapshot| watchpoints(snapshot).is_ok()) {
         Ok(snapshot) => {
             check(
                 "kernel",
@@ -97,13 +99,14 @@ impl Diagnosis {
     }
 }
 
-fn trial(sources: Sources) -> Result<Snapshot> {
+fn trial(sources: Sources, has_enough: fn(&Snapshot) -> bool) -> Result<Snapshot> {
     let config = live::Config {
         timed_by: None,
         target: Target::Command { words: demo::command(), title: None },
         capture: capture::Options { sources, ..capture::Options::default() },
         names: names::Options::default(),
-        duration: Some(TRIAL),
+        duration: Some(LONGEST_TRIAL),
+        has_enough: Some(has_enough),
         streams: Streams::Inherited,
         view: None,
         journal: None,
@@ -144,7 +147,7 @@ fn hardware() -> Result<String> {
         "no PEBS or IBS, as is usual in a VM. Verdicts do not need it; HITM counts and latencies \
          need a bare-metal machine."
     );
-    let snapshot = trial(Sources::Hardware)?;
+    let snapshot = trial(Sources::Hardware, |snapshot| snapshot.blind.is_none())?;
     if let Some(why) = snapshot.blind {
         bail!("{why}");
     }

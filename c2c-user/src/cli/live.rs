@@ -108,6 +108,7 @@ impl LiveArgs {
                 ..names::Options::default()
             },
             duration: self.duration,
+            has_enough: None,
             streams: delivery.streams(),
             view: delivery.view(),
             journal: self.journal.prepare(&self.delivery)?,

@@ -101,6 +101,7 @@ impl RecordArgs {
             timed_by,
             journal: args.journal.prepare(&destination)?,
             duration: args.duration,
+            has_enough: None,
             names: names::Options { debug_dirs: args.debug_dir.clone(), ..Default::default() },
             capture: args.capture(),
             streams: delivery.streams(),

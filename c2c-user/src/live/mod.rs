@@ -36,6 +36,8 @@ pub struct Config {
     pub capture: capture::Options,
     pub names: names::Options,
     pub duration: Option<Duration>,
+    /// Is asked each second, and ends the run early when it says yes.
+    pub has_enough: Option<fn(&Snapshot) -> bool>,
     pub streams: Streams,
     /// Shows the live view, whose save key writes to this path.
     pub view: Option<(Display, PathBuf)>,
@@ -52,7 +54,8 @@ pub struct FinishedRun {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<FinishedRun> {
-    let Config { target, timed_by, capture, names, duration, streams, view, journal } = config;
+    let Config { target, timed_by, capture, names, duration, has_enough, streams, view, journal } =
+        config;
     let priority = Priority::for_load();
     let (target, description) = target.check()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -92,7 +95,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
     let (display, save_to) = view.unzip();
     let feed = save_to.map(|path| Feed::new(updates, path));
-    let mut session = Session { sampling, duration };
+    let mut session = Session { sampling, duration, has_enough };
     let (requests, received) = mpsc::channel();
     let mut sampled =
         tokio::task::spawn_blocking(move || (session.sample(&received, feed), session));

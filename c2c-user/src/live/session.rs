@@ -14,6 +14,7 @@ use super::sampling::Sampling;
 pub struct Session {
     pub sampling: Sampling,
     pub duration: Option<Duration>,
+    pub has_enough: Option<fn(&Snapshot) -> bool>,
 }
 
 impl Session {
@@ -30,6 +31,9 @@ impl Session {
             let second_ended = self.sampling.step()?;
             if let Some(feed) = &mut feed {
                 self.serve(feed, request, second_ended);
+            }
+            if second_ended && self.has_enough.is_some_and(|enough| enough(&self.snapshot())) {
+                break;
             }
         }
         self.sampling.finish()
