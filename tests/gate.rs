@@ -1,32 +1,30 @@
 //! `--fail-above`, `--accept` and `diff` on real runs.
 
+use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
+use std::process::Output;
 
 use anyhow::Result;
 
 use crate::snapshots::assert_follows_schema;
+use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::{c2c_live, live, stderr, succeed};
 use crate::workloads::{Layout, Workload};
 
-const SECONDS: f64 = 1.0;
-
-fn workload(name: &str, layout: Layout) -> Result<Vec<std::ffi::OsString>> {
-    Ok(Workload::named(name)?.build(layout)?.command_line(SECONDS))
+fn workload(name: &str, layout: Layout) -> Result<Vec<OsString>> {
+    Ok(Workload::named(name)?.build(layout)?.command_line(UNTIL_ENDED))
 }
 
-fn gate(directory: &Path, flags: &str) -> Command {
-    let mut command = c2c_live();
-    command.current_dir(directory).args(["--fail-above", "5"]);
-    command.args(flags.split_whitespace()).arg("--");
-    command
+fn gate(directory: &Path, flags: &str, words: Vec<OsString>, until: Until) -> Output {
+    let flags = ["--fail-above", "5"].into_iter().chain(flags.split_whitespace());
+    PatientRun::start(|run| run.current_dir(directory).args(flags).arg("--").args(words))
+        .output(until)
 }
 
 #[track_caller]
-fn assert_ends(command: &mut Command, status: i32, words: &[&str]) {
-    let output = command.output().unwrap();
+fn assert_ends(output: Output, status: i32, words: &[&str]) {
     let said = stderr(&output);
-    assert_eq!(output.status.code(), Some(status), "{command:?}\n{said}");
+    assert_eq!(output.status.code(), Some(status), "{said}");
     assert!(words.iter().all(|word| said.contains(word)), "no {words:?} in:\n{said}");
 }
 
@@ -34,19 +32,27 @@ fn assert_ends(command: &mut Command, status: i32, words: &[&str]) {
 fn a_bug_is_found_accepted_fixed_and_compared() -> Result<()> {
     let Some(_alone) = live() else { return Ok(()) };
     let directory = tempfile::tempdir()?;
-    let gate = |flags| gate(directory.path(), flags);
+    let gate = |flags, words, until| gate(directory.path(), flags, words, until);
     let bug = workload("counters-c", Layout::AsWritten)?;
-    assert_ends(gate("-o before.json").args(bug), 3, &["FAILED", "stats", "receive_packets"]);
+    assert_ends(
+        gate("-o before.json", bug, Until::Confirmed),
+        3,
+        &["FAILED", "stats", "receive_packets"],
+    );
     assert_follows_schema(&directory.path().join("before.json"));
 
     // The same source, under another name and at other addresses.
     let rebuilt = workload("counters-pie", Layout::AsWritten)?;
-    assert_ends(gate("--accept before.json").args(rebuilt), 0, &["passed", "accepted"]);
+    assert_ends(
+        gate("--accept before.json", rebuilt, Until::Confirmed),
+        0,
+        &["passed", "accepted"],
+    );
     let another = workload("four-bytes", Layout::AsWritten)?;
-    assert_ends(gate("--accept before.json").args(another), 3, &["states"]);
+    assert_ends(gate("--accept before.json", another, Until::Confirmed), 3, &["states"]);
 
     let fixed = workload("counters-c", Layout::Padded)?;
-    assert_ends(gate("-o after.json").args(fixed), 0, &["passed"]);
+    assert_ends(gate("-o after.json", fixed, Until::Sampled), 0, &["passed"]);
     let diff =
         succeed(c2c_live().current_dir(&directory).args(["diff", "before.json", "after.json"]));
     let fixed = diff.split_once("\nFixed\n").map(|(_, rest)| rest.lines().next().unwrap());
@@ -57,24 +63,32 @@ fn a_bug_is_found_accepted_fixed_and_compared() -> Result<()> {
 #[test]
 fn true_sharing_passes_and_a_blind_run_does_not() -> Result<()> {
     let Some(_alone) = live() else { return Ok(()) };
-    let gate = |flags| gate(Path::new("."), flags);
-    assert_ends(gate("").args(workload("one-counter", Layout::AsWritten)?), 0, &["passed"]);
-    assert_ends(gate("").args(workload("one-cpu", Layout::AsWritten)?), 1, &["cannot judge"]);
-    assert_ends(gate("").arg("true"), 1, &["cannot judge", "samples"]);
+    let gate = |words, until| gate(Path::new("."), "", words, until);
+    assert_ends(
+        gate(workload("one-counter", Layout::AsWritten)?, Until::Confirmed),
+        0,
+        &["passed"],
+    );
+    assert_ends(
+        gate(workload("one-cpu", Layout::AsWritten)?, Until::Sampled),
+        1,
+        &["cannot judge"],
+    );
+    assert_ends(gate(vec!["true".into()], Until::Sampled), 1, &["cannot judge", "samples"]);
     Ok(())
 }
 
 #[test]
 fn a_busy_neighbour_in_the_process_tree_dilutes_nothing() -> Result<()> {
     let Some(_alone) = live() else { return Ok(()) };
-    let mut script = std::ffi::OsString::new();
-    for (name, seconds) in [("sort", "2"), ("counters-c", "0.5")] {
+    let mut script = OsString::new();
+    for (name, seconds) in [("sort", "10"), ("counters-c", "2.5")] {
         script.push(format!("'{}' {seconds};", workload(name, Layout::AsWritten)?[0].display()));
     }
     // At most a fifth of the tree's time is the guilty program's.
     let mut command = c2c_live();
     command.args(["--fail-above", "25", "--", "sh", "-c"]).arg(script);
-    assert_ends(&mut command, 3, &["sort: 0.0% false sharing", "stats"]);
+    assert_ends(command.output()?, 3, &["sort: 0.0% false sharing", "stats"]);
     Ok(())
 }
 
@@ -92,7 +106,7 @@ fn bad_flags_are_refused_before_the_command_runs() -> Result<()> {
     ] {
         let mut command = c2c_live();
         command.current_dir(&directory).args(flags.split(' ')).args(["--", "touch", "ran"]);
-        assert_ends(&mut command, status, &[words]);
+        assert_ends(command.output()?, status, &[words]);
         assert!(!directory.path().join("ran").exists());
     }
     Ok(())

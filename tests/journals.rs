@@ -46,7 +46,7 @@ fn a_replay_is_the_runs_own_snapshot_without_root_or_the_program() {
         fs::copy(&built.command_line(0.0)[0], path("program")).unwrap();
         let mut profiler = c2c_live();
         profiler.current_dir(&directory).args(["--json", "-g", "--journal=run"]);
-        let own = succeed(profiler.args(["--", "./program", "1.2"]));
+        let own = succeed(profiler.args(["--", "./program", "3"]));
         assert!(own.contains(r#""symbol": ""#), "{name} has nothing to compare: {own}");
         fs::remove_file(path("program")).unwrap();
         for _ in 0..2 {

@@ -12,13 +12,16 @@ use nix::unistd::Pid;
 use procfs::process::Stat;
 use serde_json::Value;
 
+use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::running::{Running, compile, wait_until};
 use crate::support::terminal::Terminal;
-use crate::support::{BINARY, c2c_live, have_program, json_in_parallel, live, succeed};
+use crate::support::{BINARY, have_program, live, succeed};
+use crate::targets::attach;
 use crate::verdicts::{assert_could_see, items};
 
-fn profile(program: &Path) -> Value {
-    json_in_parallel(c2c_live().args(["--json", "--"]).arg(program).arg("1.5"))
+fn profile(program: &Path, until: Until) -> Value {
+    PatientRun::start(|run| run.args(["--json", "--"]).arg(program).arg(UNTIL_ENDED.to_string()))
+        .json(until)
 }
 
 fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
@@ -40,14 +43,14 @@ fn following_the_advice_ends_the_finding() {
         let build =
             |fix| compile("patterns", &[pattern, fix, "-fno-toplevel-reorder"], directory.path());
 
-        let before = profile(&build("-UFIXED"));
+        let before = profile(&build("-UFIXED"), Until::Confirmed);
         assert_eq!(Vec::from_iter(of_accesses(&before, "field")), fields, "{before:#}");
         assert!(
             before["findings"][0]["advice"].as_str().unwrap().contains(advice),
             "{:#}",
             before["findings"]
         );
-        let after = profile(&build("-DFIXED"));
+        let after = profile(&build("-DFIXED"), Until::Sampled);
         assert_could_see(pattern, &after);
         assert_eq!(items(&after["findings"]).count(), 0, "{pattern}: {:#}", after["findings"]);
     }
@@ -62,12 +65,7 @@ fn a_binary_that_was_replaced_before_we_came_is_named_from_the_running_one() {
     );
     fs::remove_file(directory.path().join("patterns")).unwrap();
     compile("patterns", &["-DARRAY"], directory.path());
-    let snapshot = json_in_parallel(c2c_live().args([
-        "--json",
-        "--duration=1",
-        "-p",
-        &target.pid().to_string(),
-    ]));
+    let snapshot = attach(&target, &["--json"]).json(Until::Confirmed);
     assert_eq!(of_accesses(&snapshot, "field"), ["Pool.head", "Pool.tail"].into());
     assert_eq!(of_accesses(&snapshot, "symbol"), ["first", "second"].into());
 }
@@ -80,7 +78,7 @@ fn a_debug_file_that_keeps_being_truncated_costs_only_names() {
     let (debug, sound) = (program.with_extension("debug"), fs::read(&program).unwrap());
     succeed(Command::new("strip").arg(&program));
     let output = std::thread::scope(|scope| {
-        let run = scope.spawn(|| profile(&program));
+        let run = scope.spawn(|| profile(&program, Until::Confirmed));
         while !run.is_finished() {
             fs::write(&debug, &sound).unwrap();
             std::thread::sleep(Duration::from_millis(2));

@@ -12,40 +12,34 @@ use procfs::process::Process;
 use procfs::{Current, LoadAverage};
 use serde_json::Value;
 
+use crate::support::patient::Until;
 use crate::support::running::{Running, compile, wait_until};
 use crate::support::{BINARY, c2c_live, json, live, stderr, stdout, succeed};
-use crate::targets::counters;
+use crate::targets::{attach, counters};
 use crate::verdicts::items;
-
-fn attach(target: &Running, flags: &[&str]) -> Running {
-    Running::start(c2c_live().args(["--json", "-p", &target.pid().to_string()]).args(flags))
-}
-
-fn snapshot(profiler: Running) -> Value {
-    let output = profiler.finish();
-    assert!(output.status.success(), "{}", stderr(&output));
-    serde_json::from_slice(&output.stdout).unwrap()
-}
 
 #[test]
 fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
     let Some(_alone) = live() else { return };
     let directory = tempfile::tempdir().unwrap();
     let target = Running::start(Command::new(compile("churn", &[], directory.path())).arg("60"));
-    let profiler = attach(&target, &[]);
-    profiler.wait_until_sampling();
+    // A busy host is slow to wake an idle CPU, and threads this short would never meet.
+    let _awake = [(); 2].map(|()| {
+        Running::start(Command::new("chrt").args(["--idle", "0", "md5sum", "/dev/zero"]))
+    });
+    let run = attach(&target, &["--json"]);
+    run.profiler.wait_until_sampling();
     // The fewest of several looks, since a window may be open at any one.
     let descriptors = || {
         let look = |_| {
             sleep(Duration::from_millis(100));
-            profiler.descriptors().len()
+            run.profiler.descriptors().len()
         };
         (0..10).map(look).min().unwrap()
     };
     let (_, early, _, late) = (descriptors(), descriptors(), descriptors(), descriptors());
     assert!(late <= early + 2, "{early} descriptors became {late}");
-    profiler.signal(Signal::SIGINT);
-    let snapshot = snapshot(profiler);
+    let snapshot = run.json(Until::Confirmed);
     let worst = &snapshot["findings"][0];
     assert_eq!(
         (&worst["object"], &worst["verdict"]),
@@ -84,7 +78,7 @@ fn a_reused_pid_in_a_pid_namespace_is_a_new_process() {
     let directory = tempfile::tempdir().unwrap();
     let other = compile("debugger", &["-DTAKEN=0"], directory.path());
     // ns_last_pid belongs to the new namespace.
-    let script = "for program in \"$0\" \"$1\"; do echo 999 > /proc/sys/kernel/ns_last_pid; \"$program\" 0.5; done";
+    let script = "for program in \"$0\" \"$1\"; do echo 999 > /proc/sys/kernel/ns_last_pid; \"$program\" 3; done";
     let mut command = Command::new("unshare");
     command.args(["--pid", "--fork", "--mount-proc", BINARY, "--json", "--", "sh", "-c", script]);
     let snapshot =
@@ -118,7 +112,7 @@ fn a_low_descriptor_limit_is_raised_or_named() {
     assert!(stdout(&limited("-Sn 20", "sh -c 'ulimit -Sn'")).starts_with("20\n"));
     assert!(stderr(&limited("-n 20", "true")).contains("ulimit -n"));
     let enough = 64 + 8 * std::thread::available_parallelism().unwrap().get();
-    assert!(stdout(&limited(&format!("-n {enough}"), "\"$1\" 0.5")).contains("1. false sharing"));
+    assert!(stdout(&limited(&format!("-n {enough}"), "\"$1\" 3")).contains("1. false sharing"));
 }
 
 #[test]
@@ -135,7 +129,7 @@ fn in_a_crowd_the_profiler_gains_priority_and_its_command_does_not() {
     let usual = Process::new(crowd.pid() as i32).unwrap().stat().unwrap().nice;
     assert!(niceness[0] == usual && niceness[1] < usual, "{niceness:?}");
 
-    let snapshot = snapshot(attach(&crowd, &["--duration=1"]));
+    let snapshot = attach(&crowd, &["--json"]).json(Until::Confirmed);
     assert_eq!(snapshot["findings"][0]["object"], "counters", "{snapshot:#}");
 }
 
@@ -158,7 +152,8 @@ fn stopping_or_killing_the_profiler_leaves_nothing_behind() {
     let target = Running::start(&mut counters().command(60.0));
     let mut rng = fastrand::Rng::with_seed(7);
     for round in 0..4 {
-        let profiler = attach(&target, &[]);
+        let run = attach(&target, &["--json"]);
+        let profiler = &run.profiler;
         profiler.wait_until_sampling();
         for _ in 0..5 {
             sleep(Duration::from_micros(rng.u64(..30_000)));
@@ -166,15 +161,14 @@ fn stopping_or_killing_the_profiler_leaves_nothing_behind() {
             sleep(Duration::from_millis(20));
             profiler.signal(Signal::SIGCONT);
         }
-        let objects = bpf_objects(&profiler);
+        let objects = bpf_objects(profiler);
         assert!(objects.iter().any(|it| it.1) && objects.iter().any(|it| !it.1));
         if round == 0 {
-            profiler.signal(Signal::SIGINT);
-            let samples = &snapshot(profiler)["samples"];
+            let samples = &run.json(Until::Sampled)["samples"];
             assert!(samples["on_lines"].as_u64() > Some(0) && samples["lost"] == 0);
         } else {
             sleep(Duration::from_micros(rng.u64(..30_000)));
-            drop(profiler);
+            drop(run);
         }
         // A perf event keeps its program alive, so no event is left either.
         let exists = |&(id, is_map): &(u32, bool)| match is_map {
@@ -195,8 +189,10 @@ fn stopping_or_killing_the_profiler_leaves_nothing_behind() {
 fn two_copies_at_once_both_reach_the_verdict() {
     let Some(_alone) = live() else { return };
     let target = Running::start(&mut counters().command(60.0));
-    for profiler in [(); 2].map(|()| attach(&target, &["--duration=1.5"])) {
-        assert_eq!(snapshot(profiler)["findings"][0]["verdict"], "false-sharing");
+    let mut runs = [(); 2].map(|()| attach(&target, &["--json"]));
+    runs.iter_mut().for_each(|run| run.wait(Until::Confirmed));
+    for run in runs {
+        assert_eq!(run.json(Until::Confirmed)["findings"][0]["verdict"], "false-sharing");
     }
 }
 
@@ -204,10 +200,13 @@ fn two_copies_at_once_both_reach_the_verdict() {
 fn a_debugger_that_holds_the_debug_registers_costs_only_the_confirmation() {
     let Some(_alone) = live() else { return };
     let directory = tempfile::tempdir().unwrap();
-    for (taken, verdict) in [("-DTAKEN=2", "false-sharing"), ("-DTAKEN=4", "unconfirmed")] {
+    for (taken, until, verdict) in [
+        ("-DTAKEN=2", Until::Confirmed, "false-sharing"),
+        ("-DTAKEN=4", Until::Sampled, "unconfirmed"),
+    ] {
         let target =
             Running::start(Command::new(compile("debugger", &[taken], directory.path())).arg("60"));
-        let snapshot = snapshot(attach(&target, &["--duration=0.7", "--source=timer"]));
+        let snapshot = attach(&target, &["--json", "--source=timer"]).json(until);
         assert_eq!(snapshot["findings"][0]["verdict"], verdict, "{snapshot:#}");
         assert_eq!(
             snapshot["notes"].to_string().contains("debug registers are taken"),
@@ -224,15 +223,8 @@ fn a_hostile_program_name_stays_text() {
     succeed(Command::new("cp").arg(&counters().command_line(0.0)[0]).arg(&program));
     let target = Running::start(Command::new(&program).arg("60"));
     for format in ["--stdio", "--json"] {
-        let arguments = [
-            format,
-            "--coalesce=tid,dso",
-            "--fail-above=100",
-            "--duration=0.5",
-            "-p",
-            &target.pid().to_string(),
-        ];
-        let output = c2c_live().args(arguments).output().unwrap();
+        let flags = [format, "--coalesce=tid,dso", "--fail-above=100"];
+        let output = attach(&target, &flags).output(Until::Confirmed);
         let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
         assert!(text.contains("u{1b}[2J") && text.contains("receive_packets"), "{text}");
         assert!(!text.contains(|c: char| c.is_control() && c != '\n') && !text.contains("\\u001b"));

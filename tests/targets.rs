@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use crate::support::patient::{PatientRun, Until};
 use crate::support::running::{Running, wait_until};
 use crate::support::{c2c_live, have, json, live, stderr, stdout, succeed};
 use crate::verdicts::items;
@@ -17,6 +18,10 @@ pub const NOBODY: u32 = 65534;
 
 pub fn counters() -> Program {
     Workload::named("counters-c").unwrap().build(Layout::AsWritten).unwrap()
+}
+
+pub fn attach(target: &Running, flags: &[&str]) -> PatientRun {
+    PatientRun::start(|run| run.args(["-p", &target.pid().to_string()]).args(flags))
 }
 
 fn shell(script: &str) -> Command {
@@ -33,7 +38,7 @@ fn executables(snapshot: &Value) -> BTreeSet<&str> {
 #[test]
 fn a_pid_covers_present_and_future_descendants_until_they_end() {
     let Some(_alone) = live() else { return };
-    let target = Running::start(&mut shell("\"$0\" 2; \"$0\" 0.5; true"));
+    let target = Running::start(&mut shell("\"$0\" 3; \"$0\" 3; true"));
     let snapshot = json(c2c_live().args(["--json", "-p", &target.pid().to_string()]));
     let lines = items(&snapshot["lines"]).filter(|line| line["verdict"] == "false-sharing");
     let pids: BTreeSet<_> = lines.map(|line| line["accesses"][0]["pid"].as_u64()).collect();
@@ -124,11 +129,7 @@ fn an_interrupted_run_still_reports_and_leaves_its_target_running() {
     let Some(_alone) = live() else { return };
     let target = Running::start(&mut counters().command(60.0));
     for signal in [Signal::SIGINT, Signal::SIGTERM] {
-        let profiler = Running::start(c2c_live().args(["--json", "-p", &target.pid().to_string()]));
-        profiler.wait_until_sampling();
-        std::thread::sleep(std::time::Duration::from_millis(400));
-        profiler.signal(signal);
-        let output = profiler.finish();
+        let output = attach(&target, &["--json"]).end(Until::Confirmed, signal);
         let snapshot: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert!(output.status.success());
         assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");

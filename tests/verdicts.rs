@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::{
-    alone, c2c_live, have_program, in_repository, json, json_in_parallel, live, succeed,
+    alone, c2c_live, have_program, in_repository, json, live, stderr, stdout, succeed,
 };
 use crate::workloads::{Expect, Layout, Workload, case};
 
@@ -17,12 +18,12 @@ const TIGHT: [Workload; 2] = [
 ];
 
 /// `None` if the test has to skip.
-pub fn profile(name: &str, layout: Layout, flags: &[&str]) -> Option<Value> {
+fn profile(name: &str, layout: Layout, flags: &[&str], until: Until) -> Option<Value> {
     let tight = TIGHT.iter().find(|workload| workload.name == name);
     let workload = tight.unwrap_or_else(|| Workload::named(name).unwrap());
     let _alone = live().filter(|_| have_program(workload.compiler()))?;
-    let words = workload.build(layout).unwrap().command_line(workload.seconds.min(1.2));
-    Some(json_in_parallel(c2c_live().arg("--json").args(flags).arg("--").args(words)))
+    let words = workload.build(layout).unwrap().command_line(UNTIL_ENDED);
+    Some(PatientRun::start(|run| run.arg("--json").args(flags).arg("--").args(words)).json(until))
 }
 
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
@@ -47,7 +48,7 @@ pub fn assert_could_see(name: &str, snapshot: &Value) {
 }
 
 fn assert_worst(name: &str, verdict: &str) -> Option<Value> {
-    let snapshot = profile(name, Layout::AsWritten, &[])?;
+    let snapshot = profile(name, Layout::AsWritten, &[], Until::Confirmed)?;
     assert_eq!(snapshot["findings"][0]["verdict"], verdict, "{name}: {snapshot:#}");
     Some(snapshot)
 }
@@ -76,7 +77,8 @@ fn an_atomic_that_is_not_inlined_is_shown_at_its_callers_line() {
     let (source, program) =
         (in_repository("tests/programs/unoptimised.rs"), directory.path().join("program"));
     succeed(std::process::Command::new("rustc").arg("-g").arg(source).arg("-o").arg(&program));
-    let snapshot = json_in_parallel(c2c_live().args(["--json", "--duration=1", "--"]).arg(program));
+    let snapshot =
+        PatientRun::start(|run| run.args(["--json", "--"]).arg(program)).json(Until::Confirmed);
     for (offset, source) in [(0, "unoptimised.rs:12"), (8, "unoptimised.rs:18")] {
         let accesses = items(&snapshot["lines"][0]["accesses"]).filter(|it| it["offset"] == offset);
         assert_eq!(accesses.max_by_key(|it| it["samples"].as_u64()).unwrap()["source"], source);
@@ -150,7 +152,6 @@ fn hard_cases_of_false_sharing_are_found() {
         "two-processes",
         "heap-blocks",
         "many-threads",
-        "half-a-second",
         "counters-go",
         "counters-java",
     ];
@@ -183,7 +184,7 @@ fn one_counter_and_a_lock_with_its_data_are_true_sharing() {
 #[test]
 fn padded_and_read_only_data_is_not_reported() {
     for (name, layout) in [("counters-c", Layout::Padded), ("read-only", Layout::AsWritten)] {
-        let Some(snapshot) = profile(name, layout, &[]) else { return };
+        let Some(snapshot) = profile(name, layout, &[], Until::Sampled) else { return };
         assert_could_see(name, &snapshot);
         assert_eq!(items(&snapshot["lines"]).count(), 0, "{name}: {snapshot:#}");
     }
@@ -194,7 +195,7 @@ fn memory_that_is_used_in_turn_is_not_blamed() {
     for name in
         ["barrier-phases", "handoff", "reused-stacks", "private-copies", "occasional-reader"]
     {
-        let Some(snapshot) = profile(name, Layout::AsWritten, &[]) else { return };
+        let Some(snapshot) = profile(name, Layout::AsWritten, &[], Until::Sampled) else { return };
         assert_could_see(name, &snapshot);
         assert!(false_percent(&snapshot) <= 2.0, "{name}: {snapshot:#}");
     }
@@ -222,16 +223,19 @@ fn short_phases_with_a_few_delays_are_not_blamed() {
 
 #[test]
 fn threads_on_one_cpu_are_neither_blamed_nor_cleared() {
-    let Some(snapshot) = profile("one-cpu", Layout::AsWritten, &[]) else { return };
+    let Some(snapshot) = profile("one-cpu", Layout::AsWritten, &[], Until::Sampled) else { return };
     assert_eq!(false_percent(&snapshot), 0.0, "{snapshot:#}");
     assert!(snapshot["blind"].to_string().contains("hardly ran in parallel"), "{snapshot:#}");
 }
 
 #[test]
 fn without_watchpoints_a_suspect_stays_unconfirmed_and_the_report_says_why() {
-    let Some(snapshot) =
-        profile("counters-c", Layout::AsWritten, &["--no-watchpoints", "--source=timer"])
-    else {
+    let Some(snapshot) = profile(
+        "counters-c",
+        Layout::AsWritten,
+        &["--no-watchpoints", "--source=timer"],
+        Until::Sampled,
+    ) else {
         return;
     };
     assert_eq!(snapshot["sources"], serde_json::json!(["timer"]));
@@ -242,7 +246,11 @@ fn without_watchpoints_a_suspect_stays_unconfirmed_and_the_report_says_why() {
 #[test]
 fn the_demo_reports_its_bug_in_plain_words_and_not_its_twin() {
     let Some(_alone) = live() else { return };
-    let report = succeed(c2c_live().args(["demo", "--source=timer", "--duration=1"]));
+    let flags = ["--source=timer".to_owned(), format!("--duration={UNTIL_ENDED}")];
+    let demo = PatientRun::start_from(c2c_live().arg("demo"), |run| run.args(flags));
+    let output = demo.output(Until::Confirmed);
+    assert!(output.status.success(), "{}", stderr(&output));
+    let report = stdout(&output);
     let (words, tables) = report.split_once("Shared Data Cache Line Table").unwrap();
     assert!(words.contains("1. false sharing") && !words.contains("\n2. "), "{words}");
     assert!(words.contains("Sources: timer, watchpoints") && words.contains("Samples: "));

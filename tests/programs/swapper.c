@@ -21,7 +21,7 @@ int main(int argc, char **argv) {
         entry = dlsym(library, "entry");
         printf("%p\n", (void *)*entry);
         harness.stopped = 0;
-        measure(0.6, 2, call, call);
+        measure(3, 2, call, call);
         dlclose(library);
     }
 }

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+pub mod patient;
 pub mod running;
 pub mod terminal;
 
@@ -70,16 +71,4 @@ pub fn succeed(command: &mut Command) -> String {
 
 pub fn json(command: &mut Command) -> Value {
     serde_json::from_str(&succeed(command)).unwrap()
-}
-
-/// A host may stop running a VM's CPUs together for a second or two. The profiler then rightly
-/// leaves a line with one confirming window unconfirmed, so that outcome alone is tried once more.
-pub fn json_in_parallel(command: &mut Command) -> Value {
-    let snapshot = json(command);
-    let worst = &snapshot["findings"][0];
-    if worst["verdict"] == "unconfirmed" && worst["evidence"]["confirmed_windows"] == 1 {
-        eprintln!("trying again after {worst}");
-        return json(command);
-    }
-    snapshot
 }

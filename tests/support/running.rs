@@ -38,6 +38,10 @@ impl Running {
         std::thread::sleep(Duration::from_millis(100));
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.0.as_mut().unwrap().try_wait().unwrap().is_some()
+    }
+
     pub fn finish(mut self) -> Output {
         self.0.take().unwrap().wait_with_output().unwrap()
     }

@@ -95,6 +95,13 @@ fn two_cpus_give_the_verdicts_of_the_real_workloads() {
 }
 
 #[test]
+fn half_a_second_is_enough_for_a_verdict() {
+    let plan = Plan { length: Duration::from_millis(500), ..PLAN };
+    let (trial, _) = observed(&program("pair", topology(2)), &machines().setups[0], plan);
+    assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+}
+
+#[test]
 fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
     let program = program("histogram", topology(16));
     for setup in &machines().setups {

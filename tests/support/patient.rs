@@ -1,0 +1,88 @@
+//! Runs that last until their evidence is in. A busy host may run a VM's CPUs in turn for seconds,
+//! so no fixed time is enough for threads to contend.
+
+use std::fs::File;
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+use c2c_analysis::Profile;
+use c2c_journal::Reader;
+use c2c_model::Span;
+use nix::sys::signal::Signal;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use super::running::Running;
+use super::{c2c_live, stderr};
+
+/// The seconds that a workload is given, which outlast any wait.
+pub const UNTIL_ENDED: f64 = 60.0;
+const PATIENCE: Duration = Duration::from_secs(40);
+const AMPLE_SAMPLES: u64 = 700;
+const AMPLE_WINDOWS: u64 = 4;
+
+/// What a run waits for. Which verdict that leads to is for the test to check.
+#[derive(Clone, Copy)]
+pub enum Until {
+    Sampled,
+    /// Sampled, and some windows have shown two CPUs on one line.
+    Confirmed,
+}
+
+/// A profiler whose journal tells the test how far it has come.
+pub struct PatientRun {
+    pub profiler: Running,
+    journal: NamedTempFile,
+}
+
+impl PatientRun {
+    pub fn start(add_arguments: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+        Self::start_from(&mut c2c_live(), add_arguments)
+    }
+
+    /// The journal's flag must stand after a subcommand, and before a command to profile.
+    pub fn start_from(
+        command: &mut Command,
+        add_arguments: impl FnOnce(&mut Command) -> &mut Command,
+    ) -> Self {
+        let journal = NamedTempFile::new().unwrap();
+        let profiler = Running::start(add_arguments(command.arg("--journal").arg(journal.path())));
+        Self { profiler, journal }
+    }
+
+    /// If the evidence never comes, the test's own assertions fail, and show the run.
+    pub fn wait(&mut self, until: Until) {
+        let start = Instant::now();
+        while !self.has(until) && start.elapsed() < PATIENCE && !self.profiler.has_ended() {
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    }
+
+    pub fn end(mut self, until: Until, signal: Signal) -> Output {
+        self.wait(until);
+        if !self.profiler.has_ended() {
+            self.profiler.signal(signal);
+        }
+        self.profiler.finish()
+    }
+
+    pub fn output(self, until: Until) -> Output {
+        self.end(until, Signal::SIGINT)
+    }
+
+    pub fn json(self, until: Until) -> Value {
+        let output = self.output(until);
+        assert!(output.status.success(), "{}\n{}", output.status, stderr(&output));
+        serde_json::from_slice(&output.stdout).unwrap()
+    }
+
+    fn has(&self, until: Until) -> bool {
+        let Ok(reader) = Reader::new(File::open(&self.journal).unwrap()) else { return false };
+        let mut profile = Profile::new(reader.run());
+        reader.replay(|observation| profile.observe(observation)).unwrap();
+        let groups = profile.judge(profile.totals(), Span::Totals);
+        let confirmed: u64 = groups.iter().map(|group| group.evidence.confirmed_windows).sum();
+        profile.totals().cpu_samples() >= AMPLE_SAMPLES
+            && (matches!(until, Until::Sampled) || confirmed >= AMPLE_WINDOWS)
+    }
+}
