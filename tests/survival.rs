@@ -27,8 +27,11 @@ fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
     let _awake = [(); 2].map(|()| {
         Running::start(Command::new("chrt").args(["--idle", "0", "md5sum", "/dev/zero"]))
     });
+    // A child that is older than the profiler may end before it is named, so none runs meanwhile.
+    target.signal(Signal::SIGSTOP);
     let run = attach(&target, &["--json"]);
     run.profiler.wait_until_sampling();
+    target.signal(Signal::SIGCONT);
     // The fewest of several looks, since a window may be open at any one.
     let descriptors = || {
         let look = |_| {
