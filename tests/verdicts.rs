@@ -216,7 +216,6 @@ fn short_phases_are_not_blamed() {
 }
 
 #[test]
-#[ignore = "a known miss, listed in docs/accuracy.md"]
 fn short_phases_with_a_few_delays_are_not_blamed() {
     assert_short_phases_are_cleared("short-phases-delayed.c2c");
 }

@@ -137,7 +137,8 @@ pub struct RecentEntry {
     /// Zero if the sample has none.
     pub address: u64,
     /// Nonzero if the address is a loaded value, which a list walk would go to next.
-    pub loaded: u64,
+    pub loaded: u32,
+    pub size: u32,
     pub instruction: u64,
     pub pid: u32,
     pub tid: u32,

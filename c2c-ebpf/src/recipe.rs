@@ -70,7 +70,8 @@ pub struct OperandInfo {
     pub resolution: Resolution,
     pub size: u8,
     pub effects: Effects,
-    pub unused: u8,
+    /// After a trap: how far the code runs on from the start of the access, with no call or loop.
+    pub straight_bytes: u8,
 }
 
 /// What came of looking for a sample's data address.
@@ -99,6 +100,19 @@ pub struct Effects(u8);
 impl Effects {
     pub const fn new(reads: bool, writes: bool, locked: bool, acquires: bool) -> Self {
         Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2 | (locked as u8) << 3)
+    }
+
+    /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed step.
+    pub const fn in_context(self, probes: bool, sweeps: bool) -> Self {
+        Self(self.0 | (probes as u8) << 4 | (sweeps as u8) << 5)
+    }
+
+    pub const fn probes(self) -> bool {
+        self.0 & 16 != 0
+    }
+
+    pub const fn sweeps(self) -> bool {
+        self.0 & 32 != 0
     }
 
     pub const fn reads(self) -> bool {

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use c2c_analysis::Profile;
 use c2c_journal::Reader;
-use c2c_model::Span;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::NamedTempFile;
@@ -80,8 +79,8 @@ impl PatientRun {
         let Ok(reader) = Reader::new(File::open(&self.journal).unwrap()) else { return false };
         let mut profile = Profile::new(reader.run());
         reader.replay(|observation| profile.observe(observation)).unwrap();
-        let groups = profile.judge(profile.totals(), Span::Totals);
-        let confirmed: u64 = groups.iter().map(|group| group.evidence.confirmed_windows).sum();
+        let confirmed: u64 =
+            profile.totals().lines.values().map(|line| line.confirmed_windows).sum();
         profile.totals().cpu_samples() >= AMPLE_SAMPLES
             && (matches!(until, Until::Sampled) || confirmed >= AMPLE_WINDOWS)
     }

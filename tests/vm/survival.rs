@@ -36,7 +36,7 @@ fn as_nobody(capabilities: &str) -> Output {
 #[test]
 #[ignore = "runs in the guest"]
 fn the_timer_and_watchpoints_work_on_this_kernel() {
-    const MOST_HITS: u64 = 2 * (20 + 3 * 14);
+    const MOST_HITS: u64 = 2 * 4 * 15;
     require_guest();
     let mut command = c2c_live();
     let output = command.args(["-v", "-g", "--json", "--duration=3"]).args(SPIN).output().unwrap();

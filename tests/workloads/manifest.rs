@@ -9,7 +9,12 @@ pub const fn case(
     flags: &'static str,
     expect: Expect,
 ) -> Workload {
-    Workload { name, source, flags, library: None, seconds: 2.0, expect }
+    Workload { name, source, flags, library: None, seconds: 2.0, counted_share: 1.0, expect }
+}
+
+/// One in which the work of only one of the two threads counts.
+const fn one_sided(workload: Workload) -> Workload {
+    Workload { counted_share: 0.5, ..workload }
 }
 
 #[rustfmt::skip]
@@ -32,8 +37,8 @@ pub const WORKLOADS: &[Workload] = &[
     },
     case("thread-local", "c/thread_local.c", "", FalseSharing),
     // Hard to see.
-    case("silent-writer", "c/config.c", "", FalseSharing),
-    case("opposite-ends", "c/config.c", "-DGAP=48", FalseSharing),
+    one_sided(case("silent-writer", "c/config.c", "", FalseSharing)),
+    one_sided(case("opposite-ends", "c/config.c", "-DGAP=48", FalseSharing)),
     case("one-byte", "c/narrow.c", "-DBITS=8", FalseSharing),
     case("two-bytes", "c/narrow.c", "-DBITS=16", FalseSharing),
     case("four-bytes", "c/narrow.c", "-DBITS=32", FalseSharing),
@@ -41,7 +46,7 @@ pub const WORKLOADS: &[Workload] = &[
     case("vector-avx", "c/vector.c", "-DBYTES=32 -mavx", FalseSharing),
     case("unoptimised-global", "c/regression.c", "-O0", FalseSharing),
     case("unoptimised-stack", "c/regression.c", "-O0 -DON_STACK", FalseSharing),
-    case("list-walk", "c/list_walk.c", "", FalseSharing),
+    one_sided(case("list-walk", "c/list_walk.c", "", FalseSharing)),
     case("two-processes", "c/scoreboard.c", "", FalseSharing),
     case("lock-neighbour", "c/lock_neighbour.c", "", FalseSharing),
     case("heap-blocks", "c/heap_blocks.c", "", FalseSharing),
@@ -68,6 +73,17 @@ pub const WORKLOADS: &[Workload] = &[
     case("arc", "rust/arc.rs", "", FalseSharing),
     case("shards-go", "go/shards.go", "", FalseSharing),
     case("stripes-java", "java/Stripes.java", "", FalseSharing),
+    // Each of these misleads a rule of thumb.
+    case("hazard-slots", "c/hazard_slots.c", "", FalseSharing),
+    case("two-free-lists", "c/free_lists.c", "", Mixed),
+    case("straddling", "c/straddling.c", "", FalseSharing),
+    case("nil-check", "go/nil_check.go", "", FalseSharing),
+    case("dirty-map", "c/dirty_map.c", "", FalseSharing),
+    case("dealt-rows", "c/dealt_rows.c", "", FalseSharing),
+    case("short-jobs", "c/short_jobs.c", "", FalseSharing),
+    case("ticket-queue", "c/ticket_queue.c", "", FalseSharing),
+    case("spinners", "c/spinners.c", "", Mixed),
+    case("flag-and-count", "c/mixed.c", "-DAT_ONCE", Mixed),
     // Contended, but not for want of padding.
     case("one-counter", "c/ticket.c", "", TrueSharing("both add to one counter")),
     case("shared-table", "c/connections.c", "-DSAME_FIELD",
@@ -82,6 +98,7 @@ pub const WORKLOADS: &[Workload] = &[
     case("rwlock", "rust/rwlock.rs", "", TrueSharing("both change the count of readers")),
     case("mutex-go", "go/mutex.go", "", TrueSharing("only the holder touches the data")),
     case("one-counter-java", "java/Sequence.java", "", TrueSharing("both add to one counter")),
+    case("last-match", "c/last_match.c", "", TrueSharing("both write the one field that misses")),
     // Not contended.
     case("read-only", "c/crc.c", "", Innocent("nothing shared is written")),
     case("barrier-phases", "c/phases.c", "", Innocent("a barrier separates a line's writers")),
@@ -94,9 +111,26 @@ pub const WORKLOADS: &[Workload] = &[
     case("one-cpu", "c/pool_stats.c", "-DONE_CPU", Innocent("the threads share one cache")),
     case("private-copies", "c/scoreboard.c", "-DPRIVATE",
         Innocent("equal addresses, different memory")),
+    case("forked-pools", "c/forked_pools.c", "", Innocent("equal addresses, different memory")),
+    case("work-pool", "c/work_pool.c", "", Innocent("a chunk has one user at a time")),
     case("occasional-reader", "c/progress.c", "", Innocent("the reader comes once a millisecond")),
     case("sort", "cpp/sort.cpp", "", Innocent("all data is private")),
     case("word-count", "rust/word_count.rs", "", Innocent("the shared text is only read")),
     case("garbage-go", "go/garbage.go", "", Innocent("each tree has one user")),
     case("garbage-java", "java/Indexer.java", "", Innocent("each index has one user")),
+];
+
+/// Written after the model was settled, from public reports of other shapes of bug.
+#[rustfmt::skip]
+pub const UNSEEN: &[Workload] = &[
+    case("deques", "c/deques.c", "", FalseSharing),
+    case("random-pool", "c/random_pool.c", "", FalseSharing),
+    case("scratch-slices", "c/scratch_slices.c", "", FalseSharing),
+    case("hash-set", "c/hash_set.c", "", FalseSharing),
+    case("striped-rwlocks", "c/striped_rwlocks.c", "", Mixed),
+    case("misaligned-records", "c/misaligned_records.c", "", FalseSharing),
+    case("virtual-index", "cpp/virtual_index.cpp", "", Mixed),
+    case("triple-buffer", "rust/triple_buffer.rs", "", Mixed),
+    case("lock-table", "rust/lock_table.rs", "", FalseSharing),
+    case("globals-go", "go/globals.go", "", FalseSharing),
 ];

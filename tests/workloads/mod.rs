@@ -11,7 +11,7 @@ mod manifest;
 #[allow(unused_imports, reason = "as above")]
 pub use build::Program;
 #[allow(unused_imports, reason = "as above")]
-pub use manifest::{WORKLOADS, case};
+pub use manifest::{UNSEEN, WORKLOADS, case};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
@@ -24,6 +24,8 @@ pub struct Workload {
     pub library: Option<&'static str>,
     /// How long a profiled run lasts.
     pub seconds: f64,
+    /// The share of its CPU time that goes to the threads whose work counts in its rate.
+    pub counted_share: f64,
     pub expect: Expect,
 }
 
@@ -47,7 +49,7 @@ pub enum Layout {
 
 impl Workload {
     pub fn named(name: &str) -> anyhow::Result<&'static Self> {
-        let found = WORKLOADS.iter().find(|workload| workload.name == name);
+        let found = WORKLOADS.iter().chain(UNSEEN).find(|workload| workload.name == name);
         found.ok_or_else(|| anyhow::anyhow!("tests/workloads/manifest.rs has no workload {name}"))
     }
 

@@ -63,7 +63,7 @@ pub static STACKS: HashMap<u64, Frames, 1> = HashMap::new();
 pub static ADMITTED: HashMap<u64, u8, 1> = HashMap::new();
 
 #[btf_map]
-pub static HITS: RingBuf<WatchHit, { 1 << 18 }> = RingBuf::new();
+pub static HITS: RingBuf<WatchHit, { 1 << 20 }> = RingBuf::new();
 
 /// Mappable only because that aligns the values to cache lines.
 #[btf_map]

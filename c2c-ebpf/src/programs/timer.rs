@@ -28,10 +28,11 @@ pub fn record(
         _ => (key.ip, key.operand.instruction, key.operand.size) = (0, 0, 0),
     }
     let loaded = (key.operand.resolution == Resolution::CHASE).into();
+    let size = key.operand.size.into();
     let state = &mut *local.state;
     let instruction = key.ip.wrapping_add(key.operand.instruction as u64);
     state.recent[state.next as usize % RECENT_SAMPLES] =
-        RecentEntry { time, address, loaded, instruction, pid: key.pid, tid: key.tid };
+        RecentEntry { time, address, loaded, size, instruction, pid: key.pid, tid: key.tid };
     state.next += 1;
     (state.time, state.tid, state.executable) = (time, key.tid, Task::current().executable());
     if !count(key, time, runs_in_parallel(state).into(), 0) {

@@ -12,7 +12,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_capture::machine::{pmu, topology};
+use c2c_capture::machine::{caches, pmu, topology};
 use c2c_capture::{self as capture, Capture};
 use c2c_launch::{self as launch, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
@@ -69,6 +69,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         target: description,
         geometry: capture.geometry(),
         topology: topology::read(),
+        caches: caches::measure(),
         cannot_report_hitm: pmu::this_cpu_cannot_report_hitm(),
         timer_period,
         started: capture.now(),

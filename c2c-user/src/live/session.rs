@@ -48,7 +48,11 @@ impl Session {
         match request {
             Some(Request::Show(span)) => feed.span = span,
             Some(Request::Save) => {
-                ask_for_names(self.sampling.profile(), &self.sampling.names);
+                ask_for_names(
+                    self.sampling.profile(),
+                    &self.sampling.describe(),
+                    &self.sampling.names,
+                );
                 feed.wants_save = true;
             }
             None => {}

@@ -27,6 +27,9 @@
 #define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define ADD(place, value) __atomic_fetch_add(&(place), value, __ATOMIC_RELAXED)
+#define SWAP(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_SEQ_CST)
+#define REPLACE(place, expected, value) \
+    __atomic_compare_exchange_n(&(place), &(expected), value, 0, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)
 
 static struct ALIGNED { int stopped; } harness;
 
@@ -37,6 +40,16 @@ static inline uint64_t compute(uint64_t state, int rounds) {
     for (int i = 0; i < rounds; i++) {
         state = (state ^ state >> 29) * 0xbf58476d1ce4e5b9u + 1;
         __asm__ volatile("" : "+r"(state));
+    }
+    return state;
+}
+
+/* Stands for the work of a real program: it reads and writes memory of the thread's own. */
+static __attribute__((noinline, unused)) uint64_t digest(uint64_t state, int rounds) {
+    static __thread uint16_t counts[2048];
+    while (rounds--) {
+        state = state * 0xd1342543de82ef95u + counts[state >> 53] + 1;
+        counts[state >> 37 & 2047] = (uint16_t)(state >> 16);
     }
     return state;
 }

@@ -3,9 +3,12 @@
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
+mod coherence;
+mod constants;
 mod count;
 mod evict;
 mod judge;
+mod latencies;
 mod profile;
 mod schedule;
 #[cfg(test)]
@@ -13,6 +16,6 @@ mod tests;
 mod watch;
 
 pub use count::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
-pub use judge::{Group, JudgedLine};
+pub use judge::{Cost, Group, JudgedLine};
 pub use profile::Profile;
 pub use schedule::Scheduler;

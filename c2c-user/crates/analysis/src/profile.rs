@@ -1,9 +1,14 @@
 //! All that is known of a run. Each part has an owner of its own, and this only joins them.
 
-use c2c_model::{Address, Batch, LineSize, Observation, Pid, Processes, Run, Span, Time, Visit};
+use std::time::Duration;
+
+use c2c_model::{
+    Address, Batch, LineSize, Naming, Observation, Pid, Processes, Run, Source, Time, Visit,
+};
 
 use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
-use crate::judge::{self, Group};
+use crate::judge::{Group, Judge, Samples, settle};
+use crate::latencies::Latencies;
 use crate::watch::WatchResults;
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
@@ -15,6 +20,8 @@ pub struct Profile {
     sites: Sites,
     pub(crate) intervals: Intervals,
     pub(crate) watched: WatchResults,
+    /// Zero without the timer.
+    timer_period: Duration,
 }
 
 impl Profile {
@@ -23,7 +30,8 @@ impl Profile {
             processes: Processes::new(run.geometry.line),
             sites: Sites::default(),
             intervals: Intervals::starting(run.started),
-            watched: WatchResults::default(),
+            watched: WatchResults::new(Latencies(run.caches.clone())),
+            timer_period: run.timer_period.unwrap_or_default(),
         }
     }
 
@@ -37,20 +45,21 @@ impl Profile {
     pub fn add(&mut self, batch: &Batch) {
         batch.events.iter().for_each(|event| self.processes.apply(event));
         batch.visits.iter().for_each(|visit| self.add_visit(visit));
-        let Self { processes, sites, intervals, watched } = self;
+        let Self { processes, sites, intervals, watched, .. } = self;
         Filing { processes, sites, tally: intervals.open() }.add_batch(batch, &watched.walks);
     }
 
     fn add_visit(&mut self, visit: &Visit) {
-        let Self { processes, sites, intervals, watched } = self;
+        let Self { processes, sites, intervals, watched, .. } = self;
         watched.add(visit, &mut Filing { processes, sites, tally: intervals.open() });
     }
 
     /// Closes a second of a live run, and forgets what a long run cannot afford to keep.
     pub fn end_second(&mut self) {
         self.processes.forget_before(self.intervals.open().start);
+        settle(self.intervals.open(), &self.watched, self.timer_period);
         self.intervals.end_second();
-        let evicted = self.intervals.trim(&self.processes, &self.watched);
+        let evicted = self.intervals.trim(&self.processes);
         self.watched.trim();
         if evicted || self.intervals.seconds().is_multiple_of(SWEEP_SECONDS) {
             self.sites.forget_unused();
@@ -59,6 +68,7 @@ impl Profile {
 
     /// Brings the totals up to date after the last batch. Unlike `end_second`, it drops nothing.
     pub fn finish(&mut self) {
+        settle(self.intervals.open(), &self.watched, self.timer_period);
         self.intervals.finish();
     }
 
@@ -76,13 +86,19 @@ impl Profile {
 
     /// The last few seconds, without the many lines that cannot be part of a finding.
     pub fn recent(&self) -> SampleTally {
-        self.intervals
-            .recent(self.line_size(), |id, line| judge::may_be_contended(id, line, &self.watched))
+        self.intervals.recent(self.line_size())
     }
 
-    /// The contended lines of a tally, worst first.
-    pub fn judge<'a>(&'a self, tally: &'a SampleTally, span: Span) -> Vec<Group<'a>> {
-        judge::Judge { tally, watched: &self.watched, span }.groups()
+    /// The contended lines of a tally, worst first. `names` says what the instructions of hardware
+    /// samples do.
+    pub fn judge<'a>(
+        &'a self,
+        tally: &'a SampleTally,
+        run: &Run,
+        names: &dyn Naming,
+    ) -> Vec<Group<'a>> {
+        let samples = Samples { names, are_from_ibs: run.sources.contains(&Source::Ibs) };
+        Judge { tally, watched: &self.watched, samples, period: self.timer_period }.groups()
     }
 
     /// What had to be given up, in words.

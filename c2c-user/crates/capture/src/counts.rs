@@ -103,6 +103,7 @@ impl Counts {
                     cpu: Cpu(cpu as u16),
                     code: Address(sample.instruction),
                     address: (sample.address != 0).then_some(Address(sample.address)),
+                    size: sample.size as u8,
                     loaded: sample.loaded != 0,
                 }
             }));

@@ -1,11 +1,9 @@
 //! The kernel's records of watchpoint hits, as accesses.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
 use c2c_ebpf::recipe::Resolution;
-use c2c_model::{Address, Cpu, Hit, LineSize, Pid, Tid, Time, Window, Word};
+use c2c_model::{Address, CodeContext, Cpu, Hit, LineSize, Pid, Tid, Time, Window, Word};
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counts, instruction, operand, returns};
@@ -23,36 +21,30 @@ pub fn decode(
         counts.recipes.learn()?;
     }
     let on = |word| traps.iter().filter(|trap| line.word_of(Address(trap.word)) == word).count();
-    let ends = traps.first().zip(traps.last());
     Ok(Window {
         armed,
         closed,
         traps: words.iter().map(|word| (*word, on(*word) as u32)).collect(),
-        trapping: Duration::from_nanos(ends.map_or(0, |(first, last)| last.time - first.time)),
         met_new_code,
-        hits: hits(&traps, line, counts)?,
+        hits: hits(&traps, counts)?,
     })
 }
 
-fn hits(raw: &[WatchHit], line: LineSize, counts: &mut Counts) -> Result<Vec<Hit>> {
+fn hits(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
     if raw.iter().any(|hit| hit.key.stack != 0) {
         counts.stacks.fetch()?;
     }
-    // A wide access trips several watchpoints at once, and counts for the first that it tripped.
+    // A wide or unaligned access trips several watchpoints at once, and counts for the first that it tripped.
     let mut first_words = FxHashMap::default();
     let counts_once = |hit: &&WatchHit| {
         let access = (hit.key.tid, hit.key.ip, hit.key.address);
-        let wide = hit.key.operand.resolution == Resolution::ADDRESS && hit.key.operand.size > 8;
-        !wide || *first_words.entry(access).or_insert(hit.word) == hit.word
+        hit.key.operand.resolution != Resolution::ADDRESS
+            || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
-    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, line, counts)).collect())
+    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
 }
 
-fn hit(
-    &WatchHit { time, word, mut key }: &WatchHit,
-    line: LineSize,
-    counts: &Counts,
-) -> Option<Hit> {
+fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
     let resolution = key.operand.resolution;
     if resolution == Resolution::EARLY {
         key.operand = counts.recipes.operand(key.address)?;
@@ -63,8 +55,7 @@ fn hit(
         // It was a call through the word, or the like, and the instruction is unknown.
         return None;
     }
-    let addressed = resolution == Resolution::ADDRESS
-        && line.line_of(Address(key.address)) == line.line_of(Address(word));
+    let addressed = resolution == Resolution::ADDRESS;
     Some(Hit {
         time: Time(time),
         pid: Pid(key.pid),
@@ -74,7 +65,13 @@ fn hit(
         stack: counts.stacks.get(key.stack),
         returns: returns(&key),
         operand: operand(if addressed { key.address } else { word }, key.operand),
-        exact: addressed || size == 8,
+        // A whole word is all that can be told without an address, and is right if it is aligned.
+        exact: addressed || size == 8 && resolution != Resolution::EARLY,
         leads_to: (resolution == Resolution::CHASE).then_some(Address(key.address)),
+        context: CodeContext {
+            straight_bytes: key.operand.straight_bytes,
+            probes: key.operand.effects.probes(),
+            sweeps: key.operand.effects.sweeps(),
+        },
     })
 }

@@ -1,6 +1,7 @@
 //! The sampling events of every online CPU.
 
 use std::collections::BTreeMap;
+use std::f64::consts::GOLDEN_RATIO;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
@@ -83,10 +84,21 @@ impl Sampler {
         Ok(())
     }
 
+    /// Timers that kept in step would sample one CPU while its partner is in the interrupt, and so
+    /// out of the contention, for a whole run. Each CPU's period is up to 1% off, so they drift.
+    fn attr_on(&self, cpu: Cpu) -> perf_event_attr {
+        let mut attr = self.attr;
+        if attr.type_ == perf::PERF_TYPE_SOFTWARE {
+            let spread = (f64::from(cpu.0) * GOLDEN_RATIO + 0.2).fract() - 0.5;
+            attr.sample_period = (attr.sample_period as f64 * (1.0 + 0.02 * spread)) as u64;
+        }
+        attr
+    }
+
     fn start(&self, cpu: Cpu) -> io::Result<Vec<PerfEvent>> {
         let leader =
             self.leader.map(|attr| PerfEvent::open(attr, Watched::Cpu(cpu), None)).transpose()?;
-        let event = PerfEvent::open(self.attr, Watched::Cpu(cpu), leader.as_ref())?;
+        let event = PerfEvent::open(self.attr_on(cpu), Watched::Cpu(cpu), leader.as_ref())?;
         event.attach(self.program.as_fd())?;
         event.enable()?;
         Ok(leader.into_iter().chain([event]).collect())

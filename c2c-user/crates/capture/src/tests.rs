@@ -142,9 +142,6 @@ fn the_kernel_holds_a_watchpoint_to_its_hit_limit() {
         // The hot word as its group's leader, and as a member.
         let counted = [hits(&[1, 0]), hits(&[0, 1, 2, 3])];
         stop.store(true, Relaxed);
-        assert_eq!(
-            counted.map(Result::unwrap),
-            [SAMPLED_WORD_HIT_LIMIT, WORD_HIT_LIMIT].map(usize::from)
-        );
+        assert_eq!(counted.map(Result::unwrap), [usize::from(LEAST_HITS); 2]);
     });
 }

@@ -6,10 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 use c2c_ebpf::layout::WatchHit;
-use c2c_model::{
-    Cpu, SAMPLED_WORD_HIT_LIMIT, Time, WORD_BYTES, WORD_HIT_LIMIT, WatchPlace, Watched,
-    WindowRequest, Word,
-};
+use c2c_model::{Armed, Cpu, Time, WORD_BYTES, WatchPlace, WindowRequest, Word};
 use perf_event_open_sys::bindings as perf;
 
 use crate::bpf::{Bpf, Program};
@@ -18,7 +15,7 @@ use crate::event::{PerfEvent, attributes};
 
 /// A window as the kernel reports it.
 pub struct RawWindow {
-    pub armed: Vec<(Watched, Time)>,
+    pub armed: Vec<Armed>,
     pub closed: Time,
     /// In time order.
     pub traps: Vec<WatchHit>,
@@ -44,15 +41,14 @@ impl Windows {
         for place in places {
             match self.group(place, request.words) {
                 Err(gone) if matches!(gone.raw_os_error(), Some(libc::ESRCH | libc::ENODEV)) => {}
-                group => groups.push((place.watched, group?)),
+                group => groups.push((place, group?)),
             }
         }
         // All are armed at nearly the same moment, or one thread uses up its hits alone.
         let mut armed = Vec::with_capacity(groups.len());
-        for (watched, leader) in groups.iter().filter_map(|(on, group)| Some((*on, group.first()?)))
-        {
-            leader.enable_for(SAMPLED_WORD_HIT_LIMIT)?;
-            armed.push((watched, now()));
+        for (place, leader) in groups.iter().filter_map(|(on, group)| Some((on, group.first()?))) {
+            leader.enable_for(place.hit_limit)?;
+            armed.push(Armed { watched: place.watched, time: now(), hit_limit: place.hit_limit });
         }
         std::thread::sleep(request.length);
         let closed = now();
@@ -81,7 +77,7 @@ impl Windows {
             let event = PerfEvent::open(attr, place.watched, group.first())?;
             event.attach(self.program.as_fd())?;
             if !group.is_empty() {
-                event.enable_for(WORD_HIT_LIMIT)?;
+                event.enable_for(place.hit_limit)?;
             }
             group.push(event);
         }

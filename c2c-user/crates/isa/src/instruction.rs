@@ -12,6 +12,9 @@ pub struct Instruction {
     pub memory: Option<MemoryOperand>,
     /// Every general register that it may change, in whole or in part.
     pub writes: RegisterSet,
+    /// Every one whose value it may use, or may leave partly as it was.
+    pub reads: RegisterSet,
+    pub flags: Flags,
     /// How far a push, a pop or a return moves the stack pointer.
     pub stack_change: i32,
 }
@@ -33,6 +36,15 @@ impl Instruction {
         };
         bytes.try_into().ok().filter(|bytes| *bytes > 0)
     }
+}
+
+/// What an instruction does with the condition flags.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flags {
+    Reads,
+    /// It sets them all, and reads none.
+    Replaces,
+    Other,
 }
 
 /// What runs next. A target is unset if it comes from a register or from memory.

@@ -1,10 +1,13 @@
 //! Refuses what no run could have observed. Whatever passes is safe to add up and to judge.
 
 use anyhow::{Result, ensure};
-use c2c_model::{Batch, LineSize, MAX_TOTAL, Observation, Operand, Sampled, Samples, Visit};
+use c2c_model::{
+    Activity, Batch, DEBUG_REGISTERS, LineSize, MAX_TOTAL, MOST_HITS, MOST_PLACES, Observation,
+    Operand, Sampled, Samples, Visit,
+};
 
-/// Twice what the hit limits let into the widest window. Judging one takes more than linear time.
-const MOST_HITS: usize = 2048;
+/// Twice what the hit limits let into the widest window.
+const MOST_WINDOW_HITS: usize = 2 * MOST_PLACES * DEBUG_REGISTERS * MOST_HITS as usize;
 
 #[derive(Default)]
 pub struct Check {
@@ -50,8 +53,16 @@ impl Check {
 
 fn visit(visit: &Visit) -> Result<()> {
     ensure!((0.0..=1.0).contains(&visit.coverage), "a chance is not between 0 and 1");
-    for window in visit.windows.iter().chain(&visit.long_window) {
-        ensure!(window.hits.len() <= MOST_HITS, "a window has over {MOST_HITS} hits");
+    let is_possible = |cpus| (0.0..=f64::from(u16::MAX)).contains(&cpus);
+    let Activity { line, instruction } = visit.activity;
+    ensure!(is_possible(line) && is_possible(instruction), "a count of CPUs is impossible");
+    for window in &visit.windows {
+        ensure!(
+            window.hits.len() <= MOST_WINDOW_HITS
+                && window.armed.len() <= MOST_PLACES
+                && window.traps.len() <= DEBUG_REGISTERS,
+            "a window is impossibly large"
+        );
         window.hits.iter().try_for_each(|hit| access(hit.operand))?;
     }
     Ok(())

@@ -34,6 +34,7 @@ impl<W: Write> FrameWriter<W> {
 }
 
 pub struct FrameReader<R> {
+    pub version: u32,
     source: R,
     checksum: u32,
     /// Where the last frame to be looked at starts, and where the next one does.
@@ -46,13 +47,13 @@ pub struct FrameReader<R> {
 impl<R: Read> FrameReader<R> {
     pub fn new(source: R) -> Result<Self> {
         let mut reader =
-            Self { source, checksum: 0, start: 0, position: 0, has_sound_frame: false };
+            Self { version: 0, source, checksum: 0, start: 0, position: 0, has_sound_frame: false };
         let magic = reader.bytes(JOURNAL_MAGIC.len() as u64)?;
         ensure!(magic.is_some_and(|it| it == JOURNAL_MAGIC), "it is not a journal");
         match reader.words()?.context(NOTHING_IN_IT)? {
-            [VERSION] => Ok(reader),
+            [version @ 1..=VERSION] => Ok(Self { version, ..reader }),
             [version] => bail!(
-                "it is a version {version} journal, and this c2c-live reads version {VERSION}. \
+                "it is a version {version} journal, and this c2c-live reads versions 1 to {VERSION}. \
                  Upgrade c2c-live or, if the file may be damaged, copy it again"
             ),
         }

@@ -10,6 +10,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 mod transcript;
+mod version_1;
 mod writer;
 
 pub use reader::{Ending, Reader};

@@ -5,11 +5,13 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use c2c_model::{Observation, Run};
+use postcard::take_from_bytes;
 
 use crate::check::Check;
 use crate::entry::Entry;
 use crate::frames::{FrameReader, NOTHING_IN_IT};
 use crate::transcript::Transcript;
+use crate::version_1;
 
 pub struct Reader<R> {
     entries: Entries<R>,
@@ -74,8 +76,12 @@ impl<R: Read> Entries<R> {
             let Some(frame) = self.frames.read()? else { return Ok(None) };
             (self.frame, self.taken) = (frame, 0);
         }
-        let (entry, rest) = postcard::take_from_bytes(&self.frame[self.taken..])
-            .map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;
+        let bytes = &self.frame[self.taken..];
+        let taken = match self.frames.version {
+            1 => take_from_bytes::<version_1::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
+            _ => take_from_bytes(bytes),
+        };
+        let (entry, rest) = taken.map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;
         self.taken = self.frame.len() - rest.len();
         Ok(Some(entry))
     }

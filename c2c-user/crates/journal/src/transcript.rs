@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
-    code: FxHashMap<Code, CodeName>,
-    data: FxHashMap<DataQuery, DataName>,
-    notes: Vec<Text>,
+    pub(crate) code: FxHashMap<Code, CodeName>,
+    pub(crate) data: FxHashMap<DataQuery, DataName>,
+    pub(crate) notes: Vec<Text>,
 }
 
 impl Transcript {
@@ -23,6 +23,18 @@ impl Transcript {
     /// Answers as the run's names did, and passes on what they were not asked.
     pub fn or<'a>(&'a self, others: &'a dyn Naming) -> impl Naming + 'a {
         Recalling { transcript: self, others }
+    }
+
+    /// Another release may count other accesses to a line than the run did. Those that the run
+    /// did not ask about go unnamed.
+    fn data_name(&self, query: &DataQuery) -> Option<DataName> {
+        let is_same_line =
+            |(asked, _): &(&DataQuery, _)| (asked.line, &asked.place) == (query.line, &query.place);
+        let (asked, name) =
+            self.data.get_key_value(query).or_else(|| self.data.iter().find(is_same_line))?;
+        let name_of =
+            |access| name.accessed.get(asked.accesses.iter().position(|it| it == access)?)?.clone();
+        Some(DataName { accessed: query.accesses.iter().map(name_of).collect(), ..name.clone() })
     }
 }
 
@@ -66,7 +78,7 @@ impl Naming for Recalling<'_> {
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
-        self.transcript.data.get(query).cloned().or_else(|| self.others.data(query))
+        self.transcript.data_name(query).or_else(|| self.others.data(query))
     }
 
     fn settle(&self) {

@@ -63,6 +63,13 @@ impl LineSize {
         (address.0 & (self.0 - 1)) as u8
     }
 
+    /// The last byte of an access, if that is in the next line.
+    #[inline]
+    pub fn straddled(self, address: Address, size: u8) -> Option<Address> {
+        let last = address.plus(size.saturating_sub(1).into());
+        (self.line_of(last) != self.line_of(address)).then_some(last)
+    }
+
     pub fn word_of(self, address: Address) -> Word {
         Word(self.offset_of(address) / WORD_BYTES)
     }

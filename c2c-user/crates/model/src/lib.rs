@@ -6,6 +6,8 @@
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod batch;
+mod bytes;
+mod caches;
 mod counters;
 mod encoding;
 mod field;
@@ -28,6 +30,8 @@ mod verdict;
 mod visit;
 
 pub use batch::*;
+pub use bytes::*;
+pub use caches::*;
 pub use counters::*;
 pub use field::*;
 pub use geometry::*;

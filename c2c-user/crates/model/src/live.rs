@@ -51,14 +51,17 @@ pub struct RecentSample {
     pub cpu: Cpu,
     pub code: Address,
     pub address: Option<Address>,
+    /// Of the access, in bytes.
+    pub size: u8,
     /// Whether the address comes from a loaded value, as in [`crate::Sampled::Chase`].
     pub loaded: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct WindowRequest<'a> {
+    /// In the order in which to arm them.
     pub places: &'a [WatchPlace],
-    /// The first is the sampled one. Once a place has used up its hits there, it traps no more.
+    /// Once a place has used up its hits on the first, it traps no more.
     pub words: &'a [Word],
     pub length: Duration,
 }
@@ -70,6 +73,8 @@ pub struct WatchPlace {
     pub cpu: Cpu,
     /// The line's address there.
     pub line: Address,
+    /// How many hits it may take on each word.
+    pub hit_limit: u16,
 }
 
 #[derive(Debug)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Code, FieldName, Language, Mapping, Text};
+use crate::{Address, Code, FieldName, Kind, Language, Mapping, Text};
 
 /// A source of names. Asking never blocks: `None` means that there is no answer yet.
 pub trait Naming {
@@ -33,6 +33,8 @@ pub struct CodeName {
     pub language: Option<Language>,
     /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,
+    /// What the instruction does to its memory operand. IBS reports one that also writes as a load.
+    pub operand_kind: Option<Kind>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,7 +58,8 @@ pub enum DataPlace {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FieldQuery {
-    pub offset: u8,
+    /// Negative if the access starts in the line before.
+    pub offset: i8,
     pub size: Option<u8>,
     /// The start of the accessing instruction.
     pub code: Option<Code>,

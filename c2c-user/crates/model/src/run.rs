@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, BuildId, Geometry, Source, Text, Time, Topology};
+use crate::{Address, BuildId, Caches, Geometry, Source, Text, Time, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -20,6 +20,7 @@ pub struct Run {
     pub cannot_report_hitm: bool,
     /// The most times that the kernel throttled one hardware event on one CPU.
     pub throttles: u64,
+    pub caches: Caches,
 }
 
 /// Where the observations come from, which decides how their names may be found.

@@ -27,8 +27,7 @@ impl Veil {
             }
             [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| place.cut(it));
         }
-        let windows =
-            batch.visits.iter_mut().flat_map(|it| it.windows.iter_mut().chain(&mut it.long_window));
+        let windows = batch.visits.iter_mut().flat_map(|visit| &mut visit.windows);
         for hit in windows.flat_map(|window| &mut window.hits) {
             let place = Place { processes, pid: hit.pid, code: hit.code, time: hit.time };
             hit.leads_to.iter_mut().for_each(|next| self.cover_value(next, true, place));

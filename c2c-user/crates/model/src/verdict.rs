@@ -1,6 +1,7 @@
 //! What a line is found to be, and on what grounds.
 
 use std::fmt;
+use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +33,31 @@ pub struct Evidence {
     pub timer_samples: u64,
     /// Times that watchpoints looked at one of the lines.
     pub windows: u64,
-    /// Those that saw two CPUs using the line at once.
+    /// Those that saw the line pass between CPUs again and again.
     pub confirmed_windows: u64,
     /// Hardware samples that found the line in another core's cache: HITMs and peer hits.
     pub transfers: u64,
+}
+
+/// A number, and the interval that is expected to hold the truth.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Estimate {
+    pub low: f64,
+    pub estimate: f64,
+    pub high: f64,
+}
+
+impl Estimate {
+    pub fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        Self { low: change(self.low), estimate: change(self.estimate), high: change(self.high) }
+    }
+}
+
+impl AddAssign for Estimate {
+    fn add_assign(&mut self, other: Self) {
+        self.low += other.low;
+        self.estimate += other.estimate;
+        self.high += other.high;
+    }
 }

@@ -8,55 +8,62 @@ use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
 /// Each covers one word.
 pub const DEBUG_REGISTERS: usize = 4;
-/// How long a window stays open.
+/// The most threads or CPUs that one window watches.
+pub const MOST_PLACES: usize = 16;
+/// How long a window usually stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
-/// For a line that is touched too seldom for that. It is the hits that cost, and not the time.
-pub const LONG_WINDOW: Duration = Duration::from_millis(40);
-/// The hits that a thread may take on the sampled word, and on each other word. The kernel
-/// enforces them even if the profiler is stopped with a window open. A hit can cost 12
-/// microseconds in a VM, so all four words together stay under a millisecond.
-pub const SAMPLED_WORD_HIT_LIMIT: u16 = 20;
-pub const WORD_HIT_LIMIT: u16 = 14;
+/// The range of the limit on one place's hits on a word, in a window that measures. With the slowest
+/// traps, the least on all four words take under a millisecond. The kernel enforces the limit even
+/// if the profiler is stopped with a window open.
+pub const LEAST_HITS: u16 = 15;
+pub const MOST_HITS: u16 = 160;
 
 /// The watchpoint windows that followed up one timer sample.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Visit {
     pub time: Time,
     pub pid: Pid,
-    /// The sample's instruction and data.
+    /// The sample's instruction.
     pub code: Address,
+    /// Its data, or where its instruction was expected to be next.
     pub address: Address,
+    /// None if no other thread was running that could have used the line.
     pub windows: Vec<Window>,
-    /// A [`LONG_WINDOW`], if it came to one.
-    pub long_window: Option<Window>,
     /// The chance that a thread sharing the line was among those watched.
     pub coverage: f64,
-    pub busyness: Busyness,
+    pub activity: Activity,
 }
 
-/// The shares of their time that the two busiest users of a line spend on it, as far as is known.
+/// How many CPUs' worth of time the latest samples found at a line, and at an instruction.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Busyness {
-    pub first: f64,
-    pub second: f64,
+pub struct Activity {
+    pub line: f64,
+    pub instruction: f64,
 }
 
 /// A stretch of time in which some words of one line were watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Window {
-    /// Each place, and when its watchpoints came on.
-    pub armed: Vec<(Watched, Time)>,
-    /// When they began to be taken away.
+    pub armed: Vec<Armed>,
+    /// When the watchpoints began to be taken away.
     pub closed: Time,
-    /// Each word, the sampled one first, and how often it trapped. A trap is no hit if its
-    /// instruction is unknown, or if the same access trapped on another word too.
+    /// Each word, and how often it trapped. A trap is no hit if its instruction is unknown, or if
+    /// the same access trapped on another word too.
     pub traps: Vec<(Word, u32)>,
-    /// From the first trap to the last.
-    pub trapping: Duration,
     /// Whether some traps came before their instruction's recipe, so that their hits are inexact.
     pub met_new_code: bool,
     /// In time order.
     pub hits: Vec<Hit>,
+}
+
+/// The watchpoints of one thread or CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Armed {
+    pub watched: Watched,
+    /// When they came on.
+    pub time: Time,
+    /// How many hits each word was allowed.
+    pub hit_limit: u16,
 }
 
 /// What a perf event is set on.
@@ -65,6 +72,12 @@ pub enum Watched {
     /// Whatever runs there. Only the target's accesses are reported.
     Cpu(Cpu),
     Thread(Tid),
+}
+
+impl Watched {
+    pub fn saw(self, hit: &Hit) -> bool {
+        self == Self::Cpu(hit.cpu) || self == Self::Thread(hit.tid)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,9 +89,22 @@ pub struct Hit {
     pub code: Address,
     pub stack: Option<Stack>,
     pub returns: Option<Stack>,
+    /// It may start in the line before the watched one.
     pub operand: Operand,
     /// False if only the watched word is known; the operand's address is then that word's.
     pub exact: bool,
     /// Where the loaded pointer leads, as in [`super::Sampled::Chase`].
     pub leads_to: Option<Address>,
+    pub context: CodeContext,
+}
+
+/// What the code around an access shows of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct CodeContext {
+    /// How far the code runs on from the start of the access, in bytes, with no call or loop.
+    pub straight_bytes: u8,
+    /// Whether it is a load whose value is never used, such as a check for a null pointer.
+    pub probes: bool,
+    /// Whether its loop moves its address on by a fixed step.
+    pub sweeps: bool,
 }

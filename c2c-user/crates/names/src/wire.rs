@@ -40,7 +40,7 @@ pub struct LineRequest {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AccessRequest {
-    pub offset: u8,
+    pub offset: i8,
     pub size: Option<u8>,
     pub code: Option<Site>,
 }

@@ -72,7 +72,7 @@ impl Recording {
             notes: survey.notes(preview.unreadable),
             cannot_report_hitm: features.cannot_report_hitm(),
             throttles: survey.most_throttles(),
-            timer_period: None,
+            ..Run::default()
         }
     }
 

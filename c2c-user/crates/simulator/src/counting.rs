@@ -119,7 +119,8 @@ impl Counting {
         if ring.len() == RECENT_SAMPLES {
             ring.pop_front();
         }
-        ring.push_back(RecentSample { time, pid, tid, cpu, code, address, loaded: false });
+        let size = access.map_or(0, |operand| operand.size);
+        ring.push_back(RecentSample { time, pid, tid, cpu, code, address, size, loaded: false });
         let row = self.row(sample, (tid, code, address, None), sampled);
         let fits = row.map(|row| row.in_parallel += u64::from(in_parallel)).is_some();
         let fates = &mut self.totals.timer_samples;

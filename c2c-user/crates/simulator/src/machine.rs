@@ -1,9 +1,10 @@
 //! The simulated machines, as tests/simulation/machines.toml describes them.
 
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use c2c_model::{Cpu, LineSize};
+use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, LineSize};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -73,6 +74,23 @@ impl Topology {
             [a, b] if a == b => Distance::Sibling,
             [a, b] if a / self.cores_per_socket == b / self.cores_per_socket => Distance::Local,
             _ => Distance::Remote,
+        }
+    }
+
+    /// As a calibration would find them.
+    pub fn caches(&self) -> Caches {
+        let place = |cpu| {
+            let core = cpu % self.cores();
+            (
+                Cpu(cpu),
+                CpuCaches { core: Cpu(core), last_level: Cpu(core - core % self.cores_per_socket) },
+            )
+        };
+        let measured = |time: Nanoseconds| Some(Duration::from_nanos(time as u64));
+        Caches {
+            cpus: (0..self.cpus()).map(place).collect(),
+            transfer: ByDistance([self.sibling_ns, self.local_ns, self.remote_ns].map(measured)),
+            atomic: measured(self.atomic_ns),
         }
     }
 

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use c2c_model::{Address, Atomicity, Cpu, Operand, Pid, Tid};
+use c2c_model::{Address, Atomicity, CodeContext, Cpu, Operand, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::machine::{Nanoseconds, Topology};
-use crate::scenario::{Duty, Placement, Scenario, Step, Team};
+use crate::scenario::{Duty, Order, Placement, Scenario, Step, Team};
 
 pub const CODE: Range<Address> = Address(0x40_0000)..Address(0x50_0000);
 pub const DATA: Range<Address> = Address(1 << 40)..Address(1 << 47);
@@ -19,6 +19,8 @@ const MOST_THREADS: usize = 20_000;
 const MOST_LINE_USES: u64 = 20_000_000;
 /// A plain access to a line that is in the cache.
 const HIT: Nanoseconds = 0.5;
+/// A locked access across two lines. That it holds up the other CPUs too is left out.
+const SPLIT_LOCK: Nanoseconds = 1000.0;
 
 /// A cache line of one process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -118,13 +120,17 @@ impl Program {
                 Placement::Sockets => member % topology.sockets * topology.cores_per_socket,
             };
             loads[usize::from(cpu)] += 1;
-            let access = |(step, number): (&Step, u64)| Access {
-                step: *step,
-                code: CODE.start.plus(4096 * index as u64 + 16 * number),
-                hit: if step.op.atomicity() == Atomicity::Plain { HIT } else { topology.atomic_ns },
-                base: memory
-                    .plus(u64::from(step.at) + u64::from(member) * u64::from(step.per_thread)),
-                member: (member.into(), count.into()),
+            let access = |(step, number): (&Step, u64)| {
+                let base = memory
+                    .plus(u64::from(step.at) + u64::from(member) * u64::from(step.per_thread));
+                let hit =
+                    match (step.op.atomicity(), topology.line_bytes.straddled(base, step.size)) {
+                        (Atomicity::Plain, _) => HIT,
+                        (_, None) => topology.atomic_ns,
+                        (_, Some(_)) => SPLIT_LOCK,
+                    };
+                let code = CODE.start.plus(4096 * index as u64 + 16 * number);
+                Access { step: *step, code, hit, base, member: (member.into(), count.into()) }
             };
             let id = FIRST_PID + 1 + self.threads.len() as u32;
             self.threads.push(Thread {
@@ -147,15 +153,8 @@ impl Program {
         let (size, mut uses) = (self.topology.line_bytes, 0);
         for (index, thread) in self.threads.iter().enumerate() {
             for access in &thread.accesses {
-                let Step { size: bytes, at, per_thread, rotate, walk, op, .. } = access.step;
-                let stride = walk.map_or(0, |walk| walk.stride.get());
-                let is_aligned = [at, per_thread, rotate, stride]
-                    .iter()
-                    .all(|it| it.is_multiple_of(bytes.into()));
-                ensure!(
-                    matches!(bytes, 1 | 2 | 4 | 8) && is_aligned,
-                    "an access must have 1, 2, 4 or 8 bytes, and be aligned"
-                );
+                let Step { size: bytes, rotate, op, .. } = access.step;
+                ensure!(matches!(bytes, 1 | 2 | 4 | 8), "an access must have 1, 2, 4 or 8 bytes");
                 let turns = if rotate == 0 { 1 } else { access.member.1 };
                 for turn in 0..turns {
                     let first = size.line_of(access.address(turn, 0)).0;
@@ -212,6 +211,12 @@ impl Access {
         let (member, team) = self.member;
         let block = if self.step.rotate == 0 { 0 } else { (member + turn) % team };
         self.base.plus(block * u64::from(self.step.rotate) + element * self.stride())
+    }
+
+    /// Each step has a loop of work before it, so none runs straight on into the next.
+    pub fn context(&self) -> CodeContext {
+        let sweeps = self.step.walk.is_some_and(|walk| walk.order == Order::Sweep);
+        CodeContext { sweeps, ..CodeContext::default() }
     }
 
     pub fn operand(&self, address: Address) -> Operand {

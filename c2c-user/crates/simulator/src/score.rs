@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use c2c_model::Estimate;
 use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
 use c2c_snapshot::gate::{self, Decision};
 
 use crate::trial::Trial;
 
-/// An innocent program may be blamed for this much of its time, as in `cargo xtask accuracy`.
+/// An innocent program may be blamed for this much more of its time than it loses.
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
 pub const GATE_PERCENT: f64 = 5.0;
 
@@ -46,11 +47,20 @@ pub fn faults(Trial { truth, snapshot }: &Trial) -> Vec<Fault> {
         Some(FalseSharing | Mixed) if found(&[FalseSharing, Mixed]) => None,
         Some(FalseSharing | Mixed) if found(&[TrueSharing]) => Some(Fault::Wrong),
         Some(FalseSharing | Mixed) => Some(Fault::Missed),
-        _ if blame > BLAME_LIMIT_PERCENT => Some(Fault::Blamed),
+        _ if blame > truth.false_percent + BLAME_LIMIT_PERCENT => Some(Fault::Blamed),
         Some(_) if !found(&[TrueSharing, Mixed]) => Some(Fault::Missed),
         _ => None,
     };
     let passed = gate::judge(snapshot, GATE_PERCENT, None).decision == Decision::Pass;
     let gate = (passed && truth.false_percent > 2.0 * GATE_PERCENT).then_some(Fault::Passed);
     verdict.into_iter().chain(gate).collect()
+}
+
+/// How far the estimated waste is from the truth, in points, and whether its interval holds that.
+/// `None` if there is nothing worth finding.
+pub fn error(Trial { truth, snapshot }: &Trial) -> Option<(f64, bool)> {
+    let mut waste = Estimate::default();
+    snapshot.findings.iter().filter_map(|it| it.waste_percent).for_each(|it| waste += it);
+    let holds = (waste.low..=waste.high).contains(&truth.stalled_percent);
+    truth.verdict.map(|_| ((waste.estimate - truth.stalled_percent).abs(), holds))
 }

@@ -4,10 +4,10 @@ use std::io::Write;
 
 use anyhow::Result;
 use c2c_model::Verdict;
-use c2c_snapshot::Snapshot;
+use c2c_snapshot::{Finding, Snapshot};
 
 use crate::machine::Setup;
-use crate::score::{Fault, GATE_PERCENT, faults};
+use crate::score::{Fault, GATE_PERCENT, error, faults};
 use crate::trial::{CaseResult, Plan};
 use crate::truth::Truth;
 
@@ -44,26 +44,37 @@ pub fn write(
             let faults = faults(trial);
             let cell =
                 faults.iter().fold(found(&trial.snapshot), |cell, it| format!("{cell} {it}"));
-            marks.push(faults);
+            marks.push((faults, error(trial)));
             cell
         });
         writeln!(out, "{}", line(&scenario, &cpus.to_string(), &truth, &mut cells))?;
     }
     writeln!(out)?;
     for (setup, marks) in setups.iter().zip(marks) {
+        let (marks, errors): (Vec<_>, Vec<_>) = marks.into_iter().unzip();
         let right = marks.iter().filter(|faults| faults.is_empty()).count();
         let counts = Fault::ALL.map(|fault| {
             format!("{} {fault}", marks.iter().flatten().filter(|it| **it == fault).count())
         });
         writeln!(out, "{}: {right} of {} right; {}.", setup.name, marks.len(), counts.join(", "))?;
+        let mut errors: Vec<_> = errors.into_iter().flatten().collect();
+        errors.sort_by(|a, b| a.0.total_cmp(&b.0));
+        if let Some((median, _)) = errors.get(errors.len() / 2) {
+            let held = errors.iter().filter(|(_, holds)| *holds).count();
+            writeln!(
+                out,
+                "  Waste: median error {median:.1} points; {held} of {} intervals hold.",
+                errors.len()
+            )?;
+        }
     }
     Ok(writeln!(
         out,
         "
 Truth is the share of CPU time spent waiting for transfers, with the worst team's in brackets.
-A cell has the worst finding's verdict (unsure is unconfirmed), and the time share of all findings.
+A cell has the worst finding's verdict (unsure is unconfirmed), and the waste of all findings.
 MISSED: contention was not confirmed. WRONG: padding would help, and only true sharing was found.
-BLAMED: over 2% was called false sharing, wrongly. PASSED: --fail-above {GATE_PERCENT} passed twice that."
+BLAMED: over 2% more was called false sharing than is. PASSED: --fail-above {GATE_PERCENT} passed twice that."
     )?)
 }
 
@@ -88,7 +99,8 @@ fn truth(truth: &Truth) -> String {
 }
 
 fn found(snapshot: &Snapshot) -> String {
-    let time = snapshot.findings.iter().filter_map(|finding| finding.time_percent).sum();
+    let cost = |it: &Finding| it.waste_percent.map(|waste| waste.estimate).or(it.time_percent);
+    let time = snapshot.findings.iter().filter_map(cost).sum();
     match (snapshot.findings.first(), &snapshot.blind) {
         (Some(worst), _) => format!("{} {}", word(worst.verdict), percent(time)),
         (None, Some(_)) => "blind".into(),

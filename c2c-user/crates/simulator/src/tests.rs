@@ -2,14 +2,14 @@ use std::time::Duration;
 
 use c2c_analysis::Profile;
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
-use c2c_model::{Cpu, LineSize, Observation, SAMPLED_WORD_HIT_LIMIT, Visit};
+use c2c_model::{Cpu, LineSize, Observation, Visit};
 use c2c_snapshot::assemble::assemble;
 
 use crate::coherence::{Coherence, Use};
 use crate::machine::{Distance, Machines, Setup, Topology};
 use crate::program::Program;
 use crate::scenario::Scenario;
-use crate::score::{Fault, faults};
+use crate::score::{Fault, error, faults};
 use crate::trial::{self, NoNames, Plan, Trial};
 
 const PLAN: Plan = Plan { length: Duration::from_secs(2), seed: 1 };
@@ -86,11 +86,39 @@ fn two_cpus_give_the_verdicts_of_the_real_workloads() {
         ("reused-stacks", None),
         ("occasional-reader", None),
         ("private-copies", None),
+        ("forked-workers", None),
+        ("spinning-phases", None),
     ] {
         let Trial { truth, snapshot } = in_a_vm(name, topology(2));
         assert!(snapshot.blind.is_none() && snapshot.samples.on_lines > 0, "{name}");
         let found = snapshot.findings.first().map(|finding| finding.verdict);
         assert_eq!((truth.verdict, found), (verdict, verdict), "{name}");
+    }
+}
+
+#[test]
+fn the_waste_is_near_the_truth_and_has_an_interval_that_holds_it() {
+    for name in ["pair", "plain-counters", "silent-writer", "histogram", "one-counter"] {
+        let (points, holds) = error(&in_a_vm(name, topology(2))).unwrap();
+        assert!(points < 10.0 && holds, "{name} is off by {points}");
+    }
+}
+
+#[test]
+fn a_split_lock_is_named_though_nothing_is_shared() {
+    let notes =
+        |name| in_a_vm(name, topology(2)).snapshot.notes.first().map(|note| note.to_string());
+    assert!(notes("split-lock").unwrap().starts_with("A split lock takes"));
+    assert_eq!(notes("padded-counters"), None);
+}
+
+#[test]
+fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
+    use c2c_model::Distance::{Further, SameCore};
+    let two_sockets = Topology { sockets: 2, cores_per_socket: 4, ..topology(16) };
+    for (name, distance) in [("pair-on-siblings", SameCore), ("pair-on-sockets", Further)] {
+        let finding = in_a_vm(name, two_sockets).snapshot.findings.remove(0);
+        assert_eq!((finding.verdict, finding.distance), (FalseSharing, Some(distance)));
     }
 }
 
@@ -123,10 +151,12 @@ fn windows_show_trap_costs_hit_limits_and_arming_delays() {
     for setup in &machines().setups[..2] {
         let (_, observations) = observed(&program("one-counter", topology(16)), setup, PLAN);
         let window = visits(&observations).flat_map(|visit| &visit.windows).last().unwrap();
-        let armed: Vec<_> = window.armed.iter().map(|(_, time)| time.0 as f64).collect();
+        let armed: Vec<_> = window.armed.iter().map(|armed| armed.time.0 as f64).collect();
         assert!((armed[15] - armed[0] - 15.0 * setup.arm_ns).abs() <= 1.0);
         let own: Vec<_> = window.hits.iter().filter(|hit| hit.tid == window.hits[0].tid).collect();
-        assert_eq!(own.len(), usize::from(SAMPLED_WORD_HIT_LIMIT));
+        assert_eq!(own.len(), usize::from(window.armed[0].hit_limit));
+        let last_armed = window.armed[15].time;
+        assert!(own.iter().filter(|hit| hit.time > last_armed).count() >= 5, "{}", setup.name);
         assert!(
             own.windows(2).all(|it| (it[1].time.0 - it[0].time.0) as f64 > 0.9 * setup.trap_ns)
         );

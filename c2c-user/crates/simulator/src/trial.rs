@@ -102,6 +102,7 @@ pub fn describe(topology: Topology, setup: &Setup) -> Run {
         target: format!("a simulation of {} CPUs ({})", topology.cpus(), setup.name).into(),
         geometry: Geometry { line: topology.line_bytes, ..Geometry::default() },
         sources: [Source::Timer, Source::Watchpoint].into_iter().chain(hardware).collect(),
+        caches: topology.caches(),
         timer_period: Some(TIMER_PERIOD),
         ..Run::default()
     }

@@ -3,10 +3,7 @@
 use std::time::Duration;
 
 use c2c_ebpf::recipe::Arrival;
-use c2c_model::{
-    Hit, SAMPLED_WORD_HIT_LIMIT, Time, WORD_BYTES, WORD_HIT_LIMIT, Watched, Window, WindowAttempt,
-    WindowRequest,
-};
+use c2c_model::{Armed, Hit, Time, WORD_BYTES, Watched, Window, WindowAttempt, WindowRequest};
 use fastrand::Rng;
 
 use crate::counting::Recipes;
@@ -47,16 +44,20 @@ impl Watchpoints<'_> {
         let sleep = length.as_nanos() as f64 + OVERSLEEP;
         let woken = opened + count * self.setup.arm_ns + sleep;
         let end = woken + count * each;
-        let limit = |word| if word == 0 { SAMPLED_WORD_HIT_LIMIT } else { WORD_HIT_LIMIT };
         let groups = places.iter().zip(1..).map(|(place, number)| Group {
             watched: place.watched,
             armed: opened + f64::from(number) * self.setup.arm_ns,
             closed: woken + f64::from(number) * each,
-            hits_left: (0..words.len()).map(limit).collect(),
+            hits_left: vec![place.hit_limit; words.len()],
         });
         let mut groups: Vec<_> = groups.collect();
+        let armed = |group: &Group| Armed {
+            watched: group.watched,
+            time: Time(group.armed as u64),
+            hit_limit: group.hits_left[0],
+        };
         let mut window = Window {
-            armed: groups.iter().map(|group| (group.watched, Time(group.armed as u64))).collect(),
+            armed: groups.iter().map(armed).collect(),
             closed: Time(woken as u64),
             traps: words.iter().map(|word| (*word, 0)).collect(),
             ..Window::default()
@@ -87,8 +88,6 @@ impl Watchpoints<'_> {
             }
         }
         window.hits.sort_by_key(|hit| hit.time);
-        let ends = window.hits.first().zip(window.hits.last());
-        window.trapping = ends.map(|(first, last)| last.time.since(first.time)).unwrap_or_default();
         self.recipes.learn();
         let own_time = Duration::from_nanos((end - now - sleep) as u64);
         (WindowAttempt { window: Ok(window), own_time }, end)
@@ -136,6 +135,7 @@ impl Watchpoints<'_> {
             operand: access.operand(if has_recipe { touch.address } else { in_word }),
             exact: has_recipe || access.step.size == WORD_BYTES,
             leads_to: None,
+            context: access.context(),
         });
         Some(())
     }

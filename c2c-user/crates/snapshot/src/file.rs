@@ -122,6 +122,9 @@ fn check(snapshot: &Snapshot) -> Result<()> {
     for finding in &snapshot.findings {
         let shares = [finding.time_percent, finding.worst_thread_percent, finding.false_percent];
         measure("a finding's share of time", shares)?;
+        let waste = finding.waste_percent.into_iter().flat_map(|it| [it.low, it.estimate, it.high]);
+        measure("waste_percent", waste.map(Some))?;
+        measure("transfers_per_second", [finding.transfers_per_second])?;
         measure("samples", finding.executables.iter().map(|blame| Some(blame.samples)))?;
         totals.add([finding.line_count as u64]);
         totals.add_evidence(finding.evidence);

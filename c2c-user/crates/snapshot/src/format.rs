@@ -1,10 +1,11 @@
 //! The snapshot format: what `--json` prints and `-o` saves. Fields may be added, never renamed.
 
+use std::ops::Not;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Counters, Cpu, Evidence, FieldName, Kind, Language, Latencies, LineSize, Pid, Samples,
-    Source, Text, Tid, Topology, Verdict,
+    Address, Bytes, Counters, Cpu, Distance, Estimate, Evidence, FieldName, Kind, Language,
+    Latencies, LineSize, Pid, Samples, Source, Text, Tid, Topology, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +41,7 @@ pub struct Snapshot {
     pub findings: Vec<Finding>,
     /// Worst first.
     pub lines: Vec<Line>,
-    /// Lines with no verdict that perf's tables need: those with a HITM that watchpoints cleared,
+    /// Lines with no verdict that perf's tables need: those whose HITMs make no finding,
     /// and the other halves of pairs of lines.
     #[serde(default)]
     pub other_lines: Vec<Line>,
@@ -62,12 +63,22 @@ pub struct Snapshot {
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
     pub verdict: Verdict,
+    /// The share of the target's CPU time that its transfers cost. Unset without the timer, and for
+    /// an unconfirmed finding.
+    pub waste_percent: Option<Estimate>,
     /// The share of the target's CPU time spent at these accesses. Not a speed-up.
     pub time_percent: Option<f64>,
     /// The same share for the thread that suffers most.
     pub worst_thread_percent: Option<f64>,
-    /// The part of `time_percent` that is false sharing: all, some or none of it.
+    /// The best estimate of the waste that a better layout removes. The gate judges this.
     pub false_percent: Option<f64>,
+    /// How many transfers the waste stands for, at this machine's latency.
+    pub transfers_per_second: Option<f64>,
+    /// How far its lines mostly travel.
+    pub distance: Option<Distance>,
+    /// The advised cache lines for its worst line, each as a list of fields. A field with no name is
+    /// given by its offset. Unset if no layout is known to help.
+    pub layout: Option<Vec<Vec<Text>>>,
     pub object: Option<Text>,
     /// `object`, as a list.
     #[serde(default)]
@@ -163,6 +174,15 @@ pub struct Access {
     /// Unset where the instruction is unknown, or only the 8-byte word is.
     pub size: Option<u8>,
     pub kind: Option<Kind>,
+    /// Whether it reaches into a neighbouring line. `offset` and `size` are of its part in this one.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub straddles: bool,
+    /// Whether it is a load whose value is never used, such as a check for a null pointer.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub value_unused: bool,
+    /// Accesses with different numbers belong in different cache lines.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advised_line: Option<u8>,
     pub pid: Option<Pid>,
     /// Unset for threads that ended and were totalled to bound memory.
     pub tid: Option<Tid>,
@@ -187,6 +207,12 @@ pub struct Access {
     #[serde(default)]
     pub watch_hits: u64,
     pub hardware: Option<Box<HardwareAccess>>,
+}
+
+impl Access {
+    pub fn bytes(&self) -> Bytes {
+        Bytes::at(self.offset.cast_signed(), self.size.unwrap_or(1))
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "only tests use this")]
 
 use c2c_model::{
-    Address, Counters, Cpu, Evidence, Kind, Latencies, Pid, Samples, Source, Tid, Verdict,
+    Address, Counters, Cpu, Distance, Estimate, Evidence, Kind, Latencies, Pid, Samples, Source,
+    Tid, Verdict,
 };
 
 use crate::{
@@ -62,6 +63,7 @@ pub fn recording() -> Snapshot {
     (line.hardware, line.time_percent, line.evidence) = (Some(total.clone()), None, evidence);
     (finding.time_percent, finding.worst_thread_percent, finding.false_percent) =
         (None, None, None);
+    (finding.waste_percent, finding.transfers_per_second) = (None, None);
     (finding.evidence, finding.executables) = (evidence, Vec::new());
     Snapshot {
         target: "perf.data".into(),
@@ -135,8 +137,17 @@ impl Snapshot {
             accesses,
             ..Line::default()
         });
+        let is_priced = verdict != Verdict::Unconfirmed;
         self.findings.push(Finding {
             verdict,
+            waste_percent: is_priced.then_some(Estimate {
+                low: percent * 0.6,
+                estimate: percent,
+                high: percent * 1.4,
+            }),
+            transfers_per_second: is_priced.then_some(percent * 2e5),
+            distance: is_priced.then_some(Distance::SameCache),
+            layout: None,
             time_percent: Some(percent),
             worst_thread_percent: Some((percent * 1.5).min(100.0)),
             false_percent: Some(match verdict {

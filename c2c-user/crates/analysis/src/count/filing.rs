@@ -1,7 +1,5 @@
 //! Files samples and watchpoint hits under their lines.
 
-use std::time::Duration;
-
 use c2c_model::{
     Address, Atomicity, Batch, Hit, Kind, MemoryLine, Operand, Pid, Processes, Row, Sampled, Stack,
     Time,
@@ -10,15 +8,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::{Site, Sites, executable};
 use super::tally::{AccessKey, AccessTally, LineTally, Place, SampleTally, Touch, Who};
-
-/// Timer samples this close together may have been simultaneous use.
-const OVERLAP: Duration = Duration::from_millis(2);
+use crate::constants::OVERLAP;
 
 /// What watchpoints have shown of list walks, whose timer samples give only the next node.
 #[derive(Debug, Default)]
 pub struct ListWalks {
     /// The line and offset that a load read, by those that its result led to.
-    pub predecessors: FxHashMap<(Site, MemoryLine, u8), (MemoryLine, u8)>,
+    pub predecessors: FxHashMap<(Site, MemoryLine, i8), (MemoryLine, i8)>,
     /// The loads that took part in a confirming window.
     pub loads: FxHashSet<Site>,
 }
@@ -34,10 +30,9 @@ impl Filing<'_> {
         let mut timed = Vec::new();
         for row in &batch.rows {
             self.count_time(row);
-            if let Some(line) = self.add_row(row, walks)
-                && let Sampled::Access(operand) = row.sampled
-            {
-                timed.push((row, line, operand.kind));
+            let lines = self.add_row(row, walks);
+            if let Sampled::Access(operand) = row.sampled {
+                timed.extend(lines.into_iter().flatten().map(|line| (row, line, operand.kind)));
             }
         }
         self.count_overlaps(timed);
@@ -49,15 +44,21 @@ impl Filing<'_> {
 
     pub fn add_hit(&mut self, id: MemoryLine, hit: &Hit, walks: &mut ListWalks) {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
-        let (who, touch) = (Who { pid, tid, cpu, code }, decoded(operand, exact));
-        let key = self.key(who, [&hit.stack, &hit.returns], operand.address, touch, time);
+        let touch = decoded(operand, exact, hit.context.probes);
+        let (who, mut address) = (Who { pid, tid, cpu, code }, operand.address);
+        let mut key = self.key(who, [&hit.stack, &hit.returns], address, touch, time);
+        let size = self.processes.line_size();
+        if self.processes.line(pid, address, time) != id {
+            address = address.plus(size.bytes());
+            key.offset = key.offset.wrapping_sub_unsigned(size.bytes() as u8);
+        }
         if let Some(next) = hit.leads_to {
-            let offset = self.processes.line_size().offset_of(next);
+            let offset = size.offset_of(next).cast_signed();
             let led_to = (key.site.clone(), self.processes.line(pid, next, time), offset);
             walks.predecessors.insert(led_to, (id, key.offset));
             walks.loads.insert(key.site.clone());
         }
-        self.line(id, pid, operand.address, time).rows.entry(key).or_default().watch_hits += 1;
+        self.line(id, pid, address, time).rows.entry(key).or_default().watch_hits += 1;
     }
 
     pub fn site(&mut self, pid: Pid, code: Address, time: Time) -> Site {
@@ -82,17 +83,18 @@ impl Filing<'_> {
         }
     }
 
-    fn add_row(&mut self, row: &Row, walks: &ListWalks) -> Option<MemoryLine> {
+    /// Returns its line, and the next one too if the access straddles them.
+    fn add_row(&mut self, row: &Row, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
         let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
         let (address, touch, mut tally) = match row.sampled {
-            Sampled::Elsewhere | Sampled::Unresolved => return None,
+            Sampled::Elsewhere | Sampled::Unresolved => return [None; 2],
             Sampled::Early => {
                 let site = self.site(pid, code, time);
                 self.tally.sites.entry(site).or_default().early += count;
-                return None;
+                return [None; 2];
             }
             Sampled::Access(operand) | Sampled::Chase(operand) => {
-                (operand.address, decoded(operand, true), AccessTally::default())
+                (operand.address, decoded(operand, true, false), AccessTally::default())
             }
             Sampled::Hardware { address, class, cycles, physical } => {
                 let physical = self.processes.line_size().line_of(physical.unwrap_or_default());
@@ -111,22 +113,29 @@ impl Filing<'_> {
             (tally.samples, tally.chased) = (0, count);
             if let Some(&(line, offset)) =
                 walks.predecessors.get(&(key.site.clone(), id, key.offset))
+                && let Some(place) = self.processes.address_of(line, pid)
             {
-                (id, key.offset) = (line, offset);
-                address = self.processes.address_of(line, pid)?;
+                (id, key.offset, address) = (line, offset, place);
             }
         }
         if !key.is_hardware() {
             self.tally.sites.entry(key.site.clone()).or_default().resolved += count;
         }
-        let line = self.line(id, pid, address, time);
-        match touch {
-            Touch::Decoded { .. } => line.timer_samples += count,
-            Touch::Hardware { class, .. } if class.proves_sharing() => line.transfers += count,
-            Touch::Hardware { .. } => {}
+        let mut next = None;
+        let size = self.processes.line_size();
+        if let Sampled::Access(operand) = row.sampled
+            && let Some(last) = size.straddled(address, operand.size)
+        {
+            if operand.atomicity != Atomicity::Plain {
+                self.tally.sites.entry(key.site.clone()).or_default().split_locks += count;
+            }
+            // Either line may be the one that it waits for.
+            let offset = key.offset.wrapping_sub_unsigned(size.bytes() as u8);
+            let id = *next.insert(self.processes.line(pid, last, time));
+            self.line(id, pid, last, time).add_samples(AccessKey { offset, ..key.clone() }, tally);
         }
-        *line.rows.entry(key).or_default() += tally;
-        Some(id)
+        self.line(id, pid, address, time).add_samples(key, tally);
+        [Some(id), next]
     }
 
     fn count_overlaps(&mut self, mut timed: Vec<(&Row, MemoryLine, Kind)>) {
@@ -162,12 +171,18 @@ impl Filing<'_> {
             site: self.site(who.pid, who.code, time),
             callers,
             returns,
-            offset: self.processes.line_size().offset_of(address),
+            offset: self.processes.line_size().offset_of(address).cast_signed(),
             touch,
         }
     }
 
-    fn line(&mut self, id: MemoryLine, pid: Pid, address: Address, time: Time) -> &mut LineTally {
+    pub fn line(
+        &mut self,
+        id: MemoryLine,
+        pid: Pid,
+        address: Address,
+        time: Time,
+    ) -> &mut LineTally {
         self.tally.lines.entry(id).or_insert_with(|| {
             let process = self.processes.at(pid, time).filter(|_| !address.is_kernel());
             let space = process.map(|process| &process.space);
@@ -192,7 +207,6 @@ fn were_close(earlier: &Row, later: &Row) -> bool {
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-fn decoded(operand: Operand, exact: bool) -> Touch {
-    let Operand { size, kind, atomicity, .. } = operand;
-    Touch::Decoded { size: exact.then_some(size), kind, acquires: atomicity == Atomicity::Acquires }
+fn decoded(operand: Operand, exact: bool, probes: bool) -> Touch {
+    Touch::Decoded { size: exact.then_some(operand.size), kind: operand.kind, probes }
 }

@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use c2c_model::{Address, LineSize, MemoryLine, Owner, Processes, Time};
-use rustc_hash::FxHashSet;
+use c2c_model::{Address, LineSize, MemoryLine, Processes, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sites::Site;
-use super::tally::{AccessKey, LineTally, Place, SampleTally, Touch};
+use super::charge::ChargeKey;
+use super::tally::{AccessKey, LineTally, SampleTally, Touch, Who};
 use crate::evict::evict_coldest;
 
 pub const RECENT_SECONDS: usize = 4;
@@ -18,12 +18,6 @@ const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
 const MAX_EXECUTABLES: usize = 1_024;
-
-/// What watchpoints have ever confirmed, which is the last to be evicted.
-pub trait Confirmations {
-    fn on_line(&self, line: MemoryLine) -> bool;
-    fn at_site(&self, site: &Site, owner: Owner) -> bool;
-}
 
 #[derive(Debug, Default)]
 pub struct Intervals {
@@ -66,14 +60,13 @@ impl Intervals {
     }
 
     /// The last few seconds, with the lines that matter and the other halves of their pairs.
-    pub fn recent(
-        &self,
-        size: LineSize,
-        matters: impl Fn(MemoryLine, &LineTally) -> bool,
-    ) -> SampleTally {
+    pub fn recent(&self, size: LineSize) -> SampleTally {
+        let matters = |line: &LineTally| {
+            line.is_suspected() || line.confirmed_windows > 0 || !line.charges.is_empty()
+        };
         let lines = self.closed.iter().flat_map(|second| &second.lines);
         let wanted: FxHashSet<_> =
-            lines.filter(|(id, line)| matters(**id, line)).map(|(id, _)| id.pair(size)).collect();
+            lines.filter(|(_, line)| matters(line)).map(|(id, _)| id.pair(size)).collect();
         let mut recent = SampleTally::starting(self.closed.front().unwrap_or(&self.open).start);
         for second in &self.closed {
             recent.absorb(second, |id| wanted.contains(&id.pair(size)));
@@ -124,10 +117,11 @@ impl Intervals {
     }
 
     /// Returns whether any line or instruction was evicted from the totals.
-    pub fn trim(&mut self, processes: &Processes, confirmed: &impl Confirmations) -> bool {
+    pub fn trim(&mut self, processes: &Processes) -> bool {
         let before = (self.totals.lines.len(), self.totals.sites.len());
-        self.trim_lines(confirmed);
+        self.trim_lines();
         self.trim_rows(processes);
+        self.trim_charges(processes);
         let running = |tid| processes.is_running(tid);
         evict_coldest(&mut self.totals.threads, MAX_THREADS, |tid, thread| {
             (running(*tid), thread.samples)
@@ -139,27 +133,41 @@ impl Intervals {
         before != (self.totals.lines.len(), self.totals.sites.len())
     }
 
-    /// Drops the coldest lines. Their time at instructions that are known to contend moves to
-    /// one line for each owner, which has no address and is never listed.
-    fn trim_lines(&mut self, confirmed: &impl Confirmations) {
-        let worth = |id: &MemoryLine, line: &LineTally| {
-            (confirmed.on_line(*id), line.transfers, line.timer_samples)
+    /// Drops the coldest lines. Their charges move to one line for each owner, which has no address
+    /// and is never listed.
+    fn trim_lines(&mut self) {
+        let worth = |_: &MemoryLine, line: &LineTally| {
+            let waste: f64 = line.charges.values().map(|charge| charge.waste.estimate).sum();
+            (line.confirmed_windows > 0, line.transfers, waste as u64, line.timer_samples)
         };
-        for (id, line) in evict_coldest(&mut self.totals.lines, MAX_LINES, worth) {
+        for (id, mut line) in evict_coldest(&mut self.totals.lines, MAX_LINES, worth) {
             self.dropped_transfers += line.transfers;
-            for (key, row) in line.rows.into_iter().filter(|(key, _)| !key.is_hardware()) {
-                if confirmed.at_site(&key.site, id.owner) {
-                    let rest = self.totals.lines.entry(MemoryLine { offset: u64::MAX, ..id });
-                    let rest = rest.or_insert_with(|| LineTally::new(Place::default()));
-                    *rest.rows.entry(AccessKey { offset: 0, callers: None, ..key }).or_default() +=
-                        row;
+            line.charges.retain(|_, charge| charge.waste.estimate > 0.0);
+            if !line.charges.is_empty() {
+                let rest = self.totals.lines.entry(MemoryLine { offset: u64::MAX, ..id });
+                rest.or_default().add_charges(line.charges);
+            }
+        }
+    }
+
+    /// Totals the charges of ended threads, or of all if that is not enough.
+    fn trim_charges(&mut self, processes: &Processes) {
+        for spares_running in [true, false] {
+            if self.totals.lines.values().map(|line| line.charges.len()).sum::<usize>() > MAX_ROWS {
+                let fold = |key: ChargeKey| {
+                    let tid = key.tid.filter(|tid| spares_running && processes.is_running(*tid));
+                    ChargeKey { tid, ..key }
+                };
+                for line in self.totals.lines.values_mut() {
+                    let charges = std::mem::take(&mut line.charges);
+                    line.add_charges(charges.into_iter().map(|(key, charge)| (fold(key), charge)));
                 }
             }
         }
     }
 
     /// Totals each line's lesser rows across threads, CPUs and callers, those of ended threads
-    /// first. No count is lost.
+    /// first. No count is lost, and each kind of access keeps two users, on which a verdict can turn.
     fn trim_rows(&mut self, processes: &Processes) {
         let rows = self.totals.row_count();
         if rows <= MAX_ROWS {
@@ -174,8 +182,13 @@ impl Intervals {
             let running =
                 |key: &AccessKey| key.who.is_some_and(|who| processes.is_running(who.tid));
             line.rows.sort_by_cached_key(|key, row| Reverse((running(key), row.samples)));
+            let mut users: FxHashMap<_, Vec<_>> = FxHashMap::default();
             for (mut key, row) in line.rows.split_off(keep / 2) {
-                (key.who, key.callers, key.returns) = (None, None, None);
+                let users = users.entry((key.offset, key.kind())).or_default();
+                let is_new = |who: &Who| users.iter().all(|it: &Who| it.tid != who.tid);
+                key.who = key.who.filter(|who| users.len() < 2 && is_new(who));
+                users.extend(key.who);
+                (key.callers, key.returns) = (None, None);
                 if let Touch::Hardware { physical, .. } = &mut key.touch {
                     *physical = Address::default();
                 }

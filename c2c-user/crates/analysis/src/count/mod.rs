@@ -1,13 +1,15 @@
 //! Samples, counted by line and by stretch of time.
 
+mod charge;
 mod filing;
 mod intervals;
 mod sites;
 mod tally;
 
+pub use charge::{Charge, ChargeKey};
 pub use filing::{Filing, ListWalks};
+pub use intervals::Intervals;
 #[cfg(test)]
 pub use intervals::RECENT_SECONDS;
-pub use intervals::{Confirmations, Intervals};
 pub use sites::{Callers, Site, Sites};
-pub use tally::{AccessKey, AccessTally, LineTally, SampleTally, Touch, byte_mask};
+pub use tally::{AccessKey, AccessTally, LineTally, SampleTally, Touch};

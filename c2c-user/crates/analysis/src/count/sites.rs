@@ -61,6 +61,18 @@ pub struct Instruction {
     pub executable: Text,
 }
 
+impl Instruction {
+    /// A mutex reads its own kind beside its lock word, and a program cannot part the two. It has
+    /// no declared fields either, if only the C library's code ever touches it.
+    pub fn is_in_c_library(&self) -> bool {
+        let Some(Code::File { file, .. }) = &self.code else { return false };
+        let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
+        ["libc.so", "libc-", "libpthread", "ld-musl"]
+            .iter()
+            .any(|it| name.starts_with(it.as_bytes()))
+    }
+}
+
 /// Return addresses, innermost first, each with the call that precedes it.
 pub type Callers = Interned<Vec<(Address, Code)>>;
 

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
 use c2c_model::{
-    Address, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Pid, Samples, Text, Tid, Time,
+    Address, Bytes, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Pid, Samples, Text, Tid, Time,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::charge::{Charge, ChargeKey};
 use super::sites::{Callers, Site};
-
-const HOT_SHARE: f64 = 0.05;
+use crate::constants::{CONFIRMING_HITMS, HOT_SAMPLES, HOT_SHARE};
 
 #[derive(Clone, Debug, Default)]
 pub struct SampleTally {
@@ -46,10 +46,21 @@ impl SampleTally {
         self.timer_samples.total - self.timer_samples.lost
     }
 
-    /// Whether a line has too much of the time to be judged by what other lines showed.
+    /// Whether a line has too much of some thread's time, or too many HITMs, to be judged by what
+    /// other lines showed.
     pub fn is_hot(&self, line: &LineTally) -> bool {
-        line.timer_samples >= 5
-            && line.timer_samples as f64 >= HOT_SHARE * self.cpu_samples() as f64
+        let is_much = |(tid, samples): (Option<Tid>, u64)| {
+            let all = tid.and_then(|tid| self.threads.get(&tid)).map(|thread| thread.samples);
+            samples >= HOT_SAMPLES
+                && samples as f64 >= HOT_SHARE * all.unwrap_or(self.cpu_samples()) as f64
+        };
+        self.has_many_hitms(line)
+            || line.timer_samples >= HOT_SAMPLES
+                && line.samples_by_thread().into_iter().any(is_much)
+    }
+
+    pub fn has_many_hitms(&self, line: &LineTally) -> bool {
+        line.transfers >= CONFIRMING_HITMS.saturating_mul(self.duration().as_secs().max(1))
     }
 
     /// Takes in a later tally, with those of its lines that are `wanted`.
@@ -62,6 +73,7 @@ impl SampleTally {
             let sum = self.sites.entry(site.clone()).or_default();
             sum.resolved += tally.resolved;
             sum.early += tally.early;
+            sum.split_locks += tally.split_locks;
         }
         for (tid, thread) in &later.threads {
             let sum = self.threads.entry(*tid).or_default();
@@ -85,6 +97,8 @@ pub struct SiteTally {
     pub resolved: u64,
     /// Samples that came before the recipe.
     pub early: u64,
+    /// Samples at which it was a locked access that straddled two lines.
+    pub split_locks: u64,
 }
 
 impl SiteTally {
@@ -125,7 +139,7 @@ impl Place {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct LineTally {
     pub place: Place,
     /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
@@ -135,11 +149,43 @@ pub struct LineTally {
     pub overlaps: u64,
     /// Hardware samples that found the line in another core's cache.
     pub transfers: u64,
+    /// Visits that found it in use, and those that saw it change hands again and again.
+    pub windows: u64,
+    pub confirmed_windows: u64,
+    /// The latest that they found to save anything: the bytes that each of its lines takes.
+    pub layout: Option<Vec<Bytes>>,
+    /// For the seconds that have ended. Samples that were cleared have none.
+    pub charges: IndexMap<ChargeKey, Charge, FxBuildHasher>,
 }
 
 impl LineTally {
     pub fn new(place: Place) -> Self {
-        Self { place, rows: IndexMap::default(), timer_samples: 0, overlaps: 0, transfers: 0 }
+        Self { place, ..Self::default() }
+    }
+
+    pub fn add_samples(&mut self, key: AccessKey, tally: AccessTally) {
+        match key.touch {
+            Touch::Decoded { .. } => self.timer_samples += tally.samples + tally.chased,
+            Touch::Hardware { class, .. } if class.proves_sharing() => {
+                self.transfers += tally.samples
+            }
+            Touch::Hardware { .. } => {}
+        }
+        *self.rows.entry(key).or_default() += tally;
+    }
+
+    pub fn samples_by_thread(&self) -> FxHashMap<Option<Tid>, u64> {
+        let mut threads = FxHashMap::default();
+        for (key, row) in self.rows.iter().filter(|(key, _)| !key.is_hardware()) {
+            *threads.entry(key.who.map(|who| who.tid)).or_default() += row.samples + row.chased;
+        }
+        threads
+    }
+
+    pub fn add_charges(&mut self, charges: impl IntoIterator<Item = (ChargeKey, Charge)>) {
+        for (key, charge) in charges {
+            *self.charges.entry(key).or_default() += &charge;
+        }
     }
 
     /// Whether samples alone show a second user.
@@ -156,6 +202,10 @@ impl AddAssign<&Self> for LineTally {
         self.timer_samples += other.timer_samples;
         self.overlaps += other.overlaps;
         self.transfers += other.transfers;
+        self.windows += other.windows;
+        self.confirmed_windows += other.confirmed_windows;
+        self.layout = other.layout.clone().or(self.layout.take());
+        self.add_charges(other.charges.iter().map(|(key, charge)| (key.clone(), *charge)));
     }
 }
 
@@ -167,7 +217,8 @@ pub struct AccessKey {
     pub callers: Option<Callers>,
     /// Names the access if its own function is a standard library's.
     pub returns: Option<Callers>,
-    pub offset: u8,
+    /// Negative if the access starts in the line before.
+    pub offset: i8,
     pub touch: Touch,
 }
 
@@ -182,8 +233,9 @@ pub struct Who {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Touch {
-    /// From the timer or a watchpoint. Without a size, only the word is known.
-    Decoded { size: Option<u8>, kind: Kind, acquires: bool },
+    /// From the timer or a watchpoint. Without a size, only the word is known. Only a
+    /// watchpoint shows that an access `probes`, as in [`c2c_model::CodeContext::probes`].
+    Decoded { size: Option<u8>, kind: Kind, probes: bool },
     /// `physical` is the line's physical address, or zero.
     Hardware { class: Class, physical: Address },
 }
@@ -220,10 +272,4 @@ impl AddAssign for AccessTally {
         self.watch_hits += other.watch_hits;
         self.cycles = self.cycles.saturating_add(other.cycles);
     }
-}
-
-/// The bytes of a line that an access covers, one bit each.
-pub fn byte_mask(offset: u8, size: u8) -> u128 {
-    let bytes = u128::MAX.checked_shr(u128::BITS.saturating_sub(size.into())).unwrap_or(0);
-    bytes.checked_shl(offset.into()).unwrap_or(0)
 }

@@ -1,65 +1,67 @@
-//! From counts and watchpoint results to verdicts and findings.
+//! From charges and samples to verdicts and findings.
 
-mod conflicts;
+mod cost;
 mod group;
+mod load;
+mod pricing;
+mod sampled;
 
-use c2c_model::{MemoryLine, Owner, Span};
+use std::time::Duration;
+
+use c2c_model::{Atomicity, Estimate, Evidence, Kind, MemoryLine, Verdict};
+pub use cost::Cost;
 pub use group::{Group, JudgedLine};
+use pricing::Pricing;
+pub use pricing::settle;
 use rustc_hash::FxHashMap;
+pub use sampled::Samples;
+use sampled::Suspicion;
 
-use crate::count::{AccessKey, AccessTally, Confirmations, LineTally, SampleTally, Site};
-use crate::watch::{WatchHistory, WatchResults, Weights};
+use crate::constants::CONFIRMING_HITMS;
+use crate::count::{Charge, ChargeKey, LineTally, SampleTally, Site};
+use crate::watch::{Reading, Storers, Transfers, VISITS_TO_STAND_ALONE, WatchResults};
 
-/// Below this share of the target's time, a finding is noise.
-const LEAST_SHARE: f64 = 0.0005;
-/// Quiet visits that clear a line which the timer suspects.
-const VISITS_TO_CLEAR: f64 = 2.0;
-/// Overlapping timer samples that convict kernel data, on which no watchpoint may be set. Few
-/// samples can miss a thread's use of some bytes, but they cannot make one up.
-const OVERLAPS_FOR_FALSE: u64 = 8;
-const OVERLAPS_FOR_TRUE: u64 = 1;
-
-/// Whether there is any evidence at all against a line.
-pub fn may_be_contended(id: MemoryLine, line: &LineTally, watched: &WatchResults) -> bool {
-    line.is_suspected()
-        || watched.on_line(id)
-        || line.rows.keys().any(|key| watched.at_site(&key.site, id.owner))
-}
-
-/// How much of some time counts, and as what.
-#[derive(Clone, Copy)]
-struct Ruling {
-    share: f64,
-    /// `None` leaves it unconfirmed.
-    false_share: Option<f64>,
-}
-
-pub struct Judge<'a> {
+pub struct Judge<'a, 'b> {
     pub tally: &'a SampleTally,
     pub watched: &'a WatchResults,
-    pub span: Span,
+    pub samples: Samples<'b>,
+    /// What a timer sample stands for.
+    pub period: Duration,
 }
 
-impl<'a> Judge<'a> {
+impl<'a> Judge<'a, '_> {
     /// Worst first.
     pub fn groups(&self) -> Vec<Group<'a>> {
+        let pricing = Pricing::new(self.tally, self.watched, self.period);
         let mut groups = Vec::new();
         let mut pools: FxHashMap<_, Group> = FxHashMap::default();
         for (&id, line) in &self.tally.lines {
-            match self.line(id, line) {
-                Some((group, Some(site))) => {
-                    // One lock function serves globals and the heap alike, which are not one object.
-                    let memory = (id.owner, line.place.may_be_global());
-                    pools.entry((site, memory, group.cost.verdict())).or_default().absorb(group);
-                }
-                Some((group, None)) => groups.push(group),
-                None => {}
+            let Some((group, site)) = self.line(id, line, &pricing) else { continue };
+            let stands_alone = line.windows >= VISITS_TO_STAND_ALONE || self.tally.is_hot(line);
+            if stands_alone
+                && !group.lines.is_empty()
+                && group.cost.verdict() != Verdict::Unconfirmed
+            {
+                groups.push(group);
+                continue;
+            }
+            // One lock function serves globals and the heap alike, which are not one object.
+            let memory = (id.owner, line.place.may_be_global());
+            let is_open = group.cost.verdict() == Verdict::Unconfirmed;
+            pools.entry((site, memory, is_open)).or_default().absorb(group);
+        }
+        groups.sort_by(Group::worst_first);
+        for ((site, ..), pool) in pools {
+            // The lines whose windows these were charged by may all stand alone.
+            let is_host = |group: &&mut Group| pool.lines.is_empty() && group.sites.contains(&site);
+            match groups.iter_mut().find(is_host) {
+                Some(host) => host.absorb(pool),
+                None => groups.push(pool),
             }
         }
-        groups.extend(pools.into_values());
-        let least = (LEAST_SHARE * self.tally.cpu_samples() as f64).max(1.5);
         groups.retain(|group| {
-            !group.lines.is_empty() && (group.cost.time >= least || group.evidence.transfers > 0)
+            let has_hitms = group.cost.by_hitms.waste.estimate >= CONFIRMING_HITMS as f64;
+            !group.lines.is_empty() && (has_hitms || group.cost.is_worth_reporting(self.tally))
         });
         groups.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
         groups.sort_by(Group::worst_first);
@@ -68,86 +70,122 @@ impl<'a> Judge<'a> {
 
     /// A contended line as a group of one, with the instruction to pool it under if it has too
     /// few samples to stand alone.
-    fn line(&self, id: MemoryLine, line: &'a LineTally) -> Option<(Group<'a>, Option<Site>)> {
-        let history = self.watched.of_line(id);
-        let hot = self.tally.is_hot(line);
-        let own = history.filter(|history| hot || history.stands_alone());
-        let suspected = line.is_suspected();
-        let by_samples = suspected.then(|| self.by_samples(id, line));
-        let mut group = Group { line_count: 1, ..Group::default() };
-        let mut worst: Option<(f64, &Site)> = None;
-
-        for (key, row) in line.rows.iter().filter(|(key, _)| !key.is_hardware()) {
-            let of_site = self.watched.of_site(&key.site, id.owner);
-            let deciding =
-                own.or(of_site.filter(|it| it.visits > 0 && (suspected || !hot))).or(history);
-            let Some(ruling) = self.ruling(deciding, of_site, by_samples) else { continue };
-            let time = self.samples(key, row) * ruling.share;
-            if time > 0.0 {
-                group.cost.charge(key, time);
-                group.cost.weigh(time, ruling.false_share);
-                group.evidence.timer_samples += row.samples;
-            }
-            if worst.is_none_or(|(most, site)| (time, key.site.place) > (most, site.place)) {
-                worst = Some((time, &key.site));
-            }
-        }
-        if group.cost.time == 0.0 {
-            // Only the hardware saw it, and watchpoints have not cleared it.
-            let ruling = self.ruling(history, None, by_samples).filter(|_| line.transfers > 0)?;
-            group.cost.weigh(f64::MIN_POSITIVE.sqrt(), ruling.false_share);
-        }
-
-        let weights = history.map(|history| history.weights(self.span)).unwrap_or_default();
-        group.evidence.windows = weights.windows;
-        group.evidence.confirmed_windows = weights.confirmed_windows;
-        group.evidence.transfers = line.transfers;
-        group.sites = line.rows.keys().map(|key| key.site.clone()).collect();
-        if weights.confirmed_windows > 0 || suspected {
-            let (time, evidence) = (group.cost.time, group.evidence);
-            group.lines.push(JudgedLine { id, tally: line, time, evidence });
-        }
-        let pooled = own.is_none() && line.transfers == 0;
-        Some((group, worst.filter(|_| pooled).map(|(_, site)| site.clone())))
-    }
-
-    /// `None` clears the time. `deciding` is the history that the line is judged by. While that has
-    /// few visits, those to the instruction's other lines count too.
-    fn ruling(
+    fn line(
         &self,
-        deciding: Option<&WatchHistory>,
-        of_site: Option<&WatchHistory>,
-        by_samples: Option<Ruling>,
-    ) -> Option<Ruling> {
-        let weights = deciding.map(|history| history.weights(self.span)).unwrap_or_default();
-        let Weights { windows, confirmed_windows, thoroughness, .. } = weights;
-        if confirmed_windows == 0 {
-            let quiet = of_site.filter(|site| site.confirmations == 0);
-            let elsewhere = quiet.map_or(0.0, |site| site.weights(self.span).thoroughness);
-            return by_samples.filter(|_| thoroughness.max(elsewhere) < VISITS_TO_CLEAR);
+        id: MemoryLine,
+        line: &'a LineTally,
+        pricing: &Pricing,
+    ) -> Option<(Group<'a>, Site)> {
+        let charges = self.charges(id, line, pricing);
+        let wastes =
+            |charges: &[(_, Charge)]| charges.iter().any(|(_, it)| it.waste.estimate > 0.0);
+        let is_open = charges.iter().any(|(_, charge)| charge.open > 0.0);
+        let needs_samples = is_open || line.transfers > 0 && line.confirmed_windows == 0;
+        let suspicion = needs_samples.then(|| self.samples.examine(id, line)).flatten();
+        if !wastes(&charges) && suspicion.is_none() {
+            return None;
         }
-        let repeated = of_site.is_some_and(|site| site.confirmations > 1);
-        // One window among many can be a coincidence, such as two sweeps crossing.
-        let convincing = repeated || confirmed_windows > 1 || windows <= 2;
-        let false_share = weights.false_share().filter(|_| convincing);
-        Some(Ruling { share: weights.confirmed_share(), false_share })
-    }
 
-    /// Timer samples alone do not convict user memory: threads that take turns look the same.
-    fn by_samples(&self, id: MemoryLine, line: &LineTally) -> Ruling {
-        let judged = line.transfers > 0 || id.owner == Owner::Kernel;
-        let convicts = |false_share: &f64| {
-            let needed = if *false_share > 0.0 { OVERLAPS_FOR_FALSE } else { OVERLAPS_FOR_TRUE };
-            line.transfers > 0 || line.overlaps >= needed
+        let mut cost = Cost::default();
+        let sampled = suspicion.as_ref().map(|it| self.reading(line, it));
+        let price = sampled.as_ref().map(|it| pricing.price(&[(1.0, it)], pricing.load(line)));
+        let mut worst: Option<(f64, &Site)> = None;
+        for (key, mut charge) in charges.iter().map(|(key, charge)| (key, *charge)) {
+            if let Some(price) = price {
+                let mut suspected = pricing.charge(price, key, charge.open - charge.open_alone);
+                // Samples do not say how often the line moves.
+                suspected.waste.low = 0.0;
+                charge += &suspected;
+            }
+            cost.add(key, &charge);
+            worst =
+                worst.filter(|(most, _)| *most >= charge.time).or(Some((charge.time, &key.site)));
+        }
+        // However many wait for it, a line makes one journey at a time.
+        let waiting = cost.total.waste.estimate * self.period.as_secs_f64();
+        cost.total.transfers *= (self.tally.duration().as_secs_f64() / waiting).min(1.0);
+        // Windows can dismiss a few HITMs, or doubtful ones.
+        let is_cleared = line.timer_samples > 0 && !is_open;
+        let stands =
+            |it: &&Suspicion| !is_cleared || it.layout.is_some() && self.tally.has_many_hitms(line);
+        if let Some(suspicion) = suspicion.as_ref().filter(stands) {
+            self.add_hitms(id, line, suspicion, &mut cost);
+        }
+
+        let evidence = Evidence {
+            timer_samples: line.timer_samples,
+            windows: line.windows,
+            confirmed_windows: line.confirmed_windows,
+            transfers: line.transfers,
         };
-        let false_share = judged.then(|| conflicts::false_share(line)).flatten().filter(convicts);
-        Ruling { share: 1.0, false_share }
+        let mut group = Group { line_count: 1, evidence, ..Group::default() };
+        if line.confirmed_windows > 0 || suspicion.is_some() {
+            let by_samples = || suspicion.and_then(|it| it.layout).map(|layout| layout.lines);
+            let layout = line.layout.clone().or_else(by_samples).unwrap_or_default();
+            group.lines.push(JudgedLine { id, tally: line, time: cost.time(), evidence, layout });
+        }
+        group.cost = cost;
+        group.sites = line.rows.keys().map(|key| key.site.clone()).collect();
+        let most_sampled =
+            || line.rows.iter().max_by_key(|(_, row)| row.samples).map(|it| &it.0.site);
+        Some((group, worst.map(|(_, site)| site).or_else(most_sampled)?.clone()))
     }
 
-    fn samples(&self, key: &AccessKey, row: &AccessTally) -> f64 {
-        let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
-        // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
-        let caught = self.watched.walks.loads.contains(&key.site);
-        (row.samples + if caught { row.chased } else { 0 }) as f64 * site.correction()
+    /// Samples that were left open are judged by the windows that have come since.
+    fn charges(
+        &self,
+        id: MemoryLine,
+        line: &LineTally,
+        pricing: &Pricing,
+    ) -> Vec<(ChargeKey, Charge)> {
+        let open = line.charges.iter().filter(|(_, charge)| charge.open > 0.0);
+        let mut charges = pricing.charges(id, line, open.map(|(key, it)| (key.clone(), it.open)));
+        for (key, charge) in &mut charges {
+            charge.open_alone =
+                line.charges.get(key).map_or(0.0, |it| it.open_alone.min(charge.open));
+        }
+        let settled = line.charges.iter().filter(|(_, charge)| charge.waste.estimate > 0.0);
+        charges.extend(
+            settled.map(|(key, it)| (key.clone(), Charge { open: 0.0, open_alone: 0.0, ..*it })),
+        );
+        charges
+    }
+
+    /// What a window would show if the line's users were always at it together.
+    fn reading(&self, line: &LineTally, suspicion: &Suspicion) -> Reading {
+        let latency = self.watched.latencies.transfer(suspicion.distance);
+        let stores = line.rows.keys().filter(|key| key.kind() == Kind::Store);
+        let mut transfers = Transfers {
+            count: usize::MAX,
+            waiting_share: latency / (latency + self.watched.latencies.access(Atomicity::Counts)),
+            most_waiting: f64::INFINITY,
+            latency,
+            storers: stores
+                .filter_map(|key| key.who)
+                .fold(Storers::None, |all, who| all.and(who.tid)),
+            ..Transfers::default()
+        };
+        suspicion.distance.into_iter().for_each(|far| transfers.distances[far] = 1.0);
+        let removable = suspicion.layout.as_ref().map(|layout| layout.removable);
+        Reading { time: self.tally.end, activity: 0.0, coverage: 1.0, transfers, removable }
+    }
+
+    /// HITMs keep a finding and its verdict, however quiet the windows were. Those only bound its
+    /// cost, as far as their number allows.
+    fn add_hitms(&self, id: MemoryLine, line: &LineTally, suspicion: &Suspicion, cost: &mut Cost) {
+        let hitms = line.transfers as f64;
+        let removable = suspicion.layout.as_ref().map(|layout| layout.removable);
+        cost.by_hitms = Charge {
+            waste: Estimate { estimate: hitms, ..Estimate::default() },
+            removable: hitms * removable.unwrap_or(0.0),
+            undecided: removable.map_or(hitms, |_| 0.0),
+            ..Charge::default()
+        };
+        suspicion.distance.into_iter().for_each(|far| cost.by_hitms.distances[far] = hitms);
+        if hitms > 0.0 && line.confirmed_windows == 0 {
+            let visits = self.watched.of_line(id).map_or(0.0, |history| history.thoroughness());
+            let unseen = line.timer_samples as f64 / (visits + 1.0);
+            cost.total.waste.high = cost.total.waste.high.max(unseen);
+        }
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use c2c_model::{Time, WindowAttempt};
+use c2c_model::{Time, Watched, Window};
+use rustc_hash::FxHashMap;
 
-/// The time that windows may take from a watched thread: this much at once, so that a short
-/// program gets its verdict,
+/// The time that windows may take from any one thread: this much at once, so that a short program
+/// gets its verdict,
 const BURST: Duration = Duration::from_millis(20);
 /// and this share of the time after that,
 const REFILL: f64 = 0.002;
@@ -13,11 +14,12 @@ const REFILL: f64 = 0.002;
 const SETTLING: Duration = Duration::from_secs(10);
 /// How far urgent visits may overdraw it.
 const RESERVE: Duration = Duration::from_millis(15);
-/// What a hit costs at most, unless the window shows less.
-const SLOWEST_HIT: Duration = Duration::from_micros(15);
+/// Our own work displaces one of the busy threads, so each loses a part of it. Sharing it among no
+/// more than these keeps that work to a few percent of one CPU.
+const MOST_SHARERS: usize = 32;
 
 /// What the budget still pays for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Allowance {
     /// A first look at a line that takes much of a CPU's time, which must not go without because
     /// an earlier phase or program spent the budget.
@@ -25,34 +27,108 @@ pub enum Allowance {
     Any,
 }
 
+/// In seconds.
 pub struct Budget {
-    /// Negative after an overdraft.
-    seconds: f64,
+    /// What every thread has lost, and has not been made up for.
+    shared_debt: f64,
+    /// The same for traps. A CPU has a debt too, or each new thread would bring a new budget.
+    debts: FxHashMap<Watched, f64>,
     started: Time,
     refilled: Time,
 }
 
 impl Budget {
     pub fn new(now: Time) -> Self {
-        Self { seconds: BURST.as_secs_f64(), started: now, refilled: now }
+        Self { shared_debt: 0.0, debts: FxHashMap::default(), started: now, refilled: now }
     }
 
-    /// `None` if no visit can be afforded.
-    pub fn allowance(&mut self, now: Time) -> Option<Allowance> {
+    pub fn refill(&mut self, now: Time) {
         let elapsed = now.since(std::mem::replace(&mut self.refilled, now));
-        let refill = if now.since(self.started) < SETTLING { REFILL } else { REFILL / 2.0 };
-        self.seconds = (self.seconds + refill * elapsed.as_secs_f64()).min(BURST.as_secs_f64());
-        let allowance = if self.seconds > 0.0 { Allowance::Any } else { Allowance::Urgent };
-        (self.seconds > -RESERVE.as_secs_f64()).then_some(allowance)
+        let rate = if now.since(self.started) < SETTLING { REFILL } else { REFILL / 2.0 };
+        let earned = rate * elapsed.as_secs_f64();
+        // A thread's two debts are paid from one income, the shared one first.
+        let left = (earned - self.shared_debt).max(0.0);
+        self.shared_debt = (self.shared_debt - earned).max(0.0);
+        self.debts.retain(|_, debt| {
+            *debt -= left;
+            *debt > 0.0
+        });
     }
 
-    /// A thread pays for its own traps, and for its part of our work.
-    pub fn charge(&mut self, attempt: &WindowAttempt, places: usize) {
-        let mut cost = attempt.own_time / 2;
-        if let Ok(window) = &attempt.window {
-            let traps: u32 = window.traps.iter().map(|(_, traps)| traps).sum();
-            cost += (SLOWEST_HIT * (traps / places.max(1) as u32)).min(window.trapping);
+    /// For a window on these. `None` if it cannot be afforded.
+    pub fn allowance(&self, places: impl IntoIterator<Item = Watched>) -> Option<Allowance> {
+        let own = places.into_iter().filter_map(|place| self.debts.get(&place).copied());
+        let overdraft = self.shared_debt + own.fold(0.0, f64::max) - BURST.as_secs_f64();
+        let allowance = if overdraft < 0.0 { Allowance::Any } else { Allowance::Urgent };
+        (overdraft < RESERVE.as_secs_f64()).then_some(allowance)
+    }
+
+    pub fn charge_own_time(&mut self, time: Duration, busy_cpus: usize) {
+        self.shared_debt += time.as_secs_f64() / busy_cpus.clamp(1, MOST_SHARERS) as f64;
+    }
+
+    pub fn charge_traps(&mut self, window: &Window, trap: Duration) {
+        for hit in &window.hits {
+            for place in [Watched::Thread(hit.tid), Watched::Cpu(hit.cpu)] {
+                *self.debts.entry(place).or_default() += trap.as_secs_f64();
+            }
         }
-        self.seconds -= cost.as_secs_f64();
+        // Nothing says who took a trap at an unknown instruction.
+        if window.hits.is_empty() {
+            let traps: u32 = window.traps.iter().map(|(_, traps)| traps).sum();
+            self.charge_own_time(trap * traps, window.armed.len());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use c2c_model::*;
+
+    use super::*;
+
+    fn traps(tid: u32, cpu: u16, count: usize) -> Window {
+        let operand =
+            Operand { address: Address(0), size: 8, kind: Kind::Load, atomicity: Atomicity::Plain };
+        let hit = Hit {
+            time: Time(0),
+            pid: Pid(1),
+            tid: Tid(tid),
+            cpu: Cpu(cpu),
+            code: Address(0),
+            stack: None,
+            returns: None,
+            operand,
+            exact: true,
+            leads_to: None,
+            context: CodeContext::default(),
+        };
+        Window { hits: vec![hit; count], ..Window::default() }
+    }
+
+    #[test]
+    fn a_thread_and_its_cpu_pay_for_its_traps_and_nobody_else_does() {
+        let mut budget = Budget::new(Time(0));
+        let allowances = |budget: &Budget| {
+            [Watched::Thread(Tid(1)), Watched::Cpu(Cpu(3)), Watched::Thread(Tid(2))]
+                .map(|it| budget.allowance([it]))
+        };
+        let (any, urgent) = (Some(Allowance::Any), Some(Allowance::Urgent));
+        budget.charge_traps(&traps(1, 3, 25), Duration::from_millis(1));
+        assert_eq!(allowances(&budget), [urgent, urgent, any]);
+        budget.charge_traps(&traps(1, 3, 11), Duration::from_millis(1));
+        assert_eq!(allowances(&budget), [None, None, any]);
+        budget.refill(Time(0) + Duration::from_secs(9));
+        assert_eq!(allowances(&budget), [any; 3]);
+    }
+
+    #[test]
+    fn our_own_time_is_shared_among_the_busy_cpus() {
+        let after = |busy_cpus| {
+            let mut budget = Budget::new(Time(0));
+            budget.charge_own_time(Duration::from_millis(50), busy_cpus);
+            budget.allowance([])
+        };
+        assert_eq!([1, 2, 16].map(after), [None, Some(Allowance::Urgent), Some(Allowance::Any)]);
     }
 }

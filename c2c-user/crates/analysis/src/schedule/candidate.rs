@@ -1,7 +1,8 @@
 //! A recent sample that could be followed up, with what the profile knows of its line.
 
-use c2c_model::{Address, MemoryLine, RecentSample};
+use c2c_model::{Activity, Address, MemoryLine, RecentSample};
 
+use super::recent::Recent;
 use crate::count::{LineTally, Site};
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
@@ -12,14 +13,21 @@ pub struct Candidate<'a> {
     pub sample: RecentSample,
     pub address: Address,
     pub line: MemoryLine,
+    pub activity: Activity,
     site: Option<&'a Site>,
 }
 
 impl<'a> Candidate<'a> {
-    pub fn new(profile: &'a Profile, sample: RecentSample, address: Address) -> Self {
+    pub fn new(
+        profile: &'a Profile,
+        recent: &Recent,
+        sample: RecentSample,
+        address: Address,
+    ) -> Self {
         let RecentSample { pid, code, time, .. } = sample;
-        let line = profile.processes().line(pid, address, time);
-        Self { profile, sample, address, line, site: profile.known_site(pid, code, time) }
+        let (line, site) =
+            (profile.processes().line(pid, address, time), profile.known_site(pid, code, time));
+        Self { profile, sample, address, line, activity: recent.activity(&sample, address), site }
     }
 
     pub fn line_history(&self) -> Option<&'a WatchHistory> {
@@ -35,8 +43,23 @@ impl<'a> Candidate<'a> {
         self.profile.intervals.fresh().filter_map(|tally| tally.lines.get(&self.line))
     }
 
+    /// Those, and the whole run's.
+    pub fn all_counts(&self) -> impl Iterator<Item = &'a LineTally> {
+        self.fresh_counts().chain(self.profile.totals().lines.get(&self.line))
+    }
+
     pub fn samples_on_line(&self) -> u64 {
         self.fresh_counts().map(|line| line.timer_samples).sum()
+    }
+
+    /// Those of the sampled thread: on the line, and in all.
+    pub fn samples_of_thread(&self) -> (u64, u64) {
+        let (tid, lines) = (self.sample.tid, self.fresh_counts().map(LineTally::samples_by_thread));
+        let threads = self.profile.intervals.fresh().filter_map(|tally| tally.threads.get(&tid));
+        (
+            lines.filter_map(|all| all.get(&Some(tid)).copied()).sum(),
+            threads.map(|it| it.samples).sum(),
+        )
     }
 
     pub fn samples_at_site(&self) -> u64 {

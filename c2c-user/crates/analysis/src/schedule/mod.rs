@@ -1,20 +1,21 @@
 //! What a live source does next: learn recipes, visit a suspect, drain.
 
+mod ahead;
 mod budget;
 mod candidate;
 mod nominate;
 mod places;
+mod recent;
 mod suspect;
 mod visitor;
 
 use std::time::Duration;
 
 use anyhow::Result;
-#[cfg(test)]
-pub use budget::Allowance;
 use c2c_model::{Batch, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil};
 use fastrand::Rng;
-pub use nominate::nominate;
+use nominate::nominate;
+use recent::Recent;
 use suspect::Suspect;
 use visitor::Visitor;
 
@@ -26,6 +27,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Fewer in one step are a program's long tail of cold code, for which there is no hurry.
 const MANY_RECIPES: usize = 6;
 const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
+/// A step makes one more visit for each so many busy CPUs.
+const CPUS_TO_A_VISIT: usize = 48;
 const SECOND: Duration = Duration::from_secs(1);
 /// Drains come as often as it takes to keep the table of rows about this full.
 const WANTED_FULLNESS: f64 = 0.25;
@@ -77,7 +80,13 @@ impl Scheduler {
     /// Returns whether a second has ended.
     pub fn step(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
         let learned = source.learn_recipes()?;
-        let visited = self.visit(source, witness)?;
+        let busy_cpus = self.visit(source, witness)?;
+        for _ in 0..busy_cpus.unwrap_or(0) / CPUS_TO_A_VISIT {
+            if self.visit(source, witness)?.is_none() {
+                break;
+            }
+        }
+        let visited = busy_cpus.is_some();
         let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
         let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
         self.pause =
@@ -111,24 +120,28 @@ impl Scheduler {
         run.notes.extend(self.visitor.trouble().map(Into::into));
     }
 
-    /// Returns whether any watchpoint was set.
-    fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
-        let allowance =
-            self.visitor.budget.allowance(source.now()).filter(|_| source.has_watchpoints());
-        let mut recent = if allowance.is_some() { source.recent_samples()? } else { Vec::new() };
+    /// Returns how many CPUs are busy, if any watchpoint was set.
+    fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<Option<usize>> {
+        self.visitor.budget.refill(source.now());
+        let can_watch = source.has_watchpoints() && self.visitor.budget.allowance([]).is_some();
+        let mut samples = if can_watch { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
-        let running = recent.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
+        let running = samples.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
         let events = source.events(self.profile.processes(), running.map(|sample| sample.pid));
         self.add_events(events, witness);
-        recent.iter_mut().for_each(|sample| sample.forget_data(self.profile.processes()));
-        let chosen =
-            allowance.and_then(|it| nominate(&self.profile, &recent, it, now, &mut self.rng));
-        let Some(candidate) = chosen else { return Ok(false) };
-        let suspect = Suspect::new(&candidate, &recent, now, &mut self.rng);
-        let Some(visit) = self.visitor.visit(&suspect, source)? else { return Ok(false) };
+        samples.iter_mut().for_each(|sample| sample.forget_data(self.profile.processes()));
+        let Self { profile, visitor, rng, .. } = self;
+        let recent = Recent::new(samples, profile.line_size(), now);
+        let Some(candidate) = nominate(profile, &recent, &visitor.budget, rng) else {
+            return Ok(None);
+        };
+        let suspect = Suspect::new(&candidate, &recent, rng);
+        let Some(visit) = visitor.visit(&suspect, profile, recent.busy_cpus, source)? else {
+            return Ok(None);
+        };
         let watched = !visit.windows.is_empty();
         self.observe(Batch { visits: vec![visit], ..Batch::default() }.into(), witness);
-        Ok(watched)
+        Ok(watched.then_some(recent.busy_cpus))
     }
 
     /// Returns how full the table of rows was.

@@ -1,16 +1,89 @@
 //! Which threads or CPUs a visit watches.
 
-use c2c_model::{WatchPlace, Watched};
-use rustc_hash::FxHashSet;
+use c2c_model::{Address, Cpu, MOST_PLACES, Pid, Tid, WatchPlace, Watched};
+use fastrand::Rng;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::suspect::User;
+use super::candidate::Candidate;
+use super::recent::Recent;
 
-/// The most threads or CPUs that one window watches.
-const MAX_PLACES: usize = 16;
+/// Beside a line's likeliest users, so many others are watched for one that samples have missed.
+const STRANGERS: usize = 3;
 
-/// Where to set watchpoints, and the chance that this takes in a thread that shares the line.
-/// None are needed unless two threads and two CPUs are in play.
-pub fn places(users: &[User]) -> (Vec<WatchPlace>, f64) {
+/// When a thread was seen on the line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Seen {
+    /// While it was the last to be sampled on its CPU.
+    Now,
+    Before,
+    Never,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct User {
+    tid: Tid,
+    cpu: Cpu,
+    /// The line's address in its process.
+    line: Address,
+    seen: Seen,
+}
+
+#[derive(Debug, Default)]
+pub struct Places {
+    /// Likeliest first, and with no hits allowed yet. None unless two threads and two CPUs are in
+    /// play.
+    pub chosen: Vec<WatchPlace>,
+    /// The chance that they take in a thread that shares the line.
+    pub coverage: f64,
+    /// Whether such a thread is known.
+    pub has_partner: bool,
+    /// Whether there are more threads than CPUs.
+    pub take_turns: bool,
+}
+
+/// The threads that have the line mapped, and are active or have used it: the sampled one, and then
+/// the likeliest.
+pub fn users(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<User> {
+    let processes = candidate.profile.processes();
+    let mut addresses: FxHashMap<Pid, Option<Address>> = FxHashMap::default();
+    let mut line_in =
+        |pid| *addresses.entry(pid).or_insert_with(|| processes.address_of(candidate.line, pid));
+    let rows = candidate.all_counts().flat_map(|line| line.rows.keys());
+    let mut known: FxHashMap<_, _> =
+        rows.filter_map(|key| key.who).map(|it| (it.tid, it)).collect();
+    let mut seen: FxHashMap<_, _> = known.keys().map(|tid| (*tid, Seen::Before)).collect();
+    for (samples, when) in [(&recent.samples, Seen::Before), (&recent.running, Seen::Now)] {
+        let on_line = samples
+            .iter()
+            .filter(|it| it.address.is_some() && candidate.line_of(it) == line_in(it.pid));
+        seen.extend(on_line.map(|sample| (sample.tid, when)));
+    }
+
+    let mut active: Vec<_> = recent.samples.iter().map(|it| (it.pid, it.tid, it.cpu)).collect();
+    active.sort_unstable();
+    active.dedup();
+    for (_, tid, _) in &active {
+        known.remove(tid);
+    }
+    // With more threads than CPUs, a partner is often between two of its turns.
+    let waiting = known.into_values().filter(|who| processes.is_running(who.tid));
+    let all = active.into_iter().chain(waiting.map(|who| (who.pid, who.tid, who.cpu)));
+    let user = |(pid, tid, cpu)| {
+        Some(User {
+            tid,
+            cpu,
+            line: line_in(pid)?,
+            seen: seen.get(&tid).copied().unwrap_or(Seen::Never),
+        })
+    };
+    let mut users: Vec<_> = all.filter_map(user).collect();
+    rng.shuffle(&mut users);
+    let sampled = (candidate.sample.tid, candidate.sample.cpu);
+    users.sort_by_key(|user| ((user.tid, user.cpu) != sampled, user.seen));
+    users
+}
+
+pub fn places(users: &[User]) -> Places {
     let distinct = |on: fn(&User) -> Watched| {
         let mut seen = FxHashSet::default();
         let places = users.iter().map(|user| (on(user), user));
@@ -19,17 +92,32 @@ pub fn places(users: &[User]) -> (Vec<WatchPlace>, f64) {
     let (threads, cpus) =
         (distinct(|user| Watched::Thread(user.tid)), distinct(|user| Watched::Cpu(user.cpu)));
     if threads.len() < 2 || cpus.len() < 2 {
-        return (Vec::new(), 1.0);
+        return Places { coverage: 1.0, ..Places::default() };
     }
+    let count = |seen| threads.iter().skip(1).filter(|(_, user)| user.seen == seen).count();
+    // Each place takes time to arm, in which a partner's stint may end.
+    let partners = Some(count(Seen::Now)).filter(|now| *now > 0).unwrap_or(count(Seen::Before));
     // Watchpoints on threads disturb nothing else. With more threads than CPUs there is no telling
-    // which will run, so the CPUs are watched instead.
+    // which will run, so the CPUs are watched instead, unless a line's few threads are easier to cover.
     let one_address = users.windows(2).all(|pair| pair[0].line == pair[1].line);
-    let mut chosen = if threads.len() > cpus.len() && one_address { cpus } else { threads };
+    let take_turns = cpus.len() < threads.len();
+    let on_cpus = one_address
+        && take_turns
+        && (cpus.len() <= MOST_PLACES || count(Seen::Before) >= MOST_PLACES);
+    let mut chosen = if on_cpus { cpus } else { threads };
     let others = chosen.len() - 1;
-    chosen.truncate(MAX_PLACES);
-    let has_partner = chosen.iter().skip(1).any(|(_, user)| user.known);
-    let coverage = if has_partner { 1.0 } else { (chosen.len() - 1) as f64 / others as f64 };
-    let place =
-        |(watched, user): (Watched, &User)| WatchPlace { watched, cpu: user.cpu, line: user.line };
-    (chosen.into_iter().map(place).collect(), coverage)
+    let wanted = if on_cpus || partners == 0 { MOST_PLACES } else { 1 + partners + STRANGERS };
+    chosen.truncate(wanted.min(MOST_PLACES));
+    let place = |(watched, user): (Watched, &User)| WatchPlace {
+        watched,
+        cpu: user.cpu,
+        line: user.line,
+        hit_limit: 0,
+    };
+    Places {
+        coverage: if partners > 0 { 1.0 } else { (chosen.len() - 1) as f64 / others as f64 },
+        chosen: chosen.into_iter().map(place).collect(),
+        has_partner: partners > 0,
+        take_turns,
+    }
 }

@@ -1,19 +1,17 @@
-//! What a visit needs to know about its line: which words to watch, and in which threads.
+//! What a visit needs to know about its line: which words to watch, in which threads, and how long.
 
-use std::time::Duration;
-
-use c2c_model::{Address, Busyness, Cpu, Pid, RecentSample, Tid, Time, Word};
+use c2c_model::{Activity, Address, Bytes, DEBUG_REGISTERS, LineSize, RecentSample, Word};
 use fastrand::Rng;
-use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ahead::predict;
 use super::candidate::Candidate;
-use crate::count::SampleTally;
-use crate::watch::WordSet;
+use super::places::{Places, places, users};
+use super::recent::Recent;
+use crate::constants::CONTENDED_SLOWDOWN;
 
-/// A thread that was not sampled for this long is too idle to contend.
-const ACTIVE: Duration = Duration::from_millis(200);
-/// An instruction is worth long windows with this share of the time, on more than so many lines.
-const SPREAD_SHARE: f64 = 0.02;
+/// An instruction is worth long windows with this much of a CPU's time, if each of its lines has
+/// less than one part in so many of that.
+const SPREAD_SHARE: f64 = 0.04;
 const SPREAD_LINES: u64 = 16;
 const NEARBY_BYTES: u64 = 4 << 20;
 
@@ -21,123 +19,110 @@ const NEARBY_BYTES: u64 = 4 << 20;
 pub struct Suspect {
     pub sample: RecentSample,
     pub address: Address,
-    /// The words that every window watches: the sampled one, and the line's lock.
-    pub fixed_words: Vec<Word>,
-    /// The rest, likeliest first.
-    pub other_words: Vec<Word>,
-    /// The running threads that have the line mapped: the sampled one, then the likeliest.
-    pub users: Vec<User>,
-    pub busyness: Busyness,
+    pub activity: Activity,
+    /// All of the line's: the sampled one, and then the likeliest.
+    pub words: Vec<Word>,
+    pub places: Places,
     /// Whether its instruction takes much time, over so many lines that each is seldom touched.
     pub is_spread: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct User {
-    pub pid: Pid,
-    pub tid: Tid,
-    pub cpu: Cpu,
-    /// The line's address in this process.
-    pub line: Address,
-    /// Whether it has been seen on the line.
-    pub known: bool,
+    /// Whether the line is one that the instruction has yet to reach.
+    pub lies_ahead: bool,
 }
 
 impl Suspect {
-    pub fn new(candidate: &Candidate, recent: &[RecentSample], now: Time, rng: &mut Rng) -> Self {
-        let Candidate { sample, address, .. } = *candidate;
-        let (fixed_words, other_words) = words(candidate, recent, rng);
-        let users = users(candidate, recent, now, rng);
-        let (busyness, is_spread) = (busyness(candidate, &users, recent), is_spread(candidate));
-        Self { sample, address, fixed_words, other_words, users, busyness, is_spread }
+    pub fn new(sampled: &Candidate, recent: &Recent, rng: &mut Rng) -> Self {
+        let Candidate { profile, sample, activity, .. } = *sampled;
+        let mapping = |address| profile.processes().mapping(sample.pid, address, sample.time);
+        let ahead = predict(&sample, recent, profile.line_size()).filter(|address| {
+            mapping(*address).is_some() && mapping(*address) == mapping(sampled.address)
+        });
+        let candidate = ahead.map_or(*sampled, |it| Candidate::new(profile, recent, sample, it));
+        let known = KnownWords::of(&candidate, recent);
+        let (size, mut places) = (profile.line_size(), places(&users(&candidate, recent, rng)));
+        let (own_here, own) = sampled.samples_of_thread();
+        if places.take_turns && places.has_partner {
+            // The partner is whichever thread runs next, and its word may not be a watched one.
+            let of_others =
+                size.words().filter(|word| is_in(word, known.others - known.own)).count();
+            places.coverage *= ((DEBUG_REGISTERS - 1) as f64 / of_others as f64).min(1.0);
+            // Samples gather in the moments when a partner runs, since accesses are slow then. By
+            // the time of a window that moment is over, so a quiet one stands for fewer of them.
+            places.coverage *=
+                ((own_here + 1) as f64 / (own + 1) as f64).clamp(1.0 / CONTENDED_SLOWDOWN, 1.0);
+        }
+        Self {
+            sample,
+            address: candidate.address,
+            activity,
+            words: known.likeliest_first(size.word_of(candidate.address), size, rng),
+            places,
+            is_spread: is_spread(sampled),
+            lies_ahead: ahead.is_some(),
+        }
     }
 }
 
 fn is_spread(candidate: &Candidate) -> bool {
-    let all: u64 = candidate.profile.intervals.fresh().map(SampleTally::cpu_samples).sum();
-    let at_site = candidate.samples_at_site();
-    at_site as f64 >= SPREAD_SHARE * all as f64
+    let ((own_here, own), at_site) = (candidate.samples_of_thread(), candidate.samples_at_site());
+    // Many threads with a line each make an array too, but each of its lines is touched often.
+    at_site as f64 >= SPREAD_SHARE * own as f64
         && at_site > SPREAD_LINES * candidate.samples_on_line().max(1)
+        && own > SPREAD_LINES * own_here.max(1)
 }
 
-/// From the CPUs' recent samples and from the drained ones, whichever shows more. One sample is
-/// left out of each count, since a line is only ever looked at for having one.
-fn busyness(candidate: &Candidate, users: &[User], recent: &[RecentSample]) -> Busyness {
-    let share = |on_line: u64, all: u64| on_line.saturating_sub(1) as f64 / all.max(1) as f64;
-    let lines: FxHashSet<_> = users.iter().map(|user| (user.pid, Some(user.line))).collect();
-    let by_cpu = recent.chunk_by(|a, b| a.cpu == b.cpu).map(|ring| {
-        let is_on_line = |it: &&RecentSample| lines.contains(&(it.pid, candidate.line_of(it)));
-        // Samples from before the first recipe say nothing.
-        let since = ring.iter().filter(|it| it.address.is_some()).map(|it| it.time).min();
-        let counted = ring.iter().filter(|sample| Some(sample.time) >= since);
-        share(ring.iter().filter(is_on_line).count() as u64, counted.count() as u64)
-    });
-
-    let mut on_line: FxHashMap<Tid, u64> = FxHashMap::default();
-    let rows = candidate.fresh_counts().flat_map(|line| &line.rows);
-    for (who, row) in
-        rows.filter_map(|(key, row)| Some((key.who.filter(|_| !key.is_hardware())?, row)))
-    {
-        *on_line.entry(who.tid).or_default() += row.samples;
-    }
-    let by_thread = on_line.into_iter().map(|(tid, samples)| {
-        let own = candidate.profile.intervals.fresh().filter_map(|tally| tally.threads.get(&tid));
-        share(samples, own.map(|thread| thread.samples).sum())
-    });
-    let (cpus, threads) = (two_greatest(by_cpu), two_greatest(by_thread));
-    Busyness { first: cpus.first.max(threads.first), second: cpus.second.max(threads.second) }
+/// Where a line has been accessed: some byte of each word.
+#[derive(Default)]
+struct KnownWords {
+    /// By the sampled thread,
+    own: Bytes,
+    /// by others,
+    others: Bytes,
+    /// and by those of them that are running now.
+    running: Bytes,
+    /// In an array, another thread's offsets in other lines are likely its offsets in this one.
+    nearby: Bytes,
 }
 
-fn words(candidate: &Candidate, recent: &[RecentSample], rng: &mut Rng) -> (Vec<Word>, Vec<Word>) {
-    let (address, size) = (candidate.address, candidate.profile.line_size());
-    let history = candidate.line_history();
-    let (mut used, locks) = history.map(|it| (it.used_words, it.lock_words)).unwrap_or_default();
-    // In an array, another thread's offsets in other lines are likely its offsets in this one.
-    let mut nearby = WordSet::default();
-    for (by, other) in recent.iter().filter_map(|it| Some((it.tid, it.address?))) {
-        if size.line_of(other) == size.line_of(address) {
-            used.insert(size.word_of(other));
+impl KnownWords {
+    fn of(candidate: &Candidate, recent: &Recent) -> Self {
+        let (address, size, tid) =
+            (candidate.address, candidate.profile.line_size(), candidate.sample.tid);
+        let mut known = Self::default();
+        for key in candidate.all_counts().flat_map(|line| line.rows.keys()) {
+            let is_own = key.who.is_some_and(|who| who.tid == tid);
+            *(if is_own { &mut known.own } else { &mut known.others }) |=
+                Bytes::at(key.offset.max(0), 1);
         }
-        if by != candidate.sample.tid && other.0.abs_diff(address.0) < NEARBY_BYTES {
-            nearby.insert(size.word_of(other));
-        }
+        let words = |samples: &[RecentSample], is_wanted: &dyn Fn(Address) -> bool| -> Bytes {
+            let addresses = samples.iter().filter(|it| it.tid != tid).filter_map(|it| it.address);
+            addresses.filter(|it| is_wanted(*it)).map(|it| size.word_of(it).into()).collect()
+        };
+        let is_on_line = |other| size.line_of(other) == size.line_of(address);
+        known.others |= words(&recent.samples, &is_on_line);
+        known.running = words(&recent.running, &is_on_line);
+        known.nearby = words(&recent.samples, &|other| other.0.abs_diff(address.0) < NEARBY_BYTES);
+        known
     }
-    let mut fixed = vec![size.word_of(address)];
-    let mut others: Vec<_> = size.words().filter(|word| !fixed.contains(word)).collect();
-    rng.shuffle(&mut others);
-    if let Some(lock) = others.iter().position(|word| locks.contains(*word)) {
-        fixed.push(others.remove(lock));
+
+    fn likeliest_first(&self, sampled: Word, size: LineSize, rng: &mut Rng) -> Vec<Word> {
+        let mut words: Vec<_> = size.words().filter(|word| *word != sampled).collect();
+        rng.shuffle(&mut words);
+        // One word of another thread's is enough to show a conflict. The layout needs the rest in turn.
+        let first_in = |bytes| words.iter().copied().find(|word| is_in(word, bytes));
+        let partner = first_in(self.running).or_else(|| first_in(self.others));
+        words.sort_by_key(|word| {
+            let is_out = |bytes| !is_in(word, bytes);
+            (
+                Some(*word) != partner,
+                is_out(self.own | self.running),
+                is_out(self.others),
+                is_out(self.nearby),
+            )
+        });
+        [sampled].into_iter().chain(words).collect()
     }
-    others.sort_by_key(|word| [used, nearby].map(|words| !words.contains(*word)));
-    (fixed, others)
 }
 
-fn users(candidate: &Candidate, recent: &[RecentSample], now: Time, rng: &mut Rng) -> Vec<User> {
-    let mut active: Vec<_> = recent.iter().filter(|it| now.since(it.time) < ACTIVE).collect();
-    // One for each thread and CPU.
-    active.sort_by_key(|sample| (sample.pid, sample.tid, sample.cpu));
-    let rows = candidate.fresh_counts().flat_map(|line| line.rows.keys());
-    let known: FxHashSet<_> = rows.filter_map(|key| Some(key.who?.tid)).collect();
-    let processes = candidate.profile.processes();
-    let mut users = Vec::new();
-    for process in active.chunk_by(|a, b| a.pid == b.pid) {
-        let Some(line) = processes.address_of(candidate.line, process[0].pid) else { continue };
-        for samples in process.chunk_by(|a, b| (a.tid, a.cpu) == (b.tid, b.cpu)) {
-            let RecentSample { pid, tid, cpu, .. } = *samples[0];
-            let on_line = |sample: &&RecentSample| candidate.line_of(sample) == Some(line);
-            let known = known.contains(&tid) || samples.iter().any(on_line);
-            users.push(User { pid, tid, cpu, line, known });
-        }
-    }
-    rng.shuffle(&mut users);
-    let sampled = (candidate.sample.tid, candidate.sample.cpu);
-    users.sort_by_key(|user| ((user.tid, user.cpu) != sampled, !user.known));
-    users
-}
-
-fn two_greatest(shares: impl Iterator<Item = f64>) -> Busyness {
-    shares.fold(Busyness::default(), |Busyness { first, second }, share| Busyness {
-        first: first.max(share),
-        second: second.max(first.min(share)),
-    })
+fn is_in(word: &Word, bytes: Bytes) -> bool {
+    bytes.overlaps((*word).into())
 }

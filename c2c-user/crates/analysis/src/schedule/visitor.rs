@@ -1,105 +1,91 @@
 //! Follows up a suspect line with watchpoint windows.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use c2c_model::{
-    DEBUG_REGISTERS, LONG_WINDOW, LiveSource, Refusal, Time, Visit, WINDOW, WORD_HIT_LIMIT, Window,
-    WindowRequest, Word,
+    Bytes, DEBUG_REGISTERS, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, Visit, WINDOW,
+    WatchPlace, Window, WindowRequest, Word,
 };
 
 use super::budget::Budget;
-use super::places::places;
 use super::suspect::Suspect;
-use crate::watch::confirms;
+use crate::profile::Profile;
+use crate::watch::Transfers;
 
-/// With fewer traps on it, the sampled word is not in use, and more windows would be wasted.
-const BUSY_WORD_TRAPS: u32 = 3;
+/// For a line that is touched too seldom for a [`WINDOW`]. It is the hits that cost, and not the time.
+const LONG_WINDOW: Duration = Duration::from_millis(40);
+/// The hits on each word that show who uses it.
+const SCOUTING_HITS: u16 = 2;
+/// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we displaced is back.
+const LEAST_VIEW: Duration = Duration::from_micros(75);
 
 pub struct Visitor {
     pub budget: Budget,
+    /// How long it took to arm each further place, the last time.
+    arming: Duration,
     attempts: u64,
     failures: u64,
     last_refusal: Option<Refusal>,
 }
 
+/// One visit, under way.
+struct Call<'a, S> {
+    visitor: &'a mut Visitor,
+    source: &'a mut S,
+    profile: &'a Profile,
+    suspect: &'a Suspect,
+    busy_cpus: usize,
+    /// Fewer than all, once a debugger is found to hold some.
+    registers: usize,
+    windows: Vec<Window>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// To see whether anyone else uses the line, at next to no cost if nobody does.
+    Scout,
+    Measure(Duration),
+}
+
+/// Why a visit ended early.
+enum Stop {
+    Refused(Refusal),
+    Failed(anyhow::Error),
+}
+
 impl Visitor {
     pub fn new(now: Time) -> Self {
-        Self { budget: Budget::new(now), attempts: 0, failures: 0, last_refusal: None }
+        let (budget, arming) = (Budget::new(now), Duration::ZERO);
+        Self { budget, arming, attempts: 0, failures: 0, last_refusal: None }
     }
 
     /// `None` if the debug registers cannot be had.
     pub fn visit(
         &mut self,
         suspect: &Suspect,
+        profile: &Profile,
+        busy_cpus: usize,
         source: &mut impl LiveSource,
     ) -> Result<Option<Visit>> {
-        let Suspect { sample, address, users, busyness, .. } = suspect;
-        let (places, coverage) = places(users);
-        let mut visit = Visit {
-            time: source.now(),
-            pid: sample.pid,
-            code: sample.code,
-            address: *address,
-            windows: Vec::new(),
-            long_window: None,
-            coverage,
-            busyness: *busyness,
-        };
-        if places.is_empty() {
-            return Ok(Some(visit));
-        }
-        self.attempts += 1;
-        let mut watch = |words: &[Word], length| {
-            let attempt = source.watch(&WindowRequest { places: &places, words, length })?;
-            self.budget.charge(&attempt, places.len());
-            if let Ok(Window { traps, hits, .. }) = &attempt.window {
-                log::debug!("window of {length:?} on {address}, {traps:?}: {} hits", hits.len());
-            }
-            anyhow::Ok(attempt.window)
-        };
-        let mut registers = DEBUG_REGISTERS;
-        let turn_of = |rest: &[Word], registers: usize| {
-            suspect.fixed_words.iter().chain(rest).copied().take(registers).collect::<Vec<_>>()
-        };
-        let mut rest = &suspect.other_words[..];
-        let mut relearned = 0;
-        // The registers cover only part of a line, so the other words take turns.
-        while !rest.is_empty() {
-            let words = turn_of(rest, registers);
-            let window = match watch(&words, WINDOW)? {
-                Ok(window) => window,
-                Err(Refusal::RegistersTaken) if words.len() > suspect.fixed_words.len() + 1 => {
-                    registers = words.len() - 1;
-                    continue;
-                }
-                Err(refusal) => {
-                    self.failures += 1;
-                    self.last_refusal = Some(refusal);
+        let Suspect { sample, address, activity, ref places, .. } = *suspect;
+        let (time, coverage) = (source.now(), places.coverage);
+        let (registers, windows) = (DEBUG_REGISTERS, Vec::new());
+        let mut call =
+            Call { visitor: self, source, profile, suspect, busy_cpus, registers, windows };
+        if !places.chosen.is_empty() {
+            call.visitor.attempts += 1;
+            match call.run() {
+                Ok(()) => {}
+                Err(Stop::Failed(error)) => return Err(error),
+                Err(Stop::Refused(refusal)) => {
+                    (self.failures, self.last_refusal) = (self.failures + 1, Some(refusal));
                     return Ok(None);
                 }
-            };
-            if relearned < 2 && is_blurred(&window) {
-                relearned += 1;
-                continue;
             }
-            let on_sampled_word = window.traps.first().map_or(0, |(_, traps)| *traps);
-            let idle = on_sampled_word < BUSY_WORD_TRAPS;
-            if idle && visit.windows.is_empty() && busyness.first > 0.25 {
-                // So busy a thread would have been seen, had it still been running.
-                visit.coverage = 0.0;
-            }
-            let confirmed = confirms(&window.hits, *busyness);
-            let sparse = suspect.is_spread && on_sampled_word < WORD_HIT_LIMIT.into();
-            visit.windows.push(window);
-            if sparse && !confirmed {
-                visit.long_window =
-                    watch(&turn_of(&suspect.other_words, registers), LONG_WINDOW)?.ok();
-            }
-            if idle || sparse || confirmed {
-                break;
-            }
-            rest = &rest[words.len() - suspect.fixed_words.len()..];
         }
-        Ok(Some(visit))
+        let (pid, code, windows) = (sample.pid, sample.code, call.windows);
+        Ok(Some(Visit { time, pid, code, address, windows, coverage, activity }))
     }
 
     pub fn ever_worked(&self) -> bool {
@@ -123,6 +109,115 @@ impl Visitor {
             self.failures, self.attempts
         ))
     }
+}
+
+impl<S: LiveSource> Call<'_, S> {
+    fn run(&mut self) -> Result<(), Stop> {
+        let Suspect { words, places, is_spread, lies_ahead, .. } = self.suspect;
+        if *lies_ahead {
+            return self.measure(words, LONG_WINDOW).map(drop);
+        }
+        if places.has_partner && !is_spread && self.measure(words, WINDOW)? {
+            return Ok(());
+        }
+        // The registers cover only part of a line, so its words take turns.
+        let mut seen = if self.windows.is_empty() { 0 } else { self.registers };
+        while let Some(unseen @ [_, ..]) = words.get(seen..) {
+            let window = self.watch(unseen, Purpose::Scout)?;
+            let others = window.hits.iter().filter(|hit| hit.tid != self.suspect.sample.tid);
+            let size = self.profile.line_size();
+            let by_others: Bytes =
+                others.map(|hit| size.word_of(hit.operand.address).into()).collect();
+            let is_seldom_touched = *is_spread && seen == 0 && !is_busy(&window);
+            seen += self.registers;
+            self.windows.push(window);
+
+            let mut words = words.clone();
+            words[1..].sort_by_key(|word| !by_others.overlaps((*word).into()));
+            let is_shared = !by_others.is_empty();
+            if is_shared && !is_seldom_touched && self.measure(&words, WINDOW)? {
+                break;
+            }
+            if is_seldom_touched || is_shared && *is_spread {
+                return self.measure(&words, LONG_WINDOW).map(drop);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether the line changed hands often enough to confirm it.
+    fn measure(&mut self, words: &[Word], length: Duration) -> Result<bool, Stop> {
+        let mut window = self.watch(words, Purpose::Measure(length))?;
+        if is_blurred(&window) && !self.suspect.lies_ahead {
+            window = self.watch(words, Purpose::Measure(length))?;
+        }
+        let Suspect { sample, address, .. } = self.suspect;
+        let (processes, watched) = (self.profile.processes(), &self.profile.watched);
+        let trace =
+            watched.trace(&window, processes.line(sample.pid, *address, sample.time), processes);
+        let confirms = Transfers::of(&trace, &watched.latencies).confirm();
+        self.windows.push(window);
+        Ok(confirms)
+    }
+
+    /// Watches as many of the words as there are registers for.
+    fn watch(&mut self, words: &[Word], purpose: Purpose) -> Result<Window, Stop> {
+        let places = self.places(purpose);
+        let length = if let Purpose::Measure(length) = purpose { length } else { WINDOW };
+        loop {
+            let words = &words[..words.len().min(self.registers)];
+            let request = WindowRequest { places: &places, words, length };
+            let attempt = self.source.watch(&request).map_err(Stop::Failed)?;
+            self.visitor.budget.charge_own_time(attempt.own_time, self.busy_cpus);
+            match attempt.window {
+                Ok(window) => {
+                    let Window { traps, hits, armed, .. } = &window;
+                    log::debug!(
+                        "window of {length:?} on {}, {traps:?}: {} hits",
+                        self.suspect.address,
+                        hits.len()
+                    );
+                    self.visitor
+                        .budget
+                        .charge_traps(&window, self.profile.watched.trap.in_window(&window));
+                    if let [first, .., last] = armed[..] {
+                        self.visitor.arming =
+                            last.time.since(first.time) / (armed.len() as u32 - 1);
+                    }
+                    return Ok(window);
+                }
+                Err(Refusal::RegistersTaken) if words.len() > 2 => self.registers = words.len() - 1,
+                Err(refusal) => return Err(Stop::Refused(refusal)),
+            }
+        }
+    }
+
+    /// A place that is armed early gets the hits that it will take while the others are armed.
+    fn places(&self, purpose: Purpose) -> Vec<WatchPlace> {
+        let chosen = &self.suspect.places.chosen;
+        let hit_limit = |later: usize| {
+            let view = LEAST_VIEW + self.visitor.arming * later as u32;
+            let hits = view.div_duration_f64(self.profile.watched.trap.0) as u16;
+            match purpose {
+                Purpose::Scout => SCOUTING_HITS,
+                Purpose::Measure(LONG_WINDOW) => LEAST_HITS,
+                Purpose::Measure(_) => hits.clamp(LEAST_HITS, MOST_HITS),
+            }
+        };
+        let later = (0..chosen.len()).rev();
+        chosen
+            .iter()
+            .zip(later)
+            .map(|(place, later)| WatchPlace { hit_limit: hit_limit(later), ..*place })
+            .collect()
+    }
+}
+
+/// Whether a scouting window had all the hits that it allowed on the sampled word, at once.
+fn is_busy(window: &Window) -> bool {
+    let last = window.hits.last().zip(window.armed.first());
+    window.traps.first().is_some_and(|(_, traps)| *traps >= SCOUTING_HITS.into())
+        && last.is_some_and(|(hit, armed)| hit.time.since(armed.time) < WINDOW / 4)
 }
 
 /// Whether many hits lack their bytes only because their code was new, which it no longer is.

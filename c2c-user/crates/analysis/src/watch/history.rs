@@ -1,133 +1,137 @@
-//! The visits to one line, or to the lines of one instruction.
+//! The latest visits to one line, or to the lines of one instruction.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::Duration;
 
-use c2c_model::{Span, Time, Word};
+use c2c_model::Time;
 
-use super::window::Contention;
+use super::Transfers;
+use crate::constants::{CLEARING_VISITS, HALF_LIFE, PHASE_CHANGE_CPUS, PHASE_CHANGE_FACTOR};
 
 /// From this many visits on, a line is judged by its own and no longer counts as a sample of its
 /// instruction's other lines.
-const VISITS_TO_STAND_ALONE: u64 = 3;
-/// The visits that judge the last few seconds.
-const LATEST_VISITS: usize = 8;
+pub const VISITS_TO_STAND_ALONE: u64 = 3;
+const MOST_READINGS: usize = 24;
+/// One of a CPU's latest samples.
+const LEAST_ACTIVITY: f64 = 1.0 / c2c_ebpf::layout::RECENT_SAMPLES as f64;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct WordSet(u16);
-
-impl WordSet {
-    pub fn insert(&mut self, word: Word) {
-        self.0 |= 1 << word.0;
-    }
-
-    pub fn contains(self, word: Word) -> bool {
-        self.0 >> word.0 & 1 == 1
-    }
-}
-
+/// What one visit found.
 #[derive(Clone, Copy, Debug)]
-pub struct VisitResult {
+pub struct Reading {
     pub time: Time,
-    /// False if nobody else could have been using the line, so that no watchpoint was set.
-    pub watched: bool,
+    /// How many CPUs' worth of time the timer was finding there.
+    pub activity: f64,
+    /// How much of a visit with every thread watched it is worth.
     pub coverage: f64,
-    pub contention: Option<Contention>,
+    pub transfers: Transfers,
+    /// The share of them that a better layout removes, if the window could tell.
+    pub removable: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct WatchHistory {
     pub visits: u64,
-    /// Of an instruction: on any of its lines, those that stand alone included.
-    pub confirmations: u64,
-    total: Weights,
-    latest: VecDeque<VisitResult>,
-    /// The words of a line that were hit, and those among them that are taken like a lock.
-    pub used_words: WordSet,
-    pub lock_words: WordSet,
+    pub ever_confirmed: bool,
+    /// Stretches of like activity, oldest first. None is empty.
+    phases: Vec<Vec<Reading>>,
+    /// Those that found the line out of use, which says nothing of how it is used.
+    fruitless_visits: u64,
+    last_visit: Option<Time>,
 }
 
 impl WatchHistory {
-    pub fn add(&mut self, result: VisitResult) {
-        // Visits thin out as the picture settles, so each stands for the time since the last.
-        let gap = self.last_visit().map(|last| result.time.since(last)).unwrap_or_default();
-        self.total.add(&result, gap.as_secs_f64().clamp(0.1, 1.0));
-        self.visits += 1;
-        if self.latest.len() == LATEST_VISITS {
-            self.latest.pop_front();
+    pub fn add(&mut self, reading: Reading) {
+        let is_new = self.is_new_phase(reading.activity);
+        match self.phases.last_mut().filter(|_| !is_new) {
+            Some(phase) => phase.push(reading),
+            None => self.phases.push(vec![reading]),
         }
-        self.latest.push_back(result);
+        if self.readings().count() > MOST_READINGS {
+            self.phases[0].remove(0);
+            self.phases.retain(|phase| !phase.is_empty());
+        }
+        self.visits += 1;
+        self.ever_confirmed |= reading.transfers.confirm();
+        self.last_visit = Some(reading.time);
+    }
+
+    pub fn add_fruitless(&mut self, time: Time) {
+        self.fruitless_visits += 1;
+        self.last_visit = Some(time);
     }
 
     pub fn last_visit(&self) -> Option<Time> {
-        self.latest.back().map(|result| result.time)
+        self.last_visit
+    }
+
+    pub fn attempts(&self) -> u64 {
+        self.visits + self.fruitless_visits
     }
 
     pub fn stands_alone(&self) -> bool {
         self.visits >= VISITS_TO_STAND_ALONE
     }
 
-    pub fn ever_confirmed(&self) -> bool {
-        self.total.confirmed_windows > 0
+    /// Whether the visits so far were made while the program did something else.
+    pub fn is_new_phase(&self, activity: f64) -> bool {
+        self.phases.last().is_some_and(|phase| {
+            let usual = mean_activity(phase);
+            (activity - usual).abs() >= PHASE_CHANGE_CPUS
+                && activity.max(usual) >= PHASE_CHANGE_FACTOR * activity.min(usual)
+        })
     }
 
-    pub fn weights(&self, span: Span) -> Weights {
-        match span {
-            Span::Totals => self.total,
-            Span::Recent => self.latest.iter().fold(Weights::default(), |mut weights, result| {
-                weights.add(result, 1.0);
-                weights
-            }),
+    /// Whether it has seen a line change hands, or has looked often enough to clear it.
+    pub fn is_conclusive(&self) -> bool {
+        self.readings().any(|reading| reading.transfers.confirm())
+            || self.thoroughness() >= CLEARING_VISITS
+    }
+
+    pub fn thoroughness(&self) -> f64 {
+        self.readings().map(|reading| reading.coverage).sum()
+    }
+
+    /// The readings that speak for a stretch of time, each with the share of that stretch's
+    /// samples that it stands for.
+    pub fn during(&self, stretch: &Range<Time>) -> Vec<(f64, &Reading)> {
+        let starts = self.phases.iter().skip(1).map(|phase| phase[0].time);
+        let bounds: Vec<_> = [Time(0)].into_iter().chain(starts).chain([Time(u64::MAX)]).collect();
+        let stretch = stretch.start..stretch.end.max(stretch.start + Duration::from_nanos(1));
+        let mut weighted = Vec::new();
+        for (phase, [start, end]) in self.phases.iter().zip(bounds.array_windows()) {
+            let length = stretch.end.min(*end).since(stretch.start.max(*start)).as_secs_f64();
+            let weight = |it: &Reading| {
+                let away = stretch.start.since(it.time).max(it.time.since(stretch.end));
+                it.coverage * 0.5f64.powf(away.div_duration_f64(HALF_LIFE).min(64.0))
+            };
+            let samples = length * (mean_activity(phase) + LEAST_ACTIVITY);
+            let scale = samples / phase.iter().map(weight).sum::<f64>();
+            weighted
+                .extend(phase.iter().map(|it| (scale * weight(it), it)).filter(|it| it.0 > 0.0));
         }
+        let total: f64 = weighted.iter().map(|(weight, _)| weight).sum();
+        weighted.into_iter().map(|(weight, reading)| (weight / total, reading)).collect()
     }
 
-    /// The pause before the next visit. It doubles every other visit while they agree, and more
-    /// slowly while they do not. A surprise is followed up sooner.
+    /// The pause before the next visit. It doubles every other visit of a phase while they agree,
+    /// and more slowly while they do not. It stays short until there is an answer.
     pub fn rest(&self) -> Duration {
-        let confirms = |result: &VisitResult| result.contention.is_some();
-        let last = self.latest.back().map(confirms);
-        let agreeing = self.latest.iter().filter(|result| Some(confirms(result)) == last).count();
-        let doublings = self.visits / if agreeing == self.latest.len() { 2 } else { 6 };
-        let longest = if agreeing * 2 > self.latest.len() { 1000 } else { 250 };
+        let phase = self.phases.last().map_or(&[][..], Vec::as_slice);
+        let latest = &phase[phase.len().saturating_sub(8)..];
+        let confirming = latest.iter().filter(|reading| reading.transfers.confirm()).count();
+        let agree = confirming == 0 || confirming == latest.len();
+        let visits = phase.len() as u64 + self.fruitless_visits;
+        let (doublings, longest) = if agree { (visits / 2, 1000) } else { (visits / 4, 250) };
+        let is_undecided = !self.is_conclusive() && self.attempts() < MOST_READINGS as u64;
+        let longest = if is_undecided { 40 } else { longest };
         Duration::from_millis((10 << doublings.min(7)).min(longest))
     }
+
+    fn readings(&self) -> impl Iterator<Item = &Reading> {
+        self.phases.iter().flatten()
+    }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Weights {
-    pub windows: u64,
-    pub confirmed_windows: u64,
-    /// How many visits with every thread watched these are worth.
-    pub thoroughness: f64,
-    all: f64,
-    confirmed: f64,
-    false_sharing: f64,
-    true_sharing: f64,
-}
-
-impl Weights {
-    fn add(&mut self, result: &VisitResult, weight: f64) {
-        self.windows += u64::from(result.watched);
-        self.thoroughness += result.coverage;
-        let Some(Contention { false_pairs, true_pairs }) = result.contention else {
-            self.all += weight * result.coverage;
-            return;
-        };
-        self.confirmed_windows += 1;
-        self.all += weight;
-        self.confirmed += weight;
-        let decided = (false_pairs + true_pairs).max(1) as f64;
-        self.false_sharing += weight * false_pairs as f64 / decided;
-        self.true_sharing += weight * true_pairs as f64 / decided;
-    }
-
-    pub fn confirmed_share(&self) -> f64 {
-        if self.confirmed > 0.0 { self.confirmed / self.all } else { 0.0 }
-    }
-
-    /// `None` if no window could tell which bytes were in conflict.
-    pub fn false_share(&self) -> Option<f64> {
-        let decided = self.false_sharing + self.true_sharing;
-        (decided > 0.0).then(|| self.false_sharing / decided)
-    }
+fn mean_activity(phase: &[Reading]) -> f64 {
+    phase.iter().map(|reading| reading.activity).sum::<f64>() / phase.len() as f64
 }

@@ -1,11 +1,12 @@
 //! What watchpoint windows show, one by one and together.
 
 mod history;
-mod long_window;
-mod pace;
 mod results;
-mod window;
+mod touches;
+mod trace;
+mod transfers;
 
-pub use history::{WatchHistory, Weights, WordSet};
+pub use history::{Reading, VISITS_TO_STAND_ALONE, WatchHistory};
 pub use results::WatchResults;
-pub use window::confirms;
+pub use trace::{Trace, TrapCost};
+pub use transfers::{Storers, Transfers};

@@ -1,28 +1,42 @@
 //! What watchpoints have established, for each line and for each instruction.
 
-use c2c_model::{Atomicity, Hit, MemoryLine, Owner, Visit};
+use c2c_model::{Address, Bytes, Hit, MemoryLine, Owner, Processes, Time, Visit, Window};
 use rustc_hash::FxHashMap;
 
-use super::history::{VisitResult, WatchHistory};
-use super::long_window;
-use super::window::{self, Contention};
-use crate::count::{Confirmations, Filing, ListWalks, Site};
+use super::touches::{Timed, touches};
+use super::{Reading, Trace, Transfers, TrapCost, WatchHistory};
+use crate::coherence::{Layout, Replay, Touch};
+use crate::count::{Filing, ListWalks, Site};
 use crate::evict::evict_coldest;
+use crate::latencies::Latencies;
 
 const MAX_HISTORIES: usize = 4_096;
+const MAX_REPLAYS: usize = 512;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct WatchResults {
+    pub latencies: Latencies,
+    pub trap: TrapCost,
     lines: FxHashMap<MemoryLine, WatchHistory>,
     /// Visits to the lines of an instruction in one owner's memory. Each took its line from a
     /// recent sample, so together they stand for the lines that were never visited.
     sites: FxHashMap<(Site, Owner), WatchHistory>,
-    /// From the bytes that an instruction accesses to the lock that they go with.
-    lock_distances: FxHashMap<Site, i16>,
+    replays: FxHashMap<MemoryLine, (Time, Replay)>,
     pub walks: ListWalks,
 }
 
 impl WatchResults {
+    pub fn new(latencies: Latencies) -> Self {
+        Self {
+            latencies,
+            trap: TrapCost::default(),
+            lines: FxHashMap::default(),
+            sites: FxHashMap::default(),
+            replays: FxHashMap::default(),
+            walks: ListWalks::default(),
+        }
+    }
+
     pub fn of_line(&self, line: MemoryLine) -> Option<&WatchHistory> {
         self.lines.get(&line)
     }
@@ -31,66 +45,97 @@ impl WatchResults {
         self.sites.get(&(site.clone(), owner))
     }
 
+    pub fn trace<'a>(
+        &self,
+        window: &'a Window,
+        line: MemoryLine,
+        processes: &Processes,
+    ) -> Trace<'a> {
+        Trace::new(window, processes.line_size(), self.trap, |hit| address_in(hit, line, processes))
+    }
+
     /// Records what a visit showed, and files the hits of its confirming window.
     pub fn add(&mut self, visit: &Visit, filing: &mut Filing) {
-        let Visit { time, pid, code, address, coverage, busyness, .. } = *visit;
+        let Visit { time, pid, code, address, activity, .. } = *visit;
         let id = filing.processes.line(pid, address, time);
-        let short = visit.windows.iter().find(|it| window::confirms(&it.hits, busyness));
-        let confirming = match (short, &visit.long_window) {
-            (Some(short), _) => Some((&short.hits, self.classify(&short.hits, filing))),
-            (None, Some(long)) => long_window::examine(&long.hits).map(|found| (&long.hits, found)),
-            (None, None) => None,
+        visit.windows.iter().for_each(|window| self.trap.learn(window));
+        let traces = visit.windows.iter().map(|window| self.trace(window, id, filing.processes));
+        let measured = traces.map(|trace| (Transfers::of(&trace, &self.latencies), trace));
+        let busiest = measured.max_by_key(|(transfers, trace)| {
+            (transfers.confirm(), !trace.met_new_code, transfers.count)
+        });
+        let transfers = busiest.as_ref().map(|(transfers, _)| *transfers).unwrap_or_default();
+        // Hits in quiet windows are visitors, not parties to the contention.
+        let confirming = busiest.filter(|_| transfers.confirm());
+        let layout = confirming.and_then(|(_, trace)| self.lay_out(id, trace, time, filing));
+        let reading = Reading {
+            time,
+            activity: activity.line,
+            coverage: if transfers.confirm() { 1.0 } else { visit.coverage },
+            transfers,
+            removable: layout.as_ref().map(|layout| layout.removable),
         };
-        let contention = confirming.map(|(_, contention)| contention);
-        if coverage == 0.0 && contention.is_none() {
-            return;
-        }
-        let result = VisitResult { time, watched: !visit.windows.is_empty(), coverage, contention };
+
+        let mut hits = visit.windows.iter().flat_map(|window| &window.hits);
+        let was_in_use = visit.windows.is_empty()
+            || hits.any(|hit| address_in(hit, id, filing.processes).is_some());
         let own = self.lines.entry(id).or_default();
         let of_site = self.sites.entry((filing.site(pid, code, time), id.owner)).or_default();
-        of_site.confirmations += u64::from(contention.is_some());
+        if !was_in_use || reading.coverage == 0.0 {
+            return [own, of_site].into_iter().for_each(|history| history.add_fruitless(time));
+        }
         if !own.stands_alone() {
-            of_site.add(result);
+            of_site.add(Reading { activity: activity.instruction, ..reading });
         }
-        own.add(result);
-        // Hits in quiet windows are visitors, not parties to the contention.
-        for hit in confirming.into_iter().flat_map(|(hits, _)| hits) {
-            let word = filing.processes.line_size().word_of(hit.operand.address);
-            own.used_words.insert(word);
-            if hit.operand.atomicity == Atomicity::Acquires {
-                own.lock_words.insert(word);
+        own.add(reading);
+        let line = filing.line(id, pid, address, time);
+        line.windows += u64::from(!visit.windows.is_empty());
+        line.confirmed_windows += u64::from(reading.transfers.confirm());
+        line.layout =
+            layout.filter(|it| it.removable > 0.0).map(|it| it.lines).or(line.layout.take());
+    }
+
+    /// Adds a confirming window to what is known of its line, and finds the best layout for all of that.
+    fn lay_out(
+        &mut self,
+        id: MemoryLine,
+        mut trace: Trace,
+        time: Time,
+        filing: &mut Filing,
+    ) -> Option<Layout> {
+        // The next window will know the bytes of code that was new.
+        trace.hits.retain(|(hit, _)| hit.exact || !trace.met_new_code);
+        trace.hits.iter().for_each(|(hit, _)| filing.add_hit(id, hit, &mut self.walks));
+        let touches = touches(&trace).into_iter().map(|Timed { touch, first, .. }| {
+            match filing.site(first.pid, first.code, first.time).is_in_c_library() {
+                true => Touch { loaded: Bytes::default(), ..touch },
+                false => touch,
             }
-            filing.add_hit(id, hit, &mut self.walks);
-        }
+        });
+        let (used, replay) = self.replays.entry(id).or_default();
+        *used = time;
+        replay.add(trace.watched, touches.collect());
+        // Where only the word is known, other bytes can pass for the written ones.
+        let writes = trace.hits.iter().filter(|(hit, _)| hit.exact && hit.operand.kind.writes());
+        let written: Bytes = writes.map(|(_, bytes)| *bytes).collect();
+        let is_blurred =
+            trace.hits.iter().any(|(hit, bytes)| !hit.exact && !(*bytes - written).is_empty());
+        Layout::best(replay).filter(|layout| layout.removable > 0.0 || !is_blurred)
     }
 
-    /// A mutex's other fields look like false sharing in a window that lacks its lock word. So
-    /// each instruction's distance from its lock is kept from the windows that show both.
-    fn classify(&mut self, hits: &[Hit], filing: &mut Filing) -> Contention {
-        let mut site = |hit: &Hit| filing.site(hit.pid, hit.code, hit.time);
-        let guarded = window::guarded(hits).into_iter();
-        self.lock_distances.extend(guarded.map(|(hit, distance)| (site(hit), distance)));
-        window::classify(hits, |hit| {
-            let distance = self.lock_distances.get(&site(hit)).filter(|_| hit.exact)?;
-            Some(i16::from(window::position(hit)) + distance)
-        })
-    }
-
+    /// What these said of the seconds so far is in those seconds' charges, and stays there.
     pub fn trim(&mut self) {
-        let worth = |history: &WatchHistory| (history.ever_confirmed(), history.last_visit());
+        let worth = |history: &WatchHistory| (history.ever_confirmed, history.last_visit());
         evict_coldest(&mut self.lines, MAX_HISTORIES, |_, line| worth(line));
         evict_coldest(&mut self.sites, MAX_HISTORIES, |_, site| worth(site));
+        evict_coldest(&mut self.replays, MAX_REPLAYS, |_, (used, _)| *used);
         evict_coldest(&mut self.walks.predecessors, MAX_HISTORIES, |_, _| ());
-        evict_coldest(&mut self.lock_distances, MAX_HISTORIES, |_, _| ());
     }
 }
 
-impl Confirmations for WatchResults {
-    fn on_line(&self, line: MemoryLine) -> bool {
-        self.of_line(line).is_some_and(WatchHistory::ever_confirmed)
-    }
-
-    fn at_site(&self, site: &Site, owner: Owner) -> bool {
-        self.of_site(site, owner).is_some_and(WatchHistory::ever_confirmed)
-    }
+/// Where a hit's process has the line, if the hit was on it.
+fn address_in(hit: &Hit, line: MemoryLine, processes: &Processes) -> Option<Address> {
+    let (address, size) = (hit.operand.address, processes.line_size());
+    let mut ends = [address].into_iter().chain(size.straddled(address, hit.operand.size));
+    ends.find(|end| processes.line(hit.pid, *end, hit.time) == line).map(|end| size.line_of(end))
 }

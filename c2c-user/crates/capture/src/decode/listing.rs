@@ -42,6 +42,14 @@ impl Listing {
         self.jumps.iter().filter(move |(_, to)| Some(*to) == target).map(|(index, _)| *index)
     }
 
+    /// The instructions of the innermost loop that this one is in.
+    pub fn loop_around(&self, index: usize) -> Option<&[Instruction]> {
+        let address = self.instructions.get(index)?.address;
+        let &(end, target) = self.jumps.iter().find(|(at, to)| *at > index && *to <= address)?;
+        let start = self.instructions.iter().position(|it| it.address == target)?;
+        self.instructions.get(start..=end)
+    }
+
     /// The earliest instruction that must have run if this one did.
     pub fn block_start(&self, mut index: usize) -> usize {
         while let Some(previous) = self.falls_into(index)

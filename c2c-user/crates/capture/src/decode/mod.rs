@@ -1,12 +1,13 @@
 //! Turns the code around a sampled address into a recipe.
 
+mod context;
 mod frame;
 mod listing;
 mod steps;
 
 use c2c_ebpf::recipe::{Arrival, Effects, OperandInfo, Recipe, Resolution};
 use c2c_isa::{Architecture, Conventions, Flow, Instruction, Operand, Operation};
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{Atomicity, CodeContext, Kind};
 use listing::{Listing, memory_access};
 use steps::Replay;
 
@@ -19,7 +20,13 @@ pub fn recipe(isa: &dyn Architecture, code: &[u8], position: usize, arrival: Arr
         Arrival::Interrupt => stalled(&listing),
     };
     let frame_bytes = frame::bytes_to_return(isa, code, position as u64).map_or(0, u32::from);
-    Recipe { frame_bytes, ..path.and_then(|path| path.recipe(position)).unwrap_or_default() }
+    let mut recipe = path.and_then(|path| path.recipe(position)).unwrap_or_default();
+    if let (Arrival::Trap, Some(access)) = (arrival, listing.falls_into(listing.sampled)) {
+        let CodeContext { straight_bytes, probes, sweeps } = context::of(&listing, access);
+        recipe.operand.straight_bytes = straight_bytes;
+        recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps);
+    }
+    Recipe { frame_bytes, ..recipe }
 }
 
 /// Instructions known to have run in this order just before the sample.
@@ -57,7 +64,7 @@ impl<'a> Path<'a> {
                 memory.atomicity != Atomicity::Plain,
                 memory.atomicity == Atomicity::Acquires,
             ),
-            unused: 0,
+            straight_bytes: 0,
         };
         Some(recipe)
     }

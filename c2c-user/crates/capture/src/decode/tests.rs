@@ -100,6 +100,43 @@ fn a_trap_always_means_the_instruction_before() {
 }
 
 #[test]
+fn a_load_whose_result_is_overwritten_only_probes() {
+    for (name, hex, probes) in [
+        ("Go's nil check, before a bounds check", "84 00 | 48 83 fb 02  73 10", true),
+        ("a check before a call", "85 07 | 48 89 f8  ff d1", true),
+        ("a load into a register that is replaced", "8b 07 | 48 89 d1  b8 01 00 00 00", true),
+        ("a test that decides a branch", "84 00 | 48 89 d1  74 10", false),
+        ("a test that decides a move", "84 00 | 48 0f 44 ca  48 83 fb 02", false),
+        ("a load that is added to", "8b 07 | 83 c0 01", false),
+        ("a load of which one byte is replaced", "8b 07 | b0 01  c3", false),
+        ("a load that is returned", "8b 07 | c3", false),
+    ] {
+        assert_eq!(resolve(hex, Arrival::Trap).0.effects.probes(), probes, "{name}");
+    }
+}
+
+#[test]
+fn straight_code_ends_at_a_call_or_a_loop() {
+    let straight = |hex| resolve(hex, Arrival::Trap).0.straight_bytes;
+    assert_eq!(straight("8b 07 | 74 02  89 06  89 02  ff d1  89 01"), 6);
+    assert_eq!(straight("8b 07 | ff c9  75 fc  89 06"), 2);
+    assert_eq!(straight("8b 07 | c3"), 0);
+}
+
+#[test]
+fn a_loop_sweeps_if_only_a_fixed_step_moves_its_address() {
+    for (name, hex, sweeps) in [
+        ("a pointer that advances", "48 ff 07 | 48 83 c7 40  48 39 f7  75 f4", true),
+        ("an index that advances by a register", "48 ff 04 d7 | 48 01 ca  48 39 f2  75 f4", true),
+        ("a page at a time", "48 ff 07 | 48 81 c7 00 10 00 00  75 f4", false),
+        ("a hashed index", "48 ff 04 d7 | 48 0f af d1  75 f6", false),
+        ("one address", "48 ff 07 | ff c9  75 f9", false),
+    ] {
+        assert_eq!(resolve(hex, Arrival::Trap).0.effects.sweeps(), sweeps, "{name}");
+    }
+}
+
+#[test]
 fn a_small_function_shows_where_its_return_address_is() {
     let frame = |code: &[u8]| frame::bytes_to_return(&X86_64, code, 0);
     // jmp over a call; add rsp, 0x48; pop rbx; ret

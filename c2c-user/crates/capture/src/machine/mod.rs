@@ -1,6 +1,7 @@
 //! What this host offers.
 
 pub mod btf;
+pub mod caches;
 pub mod geometry;
 pub mod pmu;
 pub mod privileges;

@@ -1,14 +1,20 @@
 //! One decoded instruction, in the common form.
 
 use c2c_model::{Atomicity, Kind};
-use iced_x86::{FlowControl, Instruction as Decoded, InstructionInfo, Mnemonic, OpAccess, OpKind};
+use iced_x86::{
+    FlowControl, Instruction as Decoded, InstructionInfo, Mnemonic, OpAccess, OpKind, RflagsBits,
+    UsedRegister,
+};
 
 use super::registers::{self, RAX, RDI};
-use crate::{Anchor, Expression, Flow, Instruction, MemoryOperand, Operand, Operation};
+use crate::{Anchor, Expression, Flags, Flow, Instruction, MemoryOperand, Operand, Operation};
 
 pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
     let written =
         info.used_registers().iter().filter(|it| kind(it.access()).is_some_and(Kind::writes));
+    // Writing one or two bytes of a register keeps the others.
+    let is_read = |it: &&UsedRegister| it.access() != OpAccess::Write || it.register().size() < 4;
+    let read = info.used_registers().iter().filter(is_read);
     Instruction {
         address: decoded.ip(),
         length: decoded.len() as u8,
@@ -16,7 +22,20 @@ pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
         operation: operation(decoded),
         memory: memory(decoded, info),
         writes: written.filter_map(|used| registers::containing(used.register())).collect(),
+        reads: read.filter_map(|used| registers::containing(used.register())).collect(),
+        flags: flags(decoded),
         stack_change: decoded.stack_pointer_increment(),
+    }
+}
+
+fn flags(decoded: &Decoded) -> Flags {
+    const CONDITIONS: u32 = RflagsBits::CF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF;
+    if decoded.rflags_read() & (CONDITIONS | RflagsBits::PF) != 0 {
+        Flags::Reads
+    } else if decoded.rflags_modified() & CONDITIONS == CONDITIONS {
+        Flags::Replaces
+    } else {
+        Flags::Other
     }
 }
 

@@ -71,8 +71,10 @@ impl Frame<'_> {
 }
 
 pub fn name(binary: &Binary, address: u64, depth: Depth) -> CodeName {
+    let instruction = binary.instruction(address);
     let mut name = CodeName {
-        operand_size: binary.instruction(address).and_then(|it| it.accessed_bytes()),
+        operand_size: instruction.and_then(|it| it.accessed_bytes()),
+        operand_kind: instruction.and_then(|it| it.memory?.access),
         language: binary.language(),
         ..CodeName::default()
     };

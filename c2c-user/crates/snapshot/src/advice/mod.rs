@@ -7,33 +7,65 @@ mod tests;
 use c2c_model::{Language, LineSize, Text, Verdict};
 use pattern::{Neighbours, Parts};
 
-use crate::{Line, Storage};
+use crate::{Finding, Line, Storage};
 
 const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger attached, \
     while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";
 
-/// Advice for a finding's lines, which come worst first.
-pub fn advise(verdict: Verdict, lines: &[&Line], size: LineSize) -> Option<Text> {
-    let line = lines.first()?;
+/// `line` is the finding's worst.
+pub fn advise(finding: &Finding, line: &Line, size: LineSize) -> Text {
     let parts = Parts::of(line);
-    let advice = match verdict {
-        Verdict::FalseSharing => separate(line, &parts, size),
-        Verdict::TrueSharing => format!("Padding will not help: {}", share_less(line, &parts)),
-        Verdict::Mixed => format!(
-            "{} Padding will not help with the rest: {}",
-            separate(line, &parts, size),
-            share_less(line, &parts)
-        ),
+    let waste = finding.waste_percent.map(|waste| waste.estimate);
+    let is_mostly_true =
+        finding.false_percent.zip(waste).is_some_and(|(part, all)| part < all / 2.0);
+    let (padding, sharing) = (rearrange(finding, line, &parts, size), share_less(line, &parts));
+    match finding.verdict {
+        Verdict::FalseSharing => padding,
+        Verdict::TrueSharing => format!("Padding will not help: {sharing}"),
+        Verdict::Mixed if is_mostly_true => {
+            format!(
+                "Most of the waste is true sharing: {sharing} Padding removes the rest. {padding}"
+            )
+        }
+        Verdict::Mixed => format!("{padding} The rest is true sharing: {sharing}"),
         Verdict::Unconfirmed => CONFIRM.into(),
-    };
-    Some(advice.into())
+    }
+    .into()
 }
 
-fn separate(line: &Line, parts: &Parts, size: LineSize) -> String {
+fn rearrange(finding: &Finding, line: &Line, parts: &Parts, size: LineSize) -> String {
+    let neighbours = parts.neighbours(line);
+    let probe = line.accesses.iter().find(|access| access.value_unused).map(|access| {
+        format!(
+            "{} loads this line only to check a pointer, and never uses the value. Put {size} bytes \
+             of padding at the start of the struct that the pointer leads to.",
+            access.symbol.as_ref().map_or("Some code".into(), |symbol| format!("`{symbol}`"))
+        )
+    });
+    let straddler = parts.straddler().map(|part| {
+        format!("Align {part} to its size: it lies across two cache lines, and so shares both.")
+    });
+    // One sentence about a pair of fields would leave the rest of the bug in place.
+    let is_pair = matches!(
+        neighbours,
+        Some(Neighbours::Writers(..) | Neighbours::ReadMostly(..) | Neighbours::Variables(..))
+    );
+    let whole = finding.layout.as_ref().filter(|lines| is_pair && lines.len() > 2).map(|lines| {
+        let list = |fields: &Vec<Text>| {
+            Vec::from_iter(fields.iter().map(|it| format!("`{it}`"))).join(", ")
+        };
+        let lists: Vec<_> = lines.iter().map(list).collect();
+        format!("The whole fix takes {} cache lines: {}.", lines.len(), lists.join(" | "))
+    });
+    let main = (neighbours.is_some() || probe.is_none()).then(|| separate(line, neighbours, size));
+    Vec::from_iter([straddler, main, whole, probe].into_iter().flatten()).join(" ")
+}
+
+fn separate(line: &Line, neighbours: Option<Neighbours>, size: LineSize) -> String {
     let typed = line.object.as_ref().map(|object| format!("`{object}`"));
     let or = |unnamed: &str| typed.clone().unwrap_or_else(|| unnamed.into());
     let (field, whole) = (pad_field(line, size), pad_type(line, size));
-    match parts.neighbours(line) {
+    match neighbours {
         Some(Neighbours::Elements) => {
             let array = if line.storage == Storage::Global {
                 or("the array")

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use c2c_model::{Address, FieldName, FieldPath, Kind, Pid, Step, Text, Tid};
+use c2c_model::{Address, FieldName, FieldPath, Kind, Pid, Step, Text, Tid, WORD_BYTES};
 
 use crate::{Line, Storage};
 
@@ -17,6 +17,8 @@ type Threads = BTreeSet<(Option<Pid>, Option<Tid>)>;
 pub struct Part<'a> {
     offset: u8,
     size: u8,
+    straddles: bool,
+    advised_line: Option<u8>,
     field: Option<&'a FieldName>,
     symbols: BTreeSet<&'a str>,
     code: BTreeSet<Address>,
@@ -48,10 +50,12 @@ pub struct Parts<'a>(Vec<Part<'a>>);
 impl<'a> Parts<'a> {
     pub fn of(line: &'a Line) -> Self {
         let mut parts = BTreeMap::<u8, Part>::new();
-        for access in &line.accesses {
+        for access in line.accesses.iter().filter(|access| !access.value_unused) {
             let part = parts.entry(access.offset).or_default();
             part.offset = access.offset;
             part.size = part.size.max(access.size.unwrap_or(0));
+            part.straddles |= access.straddles;
+            part.advised_line = part.advised_line.or(access.advised_line);
             part.field = part.field.or(access.field_paths.as_ref());
             part.symbols.extend(access.symbol.as_deref());
             part.code.extend(access.code_address);
@@ -71,6 +75,11 @@ impl<'a> Parts<'a> {
     /// The busiest part that one thread writes and another uses.
     pub fn most_shared(&self) -> Option<&Part<'a>> {
         self.0.iter().find(|part| !part.writers.is_empty() && part.users.len() > 1)
+    }
+
+    pub fn straddler(&self) -> Option<&Part<'a>> {
+        // A wide copy straddles lines as a matter of course.
+        self.0.iter().find(|part| part.straddles && part.size < WORD_BYTES)
     }
 
     pub fn neighbours(&'a self, line: &Line) -> Option<Neighbours<'a>> {
@@ -145,7 +154,10 @@ impl Part<'_> {
     /// Whether writes here take the line from a thread that uses other bytes.
     fn disturbs(&self, other: &Self) -> bool {
         let apart = self.end() <= other.offset || other.end() <= self.offset;
-        apart && self.writers.iter().any(|writer| other.users.iter().any(|user| user != writer))
+        let stay_together = self.advised_line.is_some() && self.advised_line == other.advised_line;
+        apart
+            && !stay_together
+            && self.writers.iter().any(|writer| other.users.iter().any(|user| user != writer))
     }
 
     fn paths(&self) -> &[FieldPath] {

@@ -35,9 +35,13 @@ fn line(
     line
 }
 
+fn finding(verdict: Verdict) -> Finding {
+    crate::sample::healthy().with(verdict, 20.0, "", &[]).findings.remove(0)
+}
+
 #[track_caller]
 fn says(verdict: Verdict, line: &Line, phrases: &[&str]) {
-    let advice = advise(verdict, &[line], LineSize::default()).unwrap();
+    let advice = advise(&finding(verdict), line, LineSize::default());
     assert!(phrases.iter().all(|phrase| advice.contains(phrase)), "{advice}");
 }
 
@@ -135,7 +139,7 @@ fn interleaved_elements_and_reference_counts_get_their_own_advice() {
 fn padding_is_as_long_as_the_machines_lines() {
     let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 64, Kind::Rmw, 2, "Pool.tail")];
     let line = line(Storage::Global, Some(Language::Cpp), "pool", 128, &uses);
-    let advice = advise(Verdict::FalseSharing, &[&line], LineSize::LONGEST).unwrap();
+    let advice = advise(&finding(Verdict::FalseSharing), &line, LineSize::LONGEST);
     assert!(advice.contains("alignas(128)") && !advice.contains("64"), "{advice}");
 }
 
@@ -178,6 +182,46 @@ fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
         (3, 8, Kind::Load, 2, "S.limit"),
     ];
     let line = line(Storage::Global, None, "s", 16, &uses);
-    says(Verdict::Mixed, &line, &["Move `S.total`", "will not help with the rest", "Shard"]);
+    says(Verdict::Mixed, &line, &["Move `S.total`", "true sharing", "Shard"]);
+    let leads_with = |false_percent| {
+        let finding = Finding { false_percent: Some(false_percent), ..finding(Verdict::Mixed) };
+        advise(&finding, &line, LineSize::default())
+    };
+    assert!(
+        leads_with(15.0).starts_with("Move") && leads_with(5.0).starts_with("Most of the waste")
+    );
     says(Verdict::Unconfirmed, &line, &["To confirm"]);
+}
+
+#[test]
+fn advice_follows_the_layout() {
+    let uses = [
+        (1, 0, Kind::Load, 1, "Lock.serving"),
+        (2, 0, Kind::Load, 1, "Lock.serving"),
+        (1, 8, Kind::Rmw, 2, "Lock.totals[0]"),
+        (2, 16, Kind::Rmw, 2, "Lock.totals[1]"),
+    ];
+    let mut line = line(Storage::Global, None, "lock", 24, &uses);
+    line.accesses.iter_mut().for_each(|it| it.advised_line = Some((it.offset > 0).into()));
+    says(Verdict::FalseSharing, &line, &["Move `Lock.totals[0]`", "away from `Lock.serving`"]);
+
+    let layout = [&["slots", "mask"][..], &["head"], &["tail"]];
+    let layout = Some(layout.map(|names| names.iter().copied().map(Text::from).collect()).into());
+    let advice =
+        advise(&Finding { layout, ..finding(Verdict::FalseSharing) }, &line, LineSize::default());
+    assert!(advice.ends_with("3 cache lines: `slots`, `mask` | `head` | `tail`."), "{advice}");
+}
+
+#[test]
+fn an_unused_load_and_a_straddling_field_are_named_as_causes() {
+    let uses = [(1, 0, Kind::Rmw, 1, "Cache.hits"), (2, 0, Kind::Load, 2, "Cache.hits")];
+    let mut checked = line(Storage::Heap, Some(Language::Go), "Cache", 256, &uses);
+    checked.accesses[1].value_unused = true;
+    let advice = advise(&finding(Verdict::FalseSharing), &checked, LineSize::default());
+    assert!(advice.starts_with("Some code loads this line only to check a pointer"), "{advice}");
+
+    let uses = [(1, 0, Kind::Rmw, 1, "Record.sum"), (2, 4, Kind::Rmw, 2, "Record.number")];
+    let mut packed = line(Storage::Heap, None, "Record", 68, &uses);
+    (packed.accesses[0].size, packed.accesses[0].straddles) = (Some(4), true);
+    says(Verdict::FalseSharing, &packed, &["Align `Record.sum` to its size"]);
 }

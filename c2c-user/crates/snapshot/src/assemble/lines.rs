@@ -8,7 +8,7 @@ use std::sync::Arc;
 use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
 use c2c_model::{
     Address, Code, CodeName, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldName,
-    FieldQuery, Latencies, LineSize, Memory, MemoryLine, Naming, Owner, PlacedField, Text,
+    FieldQuery, Kind, Latencies, LineSize, Memory, MemoryLine, Naming, Owner, PlacedField, Text,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -95,6 +95,7 @@ impl<'a> Lines<'a> {
                 field_paths,
                 samples: same.iter().map(|(.., row)| row.samples + row.chased).sum(),
                 watch_hits: same.iter().map(|(.., row)| row.watch_hits).sum(),
+                value_unused: same.iter().any(|(_, key, _)| probes(key)),
                 hardware,
                 ..self.access(key)
             });
@@ -138,12 +139,22 @@ impl<'a> Lines<'a> {
     fn access(&mut self, key: &AccessKey) -> Access {
         let callers = self.callers(key);
         let caller = self.own_caller(key);
+        let line_bytes = self.line_size.bytes() as i16;
         let (name, object_file) = self.site(&key.site);
+        let size = if key.is_hardware() { name.operand_size } else { size(key) };
+        let (start, end) =
+            (i16::from(key.offset), i16::from(key.offset) + i16::from(size.unwrap_or(0)));
+        // IBS reports an instruction that reads and writes as a load.
+        let kind = match (key.kind(), name.operand_kind) {
+            (Kind::Load, Some(Kind::Rmw)) => Kind::Rmw,
+            (kind, _) => kind,
+        };
         let name = caller.as_ref().map_or(name, |(_, name)| name);
         Access {
-            offset: key.offset,
-            size: if key.is_hardware() { name.operand_size } else { size(key) },
-            kind: Some(key.kind()),
+            offset: start.max(0) as u8,
+            size: size.map(|_| (end.min(line_bytes) - start.max(0)) as u8),
+            straddles: start < 0 || end > line_bytes,
+            kind: Some(kind),
             pid: key.who.map(|who| who.pid),
             tid: key.who.map(|who| who.tid),
             cpu: key.who.map(|who| who.cpu),
@@ -224,7 +235,8 @@ type Row<'a> = (u128, &'a AccessKey, &'a AccessTally);
 fn rough_order(key: &AccessKey) -> u128 {
     let who = key.who.map_or([0; 3], |who| [who.code.0, who.tid.0.into(), who.cpu.0.into()]);
     let [offset, source, kind] =
-        [key.offset, key.is_hardware().into(), key.kind() as u8].map(u64::from);
+        [key.offset.cast_unsigned() ^ 0x80, key.is_hardware().into(), key.kind() as u8]
+            .map(u64::from);
     let parts = [(offset, 8), (source, 1), (who[0], 64), (who[1], 32), (who[2], 16), (kind, 2)];
     parts.into_iter().fold(0, |packed, (part, bits)| packed << bits | u128::from(part))
 }
@@ -242,7 +254,11 @@ fn size(key: &AccessKey) -> Option<u8> {
     }
 }
 
-type FieldKey = (u8, Option<u8>, CodePlace);
+fn probes(key: &AccessKey) -> bool {
+    matches!(key.touch, Touch::Decoded { probes: true, .. })
+}
+
+type FieldKey = (i8, Option<u8>, CodePlace);
 
 fn field_key(key: &AccessKey) -> FieldKey {
     (key.offset, size(key), key.site.place)

@@ -2,14 +2,17 @@
 
 mod blind_hardware;
 mod caveats;
+mod layout;
 mod lines;
 mod merge;
+mod split_locks;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally};
-use c2c_model::{LineSize, MemoryLine, Naming, Run, Span, Text};
+use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
+use c2c_model::{LineSize, MemoryLine, Naming, Run, Span, Text, Verdict};
 pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
 use merge::{merge, objects};
@@ -25,34 +28,42 @@ const LINES_PER_FINDING: usize = 16;
 const LIVE_LINES_PER_FINDING: usize = 4;
 /// The live view shows no more, and data is named for no more.
 const WORST_GROUPS: usize = 500;
-/// A thread with fewer samples has no meaningful share.
-const LEAST_THREAD_SAMPLES: u64 = 20;
 
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
-    let groups = ask_for_names(profile, names);
+    // A verdict from hardware samples can turn on what their instructions do.
+    let shared = profile.totals().lines.values().filter(|line| line.transfers > 0);
+    let sites: FxHashSet<_> =
+        shared.flat_map(|line| line.rows.keys()).map(|key| &key.site).collect();
+    ask_for_code(sites, names);
+    names.settle();
+    let groups = ask_for_names(profile, run, names);
     names.settle();
     snapshot(profile, profile.totals(), groups, run, names)
 }
 
 /// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
-pub fn ask_for_names<'a>(profile: &'a Profile, names: &dyn Naming) -> Vec<Group<'a>> {
-    let groups =
-        listed(profile.judge(profile.totals(), Span::Totals), usize::MAX, LINES_PER_FINDING);
+pub fn ask_for_names<'a>(profile: &'a Profile, run: &Run, names: &dyn Naming) -> Vec<Group<'a>> {
+    let groups = listed(profile.judge(profile.totals(), run, names), usize::MAX, LINES_PER_FINDING);
     let mut lines = Lines::new(names, profile.totals(), profile.line_size());
     for (rank, group) in groups.iter().enumerate() {
         group.lines.iter().for_each(|line| lines.ask(line.id, line.tally, rank < WORST_GROUPS));
     }
     unjudged(profile.totals(), &groups, profile.line_size())
-        .for_each(|(id, line)| lines.ask(id, line, false));
+        .for_each(|(id, line, is_named)| lines.ask(id, line, is_named));
+    ask_for_code(split_locks::sites(profile.totals()).into_iter().map(|(site, _)| site), names);
     groups
+}
+
+fn ask_for_code<'a>(sites: impl IntoIterator<Item = &'a Site>, names: &dyn Naming) {
+    sites.into_iter().filter_map(|site| site.code.as_ref()).for_each(|code| drop(names.code(code)));
 }
 
 /// For the live view: it waits for nothing, and leaves out the names that are not ready.
 pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming) -> Snapshot {
     let recent = (span == Span::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
-    let groups = listed(profile.judge(tally, span), WORST_GROUPS, LIVE_LINES_PER_FINDING);
+    let groups = listed(profile.judge(tally, run, names), WORST_GROUPS, LIVE_LINES_PER_FINDING);
     snapshot(profile, tally, groups, run, names)
 }
 
@@ -65,19 +76,24 @@ fn listed(mut groups: Vec<Group<'_>>, limit: usize, lines_each: usize) -> Vec<Gr
 fn snapshot(
     profile: &Profile,
     tally: &SampleTally,
-    groups: Vec<Group>,
+    mut groups: Vec<Group>,
     run: &Run,
     names: &dyn Naming,
 ) -> Snapshot {
     let line_size = profile.line_size();
     let mut builder = Lines::new(names, tally, line_size);
     let other_lines: Vec<_> = unjudged(tally, &groups, line_size)
-        .map(|(id, line)| builder.line(id, line, false))
+        .map(|(id, line, is_named)| builder.line(id, line, is_named))
         .collect();
     let mut built = FxHashMap::default();
-    for (rank, group) in groups.iter().enumerate() {
-        for line in &group.lines {
-            built.insert(line.id, builder.line(line.id, line.tally, rank < WORST_GROUPS));
+    for (rank, group) in groups.iter_mut().enumerate() {
+        for (index, source) in group.lines.iter().enumerate() {
+            let mut line = builder.line(source.id, source.tally, rank < WORST_GROUPS);
+            layout::apply(&mut line, &source.layout);
+            if layout::keep_fields_whole(&mut line) && index == 0 {
+                group.cost.rule_out_padding();
+            }
+            built.insert(source.id, line);
         }
     }
 
@@ -87,29 +103,43 @@ fn snapshot(
     let mut findings = Vec::new();
     for (index, group) in groups.iter().enumerate() {
         let verdict = group.cost.verdict();
+        let parts_help = matches!(verdict, Verdict::FalseSharing | Verdict::Mixed);
         let first = judged.len();
         for (source, mut line) in
             group.lines.iter().filter_map(|line| Some((line, built.remove(&line.id)?)))
         {
+            if !parts_help {
+                layout::apply(&mut line, &[]);
+            }
             (line.verdict, line.finding) = (Some(verdict), Some(index));
             (line.time_percent, line.evidence) = (percent(source.time), source.evidence);
             judged.push((source, line));
         }
         let lines: Vec<_> = judged.iter().skip(first).map(|(_, line)| line).collect();
         let objects = objects(lines.iter().copied());
-        findings.push(Finding {
+        let is_priced = run.timer_period.is_some() && verdict != Verdict::Unconfirmed;
+        let waste = group.cost.waste(tally).map(|waste| percent(waste).unwrap_or_default());
+        let transfers = group.cost.transfers() / tally.duration().as_secs_f64().max(1e-3);
+        let worst_thread = group.cost.worst_thread_share(tally);
+        let mut finding = Finding {
             verdict,
-            time_percent: percent(group.cost.time),
-            worst_thread_percent: worst_thread(group, tally),
-            false_percent: percent(group.cost.false_time()),
+            waste_percent: is_priced.then_some(waste),
+            time_percent: percent(group.cost.time()),
+            worst_thread_percent: worst_thread.map(|share| rounded(100.0 * share.min(1.0))),
+            false_percent: percent(group.cost.removable()),
+            transfers_per_second: (is_priced && transfers >= 1.0).then(|| transfers.round()),
+            distance: group.cost.distance(),
+            layout: lines.iter().find_map(|line| layout::names(line)),
             object: spell_objects(&objects),
             objects,
             lines: lines.iter().map(|line| line.address).collect(),
             line_count: group.line_count,
-            advice: advise(verdict, &lines, line_size),
+            advice: None,
             evidence: group.evidence,
             executables: blame(group),
-        });
+        };
+        finding.advice = lines.first().map(|line| advise(&finding, line, line_size));
+        findings.push(finding);
     }
     judged.sort_by(|a, b| a.0.worst_first(b.0));
     let lines: Vec<_> = judged.into_iter().map(|(_, line)| line).collect();
@@ -135,8 +165,13 @@ fn snapshot(
             .timer_period
             .map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
         blind: None,
-        notes: [run.notes.clone(), builder.notes(), profile.notes().map(Text::from).collect()]
-            .concat(),
+        notes: [
+            split_locks::notes(tally, names),
+            run.notes.clone(),
+            builder.notes(),
+            profile.notes().map(Text::from).collect(),
+        ]
+        .concat(),
         findings,
         threads: threads(lines.iter().chain(&other_lines), tally),
         lines,
@@ -150,12 +185,12 @@ fn snapshot(
     snapshot
 }
 
-/// Lines with no verdict that perf's tables still need.
+/// Lines with no verdict that perf's tables still need, each with whether its data gets a name.
 fn unjudged<'a>(
     tally: &'a SampleTally,
     groups: &[Group],
     line_size: LineSize,
-) -> impl Iterator<Item = (MemoryLine, &'a LineTally)> + use<'a> {
+) -> impl Iterator<Item = (MemoryLine, &'a LineTally, bool)> + use<'a> {
     let judged: FxHashSet<_> =
         groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
     let shared = tally.lines.iter().filter(|(_, line)| line.transfers > 0);
@@ -163,15 +198,12 @@ fn unjudged<'a>(
     // Past the live view's limit, what is not judged is not wanted either.
     let limit = if groups.len() == WORST_GROUPS { 0 } else { usize::MAX };
     let ids: BTreeSet<_> = halves.filter(|id| !judged.contains(id)).take(limit).collect();
-    ids.into_iter().filter_map(|id| Some((id, tally.lines.get(&id)?)))
-}
-
-fn worst_thread(group: &Group, tally: &SampleTally) -> Option<f64> {
-    let shares = group.cost.by_thread.iter().filter_map(|(tid, time)| {
-        let samples = tally.threads.get(tid)?.samples;
-        (samples >= LEAST_THREAD_SAMPLES).then(|| percent(*time, samples))
-    });
-    shares.max_by(f64::total_cmp)
+    let mut lines: Vec<_> =
+        ids.into_iter().filter_map(|id| Some((id, tally.lines.get(&id)?))).collect();
+    lines.sort_by_key(|(_, line)| Reverse(line.transfers));
+    let named = WORST_GROUPS.saturating_sub(groups.len());
+    let ranked = lines.into_iter().enumerate();
+    ranked.map(move |(rank, (id, line))| (id, line, rank < named && line.transfers > 0))
 }
 
 fn blame(group: &Group) -> Vec<Blame> {

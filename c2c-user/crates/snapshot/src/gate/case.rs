@@ -13,7 +13,7 @@ const LEAST_PARALLEL: f64 = 0.1;
 pub struct Charge<'a> {
     finding: &'a Finding,
     identity: Identity,
-    /// Of its time, the part that is or may be false sharing.
+    /// What false sharing wastes, or may waste, for each sample at its accesses.
     fraction: f64,
     acceptance: Acceptance,
 }
@@ -30,7 +30,8 @@ impl<'a> Charge<'a> {
         let known: Vec<_> = accepted.into_iter().flat_map(suspects).collect();
         let charge = |(finding, identity): (&'a Finding, Identity)| Self {
             fraction: match (finding.verdict, finding.false_percent, finding.time_percent) {
-                (Verdict::Mixed, Some(part), Some(whole)) if part < whole => part / whole,
+                (Verdict::Unconfirmed, ..) => 1.0,
+                (_, Some(part), Some(time)) if time > 0.0 => part / time,
                 _ => 1.0,
             },
             acceptance: if known.iter().any(|(_, known)| known.covers(&identity)) {

@@ -143,7 +143,7 @@ fn the_selection_stays_on_its_line_when_the_order_changes() {
     assert!(view.screen().contains("1 of 4") && view.selected().contains("queue_lock"));
     assert!(view.keys("r").screen().contains("4 of 4") && view.selected().contains("queue_lock"));
     // By time, descending: 12.5% now leads 6%, 1% and 0.4%.
-    let screen = view.keys(">>").screen();
+    let screen = view.keys(">>>").screen();
     assert!(screen.contains("1 of 4, by Time") && screen.contains("Time▼"), "{screen}");
     assert!(view.keys("j").selected().contains("pool"));
 }

@@ -4,7 +4,7 @@ mod uses;
 
 use std::io::{self, Write};
 
-use c2c_model::{Evidence, Samples, Source, Verdict};
+use c2c_model::{Estimate, Evidence, Samples, Source, Verdict};
 use c2c_snapshot::{Finding, Line, Snapshot, Storage};
 pub use uses::uses;
 
@@ -51,8 +51,8 @@ pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "{more} smaller findings are in the tables below, and in --json.\n")?;
     }
     let timed = snapshot.sources.contains(&Source::Timer).then_some(
-        "Time is CPU time spent at these accesses, not a promised speed-up. Time asleep on a lock \
-         is not measured.",
+        "Waste is an estimate of the CPU time spent waiting for cache lines, not a promised \
+         speed-up. Time asleep on a lock is not measured.",
     );
     let notes: Vec<_> = snapshot.notes.iter().map(|note| &**note).chain(timed).collect();
     notes.iter().try_for_each(|note| paragraph(out, "Note: ", note))?;
@@ -97,15 +97,22 @@ fn overview(snapshot: &Snapshot) -> Vec<String> {
     sentences
 }
 
-/// Such as "false sharing, 31% of CPU time, in `Pool` (heap, 192 bytes)". `line` is its worst.
+/// Such as "false sharing wastes about 25% of CPU time (15 to 35%), in `Pool` (heap, 192 bytes)".
+/// `line` is its worst.
 pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
     let mut text = finding.verdict.to_string();
-    match (finding.time_percent, finding.false_percent) {
-        (Some(time), Some(part)) if finding.verdict == Verdict::Mixed => {
-            text += &format!(", {} of CPU time ({} false sharing)", percent(time), percent(part));
-        }
-        (Some(time), _) => text += &format!(", {} of CPU time", percent(time)),
-        (None, _) => text += &format!(", {}", count(finding.evidence.transfers, "HITM")),
+    text += &match (finding.waste_percent, finding.time_percent) {
+        (Some(Estimate { low, estimate, high }), _) => format!(
+            " wastes about {} of CPU time ({} to {})",
+            percent(estimate),
+            percent(low).trim_end_matches('%'),
+            percent(high)
+        ),
+        (None, Some(time)) => format!(", {} of CPU time", percent(time)),
+        (None, None) => format!(", {}", count(finding.evidence.transfers, "HITM")),
+    };
+    if let Some(part) = finding.false_percent.filter(|_| finding.verdict == Verdict::Mixed) {
+        text += &format!(", {} as false sharing", percent(part));
     }
     match (&finding.object, finding.lines.first()) {
         (Some(object), _) => text += &format!(", in `{object}`"),
@@ -138,23 +145,38 @@ pub fn evidence(finding: &Finding) -> String {
     let facts = [
         (timer_samples > 0).then(|| count(timer_samples, "timer sample")),
         (windows > 0).then(|| {
-            format!(
-                "simultaneous use in {confirmed_windows} of {}",
-                count(windows, "watchpoint window")
-            )
+            format!("transfers in {confirmed_windows} of {}", count(windows, "watchpoint window"))
         }),
         (windows == 0 && timer_samples > 0).then(|| "no watchpoint window".into()),
         (transfers > 0)
             .then(|| format!("{} from another core's cache", count(transfers, "hardware sample"))),
     ];
-    let worst = finding
-        .worst_thread_percent
-        .map(|share| format!(" The worst thread spends {} of its time here.", percent(share)));
+    let journeys = match (finding.transfers_per_second, finding.distance) {
+        (Some(rate), Some(distance)) => {
+            format!(" About {} transfers a second, {distance}.", roughly(rate))
+        }
+        (Some(rate), None) => format!(" About {} transfers a second.", roughly(rate)),
+        (None, Some(distance)) => format!(" The line travels {distance}."),
+        (None, None) => String::new(),
+    };
+    let time = finding.time_percent.zip(finding.worst_thread_percent).map(|(all, worst)| {
+        let (all, worst) = (percent(all), percent(worst));
+        format!(" The accesses take {all} of CPU time, and {worst} of the worst thread's.")
+    });
     format!(
-        "Evidence: {}.{}",
+        "Evidence: {}.{journeys}{}",
         facts.into_iter().flatten().collect::<Vec<_>>().join("; "),
-        worst.unwrap_or_default()
+        time.unwrap_or_default()
     )
+}
+
+/// To two figures.
+fn roughly(number: f64) -> String {
+    let unit = 10f64.powf(number.max(10.0).log10().floor() - 1.0);
+    match (number / unit).round() * unit {
+        millions @ 1e6.. => format!("{} million", millions / 1e6),
+        fewer => format!("{fewer}"),
+    }
 }
 
 fn percent(share: f64) -> String {

@@ -78,7 +78,7 @@ impl Server {
         let size = request.size.or(decoded).filter(|&size| size > 0);
         let exact = request.size.is_some()
             || self.setup.origin.is_recording()
-            || !request.offset.is_multiple_of(WORD_BYTES)
+            || !request.offset.unsigned_abs().is_multiple_of(WORD_BYTES)
             || size >= Some(WORD_BYTES);
         let operand = code.and_then(|(binary, address)| match site {
             Ok(site) if typed(site) && (for_its_type || !exact) => self.flows.operand(binary, address),

@@ -193,7 +193,7 @@ impl Program {
         let image =
             self.code.iter().rfind(|mapping| mapping.start <= line).map(|mapping| mapping.start);
         let accesses = accesses.iter().map(|access| AccessRequest {
-            offset: LineSize::default().offset_of(Address(access.address)),
+            offset: LineSize::default().offset_of(Address(access.address)).cast_signed(),
             size: Some(access.size),
             code: access.code.map(|code| self.site(code)),
         });

@@ -67,6 +67,15 @@ fn columns<'a>(
         Box::new(|entry| Value::Text(entry.finding.verdict.to_string().into())),
     );
     add(
+        report.snapshot.findings.iter().any(|finding| finding.waste_percent.is_some()),
+        Heading::number(
+            "Waste",
+            "The estimated share of the target's CPU time spent waiting for these lines. The details \
+             give its interval",
+        ),
+        Box::new(|entry| entry.finding.waste_percent.map_or(Unknown, |it| Time(it.estimate))),
+    );
+    add(
         report.has_timer(),
         Heading::number(
             "Time",

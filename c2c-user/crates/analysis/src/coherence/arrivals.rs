@@ -1,0 +1,72 @@
+//! Accesses whose order is unknown, as samples give them. They are taken to arrive independently.
+
+use c2c_model::Bytes;
+
+use super::{Traffic, Use};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Arrival {
+    pub access: Use,
+    pub samples: u64,
+    /// Those of them that waited for the line.
+    pub stalled: u64,
+}
+
+/// By user, each with its chance of a transfer in the line as it is.
+pub struct Arrivals(Vec<(Arrival, f64)>);
+
+impl Arrivals {
+    pub fn new(all: impl IntoIterator<Item = Arrival>) -> Self {
+        let mut arrivals = Self(all.into_iter().map(|arrival| (arrival, 0.0)).collect());
+        arrivals.0.sort_by_key(|(arrival, _)| arrival.access.user);
+        let chances: Vec<_> = arrivals.chances(Bytes::ALL).map(|(_, chance)| chance).collect();
+        arrivals.0.iter_mut().zip(chances).for_each(|((_, now), chance)| *now = chance);
+        arrivals
+    }
+
+    /// Whether some sample waited for a user that no sample shows.
+    pub fn lack_a_side(&self) -> bool {
+        self.0.iter().any(|(arrival, chance)| arrival.stalled > 0 && *chance == 0.0)
+    }
+
+    /// For each arrival on these bytes, the chance that another user has taken their line since
+    /// its own user last had it.
+    fn chances(&self, bytes: Bytes) -> impl Iterator<Item = (&(Arrival, f64), f64)> {
+        let is_there = move |(it, _): &&(Arrival, f64)| it.access.bytes.overlaps(bytes);
+        let count = move |some: &[(Arrival, f64)]| {
+            some.iter().filter(is_there).fold((0.0, 0.0), |(all, writes), (it, _)| {
+                let samples = it.samples as f64;
+                (all + samples, writes + if it.access.writes { samples } else { 0.0 })
+            })
+        };
+        let (all, writes) = count(&self.0);
+        self.0.chunk_by(|a, b| a.0.access.user == b.0.access.user).flat_map(move |own| {
+            let (own_all, own_writes) = count(own);
+            own.iter().filter(is_there).map(move |entry| {
+                let others =
+                    if entry.0.access.writes { all - own_all } else { writes - own_writes };
+                (entry, others / (own_all + others).max(1.0))
+            })
+        })
+    }
+}
+
+impl Traffic for Arrivals {
+    fn uses(&self) -> impl Iterator<Item = Use> {
+        self.0.iter().map(|(arrival, _)| arrival.access)
+    }
+
+    fn transfers(&self) -> f64 {
+        self.transfers_of(Bytes::ALL)
+    }
+
+    /// Sample counts are no access rates, so they only say how much of each observed stall stays.
+    fn transfers_of(&self, bytes: Bytes) -> f64 {
+        let explained = self.chances(bytes).filter(|((_, now), _)| *now > 0.0);
+        explained.map(|((it, now), then)| it.stalled as f64 * (then / now).min(1.0)).sum()
+    }
+
+    fn saw_both(&self, _: Bytes, _: Bytes) -> bool {
+        true
+    }
+}

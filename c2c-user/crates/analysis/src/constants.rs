@@ -1,0 +1,81 @@
+//! Every number that a verdict or a cost depends on, with what it stands for. docs/verdicts.md
+//! explains the model that uses them.
+
+use std::time::Duration;
+
+use c2c_model::ByDistance;
+
+// The machine.
+
+/// A transfer at each distance, and an atomic operation, where they could not be measured.
+pub const TYPICAL_TRANSFER: ByDistance<Duration> =
+    ByDistance([Duration::from_nanos(15), Duration::from_nanos(60), Duration::from_nanos(150)]);
+pub const TYPICAL_ATOMIC: Duration = Duration::from_nanos(5);
+/// A plain access to a line that is at hand, in seconds.
+pub const PLAIN_ACCESS_S: f64 = 0.5e-9;
+/// A prefetcher can fetch a line in time for a sweep if nobody has used it for this long,
+pub const PREFETCH_LEAD: Duration = Duration::from_micros(2);
+/// and it has about so many lines on their way at once.
+pub const LINES_IN_FLIGHT: f64 = 10.0;
+/// A plain store waits in the store buffer, and its delay shows at whichever store finds that full.
+/// About so many stores fit in the time of one transfer.
+pub const STORES_IN_A_TRANSFER: f64 = 32.0;
+/// Each transfer to one thread goes with one to another. Work that overlaps the wait can hide all
+/// but so small a part of that from the timer.
+pub const LEAST_VISIBLE_STALL: f64 = 0.25;
+/// An access takes about so many times longer while its line is contended.
+pub const CONTENDED_SLOWDOWN: f64 = 8.0;
+
+// The watchpoints.
+
+/// What a trap costs at most, in a VM.
+pub const SLOWEST_TRAP: Duration = Duration::from_micros(15);
+/// A gap between hits has to be so many times a trap's usual cost before the rest can be trusted to
+/// be the thread's own time.
+pub const TRAP_JITTER: f64 = 1.3;
+/// A busy host can make all the traps of a window so many times slower.
+pub const TRAP_SLOWDOWN: u32 = 2;
+/// A thread that comes back to a line after so many traps' time, and then moves along it, is on a
+/// pass through an array. Random accesses seldom look like that.
+pub const TRAPS_BETWEEN_PASSES: u32 = 6;
+/// The share of a thread's gaps that an interrupt may have stretched.
+pub const INTERRUPTED_GAPS: f64 = 0.2;
+
+// What counts as evidence.
+
+/// Fewer transfers in a window can be one handoff, or two sweeps that cross.
+pub const CONFIRMING_TRANSFERS: usize = 6;
+/// Fewer HITMs can be a thread's migration, or the start and the end of a job.
+pub const CONFIRMING_HITMS: u64 = 4;
+/// Quiet visits, with every thread watched, that clear a line.
+pub const CLEARING_VISITS: f64 = 2.0;
+/// Timer samples this close together may have been simultaneous use,
+pub const OVERLAP: Duration = Duration::from_millis(2);
+/// and so many of those can show false sharing. Fewer can miss a thread's use of some bytes.
+pub const CONFIRMING_OVERLAPS: u64 = 8;
+/// A line with this share of one thread's samples, and so many of them, is judged by its own
+/// windows alone.
+pub const HOT_SHARE: f64 = 0.1;
+pub const HOT_SAMPLES: u64 = 5;
+/// A change of so many CPUs' worth of time, and by so great a factor, is a new phase of the program.
+pub const PHASE_CHANGE_CPUS: f64 = 0.5;
+pub const PHASE_CHANGE_FACTOR: f64 = 1.5;
+/// Within a phase, a visit says half as much about a moment that is this far from it.
+pub const HALF_LIFE: Duration = Duration::from_secs(1);
+
+// How sure the answer is.
+
+/// A layout that saves less of the transfers is within the model's error of saving nothing, and one
+/// that leaves less is within it of saving them all.
+pub const LAYOUT_ERROR: f64 = 0.15;
+/// The standard errors by which joining two parts can seem to save transfers, by chance.
+pub const CHANCE_SAVING: f64 = 1.5;
+/// Parts stay in one line if that adds less than this share to the transfers.
+pub const NEGLIGIBLE_TRANSFERS: f64 = 0.05;
+/// Work overlaps a wait, and a wait spoils speculation. So the odds that time is wasted can be so
+/// many times more or less than the timer shows.
+pub const STALL_ERROR: f64 = 3.0;
+/// The standard errors of sampling that an interval takes in.
+pub const STANDARD_ERRORS: f64 = 1.3;
+/// A finding must waste this share of some thread's time, or ten times that if it is unconfirmed.
+pub const LEAST_WASTE: f64 = 0.001;

@@ -1,0 +1,135 @@
+//! What some lines cost, and what that makes of them.
+
+use c2c_model::{Distance, Estimate, Text, Tid, Verdict};
+use rustc_hash::FxHashMap;
+
+use crate::constants::{LAYOUT_ERROR, LEAST_WASTE, STALL_ERROR, STANDARD_ERRORS};
+use crate::count::{Charge, ChargeKey, SampleTally};
+
+/// A thread with fewer samples has no meaningful share.
+const LEAST_THREAD_SAMPLES: u64 = 20;
+
+/// In timer samples.
+#[derive(Clone, Debug, Default)]
+pub struct Cost {
+    pub(super) total: Charge,
+    /// Each thread's time, and its waste.
+    by_thread: FxHashMap<Tid, (f64, f64)>,
+    /// Time.
+    pub by_executable: FxHashMap<Text, f64>,
+    /// HITMs in place of samples. They decide the verdict where no waste was measured.
+    pub(super) by_hitms: Charge,
+}
+
+impl Cost {
+    pub fn time(&self) -> f64 {
+        self.total.time
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match self.false_share() {
+            None => Verdict::Unconfirmed,
+            Some(..LAYOUT_ERROR) => Verdict::TrueSharing,
+            Some(share) if share > 1.0 - LAYOUT_ERROR => Verdict::FalseSharing,
+            Some(_) => Verdict::Mixed,
+        }
+    }
+
+    /// The waste that a better layout removes.
+    pub fn removable(&self) -> f64 {
+        let share = self.false_share().filter(|share| *share >= LAYOUT_ERROR);
+        self.total.waste.estimate * share.unwrap_or(0.0)
+    }
+
+    /// With the errors of sampling, and of taking time at an access for time lost.
+    pub fn waste(&self, tally: &SampleTally) -> Estimate {
+        let Estimate { low, estimate, high } = self.total.waste;
+        let threads = self.by_thread.keys().filter_map(|tid| tally.threads.get(tid));
+        let most = (threads.map(|thread| thread.samples).sum::<u64>() as f64).max(estimate);
+        let scale_odds = |waste: f64, factor: f64| {
+            let waste = waste.min(most);
+            most * waste * factor / (waste * factor + most - waste).max(f64::MIN_POSITIVE)
+        };
+        let sampling = STANDARD_ERRORS * estimate / self.total.time.max(1.0).sqrt();
+        // The three errors are independent, so they do not simply add up.
+        let margin = |bound: f64, factor| {
+            (bound - estimate).hypot(scale_odds(estimate, factor) - estimate).hypot(sampling)
+        };
+        Estimate {
+            low: (estimate - margin(low, 1.0 / STALL_ERROR)).max(0.0),
+            estimate,
+            high: (estimate + margin(high, STALL_ERROR)).min(most.max(high)),
+        }
+    }
+
+    pub fn transfers(&self) -> f64 {
+        self.total.transfers
+    }
+
+    /// The one at which most is wasted.
+    pub fn distance(&self) -> Option<Distance> {
+        let waste = |far: &Distance| self.deciding().distances[*far];
+        Distance::ALL
+            .into_iter()
+            .filter(|far| waste(far) > 0.0)
+            .max_by(|a, b| waste(a).total_cmp(&waste(b)))
+    }
+
+    /// The greatest share of its time that any thread spends at these accesses.
+    pub fn worst_thread_share(&self, tally: &SampleTally) -> Option<f64> {
+        self.worst_share(tally, |(time, _)| time)
+    }
+
+    /// Two stalled threads are little of a large machine, so each thread counts by itself.
+    pub(super) fn is_worth_reporting(&self, tally: &SampleTally) -> bool {
+        let of_all = self.total.waste.estimate / tally.cpu_samples().max(1) as f64;
+        let share = self.worst_share(tally, |(_, waste)| waste).unwrap_or(0.0).max(of_all);
+        let least = if self.false_share().is_some() { LEAST_WASTE } else { 10.0 * LEAST_WASTE };
+        share >= least && self.total.time > 1.0
+    }
+
+    /// For when the parts that the model would move turn out to be inseparable.
+    pub fn rule_out_padding(&mut self) {
+        (self.total.removable, self.by_hitms.removable) = (0.0, 0.0);
+    }
+
+    pub(super) fn add(&mut self, key: &ChargeKey, charge: &Charge) {
+        self.total += charge;
+        *self.by_executable.entry(key.site.executable.clone()).or_default() += charge.time;
+        if let Some(tid) = key.tid {
+            self.add_to_thread(tid, (charge.time, charge.waste.estimate));
+        }
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.total += &other.total;
+        self.by_hitms += &other.by_hitms;
+        other.by_thread.into_iter().for_each(|(tid, sums)| self.add_to_thread(tid, sums));
+        for (path, time) in other.by_executable {
+            *self.by_executable.entry(path).or_default() += time;
+        }
+    }
+
+    fn add_to_thread(&mut self, tid: Tid, (time, waste): (f64, f64)) {
+        let sums = self.by_thread.entry(tid).or_default();
+        *sums = (sums.0 + time, sums.1 + waste);
+    }
+
+    fn deciding(&self) -> &Charge {
+        if self.total.waste.estimate > 0.0 { &self.total } else { &self.by_hitms }
+    }
+
+    fn false_share(&self) -> Option<f64> {
+        let Charge { waste, removable, undecided, .. } = self.deciding();
+        let decided = waste.estimate - undecided;
+        (decided > *undecided).then(|| (removable / decided).min(1.0))
+    }
+
+    fn worst_share(&self, tally: &SampleTally, part: fn((f64, f64)) -> f64) -> Option<f64> {
+        let shares = self.by_thread.iter().filter_map(|(tid, sums)| {
+            let samples = tally.threads.get(tid)?.samples;
+            (samples >= LEAST_THREAD_SAMPLES).then(|| part(*sums) / samples as f64)
+        });
+        shares.max_by(f64::total_cmp)
+    }
+}

@@ -1,0 +1,30 @@
+//! What the profiled machine's accesses take, in seconds.
+
+use c2c_model::{Atomicity, Caches, Cpu, Distance};
+
+use crate::constants::{PLAIN_ACCESS_S, TYPICAL_ATOMIC, TYPICAL_TRANSFER};
+
+#[derive(Clone, Debug)]
+pub struct Latencies(pub Caches);
+
+impl Latencies {
+    pub fn distance(&self, from: Cpu, to: Cpu) -> Option<Distance> {
+        self.0.distance(from, to)
+    }
+
+    /// A host can put two virtual CPUs on one core just while they are measured. So the measured
+    /// time is believed only down to half of the typical one.
+    pub fn transfer(&self, distance: Option<Distance>) -> f64 {
+        let distance = distance.unwrap_or(Distance::SameCache);
+        let typical = TYPICAL_TRANSFER[distance];
+        self.0.transfer[distance].map_or(typical, |it| it.max(typical / 2)).as_secs_f64()
+    }
+
+    /// With the line at hand.
+    pub fn access(&self, atomicity: Atomicity) -> f64 {
+        match atomicity {
+            Atomicity::Plain => PLAIN_ACCESS_S,
+            _ => self.0.atomic.unwrap_or(TYPICAL_ATOMIC).as_secs_f64().max(PLAIN_ACCESS_S),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Runs of many seconds.
+
+use c2c_model::Verdict::FalseSharing;
+
+use super::*;
+use crate::count::RECENT_SECONDS;
+
+fn add_second(profile: &mut Profile, mut batch: Batch) {
+    let start = profile.totals().end;
+    batch.time = start + Duration::from_secs(1);
+    batch.visits.iter_mut().for_each(|visit| visit.time = start);
+    profile.add(&batch);
+    profile.end_second();
+}
+
+fn contended() -> Batch {
+    second(vec![row(LINE, "Aa0", 60), row(LINE, "Ba8", 40)], visits("Aa0 Ba8"))
+}
+
+#[test]
+fn samples_from_before_the_recipe_count_towards_time() {
+    let early = Row { sampled: Sampled::Early, ..row(0, "Aa0", 20) };
+    let rows = vec![row(LINE, "Aa0", 40), row(LINE, "Ba8", 40), early];
+    assert_eq!(findings(&second(rows, visits("Aa0 Ba8"))), [(FalseSharing, 100, 1)]);
+}
+
+#[test]
+fn a_fixed_problem_fades_from_the_recent_seconds_but_not_from_the_totals() {
+    let mut profile = Profile::new(&run());
+    add_second(&mut profile, contended());
+    assert_eq!(summary(&profile, &profile.recent()), [(FalseSharing, 100, 1)]);
+    (0..RECENT_SECONDS).for_each(|_| add_second(&mut profile, second(vec![], vec![])));
+    assert_eq!(summary(&profile, &profile.recent()), []);
+    assert_eq!(summary(&profile, profile.totals()), [(FalseSharing, 100, 1)]);
+}
+
+#[test]
+fn an_incident_is_charged_for_its_own_seconds_and_keeps_that_charge() {
+    let phase = |rows, script, line| {
+        let visits = visits(script).into_iter();
+        second(
+            rows,
+            visits
+                .map(|it| Visit { activity: Activity { line, instruction: line }, ..it })
+                .collect(),
+        )
+    };
+    let mut profile = Profile::new(&run());
+    for index in 0..20 {
+        let batch = match index {
+            5 | 6 => phase(vec![row(LINE, "Aa0", 400), row(LINE, "Ba8", 400)], "Aa0 Ba8", 2.0),
+            _ => phase(vec![row(LINE, "Aa0", 400)], "Aa0", 1.0),
+        };
+        add_second(&mut profile, batch);
+    }
+    assert_eq!(summary(&profile, profile.totals()), [(FalseSharing, 1600, 1)]);
+}
+
+#[test]
+fn seconds_from_before_the_first_window_are_judged_by_it() {
+    let mut profile = Profile::new(&run());
+    add_second(&mut profile, Batch { visits: Vec::new(), ..contended() });
+    add_second(&mut profile, contended());
+    assert_eq!(summary(&profile, profile.totals()), [(FalseSharing, 200, 1)]);
+}
+
+#[test]
+fn dropping_cold_lines_and_their_histories_changes_no_finding() {
+    let mut profile = Profile::new(&run());
+    let rows = (0..50_000).map(|index| row(LINE + 64 * index, "Aa0", 1)).collect();
+    add_second(&mut profile, second(rows, visits("Aa0 Ba8")));
+    assert!(profile.totals().lines.len() < 10_000);
+    let elsewhere = |index: u64| {
+        let line = (1 << 32) + 64 * index;
+        Visit { code: Address(CODE * 2 + index), ..visit(line, hits(line, "Aa0 Ba0", 4)) }
+    };
+    add_second(&mut profile, second(vec![], (0..5000).map(elsewhere).collect()));
+    let first = profile.processes().line(Pid(1), Address(LINE), Time(0));
+    assert!(profile.watched.of_line(first).is_none());
+    let found = summary(&profile, profile.totals());
+    assert_eq!(Vec::from_iter(found.iter().map(|it| (it.0, it.1))), [(FalseSharing, 50_000)]);
+}

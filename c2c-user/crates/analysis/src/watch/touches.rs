@@ -1,0 +1,81 @@
+//! Joins the hits that one transfer would serve. Traps part accesses that are nanoseconds apart, so
+//! the code has to say which those are.
+
+use std::time::Duration;
+
+use c2c_model::{Address, Bytes, Hit, Tid, Time};
+use rustc_hash::FxHashMap;
+
+use super::Trace;
+use crate::coherence::Touch;
+use crate::constants::{PREFETCH_LEAD, TRAPS_BETWEEN_PASSES};
+
+/// A touch, with what decides its cost.
+pub struct Timed<'a> {
+    pub touch: Touch,
+    pub first: &'a Hit,
+    /// Whether the line had lain unused for long enough to be prefetched.
+    pub follows_pause: bool,
+    /// Whether it is part of a sweep, as its code or its addresses show.
+    pub sweeps: bool,
+    last: &'a Hit,
+    /// How far its first instruction has come, if the thread had been away from the line.
+    passing: Option<Address>,
+}
+
+pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
+    let mut touches: Vec<Timed> = Vec::new();
+    let mut latest: FxHashMap<Tid, usize> = FxHashMap::default();
+    let mut last_use = Time::default();
+    for &(hit, bytes) in &trace.hits {
+        let when = |condition| if condition { bytes } else { Bytes::default() };
+        let (used, written) = (when(!hit.context.probes), when(hit.operand.kind.writes()));
+        let touch = Touch { tid: hit.tid, cpu: hit.cpu, used, written, loaded: used - written };
+        let earlier = latest.get(&hit.tid).map(|index| &mut touches[*index]);
+        let away = earlier.as_ref().map(|earlier| hit.time.since(earlier.last.time));
+        if let Some(earlier) = earlier
+            && earlier.takes_in(hit, touch, trace.trap)
+        {
+            // A pass has left the line long before its traps have.
+            last_use = if earlier.passing.is_some() { last_use } else { hit.time };
+            continue;
+        }
+        latest.insert(hit.tid, touches.len());
+        let was_away = away.is_some_and(|away| away > trace.trap * TRAPS_BETWEEN_PASSES);
+        touches.push(Timed {
+            touch,
+            first: hit,
+            follows_pause: hit.time.since(last_use) > trace.trap + PREFETCH_LEAD,
+            sweeps: hit.context.sweeps,
+            last: hit,
+            passing: was_away.then_some(hit.operand.address),
+        });
+        last_use = hit.time;
+    }
+    touches
+}
+
+impl<'a> Timed<'a> {
+    /// Adds the thread's next hit, if its code runs straight on to it or passes along the line.
+    fn takes_in(&mut self, hit: &'a Hit, touch: Touch, trap: Duration) -> bool {
+        let ahead = hit.code.0.wrapping_sub(self.last.code.0);
+        let (start, address) = (self.first.operand.address, hit.operand.address);
+        let goes_further = |reached: Address| {
+            address.0.abs_diff(start.0) > reached.0.abs_diff(start.0)
+                || !hit.exact && address == reached
+        };
+        if hit.code == self.first.code
+            && hit.time.since(self.last.time) < 2 * trap
+            && self.passing.is_some_and(goes_further)
+        {
+            (self.passing, self.sweeps) = (Some(address), true);
+        } else if !(1..=self.last.context.straight_bytes.into()).contains(&ahead) {
+            return false;
+        }
+        self.touch.used |= touch.used;
+        self.touch.written |= touch.written;
+        self.touch.loaded |= touch.loaded;
+        self.last = hit;
+        true
+    }
+}

@@ -1,0 +1,171 @@
+//! A window's hits, with the watchpoints' own effects taken out.
+//!
+//! A trap holds its thread up for microseconds, so an owner at 100 MHz and a visitor at 100 kHz take
+//! turns like equals. And a thread is seen only from when it is armed until its hits are used up.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use c2c_model::{Address, Armed, Bytes, Hit, LineSize, Tid, Time, Window, Word};
+use rustc_hash::FxHashMap;
+
+use crate::constants::{INTERRUPTED_GAPS, SLOWEST_TRAP, TRAP_JITTER, TRAP_SLOWDOWN};
+
+/// What a hit costs its thread: the shortest usual gap between hits that windows have lately shown.
+#[derive(Clone, Copy, Debug)]
+pub struct TrapCost(pub Duration);
+
+impl Default for TrapCost {
+    fn default() -> Self {
+        Self(SLOWEST_TRAP)
+    }
+}
+
+impl TrapCost {
+    pub fn learn(&mut self, window: &Window) {
+        if let Some(gap) = shortest_usual_gap(window) {
+            // It can rise again, but a slow thread's long gaps must hardly move it.
+            self.0 = gap.min(self.0 + self.0 / 128).min(SLOWEST_TRAP);
+        }
+    }
+
+    pub fn in_window(self, window: &Window) -> Duration {
+        shortest_usual_gap(window).map_or(self.0, |gap| gap.min(self.0 * TRAP_SLOWDOWN))
+    }
+}
+
+fn shortest_usual_gap(window: &Window) -> Option<Duration> {
+    // One trap of an unknown wide access can pass for several.
+    let threads = by_thread(window.hits.iter().filter(|hit| hit.exact)).into_values();
+    threads
+        .map(|own| gaps(&own))
+        .filter(|gaps| gaps.len() >= 4)
+        .map(|gaps| gaps[gaps.len() / 4])
+        .min()
+}
+
+fn by_thread<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> FxHashMap<Tid, Vec<&'a Hit>> {
+    let mut threads: FxHashMap<_, Vec<_>> = FxHashMap::default();
+    hits.into_iter().for_each(|hit| threads.entry(hit.tid).or_default().push(hit));
+    threads
+}
+
+/// Shortest first.
+fn gaps(own: &[&Hit]) -> Vec<Duration> {
+    let mut gaps: Vec<_> = own.array_windows().map(|[a, b]| b.time.since(a.time)).collect();
+    gaps.sort();
+    gaps
+}
+
+pub struct Trace<'a> {
+    pub watched: Bytes,
+    pub met_new_code: bool,
+    /// How much of the line's use was in view. If every watched word was used, the others may be too.
+    pub share_in_view: f64,
+    /// Those from when at least two of the line's users were in view, each with its bytes.
+    pub hits: Vec<(&'a Hit, Bytes)>,
+    /// Up to this much of a gap between hits can be the trap's.
+    pub trap: Duration,
+    /// The least time that each thread would have needed for these hits unwatched, in seconds. It
+    /// is zero for a thread that is too quick to measure.
+    pub own_time: FxHashMap<Tid, f64>,
+}
+
+impl<'a> Trace<'a> {
+    /// `line_of` gives the line's address in a hit's process, or `None` if that does not have it. A
+    /// watchpoint on a CPU also traps other processes, on memory of their own.
+    pub fn new(
+        window: &'a Window,
+        size: LineSize,
+        trap: TrapCost,
+        line_of: impl Fn(&Hit) -> Option<Address>,
+    ) -> Self {
+        let trap = trap.in_window(window).mul_f64(TRAP_JITTER);
+        let mut hits: Vec<_> = (window.hits.iter())
+            .filter_map(|hit| Some((hit, bytes(hit, line_of(hit)?, size)?)))
+            .collect();
+        let sights: Vec<_> = (window.armed.iter())
+            .filter(|armed| hits.iter().any(|(hit, _)| armed.watched.saw(hit)))
+            .map(|armed| Sight { armed, used_up: used_up(window, armed, size) })
+            .collect();
+        let sight_of = |hit: &Hit| sights.iter().find(|sight| sight.armed.watched.saw(hit));
+        let used_up = |hit: &Hit| sight_of(hit).and_then(|sight| sight.used_up);
+        hits.retain(|(hit, _)| used_up(hit).is_none_or(|end| hit.time <= end));
+
+        let threads = by_thread(hits.iter().map(|(hit, _)| *hit));
+        let common = in_view_together(&sights, window.closed);
+        hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
+        let length = common.map(|it| it.end().since(*it.start())).unwrap_or_default();
+        let own_time = threads.into_iter().map(|(tid, own)| {
+            let count = hits.iter().filter(|(hit, _)| hit.tid == tid).count() as u32;
+            let time = match used_up(own[0]) {
+                Some(_) => mean_own_gap(&own, trap).saturating_mul(count),
+                None => length.saturating_sub(trap * count),
+            };
+            (tid, time.as_secs_f64())
+        });
+        let watched = window.traps.iter().map(|(word, _)| Bytes::from(*word)).collect();
+        let is_used =
+            |(word, _): &(Word, u32)| hits.iter().any(|(_, it)| it.overlaps((*word).into()));
+        let share_in_view = match window.traps.len() {
+            words @ 1.. if window.traps.iter().all(is_used) => {
+                words as f64 / size.words().count() as f64
+            }
+            _ => 1.0,
+        };
+        Self {
+            watched,
+            share_in_view,
+            met_new_code: window.met_new_code,
+            own_time: own_time.collect(),
+            hits,
+            trap,
+        }
+    }
+}
+
+/// One of the places that used the line.
+struct Sight<'a> {
+    armed: &'a Armed,
+    /// When it reached its limit on some word.
+    used_up: Option<Time>,
+}
+
+fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<Bytes> {
+    let offset = hit.operand.address.0.wrapping_sub(line.0).cast_signed().try_into().ok()?;
+    let bytes = Bytes::at(offset, if hit.exact { hit.operand.size } else { 8 });
+    Some(bytes & Bytes::at(0, size.bytes() as u8)).filter(|bytes| !bytes.is_empty())
+}
+
+fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
+    let ends = window.traps.iter().filter_map(|(word, _)| {
+        let is_on_word = |hit: &&Hit| {
+            let offset = size.offset_of(hit.operand.address) as i8;
+            let in_next_line = (i16::from(offset) - size.bytes() as i16) as i8;
+            let bytes = [offset, in_next_line].map(|it| Bytes::at(it, hit.operand.size));
+            armed.watched.saw(hit) && Bytes::from_iter(bytes).overlaps((*word).into())
+        };
+        window.hits.iter().filter(is_on_word).nth(armed.hit_limit.saturating_sub(1).into())
+    });
+    ends.map(|hit| hit.time).min()
+}
+
+/// From the second place's arming to when only one was left.
+fn in_view_together(sights: &[Sight], closed: Time) -> Option<RangeInclusive<Time>> {
+    let mut starts: Vec<_> = sights.iter().map(|sight| sight.armed.time).collect();
+    let mut ends: Vec<_> = sights.iter().map(|sight| sight.used_up.unwrap_or(closed)).collect();
+    starts.sort();
+    ends.sort();
+    Some(*starts.get(1)?..=*ends.iter().nth_back(1)?)
+}
+
+/// Of a thread that used up its hits. Where traps take most of its time, one interrupt would
+/// outweigh all the rest, so the longest gaps are left out.
+fn mean_own_gap(own: &[&Hit], trap: Duration) -> Duration {
+    let mut gaps = gaps(own);
+    if gaps.get(gaps.len() / 2).is_some_and(|median| *median < 2 * trap) {
+        gaps.truncate(gaps.len() - (gaps.len() as f64 * INTERRUPTED_GAPS) as usize);
+    }
+    let own = gaps.iter().map(|gap| gap.saturating_sub(trap));
+    own.fold(Duration::ZERO, Duration::saturating_add) / gaps.len().max(1) as u32
+}

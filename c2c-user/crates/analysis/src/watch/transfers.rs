@@ -1,0 +1,98 @@
+//! How often one window's line changed hands, and what that can have cost.
+
+use c2c_model::{Atomicity, ByDistance, Kind, Tid};
+
+use super::Trace;
+use super::touches::{Timed, touches};
+use crate::coherence::Copies;
+use crate::constants::{CONFIRMING_TRANSFERS, LINES_IN_FLIGHT, PLAIN_ACCESS_S};
+use crate::latencies::Latencies;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Transfers {
+    /// Those that somebody had to wait for.
+    pub count: usize,
+    /// The share of the time at these accesses that is waiting, were they as closely interleaved
+    /// unwatched.
+    pub waiting_share: f64,
+    /// The most that the threads' own pace allows them to wait, in CPUs' worth of time.
+    pub most_waiting: f64,
+    /// The mean wait for one, in seconds.
+    pub latency: f64,
+    /// The share of them at each distance, as far as that is known.
+    pub distances: ByDistance<f64>,
+    pub storers: Storers,
+}
+
+/// The threads that needed transfers for plain stores, whose wait the timer does not see there.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Storers {
+    #[default]
+    None,
+    One(Tid),
+    Several,
+}
+
+impl Storers {
+    pub fn and(self, tid: Tid) -> Self {
+        if self == Self::None || self == Self::One(tid) { Self::One(tid) } else { Self::Several }
+    }
+}
+
+/// The sums for transfers that are waited for in one way.
+#[derive(Clone, Copy, Default)]
+struct Waits {
+    count: usize,
+    seconds: f64,
+    cpus: f64,
+}
+
+impl Transfers {
+    pub fn of(trace: &Trace, latencies: &Latencies) -> Self {
+        let mut found = Self::default();
+        let (mut copies, [mut direct, mut prefetched]) = (Copies::default(), [Waits::default(); 2]);
+        for Timed { touch, first, follows_pause, sweeps, .. } in &touches(trace) {
+            let Some((cpu, tid)) = copies.access(touch, !touch.written.is_empty()) else {
+                continue;
+            };
+            let distance = latencies.distance(cpu, touch.cpu);
+            let (waits, overlap) = match *follows_pause && *sweeps {
+                true => (&mut prefetched, LINES_IN_FLIGHT),
+                false => (&mut direct, 1.0),
+            };
+            // The slower of the two threads sets the pace.
+            let own_times = [tid, touch.tid].map(|tid| trace.own_time.get(&tid).copied());
+            let pace = own_times.into_iter().flatten().fold(PLAIN_ACCESS_S, f64::max);
+            let seconds = latencies.transfer(distance) / overlap;
+            *waits = Waits {
+                count: waits.count + 1,
+                seconds: waits.seconds + seconds,
+                cpus: waits.cpus + seconds / pace,
+            };
+            distance.into_iter().for_each(|distance| found.distances[distance] += 1.0);
+            let operand = first.operand;
+            if (operand.kind, operand.atomicity) == (Kind::Store, Atomicity::Plain) {
+                found.storers = found.storers.and(touch.tid);
+            }
+        }
+
+        let at_hand: f64 =
+            trace.hits.iter().map(|(it, _)| latencies.access(it.operand.atomicity)).sum();
+        // A sweep waits for its prefetches only if it has less than that to do meanwhile.
+        let exposed = (1.0 - at_hand / prefetched.seconds).max(0.0);
+        let seconds = direct.seconds + exposed * prefetched.seconds;
+        if seconds > 0.0 {
+            let all = (direct.count + prefetched.count) as f64;
+            found.count = direct.count + if exposed > 0.0 { prefetched.count } else { 0 };
+            found.waiting_share = seconds / (seconds + at_hand);
+            found.most_waiting = (direct.cpus + exposed * prefetched.cpus) / trace.share_in_view;
+            found.latency = seconds / found.count as f64;
+            found.distances.0 = found.distances.0.map(|count| count / all);
+        }
+        found
+    }
+
+    pub fn confirm(&self) -> bool {
+        self.count >= CONFIRMING_TRANSFERS
+    }
+}

@@ -1,0 +1,77 @@
+//! What the code around a watched access shows, which a trap's delay hides from its timing.
+
+use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
+use c2c_model::{CodeContext, Kind};
+
+use super::listing::{Listing, memory_access};
+
+/// So many instructions with no call or loop take a few nanoseconds, far less than a transfer.
+const STRAIGHT_INSTRUCTIONS: usize = 32;
+/// No prefetcher follows longer steps.
+const LONGEST_STEP: u64 = 2048;
+
+pub fn of(listing: &Listing, access: usize) -> CodeContext {
+    let Some([instruction, later @ ..]) = listing.instructions.get(access..) else {
+        return CodeContext::default();
+    };
+    let goes_on = |it: &&Instruction| match it.flow {
+        Flow::Next => true,
+        Flow::Branch(target) | Flow::Jump(Some(target)) => target > it.address,
+        _ => false,
+    };
+    let last = later.iter().take(STRAIGHT_INSTRUCTIONS).take_while(goes_on).last();
+    CodeContext {
+        straight_bytes: last.map_or(0, |last| last.address - instruction.address).min(255) as u8,
+        probes: is_unused_load(instruction, later),
+        sweeps: sweeps(listing, access).is_some(),
+    }
+}
+
+/// Whether all that a load sets is overwritten before anything can read it.
+fn is_unused_load(load: &Instruction, later: &[Instruction]) -> bool {
+    let (Some(Kind::Load), mut later) = (memory_access(load), later.iter()) else { return false };
+    match load.operation {
+        Operation::Compare => later
+            .find(|it| it.flags != Flags::Other || it.flow != Flow::Next)
+            .is_some_and(|it| match it.flags {
+                Flags::Other => matches!(it.flow, Flow::Call(_) | Flow::Return),
+                flags => flags == Flags::Replaces,
+            }),
+        Operation::Assign {
+            to: Operand::Register { register, .. },
+            value: Expression::Copy(_) | Expression::SignExtend(_),
+        } => later
+            .take_while(|it| it.flow == Flow::Next && !it.reads.contains(register))
+            .any(|it| it.writes.contains(register)),
+        _ => false,
+    }
+}
+
+/// `Some` if the innermost loop around an access changes its address, and only by a fixed step.
+fn sweeps(listing: &Listing, access: usize) -> Option<()> {
+    let body = listing.loop_around(access)?;
+    let memory = listing.instructions.get(access)?.memory?;
+    let registers = [memory.base, memory.index].into_iter().filter_map(Operand::register);
+    let changing: Vec<_> = registers.filter(|register| changes(body, *register)).collect();
+    let calls = body.iter().any(|it| matches!(it.flow, Flow::Call(_)));
+    (!calls && !changing.is_empty() && changing.iter().all(|it| steps(body, *it))).then_some(())
+}
+
+fn changes(body: &[Instruction], register: Register) -> bool {
+    body.iter().any(|it| it.writes.contains(register))
+}
+
+fn steps(body: &[Instruction], register: Register) -> bool {
+    let is_fixed = |step| match step {
+        Operand::Constant(bytes) => bytes.unsigned_abs() <= LONGEST_STEP,
+        Operand::Register { register, .. } => !changes(body, register),
+        Operand::Memory | Operand::Unknown => false,
+    };
+    body.iter().filter(|it| it.writes.contains(register)).all(|it| {
+        matches!(
+            it.operation,
+            Operation::Assign { value: Expression::Add(_, step) | Expression::Subtract(_, step), .. }
+                if is_fixed(step)
+        )
+    })
+}

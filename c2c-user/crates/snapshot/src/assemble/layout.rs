@@ -1,0 +1,76 @@
+//! The advised layout, in the terms of a line's declared fields.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use c2c_model::{Bytes, Text};
+
+use crate::{Access, Field, Line};
+
+/// Gives each access the number of its advised line.
+pub fn apply(line: &mut Line, layout: &[Bytes]) {
+    for access in line.accesses.iter_mut().filter(|access| !access.value_unused) {
+        let index = layout.iter().position(|bytes| bytes.overlaps(access.bytes()));
+        access.advised_line = index.and_then(|index| index.try_into().ok());
+    }
+}
+
+/// A program cannot rearrange the inside of a library's type, such as a mutex. So advised lines that
+/// part a field which the same threads use are joined again. Returns whether that leaves only one.
+pub fn keep_fields_whole(line: &mut Line) -> bool {
+    let numbers =
+        |line: &Line| BTreeSet::from_iter(line.accesses.iter().filter_map(|it| it.advised_line));
+    let before = numbers(line).len();
+    for Field { offset, size, .. } in &line.fields {
+        let bytes = Bytes::at(offset.cast_signed(), *size);
+        let mut users: BTreeMap<u8, BTreeSet<_>> = BTreeMap::new();
+        for access in line.accesses.iter().filter(|access| access.bytes().overlaps(bytes)) {
+            access
+                .advised_line
+                .into_iter()
+                .for_each(|it| users.entry(it).or_default().extend(access.tid));
+        }
+        let mut shared =
+            users.into_iter().filter(|(_, users)| users.len() > 1).map(|(number, _)| number);
+        let (first, others) = (shared.next(), Vec::from_iter(shared));
+        for access in &mut line.accesses {
+            if access.advised_line.is_some_and(|number| others.contains(&number)) {
+                access.advised_line = first;
+            }
+        }
+    }
+    before > 1 && numbers(line).len() == 1 && !line.accesses.iter().any(|it| it.value_unused)
+}
+
+/// The names in each advised line, or `None` unless there are several lines.
+pub fn names(line: &Line) -> Option<Vec<Vec<Text>>> {
+    let placed = || line.accesses.iter().filter(|access| access.advised_line.is_some());
+    // An element of an array, or a heap object, has the same name as its neighbours.
+    let name = |access: &Access| {
+        let field =
+            placed().find_map(|it| it.field.as_ref().filter(|_| it.offset == access.offset));
+        let is_elsewhere =
+            |it: &Access| it.field.as_ref() == field && it.advised_line != access.advised_line;
+        match field {
+            None => format!("offset {}", access.offset).into(),
+            Some(field) if placed().any(is_elsewhere) => {
+                format!("{field} at offset {}", access.offset).into()
+            }
+            Some(field) => field.clone(),
+        }
+    };
+    let mut places: Vec<_> = placed().collect();
+    places.dedup_by_key(|access| access.offset);
+    let mut lines: Vec<(Option<u8>, Vec<Text>)> = Vec::new();
+    if !places.is_empty() && line.accesses.iter().any(|access| access.value_unused) {
+        lines.push((None, vec!["padding".into()]));
+    }
+    for access in places {
+        let name = name(access);
+        match lines.iter_mut().find(|(number, _)| *number == access.advised_line) {
+            Some((_, names)) if names.contains(&name) => {}
+            Some((_, names)) => names.push(name),
+            None => lines.push((access.advised_line, vec![name])),
+        }
+    }
+    (lines.len() > 1).then(|| lines.into_iter().map(|(_, names)| names).collect())
+}

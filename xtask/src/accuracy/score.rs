@@ -1,0 +1,142 @@
+//! The table of results, and the goals that they are held to.
+
+use anyhow::{Result, ensure};
+
+use super::seen::{GATE_PERCENT, Seen, results};
+use crate::workloads::{Expect, Workload};
+
+/// Padded rate over unpadded rate, from which a case has to be found, and to trip the gate.
+const WORTH_FINDING: f64 = 1.1;
+const WORTH_FAILING: f64 = 1.5;
+const FOUND_GOAL: f64 = 0.95;
+const BLAME_LIMIT_PERCENT: f64 = 2.0;
+const ERROR_GOAL_POINTS: f64 = 10.0;
+const INTERVAL_GOAL: f64 = 0.8;
+
+pub struct Trial {
+    pub workload: &'static Workload,
+    pub gain: Option<f64>,
+    pub seen: Seen,
+    pub twin: Option<Seen>,
+    /// Whether the control showed contention all along.
+    pub is_controlled: bool,
+}
+
+/// How many were tried for one goal, and which of them fell short.
+#[derive(Default)]
+struct Tally {
+    tried: usize,
+    failed: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Score {
+    found: Tally,
+    not_misled: Tally,
+    cleared: Tally,
+    tripped: Tally,
+    held: Tally,
+    /// Between each estimate and the measured saving, in points.
+    errors: Vec<f64>,
+}
+
+impl Tally {
+    /// Returns `word` if it fell short.
+    fn add(&mut self, name: &str, passed: bool, word: &'static str) -> Option<&'static str> {
+        self.tried += 1;
+        self.failed.extend((!passed).then(|| name.into()));
+        (!passed).then_some(word)
+    }
+
+    fn report(&self, what: &str, goal: f64) -> bool {
+        let passed = self.tried - self.failed.len();
+        let list = if self.failed.is_empty() {
+            String::new()
+        } else {
+            format!(" Not: {}.", self.failed.join(", "))
+        };
+        println!("{what}: {passed} of {} (goal: {:.0}%).{list}", self.tried, 100.0 * goal);
+        passed as f64 >= goal * self.tried as f64
+    }
+}
+
+impl Score {
+    pub fn begin() -> Self {
+        println!(
+            "| {:18} |  Gain | Saving | {:13} | False, and its interval | Time | Twin | Faults |",
+            "Workload", "Verdict"
+        );
+        println!("|---|--:|--:|---|--:|--:|--:|---|");
+        Self::default()
+    }
+
+    pub fn add(&mut self, Trial { workload, gain, seen, twin, is_controlled }: &Trial) {
+        let name = workload.name;
+        let is_clear = |seen: &Seen| seen.false_sharing <= BLAME_LIMIT_PERCENT;
+        let mut faults =
+            Vec::from_iter((!is_controlled).then_some("the control showed no contention"));
+        if let Expect::TrueSharing(_) | Expect::Innocent(_) = workload.expect {
+            faults.extend(self.cleared.add(name, is_clear(seen), "BLAMED"));
+        }
+        if let Some(twin) = twin {
+            faults.extend(self.cleared.add(
+                &format!("the twin of {name}"),
+                is_clear(twin),
+                "TWIN BLAMED",
+            ));
+        }
+        let saving = gain.map(|gain| 100.0 * workload.counted_share * (1.0 - 1.0 / gain).max(0.0));
+        let [low, high] = seen.interval;
+        if let Some(saving) = saving {
+            self.errors.push((seen.false_sharing - saving).abs());
+            faults.extend(self.held.add(name, (low..=high).contains(&saving), "outside"));
+        }
+        if *gain >= Some(WORTH_FINDING) {
+            let misleads = !seen.names_false_sharing && seen.verdict == "true-sharing";
+            faults.extend(self.found.add(name, seen.names_false_sharing, "MISSED"));
+            faults.extend(self.not_misled.add(name, !misleads, "WRONG"));
+        }
+        if *gain >= Some(WORTH_FAILING) {
+            faults.extend(self.tripped.add(name, seen.tripped_the_gate, "PASSED"));
+        }
+        let unconfirmed: f64 =
+            [Some(seen), twin.as_ref()].iter().flatten().map(|it| it.unconfirmed).sum();
+        faults.extend((unconfirmed > BLAME_LIMIT_PERCENT).then_some("unconfirmed"));
+        let cell = |number: Option<f64>, digits: usize, unit| {
+            number.map_or("-".into(), |number| format!("{number:.digits$}{unit}"))
+        };
+        println!(
+            "| {name:18} | {:>5} | {:>6} | {:13} | {:>23} | {:3.0}% | {:>4} | {} |",
+            cell(*gain, 2, "x"),
+            cell(saving, 0, "%"),
+            seen.verdict,
+            format!("{:.1}% ({low:.0} to {high:.0})", seen.false_sharing),
+            seen.time,
+            cell(twin.as_ref().map(|twin| twin.false_sharing), 1, "%"),
+            faults.join(", ")
+        );
+    }
+
+    pub fn conclude(mut self) -> Result<()> {
+        println!();
+        let met = [
+            self.found.report(&format!("Found, of those that gain {WORTH_FINDING}x"), FOUND_GOAL),
+            self.not_misled.report("Of those, not told that padding will not help", 1.0),
+            self.cleared.report(
+                &format!("Innocents and twins blamed for {BLAME_LIMIT_PERCENT}% or less"),
+                1.0,
+            ),
+            self.tripped.report(
+                &format!("Over a gate of {GATE_PERCENT}%, of those that gain {WORTH_FAILING}x"),
+                1.0,
+            ),
+            self.held.report("Intervals that hold the saving", INTERVAL_GOAL),
+        ];
+        self.errors.sort_by(f64::total_cmp);
+        let error = self.errors.get(self.errors.len() / 2).copied().unwrap_or(0.0);
+        println!("Median error of the estimate: {error:.1} points (goal: {ERROR_GOAL_POINTS}).");
+        println!("The snapshots and journals are in {}.", results()?.display());
+        ensure!(met.iter().all(|met| *met) && error <= ERROR_GOAL_POINTS, "a goal is not met");
+        Ok(())
+    }
+}
