@@ -36,8 +36,11 @@ pub const TRAP_JITTER: f64 = 1.3;
 /// A busy host can make all the traps of a window so many times slower.
 pub const TRAP_SLOWDOWN: u32 = 2;
 /// A thread that comes back to a line after so many traps' time, and then moves along it, is on a
-/// pass through an array. Random accesses seldom look like that.
-pub const TRAPS_BETWEEN_PASSES: u32 = 6;
+/// pass through an array.
+pub const TRAPS_BETWEEN_PASSES: u32 = 3;
+/// A tenth of random touches can look like that. A sweep shows more, though not where a thread has
+/// only one of the watched words.
+pub const SWEEPING_PASSES: f64 = 0.2;
 /// The share of a thread's gaps that an interrupt may have stretched.
 pub const INTERRUPTED_GAPS: f64 = 0.2;
 

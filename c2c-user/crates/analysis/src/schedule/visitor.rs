@@ -11,7 +11,6 @@ use c2c_model::{
 use super::budget::Budget;
 use super::suspect::Suspect;
 use crate::profile::Profile;
-use crate::watch::Transfers;
 
 /// For a line that is touched too seldom for a [`WINDOW`]. It is the hits that cost, and not the time.
 const LONG_WINDOW: Duration = Duration::from_millis(40);
@@ -155,7 +154,7 @@ impl<S: LiveSource> Call<'_, S> {
         let (processes, watched) = (self.profile.processes(), &self.profile.watched);
         let trace =
             watched.trace(&window, processes.line(sample.pid, *address, sample.time), processes);
-        let confirms = Transfers::of(&trace, &watched.latencies).confirm();
+        let confirms = watched.transfers(&trace).confirm();
         self.windows.push(window);
         Ok(confirms)
     }

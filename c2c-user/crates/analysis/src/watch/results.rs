@@ -1,9 +1,9 @@
 //! What watchpoints have established, for each line and for each instruction.
 
-use c2c_model::{Address, Bytes, Hit, MemoryLine, Owner, Processes, Time, Visit, Window};
+use c2c_model::{Address, Bytes, Hit, MemoryLine, Owner, Pid, Processes, Time, Visit, Window};
 use rustc_hash::FxHashMap;
 
-use super::touches::{Timed, touches};
+use super::touches::{Passes, Timed, touches};
 use super::{Reading, Trace, Transfers, TrapCost, WatchHistory};
 use crate::coherence::{Layout, Replay, Touch};
 use crate::count::{Filing, ListWalks, Site};
@@ -22,6 +22,7 @@ pub struct WatchResults {
     /// recent sample, so together they stand for the lines that were never visited.
     sites: FxHashMap<(Site, Owner), WatchHistory>,
     replays: FxHashMap<MemoryLine, (Time, Replay)>,
+    passes: FxHashMap<(Pid, Address), Passes>,
     pub walks: ListWalks,
 }
 
@@ -33,6 +34,7 @@ impl WatchResults {
             lines: FxHashMap::default(),
             sites: FxHashMap::default(),
             replays: FxHashMap::default(),
+            passes: FxHashMap::default(),
             walks: ListWalks::default(),
         }
     }
@@ -54,13 +56,25 @@ impl WatchResults {
         Trace::new(window, processes.line_size(), self.trap, |hit| address_in(hit, line, processes))
     }
 
+    pub fn transfers(&self, trace: &Trace) -> Transfers {
+        let sweeps = |hit: &Hit| {
+            hit.context.sweeps
+                || self.passes.get(&(hit.pid, hit.code)).is_some_and(Passes::show_a_sweep)
+        };
+        Transfers::of(trace, &self.latencies, sweeps)
+    }
+
     /// Records what a visit showed, and files the hits of its confirming window.
     pub fn add(&mut self, visit: &Visit, filing: &mut Filing) {
         let Visit { time, pid, code, address, activity, .. } = *visit;
         let id = filing.processes.line(pid, address, time);
         visit.windows.iter().for_each(|window| self.trap.learn(window));
-        let traces = visit.windows.iter().map(|window| self.trace(window, id, filing.processes));
-        let measured = traces.map(|trace| (Transfers::of(&trace, &self.latencies), trace));
+        let traces: Vec<_> =
+            visit.windows.iter().map(|it| self.trace(it, id, filing.processes)).collect();
+        for timed in traces.iter().flat_map(touches) {
+            self.passes.entry((timed.first.pid, timed.first.code)).or_default().add(&timed);
+        }
+        let measured = traces.into_iter().map(|trace| (self.transfers(&trace), trace));
         let busiest = measured.max_by_key(|(transfers, trace)| {
             (transfers.confirm(), !trace.met_new_code, transfers.count)
         });
@@ -129,6 +143,7 @@ impl WatchResults {
         evict_coldest(&mut self.lines, MAX_HISTORIES, |_, line| worth(line));
         evict_coldest(&mut self.sites, MAX_HISTORIES, |_, site| worth(site));
         evict_coldest(&mut self.replays, MAX_REPLAYS, |_, (used, _)| *used);
+        evict_coldest(&mut self.passes, MAX_HISTORIES, |_, passes| passes.touches);
         evict_coldest(&mut self.walks.predecessors, MAX_HISTORIES, |_, _| ());
     }
 }

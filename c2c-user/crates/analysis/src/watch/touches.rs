@@ -8,7 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::Trace;
 use crate::coherence::Touch;
-use crate::constants::{PREFETCH_LEAD, TRAPS_BETWEEN_PASSES};
+use crate::constants::{
+    CONFIRMING_TRANSFERS, PREFETCH_LEAD, SWEEPING_PASSES, TRAPS_BETWEEN_PASSES,
+};
 
 /// A touch, with what decides its cost.
 pub struct Timed<'a> {
@@ -16,8 +18,8 @@ pub struct Timed<'a> {
     pub first: &'a Hit,
     /// Whether the line had lain unused for long enough to be prefetched.
     pub follows_pause: bool,
-    /// Whether it is part of a sweep, as its code or its addresses show.
-    pub sweeps: bool,
+    /// How often its first instruction came round again, further along the line.
+    steps: usize,
     last: &'a Hit,
     /// How far its first instruction has come, if the thread had been away from the line.
     passing: Option<Address>,
@@ -46,13 +48,33 @@ pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
             touch,
             first: hit,
             follows_pause: hit.time.since(last_use) > trace.trap + PREFETCH_LEAD,
-            sweeps: hit.context.sweeps,
+            steps: 0,
             last: hit,
             passing: was_away.then_some(hit.operand.address),
         });
         last_use = hit.time;
     }
     touches
+}
+
+/// How often an instruction has passed along a line. That shows a sweep where the code does not, as
+/// when it is unoptimised.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Passes {
+    pub touches: u64,
+    passes: u64,
+}
+
+impl Passes {
+    pub fn add(&mut self, timed: &Timed) {
+        self.touches += 1;
+        self.passes += u64::from(timed.steps > 0);
+    }
+
+    pub fn show_a_sweep(&self) -> bool {
+        self.passes >= CONFIRMING_TRANSFERS as u64
+            && self.passes as f64 >= SWEEPING_PASSES * self.touches as f64
+    }
 }
 
 impl<'a> Timed<'a> {
@@ -68,7 +90,7 @@ impl<'a> Timed<'a> {
             && hit.time.since(self.last.time) < 2 * trap
             && self.passing.is_some_and(goes_further)
         {
-            (self.passing, self.sweeps) = (Some(address), true);
+            (self.passing, self.steps) = (Some(address), self.steps + 1);
         } else if !(1..=self.last.context.straight_bytes.into()).contains(&ahead) {
             return false;
         }

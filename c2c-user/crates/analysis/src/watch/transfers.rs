@@ -1,6 +1,6 @@
 //! How often one window's line changed hands, and what that can have cost.
 
-use c2c_model::{Atomicity, ByDistance, Kind, Tid};
+use c2c_model::{Atomicity, ByDistance, Hit, Kind, Tid};
 
 use super::Trace;
 use super::touches::{Timed, touches};
@@ -48,15 +48,15 @@ struct Waits {
 }
 
 impl Transfers {
-    pub fn of(trace: &Trace, latencies: &Latencies) -> Self {
+    pub fn of(trace: &Trace, latencies: &Latencies, sweeps: impl Fn(&Hit) -> bool) -> Self {
         let mut found = Self::default();
         let (mut copies, [mut direct, mut prefetched]) = (Copies::default(), [Waits::default(); 2]);
-        for Timed { touch, first, follows_pause, sweeps, .. } in &touches(trace) {
+        for Timed { touch, first, follows_pause, .. } in &touches(trace) {
             let Some((cpu, tid)) = copies.access(touch, !touch.written.is_empty()) else {
                 continue;
             };
             let distance = latencies.distance(cpu, touch.cpu);
-            let (waits, overlap) = match *follows_pause && *sweeps {
+            let (waits, overlap) = match *follows_pause && sweeps(first) {
                 true => (&mut prefetched, LINES_IN_FLIGHT),
                 false => (&mut direct, 1.0),
             };
