@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
 mod gate;
+mod hard_cases;
 mod journals;
 mod names;
 mod recordings;

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
-use crate::support::{
-    alone, c2c_live, have_program, in_repository, json, live, stderr, stdout, succeed,
-};
+use crate::support::{c2c_live, have_program, in_repository, json, live, stderr, stdout, succeed};
 use crate::workloads::{Expect, Layout, Workload, case};
 
 /// A plain access that hits is hardly ever sampled, and on a VM contention can vanish for seconds.
@@ -37,7 +35,7 @@ fn accesses(snapshot: &Value) -> BTreeSet<String> {
     items(&snapshot["lines"][0]["accesses"]).map(|access| text(access).replace('"', "")).collect()
 }
 
-fn false_percent(snapshot: &Value) -> f64 {
+pub fn false_percent(snapshot: &Value) -> f64 {
     items(&snapshot["findings"]).map(|finding| finding["false_percent"].as_f64().unwrap()).sum()
 }
 
@@ -192,32 +190,18 @@ fn padded_and_read_only_data_is_not_reported() {
 
 #[test]
 fn memory_that_is_used_in_turn_is_not_blamed() {
-    for name in
-        ["barrier-phases", "handoff", "reused-stacks", "private-copies", "occasional-reader"]
-    {
+    for name in [
+        "barrier-phases",
+        "short-phases",
+        "handoff",
+        "reused-stacks",
+        "private-copies",
+        "occasional-reader",
+    ] {
         let Some(snapshot) = profile(name, Layout::AsWritten, &[], Until::Sampled) else { return };
         assert_could_see(name, &snapshot);
         assert!(false_percent(&snapshot) <= 2.0, "{name}: {snapshot:#}");
     }
-}
-
-/// Runs of the `short-phases` workload. Its live verdict depends on chance delays, so these are
-/// fixed ones.
-fn assert_short_phases_are_cleared(journal: &str) {
-    let (_alone, path) = (alone(), in_repository(&format!("tests/fixtures/{journal}")));
-    let snapshot = json(c2c_live().args(["report", "--json", "-i"]).arg(path));
-    assert_could_see(journal, &snapshot);
-    assert!(false_percent(&snapshot) <= 2.0, "{journal}: {snapshot:#}");
-}
-
-#[test]
-fn short_phases_are_not_blamed() {
-    assert_short_phases_are_cleared("short-phases.c2c");
-}
-
-#[test]
-fn short_phases_with_a_few_delays_are_not_blamed() {
-    assert_short_phases_are_cleared("short-phases-delayed.c2c");
 }
 
 #[test]

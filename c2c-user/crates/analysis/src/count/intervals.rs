@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use c2c_model::{Address, LineSize, MemoryLine, Processes, Time};
+use c2c_model::{Address, LineSize, MemoryLine, Owner, Pid, Processes, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::charge::ChargeKey;
@@ -18,6 +18,8 @@ const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
 const MAX_EXECUTABLES: usize = 1_024;
+/// Of the lines that stand for dropped ones. No process has this id.
+const DROPPED: Owner = Owner::Process(Pid(u32::MAX), Time(0));
 
 #[derive(Debug, Default)]
 pub struct Intervals {
@@ -133,19 +135,21 @@ impl Intervals {
         before != (self.totals.lines.len(), self.totals.sites.len())
     }
 
-    /// Drops the coldest lines. Their charges move to one line for each owner, which has no address
-    /// and is never listed.
+    /// Drops the coldest lines. Their waste moves to one line for each instruction, which has no
+    /// address and is never listed.
     fn trim_lines(&mut self) {
-        let worth = |_: &MemoryLine, line: &LineTally| {
+        let worth = |id: &MemoryLine, line: &LineTally| {
             let waste: f64 = line.charges.values().map(|charge| charge.waste.estimate).sum();
-            (line.confirmed_windows > 0, line.transfers, waste as u64, line.timer_samples)
+            let evidence = (line.confirmed_windows > 0, line.transfers);
+            (id.owner == DROPPED, evidence, waste as u64, line.timer_samples)
         };
-        for (id, mut line) in evict_coldest(&mut self.totals.lines, MAX_LINES, worth) {
+        let dropped = evict_coldest(&mut self.totals.lines, MAX_LINES, worth);
+        for (_, line) in dropped.into_iter().filter(|(id, _)| id.owner != DROPPED) {
             self.dropped_transfers += line.transfers;
-            line.charges.retain(|_, charge| charge.waste.estimate > 0.0);
-            if !line.charges.is_empty() {
-                let rest = self.totals.lines.entry(MemoryLine { offset: u64::MAX, ..id });
-                rest.or_default().add_charges(line.charges);
+            for (key, charge) in line.charges.into_iter().filter(|(_, it)| it.waste.estimate > 0.0)
+            {
+                let rest = MemoryLine { owner: DROPPED, offset: key.site.serial() };
+                self.totals.lines.entry(rest).or_default().add_charges([(key, charge)]);
             }
         }
     }

@@ -129,3 +129,9 @@ fn a_sample_that_straddles_two_lines_counts_in_the_contended_one() {
     let rows = vec![row(LINE, "Ai-2", 50), row(LINE, "Bi2", 50)];
     assert_eq!(findings(&second(rows, visits("Ai-2 Bi2"))), [(FalseSharing, 100, 1)]);
 }
+
+#[test]
+fn windows_on_lines_that_were_never_sampled_speak_for_their_instruction() {
+    let rows = (1..=200).map(|index| row(LINE + 128 * index, "Aa0", 1)).collect();
+    assert_eq!(findings(&second(rows, visits("Aa0 Ba8"))), [(FalseSharing, 200, 201)]);
+}
