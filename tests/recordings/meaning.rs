@@ -51,6 +51,24 @@ fn findings_get_verdicts_and_are_ranked_by_hitm() {
 }
 
 #[test]
+fn counters_of_their_own_beside_a_mutex_are_not_told_that_padding_will_not_help() {
+    let file = recording(INTEL, |records| {
+        (0..4).try_for_each(|thread| {
+            let uses =
+                |offset| [sample(thread, offset, LOCAL_HITM), sample(thread, offset, STORE_HIT)];
+            repeat(records, 30, &uses(8 * u64::from(thread)))?;
+            repeat(records, 25, &uses(32))
+        })?;
+        records.sample(sample(0, 512, LOCAL_HITM))
+    });
+    let snapshot = json(report(file.path()).arg("--json"));
+    let [finding] = &snapshot["findings"].as_array().unwrap()[..] else { panic!("{snapshot:#}") };
+    assert_eq!(finding["verdict"], "mixed");
+    assert_eq!(finding["layout"], json!([0, 8, 16, 24, 32].map(|it| [format!("offset {it}")])));
+    assert_eq!(snapshot["other_lines"][0]["address"], "0x10000200");
+}
+
+#[test]
 fn double_cl_joins_the_halves_of_a_pair_and_pa_cnt_counts_lines() {
     let file = recording(INTEL, |records| {
         let moved = Sample { physical: 0x9048, ..sample(1, 72, LOCAL_HITM) };

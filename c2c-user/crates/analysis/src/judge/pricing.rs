@@ -61,7 +61,7 @@ impl<'a> Pricing<'a> {
     }
 
     /// A line's timer samples, with the share of those that came before their recipe.
-    pub fn samples<'l>(&self, line: &'l LineTally) -> impl Iterator<Item = (ChargeKey, f64)> {
+    pub fn samples(&self, line: &LineTally) -> impl Iterator<Item = (ChargeKey, f64)> {
         line.rows.iter().filter(|(key, _)| !key.is_hardware()).map(|(key, row)| {
             let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
             // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
@@ -170,15 +170,21 @@ impl<'a> Pricing<'a> {
     }
 
     fn share_out_stores(&self) -> FxHashMap<Option<Tid>, f64> {
-        // For each thread: its samples at any store, and those at contended ones.
+        // For each thread: the samples that a full store buffer could explain, and those at
+        // contended stores.
         let mut sums: FxHashMap<_, (f64, f64)> = FxHashMap::default();
         for (id, line) in self.tally.lines.iter().filter(|(_, line)| line.timer_samples > 0) {
             let mut price_at = self.prices(*id, line);
-            for (key, samples) in self.samples(line).filter(|(key, _)| key.stores) {
+            for (key, samples) in self.samples(line) {
                 let (all, contended) = sums.entry(key.tid).or_default();
-                let price = price_at(&key.site).filter(|price| price.has_buffered_stores);
-                *all += samples;
-                *contended += samples * price.map_or(0.0, |price| price.charge.time);
+                let Price { charge, has_buffered_stores } = price_at(&key.site).unwrap_or_default();
+                if key.stores {
+                    *all += samples;
+                    *contended += if has_buffered_stores { samples * charge.time } else { 0.0 };
+                } else {
+                    // The buffer drains while its thread waits for a load.
+                    *all -= samples * charge.waste.estimate;
+                }
             }
         }
         let delay = |(all, contended): (f64, f64)| {

@@ -68,7 +68,7 @@ fn need(candidate: &Candidate, now: Time) -> Option<f64> {
         let visits = history.map_or(0, WatchHistory::attempts) as f64;
         let confirms = history.is_some_and(|history| history.ever_confirmed);
         let doubt = (visits + 1.0).powi(if confirms { -1 } else { -2 });
-        (!history.is_some_and(rests)).then(|| (samples as f64 + 1.0 + activity) * doubt)
+        (!history.is_some_and(rests)).then_some((samples as f64 + 1.0 + activity) * doubt)
     };
     let (own, samples) = (candidate.line_history(), candidate.samples_on_line());
     let suspected = candidate.fresh_counts().any(LineTally::is_suspected);

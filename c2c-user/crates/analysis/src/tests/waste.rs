@@ -47,6 +47,9 @@ fn a_plain_store_is_charged_for_the_stores_that_queue_behind_it() {
         waste_of(rows, hits(LINE, script, 10)).round()
     };
     assert_eq!([with("Aw0 Bw8", "Aw0 Bw8"), with("Ai0 Bi8", "Ai0 Bi8")], [55.0, 5.0]);
+    let loads = ["Ar0 "; 10].concat() + &["Br8 "; 10].concat();
+    let also_loading = with("Aw0 Bw8", &format!("{loads}Aw0 Bw8"));
+    assert!(also_loading < 60.0, "waits at loads and at stores overlap: {also_loading}");
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -57,10 +58,15 @@ fn time_an_atomic() -> Option<Duration> {
 fn time_a_transfer(cpus: [Cpu; 2]) -> Option<Duration> {
     #[repr(align(128))]
     struct Alone(AtomicU64);
-    let (counter, start) = (&Alone(AtomicU64::new(0)), Instant::now());
-    let play = move |cpu: Cpu, mut turn: u64| {
+    let counter = &Alone(AtomicU64::new(0));
+    let play = move |cpu: Cpu, mut turn: u64, (ready, is_ready): (Sender<()>, Receiver<()>)| {
         let mut only = CpuSet::new();
         only.set(cpu.0.into()).and_then(|()| sched_setaffinity(Pid::from_raw(0), &only)).ok()?;
+        // On a busy machine the two would otherwise seldom have their CPUs at the same moment.
+        // SAFETY: the call takes only integers, and on Linux it changes only this thread.
+        unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, -20) };
+        ready.send(()).ok().and_then(|()| is_ready.recv().ok())?;
+        let start = Instant::now();
         time_rounds(|| {
             let takes_turn = |_| counter.0.compare_exchange(turn, turn + 1, SeqCst, SeqCst).is_ok();
             while !(0..256).any(takes_turn) {
@@ -70,12 +76,14 @@ fn time_a_transfer(cpus: [Cpu; 2]) -> Option<Duration> {
             Some(turn)
         })
     };
+    let [(to_one, at_one), (to_other, at_other)] = [channel(), channel()];
     thread::scope(|scope| {
-        let spawn = |side: u8| {
-            let work = move || play(cpus[usize::from(side)], side.into());
+        let spawn = |(side, channels): (u8, _)| {
+            let work = move || play(cpus[usize::from(side)], side.into(), channels);
             thread::Builder::new().spawn_scoped(scope, work)
         };
-        let [one, other] = [0, 1].map(spawn).map(|player| player.ok()?.join().ok()?);
+        let players = [(0, (to_other, at_one)), (1, (to_one, at_other))].map(spawn);
+        let [one, other] = players.map(|player| player.ok()?.join().ok()?);
         Some(one.min(other)? / 2)
     })
 }
