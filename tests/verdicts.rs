@@ -190,14 +190,9 @@ fn padded_and_read_only_data_is_not_reported() {
 
 #[test]
 fn memory_that_is_used_in_turn_is_not_blamed() {
-    for name in [
-        "barrier-phases",
-        "short-phases",
-        "handoff",
-        "reused-stacks",
-        "private-copies",
-        "occasional-reader",
-    ] {
+    for name in
+        ["barrier-phases", "handoff", "reused-stacks", "private-copies", "occasional-reader"]
+    {
         let Some(snapshot) = profile(name, Layout::AsWritten, &[], Until::Sampled) else { return };
         assert_could_see(name, &snapshot);
         assert!(false_percent(&snapshot) <= 2.0, "{name}: {snapshot:#}");

@@ -98,7 +98,8 @@ pub fn places(users: &[User]) -> Places {
     // Each place takes time to arm, in which a partner's stint may end.
     let partners = Some(count(Seen::Now)).filter(|now| *now > 0).unwrap_or(count(Seen::Before));
     // Watchpoints on threads disturb nothing else. With more threads than CPUs there is no telling
-    // which will run, so the CPUs are watched instead, unless a line's few threads are easier to cover.
+    // which will run, so the CPUs are watched instead, unless a line's few threads are easier
+    // to cover.
     let one_address = users.windows(2).all(|pair| pair[0].line == pair[1].line);
     let take_turns = cpus.len() < threads.len();
     let on_cpus = one_address

@@ -79,7 +79,7 @@ impl Transfers {
         let at_hand: f64 =
             trace.hits.iter().map(|(it, _)| latencies.access(it.operand.atomicity)).sum();
         // A sweep waits for its prefetches only if it has less than that to do meanwhile.
-        let exposed = (1.0 - at_hand / prefetched.seconds).max(0.0);
+        let exposed = (1.0 - at_hand / trace.share_in_view / prefetched.seconds).max(0.0);
         let seconds = direct.seconds + exposed * prefetched.seconds;
         if seconds > 0.0 {
             let all = (direct.count + prefetched.count) as f64;

@@ -3,7 +3,7 @@
 use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
 use c2c_model::{CodeContext, Kind};
 
-use super::listing::{Listing, memory_access};
+use super::listing::{Listing, memory_access, place};
 
 /// So many instructions with no call or loop take a few nanoseconds, far less than a transfer.
 const STRAIGHT_INSTRUCTIONS: usize = 32;
@@ -14,9 +14,16 @@ pub fn of(listing: &Listing, access: usize) -> CodeContext {
     let Some([instruction, later @ ..]) = listing.instructions.get(access..) else {
         return CodeContext::default();
     };
+    // A loop that spins on the same data cannot have gone round without another hit.
+    let spins = |from: u64, to: u64| {
+        let mut body = listing.instructions.iter().filter(|it| (from..=to).contains(&it.address));
+        body.any(|it| place(it) == place(instruction))
+    };
     let goes_on = |it: &&Instruction| match it.flow {
         Flow::Next => true,
-        Flow::Branch(target) | Flow::Jump(Some(target)) => target > it.address,
+        Flow::Branch(target) | Flow::Jump(Some(target)) => {
+            target > it.address || spins(target, it.address)
+        }
         _ => false,
     };
     let last = later.iter().take(STRAIGHT_INSTRUCTIONS).take_while(goes_on).last();

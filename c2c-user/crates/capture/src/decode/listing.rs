@@ -1,7 +1,7 @@
 //! The instructions around a sampled address.
 
 use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS};
-use c2c_isa::{Anchor, Architecture, Conventions, Flow, Instruction};
+use c2c_isa::{Anchor, Architecture, Conventions, Flow, Instruction, Operand};
 use c2c_model::Kind;
 
 /// An instruction's address is its position in the code.
@@ -77,4 +77,9 @@ impl Listing {
 pub fn memory_access(instruction: &Instruction) -> Option<Kind> {
     let memory = instruction.memory?;
     memory.access.filter(|_| instruction.flow == Flow::Next && memory.anchor != Anchor::Cpu)
+}
+
+/// Equal for instructions that work out their address alike.
+pub fn place(instruction: &Instruction) -> Option<(Operand, Operand, i64)> {
+    instruction.memory.map(|memory| (memory.base, memory.index, memory.displacement))
 }

@@ -7,7 +7,7 @@ use c2c_ebpf::recipe::{MAX_STEPS, Slot, Step};
 use c2c_isa::{Anchor, Conventions, Expression, Instruction, Operand, Operation, Register};
 use c2c_model::Kind;
 
-use super::listing::memory_access;
+use super::listing::{memory_access, place};
 
 const COPY: Step = Step {
     displacement: 0,
@@ -154,7 +154,6 @@ impl<'a> Replay<'a> {
         let instruction = self.path.get(at)?;
         let memory = memory_access(instruction).and(instruction.memory)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
-        let place = |it: &Instruction| it.memory.map(|it| (it.base, it.index, it.displacement));
         let stores_there = |it: &Instruction| {
             place(it) == place(instruction) && memory_access(it).is_some_and(Kind::writes)
         };

@@ -121,6 +121,11 @@ fn straight_code_ends_at_a_call_or_a_loop() {
     assert_eq!(straight("8b 07 | 74 02  89 06  89 02  ff d1  89 01"), 6);
     assert_eq!(straight("8b 07 | ff c9  75 fc  89 06"), 2);
     assert_eq!(straight("8b 07 | c3"), 0);
+    assert_eq!(
+        straight("87 07 | 74 04  8b 07  75 fc  89 06  c3"),
+        8,
+        "past a spin on the same lock"
+    );
 }
 
 #[test]
