@@ -155,8 +155,10 @@ fn windows_show_trap_costs_hit_limits_and_arming_delays() {
         assert!((armed[15] - armed[0] - 15.0 * setup.arm_ns).abs() <= 1.0);
         let own: Vec<_> = window.hits.iter().filter(|hit| hit.tid == window.hits[0].tid).collect();
         assert_eq!(own.len(), usize::from(window.armed[0].hit_limit));
-        let last_armed = window.armed[15].time;
-        assert!(own.iter().filter(|hit| hit.time > last_armed).count() >= 5, "{}", setup.name);
+        assert!(4.0 * own.len() as f64 * setup.trap_ns < 1e6, "a thread loses under 1 ms");
+        // Slow traps must stop sooner than that, but quick ones outlast all the arming.
+        let partner = window.armed[if setup.trap_ns < 2000.0 { 15 } else { 8 }].time;
+        assert!(own.iter().filter(|hit| hit.time > partner).count() >= 5, "{}", setup.name);
         assert!(
             own.windows(2).all(|it| (it[1].time.0 - it[0].time.0) as f64 > 0.9 * setup.trap_ns)
         );

@@ -18,6 +18,8 @@ const LONG_WINDOW: Duration = Duration::from_millis(40);
 const SCOUTING_HITS: u16 = 2;
 /// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we displaced is back.
 const LEAST_VIEW: Duration = Duration::from_micros(75);
+/// However slow the arming, the traps on all four words together take under a millisecond.
+const LONGEST_VIEW: Duration = Duration::from_micros(225);
 
 pub struct Visitor {
     pub budget: Budget,
@@ -195,7 +197,7 @@ impl<S: LiveSource> Call<'_, S> {
     fn places(&self, purpose: Purpose) -> Vec<WatchPlace> {
         let chosen = &self.suspect.places.chosen;
         let hit_limit = |later: usize| {
-            let view = LEAST_VIEW + self.visitor.arming * later as u32;
+            let view = (LEAST_VIEW + self.visitor.arming * later as u32).min(LONGEST_VIEW);
             let hits = view.div_duration_f64(self.profile.watched.trap.0) as u16;
             match purpose {
                 Purpose::Scout => SCOUTING_HITS,
