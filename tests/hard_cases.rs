@@ -1,4 +1,5 @@
-//! Journals of real runs of the workloads that mislead a rule of thumb. Each has its workload's name.
+//! Journals of real runs of the workloads that mislead a rule of thumb. Each has its workload's
+//! name.
 
 use serde_json::{Value, json};
 

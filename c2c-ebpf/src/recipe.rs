@@ -102,7 +102,8 @@ impl Effects {
         Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2 | (locked as u8) << 3)
     }
 
-    /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed step.
+    /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed
+    /// step.
     pub const fn in_context(self, probes: bool, sweeps: bool) -> Self {
         Self(self.0 | (probes as u8) << 4 | (sweeps as u8) << 5)
     }

@@ -47,7 +47,7 @@ impl Seen {
                 .any(|it| is(it, "false-sharing") || is(it, "mixed")),
             time: total(&|it| number(&it["time_percent"])),
             false_sharing: total(&|it| number(&it["false_percent"])),
-            interval: ["low", "high"].map(end),
+            interval: ["low", "high"].map(|it| end(it).min(100.0)),
             unconfirmed: total(&|it| {
                 if is(it, "unconfirmed") { number(&it["time_percent"]) } else { 0.0 }
             }),

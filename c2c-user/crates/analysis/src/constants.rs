@@ -60,7 +60,8 @@ pub const CONFIRMING_OVERLAPS: u64 = 8;
 /// windows alone.
 pub const HOT_SHARE: f64 = 0.1;
 pub const HOT_SAMPLES: u64 = 5;
-/// A change of so many CPUs' worth of time, and by so great a factor, is a new phase of the program.
+/// A change of so many CPUs' worth of time, and by so great a factor, is a new phase of the
+/// program.
 pub const PHASE_CHANGE_CPUS: f64 = 0.5;
 pub const PHASE_CHANGE_FACTOR: f64 = 1.5;
 /// Within a phase, a visit says half as much about a moment that is this far from it.
@@ -78,6 +79,9 @@ pub const NEGLIGIBLE_TRANSFERS: f64 = 0.05;
 /// Work overlaps a wait, and a wait spoils speculation. So the odds that time is wasted can be so
 /// many times more or less than the timer shows.
 pub const STALL_ERROR: f64 = 3.0;
+/// Up to this share of a wait's samples land on later instructions, even in a thread that only
+/// waits.
+pub const SKIDDING_SAMPLES: f64 = 0.2;
 /// The standard errors of sampling that an interval takes in.
 pub const STANDARD_ERRORS: f64 = 1.3;
 /// A finding must waste this share of some thread's time, or ten times that if it is unconfirmed.

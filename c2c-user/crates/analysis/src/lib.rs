@@ -3,19 +3,19 @@
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
+mod access_times;
 mod coherence;
 mod constants;
 mod count;
 mod evict;
 mod judge;
-mod latencies;
 mod profile;
 mod schedule;
 #[cfg(test)]
 mod tests;
 mod watch;
 
-pub use count::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
+pub use count::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site};
 pub use judge::{Cost, Group, JudgedLine};
 pub use profile::Profile;
 pub use schedule::Scheduler;

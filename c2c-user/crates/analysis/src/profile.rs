@@ -6,9 +6,9 @@ use c2c_model::{
     Address, Batch, LineSize, Naming, Observation, Pid, Processes, Run, Source, Time, Visit,
 };
 
+use crate::access_times::AccessTimes;
 use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
-use crate::judge::{Group, Judge, Samples, settle};
-use crate::latencies::Latencies;
+use crate::judge::{Group, Judge, SampleReader, settle};
 use crate::watch::WatchResults;
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
@@ -30,7 +30,7 @@ impl Profile {
             processes: Processes::new(run.geometry.line),
             sites: Sites::default(),
             intervals: Intervals::starting(run.started),
-            watched: WatchResults::new(Latencies(run.caches.clone())),
+            watched: WatchResults::new(AccessTimes(run.caches.clone())),
             timer_period: run.timer_period.unwrap_or_default(),
         }
     }
@@ -97,7 +97,7 @@ impl Profile {
         run: &Run,
         names: &dyn Naming,
     ) -> Vec<Group<'a>> {
-        let samples = Samples { names, are_from_ibs: run.sources.contains(&Source::Ibs) };
+        let samples = SampleReader { names, are_from_ibs: run.sources.contains(&Source::Ibs) };
         Judge { tally, watched: &self.watched, samples, period: self.timer_period }.groups()
     }
 

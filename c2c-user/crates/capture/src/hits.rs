@@ -34,7 +34,8 @@ fn hits(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
     if raw.iter().any(|hit| hit.key.stack != 0) {
         counts.stacks.fetch()?;
     }
-    // A wide or unaligned access trips several watchpoints at once, and counts for the first that it tripped.
+    // A wide or unaligned access trips several watchpoints at once, and counts for the first that
+    // it tripped.
     let mut first_words = FxHashMap::default();
     let counts_once = |hit: &&WatchHit| {
         let access = (hit.key.tid, hit.key.ip, hit.key.address);

@@ -12,9 +12,9 @@ pub const DEBUG_REGISTERS: usize = 4;
 pub const MOST_PLACES: usize = 16;
 /// How long a window usually stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
-/// The range of the limit on one place's hits on a word, in a window that measures. With the slowest
-/// traps, the least on all four words take under a millisecond. The kernel enforces the limit even
-/// if the profiler is stopped with a window open.
+/// The range of the limit on one place's hits on a word, in a window that measures. With the
+/// slowest traps, the least on all four words take under a millisecond. The kernel enforces the
+/// limit even if the profiler is stopped with a window open.
 pub const LEAST_HITS: u16 = 15;
 pub const MOST_HITS: u16 = 160;
 

@@ -68,7 +68,8 @@ impl Samples<'_> {
         Ok(Preview { shared, start, unreadable, has_accesses })
     }
 
-    /// Another thread reads while this one adds up, so that the report can reuse what is freed here.
+    /// Another thread reads while this one adds up, so that the report can reuse what is freed
+    /// here.
     pub fn count(
         &self,
         preview: &Preview,

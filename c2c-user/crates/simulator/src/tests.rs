@@ -166,6 +166,23 @@ fn windows_show_trap_costs_hit_limits_and_arming_delays() {
 }
 
 #[test]
+fn the_partner_on_every_line_loses_no_more_to_traps_than_its_own_budget() {
+    let text = "cpus = [16]
+        [[threads]]
+        count = 1
+        steps = [{ op = 'store', at = 8, walk = { order = 'random', count = 15, stride = 64 } }]
+        [[threads]]
+        steps = [{ work_ns = 8, op = 'atomic', per_thread = 64 }]";
+    let program = Program::new(&toml::from_str(text).unwrap(), topology(16)).unwrap();
+    let setup = &machines().setups[0];
+    let (trial, observations) = observed(&program, setup, PLAN);
+    assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+    let hits = visits(&observations).flat_map(|visit| &visit.windows).flat_map(|it| &it.hits);
+    let lost_ms = hits.filter(|hit| hit.cpu == Cpu(0)).count() as f64 * setup.trap_ns / 1e6;
+    assert!(lost_ms < 42.0, "it lost {lost_ms} ms");
+}
+
+#[test]
 fn bytes_a_line_apart_share_a_longer_line() {
     let text = "cpus = [2]\n[[threads]]\nsteps = [{ work_ns = 8, op = 'atomic', per_thread = 64 }]";
     let scenario: Scenario = toml::from_str(text).unwrap();

@@ -76,8 +76,8 @@ pub struct Finding {
     pub transfers_per_second: Option<f64>,
     /// How far its lines mostly travel.
     pub distance: Option<Distance>,
-    /// The advised cache lines for its worst line, each as a list of fields. A field with no name is
-    /// given by its offset. Unset if no layout is known to help.
+    /// The advised cache lines for its worst line, each as a list of fields. A field with no name
+    /// is given by its offset. Unset if no layout is known to help.
     pub layout: Option<Vec<Vec<Text>>>,
     pub object: Option<Text>,
     /// `object`, as a list.
@@ -174,7 +174,8 @@ pub struct Access {
     /// Unset where the instruction is unknown, or only the 8-byte word is.
     pub size: Option<u8>,
     pub kind: Option<Kind>,
-    /// Whether it reaches into a neighbouring line. `offset` and `size` are of its part in this one.
+    /// Whether it reaches into a neighbouring line. `offset` and `size` are of its part in this
+    /// one.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub straddles: bool,
     /// Whether it is a load whose value is never used, such as a check for a null pointer.

@@ -18,8 +18,8 @@ pub struct Touch {
 
 impl Touch {
     /// Whether it loads some of these bytes only to write others. The CPU runs such a load early,
-    /// so the line arrives shared, and has to be fetched again. A load of what is about to be written
-    /// does the same, but under any layout.
+    /// so the line arrives shared, and has to be fetched again. A load of what is about to be
+    /// written does the same, but under any layout.
     fn loads_apart(&self, bytes: Bytes) -> bool {
         self.loaded.overlaps(bytes) && !self.loaded.overlaps(bytes & self.written)
     }

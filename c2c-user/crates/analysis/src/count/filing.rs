@@ -7,7 +7,7 @@ use c2c_model::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::{Site, Sites, executable};
-use super::tally::{AccessKey, AccessTally, LineTally, Place, SampleTally, Touch, Who};
+use super::tally::{AccessKey, AccessTally, LineTally, Manner, Place, SampleTally, Who};
 use crate::constants::OVERLAP;
 
 /// What watchpoints have shown of list walks, whose timer samples give only the next node.
@@ -44,9 +44,9 @@ impl Filing<'_> {
 
     pub fn add_hit(&mut self, id: MemoryLine, hit: &Hit, walks: &mut ListWalks) {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
-        let touch = decoded(operand, exact, hit.context.probes);
+        let manner = decoded(operand, exact, hit.context.probes);
         let (who, mut address) = (Who { pid, tid, cpu, code }, operand.address);
-        let mut key = self.key(who, [&hit.stack, &hit.returns], address, touch, time);
+        let mut key = self.key(who, [&hit.stack, &hit.returns], address, manner, time);
         let size = self.processes.line_size();
         if self.processes.line(pid, address, time) != id {
             address = address.plus(size.bytes());
@@ -86,7 +86,7 @@ impl Filing<'_> {
     /// Returns its line, and the next one too if the access straddles them.
     fn add_row(&mut self, row: &Row, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
         let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
-        let (address, touch, mut tally) = match row.sampled {
+        let (address, manner, mut tally) = match row.sampled {
             Sampled::Elsewhere | Sampled::Unresolved => return [None; 2],
             Sampled::Early => {
                 let site = self.site(pid, code, time);
@@ -100,13 +100,18 @@ impl Filing<'_> {
                 let physical = self.processes.line_size().line_of(physical.unwrap_or_default());
                 (
                     address,
-                    Touch::Hardware { class, physical },
+                    Manner::Hardware { class, physical },
                     AccessTally { cycles, ..AccessTally::default() },
                 )
             }
         };
-        let mut key =
-            self.key(Who { pid, tid, cpu, code }, [&row.stack, &row.returns], address, touch, time);
+        let mut key = self.key(
+            Who { pid, tid, cpu, code },
+            [&row.stack, &row.returns],
+            address,
+            manner,
+            time,
+        );
         let (mut id, mut address) = (self.processes.line(pid, address, time), address);
         tally.samples = count;
         if let Sampled::Chase(_) = row.sampled {
@@ -161,7 +166,7 @@ impl Filing<'_> {
         who: Who,
         stacks: [&Option<Stack>; 2],
         address: Address,
-        touch: Touch,
+        manner: Manner,
         time: Time,
     ) -> AccessKey {
         let [callers, returns] = stacks
@@ -172,7 +177,7 @@ impl Filing<'_> {
             callers,
             returns,
             offset: self.processes.line_size().offset_of(address).cast_signed(),
-            touch,
+            manner,
         }
     }
 
@@ -207,6 +212,6 @@ fn were_close(earlier: &Row, later: &Row) -> bool {
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-fn decoded(operand: Operand, exact: bool, probes: bool) -> Touch {
-    Touch::Decoded { size: exact.then_some(operand.size), kind: operand.kind, probes }
+fn decoded(operand: Operand, exact: bool, probes: bool) -> Manner {
+    Manner::Decoded { size: exact.then_some(operand.size), kind: operand.kind, probes }
 }

@@ -7,7 +7,7 @@ use c2c_model::{Address, LineSize, MemoryLine, Owner, Pid, Processes, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::charge::ChargeKey;
-use super::tally::{AccessKey, LineTally, SampleTally, Touch, Who};
+use super::tally::{AccessKey, LineTally, Manner, SampleTally, Who};
 use crate::evict::evict_coldest;
 
 pub const RECENT_SECONDS: usize = 4;
@@ -171,7 +171,8 @@ impl Intervals {
     }
 
     /// Totals each line's lesser rows across threads, CPUs and callers, those of ended threads
-    /// first. No count is lost, and each kind of access keeps two users, on which a verdict can turn.
+    /// first. No count is lost, and each kind of access keeps two users, on which a verdict can
+    /// turn.
     fn trim_rows(&mut self, processes: &Processes) {
         let rows = self.totals.row_count();
         if rows <= MAX_ROWS {
@@ -193,7 +194,7 @@ impl Intervals {
                 key.who = key.who.filter(|who| users.len() < 2 && is_new(who));
                 users.extend(key.who);
                 (key.callers, key.returns) = (None, None);
-                if let Touch::Hardware { physical, .. } = &mut key.touch {
+                if let Manner::Hardware { physical, .. } = &mut key.manner {
                     *physical = Address::default();
                 }
                 *line.rows.entry(key).or_default() += row;

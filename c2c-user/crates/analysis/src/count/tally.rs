@@ -164,12 +164,12 @@ impl LineTally {
     }
 
     pub fn add_samples(&mut self, key: AccessKey, tally: AccessTally) {
-        match key.touch {
-            Touch::Decoded { .. } => self.timer_samples += tally.samples + tally.chased,
-            Touch::Hardware { class, .. } if class.proves_sharing() => {
+        match key.manner {
+            Manner::Decoded { .. } => self.timer_samples += tally.samples + tally.chased,
+            Manner::Hardware { class, .. } if class.proves_sharing() => {
                 self.transfers += tally.samples
             }
-            Touch::Hardware { .. } => {}
+            Manner::Hardware { .. } => {}
         }
         *self.rows.entry(key).or_default() += tally;
     }
@@ -219,7 +219,7 @@ pub struct AccessKey {
     pub returns: Option<Callers>,
     /// Negative if the access starts in the line before.
     pub offset: i8,
-    pub touch: Touch,
+    pub manner: Manner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -232,7 +232,7 @@ pub struct Who {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Touch {
+pub enum Manner {
     /// From the timer or a watchpoint. Without a size, only the word is known. Only a
     /// watchpoint shows that an access `probes`, as in [`c2c_model::CodeContext::probes`].
     Decoded { size: Option<u8>, kind: Kind, probes: bool },
@@ -242,16 +242,16 @@ pub enum Touch {
 
 impl AccessKey {
     pub fn kind(&self) -> Kind {
-        match self.touch {
-            Touch::Decoded { kind, .. } => kind,
-            Touch::Hardware { class, .. } if class.has(Flag::Locked) => Kind::Rmw,
-            Touch::Hardware { class, .. } if class.op() == Op::Store => Kind::Store,
-            Touch::Hardware { .. } => Kind::Load,
+        match self.manner {
+            Manner::Decoded { kind, .. } => kind,
+            Manner::Hardware { class, .. } if class.has(Flag::Locked) => Kind::Rmw,
+            Manner::Hardware { class, .. } if class.op() == Op::Store => Kind::Store,
+            Manner::Hardware { .. } => Kind::Load,
         }
     }
 
     pub fn is_hardware(&self) -> bool {
-        matches!(self.touch, Touch::Hardware { .. })
+        matches!(self.manner, Manner::Hardware { .. })
     }
 }
 

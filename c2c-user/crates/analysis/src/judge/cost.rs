@@ -3,7 +3,7 @@
 use c2c_model::{Distance, Estimate, Text, Tid, Verdict};
 use rustc_hash::FxHashMap;
 
-use crate::constants::{LAYOUT_ERROR, LEAST_WASTE, STALL_ERROR, STANDARD_ERRORS};
+use crate::constants::{LAYOUT_ERROR, LEAST_WASTE, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS};
 use crate::count::{Charge, ChargeKey, SampleTally};
 
 /// A thread with fewer samples has no meaningful share.
@@ -55,10 +55,11 @@ impl Cost {
         let margin = |bound: f64, factor| {
             (bound - estimate).hypot(scale_odds(estimate, factor) - estimate).hypot(sampling)
         };
+        let with_skid = estimate / (1.0 - SKIDDING_SAMPLES);
         Estimate {
             low: (estimate - margin(low, 1.0 / STALL_ERROR)).max(0.0),
             estimate,
-            high: (estimate + margin(high, STALL_ERROR)).min(most.max(high)),
+            high: (estimate + margin(high, STALL_ERROR)).max(with_skid).min(most.max(high)),
         }
     }
 

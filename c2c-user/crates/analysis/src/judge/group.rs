@@ -13,6 +13,8 @@ use crate::count::{LineTally, Site};
 pub struct Group<'a> {
     /// Worst first. Only lines with evidence of their own are listed.
     pub lines: Vec<JudgedLine<'a>>,
+    /// The worst of the others, to be listed if no line has such evidence.
+    pub(super) stand_in: Option<JudgedLine<'a>>,
     pub line_count: usize,
     pub cost: Cost,
     pub evidence: Evidence,
@@ -33,6 +35,8 @@ pub struct JudgedLine<'a> {
 impl Group<'_> {
     pub fn absorb(&mut self, other: Self) {
         self.lines.extend(other.lines);
+        let stand_ins = self.stand_in.take().into_iter().chain(other.stand_in);
+        self.stand_in = stand_ins.min_by(JudgedLine::worst_first);
         self.line_count += other.line_count;
         self.cost.absorb(other.cost);
         self.sites.extend(other.sites);

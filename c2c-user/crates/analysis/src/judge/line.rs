@@ -60,10 +60,13 @@ impl<'a> Judge<'a, '_> {
             transfers: line.transfers,
         };
         let mut group = Group { line_count: 1, evidence, ..Group::default() };
-        if line.confirmed_windows > 0 || suspicion.is_some() {
-            let by_samples = || suspicion.and_then(|it| it.layout).map(|layout| layout.lines);
-            let layout = line.layout.clone().or_else(by_samples).unwrap_or_default();
-            group.lines.push(JudgedLine { id, tally: line, time: cost.time(), evidence, layout });
+        let has_evidence = line.confirmed_windows > 0 || suspicion.is_some();
+        let by_samples = || suspicion.and_then(|it| it.layout).map(|layout| layout.lines);
+        let layout = line.layout.clone().or_else(by_samples).unwrap_or_default();
+        let judged = JudgedLine { id, tally: line, time: cost.time(), evidence, layout };
+        match has_evidence {
+            true => group.lines.push(judged),
+            false => group.stand_in = Some(judged),
         }
         group.cost = cost;
         group.sites = line.rows.keys().map(|key| key.site.clone()).collect();
@@ -98,11 +101,12 @@ impl<'a> Judge<'a, '_> {
 
     /// What a window would show if the line's users were always at it together.
     fn reading(&self, line: &LineTally, suspicion: &Suspicion) -> Reading {
-        let latency = self.watched.latencies.transfer(suspicion.distance);
+        let latency = self.watched.access_times.transfer(suspicion.distance);
         let stores = line.rows.keys().filter(|key| key.kind() == Kind::Store);
         let mut transfers = Transfers {
             count: usize::MAX,
-            waiting_share: latency / (latency + self.watched.latencies.access(Atomicity::Counts)),
+            waiting_share: latency
+                / (latency + self.watched.access_times.access(Atomicity::Counts)),
             most_waiting: f64::INFINITY,
             latency,
             storers: stores

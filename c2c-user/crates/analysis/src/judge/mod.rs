@@ -15,7 +15,7 @@ pub use group::{Group, JudgedLine};
 use pricing::Pricing;
 pub use pricing::settle;
 use rustc_hash::FxHashMap;
-pub use sampled::Samples;
+pub use sampled::SampleReader;
 
 use crate::constants::CONFIRMING_HITMS;
 use crate::count::SampleTally;
@@ -24,7 +24,7 @@ use crate::watch::{VISITS_TO_STAND_ALONE, WatchResults};
 pub struct Judge<'a, 'b> {
     pub tally: &'a SampleTally,
     pub watched: &'a WatchResults,
-    pub samples: Samples<'b>,
+    pub samples: SampleReader<'b>,
     /// What a timer sample stands for.
     pub period: Duration,
 }
@@ -55,10 +55,14 @@ impl<'a> Judge<'a, '_> {
             pools.into_iter().partition(|(_, it)| it.lines.is_empty());
         groups.extend(listed.into_iter().map(|(_, pool)| pool));
         groups.sort_by(Group::worst_first);
-        for ((site, ..), pool) in unlisted {
+        for ((site, ..), mut pool) in unlisted {
             // They were charged by the windows on their instruction's other lines.
             if let Some(host) = groups.iter_mut().find(|group| group.sites.contains(&site)) {
                 host.absorb(pool);
+            } else if pool.cost.verdict() != Verdict::Unconfirmed {
+                // Those lines had their windows before this stretch of time.
+                pool.lines.extend(pool.stand_in.take());
+                groups.push(pool);
             }
         }
         groups.retain(|group| {

@@ -44,7 +44,7 @@ impl<'a> Pricing<'a> {
         line: &LineTally,
         samples: impl IntoIterator<Item = (ChargeKey, f64)>,
     ) -> Vec<(ChargeKey, Charge)> {
-        let mut price_at = self.prices(id, line);
+        let price_at = self.prices(id, line);
         let is_alone = self.tally.is_hot(line) && !line.is_suspected();
         let charge = |(key, open): (ChargeKey, f64)| {
             let charge = match price_at(&key.site) {
@@ -126,7 +126,7 @@ impl<'a> Pricing<'a> {
     }
 
     /// `None` from the result leaves an instruction's samples open.
-    fn prices(&self, id: MemoryLine, line: &LineTally) -> impl FnMut(&Site) -> Option<Price> {
+    fn prices(&self, id: MemoryLine, line: &LineTally) -> impl Fn(&Site) -> Option<Price> {
         let history = self.watched.of_line(id);
         let price_by = |history: &WatchHistory| {
             self.price(&history.during(&(self.tally.start..self.tally.end)), self.load(line))
@@ -141,11 +141,8 @@ impl<'a> Pricing<'a> {
             let convicts = |price: &Price| {
                 is_suspected && price.charge.waste.estimate > price.charge.undecided
             };
-            match (stands_alone, is_hot) {
-                (true, true) => own.or(of_array.filter(convicts)),
-                (true, false) => own.or(of_array),
-                (false, _) => of_array.or(own),
-            }
+            let of_array = of_array.filter(|price| !is_hot || convicts(price));
+            if stands_alone { own.or(of_array) } else { of_array.or(own) }
         }
     }
 
@@ -174,7 +171,7 @@ impl<'a> Pricing<'a> {
         // contended stores.
         let mut sums: FxHashMap<_, (f64, f64)> = FxHashMap::default();
         for (id, line) in self.tally.lines.iter().filter(|(_, line)| line.timer_samples > 0) {
-            let mut price_at = self.prices(*id, line);
+            let price_at = self.prices(*id, line);
             for (key, samples) in self.samples(line) {
                 let (all, contended) = sums.entry(key.tid).or_default();
                 let Price { charge, has_buffered_stores } = price_at(&key.site).unwrap_or_default();

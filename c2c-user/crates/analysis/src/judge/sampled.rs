@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::coherence::{Arrival, Arrivals, Layout, Use, User};
 use crate::constants::{CONFIRMING_HITMS, CONFIRMING_OVERLAPS};
-use crate::count::{AccessKey, AccessTally, LineTally, Site, Touch};
+use crate::count::{AccessKey, AccessTally, LineTally, Manner, Site};
 
 /// Instructions this close together are taken to be one function's.
 const FUNCTION_BYTES: u64 = 256;
@@ -19,7 +19,7 @@ pub struct Suspicion {
     pub distance: Option<Distance>,
 }
 
-pub struct Samples<'a> {
+pub struct SampleReader<'a> {
     pub names: &'a dyn Naming,
     /// IBS reports an instruction that reads and writes as a load. It also marks any modified line
     /// from the local core complex as a HITM, though the thread may have written it itself.
@@ -34,7 +34,7 @@ struct Sighting<'a> {
     only_reads: bool,
 }
 
-impl Samples<'_> {
+impl SampleReader<'_> {
     pub fn examine(&self, id: MemoryLine, line: &LineTally) -> Option<Suspicion> {
         let mut sightings = line.is_suspected().then(|| self.sightings(id, line))?;
         let first = sightings.first()?.arrival.access.user;
@@ -47,7 +47,8 @@ impl Samples<'_> {
 
         let remote = remote_hitms(line);
         let convicts = |layout: &Layout| match line.transfers {
-            // Timer samples alone do not convict user memory: threads that take turns look the same.
+            // Timer samples alone do not convict user memory: threads that take turns look the
+            // same.
             0 => {
                 id.owner == Owner::Kernel
                     && (layout.removable == 0.0 || line.overlaps >= CONFIRMING_OVERLAPS)
@@ -74,11 +75,11 @@ impl Samples<'_> {
                 Owner::Kernel => User(who.cpu.0.into()),
                 _ => User(who.tid.0),
             })?;
-            let (size, kind, stalls) = match key.touch {
-                Touch::Decoded { size, kind, .. } => {
+            let (size, kind, stalls) = match key.manner {
+                Manner::Decoded { size, kind, .. } => {
                     (size.unwrap_or(8), Some(kind), line.transfers == 0)
                 }
-                Touch::Hardware { class, .. } => {
+                Manner::Hardware { class, .. } => {
                     let (size, kind) = *decoded.entry(key.site.serial()).or_insert_with(|| {
                         let name = key.site.code.as_ref().and_then(|code| self.names.code(code));
                         name.map(|it| (it.operand_size, it.operand_kind)).unwrap_or_default()
@@ -129,7 +130,7 @@ fn keep_library_objects_whole(sightings: &mut [Sighting]) {
 
 fn remote_hitms(line: &LineTally) -> u64 {
     let rows = line.rows.iter().filter(|(key, _)| {
-        matches!(key.touch, Touch::Hardware { class, .. } if class.level() == Level::RemoteHitm)
+        matches!(key.manner, Manner::Hardware { class, .. } if class.level() == Level::RemoteHitm)
     });
     rows.map(|(_, row)| row.samples).sum()
 }

@@ -136,6 +136,10 @@ impl Scheduler {
             return Ok(None);
         };
         let suspect = Suspect::new(&candidate, &recent, rng);
+        // One thread can be the partner on many others' lines, and takes traps for each.
+        if visitor.budget.allowance(suspect.places.chosen.iter().map(|it| it.watched)).is_none() {
+            return Ok(None);
+        }
         let Some(visit) = visitor.visit(&suspect, profile, recent.busy_cpus, source)? else {
             return Ok(None);
         };

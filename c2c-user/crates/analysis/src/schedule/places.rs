@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::candidate::Candidate;
 use super::recent::Recent;
 
-/// Beside a line's likeliest users, so many others are watched for one that samples have missed.
+/// Beside a line's likeliest sharers, so many others are watched for one that samples have missed.
 const STRANGERS: usize = 3;
 
 /// When a thread was seen on the line.
@@ -20,7 +20,7 @@ enum Seen {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct User {
+pub struct Sharer {
     tid: Tid,
     cpu: Cpu,
     /// The line's address in its process.
@@ -43,7 +43,7 @@ pub struct Places {
 
 /// The threads that have the line mapped, and are active or have used it: the sampled one, and then
 /// the likeliest.
-pub fn users(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<User> {
+pub fn sharers(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<Sharer> {
     let processes = candidate.profile.processes();
     let mut addresses: FxHashMap<Pid, Option<Address>> = FxHashMap::default();
     let mut line_in =
@@ -68,39 +68,41 @@ pub fn users(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<User>
     // With more threads than CPUs, a partner is often between two of its turns.
     let waiting = known.into_values().filter(|who| processes.is_running(who.tid));
     let all = active.into_iter().chain(waiting.map(|who| (who.pid, who.tid, who.cpu)));
-    let user = |(pid, tid, cpu)| {
-        Some(User {
+    let sharer = |(pid, tid, cpu)| {
+        Some(Sharer {
             tid,
             cpu,
             line: line_in(pid)?,
             seen: seen.get(&tid).copied().unwrap_or(Seen::Never),
         })
     };
-    let mut users: Vec<_> = all.filter_map(user).collect();
-    rng.shuffle(&mut users);
+    let mut sharers: Vec<_> = all.filter_map(sharer).collect();
+    rng.shuffle(&mut sharers);
     let sampled = (candidate.sample.tid, candidate.sample.cpu);
-    users.sort_by_key(|user| ((user.tid, user.cpu) != sampled, user.seen));
-    users
+    sharers.sort_by_key(|sharer| ((sharer.tid, sharer.cpu) != sampled, sharer.seen));
+    sharers
 }
 
-pub fn places(users: &[User]) -> Places {
-    let distinct = |on: fn(&User) -> Watched| {
+pub fn places(sharers: &[Sharer]) -> Places {
+    let distinct = |on: fn(&Sharer) -> Watched| {
         let mut seen = FxHashSet::default();
-        let places = users.iter().map(|user| (on(user), user));
+        let places = sharers.iter().map(|sharer| (on(sharer), sharer));
         places.filter(|(place, _)| seen.insert(*place)).collect::<Vec<_>>()
     };
-    let (threads, cpus) =
-        (distinct(|user| Watched::Thread(user.tid)), distinct(|user| Watched::Cpu(user.cpu)));
+    let (threads, cpus) = (
+        distinct(|sharer| Watched::Thread(sharer.tid)),
+        distinct(|sharer| Watched::Cpu(sharer.cpu)),
+    );
     if threads.len() < 2 || cpus.len() < 2 {
         return Places { coverage: 1.0, ..Places::default() };
     }
-    let count = |seen| threads.iter().skip(1).filter(|(_, user)| user.seen == seen).count();
+    let count = |seen| threads.iter().skip(1).filter(|(_, sharer)| sharer.seen == seen).count();
     // Each place takes time to arm, in which a partner's stint may end.
     let partners = Some(count(Seen::Now)).filter(|now| *now > 0).unwrap_or(count(Seen::Before));
     // Watchpoints on threads disturb nothing else. With more threads than CPUs there is no telling
     // which will run, so the CPUs are watched instead, unless a line's few threads are easier
     // to cover.
-    let one_address = users.windows(2).all(|pair| pair[0].line == pair[1].line);
+    let one_address = sharers.windows(2).all(|pair| pair[0].line == pair[1].line);
     let take_turns = cpus.len() < threads.len();
     let on_cpus = one_address
         && take_turns
@@ -109,10 +111,10 @@ pub fn places(users: &[User]) -> Places {
     let others = chosen.len() - 1;
     let wanted = if on_cpus || partners == 0 { MOST_PLACES } else { 1 + partners + STRANGERS };
     chosen.truncate(wanted.min(MOST_PLACES));
-    let place = |(watched, user): (Watched, &User)| WatchPlace {
+    let place = |(watched, sharer): (Watched, &Sharer)| WatchPlace {
         watched,
-        cpu: user.cpu,
-        line: user.line,
+        cpu: sharer.cpu,
+        line: sharer.line,
         hit_limit: 0,
     };
     Places {

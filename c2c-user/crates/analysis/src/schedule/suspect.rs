@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::ahead::predict;
 use super::candidate::Candidate;
-use super::places::{Places, places, users};
+use super::places::{Places, places, sharers};
 use super::recent::Recent;
 use crate::constants::CONTENDED_SLOWDOWN;
 
@@ -38,7 +38,7 @@ impl Suspect {
         });
         let candidate = ahead.map_or(*sampled, |it| Candidate::new(profile, recent, sample, it));
         let known = KnownWords::of(&candidate, recent);
-        let (size, mut places) = (profile.line_size(), places(&users(&candidate, recent, rng)));
+        let (size, mut places) = (profile.line_size(), places(&sharers(&candidate, recent, rng)));
         let (own_here, own) = sampled.samples_of_thread();
         if places.take_turns && places.has_partner {
             // The partner is whichever thread runs next, and its word may not be a watched one.
@@ -107,7 +107,8 @@ impl KnownWords {
     fn likeliest_first(&self, sampled: Word, size: LineSize, rng: &mut Rng) -> Vec<Word> {
         let mut words: Vec<_> = size.words().filter(|word| *word != sampled).collect();
         rng.shuffle(&mut words);
-        // One word of another thread's is enough to show a conflict. The layout needs the rest in turn.
+        // One word of another thread's is enough to show a conflict. The layout needs the rest in
+        // turn.
         let first_in = |bytes| words.iter().copied().find(|word| is_in(word, bytes));
         let partner = first_in(self.running).or_else(|| first_in(self.others));
         words.sort_by_key(|word| {

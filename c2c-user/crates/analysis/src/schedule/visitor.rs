@@ -12,11 +12,13 @@ use super::budget::Budget;
 use super::suspect::Suspect;
 use crate::profile::Profile;
 
-/// For a line that is touched too seldom for a [`WINDOW`]. It is the hits that cost, and not the time.
+/// For a line that is touched too seldom for a [`WINDOW`]. It is the hits that cost, and not the
+/// time.
 const LONG_WINDOW: Duration = Duration::from_millis(40);
 /// The hits on each word that show who uses it.
 const SCOUTING_HITS: u16 = 2;
-/// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we displaced is back.
+/// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we
+/// displaced is back.
 const LEAST_VIEW: Duration = Duration::from_micros(75);
 /// However slow the arming, the traps on all four words together take under a millisecond.
 const LONGEST_VIEW: Duration = Duration::from_micros(225);

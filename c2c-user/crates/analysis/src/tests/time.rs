@@ -35,6 +35,20 @@ fn a_fixed_problem_fades_from_the_recent_seconds_but_not_from_the_totals() {
 }
 
 #[test]
+fn a_finding_stays_in_the_recent_seconds_between_its_windows() {
+    let of_array = || (0..100).map(|index| row(LINE + 64 * index, "Aa0", 1)).collect();
+    for rows in [contended().rows, second(of_array(), vec![]).rows] {
+        let batch = |visits| Batch { rows: rows.clone(), visits, ..contended() };
+        let mut profile = Profile::new(&run());
+        add_second(&mut profile, batch(visits("Aa0 Ba8")));
+        (0..RECENT_SECONDS).for_each(|_| add_second(&mut profile, batch(vec![])));
+        let found = summary(&profile, &profile.recent());
+        let expected = (FalseSharing, 100 * RECENT_SECONDS as u64);
+        assert_eq!(Vec::from_iter(found.iter().map(|it| (it.0, it.1))), [expected]);
+    }
+}
+
+#[test]
 fn an_incident_is_charged_for_its_own_seconds_and_keeps_that_charge() {
     let phase = |rows, script, line| {
         let visits = visits(script).into_iter();

@@ -5,17 +5,17 @@ use rustc_hash::FxHashMap;
 
 use super::touches::{Passes, Timed, touches};
 use super::{Reading, Trace, Transfers, TrapCost, WatchHistory};
+use crate::access_times::AccessTimes;
 use crate::coherence::{Layout, Replay, Touch};
 use crate::count::{Filing, ListWalks, Site};
 use crate::evict::evict_coldest;
-use crate::latencies::Latencies;
 
 const MAX_HISTORIES: usize = 4_096;
 const MAX_REPLAYS: usize = 512;
 
 #[derive(Debug)]
 pub struct WatchResults {
-    pub latencies: Latencies,
+    pub access_times: AccessTimes,
     pub trap: TrapCost,
     lines: FxHashMap<MemoryLine, WatchHistory>,
     /// Visits to the lines of an instruction in one owner's memory. Each took its line from a
@@ -27,9 +27,9 @@ pub struct WatchResults {
 }
 
 impl WatchResults {
-    pub fn new(latencies: Latencies) -> Self {
+    pub fn new(access_times: AccessTimes) -> Self {
         Self {
-            latencies,
+            access_times,
             trap: TrapCost::default(),
             lines: FxHashMap::default(),
             sites: FxHashMap::default(),
@@ -61,7 +61,7 @@ impl WatchResults {
             hit.context.sweeps
                 || self.passes.get(&(hit.pid, hit.code)).is_some_and(Passes::show_a_sweep)
         };
-        Transfers::of(trace, &self.latencies, sweeps)
+        Transfers::of(trace, &self.access_times, sweeps)
     }
 
     /// Records what a visit showed, and files the hits of its confirming window.
@@ -109,7 +109,8 @@ impl WatchResults {
             layout.filter(|it| it.removable > 0.0).map(|it| it.lines).or(line.layout.take());
     }
 
-    /// Adds a confirming window to what is known of its line, and finds the best layout for all of that.
+    /// Adds a confirming window to what is known of its line, and finds the best layout for all of
+    /// that.
     fn lay_out(
         &mut self,
         id: MemoryLine,

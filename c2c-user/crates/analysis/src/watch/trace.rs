@@ -1,7 +1,8 @@
 //! A window's hits, with the watchpoints' own effects taken out.
 //!
-//! A trap holds its thread up for microseconds, so an owner at 100 MHz and a visitor at 100 kHz take
-//! turns like equals. And a thread is seen only from when it is armed until its hits are used up.
+//! A trap holds its thread up for microseconds, so an owner at 100 MHz and a visitor at 100 kHz
+//! take turns like equals. And a thread is seen only from when it is armed until its hits are used
+//! up.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -60,7 +61,8 @@ fn gaps(own: &[&Hit]) -> Vec<Duration> {
 pub struct Trace<'a> {
     pub watched: Bytes,
     pub met_new_code: bool,
-    /// How much of the line's use was in view. If every watched word was used, the others may be too.
+    /// How much of the line's use was in view. If every watched word was used, the others may be
+    /// too.
     pub share_in_view: f64,
     /// Those from when at least two of the line's users were in view, each with its bytes.
     pub hits: Vec<(&'a Hit, Bytes)>,

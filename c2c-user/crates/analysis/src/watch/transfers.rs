@@ -4,9 +4,9 @@ use c2c_model::{Atomicity, ByDistance, Hit, Kind, Tid};
 
 use super::Trace;
 use super::touches::{Timed, touches};
+use crate::access_times::AccessTimes;
 use crate::coherence::Copies;
 use crate::constants::{CONFIRMING_TRANSFERS, LINES_IN_FLIGHT, PLAIN_ACCESS_S};
-use crate::latencies::Latencies;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Transfers {
@@ -48,14 +48,14 @@ struct Waits {
 }
 
 impl Transfers {
-    pub fn of(trace: &Trace, latencies: &Latencies, sweeps: impl Fn(&Hit) -> bool) -> Self {
+    pub fn of(trace: &Trace, access_times: &AccessTimes, sweeps: impl Fn(&Hit) -> bool) -> Self {
         let mut found = Self::default();
         let (mut copies, [mut direct, mut prefetched]) = (Copies::default(), [Waits::default(); 2]);
         for Timed { touch, first, follows_pause, .. } in &touches(trace) {
             let Some((cpu, tid)) = copies.access(touch, !touch.written.is_empty()) else {
                 continue;
             };
-            let distance = latencies.distance(cpu, touch.cpu);
+            let distance = access_times.distance(cpu, touch.cpu);
             let (waits, overlap) = match *follows_pause && sweeps(first) {
                 true => (&mut prefetched, LINES_IN_FLIGHT),
                 false => (&mut direct, 1.0),
@@ -63,7 +63,7 @@ impl Transfers {
             // The slower of the two threads sets the pace.
             let own_times = [tid, touch.tid].map(|tid| trace.own_time.get(&tid).copied());
             let pace = own_times.into_iter().flatten().fold(PLAIN_ACCESS_S, f64::max);
-            let seconds = latencies.transfer(distance) / overlap;
+            let seconds = access_times.transfer(distance) / overlap;
             *waits = Waits {
                 count: waits.count + 1,
                 seconds: waits.seconds + seconds,
@@ -77,7 +77,7 @@ impl Transfers {
         }
 
         let at_hand: f64 =
-            trace.hits.iter().map(|(it, _)| latencies.access(it.operand.atomicity)).sum();
+            trace.hits.iter().map(|(it, _)| access_times.access(it.operand.atomicity)).sum();
         // A sweep waits for its prefetches only if it has less than that to do meanwhile.
         let exposed = (1.0 - at_hand / trace.share_in_view / prefetched.seconds).max(0.0);
         let seconds = direct.seconds + exposed * prefetched.seconds;

@@ -29,7 +29,8 @@ impl Architecture for X86_64 {
             decoder.set_position(at).ok()?;
             Some(decoder.decode()).filter(|it| !it.is_invalid()).map(|it| it.len())
         };
-        // For each position: how many starts lead there, and the busiest instruction that ends there.
+        // For each position: how many starts lead there, and the busiest instruction that ends
+        // there.
         let mut ways = vec![(1u32, None::<(u32, usize)>); position.min(code.len()) + 1];
         for at in 0..ways.len() - 1 {
             let traffic = ways[at].0;

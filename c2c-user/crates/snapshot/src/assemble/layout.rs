@@ -14,8 +14,9 @@ pub fn apply(line: &mut Line, layout: &[Bytes]) {
     }
 }
 
-/// A program cannot rearrange the inside of a library's type, such as a mutex. So advised lines that
-/// part a field which the same threads use are joined again. Returns whether that leaves only one.
+/// A program cannot rearrange the inside of a library's type, such as a mutex. So advised lines
+/// that part a field which the same threads use are joined again. Returns whether that leaves only
+/// one.
 pub fn keep_fields_whole(line: &mut Line) -> bool {
     let numbers =
         |line: &Line| BTreeSet::from_iter(line.accesses.iter().filter_map(|it| it.advised_line));

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::path::Path;
 use std::sync::Arc;
 
-use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, SampleTally, Site, Touch};
+use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site};
 use c2c_model::{
     Address, Code, CodeName, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldName,
     FieldQuery, Kind, Latencies, LineSize, Memory, MemoryLine, Naming, Owner, PlacedField, Text,
@@ -123,7 +123,7 @@ impl<'a> Lines<'a> {
         let (mut counters, mut cycles) = (Counters::default(), Latencies::default());
         let mut lines = Vec::new();
         for (_, key, row) in rows {
-            if let Touch::Hardware { class, physical } = key.touch {
+            if let Manner::Hardware { class, physical } = key.manner {
                 counters.count(class, true, row.samples);
                 cycles.count(class, row.cycles);
                 lines.extend((physical.0 != 0).then_some(physical));
@@ -248,14 +248,14 @@ fn order(key: &AccessKey) -> impl Ord {
 }
 
 fn size(key: &AccessKey) -> Option<u8> {
-    match key.touch {
-        Touch::Decoded { size, .. } => size,
-        Touch::Hardware { .. } => None,
+    match key.manner {
+        Manner::Decoded { size, .. } => size,
+        Manner::Hardware { .. } => None,
     }
 }
 
 fn probes(key: &AccessKey) -> bool {
-    matches!(key.touch, Touch::Decoded { probes: true, .. })
+    matches!(key.manner, Manner::Decoded { probes: true, .. })
 }
 
 type FieldKey = (i8, Option<u8>, CodePlace);

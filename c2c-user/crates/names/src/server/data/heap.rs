@@ -158,7 +158,8 @@ fn contains(object: &Object, bytes: &std::ops::Range<i64>, ty: Type) -> bool {
     object.ty == Some(ty) || object.leaves(bytes).iter().any(|leaf| leaf.within.contains(&ty))
 }
 
-/// The outermost objects. Where two contradict each other, as when memory is reused, neither counts.
+/// The outermost objects. Where two contradict each other, as when memory is reused, neither
+/// counts.
 fn layout<'a>(sighted: impl Iterator<Item = &'a Object>, line: LineSize) -> Vec<Object> {
     let mut all: Vec<&Object> = Vec::new();
     for object in sighted {

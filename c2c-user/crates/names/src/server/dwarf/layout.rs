@@ -55,7 +55,8 @@ impl From<&Step> for c2c_model::Step {
 }
 
 impl Type {
-    /// The fields that overlap some bytes. An array of bytes is one field, unless one byte is asked for.
+    /// The fields that overlap some bytes. An array of bytes is one field, unless one byte is asked
+    /// for.
     pub fn leaves(self, bytes: Range<i64>) -> Vec<Leaf> {
         let mut walk = Walk {
             bytewise: bytes.end.checked_sub(bytes.start) == Some(1),

@@ -81,7 +81,8 @@ impl State {
         let overwritten =
             (base, start.saturating_sub(7))..(base, start.saturating_add_unsigned(bytes as u64));
         self.slots.extract_if(overwritten, |_, _| true).for_each(drop);
-        // A constant in memory is a variable's first value, and its address may have been passed on.
+        // A constant in memory is a variable's first value, and its address may have been passed
+        // on.
         let worth_keeping = value.as_number().is_none_or(|number| number.stride > 1);
         if bytes == 8 && worth_keeping && self.slots.len() < MOST_SLOTS {
             self.slots.insert((base, start), value);

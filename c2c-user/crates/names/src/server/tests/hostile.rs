@@ -16,7 +16,8 @@ fn as_nobody(directory: &Path) -> Program {
     Program::run(Command::new(directory.join("program")).uid(NOBODY).gid(NOBODY))
 }
 
-/// Scripts that put something at `$place`, given a sound file in `sound`, and whether it may be used.
+/// Scripts that put something at `$place`, given a sound file in `sound`, and whether it may be
+/// used.
 const SUBSTITUTES: [(&str, bool); 8] = [
     ("cp sound $place; chown 65534 $place", true),
     ("mkfifo $place", false),

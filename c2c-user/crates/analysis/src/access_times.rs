@@ -5,9 +5,9 @@ use c2c_model::{Atomicity, Caches, Cpu, Distance};
 use crate::constants::{PLAIN_ACCESS_S, TYPICAL_ATOMIC, TYPICAL_TRANSFER};
 
 #[derive(Clone, Debug)]
-pub struct Latencies(pub Caches);
+pub struct AccessTimes(pub Caches);
 
-impl Latencies {
+impl AccessTimes {
     pub fn distance(&self, from: Cpu, to: Cpu) -> Option<Distance> {
         self.0.distance(from, to)
     }
