@@ -167,18 +167,20 @@ fn windows_show_trap_costs_hit_limits_and_arming_delays() {
 
 #[test]
 fn the_partner_on_every_line_loses_no_more_to_traps_than_its_own_budget() {
-    let text = "cpus = [16]
+    let text = "cpus = [128]
         [[threads]]
         count = 1
-        steps = [{ op = 'store', at = 8, walk = { order = 'random', count = 15, stride = 64 } }]
+        steps = [{ op = 'atomic', at = 8, walk = { order = 'random', count = 63, stride = 64 } }]
         [[threads]]
+        count = 63
         steps = [{ work_ns = 8, op = 'atomic', per_thread = 64 }]";
-    let program = Program::new(&toml::from_str(text).unwrap(), topology(16)).unwrap();
+    let program = Program::new(&toml::from_str(text).unwrap(), topology(128)).unwrap();
     let setup = &machines().setups[0];
     let (trial, observations) = observed(&program, setup, PLAN);
     assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
     let hits = visits(&observations).flat_map(|visit| &visit.windows).flat_map(|it| &it.hits);
     let lost_ms = hits.filter(|hit| hit.cpu == Cpu(0)).count() as f64 * setup.trap_ns / 1e6;
+    // The burst, the reserve, two seconds' refill and one last window.
     assert!(lost_ms < 42.0, "it lost {lost_ms} ms");
 }
 
