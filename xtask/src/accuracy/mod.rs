@@ -19,6 +19,8 @@ const GAIN_SECONDS: f64 = 0.2;
 /// Padding speeds this one up several times, unless the host has both virtual CPUs on one core.
 const CONTROL: &str = "counters-c";
 const CONTROL_GAIN: f64 = 2.0;
+/// A host that moves them nearer or further apart changes that gain by more than this factor.
+const CONTROL_DRIFT: f64 = 1.5;
 const CONTROL_SECONDS: f64 = 0.04;
 const MOST_ATTEMPTS: usize = 5;
 
@@ -75,16 +77,20 @@ impl Built {
         Ok(Self { workload, program: workload.build(Layout::AsWritten)?, twin })
     }
 
-    /// The gain is measured just before the profile. Both are taken again if the control shows no
-    /// contention before, between or after them, whatever they came to.
+    /// The gain is measured just before the profile. Both are taken again, whatever they came to,
+    /// unless the control shows the same contention before, between and after them.
     fn try_under_control(&self, binary: &Path, control: &Self) -> Result<Trial> {
-        let contends = || anyhow::Ok(control.gain(1, CONTROL_SECONDS)? >= Some(CONTROL_GAIN));
+        let contention = || control.gain(1, CONTROL_SECONDS).map(Option::unwrap_or_default);
         let mut attempts = 0;
         let (gain, seen, is_controlled) = loop {
             attempts += 1;
-            let (before, gain) = (contends()?, self.gain(GAIN_PAIRS, GAIN_SECONDS)?);
-            let (between, seen) = (contends()?, profile(binary, self.workload, &self.program, "")?);
-            let is_controlled = before && between && contends()?;
+            let (before, gain) = (contention()?, self.gain(GAIN_PAIRS, GAIN_SECONDS)?);
+            let between = contention()?;
+            let seen = profile(binary, self.workload, &self.program, "")?;
+            let mut gains = [before, between, contention()?];
+            gains.sort_by(f64::total_cmp);
+            let [least, _, most] = gains;
+            let is_controlled = least >= CONTROL_GAIN && most <= CONTROL_DRIFT * least;
             if is_controlled || attempts == MOST_ATTEMPTS {
                 break (gain, seen, is_controlled);
             }

@@ -18,7 +18,7 @@ pub struct Trial {
     pub gain: Option<f64>,
     pub seen: Seen,
     pub twin: Option<Seen>,
-    /// Whether the control showed contention all along.
+    /// Whether the control showed the same contention all along.
     pub is_controlled: bool,
 }
 
@@ -74,7 +74,7 @@ impl Score {
         let name = workload.name;
         let is_clear = |seen: &Seen| seen.false_sharing <= BLAME_LIMIT_PERCENT;
         let mut faults =
-            Vec::from_iter((!is_controlled).then_some("the control showed no contention"));
+            Vec::from_iter((!is_controlled).then_some("the control was unsteady"));
         if let Expect::TrueSharing(_) | Expect::Innocent(_) = workload.expect {
             faults.extend(self.cleared.add(name, is_clear(seen), "BLAMED"));
         }
