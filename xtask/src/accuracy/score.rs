@@ -73,8 +73,7 @@ impl Score {
     pub fn add(&mut self, Trial { workload, gain, seen, twin, is_controlled }: &Trial) {
         let name = workload.name;
         let is_clear = |seen: &Seen| seen.false_sharing <= BLAME_LIMIT_PERCENT;
-        let mut faults =
-            Vec::from_iter((!is_controlled).then_some("the control was unsteady"));
+        let mut faults = Vec::from_iter((!is_controlled).then_some("the control was unsteady"));
         if let Expect::TrueSharing(_) | Expect::Innocent(_) = workload.expect {
             faults.extend(self.cleared.add(name, is_clear(seen), "BLAMED"));
         }

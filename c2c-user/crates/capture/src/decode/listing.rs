@@ -50,6 +50,30 @@ impl Listing {
         self.instructions.get(start..=end)
     }
 
+    /// Whether a jump back to `top` closes a loop that the code just above `top` is no part of.
+    /// Compilers also jump back to where the two arms of an `if` meet.
+    pub fn closes_loop(&self, jump: usize, top: usize) -> bool {
+        let above = self.falls_into(top).map(|last| self.block_start(last));
+        let is_inside = |start| self.jumps_to(start).any(|from| (top..jump).contains(&from));
+        self.runs_forward(top, jump) && !above.is_some_and(is_inside)
+    }
+
+    /// Whether execution can get from one instruction to another with no jump backwards.
+    fn runs_forward(&self, from: usize, to: usize) -> bool {
+        let Some([between @ .., end]) = self.instructions.get(from..=to) else { return false };
+        let mut furthest = 0;
+        between.iter().all(|it| {
+            match it.flow {
+                Flow::Jump(Some(target)) | Flow::Branch(target) if target <= end.address => {
+                    furthest = furthest.max(target);
+                }
+                Flow::Jump(None) => furthest = end.address,
+                _ => {}
+            }
+            matches!(it.flow, Flow::Next | Flow::Branch(_) | Flow::Call(_)) || furthest > it.address
+        })
+    }
+
     /// The earliest instruction that must have run if this one did.
     pub fn block_start(&self, mut index: usize) -> usize {
         while let Some(previous) = self.falls_into(index)

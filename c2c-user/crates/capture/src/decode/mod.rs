@@ -81,7 +81,8 @@ fn stalled(listing: &Listing) -> Option<Path<'_>> {
     // compare-and-swap.
     let is_loop = |jump: &usize| {
         let body = listing.instructions.get(listing.sampled..*jump).unwrap_or_default();
-        *jump >= listing.sampled && !body.iter().any(|it| it.operation == Operation::CompareAndSwap)
+        listing.closes_loop(*jump, listing.sampled)
+            && !body.iter().any(|it| it.operation == Operation::CompareAndSwap)
     };
     let jumps = || listing.jumps_to(listing.sampled);
     let previous: Vec<_> = match jumps().find(is_loop) {

@@ -56,6 +56,8 @@ fn addresses() {
         ("fused compare and branch", "48 39 17  74 10 | 90", RDI, 8),
         ("fused spin loop", "| 48 39 17  75 fb", RDI, 8),
         ("load before a retry loop", "48 8b 07 | 48 8d 50 01  f0 48 0f b1 17  75 f5", RDI, 8),
+        ("an arm that the other jumps back past", "f0 ff 07 | c3  ff c1  eb fb", RDI, 4),
+        ("an arm above its loop's top", "f0 ff 07 | 85 c9  75 f9  ff c1  eb f8", RDI, 4),
     ];
     for (name, hex, address, size) in cases {
         let (operand, found) = resolve(hex, Arrival::Interrupt);
@@ -84,6 +86,9 @@ fn what_cannot_be_known_is_not_made_up() {
         ("long nop", "0f 1f 40 00 | 90", Resolution::NO_ACCESS),
         ("after a call", "ff 17 | 90", Resolution::NO_ACCESS),
         ("top of a loop", "48 8b 0f | 48 ff c9  75 fb", Resolution::NO_ACCESS),
+        ("top of an inner loop", "8b 0f | ff c9  75 fc  eb f8", Resolution::NO_ACCESS),
+        ("top of a loop with a return", "8b 0f | ff c9  75 01  c3  eb f9", Resolution::NO_ACCESS),
+        ("top of a loop with a switch", "8b 0f | ff e1  ff c9  eb fa", Resolution::NO_ACCESS),
         ("inside rep stos", "48 8b 0f | f3 aa", Resolution::NO_ACCESS),
         ("base from before a call", "48 89 f8  ff d1  8b 40 04 | 90", Resolution::UNRESOLVED),
         ("slot stored to since", "48 8b 45 f8  48 89 55 f8  8b 00 | 90", Resolution::UNRESOLVED),
