@@ -72,6 +72,9 @@ pub const HALF_LIFE: Duration = Duration::from_secs(1);
 /// A layout that saves less of the transfers is within the model's error of saving nothing, and one
 /// that leaves less is within it of saving them all.
 pub const LAYOUT_ERROR: f64 = 0.15;
+/// The timer misses a write that is quick because its line has just arrived, such as a lock's
+/// release. So by its samples alone, a layout can seem to save up to this much.
+pub const TIMER_LAYOUT_ERROR: f64 = 0.5;
 /// The standard errors by which joining two parts can seem to save transfers, by chance.
 pub const CHANCE_SAVING: f64 = 1.5;
 /// Parts stay in one line if that adds less than this share to the transfers.

@@ -5,7 +5,7 @@ use c2c_model::{Bytes, Distance, Kind, MemoryLine, Naming, Owner};
 use rustc_hash::FxHashMap;
 
 use crate::coherence::{Arrival, Arrivals, Layout, Use, User};
-use crate::constants::{CONFIRMING_HITMS, CONFIRMING_OVERLAPS};
+use crate::constants::{CONFIRMING_HITMS, CONFIRMING_OVERLAPS, TIMER_LAYOUT_ERROR};
 use crate::count::{AccessKey, AccessTally, LineTally, Manner, Site};
 
 /// Instructions this close together are taken to be one function's.
@@ -50,8 +50,9 @@ impl SampleReader<'_> {
             // Timer samples alone do not convict user memory: threads that take turns look the
             // same.
             0 => {
-                id.owner == Owner::Kernel
-                    && (layout.removable == 0.0 || line.overlaps >= CONFIRMING_OVERLAPS)
+                let shows_false_sharing =
+                    line.overlaps >= CONFIRMING_OVERLAPS && layout.removable >= TIMER_LAYOUT_ERROR;
+                id.owner == Owner::Kernel && (layout.removable == 0.0 || shows_false_sharing)
             }
             _ => !self.are_from_ibs || remote > 0 || stalled_users(&sightings) >= 2,
         };

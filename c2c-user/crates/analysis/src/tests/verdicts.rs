@@ -108,6 +108,13 @@ fn kernel_data_is_judged_from_samples_alone() {
 }
 
 #[test]
+fn a_kernel_lock_whose_release_was_never_sampled_is_not_called_false_sharing() {
+    let line = 0xffff_8880_0000_1000;
+    let rows = vec![row(line, "Aa0", 40), row(line, "Ba0", 40), row(line, "Ar8", 20)];
+    assert_eq!(findings(&second(rows, vec![])), [(Unconfirmed, 100, 1)]);
+}
+
+#[test]
 fn a_few_windows_speak_for_an_array_but_not_for_a_hot_line() {
     let line = |index: u64| LINE + 64 * index;
     let mut rows: Vec<_> = (0..160).map(|index| row(line(index), "Aa0", 2)).collect();
