@@ -130,6 +130,17 @@ fn half_a_second_is_enough_for_a_verdict() {
 }
 
 #[test]
+fn a_suspect_among_hundreds_of_busy_lines_is_watched_at_once() {
+    let program = program("pair", topology(512));
+    for seed in 1..=4 {
+        // Just long enough for the first samples to be counted, and for one step after that.
+        let plan = Plan { length: Duration::from_millis(70), seed };
+        let (trial, _) = observed(&program, &machines().setups[0], plan);
+        assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing, "seed {seed}");
+    }
+}
+
+#[test]
 fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
     let program = program("histogram", topology(16));
     for setup in &machines().setups {

@@ -29,25 +29,36 @@ pub fn nominate<'a>(
     rng: &mut Rng,
 ) -> Option<Candidate<'a>> {
     let is_in_user_memory = |it: &&RecentSample| it.address.is_some_and(|it| !it.is_kernel());
+    let mut candidate = |sample: &RecentSample| {
+        let in_next_line = profile.line_size().straddled(sample.address?, sample.size);
+        let address = in_next_line.filter(|_| rng.bool()).or(sample.address)?;
+        Some(Candidate::new(profile, recent, *sample, address))
+    };
     let mut cpus: Vec<_> = recent.running.chunk_by(|a, b| a.cpu == b.cpu).collect();
     cpus.retain(|samples| samples.iter().any(|it| is_in_user_memory(&it)));
     cpus.sort_by_cached_key(|samples| Reverse(samples.iter().map(|it| it.time).max()));
-    let samples = cpus.into_iter().take(CANDIDATE_CPUS).flatten().filter(is_in_user_memory);
-    let samples = samples.filter_map(|sample| Some((*sample, sample.address?)));
-    let candidates = samples.map(|(sample, address)| {
-        let in_next_line = profile.line_size().straddled(address, sample.size);
-        let address = in_next_line.filter(|_| rng.bool()).unwrap_or(address);
-        Candidate::new(profile, recent, sample, address)
-    });
+    let (latest, others) = cpus.split_at(CANDIDATE_CPUS.min(cpus.len()));
+    let samples = latest.iter().copied().flatten().filter(is_in_user_memory);
+    let mut candidates: Vec<_> = samples.filter_map(&mut candidate).collect();
+    // Among hundreds of CPUs, a suspect would otherwise wait seconds for its turn.
+    let others = others.iter().filter_map(|samples| samples.iter().find(is_in_user_memory));
+    candidates.extend(others.filter_map(candidate).filter(awaits_a_verdict).take(CANDIDATE_CPUS));
     let can_be_afforded = |it: &Candidate| {
         let allowance =
             budget.allowance([Watched::Thread(it.sample.tid), Watched::Cpu(it.sample.cpu)]);
         allowance >= Some(if is_urgent(it) { Allowance::Urgent } else { Allowance::Any })
     };
-    (candidates.filter(can_be_afforded))
+    (candidates.into_iter().filter(can_be_afforded))
         .filter_map(|candidate| Some((need(&candidate, recent.now)?, candidate)))
         .max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.sample.time.cmp(&b.1.sample.time)))
         .map(|(_, candidate)| candidate)
+}
+
+/// Whether it is a hot line on which samples show two users, and windows have shown nothing yet.
+fn awaits_a_verdict(candidate: &Candidate) -> bool {
+    candidate.fresh_counts().any(LineTally::is_suspected)
+        && !candidate.line_history().is_some_and(WatchHistory::is_conclusive)
+        && candidate.is_hot()
 }
 
 fn is_urgent(candidate: &Candidate) -> bool {
