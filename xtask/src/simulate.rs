@@ -12,6 +12,8 @@ use crate::workloads::{Layout, Workload};
 
 /// Contention on a VM can vanish for seconds, so the median of so many runs counts.
 const LIVE_RUNS: usize = 5;
+/// A real program's barrier is true sharing of up to this much of its time. No scenario has one.
+const BARRIER_PERCENT: f64 = 1.0;
 
 pub fn run(mut args: Vec<OsString>) -> Result<()> {
     cargo("build --locked --release --package c2c-simulator").run()?;
@@ -60,7 +62,9 @@ fn beside_live_runs(rows: &str) -> Result<()> {
             rates[0],
             rates[1]
         );
-        disagree.extend((simulated.verdict != real.verdict).then(|| scenario.to_owned()));
+        let is_barrier = real.verdict == "true-sharing" && real.time < BARRIER_PERCENT;
+        let expected = if is_barrier { "none" } else { &real.verdict };
+        disagree.extend((simulated.verdict != expected).then(|| scenario.to_owned()));
     }
     ensure!(disagree.is_empty(), "the verdicts differ on {}", disagree.join(", "));
     Ok(())

@@ -8,7 +8,7 @@ use c2c_snapshot::gate::{self, Decision};
 
 use crate::trial::Trial;
 
-/// An innocent program may be blamed for this much of its time.
+/// A program may be blamed for this much more of its time than false sharing takes.
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
 pub const GATE_PERCENT: f64 = 5.0;
 
@@ -18,7 +18,7 @@ pub enum Fault {
     Missed,
     /// Padding would help, and only true sharing was found.
     Wrong,
-    /// False sharing was found, and there is none worth finding.
+    /// There is no false sharing worth finding, and more was found than there is.
     Blamed,
     /// False sharing takes twice the gate's limit, and the gate passed.
     Passed,
@@ -47,7 +47,7 @@ pub fn faults(Trial { truth, snapshot }: &Trial) -> Vec<Fault> {
         Some(FalseSharing | Mixed) if found(&[FalseSharing, Mixed]) => None,
         Some(FalseSharing | Mixed) if found(&[TrueSharing]) => Some(Fault::Wrong),
         Some(FalseSharing | Mixed) => Some(Fault::Missed),
-        _ if blame > BLAME_LIMIT_PERCENT => Some(Fault::Blamed),
+        _ if blame > truth.false_percent + BLAME_LIMIT_PERCENT => Some(Fault::Blamed),
         Some(_) if !found(&[TrueSharing, Mixed]) => Some(Fault::Missed),
         _ => None,
     };
