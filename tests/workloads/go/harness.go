@@ -28,6 +28,10 @@ func compute(state uint64, rounds int) uint64 {
 	return state
 }
 
+// idle keeps a busy goroutine's record apart from the next. The runtime puts them side by side, and
+// two busy neighbours falsely share a line.
+func idle() { select {} }
+
 // run gives each of two goroutines to work, which returns its useful operations.
 func run(work func(id int) uint64) {
 	seconds, err := strconv.ParseFloat(os.Args[1], 64)
@@ -36,7 +40,9 @@ func run(work func(id int) uint64) {
 	}
 	start, done := time.Now(), make(chan uint64)
 	for id := 0; id < 2; id++ {
+		go idle()
 		go func(id int) { done <- work(id) }(id)
+		go idle()
 	}
 	time.Sleep(time.Duration(seconds * float64(time.Second)))
 	harness.stopped.Store(true)
