@@ -67,6 +67,10 @@ impl<'a> Candidate<'a> {
         sites.map(|site| site.resolved).sum()
     }
 
+    pub fn is_suspected(&self) -> bool {
+        self.fresh_counts().any(LineTally::is_suspected)
+    }
+
     pub fn is_hot(&self) -> bool {
         let mut tallies = self.profile.intervals.fresh();
         tallies.any(|tally| tally.lines.get(&self.line).is_some_and(|line| tally.is_hot(line)))

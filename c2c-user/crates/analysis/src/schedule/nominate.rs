@@ -9,7 +9,6 @@ use fastrand::Rng;
 use super::budget::{Allowance, Budget};
 use super::candidate::Candidate;
 use super::recent::Recent;
-use crate::count::LineTally;
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
 
@@ -56,7 +55,7 @@ pub fn nominate<'a>(
 
 /// Whether it is a hot line on which samples show two users, and windows have shown nothing yet.
 fn awaits_a_verdict(candidate: &Candidate) -> bool {
-    candidate.fresh_counts().any(LineTally::is_suspected)
+    candidate.is_suspected()
         && !candidate.line_history().is_some_and(WatchHistory::is_conclusive)
         && candidate.is_hot()
 }
@@ -82,8 +81,7 @@ fn need(candidate: &Candidate, now: Time) -> Option<f64> {
         (!history.is_some_and(rests)).then_some((samples as f64 + 1.0 + activity) * doubt)
     };
     let (own, samples) = (candidate.line_history(), candidate.samples_on_line());
-    let suspected = candidate.fresh_counts().any(LineTally::is_suspected);
-    let weighted = if suspected { SUSPICION * samples } else { samples };
+    let weighted = if candidate.is_suspected() { SUSPICION * samples } else { samples };
     let for_line = need(own, weighted, candidate.activity.line);
     let at_site = candidate.samples_at_site();
     // A line that many instructions share would otherwise wait for each of them in turn.

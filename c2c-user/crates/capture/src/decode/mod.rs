@@ -85,10 +85,10 @@ fn stalled(listing: &Listing) -> Option<Path<'_>> {
             && !body.iter().any(|it| it.operation == Operation::CompareAndSwap)
     };
     let jumps = || listing.jumps_to(listing.sampled);
-    let previous: Vec<_> = match jumps().find(is_loop) {
-        Some(_) => jumps().filter(is_loop).collect(),
-        None => listing.falls_into(listing.sampled).into_iter().chain(jumps()).collect(),
-    };
+    let mut previous: Vec<_> = jumps().filter(is_loop).collect();
+    if previous.is_empty() {
+        previous.extend(listing.falls_into(listing.sampled).into_iter().chain(jumps()));
+    }
     previous.into_iter().find_map(|last| {
         let access = culprit(listing, last).filter(|access| listing.is_keyed(*access))?;
         Some(Path::of(listing, access, last))
