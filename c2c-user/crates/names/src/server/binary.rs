@@ -43,7 +43,10 @@ impl Binary {
             elf,
             debug,
             supplement,
-            symbolizer: Symbolizer::builder().enable_auto_reload(false).build(),
+            symbolizer: Symbolizer::builder()
+                .enable_auto_reload(false)
+                .enable_demangling(false)
+                .build(),
             for_symbolizer: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
@@ -116,7 +119,13 @@ impl Binary {
 
     fn symbolize(&self, file: &File, address: u64, debug_syms: bool) -> Option<Sym<'_>> {
         let source = Source::Elf(source::Elf { debug_syms, ..source::Elf::new(path_of(file)) });
-        self.symbolizer.symbolize_single(&source, Input::VirtOffset(address)).ok()?.into_sym()
+        let found = self.symbolizer.symbolize_single(&source, Input::VirtOffset(address));
+        let mut symbol = found.ok()?.into_sym()?;
+        let inlined = symbol.inlined.iter_mut().map(|call| &mut call.name);
+        for name in inlined.chain([&mut symbol.name]) {
+            *name = demangled(name).map_or(std::mem::take(name), Into::into);
+        }
+        Some(symbol)
     }
 
     pub fn instruction(&self, address: u64) -> Option<Instruction> {
@@ -168,6 +177,27 @@ impl Binary {
 fn signature(name: &[u8]) -> Option<Vec<u8>> {
     let name = name.strip_suffix(b".localalias").unwrap_or(name);
     let kept = name.array_windows().filter(|pair| !matches!(pair, [b'C' | b'D', b'0'..=b'2']));
-    (name.starts_with(b"_Z") || name.starts_with(b"_R"))
-        .then(|| kept.map(|&[_, byte]| byte).collect())
+    is_mangled(name).then(|| kept.map(|&[_, byte]| byte).collect())
+}
+
+/// Left to itself, a C++ demangler also takes a plain name for a type: `w` for `wchar_t`.
+fn demangled(name: &str) -> Option<String> {
+    is_mangled(name.as_bytes()).then_some(())?;
+    let as_rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));
+    as_rust.or_else(|| cpp_demangle::Symbol::new(name).ok()?.demangle().ok())
+}
+
+fn is_mangled(name: &[u8]) -> bool {
+    name.starts_with(b"_Z") || name.starts_with(b"_R")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        let names =
+            ["w", "f", "Pi", "RNvC3app4work", "_Z4workw", "_ZN3app4work17h0123456789abcdefE"];
+        let expected = [None, None, None, None, Some("work(wchar_t)"), Some("app::work")];
+        assert_eq!(names.map(super::demangled), expected.map(|name| name.map(String::from)));
+    }
 }
