@@ -63,7 +63,8 @@ impl DeliveryArgs {
     }
 
     pub fn shows_view(&self, stats_only: bool) -> bool {
-        !(self.stdio || self.json || stats_only) && io::stdout().is_terminal()
+        let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        !(self.stdio || self.json || stats_only || is_dumb) && io::stdout().is_terminal()
     }
 
     /// The files that it reads or writes.

@@ -1,5 +1,6 @@
 //! The live view. It draws only when an update, a key or a resize gives it a reason to.
 
+mod abilities;
 mod app;
 mod cursor;
 mod keys;
@@ -10,6 +11,7 @@ mod sheets;
 mod trends;
 mod update;
 
+use abilities::Abilities;
 use anyhow::{Context, Result};
 use app::App;
 use crossterm::event::{Event, EventStream};
@@ -31,13 +33,13 @@ pub async fn run(
 ) -> Result<()> {
     let mut stops = signal(SignalKind::from_raw(libc::SIGTSTP))?;
     let mut resumes = signal(SignalKind::from_raw(libc::SIGCONT))?;
-    let colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let abilities = Abilities::from_environment();
     let mut app = App::new(display);
     let mut screen = Screen::open().context("the view needs a terminal; use --stdio or --json")?;
     let mut events = EventStream::new();
     app.update(updates.borrow_and_update().clone());
     loop {
-        screen.draw(|frame| panels::draw(&mut app, frame, colour))?;
+        screen.draw(|frame| panels::draw(&mut app, frame, abilities))?;
         let effect = tokio::select! {
             Ok(()) = updates.changed() => {
                 app.update(updates.borrow_and_update().clone());

@@ -13,11 +13,13 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
+use super::abilities::Abilities;
 use super::app::App;
 use super::keys::Effect;
 use super::{Live, Request, Update, panels};
 use crate::Display;
 
+const ALL: Abilities = Abilities { colour: true, unicode: true };
 const CONFIG: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 const POOL: &[&str] = &["Pool.limit@run_job", "Pool.started@scheduler::Pool::start_next_job"];
 
@@ -71,13 +73,13 @@ impl View {
         self
     }
 
-    fn buffer(&mut self, width: u16, height: u16, colour: bool) -> Buffer {
+    fn buffer(&mut self, width: u16, height: u16, abilities: Abilities) -> Buffer {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        terminal.draw(|frame| panels::draw(&mut self.0, frame, colour)).unwrap().buffer.clone()
+        terminal.draw(|frame| panels::draw(&mut self.0, frame, abilities)).unwrap().buffer.clone()
     }
 
     fn at(&mut self, width: u16, height: u16) -> String {
-        let buffer = self.buffer(width, height, true);
+        let buffer = self.buffer(width, height, ALL);
         let rows = buffer.content.chunks(width.into());
         let rows = rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>());
         rows.map(|row| format!("{}\n", row.trim_end())).collect()
@@ -206,13 +208,31 @@ fn s_shows_a_name_at_full_length() {
 #[test]
 fn without_colour_the_text_is_the_same() {
     let mut view = View::live([busy(27.1)]);
-    let (coloured, plain) = (view.buffer(80, 24, true), view.buffer(80, 24, false));
+    let (coloured, plain) =
+        (view.buffer(80, 24, ALL), view.buffer(80, 24, Abilities { colour: false, ..ALL }));
     assert!(coloured.content.iter().any(|cell| cell.fg != Color::Reset));
     for (coloured, plain) in coloured.content.iter().zip(&plain.content) {
         assert_eq!(
             (plain.symbol(), plain.fg, plain.bg),
             (coloured.symbol(), Color::Reset, Color::Reset)
         );
+    }
+}
+
+#[test]
+fn in_ascii_each_of_the_views_own_signs_has_a_stand_in() {
+    let mut view = View::live([busy(3.0), busy(15.0), busy(27.1)]);
+    for key in ["", "\n", "\x1b?", "\x1b\t", "\t/"] {
+        view.keys(key);
+        let (full, plain) =
+            (view.buffer(80, 24, ALL), view.buffer(80, 24, Abilities { unicode: false, ..ALL }));
+        assert_ne!(full, plain);
+        for (full, plain) in full.content.iter().map(|it| it.symbol()).zip(&plain.content) {
+            assert!(
+                plain.symbol().is_ascii() && (plain.symbol() == "?") == (full == "?"),
+                "{full}"
+            );
+        }
     }
 }
 
@@ -230,6 +250,6 @@ fn no_keys_at_any_size_cause_a_panic() {
         }
         view.keys(&random.choice(&keys).unwrap().to_string());
         let most = if random.bool() { 6 } else { 50 };
-        view.buffer(random.u16(..most * 2), random.u16(..most), true);
+        view.buffer(random.u16(..most * 2), random.u16(..most), ALL);
     }
 }

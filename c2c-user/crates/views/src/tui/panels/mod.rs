@@ -12,13 +12,14 @@ use c2c_model::Span::Totals;
 use prose::Lines;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::{Color, Style, Stylize};
+use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
+use super::abilities::Abilities;
 use super::app::{App, Table};
 use crate::columns::shorten;
 
-pub fn draw(app: &mut App, frame: &mut Frame, colour: bool) {
+pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
     let width = usize::from(frame.area().width);
     let header = header::lines(app, width);
     let heights =
@@ -43,10 +44,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, colour: bool) {
     put(frame, top, header);
     put(frame, body, panel);
     put(frame, bottom, vec![footer(app, width)]);
-    if !colour {
-        let area = frame.area();
-        frame.buffer_mut().set_style(area, Style::new().fg(Color::Reset).bg(Color::Reset));
-    }
+    abilities.fit(frame.buffer_mut());
 }
 
 fn put(frame: &mut Frame, area: Rect, lines: Lines) {
