@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use c2c_capture::hardware::HardwareOptions;
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
@@ -26,8 +26,8 @@ const DEMO_DURATION: Duration = Duration::from_secs(2);
 #[command(next_help_heading = "Target")]
 pub struct TargetArgs {
     /// These processes, with their threads and descendants, present and future
-    #[arg(short, long = "pid", value_name = "PID,..", value_delimiter = ',')]
-    pids: Vec<u32>,
+    #[arg(short, long = "pid", value_name = "PID,..", num_args = 1.., value_parser = pids)]
+    pids: Vec<std::vec::Vec<Pid>>,
     /// The whole machine
     #[arg(short, long = "all-cpus")]
     all: bool,
@@ -43,9 +43,7 @@ impl TargetArgs {
     pub fn target(self) -> Target {
         match self.cgroup {
             Some(path) => Target::Cgroup(path),
-            None if !self.pids.is_empty() => {
-                Target::Processes(self.pids.into_iter().map(Pid).collect())
-            }
+            None if !self.pids.is_empty() => Target::Processes(self.pids.concat()),
             None if !self.words.is_empty() => Target::Command { words: self.words, title: None },
             None => Target::Machine,
         }
@@ -122,6 +120,13 @@ impl LiveArgs {
         }
         self.run(Target::Command { words: demo::command(), title: Some("the built-in demo") })
     }
+}
+
+/// With commas, as perf takes them, or with spaces, as `pidof` prints them.
+pub fn pids(text: &str) -> Result<Vec<Pid>> {
+    let ids = text.split(',').flat_map(str::split_whitespace).map(|id| id.parse().ok().map(Pid));
+    let ids = ids.collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty());
+    ids.context("give process ids, such as 1234 or \"$(pidof NAME)\" of a program that is running")
 }
 
 pub fn seconds(text: &str) -> Result<Duration> {

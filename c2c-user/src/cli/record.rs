@@ -17,7 +17,7 @@ use clap::{Args, FromArgMatches};
 
 use super::delivery::{self, DEFAULT_SNAPSHOT, DeliveryArgs};
 use super::journal::JournalArgs;
-use super::live::seconds;
+use super::live::{pids, seconds};
 use super::perf_flags;
 use crate::live::{self, Target};
 
@@ -27,8 +27,8 @@ const HIGHEST_FREQUENCY: u64 = 100_000;
 #[command(args_override_self = true)]
 pub struct RecordArgs {
     /// These processes, with their threads and descendants, present and future
-    #[arg(short, long = "pid", value_name = "PID,..", value_delimiter = ',', group = "scope")]
-    pids: Vec<u32>,
+    #[arg(short, long = "pid", value_name = "PID,..", value_parser = pids, group = "scope")]
+    pids: Vec<std::vec::Vec<Pid>>,
     /// The whole machine; the default without a command
     #[arg(short, long = "all-cpus", group = "scope")]
     all: bool,
@@ -113,13 +113,19 @@ impl RecordArgs {
         Ok(status)
     }
 
-    /// perf's manual puts the flags of `perf record` after `--`: `record -u -- -g -a sleep 5`.
+    /// Some words that follow the flags are no command. perf's manual puts the flags of `perf record`
+    /// after `--`, as in `record -u -- -g -a sleep 5`, and `-p $(pidof NAME)` can give several ids.
     fn with_passed_on_flags(self) -> Self {
-        if !self.words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-")) {
-            return self;
-        }
         let mut words: Vec<_> = std::env::args_os().skip(1).collect();
-        if let Some(divider) = words.iter().position(|word| word == "--") {
+        let is_id = |word: &&OsString| word.to_str().is_some_and(|word| pids(word).is_ok());
+        let ids = self.words.iter().take_while(is_id).filter(|_| !self.pids.is_empty()).count();
+        if ids > 0 {
+            let first = words.len().saturating_sub(self.words.len());
+            (first..first + ids).rev().for_each(|at| words.insert(at, "-p".into()));
+        } else if !self.words.first().is_some_and(|word| word.as_encoded_bytes().starts_with(b"-"))
+        {
+            return self;
+        } else if let Some(divider) = words.iter().position(|word| word == "--") {
             words.remove(divider);
         }
         let verbose = clap::arg!(-v - -verbose).hide(true);
@@ -135,7 +141,7 @@ impl RecordArgs {
         match (&self.cgroup, command) {
             (Some(path), command) => (Target::Cgroup(path.clone()), command),
             (None, command) if !self.pids.is_empty() => {
-                (Target::Processes(self.pids.iter().copied().map(Pid).collect()), command)
+                (Target::Processes(self.pids.concat()), command)
             }
             (None, Some(words)) if !self.all && self.cpus.is_none() => {
                 (Target::Command { words, title: None }, None)
