@@ -156,6 +156,10 @@ impl DataSource {
         if remote && self.any(Self::FORWARDED_OR_PEER) {
             return Level::RemoteCache;
         }
+        // Haswell and Broadwell give remote DRAM the level number of L3.
+        if self.any(Self::REMOTE_RAM) {
+            return Level::RemoteDram;
+        }
         if self.any(Self::MISS) && !self.any(Self::HIT) {
             return Level::Miss;
         }
@@ -176,9 +180,7 @@ impl DataSource {
     /// Older kernels leave the level's number unset.
     #[inline(always)]
     fn level_from_flags(self, remote: bool) -> Level {
-        if self.any(Self::REMOTE_RAM) {
-            Level::RemoteDram
-        } else if remote {
+        if remote {
             Level::RemoteCache
         } else if !self.any(Self::HIT) {
             Level::Unknown

@@ -3,6 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::class::Class;
+use crate::parallel::Presence;
 use crate::recipe::OperandInfo;
 
 /// Set once, before loading, so that the verifier drops what a run does not use.
@@ -12,10 +13,11 @@ pub struct Config {
     /// A process or thread name to insist on, and the mask of its bytes; zero for any.
     pub comm: [u64; 2],
     pub comm_mask: [u64; 2],
-    pub timer_period_ns: u64,
     /// The bits of an address that count within an aligned pair of cache lines.
     pub pair_mask: u64,
-    pub cpus: u32,
+    /// Nonzero if the timer is so fast that the kernel may skip ticks. At other rates, a gap is
+    /// time that a hypervisor took, in which the target did not run.
+    pub counts_missed_ticks: u32,
     pub scope: Scope,
     /// The profiler itself, which is never part of the target.
     pub own_pid: u32,
@@ -47,6 +49,7 @@ pub struct KernelOffsets {
     pub sample_weight: u32,
     pub sample_physical: u32,
     pub task_comm: u32,
+    /// [`Self::ABSENT`] in RHEL 8, which keeps it elsewhere.
     pub task_exec_id: u32,
     pub task_fs_base: u32,
     pub task_leader: u32,
@@ -54,6 +57,7 @@ pub struct KernelOffsets {
     pub task_pid: u32,
     pub task_signal: u32,
     pub task_start_time: u32,
+    pub task_switches: [u32; 2],
     pub mm_executable: u32,
     pub file_inode: u32,
     pub pid_level: u32,
@@ -75,8 +79,8 @@ pub struct RowKey {
     pub ip: u64,
     /// A key of the stack map, or zero.
     pub stack: u64,
-    /// Where a small function and its small caller return to, from `ip`; zero if unknown.
-    pub returns: [i32; 2],
+    /// Where a small function and its small caller return to; zero if unknown.
+    pub returns: [u64; 2],
     pub pid: u32,
     pub tid: u32,
     /// Changes on exec, and when an id is reused.
@@ -118,14 +122,13 @@ pub struct CpuState {
     pub lost_hardware: u64,
     /// Pairs of lines that the full admission map turned away.
     pub refused_pairs: u64,
-    /// When the timer last found the target here, in which thread, and in which executable.
-    pub time: u64,
-    pub executable: u64,
-    pub tid: u32,
-    /// The CPU on which the same executable was last seen running.
-    pub partner: u32,
+    pub missed_ticks: u64,
+    /// When the timer last fired in the target, and in which stretch of which thread.
+    pub tick_time: u64,
+    pub tick_stretch: u64,
+    pub presence: Presence,
     pub next: u64,
-    pub unused: u64,
+    pub unused: [u64; 6],
     /// A ring, from which watchpoint windows take their lines.
     pub recent: [RecentEntry; RECENT_SAMPLES],
 }

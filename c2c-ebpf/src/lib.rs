@@ -4,4 +4,5 @@
 
 pub mod class;
 pub mod layout;
+pub mod parallel;
 pub mod recipe;

@@ -91,6 +91,8 @@ impl Resolution {
     pub const ADMITTED: Self = Self(5);
     pub const NOT_ADMITTED: Self = Self(6);
     pub const NO_ADDRESS: Self = Self(7);
+    /// The code is 32-bit, or of an extension that the decoder does not know.
+    pub const UNDECODABLE: Self = Self(8);
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -15,22 +15,18 @@ pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
     let mut profile = Profile::new(reader.run());
     let Ending { began, mut run, names } = reader.replay(|it| profile.observe(it))?;
     profile.finish();
-    let is_cut_off = names.is_none();
-    if is_cut_off {
+    if names.is_none() {
         let seconds = profile.totals().duration().as_secs_f64();
         let note = format!("The journal is cut off, so only its first {seconds:.1} s are counted.");
         log::warn!("warning: {note}");
         run.notes.push(note.into());
+        // The gate must not pass a run of which it has seen only a part.
+        run.blind = Some("The journal lacks the end of its run.".into());
     }
     let from_files = Names::new(names::Options {
         origin: Origin::Journal { began },
         geometry: run.geometry,
         ..options
     });
-    let mut snapshot = assemble(&profile, &run, &names.unwrap_or_default().or(&from_files));
-    if is_cut_off {
-        // The gate must not pass a run of which it has seen only a part.
-        snapshot.blind.get_or_insert("The journal lacks the end of its run.".into());
-    }
-    Ok(snapshot)
+    Ok(assemble(&profile, &run, &names.unwrap_or_default().or(&from_files)))
 }

@@ -11,7 +11,7 @@ use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
 use c2c_ebpf::recipe::{Slot, Values};
 
-use crate::maps::{Local, TARGETS};
+use crate::maps::{Local, TARGETS, config};
 use crate::memory::{field, read_kernel};
 use crate::rows::{mode_is_wanted, store_stack};
 use crate::task::{Task, identify};
@@ -39,11 +39,16 @@ impl Context {
         unsafe { self.0.byte_add(OFFSET).cast::<u64>().read_volatile() }
     }
 
+    #[inline(always)]
+    fn ip(self) -> u64 {
+        self.official::<128>()
+    }
+
     /// Starts a sample's key, unless the sample is none of our business.
     #[inline(always)]
     fn begin(self, key: &mut RowKey) -> Option<Local> {
-        key.ip = self.official::<128>();
-        begin(key)
+        key.ip = self.ip();
+        mode_is_wanted(key.ip).then(|| in_target(key))?
     }
 
     #[inline(always)]
@@ -60,10 +65,8 @@ impl Context {
 }
 
 #[inline(always)]
-fn begin(key: &mut RowKey) -> Option<Local> {
-    if !mode_is_wanted(key.ip) || !identify(key) {
-        return None;
-    }
+fn in_target(key: &mut RowKey) -> Option<Local> {
+    identify(key).then_some(())?;
     let local = Local::get()?;
     key.cpu = local.cpu;
     Some(local)
@@ -77,10 +80,14 @@ fn now() -> u64 {
 
 #[inline(always)]
 fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
-    let mut key = RowKey::default();
-    let mut local = context.begin(&mut key)?;
+    let (mut key, time) = (RowKey { ip: context.ip(), ..RowKey::default() }, now());
+    let mut local = in_target(&mut key)?;
+    if config!(counts_missed_ticks) != 0 {
+        timer::count_missed_ticks(local.state, key.tid, time);
+    }
+    mode_is_wanted(key.ip).then_some(())?;
     context.copy_registers(&mut local)?;
-    timer::record(&mut local, &mut key, now(), |local| context.stack::<STACKS>(local));
+    timer::record(&mut local, &mut key, time, |local| context.stack::<STACKS>(local));
     Some(())
 }
 
@@ -161,7 +168,7 @@ fn inject(context: RawTracePointContext) {
         return;
     }
     let mut key = RowKey { ip: context.arg(1), ..RowKey::default() };
-    let Some(mut local) = begin(&mut key) else { return };
+    let Some(mut local) = in_target(&mut key) else { return };
     let address = context.arg(2);
     if context.arg::<u64>(0) == INJECT_TIMER {
         for slot in 0..Values::REGISTERS as u8 {

@@ -5,6 +5,7 @@ use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerCpuArray, 
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::btf_map;
 use c2c_ebpf::layout::{Config, CpuState, Frames, RowKey, RowValue, WatchHit};
+use c2c_ebpf::parallel::{BOARDS, Board};
 use c2c_ebpf::recipe::{Recipe, UnknownCode, Values};
 
 #[unsafe(no_mangle)]
@@ -65,9 +66,16 @@ pub static ADMITTED: HashMap<u64, u8, 1> = HashMap::new();
 #[btf_map]
 pub static HITS: RingBuf<WatchHit, { 1 << 20 }> = RingBuf::new();
 
-/// Mappable only because that aligns the values to cache lines.
+/// User space maps it, which also aligns the values to cache lines.
 #[btf_map]
 pub static CPUS: Array<CpuState, 1, { BPF_F_MMAPABLE as usize }> = Array::new();
+
+#[btf_map]
+pub static PARTNERS: Array<Board, { BOARDS as usize }> = Array::new();
+
+/// The timer's, in nanoseconds.
+#[btf_map]
+pub static PERIOD: Array<u64, 1> = Array::new();
 
 pub const SEEN_PAIRS: usize = 256;
 

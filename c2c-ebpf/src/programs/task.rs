@@ -1,7 +1,8 @@
 //! Who is running, and whether that is the target.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task};
-use c2c_ebpf::layout::{RowKey, Scope};
+use c2c_ebpf::layout::{KernelOffsets, RowKey, Scope};
+use c2c_ebpf::recipe::hash;
 
 use crate::maps::{CGROUP, TARGETS, config};
 use crate::memory::field;
@@ -60,6 +61,25 @@ impl Task {
         field(file, config!(kernel.file_inode))
     }
 
+    /// How often it has left a CPU.
+    #[inline(always)]
+    pub fn switches(self) -> u32 {
+        field::<u32>(self.0, config!(kernel.task_switches[0]))
+            .wrapping_add(field(self.0, config!(kernel.task_switches[1])))
+    }
+
+    #[inline(always)]
+    fn generation(self) -> u32 {
+        let execs: u32 = match config!(kernel.task_exec_id) {
+            // An exec changes the name at nearly the same moment.
+            KernelOffsets::ABSENT => {
+                hash(0, &field::<[u64; 2]>(self.0, config!(kernel.task_comm))) as u32
+            }
+            offset => field(self.0, offset),
+        };
+        execs.wrapping_add(field(self.0, config!(kernel.task_start_time)))
+    }
+
     #[inline(always)]
     pub fn is_last_of_its_process(self) -> bool {
         field::<u32>(field(self.0, config!(kernel.task_signal)), config!(kernel.signal_live)) == 0
@@ -91,7 +111,6 @@ pub fn identify(key: &mut RowKey) -> bool {
     if !in_scope || key.pid == 0 || key.pid == config!(own_pid) {
         return false;
     }
-    key.generation = field::<u32>(task.0, config!(kernel.task_start_time))
-        .wrapping_add(field(task.0, config!(kernel.task_exec_id)));
+    key.generation = task.generation();
     config!(comm_mask[0]) == 0 || task.has_wanted_name() || task.leader().has_wanted_name()
 }

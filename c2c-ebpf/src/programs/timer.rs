@@ -3,9 +3,10 @@
 use aya_ebpf::bindings::{BPF_NOEXIST, BPF_RB_NO_WAKEUP};
 use bytemuck::bytes_of_mut;
 use c2c_ebpf::layout::{CpuState, RECENT_SAMPLES, RecentEntry, RowKey, WatchHit};
+use c2c_ebpf::parallel::Presence;
 use c2c_ebpf::recipe::{Arrival, CHUNK, Recipe, Resolution, Slot, UnknownCode};
 
-use crate::maps::{CPUS, HITS, Local, RECIPES, Scratch, UNKNOWN, config};
+use crate::maps::{CPUS, HITS, Local, PARTNERS, PERIOD, RECIPES, Scratch, UNKNOWN};
 use crate::memory::{is_kernel, read_bytes};
 use crate::rows::count;
 use crate::task::Task;
@@ -34,8 +35,9 @@ pub fn record(
     state.recent[state.next as usize % RECENT_SAMPLES] =
         RecentEntry { time, address, loaded, size, instruction, pid: key.pid, tid: key.tid };
     state.next += 1;
-    (state.time, state.tid, state.executable) = (time, key.tid, Task::current().executable());
-    if !count(key, time, runs_in_parallel(state).into(), 0) {
+    let executable = Task::current().executable();
+    state.presence = Presence { time, executable, tid: key.tid, cpu: key.cpu };
+    if !count(key, time, runs_in_parallel(&state.presence).unwrap_or(false).into(), 0) {
         state.lost_timer += 1;
     }
 }
@@ -47,22 +49,25 @@ pub fn record_hit(local: &mut Local, key: &mut RowKey, time: u64, word: u64) {
     let _ = HITS.output(WatchHit { time, word, key: *key }, BPF_RB_NO_WAKEUP.into());
 }
 
-/// Whether another CPU's last tick found another thread of the same executable. It asks the CPU
-/// that said yes before, then a few more, so the cost does not grow with the machine.
+/// Counts the ticks that the kernel has skipped since this CPU's last, if the same thread has run
+/// there all along. It skips them when it throttles the timer, and when one takes too long.
 #[inline(always)]
-fn runs_in_parallel(state: &mut CpuState) -> bool {
-    let period = config!(timer_period_ns);
-    for _ in 0..8 {
-        if let Some(other) = CPUS.get(state.partner)
-            && other.tid != state.tid
-            && other.executable == state.executable
-            && other.time + period + period / 8 > state.time
-        {
-            return true;
-        }
-        state.partner = (state.partner + 1).checked_rem(config!(cpus)).unwrap_or(0);
+pub fn count_missed_ticks(state: &mut CpuState, tid: u32, time: u64) -> Option<()> {
+    let stretch = u64::from(tid) << 32 | u64::from(Task::current().switches());
+    let gap = time.saturating_sub(core::mem::replace(&mut state.tick_time, time));
+    if core::mem::replace(&mut state.tick_stretch, stretch) == stretch {
+        let period = *PERIOD.get(0)?;
+        state.missed_ticks += (gap + period / 4).checked_div(period)?.saturating_sub(1);
     }
-    false
+    Some(())
+}
+
+#[inline(always)]
+fn runs_in_parallel(presence: &Presence) -> Option<bool> {
+    // SAFETY: array values live as long as the map. Another CPU may write the board meanwhile, and
+    // any number in it is only a hint.
+    let board = unsafe { &mut *PARTNERS.get_ptr_mut(presence.board())? };
+    Some(presence.is_parallel(board, *PERIOD.get(0)?, |cpu| Some(CPUS.get(cpu)?.presence)))
 }
 
 /// Sets the key's operand, address and returns from the registers in `scratch`.
@@ -70,8 +75,12 @@ fn runs_in_parallel(state: &mut CpuState) -> bool {
 fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
     const USER_32_BIT: u64 = 0x23;
     let Scratch { code, values, .. } = scratch;
+    key.operand.resolution = Resolution::UNDECODABLE;
+    if values.get(Slot::CS) & 0xffff == USER_32_BIT {
+        return;
+    }
     key.operand.resolution = Resolution::UNRESOLVED;
-    if values.get(Slot::CS) & 0xffff == USER_32_BIT || !read_code(code, key.ip, arrival) {
+    if !read_code(code, key.ip, arrival) {
         return;
     }
     let Some(recipe) = recipe_for(code, key.ip) else {
@@ -96,14 +105,12 @@ fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
 fn find_returns(code: &mut UnknownCode, key: &mut RowKey, sp: u64, recipe: &Recipe) -> Option<()> {
     let leave = |sp: u64, recipe: &Recipe| {
         let sp = sp.wrapping_add(Some(recipe.frame_bytes).filter(|bytes| *bytes != 0)?.into());
-        let address = read_value(sp.wrapping_sub(8), 8)?;
-        Some((sp, address, i32::try_from(address.wrapping_sub(key.ip) as i64).ok()?))
+        Some((sp, read_value(sp.wrapping_sub(8), 8)?))
     };
-    let (sp, address, first) = leave(sp, recipe)?;
-    let caller =
-        read_code(code, address, Arrival::Trap).then(|| recipe_for(code, address)).flatten();
+    let (sp, first) = leave(sp, recipe)?;
+    let caller = read_code(code, first, Arrival::Trap).then(|| recipe_for(code, first)).flatten();
     key.returns =
-        [first, caller.and_then(|caller| leave(sp, caller)).map_or(0, |(.., second)| second)];
+        [first, caller.and_then(|caller| leave(sp, caller)).map_or(0, |(_, second)| second)];
     Some(())
 }
 

@@ -8,8 +8,9 @@ use c2c_launch::Output;
 use c2c_model::{Span, Text};
 use c2c_snapshot::{Snapshot, file};
 use c2c_views::tui::{Live, Update};
-use nix::time::{ClockId, clock_gettime};
 use tokio::sync::watch;
+
+use super::ceiling::own_cpu_time;
 
 pub struct Feed {
     pub span: Span,
@@ -36,13 +37,18 @@ impl Feed {
             save_to,
             message: None,
             start,
-            used: (cpu_time(), start),
+            used: (own_cpu_time(), start),
             own_cpu_percent: 0.0,
         }
     }
 
     pub fn is_new(&self) -> bool {
         self.start.elapsed() < Duration::from_secs(3)
+    }
+
+    /// Whether it has gone without an update for longer than even a lack of CPU time excuses.
+    pub fn is_frozen(&self) -> bool {
+        self.used.1.elapsed() > Duration::from_secs(10)
     }
 
     pub fn save(&mut self, snapshot: &Snapshot) {
@@ -55,11 +61,12 @@ impl Feed {
         (self.message, self.wants_save) = (Some(message.into()), false);
     }
 
-    pub fn show(&mut self, snapshot: Snapshot) {
+    /// `cpu_time` is all that the profiler has taken, with its child.
+    pub fn show(&mut self, snapshot: Snapshot, cpu_time: Duration) {
         let (used, elapsed) = (self.used.0, self.used.1.elapsed());
         // Over a shorter time, this one update would dominate.
         if elapsed > Duration::from_millis(750) {
-            self.used = (cpu_time(), Instant::now());
+            self.used = (cpu_time, Instant::now());
             self.own_cpu_percent =
                 100.0 * self.used.0.saturating_sub(used).div_duration_f64(elapsed);
         }
@@ -78,8 +85,4 @@ impl Feed {
             message,
         }));
     }
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
 }

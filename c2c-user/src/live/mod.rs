@@ -1,5 +1,6 @@
 //! A live run, from its target to its snapshot.
 
+mod ceiling;
 mod feed;
 mod journal;
 mod sampling;
@@ -12,9 +13,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_capture::machine::{caches, pmu, topology};
+use c2c_capture::machine::{caches, isolation, pmu, topology};
 use c2c_capture::{self as capture, Capture};
-use c2c_launch::{self as launch, Launched, Output, Priority, Streams};
+use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
 use c2c_names::{self as names, Names};
 use c2c_snapshot::Snapshot;
@@ -56,14 +57,14 @@ pub struct FinishedRun {
 pub async fn run(config: Config) -> Result<FinishedRun> {
     let Config { target, timed_by, capture, names, duration, has_enough, streams, view, journal } =
         config;
-    let priority = Priority::for_load();
+    let inheritance = Inheritance::set_aside(isolation::isolated());
+    let priority = Priority::follow_load();
     let (target, description) = target.check()?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    launch::raise_descriptor_limit();
 
-    let timer_period = capture.timer_period();
+    let (timer_period, frequency) = (capture.timer_period(), capture.frequency);
     let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
     let run = Run {
         target: description,
@@ -76,16 +77,16 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         ..Run::default()
     };
     let names = Names::new(names::Options { geometry: run.geometry, ..names });
-    let mut sampling = Sampling::new(capture, run, names, priority);
+    let mut sampling = Sampling::new(capture, run, names, priority, frequency);
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            Some(sampling.capture.launch(|| Launched::spawn(words, streams))?)
+            Some(sampling.capture.launch(|| Launched::spawn(words, streams, inheritance))?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
     if let Some(words) = &timed_by {
-        command = Some(Launched::spawn(words, streams)?.0);
+        command = Some(Launched::spawn(words, streams, inheritance)?.0);
     }
     // Only now, so that a run which cannot start leaves an earlier journal alone.
     if let Some(output) = journal {

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_analysis::{Profile, Scheduler};
+use c2c_analysis::{Pacing, Profile, Scheduler};
 use c2c_capture::Capture;
 use c2c_journal::Transcript;
 use c2c_launch::{Output, Priority};
-use c2c_model::{EventKind, LiveSource, Observation, Run};
+use c2c_model::{Effort, EventKind, LiveSource, Observation, Run, TIMER_HZ, Text};
 use c2c_names::Names;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::assemble;
 
+use super::ceiling::Ceiling;
 use super::journal::Journal;
 
 /// Any number would do, since the samples that the scheduler chooses among are random already.
@@ -24,14 +25,35 @@ pub struct Sampling {
     pub names: Names,
     scheduler: Scheduler,
     priority: Priority,
+    ceiling: Ceiling,
+    pub effort: Effort,
     journal: Option<Journal>,
     /// The part of its description that never changes.
     run: Run,
 }
 
 impl Sampling {
-    pub fn new(capture: Capture, run: Run, names: Names, priority: Priority) -> Self {
-        Self { capture, names, scheduler: Scheduler::new(&run, SEED), priority, journal: None, run }
+    /// `frequency` is the rate that the user has chosen, if any.
+    pub fn new(
+        capture: Capture,
+        run: Run,
+        names: Names,
+        priority: Priority,
+        frequency: Option<u64>,
+    ) -> Self {
+        let pacing = if frequency.is_some() { Pacing::Steady } else { Pacing::Adaptive };
+        let scheduler = Scheduler::new(&run, pacing, SEED);
+        let ceiling = Ceiling::new((frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0));
+        Self {
+            capture,
+            names,
+            scheduler,
+            priority,
+            ceiling,
+            effort: Effort::Full,
+            journal: None,
+            run,
+        }
     }
 
     /// Before the first step.
@@ -44,14 +66,10 @@ impl Sampling {
     }
 
     pub fn describe(&self) -> Run {
-        let mut run = Run {
-            sources: self.capture.sources(),
-            events: self.capture.event_names(),
-            notes: self.capture.notes(),
-            throttles: self.capture.throttles(),
-            ..self.run.clone()
-        };
+        let mut run = self.run.clone();
+        self.capture.amend(&mut run);
         self.scheduler.amend(&mut run);
+        run.notes.extend(self.ceiling.note().map(Text::from));
         run
     }
 
@@ -67,13 +85,17 @@ impl Sampling {
         }
         let mut witness = |observation: &_| witness(observation, &self.names, &mut self.journal);
         let second_ended = self.scheduler.step(&mut self.capture, &mut witness)?;
+        let mut followed = self.capture.follow_affinity();
         if second_ended {
+            followed = followed.and(self.capture.follow_machine());
             self.describe_to_journal();
-            self.priority.follow_load();
-            if let Err(error) = self.capture.cover_online_cpus() {
-                log::debug!("{error}");
-            }
         }
+        if let Err(error) = followed {
+            log::debug!("{error}");
+        }
+        self.effort = self.ceiling.check(self.capture.sampled_cpus());
+        self.scheduler.set_effort(self.effort);
+        self.capture.set_effort(self.effort);
         Ok(second_ended)
     }
 
@@ -85,16 +107,16 @@ impl Sampling {
 
     /// The snapshot of a finished run, and whether its journal is whole.
     pub fn conclude(mut self) -> (Snapshot, Result<()>) {
-        let run = self.describe_to_journal();
+        self.describe_to_journal();
+        let run = self.describe();
         let (snapshot, names) =
             Transcript::of(&self.names, |names| assemble(self.profile(), &run, names));
         (snapshot, self.journal.map_or(Ok(()), |journal| journal.end(names)))
     }
 
-    fn describe_to_journal(&mut self) -> Run {
-        let run = self.describe();
-        self.journal.iter_mut().for_each(|journal| journal.describe(&run));
-        run
+    fn describe_to_journal(&mut self) {
+        let run = self.journal.is_some().then(|| self.describe());
+        self.journal.iter_mut().zip(run).for_each(|(journal, run)| journal.describe(&run));
     }
 }
 

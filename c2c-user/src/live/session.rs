@@ -4,10 +4,12 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use c2c_model::Effort;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::{ask_for_names, assemble, assemble_now};
 use c2c_views::tui::Request;
 
+use super::ceiling::own_cpu_time;
 use super::feed::Feed;
 use super::sampling::Sampling;
 
@@ -62,13 +64,12 @@ impl Session {
         if saves {
             feed.save(&self.snapshot());
         }
-        if second_ended || saves || request.is_some() || named && feed.lacks_names {
-            feed.show(assemble_now(
-                self.sampling.profile(),
-                feed.span,
-                &self.sampling.describe(),
-                &self.sampling.names,
-            ));
+        let is_due = second_ended || named && feed.lacks_names;
+        let is_affordable = self.sampling.effort == Effort::Full || feed.is_frozen();
+        if is_due && is_affordable || saves || request.is_some() {
+            let (profile, names) = (self.sampling.profile(), &self.sampling.names);
+            let snapshot = assemble_now(profile, feed.span, &self.sampling.describe(), names);
+            feed.show(snapshot, own_cpu_time() + names.cpu_time());
             // Only at first: a busy program has a few new names every second.
             feed.lacks_names = second_ended && feed.is_new() && !self.sampling.names.is_idle();
         }

@@ -15,7 +15,9 @@ mod schedule;
 mod tests;
 mod watch;
 
-pub use count::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site};
+pub use count::{
+    AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site, Unresolved,
+};
 pub use judge::{Cost, Group, JudgedLine};
 pub use profile::Profile;
-pub use schedule::Scheduler;
+pub use schedule::{Pacing, Scheduler};

@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use c2c_model::{
-    Address, Batch, LineSize, Naming, Observation, Pid, Processes, Run, Source, Time, Visit,
+    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Run, Source, Text, Time,
+    Visit,
 };
+use rustc_hash::FxHashMap;
 
 use crate::access_times::AccessTimes;
 use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
-use crate::judge::{Group, Judge, SampleReader, settle};
+use crate::judge::{Group, Judge, SampleReader, settle, unwatched};
 use crate::watch::WatchResults;
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
@@ -22,6 +24,7 @@ pub struct Profile {
     pub(crate) watched: WatchResults,
     /// Zero without the timer.
     timer_period: Duration,
+    pub(crate) pace: Pace,
 }
 
 impl Profile {
@@ -32,6 +35,7 @@ impl Profile {
             intervals: Intervals::starting(run.started),
             watched: WatchResults::new(AccessTimes(run.caches.clone())),
             timer_period: run.timer_period.unwrap_or_default(),
+            pace: Pace::FULL,
         }
     }
 
@@ -39,14 +43,19 @@ impl Profile {
         match observation {
             Observation::Batch(batch) => self.add(batch),
             Observation::SecondEnded => self.end_second(),
+            Observation::Paced(pace) => self.pace = *pace,
         }
     }
 
     pub fn add(&mut self, batch: &Batch) {
         batch.events.iter().for_each(|event| self.processes.apply(event));
         batch.visits.iter().for_each(|visit| self.add_visit(visit));
-        let Self { processes, sites, intervals, watched, .. } = self;
-        Filing { processes, sites, tally: intervals.open() }.add_batch(batch, &watched.walks);
+        let Self { processes, sites, intervals, watched, pace, .. } = self;
+        Filing { processes, sites, tally: intervals.open() }.add_batch(
+            batch,
+            *pace,
+            &watched.walks,
+        );
     }
 
     fn add_visit(&mut self, visit: &Visit) {
@@ -99,6 +108,12 @@ impl Profile {
     ) -> Vec<Group<'a>> {
         let samples = SampleReader { names, are_from_ibs: run.sources.contains(&Source::Ibs) };
         Judge { tally, watched: &self.watched, samples, period: self.timer_period }.groups()
+    }
+
+    /// For each executable, the time at its busiest line or instruction that no window has
+    /// cleared or convicted, in timer periods.
+    pub fn unwatched(&self, tally: &SampleTally) -> FxHashMap<Text, f64> {
+        unwatched(tally, &self.watched)
     }
 
     /// What had to be given up, in words.

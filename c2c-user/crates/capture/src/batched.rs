@@ -1,4 +1,4 @@
-//! Reads a map in batches, which aya cannot.
+//! Empties a hash map in batches, which aya cannot.
 
 use std::io;
 use std::marker::PhantomData;
@@ -8,7 +8,6 @@ use aya::maps::MapData;
 use bytemuck::{Pod, bytes_of_mut};
 use bytes::{Buf, BytesMut};
 
-const LOOKUP_BATCH: libc::c_int = 24;
 const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
 const BUFFER_BYTES: usize = 1 << 17;
 
@@ -38,23 +37,12 @@ impl<K: Pod, V: Pod> BatchedMap<K, V> {
     pub fn new(map: MapData) -> anyhow::Result<Self> {
         let info = map.info()?;
         let sizes = (info.key_size() as usize, info.value_size() as usize);
-        anyhow::ensure!(
-            sizes == (size_of::<K>(), size_of::<V>()),
-            "the BPF object is stale; rebuild it"
-        );
+        anyhow::ensure!(sizes == (size_of::<K>(), size_of::<V>()), crate::bpf::STALE_OBJECT);
         let buffer = |size| BytesMut::zeroed(Self::BATCH * size);
         Ok(Self { map, keys: buffer(sizes.0), values: buffer(sizes.1), types: PhantomData })
     }
 
-    pub fn read(&mut self, each: impl FnMut(K, V)) -> io::Result<()> {
-        self.walk(LOOKUP_BATCH, each)
-    }
-
-    pub fn drain(&mut self, each: impl FnMut(K, V)) -> io::Result<()> {
-        self.walk(LOOKUP_AND_DELETE_BATCH, each)
-    }
-
-    fn walk(&mut self, command: libc::c_int, mut each: impl FnMut(K, V)) -> io::Result<()> {
+    pub fn drain(&mut self, mut each: impl FnMut(K, V)) -> io::Result<()> {
         let mut cursor = 0u64;
         let mut attr =
             BatchAttr { map_fd: self.map.fd().as_fd().as_raw_fd() as u32, ..BatchAttr::default() };
@@ -64,9 +52,14 @@ impl<K: Pod, V: Pod> BatchedMap<K, V> {
                 (self.keys.as_mut_ptr() as u64, self.values.as_mut_ptr() as u64);
             attr.count = Self::BATCH as u32;
             // SAFETY: `new` checked the map's key and value sizes, so the buffers hold `count` of
-            // each, and the cursor holds a position in a hash or an array.
+            // each, and the cursor holds a position in a hash.
             let result = unsafe {
-                libc::syscall(libc::SYS_bpf, command, &raw mut attr, size_of::<BatchAttr>())
+                libc::syscall(
+                    libc::SYS_bpf,
+                    LOOKUP_AND_DELETE_BATCH,
+                    &raw mut attr,
+                    size_of::<BatchAttr>(),
+                )
             };
             let error = (result < 0).then(io::Error::last_os_error);
             let at_end = match error {

@@ -15,6 +15,8 @@ use crate::machine::privileges::LOCKED_DOWN;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../c2c-ebpf/c2c.bpf.o");
 
+pub const STALE_OBJECT: &str = "the BPF object is stale; rebuild it";
+
 /// Lends aya the proof that a type is plain bytes.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -34,7 +36,9 @@ pub struct Capacity {
 }
 
 impl Capacity {
-    pub fn for_machine(cpus: u32, hardware: bool, stacks: bool) -> Self {
+    /// `cpus` are those that are online. A small VM can have hundreds of empty slots for more.
+    pub fn for_machine(cpus: usize, hardware: bool, stacks: bool) -> Self {
+        let cpus = cpus as u32;
         let rows = c2c_model::row_capacity(cpus, hardware);
         Self {
             rows,
@@ -61,12 +65,14 @@ pub struct Bpf {
 impl Bpf {
     pub fn load(config: Config, capacity: Capacity) -> Result<Self> {
         let log_level = log::max_level() as u8;
+        let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
+        let possible_cpus = possible_cpus.context("cannot count CPUs; mount /sys")?;
         let ebpf = EbpfLoader::new()
             // Offsets come in the configuration, so there is nothing to relocate.
             .btf(None)
             .override_global("CONFIG", &Plain(config), true)
             .override_global(aya_log::LEVEL, &log_level, false)
-            .map_max_entries("CPUS", config.cpus)
+            .map_max_entries("CPUS", possible_cpus as u32)
             .map_max_entries("ROWS_A", capacity.rows)
             .map_max_entries("ROWS_B", capacity.rows)
             .map_max_entries("RECIPES", capacity.recipes)
@@ -129,14 +135,15 @@ fn rejected(error: ProgramError) -> anyhow::Error {
         return anyhow!(LOCKED_DOWN);
     }
     anyhow!(
-        "the kernel rejected a BPF program: {io_error}. It must be Linux 6.1 or later, with \
+        "the kernel rejected a BPF program: {io_error}. It must be Linux 5.10 or later, with \
          CONFIG_BPF_EVENTS=y; -v shows the verifier's reason."
     )
 }
 
 fn refused(error: anyhow::Error) -> anyhow::Error {
     anyhow!(
-        "cannot set up BPF: {error:#}. This needs root and Linux 6.1 or later; in a container, a \
-         seccomp profile must allow bpf and perf_event_open, as --privileged does."
+        "cannot set up BPF: {error:#}. This needs root and Linux 5.10 or later; in a container, a \
+         seccomp profile must allow bpf and perf_event_open, as --privileged does. Before \
+         Linux 5.11 it also needs `ulimit -l unlimited`."
     )
 }

@@ -1,16 +1,19 @@
 //! Drains the kernel's counts into batches, and accounts for every sample.
 
+use std::time::Duration;
+
 use anyhow::Result;
-use aya::maps::{ArrayOfMaps, MapData};
-use c2c_ebpf::layout::{CpuState, RowKey, RowValue};
+use aya::maps::{Array, ArrayOfMaps, MapData};
+use c2c_ebpf::layout::{RowKey, RowValue};
 use c2c_ebpf::recipe::{OperandInfo, Resolution};
 use c2c_model::{
-    Address, Atomicity, Batch, Cpu, Kind, Operand, Pid, RecentSample, Row, Sampled, Samples, Stack,
+    Address, Atomicity, Batch, Cpu, Kind, Operand, Pid, Row, Sampled, Samples, Stack, Throttled,
     Tid, Time,
 };
 
 use super::batched::BatchedMap;
 use super::bpf::{Bpf, Capacity};
+use super::cpu_states::CpuStates;
 use super::recipes::Recipes;
 use super::stacks::Stacks;
 
@@ -20,10 +23,12 @@ pub struct Counts {
     active: ArrayOfMaps<MapData, MapData>,
     /// The one being filled, then the spare.
     rows: [BatchedMap<RowKey, RowValue>; 2],
-    cpus: BatchedMap<u32, CpuState>,
+    pub cpus: CpuStates,
+    timer_period: Array<MapData, u64>,
     admitted: BatchedMap<u64, u8>,
     capacity: Capacity,
     reported: Losses,
+    pub throttled: Throttled,
     /// How full the last drain found its map, from 0 to 1.
     pub fullness: f64,
     /// Whether the admission map ever had to be emptied.
@@ -44,10 +49,12 @@ impl Counts {
             stacks: Stacks::new(bpf)?,
             active: bpf.map("ROWS")?.try_into()?,
             rows: [bpf.batched("ROWS_A")?, bpf.batched("ROWS_B")?],
-            cpus: bpf.batched("CPUS")?,
+            cpus: CpuStates::new(bpf)?,
+            timer_period: bpf.map("PERIOD")?.try_into()?,
             admitted: bpf.batched("ADMITTED")?,
             capacity,
             reported: Losses::default(),
+            throttled: Throttled::default(),
             fullness: 0.0,
             readmitted: false,
         };
@@ -76,12 +83,13 @@ impl Counts {
         self.fullness = f64::from(entries) / f64::from(self.capacity.rows);
 
         let mut losses = Losses::default();
-        self.cpus.read(|_, state| {
-            losses.timer += state.lost_timer;
+        self.throttled.timer = 0;
+        for state in self.cpus.all() {
+            losses.timer += state.lost_timer + state.missed_ticks;
             losses.hardware += state.lost_hardware;
             losses.pairs += state.refused_pairs;
-        })?;
-        let lost = |lost| Samples { total: lost, lost, ..Samples::default() };
+            self.throttled.timer += state.missed_ticks;
+        }
         batch.timer_samples += lost(losses.timer - self.reported.timer);
         batch.hardware_samples += lost(losses.hardware - self.reported.hardware);
         if losses.pairs > self.reported.pairs {
@@ -92,24 +100,19 @@ impl Counts {
         Ok(batch)
     }
 
-    pub fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
-        let mut recent = Vec::new();
-        self.cpus.read(|cpu, state| {
-            recent.extend(state.recent.iter().filter(|sample| sample.time != 0).map(|sample| {
-                RecentSample {
-                    time: Time(sample.time),
-                    pid: Pid(sample.pid),
-                    tid: Tid(sample.tid),
-                    cpu: Cpu(cpu as u16),
-                    code: Address(sample.instruction),
-                    address: (sample.address != 0).then_some(Address(sample.address)),
-                    size: sample.size as u8,
-                    loaded: sample.loaded != 0,
-                }
-            }));
-        })?;
-        Ok(recent)
+    pub fn set_timer_period(&mut self, period: Duration) -> Result<()> {
+        Ok(self.timer_period.set(0, period.as_nanos() as u64, 0)?)
     }
+
+    /// For samples that a throttled hardware event did not take.
+    pub fn add_throttled(&mut self, batch: &mut Batch, samples: u64) {
+        batch.hardware_samples += lost(samples);
+        self.throttled.hardware += samples;
+    }
+}
+
+fn lost(lost: u64) -> Samples {
+    Samples { total: lost, lost, ..Samples::default() }
 }
 
 /// Adds an entry to the batch's totals, and returns its row if it has one.
@@ -157,6 +160,8 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
         Resolution::ADDRESS | Resolution::CHASE if early => Sampled::Early,
         Resolution::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
         Resolution::CHASE => Sampled::Chase(operand(key.address, key.operand)),
+        Resolution::UNDECODABLE => Sampled::Undecodable,
+        Resolution::EARLY => Sampled::Early,
         _ => Sampled::Unresolved,
     }
 }
@@ -166,9 +171,8 @@ pub fn instruction(key: &RowKey) -> Address {
 }
 
 pub fn returns(key: &RowKey) -> Option<Stack> {
-    let known = key.returns.into_iter().take_while(|offset| *offset != 0);
-    (key.returns[0] != 0)
-        .then(|| [0].into_iter().chain(known).map(|it| Address(key.ip).plus(it as u64)).collect())
+    let known = key.returns.into_iter().take_while(|address| *address != 0);
+    (key.returns[0] != 0).then(|| [key.ip].into_iter().chain(known).map(Address).collect())
 }
 
 pub fn operand(address: u64, info: OperandInfo) -> Operand {

@@ -42,21 +42,31 @@ impl PerfEvent {
         self.control(perf::ENABLE, 0)
     }
 
+    pub fn disable(&self) -> io::Result<()> {
+        self.control(perf::DISABLE, 0)
+    }
+
     /// Enables it for so many samples, after which the kernel disables it. Good for one use: an
     /// exhausted watchpoint that is enabled again traps without limit.
     pub fn enable_for(&self, samples: u16) -> io::Result<()> {
         self.control(perf::REFRESH, samples.into())
     }
 
-    fn control(&self, request: u32, argument: i32) -> io::Result<()> {
-        // SAFETY: the requests above take an integer, and touch none of our memory.
-        match unsafe {
-            libc::ioctl(self.0.as_raw_fd(), request.into(), libc::c_long::from(argument))
-        } {
-            0.. => Ok(()),
-            _ => Err(io::Error::last_os_error()),
-        }
+    pub fn set_period(&self, period: u64) -> io::Result<()> {
+        // SAFETY: the request only reads the number that it is pointed to.
+        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), perf::PERIOD.into(), &raw const period) })
     }
+
+    fn control(&self, request: u32, argument: i32) -> io::Result<()> {
+        // SAFETY: its callers' requests take an integer, and touch none of our memory.
+        checked(unsafe {
+            libc::ioctl(self.0.as_raw_fd(), request.into(), libc::c_long::from(argument))
+        })
+    }
+}
+
+fn checked(result: libc::c_int) -> io::Result<()> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 impl AsFd for PerfEvent {

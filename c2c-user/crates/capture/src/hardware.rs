@@ -19,6 +19,8 @@ pub struct HardwareOptions {
     pub user_only: bool,
     pub kernel_only: bool,
     pub stacks: bool,
+    /// One event with a frequency restarts the scheduler's tick on every `nohz_full` CPU.
+    pub has_fixed_period: bool,
 }
 
 #[derive(Clone)]
@@ -92,7 +94,7 @@ fn pebs(pmu: &Pmu, op: Op, options: &HardwareOptions) -> Result<HardwareEvent> {
         attr.set_exclude_user(options.kernel_only.into());
         attr
     };
-    let mut attr = in_wanted_mode(sampling(pmu, config, options));
+    let mut attr = in_wanted_mode(sampling(pmu, config, op, options));
     // Level 2 names the accessing instruction. Level 3 needs a counter that loads may not use.
     attr.set_precise_ip(2);
     let leader = match op == Op::Load && pmu.has_event("mem-loads-aux") {
@@ -120,7 +122,7 @@ fn ibs(pmu: &Pmu, ops: &[Op], options: &HardwareOptions) -> Result<HardwareEvent
     Ok(HardwareEvent {
         name: format!("{}/{terms}/", pmu.name).into(),
         cpus: None,
-        attr: sampling(pmu, config, options),
+        attr: sampling(pmu, config, Op::Other, options),
         leader: None,
         op: Op::Other,
     })
@@ -131,16 +133,26 @@ fn counting(pmu: &Pmu, Config([config, config1, config2]): Config) -> perf_event
     let mut attr = perf_event_attr { type_: pmu.event_type, size, config, ..Default::default() };
     attr.config1 = config1;
     attr.config2 = config2;
+    // So that a record of throttling says who was running.
+    attr.sample_type = perf::PERF_SAMPLE_TID.into();
+    attr.set_sample_id_all(1);
     attr
 }
 
-fn sampling(pmu: &Pmu, config: Config, options: &HardwareOptions) -> perf_event_attr {
+fn sampling(pmu: &Pmu, config: Config, op: Op, options: &HardwareOptions) -> perf_event_attr {
     let mut attr = counting(pmu, config);
     attr.set_disabled(1);
-    // Either of these two stops PEBS from batching, where only a batch's last sample reaches BPF.
-    attr.set_freq(1);
+    // This stops PEBS from batching, where only a batch's last sample reaches BPF.
     attr.wakeup_events = 1;
-    attr.sample_freq = options.frequency;
+    if options.has_fixed_period {
+        // The most that a CPU counts in a second: slow loads, or else stores or cycles.
+        let fastest: u64 = if op == Op::Load { 50_000_000 } else { 3_000_000_000 };
+        // IBS takes only multiples of 16.
+        attr.sample_period = (fastest / options.frequency.max(1)).next_multiple_of(16);
+    } else {
+        attr.set_freq(1);
+        attr.sample_freq = options.frequency;
+    }
     let fields = perf::PERF_SAMPLE_IP
         | perf::PERF_SAMPLE_TID
         | perf::PERF_SAMPLE_ADDR

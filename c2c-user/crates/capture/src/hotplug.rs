@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use c2c_model::Cpu;
 
 /// Each with the inode of a directory that sysfs makes anew whenever the CPU comes online.
-#[derive(Default)]
 pub struct Online(BTreeMap<Cpu, Option<u64>>);
 
 impl Online {
@@ -24,6 +23,10 @@ impl Online {
 
     pub fn all(&self) -> Vec<Cpu> {
         self.0.keys().copied().collect()
+    }
+
+    pub fn has(&self, cpu: Cpu) -> bool {
+        self.0.contains_key(&cpu)
     }
 
     pub fn throughout_since(&self, earlier: &Self) -> Vec<Cpu> {

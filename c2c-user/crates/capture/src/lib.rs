@@ -10,20 +10,26 @@ mod benches;
 mod bpf;
 mod clock;
 mod counts;
+mod coverage;
+mod cpu_states;
 mod decode;
 mod event;
 pub mod existing;
+mod flood;
 pub mod hardware;
 mod hits;
 mod hotplug;
 pub mod machine;
+mod notes;
 mod options;
 mod pmu_samplers;
 mod recipes;
+mod rereads;
 #[cfg(test)]
 mod rig;
 mod ring;
 mod samplers;
+mod sideband;
 mod stacks;
 #[cfg(test)]
 #[path = "../../../../tests/support/stream.rs"]
@@ -35,14 +41,18 @@ mod tests;
 mod throttling;
 mod window;
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
 use c2c_model::{
-    Batch, Event, Geometry, LiveSource, Pid, Processes, RecentSample, Refusal, Source, Text, Time,
-    WindowAttempt, WindowRequest,
+    Batch, Cpu, Effort, Event, Geometry, LiveSource, Pace, Pid, Processes, RecentSample, Refusal,
+    Source, Time, WindowAttempt, WindowRequest,
 };
 use counts::Counts;
+use coverage::Coverage;
 use hotplug::Online;
 pub use options::{Options, Scope, Sources};
 use pmu_samplers::PmuSamplers;
@@ -60,36 +70,49 @@ pub struct Capture {
     targets: Targets,
     tasks: Tasks,
     online: Online,
+    coverage: Coverage,
+    /// The file that lists the CPUs of the target's cgroup.
+    cpuset: Option<PathBuf>,
+    /// Those that have rings, and those of them that are sampled.
+    covered: Vec<Cpu>,
+    sampled: Vec<Cpu>,
     timer: Option<Sampler>,
+    /// At its full pace.
+    timer_period: Duration,
     hardware: Option<PmuSamplers>,
     windows: Option<Windows>,
     geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
-    notes: Vec<String>,
+    hardware_failure: Option<String>,
     _bpf: Bpf,
 }
 
 impl Capture {
-    /// Sampling starts here, but counts nothing until there is a target.
+    /// Sampling starts here, or for processes once they are given.
     pub fn open(options: Options) -> Result<Self> {
         let plan = pmu_samplers::plan(&options)?;
         privileges::check_capabilities()?;
         privileges::check_lockdown()?;
         let config = options.config()?;
-        privileges::check_descriptor_limit(config.cpus)?;
-        let capacity = Capacity::for_machine(config.cpus, plan.is_some(), options.hardware.stacks);
+        let online = Online::read()?;
+        privileges::check_descriptor_limit(online.all().len())?;
+        let capacity =
+            Capacity::for_machine(online.all().len(), plan.is_some(), options.hardware.stacks);
         let mut bpf = Bpf::load(config, capacity)?;
+        let mut cpuset = None;
         match &options.scope {
             Scope::Processes => {
                 bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
                 bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
             }
-            Scope::Cgroup(path) => targets::select_cgroup(&mut bpf, path)?,
+            Scope::Cgroup(path) => {
+                cpuset = coverage::cpuset_file(&targets::select_cgroup(&mut bpf, path)?)
+            }
             Scope::Machine => {}
         }
 
-        let timer = options
-            .timer_period()
+        let timer_period = options.timer_period();
+        let timer = timer_period
             .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
         let timer = timer.transpose()?;
         let hardware = plan.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose()?;
@@ -100,38 +123,113 @@ impl Capture {
             counts: Counts::new(&mut bpf, capacity)?,
             targets: Targets::new(&mut bpf)?,
             tasks: Tasks::new(&options.scope),
-            online: Online::default(),
+            online,
+            coverage: Coverage::new(),
+            cpuset,
+            covered: Vec::new(),
+            sampled: Vec::new(),
             logger: EbpfLogger::init(&mut bpf.ebpf)?,
-            notes: Vec::new(),
+            hardware_failure: None,
             timer,
+            timer_period: timer_period.unwrap_or_default(),
             hardware,
             options,
             _bpf: bpf,
         };
-        capture.cover_online_cpus()?;
+        let online = capture.online.all();
+        ensure!(
+            capture
+                .options
+                .cpus
+                .as_ref()
+                .is_none_or(|chosen| chosen.iter().any(|it| online.contains(it))),
+            "none of the chosen CPUs is online; `lscpu` lists those that are"
+        );
+        capture.set_pace(Pace::FULL)?;
+        capture.follow_set();
+        capture.cover()?;
         Ok(capture)
     }
 
-    /// Call it again from time to time: CPUs come and go.
-    pub fn cover_online_cpus(&mut self) -> Result<()> {
+    pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
+        self.targets.add_trees(roots)?;
+        while !self.follow_threads() {}
+        self.cover()?;
+        roots.iter().for_each(|pid| self.tasks.adopt(*pid));
+        Ok(())
+    }
+
+    /// `spawn` starts a process, and returns it with its id.
+    pub fn launch<T>(&mut self, spawn: impl FnOnce() -> Result<(T, Pid)>) -> Result<T> {
+        self.coverage.inherit(&self.online.all(), clock::now());
+        self.cover()?;
+        let (child, pid) = self.targets.adopt(spawn)?;
+        self.tasks.follow(pid);
+        Ok(child)
+    }
+
+    /// Call it at every step: threads change the CPUs on which they may run.
+    pub fn follow_affinity(&mut self) -> Result<()> {
+        if self.options.scope == Scope::Processes {
+            self.follow_threads();
+        }
+        self.cover()
+    }
+
+    /// Call it from time to time: CPUs come and go, and cgroups are given others.
+    pub fn follow_machine(&mut self) -> Result<()> {
         let earlier = std::mem::replace(&mut self.online, Online::read()?);
         let steady = self.online.throughout_since(&earlier);
-        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        self.timer.iter_mut().chain(hardware).for_each(|sampler| sampler.keep_only(&steady));
-        self.tasks.keep_only(&steady);
+        if steady.len() < earlier.all().len() {
+            self.samplers().for_each(|sampler| sampler.keep_only(&steady));
+            self.tasks.keep_only(&steady);
+        }
+        self.follow_set();
+        // Events that could not be opened are tried again.
+        self.sampled.clear();
+        self.cover()
+    }
 
-        let mut online = self.online.all();
-        self.tasks.cover(&online)?;
-        online.retain(|cpu| self.options.cpus.as_ref().is_none_or(|wanted| wanted.contains(cpu)));
-        ensure!(
-            !online.is_empty(),
-            "none of the chosen CPUs is online; `lscpu` lists those that are"
-        );
-        self.timer.iter_mut().try_for_each(|timer| timer.cover(&online))?;
+    pub fn set_effort(&mut self, effort: Effort) {
+        self.tasks.effort = effort;
+    }
+
+    pub fn sampled_cpus(&self) -> usize {
+        self.sampled.len()
+    }
+
+    /// Returns whether all have been asked.
+    fn follow_threads(&mut self) -> bool {
+        let processes = || self.targets.running().collect();
+        self.coverage.follow_threads(processes, &self.online.all(), clock::now())
+    }
+
+    fn follow_set(&mut self) {
+        if self.options.scope != Scope::Processes {
+            let listed = self.cpuset.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
+            let allowed = listed.and_then(|list| Cpu::parse_list(&list));
+            let chosen = self.options.cpus.as_deref().unwrap_or_default();
+            self.coverage.follow_set(&allowed.unwrap_or_else(|| self.online.all()), chosen);
+        }
+    }
+
+    /// Brings the events into line with the coverage.
+    fn cover(&mut self) -> Result<()> {
+        let covered: Vec<_> = self.coverage.cpus().filter(|cpu| self.online.has(*cpu)).collect();
+        let is_chosen = |cpu: &Cpu| self.options.cpus.as_ref().is_none_or(|it| it.contains(cpu));
+        let sampled: Vec<_> = covered.iter().copied().filter(is_chosen).collect();
+        if (&covered, &sampled) == (&self.covered, &self.sampled) {
+            return Ok(());
+        }
+        let is_late = !self.covered.is_empty();
+        (self.covered, self.sampled) = (covered, sampled);
+        self.tasks.keep_only(&self.covered);
+        self.tasks.cover(&self.covered, is_late)?;
+        self.timer.iter_mut().try_for_each(|timer| timer.cover(&self.sampled))?;
         let mut samplers = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        match samplers.try_for_each(|sampler| sampler.cover(&online)) {
+        match samplers.try_for_each(|sampler| sampler.cover(&self.sampled)) {
             Err(error) if self.timer.is_some() => {
-                self.notes.push(format!("There are no hardware samples: {error}"));
+                self.hardware_failure = Some(format!("There are no hardware samples: {error}"));
                 self.hardware = None;
                 Ok(())
             }
@@ -139,16 +237,9 @@ impl Capture {
         }
     }
 
-    pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
-        roots.iter().for_each(|pid| self.tasks.adopt(*pid));
-        self.targets.add_trees(roots)
-    }
-
-    /// `spawn` starts a process, and returns it with its id.
-    pub fn launch<T>(&mut self, spawn: impl FnOnce() -> Result<(T, Pid)>) -> Result<T> {
-        let (child, pid) = self.targets.adopt(spawn)?;
-        self.tasks.follow(pid);
-        Ok(child)
+    fn samplers(&mut self) -> impl Iterator<Item = &mut Sampler> {
+        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
+        self.timer.iter_mut().chain(hardware)
     }
 
     /// The attached or launched processes and their descendants, as far as they still run.
@@ -161,56 +252,20 @@ impl Capture {
     }
 
     pub fn stop_sampling(&mut self) -> Result<()> {
-        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        self.timer.iter_mut().chain(hardware).try_for_each(|sampler| sampler.cover(&[]))
+        self.samplers().try_for_each(Sampler::stop)
     }
 
     pub fn geometry(&self) -> Geometry {
         self.geometry
     }
 
-    pub fn sources(&self) -> Vec<Source> {
+    fn sources(&self) -> Vec<Source> {
         let timer = self.timer.as_ref().map(|_| Source::Timer);
         let watchpoints = self.windows.as_ref().map(|_| Source::Watchpoint);
         [timer, watchpoints, self.hardware.as_ref().map(|it| it.source)]
             .into_iter()
             .flatten()
             .collect()
-    }
-
-    pub fn event_names(&self) -> Vec<Text> {
-        self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect()
-    }
-
-    pub fn throttles(&self) -> u64 {
-        let samplers = self.hardware.iter().flat_map(|hardware| &hardware.samplers);
-        samplers.map(|sampler| sampler.most_throttles).max().unwrap_or(0)
-    }
-
-    pub fn notes(&self) -> Vec<Text> {
-        let mut notes = self.notes.clone();
-        let mut note = |condition: bool, text: &str| notes.extend(condition.then(|| text.into()));
-        note(
-            self.timer.is_some() && self.windows.is_none(),
-            "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
-             stalls goes unseen. Leave out --no-watchpoints for verdicts.",
-        );
-        note(
-            self.tasks.overflowed,
-            "Processes or mappings changed faster than could be followed, so short-lived ones may \
-             be unnamed, or named after what was mapped before.",
-        );
-        note(
-            self.counts.readmitted,
-            "More lines qualified for hardware counts than fit, so lines had to qualify again and \
-             may lack a few samples. A shorter run or a narrower target keeps counts exact.",
-        );
-        let frequency = self.options.hardware_frequency();
-        note(
-            self.options.frequency.is_some_and(|wanted| wanted > frequency),
-            &format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate."),
-        );
-        notes.into_iter().map(Text::from).collect()
     }
 }
 
@@ -225,7 +280,7 @@ impl LiveSource for Capture {
     }
 
     fn recent_samples(&mut self) -> Result<Vec<RecentSample>> {
-        self.counts.recent_samples()
+        Ok(self.counts.cpus.recent_samples(&self.sampled))
     }
 
     fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
@@ -233,9 +288,21 @@ impl LiveSource for Capture {
     }
 
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
-        let batch = self.counts.drain()?;
+        let mut batch = self.counts.drain()?;
+        let is_target = |pid| known.at(pid, batch.time).is_some();
+        let stops: Duration = self.samplers().map(|it| it.take_stops(&is_target)).sum();
+        if !stops.is_zero() {
+            let untaken = stops.as_secs_f64() * self.options.hardware_frequency() as f64;
+            self.counts.add_throttled(&mut batch, untaken.round() as u64);
+        }
         self.tasks.look_for_ends(known);
         Ok((batch, self.counts.fullness))
+    }
+
+    fn set_pace(&mut self, pace: Pace) -> Result<()> {
+        let period = self.timer_period * pace.periods();
+        self.counts.set_timer_period(period)?;
+        self.timer.iter_mut().try_for_each(|timer| timer.set_period(period))
     }
 
     fn has_watchpoints(&self) -> bool {

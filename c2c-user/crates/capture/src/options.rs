@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use c2c_ebpf::layout::{self, Config};
 use c2c_model::{HARDWARE_HZ, TIMER_HZ};
 
@@ -12,6 +12,8 @@ use crate::machine::{btf, geometry, privileges};
 
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;
+/// Any kernel keeps up with a timer at this rate.
+const UNTROUBLED_HZ: u64 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -49,8 +51,7 @@ pub enum Sources {
 impl Options {
     /// Never above the kernel's limit, past which it throttles.
     pub(super) fn frequency(&self, default: u64) -> u64 {
-        let limit = privileges::kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX);
-        self.frequency.unwrap_or(default).min(limit as u64).max(1)
+        self.frequency.unwrap_or(default).min(highest_frequency()).max(1)
     }
 
     pub fn hardware_frequency(&self) -> u64 {
@@ -67,13 +68,10 @@ impl Options {
     }
 
     pub(super) fn config(&self) -> Result<Config> {
-        let cpus = aya::util::nr_cpus()
-            .map_err(|(_, error)| error)
-            .context("cannot count CPUs; mount /sys")?;
+        let hertz = self.frequency(TIMER_HZ);
         let mut config = Config {
-            timer_period_ns: self.timer_period().unwrap_or_default().as_nanos() as u64,
             pair_mask: 2 * geometry::read().line.bytes() - 1,
-            cpus: cpus as u32,
+            counts_missed_ticks: (hertz > UNTROUBLED_HZ || 2 * hertz > highest_frequency()).into(),
             scope: match self.scope {
                 Scope::Processes => layout::Scope::PROCESSES,
                 Scope::Cgroup(_) => layout::Scope::CGROUP,
@@ -98,4 +96,8 @@ impl Options {
         }
         Ok(config)
     }
+}
+
+fn highest_frequency() -> u64 {
+    privileges::kernel_setting("perf_event_max_sample_rate").unwrap_or(i64::MAX) as u64
 }

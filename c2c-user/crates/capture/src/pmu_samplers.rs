@@ -9,12 +9,13 @@ use super::bpf::{Bpf, Program};
 use super::hardware::{self, HardwareOptions};
 use super::samplers::Sampler;
 use super::{Options, Sources};
-use crate::machine::pmu;
+use crate::machine::{isolation, pmu};
 
 pub struct PmuSamplers {
     pub source: Source,
     pub names: Vec<Text>,
     pub samplers: Vec<Sampler>,
+    pub has_fixed_period: bool,
 }
 
 impl PmuSamplers {
@@ -27,6 +28,7 @@ impl PmuSamplers {
         Ok(Self {
             source: plan.source,
             names,
+            has_fixed_period: plan.events.iter().any(|event| event.attr.freq() == 0),
             samplers: plan.events.into_iter().map(sampler).collect::<Result<_>>()?,
         })
     }
@@ -36,8 +38,11 @@ pub fn plan(options: &Options) -> Result<Option<hardware::Plan>> {
     if options.sources == Sources::Timer {
         return Ok(None);
     }
-    let wanted =
-        HardwareOptions { frequency: options.hardware_frequency(), ..options.hardware.clone() };
+    let wanted = HardwareOptions {
+        frequency: options.hardware_frequency(),
+        has_fixed_period: !isolation::tickless().is_empty(),
+        ..options.hardware.clone()
+    };
     match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
         None if options.sources == Sources::Hardware => bail!(
             "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \

@@ -32,7 +32,7 @@ impl Rig {
             return None;
         }
         let config = Config { own_pid: 0, ..Options::default().config().unwrap() };
-        let mut capacity = Capacity::for_machine(config.cpus, true, false);
+        let mut capacity = Capacity::for_machine(2, true, false);
         adjust(&mut capacity);
         let mut bpf = Bpf::load(config, capacity).unwrap();
         bpf.raw_tracepoint("inject").unwrap();

@@ -1,18 +1,14 @@
-//! One CPU's fork, exec, mmap and exit records. Polling /proc would miss short-lived processes.
+//! The buffer in which the kernel leaves a perf event's records.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::{Bytes, BytesMut};
-use c2c_model::Cpu;
-use c2c_model::Watched;
 use memmap2::{MmapOptions, MmapRaw};
-use perf_event_open_sys::bindings::{self as perf, perf_event_mmap_page};
+use perf_event_open_sys::bindings::perf_event_mmap_page;
 
-use super::event::{PerfEvent, attributes};
-
-const DATA_BYTES: usize = 256 << 10;
+use super::event::PerfEvent;
 
 /// The mapping keeps its event open.
 pub struct Ring {
@@ -20,27 +16,9 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// Each record ends with its time, on the clock that BPF reads.
-    pub fn open(cpu: Cpu) -> io::Result<Self> {
-        let mut attr = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into());
-        attr.sample_type = perf::PERF_SAMPLE_TIME.into();
-        attr.clockid = libc::CLOCK_MONOTONIC;
-        attr.set_use_clockid(1);
-        attr.set_sample_id_all(1);
-        attr.set_task(1);
-        attr.set_comm(1);
-        attr.set_comm_exec(1);
-        attr.set_mmap(1);
-        attr.set_mmap2(1);
-        attr.set_mmap_data(1);
-        let event = PerfEvent::open(attr, Watched::Cpu(cpu), None)?;
-        let ring = Self::of(&event, DATA_BYTES / page())?;
-        event.enable()?;
-        Ok(ring)
-    }
-
-    pub fn of(event: &PerfEvent, data_pages: usize) -> io::Result<Self> {
-        let bytes = (1 + data_pages) * page();
+    /// `data_bytes` is a power of two.
+    pub fn of(event: &PerfEvent, data_bytes: usize) -> io::Result<Self> {
+        let bytes = page() + data_bytes.max(page());
         Ok(Self { memory: MmapOptions::new().len(bytes).map_raw(event.as_fd().as_raw_fd())? })
     }
 

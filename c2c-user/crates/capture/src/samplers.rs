@@ -1,4 +1,4 @@
-//! The sampling events of every online CPU.
+//! The sampling events of each covered CPU.
 
 use std::collections::BTreeMap;
 use std::f64::consts::GOLDEN_RATIO;
@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use c2c_model::Watched;
-use c2c_model::{Cpu, Text};
+use c2c_model::{Cpu, Pid, Text};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use super::event::{PerfEvent, attributes};
@@ -52,17 +52,34 @@ impl Sampler {
         Self { name, cpus, attr, leader, ..Self::timer(Duration::ZERO, program) }
     }
 
-    pub fn keep_only(&mut self, cpus: &[Cpu]) {
-        let counts = self.throttles.values_mut().map(Throttles::count);
+    pub fn set_period(&mut self, period: Duration) -> Result<()> {
+        self.attr.sample_period = period.as_nanos() as u64;
+        let mut events = self.open.iter().filter_map(|(cpu, group)| Some((*cpu, group.last()?)));
+        Ok(events.try_for_each(|(cpu, event)| event.set_period(self.attr_on(cpu).sample_period))?)
+    }
+
+    /// For how long throttling has stopped it in the target since the last call, on all its CPUs.
+    pub fn take_stops(&mut self, is_target: &dyn Fn(Pid) -> bool) -> Duration {
+        let stops = self.throttles.values_mut().map(|it| it.take_stops(is_target)).sum();
+        let counts = self.throttles.values().map(|it| it.log.count);
         self.most_throttles = counts.fold(self.most_throttles, u64::max);
+        stops
+    }
+
+    /// Its rings stay, for the last drain.
+    pub fn stop(&mut self) -> Result<()> {
+        Ok(self.open.values().filter_map(|group| group.last()).try_for_each(PerfEvent::disable)?)
+    }
+
+    pub fn keep_only(&mut self, cpus: &[Cpu]) {
         self.throttles.retain(|cpu, _| cpus.contains(cpu));
         self.open.retain(|cpu, _| cpus.contains(cpu));
     }
 
     /// Samples on exactly these CPUs from now on.
-    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
-        self.keep_only(online);
-        for &cpu in online {
+    pub fn cover(&mut self, cpus: &[Cpu]) -> Result<()> {
+        self.keep_only(cpus);
+        for &cpu in cpus {
             if !self.open.contains_key(&cpu)
                 && self.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu))
             {
@@ -75,9 +92,9 @@ impl Sampler {
                     }
                     events => events.map_err(|error| cannot_open(&self.name, cpu, &error))?,
                 };
-                let hardware =
-                    events.last().filter(|_| self.attr.type_ != perf::PERF_TYPE_SOFTWARE);
-                self.throttles.extend(hardware.and_then(|it| Some((cpu, Throttles::of(it).ok()?))));
+                if self.attr.type_ != perf::PERF_TYPE_SOFTWARE {
+                    self.throttles.extend(Throttles::of(&events).ok().map(|it| (cpu, it)));
+                }
                 self.open.insert(cpu, events);
             }
         }

@@ -1,7 +1,7 @@
 //! The set of processes that the BPF programs count. The kernel adds children and removes the dead.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use aya::maps::{CgroupArray, HashMap, MapData};
@@ -76,7 +76,8 @@ impl Targets {
     }
 }
 
-pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
+/// Returns its directory.
+pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<PathBuf> {
     const HOW: &str =
         "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";
     let relative = path.strip_prefix("/").unwrap_or(path);
@@ -85,9 +86,11 @@ pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<()> {
     let is_cgroup =
         |file: &File| fstatfs(file).is_ok_and(|fs| fs.filesystem_type() == CGROUP2_SUPER_MAGIC);
     let candidates = [path.to_owned()].into_iter().chain(mounts).filter(|path| path.is_dir());
-    let directory = candidates.filter_map(|path| File::open(path).ok()).find(is_cgroup);
-    let directory = directory
+    let mut opened = candidates.filter_map(|path| Some((File::open(&path).ok()?, path)));
+    let (directory, found) = opened
+        .find(|(file, _)| is_cgroup(file))
         .with_context(|| format!("{} is not a cgroup (version 2). {HOW}.", path.display()))?;
     let map = bpf.ebpf.map_mut("CGROUP").context("the BPF object has no map CGROUP")?;
-    Ok(CgroupArray::try_from(map)?.set(0, directory, 0)?)
+    CgroupArray::try_from(map)?.set(0, directory, 0)?;
+    Ok(found.canonicalize()?)
 }

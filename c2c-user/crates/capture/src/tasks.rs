@@ -1,49 +1,72 @@
 //! The target's fork, exec, mmap and exit events, in order.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::Result;
-use c2c_model::Processes;
-use c2c_model::{Cpu, Event, EventKind, Pid, Tid, Time};
-use c2c_perf_record::Record;
-use perf_event_open_sys::bindings::PERF_RECORD_LOST;
-use rustc_hash::FxHashSet;
+use c2c_model::{Cpu, Effort, Event, EventKind, Pid, Processes, Time};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ring::Ring;
-use super::samplers::cannot_open;
-use super::{Scope, existing};
+use crate::clock::{now, own_time};
+use crate::rereads::Rereads;
+use crate::sideband::{Sideband, Taken};
+use crate::{Scope, existing};
 
-#[derive(Default)]
+/// No further process is read from /proc in a step that has spent this long on it.
+const MOST_READING_TIME: Duration = Duration::from_millis(50);
+
 pub struct Tasks {
-    rings: BTreeMap<Cpu, Ring>,
+    sideband: Sideband,
     /// Too new to pass on: an earlier event may still have been on its way into another ring.
     held_back: Vec<Event>,
     /// Followed, but not in the profile yet.
     new: FxHashSet<Pid>,
-    /// Since the last overflow, these have been read from /proc again.
-    reread: Option<FxHashSet<Pid>>,
-    pub overflowed: bool,
+    rereads: Rereads,
+    /// Those that may have unmapped much, which no event reports.
+    unchecked: Vec<Pid>,
+    /// The last to flood the rings with shared memory.
+    sharing_flooder: Option<Pid>,
     may_lack_exits: bool,
     /// Whether any program that starts may be a target. One could end before /proc is read.
     follows_every_exec: bool,
+    pub effort: Effort,
+    pub gaps: Gaps,
+}
+
+/// What the run has had to do without, at some time.
+#[derive(Default)]
+pub struct Gaps {
+    pub overflowed: bool,
+    pub flooded: bool,
+    /// Whether a process's shared memory was out of sight while another ran, which may have shared it.
+    pub may_hide_sharing: bool,
 }
 
 impl Tasks {
     pub fn new(scope: &Scope) -> Self {
-        Self { follows_every_exec: *scope != Scope::Processes, ..Self::default() }
+        Self {
+            sideband: Sideband::new(),
+            held_back: Vec::new(),
+            new: FxHashSet::default(),
+            rereads: Rereads::default(),
+            unchecked: Vec::new(),
+            sharing_flooder: None,
+            may_lack_exits: false,
+            follows_every_exec: *scope != Scope::Processes,
+            effort: Effort::Full,
+            gaps: Gaps::default(),
+        }
     }
 
     pub fn keep_only(&mut self, cpus: &[Cpu]) {
-        self.rings.retain(|cpu, _| cpus.contains(cpu));
+        self.take_rings(now());
+        self.sideband.keep_only(cpus);
     }
 
-    pub fn cover(&mut self, online: &[Cpu]) -> Result<()> {
-        for &cpu in online {
-            if let std::collections::btree_map::Entry::Vacant(entry) = self.rings.entry(cpu) {
-                entry.insert(
-                    Ring::open(cpu).map_err(|error| cannot_open("for mappings", cpu, &error))?,
-                );
-            }
+    /// `is_late` if the target may have run on them already.
+    pub fn cover(&mut self, cpus: &[Cpu], is_late: bool) -> Result<()> {
+        if self.sideband.cover(cpus, now())? && is_late {
+            self.rereads.note_gap(now());
+            self.may_lack_exits = true;
         }
         Ok(())
     }
@@ -56,44 +79,29 @@ impl Tasks {
     /// For a process that runs already. Its children would go unnamed until it is first sampled.
     pub fn adopt(&mut self, pid: Pid) {
         self.follow(pid);
-        self.held_back.extend(existing::events(pid, Time(0)));
+        let reading = existing::read(pid, Time(0), &Processes::default());
+        self.rereads.note_reading(pid, reading.lines, now());
+        self.held_back.extend(reading.events);
     }
 
-    /// Looks in /proc for the ends that the rings have not reported: those of mappings, and after
-    /// an overflow those of threads. They would otherwise pile up.
+    /// Looks for the ends that the rings have not reported: those of mappings, and after an
+    /// overflow those of threads. They would otherwise pile up.
     pub fn look_for_ends(&mut self, known: &Processes) {
-        for pid in known.in_need_of_check() {
-            let time = crate::clock::now();
-            let mapped: Vec<_> =
-                existing::mappings(pid).iter().map(|it| it.start..it.end).collect();
-            if !mapped.is_empty() {
-                let kind = EventKind::StillMapped(mapped);
-                self.held_back.push(Event { time, pid, tid: Tid(pid.0), kind });
-            }
-        }
-        if std::mem::take(&mut self.may_lack_exits) {
+        self.unchecked = known.in_need_of_check().collect();
+        self.rereads.keep_only(|pid| self.new.contains(&pid) || known.at(pid, now()).is_some());
+        if self.effort == Effort::Full && std::mem::take(&mut self.may_lack_exits) {
             let gone =
                 known.running_threads().filter(|&(pid, tid)| !existing::has_thread(pid, tid));
-            let exit =
-                |(pid, tid)| Event { time: crate::clock::now(), pid, tid, kind: EventKind::Exit };
+            let exit = |(pid, tid)| Event { time: now(), pid, tid, kind: EventKind::Exit };
             self.held_back.extend(gone.map(exit));
         }
     }
 
     /// The events of known processes and their children. Any of `sampled` that is still unknown
-    /// after that is read from /proc.
+    /// after that, or is out of date, is read from /proc.
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
-        let now = crate::clock::now();
-        for ring in self.rings.values_mut() {
-            for record in Record::all(&ring.take()) {
-                if record.kind == PERF_RECORD_LOST {
-                    (self.overflowed, self.may_lack_exits) = (true, true);
-                    self.reread = Some(FxHashSet::default());
-                }
-                let time = record.body.0.last_chunk().map(|time| Time(u64::from_le_bytes(*time)));
-                self.held_back.extend(time.and_then(|time| record.event(time)));
-            }
-        }
+        let now = now();
+        self.take_rings(now);
         self.held_back.sort_by_key(|event| event.time);
         let later =
             self.held_back.split_off(self.held_back.partition_point(|event| event.time <= now));
@@ -102,24 +110,80 @@ impl Tasks {
         let mut new = std::mem::take(&mut self.new);
         let is_known = |new: &FxHashSet<_>, pid| new.contains(&pid) || known.at(pid, now).is_some();
         events.retain(|event| {
-            let joins = match event.kind {
-                EventKind::Fork { parent, .. } => is_known(&new, parent),
-                EventKind::Exec { .. } => self.follows_every_exec,
+            let is_known_already = is_known(&new, event.pid);
+            let begins = match event.kind {
+                EventKind::Fork { parent, .. } => parent != event.pid && is_known(&new, parent),
+                EventKind::Exec { .. } => self.follows_every_exec || is_known_already,
                 _ => false,
             };
-            if joins {
+            if begins {
                 new.insert(event.pid);
             }
-            joins || is_known(&new, event.pid)
+            begins || is_known_already
         });
-        for pid in sampled {
-            let stale = self.reread.as_mut().is_some_and(|reread| reread.insert(pid));
-            if stale || !is_known(&new, pid) {
-                new.insert(pid);
-                events.extend(existing::events(pid, now));
-            }
+        let sampled: FxHashSet<_> = sampled.collect();
+        let is_hidden = |pid: Pid| sampled.contains(&pid) && self.rereads.is_stale(pid);
+        self.gaps.may_hide_sharing |=
+            sampled.len() > 1 && self.sharing_flooder.is_some_and(is_hidden);
+        if self.effort == Effort::Full {
+            // What `known` has of a new process, if anything, is of its last life.
+            let settled = sampled.into_iter().filter(|pid| !new.contains(pid));
+            events.extend(self.read_from_proc(settled, known, now));
         }
-        self.reread.take_if(|reread| reread.len() > 65_536);
         events
     }
+
+    fn read_from_proc(
+        &mut self,
+        sampled: impl Iterator<Item = Pid>,
+        known: &Processes,
+        now: Time,
+    ) -> Vec<Event> {
+        let (unknown, mut others): (Vec<_>, Vec<_>) =
+            sampled.partition(|pid| known.at(*pid, now).is_none());
+        others.retain(|pid| self.rereads.is_stale(*pid));
+        others.append(&mut self.unchecked);
+        let (mut events, mut start) = (Vec::new(), None);
+        for (index, pid) in unknown.iter().copied().chain(others).enumerate() {
+            if index < unknown.len() || self.rereads.may_read(pid, now) {
+                if own_time().saturating_sub(*start.get_or_insert_with(own_time))
+                    > MOST_READING_TIME
+                {
+                    break;
+                }
+                let reading = existing::read(pid, now, known);
+                self.rereads.note_reading(pid, reading.lines, now);
+                events.extend(reading.events);
+            }
+        }
+        events
+    }
+
+    fn take_rings(&mut self, now: Time) {
+        let Taken { events, lacks_tasks, lacks_data, flooded } = self.sideband.take(now);
+        if lacks_tasks || lacks_data || flooded {
+            self.rereads.note_gap(now);
+        }
+        self.may_lack_exits |= lacks_tasks;
+        self.gaps.overflowed |= lacks_tasks;
+        self.gaps.flooded |= lacks_data || flooded;
+        if let Some((pid, shared)) = flooded.then(|| flooder(&events)).flatten() {
+            self.rereads.note_flood(pid, now);
+            self.sharing_flooder = shared.then_some(pid);
+        }
+        self.held_back.extend(events);
+    }
+}
+
+/// The process that made most of these mappings, if one did, and whether they are mostly shared.
+fn flooder(events: &[Event]) -> Option<(Pid, bool)> {
+    let mut counts: FxHashMap<Pid, [usize; 2]> = FxHashMap::default();
+    for event in events {
+        if let EventKind::Map(mapping) = &event.kind {
+            counts.entry(event.pid).or_default()[usize::from(mapping.shared)] += 1;
+        }
+    }
+    let mut most =
+        counts.into_iter().filter(|(_, [private, shared])| 2 * (private + shared) > events.len());
+    most.next().map(|(pid, [private, shared])| (pid, shared > private))
 }

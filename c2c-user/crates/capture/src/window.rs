@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
 use c2c_ebpf::layout::WatchHit;
-use c2c_model::{Armed, Cpu, Time, WORD_BYTES, WatchPlace, WindowRequest, Word};
+use c2c_model::{Armed, Cpu, Tid, Time, WORD_BYTES, WatchPlace, Watched, WindowRequest, Word};
 use perf_event_open_sys::bindings as perf;
 
 use crate::bpf::{Bpf, Program};
@@ -24,15 +24,26 @@ pub struct RawWindow {
 pub struct Windows {
     program: OwnedFd,
     hits: RingBuf<MapData>,
+    /// The first event on a thread makes the kernel patch its scheduler, which interrupts every CPU,
+    /// and so does the end of the last. With this one held open, that happens only once.
+    anchor: Option<PerfEvent>,
 }
 
 impl Windows {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
-        Ok(Self { program: bpf.program(Program::Watchpoint)?, hits: bpf.map("HITS")?.try_into()? })
+        let program = bpf.program(Program::Watchpoint)?;
+        Ok(Self { program, hits: bpf.map("HITS")?.try_into()?, anchor: None })
     }
 
     /// The first word leads its group, which goes quiet when that word's hits are used up.
     pub fn watch(&mut self, request: &WindowRequest) -> io::Result<RawWindow> {
+        let is_on_threads =
+            request.places.iter().any(|it| matches!(it.watched, Watched::Thread(_)));
+        if is_on_threads && self.anchor.is_none() {
+            let idle = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into());
+            self.anchor =
+                Some(PerfEvent::open(idle, Watched::Thread(Tid(std::process::id())), None)?);
+        }
         // What we displaced from this CPU cannot run until we sleep, so it is armed first.
         let here = nix::sched::sched_getcpu().ok().map(|cpu| Cpu(cpu as u16));
         let mut places = request.places.to_vec();

@@ -87,6 +87,8 @@ pub enum Operation {
     /// What compilers put between functions and before loops.
     Padding,
     Other,
+    /// Of an extension that we can only step over. It may use or change any register.
+    Undecodable,
     Invalid,
 }
 

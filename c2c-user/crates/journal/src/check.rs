@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use c2c_model::{
     Activity, Batch, DEBUG_REGISTERS, LineSize, MAX_TOTAL, MOST_HITS, MOST_PLACES, Observation,
-    Operand, Sampled, Samples, Visit,
+    Operand, Pace, Sampled, Samples, Visit,
 };
 
 /// Twice what the hit limits let into the widest window.
@@ -13,6 +13,7 @@ const MOST_WINDOW_HITS: usize = 2 * MOST_PLACES * DEBUG_REGISTERS * MOST_HITS as
 pub struct Check {
     /// Every count so far.
     total: u64,
+    pace: Pace,
 }
 
 impl Check {
@@ -20,6 +21,10 @@ impl Check {
         match observation {
             Observation::Batch(batch) => self.batch(batch),
             Observation::SecondEnded => Ok(()),
+            Observation::Paced(pace) => {
+                self.pace = *pace;
+                Ok(())
+            }
         }
     }
 
@@ -38,14 +43,18 @@ impl Check {
             match row.sampled {
                 Sampled::Access(operand) | Sampled::Chase(operand) => access(operand)?,
                 Sampled::Hardware { cycles, .. } => self.add([cycles])?,
-                Sampled::Early | Sampled::Unresolved | Sampled::Elsewhere => {}
+                Sampled::Early
+                | Sampled::Unresolved
+                | Sampled::Undecodable
+                | Sampled::Elsewhere => {}
             }
         }
         batch.visits.iter().try_for_each(visit)
     }
 
     fn add(&mut self, counts: impl IntoIterator<Item = u64>) -> Result<()> {
-        self.total = counts.into_iter().fold(self.total, u64::saturating_add);
+        let weighed = counts.into_iter().map(|it| it.saturating_mul(self.pace.periods().into()));
+        self.total = weighed.fold(self.total, u64::saturating_add);
         ensure!(self.total < MAX_TOTAL, "its counts are impossibly large");
         Ok(())
     }

@@ -11,6 +11,7 @@ mod reader;
 mod tests;
 mod transcript;
 mod version_1;
+mod version_2;
 mod writer;
 
 pub use reader::{Ending, Reader};

@@ -31,7 +31,7 @@ type Batch = (Time, Vec<Event>, Vec<Row>, Vec<Visit>, Samples, Samples, Counters
 type Visit = (Time, Pid, Address, Address, Vec<Window>, Option<Window>, f64, [f64; 2]);
 type Window = (Vec<(Watched, Time)>, Time, Vec<(Word, u32)>, Duration, bool, Vec<Hit>);
 type Hit = (Time, Pid, Tid, Cpu, Address, [Option<Stack>; 2], Operand, bool, Option<Address>);
-type Run = (
+pub type Run = (
     Text,
     Time,
     Geometry,
@@ -63,7 +63,7 @@ impl From<Entry> for entry::Entry<'static> {
     }
 }
 
-fn run(old: Run) -> model::Run {
+pub fn run(old: Run) -> model::Run {
     let (
         target,
         started,
@@ -76,7 +76,7 @@ fn run(old: Run) -> model::Run {
         facts,
         throttles,
     ) = old;
-    let ([from_recording, cannot_report_hitm], caches) = (facts, Caches::default());
+    let [from_recording, cannot_report_hitm] = facts;
     model::Run {
         target,
         started,
@@ -89,7 +89,7 @@ fn run(old: Run) -> model::Run {
         from_recording,
         cannot_report_hitm,
         throttles,
-        caches,
+        ..model::Run::default()
     }
 }
 

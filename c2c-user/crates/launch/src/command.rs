@@ -5,30 +5,17 @@ use std::fs::File;
 use std::io::{self, IsTerminal, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use c2c_model::Pid;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use tokio::process::{Child, Command};
 
 use super::caller::Caller;
-use super::priority::Niceness;
+use super::inheritance::Inheritance;
 
 const TIME_TO_END: Duration = Duration::from_secs(5);
-
-static ORIGINAL_DESCRIPTOR_LIMIT: OnceLock<(u64, u64)> = OnceLock::new();
-
-/// A large machine needs more than the usual 1,024. A launched command gets the old limit back.
-pub fn raise_descriptor_limit() {
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok()
-    {
-        ORIGINAL_DESCRIPTOR_LIMIT.get_or_init(|| (soft, hard));
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Streams {
@@ -45,7 +32,11 @@ pub struct Launched {
 }
 
 impl Launched {
-    pub fn spawn(words: &[OsString], streams: Streams) -> Result<(Self, Pid)> {
+    pub fn spawn(
+        words: &[OsString],
+        streams: Streams,
+        inheritance: Inheritance,
+    ) -> Result<(Self, Pid)> {
         let (program, arguments) = words.split_first().context("give a command after --")?;
         let mut command = Command::new(program);
         command.args(arguments);
@@ -55,11 +46,9 @@ impl Launched {
         if let Some(user) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
             command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
         }
-        let (under_sudo, limit) = (caller.is_some(), ORIGINAL_DESCRIPTOR_LIMIT.get().copied());
-        let niceness = Niceness::original();
+        let under_sudo = caller.is_some();
         let prepare = move || {
-            niceness.give_to_this_thread();
-            limit.map(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft, hard)).transpose()?;
+            inheritance.restore()?;
             caller.as_ref().map_or(Ok(()), Caller::become_in_this_thread)
         };
         // SAFETY: `prepare` only makes system calls.

@@ -7,11 +7,13 @@
 
 mod caller;
 mod command;
+mod inheritance;
 mod output;
 mod priority;
 
 #[cfg(target_feature = "crt-static")]
 pub use caller::use_local_accounts_only;
-pub use command::{Launched, Streams, raise_descriptor_limit};
+pub use command::{Launched, Streams};
+pub use inheritance::Inheritance;
 pub use output::Output;
 pub use priority::{Niceness, Priority};

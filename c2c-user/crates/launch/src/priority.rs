@@ -3,9 +3,13 @@
 //! Among 500 busy threads on two CPUs, a fair share would stretch a tenth of a second of work to
 //! half a minute. A higher priority takes no more CPU time from them in all, only sooner.
 
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
-use nix::unistd::{Pid, SysconfVar, gettid, sysconf};
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::{Pid, gettid};
 use procfs::{Current, LoadAverage};
 
 /// With this many other threads wanting each CPU we get a quarter of one, and we claim no more.
@@ -13,15 +17,22 @@ const TOLERATED_QUEUE: f64 = 3.0;
 /// What one step of niceness multiplies a thread's weight by.
 const WEIGHT_STEP: f64 = 1.25;
 const PROMPT: Niceness = Niceness(-15);
+const HIGHEST: Niceness = Niceness(-20);
+/// A crowd that wakes all at once starves the profiler for no longer than this.
+const LOOK_EVERY: Duration = Duration::from_millis(125);
 
 static ORIGINAL: LazyLock<Niceness> = LazyLock::new(Niceness::of_this_thread);
+// SAFETY: the call takes an integer.
+static ORIGINAL_POLICY: LazyLock<i32> = LazyLock::new(|| unsafe { libc::sched_getscheduler(0) });
 
+/// Below the highest, it stands for the real-time class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Niceness(i32);
 
 impl Niceness {
     /// What we were started with, and a launched command gets back.
     pub fn original() -> Self {
+        LazyLock::force(&ORIGINAL_POLICY);
         *ORIGINAL
     }
 
@@ -31,56 +42,76 @@ impl Niceness {
     }
 
     pub fn give_to_this_thread(self) {
-        self.give(libc::PRIO_PROCESS, 0);
+        self.give(Pid::from_raw(0));
     }
 
-    pub fn give_to_group(self, leader: u32) {
-        self.give(libc::PRIO_PGRP, leader);
+    /// Without the right to it, we are only slower.
+    pub fn give(self, thread: Pid) {
+        let (policy, sched_priority) =
+            if self < HIGHEST { (libc::SCHED_RR, 1) } else { (libc::SCHED_OTHER, 0) };
+        // SAFETY: the calls take integers, and read a parameter that outlives them.
+        unsafe {
+            libc::setpriority(libc::PRIO_PROCESS, thread.as_raw() as u32, self.0);
+            if *ORIGINAL_POLICY == libc::SCHED_OTHER {
+                libc::sched_setscheduler(
+                    thread.as_raw(),
+                    policy,
+                    &libc::sched_param { sched_priority },
+                );
+            }
+        }
     }
 
-    fn give(self, kind: libc::__priority_which_t, id: u32) {
-        // SAFETY: the call takes integers. Without the right to it, we are only slower.
-        unsafe { libc::setpriority(kind, id, self.0) };
-    }
-
-    fn for_queue(self, queue: f64) -> Self {
-        Self(self.0 - (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32)
+    fn for_load() -> Self {
+        let running = LoadAverage::current().map_or(0, |load| load.cur);
+        let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
+        let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true)).count();
+        let queue = f64::from(running) / cpus.max(1) as f64;
+        Self(Self::original().0 - (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32)
     }
 }
 
-/// That of all our threads.
+/// That of all our threads, for as long as it lives. A starved thread could not raise its own, so
+/// one that has the highest, and does nothing else, keeps an eye on the load.
 pub struct Priority {
-    niceness: Niceness,
-    prompt_thread: Option<Pid>,
+    prompt_thread: Arc<AtomicI32>,
+    _watcher: Sender<()>,
 }
 
 impl Priority {
-    pub fn for_load() -> Self {
-        let mut priority = Self { niceness: Niceness::original(), prompt_thread: None };
-        priority.follow_load();
-        priority
-    }
-
-    pub fn follow_load(&mut self) {
-        let running = LoadAverage::current().map_or(0, |load| load.cur);
-        let cpus = sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1);
-        let wanted = Niceness::original().for_queue(f64::from(running) / cpus as f64);
-        if std::mem::replace(&mut self.niceness, wanted) == wanted {
-            return;
-        }
-        let threads = procfs::process::Process::myself().and_then(|myself| myself.tasks());
-        for thread in threads.into_iter().flatten().flatten() {
-            let is_prompt = self.prompt_thread == Some(Pid::from_raw(thread.tid));
-            let niceness = if is_prompt { wanted.min(PROMPT) } else { wanted };
-            niceness.give(libc::PRIO_PROCESS, thread.tid as u32);
-        }
+    pub fn follow_load() -> Self {
+        let (prompt_thread, (watcher, dropped)) = (Arc::new(AtomicI32::new(0)), channel());
+        let (prompt, mut given) = (Arc::clone(&prompt_thread), Niceness::for_load());
+        // The new thread inherits it, and so needs no turn on a CPU to get it.
+        given.min(HIGHEST).give_to_this_thread();
+        let watch = move || {
+            while dropped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+                let wanted = Niceness::for_load();
+                if std::mem::replace(&mut given, wanted) != wanted {
+                    give_to_other_threads(wanted, prompt.load(Relaxed));
+                }
+            }
+        };
+        // Without the thread, the priority stays as it is now.
+        let _ = std::thread::Builder::new().name("priority".into()).spawn(watch);
+        given.give_to_this_thread();
+        Self { prompt_thread, _watcher: watcher }
     }
 
     /// Lets this thread, which does little, keep its deadlines. Only for when it cannot otherwise:
     /// a thread that it displaces is then slower to get its CPU back, and misses the window.
-    pub fn run_promptly(&mut self) {
-        self.prompt_thread = Some(gettid());
-        self.niceness.min(PROMPT).give_to_this_thread();
-        self.follow_load();
+    pub fn run_promptly(&self) {
+        self.prompt_thread.store(gettid().as_raw(), Relaxed);
+        if Niceness::of_this_thread() > PROMPT {
+            PROMPT.give_to_this_thread();
+        }
+    }
+}
+
+fn give_to_other_threads(niceness: Niceness, prompt_thread: i32) {
+    let threads = procfs::process::Process::myself().and_then(|myself| myself.tasks());
+    for thread in threads.into_iter().flatten().flatten().filter(|it| it.tid != gettid().as_raw()) {
+        let own = if thread.tid == prompt_thread { niceness.min(PROMPT) } else { niceness };
+        own.give(Pid::from_raw(thread.tid));
     }
 }

@@ -1,6 +1,7 @@
 //! One drain of the kernel's maps, or one stretch of a recording.
 
 use std::fmt;
+use std::num::NonZeroU8;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
@@ -21,6 +22,26 @@ pub enum Observation {
     Batch(Box<Batch>),
     /// No later batch holds samples from before the second that has ended.
     SecondEnded,
+    /// The timer's pace in later batches. It changes only between two seconds.
+    Paced(Pace),
+}
+
+/// How many of the run's timer periods pass between two samples, and so what each stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pace(pub NonZeroU8);
+
+impl Pace {
+    pub const FULL: Self = Self(NonZeroU8::MIN);
+
+    pub fn periods(self) -> u32 {
+        self.0.get().into()
+    }
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self::FULL
+    }
 }
 
 impl From<Batch> for Observation {
@@ -115,6 +136,8 @@ pub enum Sampled {
         cycles: u64,
         physical: Option<Address>,
     },
+    /// Timer samples in code of a kind that we cannot decode.
+    Undecodable,
 }
 
 /// The memory that an instruction accessed.

@@ -6,6 +6,7 @@
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod batch;
+mod bucket;
 mod bytes;
 mod caches;
 mod counters;
@@ -30,6 +31,7 @@ mod verdict;
 mod visit;
 
 pub use batch::*;
+pub use bucket::*;
 pub use bytes::*;
 pub use caches::*;
 pub use counters::*;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::{Address, Batch, Cpu, Event, Pid, Processes, Tid, Time, Watched, Window, Word};
+use crate::{Address, Batch, Cpu, Event, Pace, Pid, Processes, Tid, Time, Watched, Window, Word};
 
 /// A tick can cost 17 microseconds in a VM, and this keeps that under 1%. It is off a round number
 /// so as not to keep step with the target's own timers.
@@ -16,6 +16,15 @@ pub const HARDWARE_HZ: u64 = 1000;
 pub fn row_capacity(cpus: u32, hardware: bool) -> u32 {
     let rows = if hardware { (cpus * 2048).max(65_536) } else { (cpus * 1024).max(8192) };
     rows.min(262_144)
+}
+
+/// How much a live run may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Effort {
+    #[default]
+    Full,
+    /// It has used up its CPU budget, and only counts samples until that has refilled.
+    Least,
 }
 
 /// It counts and watches as it is told, and judges nothing.
@@ -35,6 +44,8 @@ pub trait LiveSource {
 
     /// The samples since the last drain, and how full they made the table of rows, from 0 to 1.
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)>;
+
+    fn set_pace(&mut self, pace: Pace) -> Result<()>;
 
     fn has_watchpoints(&self) -> bool;
 

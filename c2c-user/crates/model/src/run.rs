@@ -21,6 +21,17 @@ pub struct Run {
     /// The most times that the kernel throttled one hardware event on one CPU.
     pub throttles: u64,
     pub caches: Caches,
+    pub throttled: Throttled,
+    /// Why the observations cannot clear the target, whatever they show.
+    pub blind: Option<Text>,
+}
+
+/// The lost samples that were never taken, because the kernel throttled their event or could not
+/// keep up with it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Throttled {
+    pub timer: u64,
+    pub hardware: u64,
 }
 
 /// Where the observations come from, which decides how their names may be found.

@@ -58,6 +58,15 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         }
     }
 
+    /// Forgets a question that nobody has asked lately. Returns whether it did.
+    pub fn withdraw_if_unused(&mut self, key: &K) -> bool {
+        let is_unused = self.entries.get(key).is_none_or(|entry| entry.used.elapsed() > UNUSED);
+        if is_unused {
+            self.entries.remove(key);
+        }
+        is_unused
+    }
+
     /// The answered keys whose answers can change. The caller has to ask again.
     pub fn changeable(&mut self) -> Vec<K> {
         let entries = self.entries.iter_mut().filter(|(_, entry)| entry.changeable);

@@ -8,6 +8,8 @@ use std::process::{self, Command, Stdio};
 use std::time::Duration;
 
 use c2c_launch::Niceness;
+use nix::time::clock_getcpuclockid;
+use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 
 use super::SERVE_ARGUMENT;
@@ -19,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Child {
     process: process::Child,
     socket: BufReader<UnixStream>,
+    cpu_time: Duration,
 }
 
 impl Child {
@@ -35,7 +38,7 @@ impl Child {
             // Ctrl-C is for us alone: the report that follows it needs names.
             .process_group(0)
             .spawn()?;
-        let child = Self { process, socket: BufReader::new(ours) };
+        let child = Self { process, socket: BufReader::new(ours), cpu_time: Duration::ZERO };
         wire::send(child.socket.get_ref(), setup)?;
         Ok(child)
     }
@@ -45,9 +48,20 @@ impl Child {
     }
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<Reply<T>> {
-        Niceness::of_this_thread().give_to_group(self.process.id());
+        Niceness::of_this_thread().give(self.pid());
         wire::send(self.socket.get_ref(), request)?;
         wire::receive(&mut self.socket)
+    }
+
+    /// What it has taken since the last call. One that has died is counted until it is waited for.
+    pub fn take_cpu_time(&mut self) -> Duration {
+        let total = clock_getcpuclockid(self.pid()).and_then(|clock| clock.now());
+        let total = total.map_or(self.cpu_time, Duration::from);
+        total.saturating_sub(std::mem::replace(&mut self.cpu_time, total))
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().cast_signed())
     }
 }
 

@@ -5,6 +5,7 @@
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
+mod budget;
 mod cache;
 mod child;
 mod held;
@@ -14,6 +15,7 @@ mod wire;
 mod worker;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
+use std::time::Duration;
 
 use c2c_model::{Code, CodeName, DataName, DataQuery, Mapping, Naming, Pid, Text};
 use cache::Cache;
@@ -35,7 +37,8 @@ pub struct Names {
 struct Shared {
     held: Mutex<Held>,
     answers: Mutex<Answers>,
-    idle: Condvar,
+    /// Notified when the last answer is in, and when someone starts to wait for it.
+    changed: Condvar,
 }
 
 #[derive(Default)]
@@ -44,6 +47,9 @@ struct Answers {
     data: Cache<DataQuery, DataName>,
     notes: Vec<Text>,
     outstanding: usize,
+    is_awaited: bool,
+    /// That of every child so far.
+    cpu_time: Duration,
 }
 
 impl Names {
@@ -70,6 +76,11 @@ impl Names {
     /// Whether all that was asked has been answered.
     pub fn is_idle(&self) -> bool {
         lock(&self.shared.answers).outstanding == 0
+    }
+
+    /// What the child process has taken.
+    pub fn cpu_time(&self) -> Duration {
+        lock(&self.shared.answers).cpu_time
     }
 
     fn ask(&self, answers: &mut Answers, job: Job) {
@@ -105,8 +116,11 @@ impl Naming for Names {
         for code in answers.code.changeable() {
             self.ask(&mut answers, Job::Code(code));
         }
-        let waited = self.shared.idle.wait_while(answers, |answers| answers.outstanding > 0);
+        answers.is_awaited = true;
+        self.shared.changed.notify_all();
+        let waited = self.shared.changed.wait_while(answers, |answers| answers.outstanding > 0);
         let mut answers = waited.unwrap_or_else(PoisonError::into_inner);
+        answers.is_awaited = false;
         answers.code.keep_all();
         answers.data.keep_all();
     }

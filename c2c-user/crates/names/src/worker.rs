@@ -1,11 +1,13 @@
 //! The thread that puts questions to the child, and replaces it when it fails.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, PoisonError, mpsc};
+use std::time::{Duration, Instant};
 
 use c2c_model::{Code, DataName, DataPlace, DataQuery, MappedFile, Text};
 use serde::de::DeserializeOwned;
 
+use super::budget::{Budget, Need};
 use super::child::Child;
 use super::held::{Held, Lease};
 use super::wire::{AccessRequest, Depth, LineRequest, Request, Setup, Site};
@@ -15,10 +17,35 @@ use super::{Options, Shared, lock};
 const FILES_PER_CHILD: usize = 64;
 const MOST_NOTES: usize = 20;
 const MOST_FAILED_FILES: usize = 1024;
+/// Questions about further files count as routine.
+const MOST_FAMILIAR_FILES: usize = 256;
+const BUDGET_CHECK: Duration = Duration::from_millis(500);
 
 pub enum Job {
     Code(Code),
     Data(DataQuery),
+}
+
+impl Job {
+    fn topic(&self) -> Topic {
+        match self {
+            Self::Code(_) => Topic::Code,
+            Self::Data(_) => Topic::Data,
+        }
+    }
+
+    /// Those that its code is in.
+    fn subjects(&self) -> impl Iterator<Item = Subject> {
+        let code: Vec<_> = match self {
+            Self::Code(code) => vec![code],
+            Self::Data(query) => query.accesses.iter().filter_map(|it| it.code.as_ref()).collect(),
+        };
+        code.into_iter().filter_map(|code| match code {
+            Code::File { file, .. } => Some(Some(Arc::clone(file))),
+            Code::Kernel(_) => Some(None),
+            Code::Jit { .. } => None,
+        })
+    }
 }
 
 /// A file, or else the kernel.
@@ -37,6 +64,17 @@ pub struct Worker {
     child: Option<Child>,
     loaded: HashSet<Subject>,
     depths: HashMap<(Subject, Topic), Depth>,
+    /// What has been asked about in this run.
+    familiar: HashSet<(Subject, Topic)>,
+    budget: Budget,
+}
+
+/// What is to become of a question.
+enum Turn {
+    Ask(Need),
+    Refuse,
+    /// Nobody wants the answer any more.
+    Skip,
 }
 
 impl Worker {
@@ -47,18 +85,20 @@ impl Worker {
             geometry: options.geometry,
             origin: options.origin,
         };
-        Self { setup, shared, child: None, loaded: HashSet::new(), depths: HashMap::new() }
+        let (loaded, depths, familiar) = Default::default();
+        Self { setup, shared, child: None, loaded, depths, familiar, budget: Budget::new() }
     }
 
     pub fn run(mut self, jobs: mpsc::Receiver<Job>) {
         for job in jobs {
-            match &job {
-                Job::Code(code) => {
-                    let name = self.answer(&job, Topic::Code).unwrap_or_default();
+            match (self.await_turn(&job), &job) {
+                (Turn::Skip, _) => {}
+                (turn, Job::Code(code)) => {
+                    let name = self.answer(&job, turn).unwrap_or_default();
                     lock(&self.shared.answers).code.answer(code, name);
                 }
-                Job::Data(query) => {
-                    let mut name: DataName = self.answer(&job, Topic::Data).unwrap_or_default();
+                (turn, Job::Data(query)) => {
+                    let mut name: DataName = self.answer(&job, turn).unwrap_or_default();
                     name.accessed.resize(query.accesses.len(), None);
                     lock(&self.shared.answers).data.answer(query, name);
                 }
@@ -66,13 +106,46 @@ impl Worker {
             let mut answers = lock(&self.shared.answers);
             answers.outstanding -= 1;
             if answers.outstanding == 0 {
-                self.shared.idle.notify_all();
+                self.shared.changed.notify_all();
             }
         }
     }
 
+    /// Waits until the budget allows a question, or someone waits for its answer.
+    fn await_turn(&mut self, job: &Job) -> Turn {
+        let has_room = self.familiar.len() < MOST_FAMILIAR_FILES;
+        let is_new =
+            has_room && job.subjects().any(|it| !self.familiar.contains(&(it, job.topic())));
+        let mut answers = lock(&self.shared.answers);
+        loop {
+            let need = if is_new || answers.is_awaited { Need::Unavoidable } else { Need::Routine };
+            if !self.setup.origin.is_live() || self.budget.allows(need, Instant::now()) {
+                return Turn::Ask(need);
+            } else if need == Need::Unavoidable {
+                return Turn::Refuse;
+            }
+            let is_unwanted = match job {
+                Job::Code(code) => answers.code.withdraw_if_unused(code),
+                Job::Data(query) => answers.data.withdraw_if_unused(query),
+            };
+            if is_unwanted {
+                return Turn::Skip;
+            }
+            let waited = self.shared.changed.wait_timeout(answers, BUDGET_CHECK);
+            answers = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+
     /// Asks again after a failure, reading less of the files involved.
-    fn answer<T: DeserializeOwned>(&mut self, job: &Job, topic: Topic) -> Option<T> {
+    fn answer<T: DeserializeOwned>(&mut self, job: &Job, turn: Turn) -> Option<T> {
+        let Turn::Ask(need) = turn else {
+            self.note("Some names are missing, because reading them used up its CPU budget. Profile a narrower target.".into());
+            return None;
+        };
+        let topic = job.topic();
+        if self.familiar.len() < MOST_FAMILIAR_FILES {
+            self.familiar.extend(job.subjects().map(|subject| (subject, topic)));
+        }
         for _ in 0..3 {
             let mut held = lock(&self.shared.held);
             let mut draft = Draft {
@@ -85,7 +158,11 @@ impl Worker {
             let request = draft.request(job);
             let Draft { subjects, lease: _lease, .. } = draft;
             drop(held);
-            match self.child(&subjects)?.ask(&request) {
+            let child = self.child(&subjects)?;
+            let (reply, cpu_time) = (child.ask(&request), child.take_cpu_time());
+            self.budget.charge(need, cpu_time);
+            lock(&self.shared.answers).cpu_time += cpu_time;
+            match reply {
                 Ok(reply) => {
                     reply.notes.into_iter().for_each(|note| self.note(note));
                     return Some(reply.name);

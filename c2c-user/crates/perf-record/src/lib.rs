@@ -33,6 +33,11 @@ impl<'a> Record<'a> {
         u32::from(self.misc) & flag != 0
     }
 
+    /// How many records a full ring has dropped, if this one says so.
+    pub fn lost(self) -> Option<u64> {
+        self.body.rest_as_words().nth(1).filter(|_| self.kind == perf::PERF_RECORD_LOST)
+    }
+
     /// `None` if the record is too short, or is not about a process or its mappings.
     pub fn event(self, time: Time) -> Option<Event> {
         let mut body = self.body;

@@ -1,9 +1,11 @@
 //! What the BPF programs would make of samples: recipes, admission, rows and each CPU's last few.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use c2c_ebpf::class::Class;
 use c2c_ebpf::layout::RECENT_SAMPLES;
+use c2c_ebpf::parallel::{Board, Presence};
 use c2c_ebpf::recipe::Arrival;
 use c2c_model::{
     Address, Batch, Cpu, LineSize, Operand, Pid, RecentSample, Row, Sampled, Tid, Time,
@@ -25,7 +27,7 @@ pub struct Sample {
 pub enum Seen {
     Timer {
         access: Option<Operand>,
-        in_parallel: bool,
+        period: Duration,
     },
     /// Without an address, it is of memory that the scenario does not describe, or of none.
     Hardware {
@@ -70,6 +72,8 @@ pub struct Counting {
     rows: IndexMap<Key, Row, FxBuildHasher>,
     totals: Batch,
     recent: Vec<VecDeque<RecentSample>>,
+    presences: Vec<Presence>,
+    board: Board,
     seen_pairs: FxHashSet<(Cpu, u64)>,
     admitted_pairs: FxHashSet<u64>,
 }
@@ -83,6 +87,8 @@ impl Counting {
             rows: IndexMap::default(),
             totals: Batch::default(),
             recent: vec![VecDeque::new(); cpus.into()],
+            presences: vec![Presence::default(); cpus.into()],
+            board: Board::default(),
             seen_pairs: FxHashSet::default(),
             admitted_pairs: FxHashSet::default(),
         }
@@ -90,7 +96,7 @@ impl Counting {
 
     pub fn count(&mut self, sample: Sample) {
         match sample.seen {
-            Seen::Timer { access, in_parallel } => self.count_timer(sample, access, in_parallel),
+            Seen::Timer { access, period } => self.count_timer(sample, access, period),
             Seen::Hardware { class, address, cycles } => {
                 self.count_hardware(sample, class, address, cycles)
             }
@@ -108,7 +114,7 @@ impl Counting {
         (Batch { time, rows, ..std::mem::take(&mut self.totals) }, fullness)
     }
 
-    fn count_timer(&mut self, sample: Sample, access: Option<Operand>, in_parallel: bool) {
+    fn count_timer(&mut self, sample: Sample, access: Option<Operand>, period: Duration) {
         let Sample { time, pid, tid, cpu, code, .. } = sample;
         let (sampled, address) = match access {
             None => (Sampled::Elsewhere, None),
@@ -121,6 +127,10 @@ impl Counting {
         }
         let size = access.map_or(0, |operand| operand.size);
         ring.push_back(RecentSample { time, pid, tid, cpu, code, address, size, loaded: false });
+        let presence = Presence { time: time.0, executable: 1, tid: tid.0, cpu: cpu.0.into() };
+        self.presences[usize::from(cpu.0)] = presence;
+        let on = |cpu: u32| self.presences.get(cpu as usize).copied();
+        let in_parallel = presence.is_parallel(&mut self.board, period.as_nanos() as u64, on);
         let row = self.row(sample, (tid, code, address, None), sampled);
         let fits = row.map(|row| row.in_parallel += u64::from(in_parallel)).is_some();
         let fates = &mut self.totals.timer_samples;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Address, Batch, Event, EventKind, FileId, HARDWARE_HZ, LiveSource, Mapping, Memory, Pid,
+    Address, Batch, Event, EventKind, FileId, HARDWARE_HZ, LiveSource, Mapping, Memory, Pace, Pid,
     Processes, RecentSample, TIMER_HZ, Tid, Time, WindowAttempt, WindowRequest,
 };
 use fastrand::Rng;
@@ -27,6 +27,7 @@ pub struct SimulatedMachine<'a> {
     counting: Counting,
     now: Nanoseconds,
     next_tick: Nanoseconds,
+    pace: Pace,
     /// How far into each tick each CPU's timer fires.
     timer_phases: Vec<Nanoseconds>,
     /// This tick's samples that are still to come, the next one last.
@@ -44,6 +45,7 @@ impl<'a> SimulatedMachine<'a> {
             counting: Counting::new(topology.cpus(), topology.line_bytes, setup.pmu.is_some()),
             now: 0.0,
             next_tick: 0.0,
+            pace: Pace::FULL,
             timer_phases: (0..topology.cpus()).map(|_| rng.f64() * TICK).collect(),
             coming: Vec::new(),
             rng,
@@ -72,15 +74,19 @@ impl<'a> SimulatedMachine<'a> {
             Some((self.world.running(cpu, start + phase)?, start + phase))
         });
         let running: Vec<_> = running.collect();
-        for &(thread, time) in &running {
+        let ticks = (start / TICK).round() as u32;
+        for (thread, time) in running {
             self.ledger.add(&self.world, thread, TICK);
-            self.sample_timer(thread, time, running.len() > 1);
+            let cpu = self.world.program.threads[thread].cpu;
+            if (ticks + u32::from(cpu.0)).is_multiple_of(self.pace.periods()) {
+                self.sample_timer(thread, time);
+            }
             self.sample_hardware(thread, time);
         }
         self.coming.sort_by_key(|sample| std::cmp::Reverse(sample.time));
     }
 
-    fn sample_timer(&mut self, thread: usize, time: Nanoseconds, in_parallel: bool) {
+    fn sample_timer(&mut self, thread: usize, time: Nanoseconds) {
         let pace = &self.world.paces[thread];
         let moment = self.rng.f64() * pace.round();
         let step = pace.accesses.iter().position(|access| access.contains(&moment));
@@ -89,7 +95,12 @@ impl<'a> SimulatedMachine<'a> {
             let address = self.world.address(thread, step, time, &mut self.rng);
             self.world.program.threads[thread].accesses[step].operand(address)
         });
-        self.queue(thread, step, time, Seen::Timer { access, in_parallel });
+        self.queue(
+            thread,
+            step,
+            time,
+            Seen::Timer { access, period: TIMER_PERIOD * self.pace.periods() },
+        );
     }
 
     fn sample_hardware(&mut self, thread: usize, time: Nanoseconds) {
@@ -155,6 +166,11 @@ impl LiveSource for SimulatedMachine<'_> {
 
     fn drain(&mut self, _: &Processes) -> Result<(Batch, f64)> {
         Ok(self.counting.drain(self.now()))
+    }
+
+    fn set_pace(&mut self, pace: Pace) -> Result<()> {
+        self.pace = pace;
+        Ok(())
     }
 
     fn has_watchpoints(&self) -> bool {

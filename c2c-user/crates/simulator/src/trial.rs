@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_analysis::Scheduler;
+use c2c_analysis::{Pacing, Scheduler};
 use c2c_model::{
     Code, CodeName, DataName, DataQuery, Geometry, Naming, Observation, Run, Source, Text, Time,
 };
@@ -81,7 +81,7 @@ pub fn run(
     let world = World::new(program, (plan.length + OVERRUN).as_nanos() as f64, rng.fork());
     let mut machine = SimulatedMachine::new(world, setup, rng.fork());
     let run = describe(program.topology, setup);
-    let mut scheduler = Scheduler::new(&run, plan.seed);
+    let mut scheduler = Scheduler::new(&run, Pacing::Adaptive, plan.seed);
     let end = Time::default() + plan.length;
     while scheduler.due() < end {
         machine.run_until(scheduler.due());

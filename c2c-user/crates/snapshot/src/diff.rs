@@ -1,11 +1,11 @@
 //! What was fixed, what is new and what moved between two snapshots.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use c2c_model::{Source, Verdict};
 
-use super::identity::Identity;
+use super::identity::{Identity, Index};
 use crate::{Finding, Snapshot};
 
 /// Standard errors within which a change is put down to sampling: 95% confidence.
@@ -29,8 +29,11 @@ pub fn write(before: &Snapshot, after: &Snapshot, out: &mut dyn Write) -> io::Re
     let measure = Measure::common_to(before, after);
     say(measure.meaning(), "")?;
 
-    let mut changes: Vec<_> =
-        groups(before, after).iter().map(|group| group.change(before, after, measure)).collect();
+    let identities: Vec<_> = [before, after].into_iter().flat_map(Identity::all).collect();
+    let mut changes: Vec<_> = groups([before, after], &identities)
+        .iter()
+        .map(|group| group.change(before, after, measure))
+        .collect();
     changes.sort_by_key(|(kind, _)| *kind);
     for section in changes.chunk_by(|a, b| a.0 == b.0) {
         for (index, (kind, text)) in section.iter().enumerate() {
@@ -132,28 +135,46 @@ struct Share {
 }
 
 /// The findings of both runs that are one problem.
-#[derive(Default)]
 struct Group<'a> {
-    identities: Vec<Identity>,
+    /// That of the first.
+    identity: &'a Identity,
     /// Before, then after.
     runs: [Vec<&'a Finding>; 2],
 }
 
-fn groups<'a>(before: &'a Snapshot, after: &'a Snapshot) -> Vec<Group<'a>> {
-    let mut groups = Vec::<Group>::new();
-    for (side, run) in [before, after].into_iter().enumerate() {
-        for (finding, identity) in run.findings.iter().zip(Identity::all(run)) {
-            let same = |other: &Identity| other.covers(&identity) || identity.covers(other);
-            let found = groups.iter().position(|group| group.identities.iter().any(same));
-            let index = found.unwrap_or_else(|| {
-                groups.push(Group::default());
-                groups.len() - 1
-            });
-            groups[index].runs[side].push(finding);
-            groups[index].identities.push(identity);
+/// Each finding goes with the first in each run that covers it. `identities` are those of both
+/// runs' findings, in order.
+fn groups<'a>(runs: [&'a Snapshot; 2], identities: &'a [Identity]) -> Vec<Group<'a>> {
+    let (earlier, later) = identities.split_at(runs[0].findings.len());
+    let indexes = [(0, Index::new(earlier)), (earlier.len(), Index::new(later))];
+    // Each finding points at an earlier one of its group, or at itself.
+    let mut links: Vec<_> = (0..identities.len()).collect();
+    for (own, identity) in identities.iter().enumerate() {
+        for (start, index) in &indexes {
+            if let Some((other, _)) = index.covering(identity).next() {
+                let [one, other] = [own, start + other].map(|it| first_of_group(&mut links, it));
+                links[one.max(other)] = one.min(other);
+            }
         }
     }
-    groups
+    let mut groups = BTreeMap::new();
+    let findings =
+        [0, 1].into_iter().flat_map(|side| runs[side].findings.iter().map(move |it| (side, it)));
+    for (own, ((side, finding), identity)) in findings.zip(identities).enumerate() {
+        let group = groups.entry(first_of_group(&mut links, own));
+        group.or_insert_with(|| Group { identity, runs: Default::default() }).runs[side]
+            .push(finding);
+    }
+    groups.into_values().collect()
+}
+
+/// Shortens the links on its way, so that no chain of them stays long.
+fn first_of_group(links: &mut [usize], mut finding: usize) -> usize {
+    while links[finding] != finding {
+        links[finding] = links[links[finding]];
+        finding = links[finding];
+    }
+    finding
 }
 
 impl Group<'_> {
@@ -164,7 +185,7 @@ impl Group<'_> {
         let slight = measure != Measure::Nothing && (was.fraction - is.fraction).abs() <= noise;
         let (old_verdict, new_verdict) = (verdicts(old), verdicts(new));
         let change = match (old.is_empty(), new.is_empty()) {
-            _ if !self.identities.iter().any(Identity::is_named) => Change::Unnamed,
+            _ if !self.identity.is_named() => Change::Unnamed,
             (true, _) if before.blind.is_some() => Change::Unseen,
             (_, true) if after.blind.is_some() => Change::Unseen,
             (false, false) if old_verdict != new_verdict => Change::Moved,
@@ -184,7 +205,7 @@ impl Group<'_> {
             (old, new) if old.is_empty() => new,
             (old, new) => format!("{old}, now {new}"),
         };
-        let label = self.identities.first().map_or("", Identity::label);
+        let label = self.identity.label();
         (change, format!("  {:>6} -> {:>6}  {verdict}: {label}", cell(old, was), cell(new, is)))
     }
 }

@@ -1,5 +1,7 @@
 //! Snapshots as JSON. Whatever [`parse`] accepts is safe to index and to add up.
 
+mod agreement;
+
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
@@ -8,8 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use c2c_model::{Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text};
 use serde::Deserialize;
 
-use crate::spelling;
-use crate::{Line, Snapshot, VERSION};
+use crate::{Line, Snapshot, VERSION, identity, spelling};
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_MEASURE: f64 = 1e15;
@@ -38,27 +39,40 @@ pub fn read_rest(mut start: Vec<u8>, file: File) -> Result<Vec<u8>> {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Snapshot> {
+    fits(bytes.len() as u64)?;
+    let json = json_object(bytes)?;
+    let mut snapshot = match serde_json::from_slice::<Snapshot>(json) {
+        Ok(snapshot) if snapshot.version == VERSION => snapshot,
+        other => return check_header(json).and_then(|()| other.map_err(damaged)),
+    };
+    check(&snapshot).map_err(damaged)?;
+    agreement::check(&snapshot).map_err(|cause| {
+        anyhow!(
+            "the snapshot's findings and executables disagree: {cause}. Copy or record it again"
+        )
+    })?;
+    spelling::restore(&mut snapshot);
+    identity::add_ids(&mut snapshot);
+    Ok(snapshot)
+}
+
+/// Tells another kind of JSON, or another version, from a damaged snapshot.
+fn check_header(json: &[u8]) -> Result<()> {
     #[derive(Deserialize)]
     struct Header {
         version: Option<serde_json::Value>,
         findings: Option<serde::de::IgnoredAny>,
     }
 
-    fits(bytes.len() as u64)?;
-    let json = json_object(bytes)?;
     let header: Header = serde_json::from_slice(json).map_err(damaged)?;
     match (header.version.and_then(|version| version.as_u64()), header.findings) {
-        (Some(version), Some(_)) if version == u64::from(VERSION) => {}
+        (Some(version), Some(_)) if version == u64::from(VERSION) => Ok(()),
         (Some(version), Some(_)) if version > u64::from(VERSION) => bail!(
             "it is a version {version} snapshot, and this c2c-live reads version {VERSION}: \
              upgrade c2c-live"
         ),
         _ => bail!("it is JSON, but not a snapshot. {HOW_TO_SAVE}"),
     }
-    let mut snapshot = serde_json::from_slice(json).map_err(damaged)?;
-    check(&snapshot).map_err(damaged)?;
-    spelling::restore(&mut snapshot);
-    Ok(snapshot)
 }
 
 pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
@@ -117,7 +131,9 @@ fn check(snapshot: &Snapshot) -> Result<()> {
             executable.samples,
             executable.parallel_samples,
             executable.unresolved_samples,
+            executable.unwatched_samples,
         ]);
+        measure("cpu_seconds", [executable.cpu_seconds])?;
     }
     for finding in &snapshot.findings {
         let shares = [finding.time_percent, finding.worst_thread_percent, finding.false_percent];

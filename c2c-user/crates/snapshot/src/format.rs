@@ -62,6 +62,9 @@ pub struct Snapshot {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Finding {
+    /// The same for the same cause, across runs, rebuilds and hosts. Unset if it has no name of
+    /// its own.
+    pub id: Option<FindingId>,
     pub verdict: Verdict,
     /// The share of the target's CPU time that its transfers cost. Unset without the timer, and for
     /// an unconfirmed finding.
@@ -95,6 +98,18 @@ pub struct Finding {
     /// The timer samples behind `time_percent`, by executable.
     #[serde(default)]
     pub executables: Vec<Blame>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct FindingId(Text);
+
+impl FindingId {
+    /// By FNV-1a, since every release has to arrive at the same id.
+    pub(crate) fn of(name: &str) -> Self {
+        let mix = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+        Self(format!("{:016x}", name.bytes().fold(0xcbf2_9ce4_8422_2325, mix)).into())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -236,7 +251,7 @@ pub struct Frame {
     pub source: Option<Text>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Executable {
     pub path: Text,
@@ -247,6 +262,11 @@ pub struct Executable {
     /// Those whose data address is unknown.
     #[serde(default)]
     pub unresolved_samples: u64,
+    /// Those at its busiest line or instruction that nothing has cleared or convicted.
+    #[serde(default)]
+    pub unwatched_samples: u64,
+    /// What its samples stand for. Those that were taken at a lower rate stand for more.
+    pub cpu_seconds: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,16 +1,23 @@
 //! `--fail-above`: whether false sharing takes too much of any executable's CPU time.
+//!
+//! A run passes only what it has cleared. The property test beside this states the whole rule.
 
 mod case;
+mod charge;
 
 use std::fmt;
 
 use c2c_model::Source;
-use case::{Case, Charge, Standing};
+use case::{Case, Standing};
+use charge::Charges;
 
 use super::Snapshot;
+use crate::assemble::caveats;
 
 /// A build runs executables by the hundred, so only the busiest of the unjudged are named.
 const MOST_LISTED: usize = 8;
+/// Of a run's parallel CPU time, no more than this may be in executables that are not judged.
+const MOST_UNJUDGED: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -40,37 +47,14 @@ impl fmt::Display for Judgement {
 
 /// `limit` is a percentage of each executable's own CPU time.
 pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Judgement {
-    let charges = Charge::all(snapshot, accepted);
-    let cases: Vec<_> =
-        snapshot.executables.iter().map(|e| Case::new(e, &charges, limit)).collect();
-    let any = |standing| cases.iter().any(|case| case.standing == standing);
-    let samples = snapshot.samples;
-
-    let blind = |why: &str| (Decision::Blind, format!("Gate: cannot judge. {why}"));
-    let (decision, headline) = if any(Standing::Over) {
+    let charges = Charges::new(snapshot, accepted);
+    let cases = Case::all(&snapshot.executables, &charges.all, limit);
+    let (decision, headline) = if cases.iter().any(|case| case.standing == Standing::Over) {
         (Decision::Tripped, format!("Gate: FAILED. False sharing takes over {limit}% of CPU time."))
-    } else if !snapshot.sources.contains(&Source::Timer) {
-        blind("Only the timer measures a share of CPU time, and this run did not use it.")
-    } else if any(Standing::Unconfirmed) {
-        blind(
-            "Unconfirmed findings could cross the limit. Run for longer, with watchpoints, and \
-             with no debugger attached.",
-        )
-    } else if any(Standing::Unresolved) {
-        blind("Almost no data address of a busy program is known, as happens in 32-bit code.")
-    } else if samples.lost * 2 > samples.total {
-        blind("Most samples were lost. Lower -F, or narrow the target.")
-    } else if let Some(why) = &snapshot.blind {
-        blind(why)
-    } else if any(Standing::Within) {
-        (Decision::Pass, format!("Gate: passed. False sharing is within {limit}% of CPU time."))
-    } else if any(Standing::Serial) {
-        blind(
-            "The target's threads hardly ran in parallel. Give it two or more idle CPUs, and work \
-             for two or more threads.",
-        )
+    } else if let Some(why) = blindness(snapshot, &cases) {
+        (Decision::Blind, format!("Gate: cannot judge. {why}"))
     } else {
-        blind("There are too few samples. Keep the target busy for a second or more.")
+        (Decision::Pass, format!("Gate: passed. False sharing is within {limit}% of CPU time."))
     };
 
     let (judged, unjudged): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.is_judged());
@@ -79,7 +63,64 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
     if let Some(more @ 1..) = unjudged.len().checked_sub(MOST_LISTED) {
         details.push(format!("  {more} more executables: not judged"));
     }
+    let straddles = |case: &Case| case.is_judged() && case.limit_is_in_interval();
+    let is_clearly_over = |case: &Case| case.standing == Standing::Over && !straddles(case);
+    if decision != Decision::Blind
+        && cases.iter().any(straddles)
+        && !cases.iter().any(is_clearly_over)
+    {
+        details.push(
+            "The limit lies inside the interval, so another run may be judged differently.".into(),
+        );
+    }
+    if charges.has_nameless_known && decision == Decision::Tripped {
+        details.push(
+            "The snapshot given to --accept has findings with no name of their own, which accept \
+             nothing. Save it again, from a build with symbols."
+                .into(),
+        );
+    }
     Judgement { decision, headline, details }
+}
+
+/// Why a run with no executable over the limit is not cleared, if it is not.
+fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
+    let any = |standing| cases.iter().any(|case| case.standing == standing);
+    let parallel = |case: &Case| case.parallel_samples() as f64;
+    let unjudged: f64 = cases.iter().filter(|case| !case.is_judged()).map(parallel).sum();
+    let unjudged = unjudged / cases.iter().map(parallel).sum::<f64>().max(1.0);
+    Some(if !snapshot.sources.contains(&Source::Timer) {
+        "Only the timer measures a share of CPU time, and this run did not use it.".into()
+    } else if any(Standing::Unconfirmed) {
+        "Unconfirmed findings could cross the limit. Run for longer, with watchpoints, and with no \
+         debugger attached."
+            .into()
+    } else if let Some(why) = &snapshot.blind {
+        why.to_string()
+    } else if let Some(why) = caveats::lack_of_addresses(snapshot.samples, Default::default()) {
+        // An earlier release may not have called that blind.
+        why
+    } else if any(Standing::Unresolved) {
+        "Almost no data address of a busy program is known.".into()
+    } else if any(Standing::Unwatched) {
+        "An access that no watchpoint has cleared takes enough time to cross the limit. Run for \
+         longer, with watchpoints, and with no debugger attached."
+            .into()
+    } else if !any(Standing::Within) && any(Standing::Serial) {
+        "The target's threads hardly ran in parallel. Give it two or more idle CPUs, and work for \
+         two or more threads."
+            .into()
+    } else if !any(Standing::Within) {
+        "There are too few samples. Keep the target busy for a second or more.".into()
+    } else if unjudged > MOST_UNJUDGED {
+        format!(
+            "{:.0}% of the parallel CPU time is in executables that were not judged. Keep each busy \
+             in parallel for a second or more, or choose one with --comm.",
+            100.0 * unjudged
+        )
+    } else {
+        return None;
+    })
 }
 
 #[cfg(test)]

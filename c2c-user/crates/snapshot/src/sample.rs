@@ -8,8 +8,8 @@ use c2c_model::{
 };
 
 use crate::{
-    Access, Blame, Executable, Field, Finding, HardwareAccess, Line, Snapshot, Storage, Thread,
-    VERSION,
+    Access, Blame, Executable, Field, Finding, Frame, HardwareAccess, Line, Snapshot, Storage,
+    Thread, VERSION,
 };
 
 pub const PROGRAM: &str = "/opt/server";
@@ -76,7 +76,21 @@ pub fn recording() -> Snapshot {
 }
 
 pub fn executable(path: &str, samples: u64, parallel_samples: u64) -> Executable {
-    Executable { path: path.into(), samples, parallel_samples, unresolved_samples: 0 }
+    Executable { path: path.into(), samples, parallel_samples, ..Executable::default() }
+}
+
+/// Two of the C library's mutexes in one line of the heap, with the function that takes them.
+pub fn in_a_lock(caller: &str) -> Snapshot {
+    let uses = ["@___pthread_mutex_lock", "@__GI___pthread_mutex_unlock_usercnt"];
+    let mut run = healthy().with(Verdict::FalseSharing, 60.0, "", &uses);
+    let frame = Frame { address: Address(0x401300), symbol: Some(caller.into()), source: None };
+    (run.lines[0].storage, run.findings[0].id) = (Storage::Heap, None);
+    for access in &mut run.lines[0].accesses {
+        access.object_file = Some("libc.so.6".into());
+        access.callers = (!caller.is_empty()).then(|| [frame.clone()].into());
+    }
+    crate::identity::add_ids(&mut run);
+    run
 }
 
 impl Snapshot {
@@ -139,6 +153,7 @@ impl Snapshot {
         });
         let is_priced = verdict != Verdict::Unconfirmed;
         self.findings.push(Finding {
+            id: None,
             verdict,
             waste_percent: is_priced.then_some(Estimate {
                 low: percent * 0.6,
@@ -165,6 +180,7 @@ impl Snapshot {
             executables: vec![Blame { path: PROGRAM.into(), samples }],
         });
         crate::spelling::restore(&mut self);
+        crate::identity::add_ids(&mut self);
         self
     }
 }

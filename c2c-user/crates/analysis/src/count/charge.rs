@@ -16,7 +16,7 @@ pub struct ChargeKey {
     pub stores: bool,
 }
 
-/// In timer samples.
+/// In timer periods.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Charge {
     /// Spent at the accesses while the line was contended.

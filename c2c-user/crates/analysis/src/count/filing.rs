@@ -1,8 +1,8 @@
 //! Files samples and watchpoint hits under their lines.
 
 use c2c_model::{
-    Address, Atomicity, Batch, Hit, Kind, MemoryLine, Operand, Pid, Processes, Row, Sampled, Stack,
-    Time,
+    Address, Atomicity, Batch, Hit, Kind, MemoryLine, Operand, Pace, Pid, Processes, Row, Sampled,
+    Stack, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -26,11 +26,11 @@ pub struct Filing<'a> {
 }
 
 impl Filing<'_> {
-    pub fn add_batch(&mut self, batch: &Batch, walks: &ListWalks) {
-        let mut timed = Vec::new();
+    pub fn add_batch(&mut self, batch: &Batch, pace: Pace, walks: &ListWalks) {
+        let (mut timed, periods) = (Vec::new(), u64::from(pace.periods()));
         for row in &batch.rows {
-            self.count_time(row);
-            let lines = self.add_row(row, walks);
+            self.count_time(row, row.count * periods);
+            let lines = self.add_row(row, row.count * periods, walks);
             if let Sampled::Access(operand) = row.sampled {
                 timed.extend(lines.into_iter().flatten().map(|line| (row, line, operand.kind)));
             }
@@ -38,6 +38,7 @@ impl Filing<'_> {
         self.count_overlaps(timed);
         self.tally.end = self.tally.end.max(batch.time);
         self.tally.timer_samples += batch.timer_samples;
+        self.tally.periods += (batch.timer_samples.total - batch.timer_samples.lost) * periods;
         self.tally.hardware_samples += batch.hardware_samples;
         self.tally.hardware += &batch.hardware;
     }
@@ -65,7 +66,7 @@ impl Filing<'_> {
         self.sites.site(self.processes, pid, code, time)
     }
 
-    fn count_time(&mut self, row: &Row) {
+    fn count_time(&mut self, row: &Row, periods: u64) {
         let thread = self.tally.threads.entry(row.tid).or_default();
         if thread.name.is_none() {
             thread.name = self.processes.thread_name(row.tid).cloned();
@@ -74,20 +75,27 @@ impl Filing<'_> {
             return;
         }
         thread.samples += row.count;
+        thread.periods += periods;
         let path = executable(self.processes, row.pid, row.first);
         let executable = self.tally.executables.entry(path).or_default();
         executable.samples += row.count;
         executable.in_parallel += row.in_parallel;
-        if matches!(row.sampled, Sampled::Early | Sampled::Unresolved) {
-            executable.unresolved += row.count;
-        }
+        executable.periods += periods;
+        let unresolved = &mut self.tally.unresolved;
+        *match row.sampled {
+            Sampled::Early => &mut unresolved.early,
+            Sampled::Undecodable => &mut unresolved.undecodable,
+            Sampled::Unresolved => &mut unresolved.overwritten,
+            _ => return,
+        } += row.count;
+        executable.unresolved += row.count;
     }
 
     /// Returns its line, and the next one too if the access straddles them.
-    fn add_row(&mut self, row: &Row, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
+    fn add_row(&mut self, row: &Row, periods: u64, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
         let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
         let (address, manner, mut tally) = match row.sampled {
-            Sampled::Elsewhere | Sampled::Unresolved => return [None; 2],
+            Sampled::Elsewhere | Sampled::Unresolved | Sampled::Undecodable => return [None; 2],
             Sampled::Early => {
                 let site = self.site(pid, code, time);
                 self.tally.sites.entry(site).or_default().early += count;
@@ -132,7 +140,7 @@ impl Filing<'_> {
             && let Some(last) = size.straddled(address, operand.size)
         {
             if operand.atomicity != Atomicity::Plain {
-                self.tally.sites.entry(key.site.clone()).or_default().split_locks += count;
+                self.tally.sites.entry(key.site.clone()).or_default().split_locks += periods;
             }
             // Either line may be the one that it waits for.
             let offset = key.offset.wrapping_sub_unsigned(size.bytes() as u8);

@@ -12,4 +12,4 @@ pub use intervals::Intervals;
 #[cfg(test)]
 pub use intervals::RECENT_SECONDS;
 pub use sites::{Callers, Site, Sites};
-pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally};
+pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally, Unresolved};

@@ -24,6 +24,9 @@ pub struct SampleTally {
     pub threads: FxHashMap<Tid, ThreadTally>,
     pub executables: FxHashMap<Text, ExecutableTally>,
     pub timer_samples: Samples,
+    /// The target's CPU time, in timer periods: what the samples that were not lost stand for.
+    pub periods: u64,
+    pub unresolved: Unresolved,
     pub hardware_samples: Samples,
     pub hardware: Counters,
 }
@@ -44,6 +47,11 @@ impl SampleTally {
     /// The timer samples that stand for the target's CPU time.
     pub fn cpu_samples(&self) -> u64 {
         self.timer_samples.total - self.timer_samples.lost
+    }
+
+    /// How many timer periods a sample stands for, on average.
+    pub fn mean_pace(&self) -> f64 {
+        (self.periods as f64 / self.cpu_samples().max(1) as f64).max(1.0)
     }
 
     /// Whether a line has too much of some thread's time, or too many HITMs, to be judged by what
@@ -78,18 +86,33 @@ impl SampleTally {
         for (tid, thread) in &later.threads {
             let sum = self.threads.entry(*tid).or_default();
             sum.samples += thread.samples;
+            sum.periods += thread.periods;
             sum.name = thread.name.clone().or(sum.name.take());
         }
         for (path, executable) in &later.executables {
             let sum = self.executables.entry(path.clone()).or_default();
             sum.samples += executable.samples;
+            sum.periods += executable.periods;
             sum.in_parallel += executable.in_parallel;
             sum.unresolved += executable.unresolved;
         }
         self.timer_samples += later.timer_samples;
+        self.periods += later.periods;
+        self.unresolved.early += later.unresolved.early;
+        self.unresolved.undecodable += later.unresolved.undecodable;
+        self.unresolved.overwritten += later.unresolved.overwritten;
         self.hardware_samples += later.hardware_samples;
         self.hardware += &later.hardware;
     }
+}
+
+/// The timer samples with no data address, by the reason.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unresolved {
+    /// They came before their recipe.
+    pub early: u64,
+    pub undecodable: u64,
+    pub overwritten: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -97,7 +120,7 @@ pub struct SiteTally {
     pub resolved: u64,
     /// Samples that came before the recipe.
     pub early: u64,
-    /// Samples at which it was a locked access that straddled two lines.
+    /// Timer periods in which it was a locked access that straddled two lines.
     pub split_locks: u64,
 }
 
@@ -112,12 +135,14 @@ impl SiteTally {
 #[derive(Clone, Debug, Default)]
 pub struct ThreadTally {
     pub samples: u64,
+    pub periods: u64,
     pub name: Option<Text>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ExecutableTally {
     pub samples: u64,
+    pub periods: u64,
     pub in_parallel: u64,
     pub unresolved: u64,
 }

@@ -9,7 +9,7 @@ use crate::count::{Charge, ChargeKey, SampleTally};
 /// A thread with fewer samples has no meaningful share.
 const LEAST_THREAD_SAMPLES: u64 = 20;
 
-/// In timer samples.
+/// In timer periods.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
     pub(super) total: Charge,
@@ -45,12 +45,13 @@ impl Cost {
     pub fn waste(&self, tally: &SampleTally) -> Estimate {
         let Estimate { low, estimate, high } = self.total.waste;
         let threads = self.by_thread.keys().filter_map(|tid| tally.threads.get(tid));
-        let most = (threads.map(|thread| thread.samples).sum::<u64>() as f64).max(estimate);
+        let most = (threads.map(|thread| thread.periods).sum::<u64>() as f64).max(estimate);
         let scale_odds = |waste: f64, factor: f64| {
             let waste = waste.min(most);
             most * waste * factor / (waste * factor + most - waste).max(f64::MIN_POSITIVE)
         };
-        let sampling = STANDARD_ERRORS * estimate / self.total.time.max(1.0).sqrt();
+        let samples = self.total.time / tally.mean_pace();
+        let sampling = STANDARD_ERRORS * estimate / samples.max(1.0).sqrt();
         // The three errors are independent, so they do not simply add up.
         let margin = |bound: f64, factor| {
             (bound - estimate).hypot(scale_odds(estimate, factor) - estimate).hypot(sampling)
@@ -83,10 +84,10 @@ impl Cost {
 
     /// Two stalled threads are little of a large machine, so each thread counts by itself.
     pub(super) fn is_worth_reporting(&self, tally: &SampleTally) -> bool {
-        let of_all = self.total.waste.estimate / tally.cpu_samples().max(1) as f64;
+        let of_all = self.total.waste.estimate / tally.periods.max(1) as f64;
         let share = self.worst_share(tally, |(_, waste)| waste).unwrap_or(0.0).max(of_all);
         let least = if self.false_share().is_some() { LEAST_WASTE } else { 10.0 * LEAST_WASTE };
-        share >= least && self.total.time > 1.0
+        share >= least && self.total.time > tally.mean_pace()
     }
 
     /// For when the parts that the model would move turn out to be inseparable.
@@ -128,8 +129,8 @@ impl Cost {
 
     fn worst_share(&self, tally: &SampleTally, part: fn((f64, f64)) -> f64) -> Option<f64> {
         let shares = self.by_thread.iter().filter_map(|(tid, sums)| {
-            let samples = tally.threads.get(tid)?.samples;
-            (samples >= LEAST_THREAD_SAMPLES).then(|| part(*sums) / samples as f64)
+            let thread = tally.threads.get(tid)?;
+            (thread.samples >= LEAST_THREAD_SAMPLES).then(|| part(*sums) / thread.periods as f64)
         });
         shares.max_by(f64::total_cmp)
     }

@@ -25,7 +25,7 @@ pub struct Group<'a> {
 pub struct JudgedLine<'a> {
     pub id: MemoryLine,
     pub tally: &'a LineTally,
-    /// Timer samples, from when it was contended.
+    /// Timer periods, from when it was contended.
     pub time: f64,
     pub evidence: Evidence,
     /// The bytes that each line of the best layout takes from this one. Empty if that is unknown.

@@ -133,7 +133,7 @@ impl<'a> Judge<'a, '_> {
         suspicion.distance.into_iter().for_each(|far| cost.by_hitms.distances[far] = hitms);
         if hitms > 0.0 && line.confirmed_windows == 0 {
             let visits = self.watched.of_line(id).map_or(0.0, |history| history.thoroughness());
-            let unseen = line.timer_samples as f64 / (visits + 1.0);
+            let unseen = line.timer_samples as f64 * self.tally.mean_pace() / (visits + 1.0);
             cost.total.waste.high = cost.total.waste.high.max(unseen);
         }
     }

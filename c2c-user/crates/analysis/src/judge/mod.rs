@@ -6,6 +6,7 @@ mod line;
 mod load;
 mod pricing;
 mod sampled;
+mod unwatched;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use pricing::Pricing;
 pub use pricing::settle;
 use rustc_hash::FxHashMap;
 pub use sampled::SampleReader;
+pub use unwatched::unwatched;
 
 use crate::constants::CONFIRMING_HITMS;
 use crate::count::SampleTally;
@@ -25,7 +27,7 @@ pub struct Judge<'a, 'b> {
     pub tally: &'a SampleTally,
     pub watched: &'a WatchResults,
     pub samples: SampleReader<'b>,
-    /// What a timer sample stands for.
+    /// The timer's, at its full pace.
     pub period: Duration,
 }
 

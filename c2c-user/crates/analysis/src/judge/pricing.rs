@@ -10,7 +10,7 @@ use crate::constants::{STANDARD_ERRORS, STORES_IN_A_TRANSFER};
 use crate::count::{Charge, ChargeKey, LineTally, SampleTally, Site};
 use crate::watch::{Reading, Storers, WatchHistory, WatchResults};
 
-/// What one sample is charged.
+/// What one timer period is charged.
 #[derive(Clone, Copy, Default)]
 pub struct Price {
     charge: Charge,
@@ -20,7 +20,7 @@ pub struct Price {
 pub struct Pricing<'a> {
     tally: &'a SampleTally,
     watched: &'a WatchResults,
-    /// What one sample stands for.
+    /// The timer's, at its full pace.
     period: Duration,
     /// For the lines that are judged by their instruction's windows.
     arrays: FxHashMap<(&'a Site, Owner), Price>,
@@ -60,7 +60,8 @@ impl<'a> Pricing<'a> {
         samples.into_iter().filter_map(charge).collect()
     }
 
-    /// A line's timer samples, with the share of those that came before their recipe.
+    /// The periods that a line's timer samples stand for, with the share of those that came before
+    /// their recipe.
     pub fn samples(&self, line: &LineTally) -> impl Iterator<Item = (ChargeKey, f64)> {
         line.rows.iter().filter(|(key, _)| !key.is_hardware()).map(|(key, row)| {
             let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
@@ -68,7 +69,8 @@ impl<'a> Pricing<'a> {
             let caught = self.watched.walks.loads.contains(&key.site);
             let samples = row.samples + if caught { row.chased } else { 0 };
             let (tid, stores) = (key.who.map(|who| who.tid), key.kind() == Kind::Store);
-            (ChargeKey { site: key.site.clone(), tid, stores }, samples as f64 * site.correction())
+            let periods = samples as f64 * site.correction() * self.tally.mean_pace();
+            (ChargeKey { site: key.site.clone(), tid, stores }, periods)
         })
     }
 
@@ -191,8 +193,8 @@ impl<'a> Pricing<'a> {
     }
 
     fn sample_in_cpus(&self) -> f64 {
-        self.period
-            .div_duration_f64(self.tally.duration().max(self.period).max(Duration::from_nanos(1)))
+        let duration = self.tally.duration().max(self.period).max(Duration::from_nanos(1));
+        self.tally.mean_pace() * self.period.div_duration_f64(duration)
     }
 }
 

@@ -4,6 +4,7 @@ mod ahead;
 mod budget;
 mod candidate;
 mod nominate;
+mod pacer;
 mod places;
 mod recent;
 mod suspect;
@@ -12,9 +13,13 @@ mod visitor;
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_model::{Batch, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil};
+use c2c_model::{
+    Batch, Effort, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil,
+};
 use fastrand::Rng;
-use nominate::nominate;
+use nominate::{is_urgent, nominate};
+use pacer::Pacer;
+pub use pacer::Pacing;
 use recent::Recent;
 use suspect::Suspect;
 use visitor::Visitor;
@@ -38,6 +43,8 @@ const WANTED_FULLNESS: f64 = 0.25;
 pub struct Scheduler {
     profile: Profile,
     visitor: Visitor,
+    pacer: Pacer,
+    effort: Effort,
     rng: Rng,
     veil: Veil,
     /// Whether any was mapped since the last step.
@@ -53,10 +60,12 @@ type Witness<'a> = &'a mut dyn FnMut(&Observation);
 
 impl Scheduler {
     /// The seed decides every choice that the samples leave open.
-    pub fn new(run: &Run, seed: u64) -> Self {
+    pub fn new(run: &Run, pacing: Pacing, seed: u64) -> Self {
         Self {
             profile: Profile::new(run),
             visitor: Visitor::new(run.started),
+            pacer: Pacer::new(pacing),
+            effort: Effort::Full,
             rng: Rng::with_seed(seed),
             veil: Veil::default(),
             has_new_code: false,
@@ -74,34 +83,41 @@ impl Scheduler {
 
     /// When to step next.
     pub fn due(&self) -> Time {
-        self.next_step.min(self.next_drain).min(self.next_second)
+        match self.effort {
+            Effort::Full => self.next_step.min(self.next_drain).min(self.next_second),
+            Effort::Least => self.next_second,
+        }
+    }
+
+    /// For the steps from now on.
+    pub fn set_effort(&mut self, effort: Effort) {
+        self.effort = effort;
     }
 
     /// Returns whether a second has ended.
     pub fn step(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
-        let learned = source.learn_recipes()?;
-        let busy_cpus = self.visit(source, witness)?;
-        for _ in 0..busy_cpus.unwrap_or(0) / CPUS_TO_A_VISIT {
-            if self.visit(source, witness)?.is_none() {
-                break;
-            }
+        if self.effort == Effort::Full {
+            self.investigate(source, witness)?;
         }
-        let visited = busy_cpus.is_some();
-        let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
-        let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
-        self.pause =
-            if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-
         let now = source.now();
-        let second_ended = now >= self.next_second;
+        // The pace changes only between seconds, and a short program cannot wait for that.
+        let is_hurried =
+            self.effort == Effort::Full && self.pacer.wants_full_pace(self.profile.pace);
+        let second_ended = now >= self.next_second || is_hurried;
         if second_ended || now >= self.next_drain {
             let growth = (WANTED_FULLNESS / self.drain(source, witness)?.max(0.01)).min(3.0);
             self.drain_every = self.drain_every.mul_f64(growth).clamp(SHORTEST_DRAIN, 2 * SECOND);
             self.next_drain = now + self.drain_every;
         }
         if second_ended {
-            self.next_second = (self.next_second + SECOND).max(now + SECOND / 2);
+            self.next_second = (self.next_second + SECOND).clamp(now + SECOND / 2, now + SECOND);
+            let earlier = self.profile.pace;
+            let pace = self.pacer.next(self.profile.intervals.open(), earlier, self.effort);
             self.observe(Observation::SecondEnded, witness);
+            if pace != earlier {
+                source.set_pace(pace)?;
+                self.observe(Observation::Paced(pace), witness);
+            }
         }
         self.next_step = source.now() + self.pause;
         Ok(second_ended)
@@ -120,6 +136,23 @@ impl Scheduler {
         run.notes.extend(self.visitor.trouble().map(Into::into));
     }
 
+    /// Learns recipes and visits suspects. The more there is to do, the sooner the next step comes.
+    fn investigate(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<()> {
+        let learned = source.learn_recipes()?;
+        let busy_cpus = self.visit(source, witness)?;
+        for _ in 0..busy_cpus.unwrap_or(0) / CPUS_TO_A_VISIT {
+            if self.visit(source, witness)?.is_none() {
+                break;
+            }
+        }
+        let visited = busy_cpus.is_some();
+        let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
+        let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
+        self.pause =
+            if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        Ok(())
+    }
+
     /// Returns how many CPUs are busy, if any watchpoint was set.
     fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<Option<usize>> {
         self.visitor.budget.refill(source.now());
@@ -130,11 +163,14 @@ impl Scheduler {
         let events = source.events(self.profile.processes(), running.map(|sample| sample.pid));
         self.add_events(events, witness);
         samples.iter_mut().for_each(|sample| sample.forget_data(self.profile.processes()));
-        let Self { profile, visitor, rng, .. } = self;
+        let Self { profile, visitor, pacer, rng, .. } = self;
         let recent = Recent::new(samples, profile.line_size(), now);
         let Some(candidate) = nominate(profile, &recent, &visitor.budget, rng) else {
             return Ok(None);
         };
+        if is_urgent(&candidate) {
+            pacer.unsettle();
+        }
         let suspect = Suspect::new(&candidate, &recent, rng);
         // One thread can be the partner on many others' lines, and takes traps for each.
         if visitor.budget.allowance(suspect.places.chosen.iter().map(|it| it.watched)).is_none() {
@@ -161,6 +197,9 @@ impl Scheduler {
     fn add_events(&mut self, events: Vec<Event>, witness: Witness) {
         let maps_code = |event: &Event| matches!(&event.kind, EventKind::Map(it) if it.executable);
         self.has_new_code |= events.iter().any(maps_code);
+        if events.iter().any(|event| matches!(event.kind, EventKind::Exec { .. })) {
+            self.pacer.unsettle();
+        }
         if !events.is_empty() {
             self.observe(Batch { events, ..Batch::default() }.into(), witness);
         }

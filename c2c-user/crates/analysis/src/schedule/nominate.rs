@@ -60,7 +60,7 @@ fn awaits_a_verdict(candidate: &Candidate) -> bool {
         && candidate.is_hot()
 }
 
-fn is_urgent(candidate: &Candidate) -> bool {
+pub fn is_urgent(candidate: &Candidate) -> bool {
     let activity = candidate.activity.line;
     let is_known =
         |history: &WatchHistory| history.is_conclusive() && !history.is_new_phase(activity);

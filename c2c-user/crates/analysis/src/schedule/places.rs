@@ -1,6 +1,6 @@
 //! Which threads or CPUs a visit watches.
 
-use c2c_model::{Address, Cpu, MOST_PLACES, Pid, Tid, WatchPlace, Watched};
+use c2c_model::{Address, Cpu, MOST_PLACES, Tid, WatchPlace, Watched};
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,7 +45,8 @@ pub struct Places {
 /// the likeliest.
 pub fn sharers(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<Sharer> {
     let processes = candidate.profile.processes();
-    let mut addresses: FxHashMap<Pid, Option<Address>> = FxHashMap::default();
+    let own = candidate.profile.line_size().line_of(candidate.address);
+    let mut addresses = FxHashMap::from_iter([(candidate.sample.pid, Some(own))]);
     let mut line_in =
         |pid| *addresses.entry(pid).or_insert_with(|| processes.address_of(candidate.line, pid));
     let rows = candidate.all_counts().flat_map(|line| line.rows.keys());

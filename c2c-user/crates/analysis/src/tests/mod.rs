@@ -172,5 +172,5 @@ fn findings(batch: &Batch) -> Vec<(Verdict, u64, usize)> {
 fn waste(profile: &Profile) -> f64 {
     let tally = profile.totals();
     let wastes = groups(profile, tally).into_iter().map(|group| group.cost.waste(tally).estimate);
-    100.0 * wastes.sum::<f64>() / tally.cpu_samples() as f64
+    100.0 * wastes.sum::<f64>() / tally.periods as f64
 }

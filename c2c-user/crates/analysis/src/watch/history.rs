@@ -87,6 +87,12 @@ impl WatchHistory {
             || self.thoroughness() >= CLEARING_VISITS
     }
 
+    /// The same, or else its lines are out of use whenever they are visited.
+    pub fn has_had_its_turn(&self) -> bool {
+        self.is_conclusive()
+            || self.thoroughness() + self.fruitless_visits as f64 >= CLEARING_VISITS
+    }
+
     pub fn thoroughness(&self) -> f64 {
         self.readings().map(|reading| reading.coverage).sum()
     }

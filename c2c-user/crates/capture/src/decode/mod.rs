@@ -46,12 +46,17 @@ impl<'a> Path<'a> {
 
     fn recipe(&self, position: usize) -> Option<Recipe> {
         let instruction = self.instructions.get(self.access)?;
-        let (kind, memory) = (memory_access(instruction)?, instruction.memory?);
+        let is_undecodable = instruction.operation == Operation::Undecodable;
+        let lacking = if is_undecodable { Resolution::UNDECODABLE } else { Resolution::UNRESOLVED };
+        let Some((kind, memory)) = memory_access(instruction).zip(instruction.memory) else {
+            let operand = OperandInfo { resolution: lacking, ..OperandInfo::default() };
+            return is_undecodable.then(|| Recipe { operand, ..Recipe::default() });
+        };
         let replay = || Replay::new(self.conventions, self.instructions, position as u64);
         let (resolution, steps) =
             (replay().steps_to_address(self.access).map(|it| (Resolution::ADDRESS, it)))
                 .or_else(|| Some((Resolution::CHASE, replay().steps_to_next_node(instruction)?)))
-                .unwrap_or((Resolution::UNRESOLVED, Vec::new()));
+                .unwrap_or((lacking, Vec::new()));
         let mut recipe = Recipe { length: steps.len() as u16, ..Recipe::default() };
         recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
         recipe.operand = OperandInfo {
@@ -101,6 +106,8 @@ fn culprit(listing: &Listing, last: usize) -> Option<usize> {
     let earlier = (listing.block_start(last)..last)
         .zip(listing.instructions.get(listing.block_start(last)..)?);
     let mut earlier = earlier.collect::<Vec<_>>().into_iter().rev();
+    let may_access =
+        |it: &Instruction| it.operation == Operation::Undecodable && it.flow == Flow::Next;
     if instruction.operation == Operation::Fence {
         // It waits for the store before it, as after a Java volatile write.
         let stack = Operand::whole(listing.conventions.stack_pointer);
@@ -108,15 +115,15 @@ fn culprit(listing: &Listing, last: usize) -> Option<usize> {
             it.memory.is_some_and(|memory| memory.base != stack)
                 && memory_access(it).is_some_and(Kind::writes)
         };
-        return earlier.find(|(_, it)| stores(it)).map(|(index, _)| index);
+        return earlier.find(|(_, it)| stores(it) || may_access(it)).map(|(index, _)| index);
     }
     if matches!(instruction.flow, Flow::Branch(_)) {
         // CPUs fuse a comparison with its branch.
         let (index, compare) = earlier.next()?;
-        let fuses = compare.operation == Operation::Compare;
-        return memory_access(compare).filter(|_| fuses).map(|_| index);
+        let fuses = compare.operation == Operation::Compare && memory_access(compare).is_some();
+        return (fuses || may_access(compare)).then_some(index);
     }
-    memory_access(instruction).map(|_| last)
+    (memory_access(instruction).is_some() || may_access(instruction)).then_some(last)
 }
 
 #[cfg(test)]

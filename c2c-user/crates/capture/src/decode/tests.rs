@@ -100,6 +100,31 @@ fn what_cannot_be_known_is_not_made_up() {
 }
 
 #[test]
+fn apx_is_never_taken_for_the_older_instruction_within_it() {
+    for (name, hex) in [
+        ("lock add [r23+8], 1", "f0 d5 18 83 47 08 01 | 90"),
+        ("mov ecx, [r23]", "d5 10 8b 0f | 90"),
+        ("add r17, rax, [rdi]", "62 f4 f4 10 03 07 | 90"),
+        ("vmovups [r16], ymm0", "62 f9 7c 28 11 00 | 90"),
+        ("fused compare and branch", "d5 18 39 17  74 10 | 90"),
+        ("store before a fence", "89 07  d5 10 89 07  0f ae f0 | 90"),
+    ] {
+        assert_eq!(
+            resolve(hex, Arrival::Interrupt).0.resolution,
+            Resolution::UNDECODABLE,
+            "{name}"
+        );
+    }
+    // mov rax, r23; mov eax, [rax + 4]
+    let replayed = resolve("d5 48 89 f8  8b 40 04 | 90", Arrival::Interrupt).0;
+    assert_eq!(replayed.resolution, Resolution::UNRESOLVED);
+    assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", Arrival::Interrupt).1, RDI);
+    // A watchpoint has the word already, and needs only to know what was done to it.
+    let hit = resolve("f0 d5 18 83 47 08 01 | 90", Arrival::Trap).0;
+    assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, true, false)));
+}
+
+#[test]
 fn a_trap_always_means_the_instruction_before() {
     assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", Arrival::Trap).1, RDI);
 }
@@ -151,6 +176,8 @@ fn a_small_function_shows_where_its_return_address_is() {
     let frame = |code: &[u8]| frame::bytes_to_return(&X86_64, code, 0);
     // jmp over a call; add rsp, 0x48; pop rbx; ret
     assert_eq!(frame(&[0xeb, 2, 0xff, 0xd0, 0x48, 0x83, 0xc4, 0x48, 0x5b, 0xc3]), Some(0x58));
+    // jne to a call that reports a failure; pop rbx; ret
+    assert_eq!(frame(&[0x75, 2, 0x5b, 0xc3, 0xff, 0xd0]), Some(16));
     // A call, a loop and `leave` each hide it.
     assert_eq!(
         [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]].map(frame),

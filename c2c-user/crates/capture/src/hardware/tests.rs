@@ -95,6 +95,17 @@ fn pebs_is_precise_and_never_batched() {
 }
 
 #[test]
+fn beside_tickless_cpus_no_event_has_a_frequency() {
+    for pmus in [machine(&[("cpu", &[INTEL, NEW_STORES, AUX])]), machine(&[("ibs_op", &[ZEN3])])] {
+        for event in events(&pmus, HardwareOptions { has_fixed_period: true, ..options() }) {
+            assert_eq!((event.attr.freq(), event.attr.wakeup_events), (0, 1));
+            assert!(event.attr.sample_period >= 10_000 && event.attr.sample_period % 16 == 0);
+            assert!(event.leader.is_none_or(|leader| leader.freq() == 0));
+        }
+    }
+}
+
+#[test]
 fn ibs_is_one_event_that_excludes_nothing() {
     for files in [&[ZEN3][..], &[ZEN3, ZEN4], &[ZEN3, ZEN4, ZEN5]] {
         let pmus = machine(&[("ibs_op", files)]);

@@ -22,7 +22,7 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
     })?;
     let at = |structure: &str, field: &str| {
         btf.offset(structure, field).with_context(|| {
-            format!("this kernel has no {structure}.{field}; use Linux 6.1 or later")
+            format!("this kernel has no {structure}.{field}; use Linux 5.10 or later")
         })
     };
     let sample = |field| at("perf_sample_data", field);
@@ -34,13 +34,14 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
         sample_weight: sample("weight")?,
         sample_physical: sample("phys_addr")?,
         task_comm: task("comm")?,
-        task_exec_id: task("self_exec_id")?,
+        task_exec_id: task("self_exec_id").unwrap_or(KernelOffsets::ABSENT),
         task_fs_base: task("thread")? + at("thread_struct", "fsbase")?,
         task_leader: task("group_leader")?,
         task_mm: task("mm")?,
         task_pid: task("thread_pid")?,
         task_signal: task("signal")?,
         task_start_time: task("start_time")?,
+        task_switches: [task("nvcsw")?, task("nivcsw")?],
         mm_executable: at("mm_struct", "exe_file")?,
         file_inode: at("file", "f_inode")?,
         pid_level: at("pid", "level")?,

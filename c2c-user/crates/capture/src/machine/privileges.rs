@@ -35,8 +35,8 @@ pub fn check_capabilities() -> Result<()> {
 }
 
 /// Some for maps and programs, and a few for each CPU's events.
-pub fn check_descriptor_limit(cpus: u32) -> Result<()> {
-    let ((limit, _), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, 56 + 6 * u64::from(cpus));
+pub fn check_descriptor_limit(cpus: usize) -> Result<()> {
+    let ((limit, _), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, 56 + 6 * cpus as u64);
     ensure!(
         limit >= needed,
         "only {limit} files may be open, and {needed} are needed. Raise `ulimit -n`."

@@ -28,6 +28,23 @@ pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
     }
 }
 
+/// `twin` does the same with other registers.
+pub fn undecodable(address: u64, length: u8, twin: Option<Instruction>) -> Instruction {
+    let (base, index) = (Operand::Unknown, Operand::Unknown);
+    let memory = twin.and_then(|it| it.memory);
+    Instruction {
+        address,
+        length,
+        flow: twin.map_or(Flow::Next, |it| it.flow),
+        operation: Operation::Undecodable,
+        memory: memory.map(|it| MemoryOperand { anchor: Anchor::Zero, base, index, ..it }),
+        writes: registers::all(),
+        reads: registers::all(),
+        flags: Flags::Reads,
+        stack_change: 0,
+    }
+}
+
 fn flags(decoded: &Decoded) -> Flags {
     const CONDITIONS: u32 = RflagsBits::CF | RflagsBits::ZF | RflagsBits::SF | RflagsBits::OF;
     if decoded.rflags_read() & (CONDITIONS | RflagsBits::PF) != 0 {

@@ -1,5 +1,6 @@
 //! x86-64, decoded by iced.
 
+mod apx;
 mod lift;
 mod registers;
 #[cfg(test)]
@@ -16,8 +17,19 @@ pub struct X86_64;
 impl Architecture for X86_64 {
     fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = Instruction> + 'a> {
         let mut factory = InstructionInfoFactory::new();
-        let decoded = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE).into_iter();
-        Box::new(decoded.map(move |it| lift::instruction(&it, factory.info(&it))))
+        let mut decoder = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE);
+        Box::new(std::iter::from_fn(move || {
+            let position = decoder.can_decode().then(|| decoder.position())?;
+            let decoded = decoder.decode();
+            let unknown = code.get(position..).filter(|_| decoded.is_invalid());
+            let Some(apx) = unknown.and_then(apx::recognise) else {
+                return Some(lift::instruction(&decoded, factory.info(&decoded)));
+            };
+            decoder.set_position(position + apx.length).ok()?;
+            decoder.set_ip(decoded.ip().wrapping_add(apx.length as u64));
+            let twin = apx.twin.map(|twin| lift::instruction(&twin, factory.info(&twin)));
+            Some(lift::undecodable(decoded.ip(), apx.length as u8, twin))
+        }))
     }
 
     /// x86 cannot be decoded backwards, but decodings from wrong starts soon fall into step with
@@ -25,9 +37,10 @@ impl Architecture for X86_64 {
     fn earliest_start(&self, code: &[u8], position: usize) -> usize {
         let mut decoder = Decoder::new(BITNESS, code, DecoderOptions::NONE);
         let mut length = |at: usize| {
-            code.get(at..).filter(|bytes| !bytes.starts_with(&[0, 0]))?;
+            let rest = code.get(at..).filter(|bytes| !bytes.starts_with(&[0, 0]))?;
             decoder.set_position(at).ok()?;
-            Some(decoder.decode()).filter(|it| !it.is_invalid()).map(|it| it.len())
+            let known = Some(decoder.decode()).filter(|it| !it.is_invalid()).map(|it| it.len());
+            known.or_else(|| Some(apx::recognise(rest)?.length))
         };
         // For each position: how many starts lead there, and the busiest instruction that ends
         // there.

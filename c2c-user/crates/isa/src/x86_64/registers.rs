@@ -1,6 +1,6 @@
 //! The general registers, under the System V conventions.
 
-use crate::{Conventions, Operand, Register};
+use crate::{Conventions, Operand, Register, RegisterSet};
 
 pub const RAX: Register = Register(0);
 const RDX: Register = Register(1);
@@ -21,6 +21,10 @@ pub static CONVENTIONS: Conventions = Conventions {
     go_scratch: &[RBX],
     result: RAX,
 };
+
+pub fn all() -> RegisterSet {
+    (0..CONVENTIONS.saved_at.len() as u8).map(Register).collect()
+}
 
 /// The general register that this is a part of.
 pub fn containing(part: iced_x86::Register) -> Option<Register> {

@@ -70,3 +70,47 @@ fn flow_names_its_targets() {
         ]
     );
 }
+
+/// The encodings are those of LLVM's assembler.
+#[test]
+fn apx_is_stepped_over_and_claims_no_register() {
+    for code in [
+        // lock add qword ptr [r23+8], 1
+        "f0 d5 18 83 47 08 01",
+        // lock xadd [r16+r17*4], ecx
+        "f0 d5 b0 c1 0c 88",
+        // mov r31, 0x1122334455667788
+        "d5 19 bf 88 77 66 55 44 33 22 11",
+        // mov word ptr [r20+0x1000], 7
+        "66 d5 10 c7 84 24 00 10 00 00 07 00",
+        // add r17, rax, [rdi]
+        "62 f4 f4 10 03 07",
+        // add ax, word ptr [rdi], 0x1234
+        "62 f4 7d 18 81 07 34 12",
+        // {nf} sub dword ptr [rdi+8], 0x12345
+        "62 f4 7c 0c 81 6f 08 45 23 01 00",
+        // ccmpe {dfv=} byte ptr [r18], 3
+        "62 fc 04 04 80 3a 03",
+        // ctestne {dfv=} qword ptr [rsi], 0x1000
+        "62 f4 84 05 f7 06 00 10 00 00",
+        // shld r16, [rdi], rax, 3
+        "62 f4 fc 10 24 07 03",
+        // push2 r16, r17
+        "62 fc 7c 10 ff f1",
+        // vmovups [r16], ymm0
+        "62 f9 7c 28 11 00",
+        // vpshufd zmm0, [rax+r24], 1
+        "62 b1 79 48 70 04 00 01",
+        // rorx r16, [rdi], 5
+        "62 e3 ff 08 f0 07 05",
+    ] {
+        let code: Vec<u8> = code.split(' ').map(|it| u8::from_str_radix(it, 16).unwrap()).collect();
+        let followed = [&code[..], &[0xc3]].concat();
+        let [apx, next] = Vec::from_iter(X86_64.lift(&followed, ADDRESS))[..] else {
+            panic!("{code:x?}")
+        };
+        assert_eq!((apx.operation, usize::from(apx.length)), (Operation::Undecodable, code.len()));
+        assert!(apx.memory.is_none_or(|memory| memory.base == Operand::Unknown));
+        assert_eq!((next.address, next.flow), (apx.end(), Flow::Return));
+    }
+}

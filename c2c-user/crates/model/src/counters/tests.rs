@@ -29,6 +29,7 @@ fn each_cpu_familys_encodings_raise_the_right_counters() {
         ("Skylake remote forward", 0x17668000042, "loads rmt_hit"),
         ("Skylake remote DRAM", 0x13a68100042, "ld_excl loads rmt_dram"),
         ("Haswell remote HITM", 0x12668808042, "loads rmt_hitm"),
+        ("Haswell remote DRAM, shared", 0x12668202042, "ld_shared loads rmt_dram"),
         ("Skylake store hit", 0x1e05080144, "st_l1hit stores"),
         ("Skylake store miss", 0x1e05080184, "st_l1miss stores"),
         ("Sapphire Rapids store hit", 0x10268100144, "st_l1hit stores"),

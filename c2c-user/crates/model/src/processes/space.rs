@@ -1,6 +1,6 @@
 //! One process's mappings, as they were at any time.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -20,8 +20,8 @@ struct Span {
 
 #[derive(Clone, Debug, Default)]
 pub struct Space {
-    /// In order of address. A forked child shares its parent's until one of them maps something.
-    current: Arc<VecDeque<Span>>,
+    /// By their starts. A forked child shares its parent's until one of them maps something.
+    current: Arc<BTreeMap<Address, Span>>,
     /// With the time at which each was replaced, in that order.
     replaced: Vec<(Time, Span)>,
     /// How many spans were left when they were last checked.
@@ -40,9 +40,9 @@ impl Space {
             return;
         }
         let current = Arc::make_mut(&mut self.current);
-        let first = current.partition_point(|old| old.end <= start);
-        let covered: Vec<_> =
-            current.drain(first..current.partition_point(|old| old.start < end)).collect();
+        let overlapping = current.range(..end).rev().take_while(|(_, old)| old.end > start);
+        let starts: Vec<_> = overlapping.map(|(start, _)| *start).collect();
+        let covered: Vec<_> = starts.iter().rev().filter_map(|it| current.remove(it)).collect();
         let below = covered.first().filter(|old| old.start < start);
         let above = covered.last().filter(|old| old.end > end);
         // A heap that grows is the same memory as before. With no history, its lookups stay quick.
@@ -54,7 +54,7 @@ impl Space {
             Some(Span { start, end, since: unchanged_since.unwrap_or(time), mapping }),
             above.map(|old| Span { start: end, ..old.clone() }),
         ];
-        spans.into_iter().flatten().rev().for_each(|span| current.insert(first, span));
+        current.extend(spans.into_iter().flatten().map(|span| (span.start, span)));
         if unchanged_since.is_none() {
             self.replaced.extend(covered.into_iter().map(|old| (time, old)));
         }
@@ -70,21 +70,23 @@ impl Space {
             let next = mapped.get(mapped.partition_point(|range| range.end <= span.start));
             next.is_some_and(|range| range.start < span.end)
         };
-        let (kept, gone): (VecDeque<_>, _) = self.current.iter().cloned().partition(is_mapped);
-        self.replaced.extend(gone.into_iter().map(|span| (time, span)));
-        (self.checked, self.current) = (kept.len(), Arc::new(kept));
+        let gone: Vec<_> = self.current.values().filter(|span| !is_mapped(span)).cloned().collect();
+        for span in gone {
+            Arc::make_mut(&mut self.current).remove(&span.start);
+            self.replaced.push((time, span));
+        }
+        self.checked = self.current.len();
     }
 
-    /// How many spans start at or below an address.
+    /// The spans that start at or below an address, nearest first.
     #[inline(always)]
-    fn starting_by(&self, address: Address) -> usize {
-        self.current.partition_point(|span| span.start <= address)
+    fn below(&self, address: Address) -> impl Iterator<Item = &Span> {
+        self.current.range(..=address).rev().map(|(_, span)| span)
     }
 
     #[inline(always)]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
-        let below = self.starting_by(address).checked_sub(1).and_then(|at| self.current.get(at));
-        let current = below.filter(|span| address < span.end);
+        let current = self.below(address).next().filter(|span| address < span.end);
         if let Some(current) = current.filter(|span| span.since <= time) {
             return Some(&current.mapping);
         }
@@ -111,14 +113,14 @@ impl Space {
     /// The nearest executable file mapping below an address: a global's own code.
     pub fn image_below(&self, address: Address) -> Option<&Arc<Mapping>> {
         // An ELF image has only a few segments between its code and the end of its data.
-        let below = self.current.range(..self.starting_by(address)).rev().take(16);
-        below
+        self.below(address)
+            .take(16)
             .map(|span| &span.mapping)
             .find(|mapping| mapping.executable && mapping.file().is_some())
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
-        self.current.iter().map(|span| &span.mapping)
+        self.current.values().map(|span| &span.mapping)
     }
 
     pub fn forget_before(&mut self, time: Time) {

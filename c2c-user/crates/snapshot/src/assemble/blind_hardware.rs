@@ -32,10 +32,12 @@ fn uselessness(c: &Counters, run: &Run) -> Option<&'static str> {
         Some("AMD Zen 3 cannot report HITMs.")
     } else if c.records == 0 {
         Some("The hardware events gave no samples, because the target was idle or this is a VM.")
-    } else if addressed == 0 || addressed < c.ld_noadrs + c.st_noadrs {
-        Some("The hardware samples carry no data addresses, as is usual in a VM.")
-    } else {
+    } else if addressed > 0 && addressed >= c.ld_noadrs + c.st_noadrs {
         None
+    } else if run.sources.contains(&Source::Ibs) {
+        Some("The IBS samples carry no data addresses. The kernel gives those from Linux 6.1 on.")
+    } else {
+        Some("The hardware samples carry no data addresses, as is usual in a VM.")
     }
 }
 

@@ -1,6 +1,7 @@
 //! Tells "nothing is contended" apart from "I cannot see", and says what would help.
 
-use c2c_model::{Samples, Source};
+use c2c_analysis::Unresolved;
+use c2c_model::{Run, Samples, Source};
 
 use crate::{Executable, Snapshot};
 
@@ -10,34 +11,65 @@ const LEAST_SAMPLES: u64 = 200;
 const AMPLE_SAMPLES: u64 = 1000;
 /// Healthy code that chases pointers through cold memory, as xz does, can reach 60%.
 pub const MOST_UNRESOLVED: f64 = 0.8;
+/// Under emulation, a few samples get an address by chance.
+const LEAST_ADDRESSED: f64 = 0.001;
 
-pub fn add(snapshot: &mut Snapshot) {
+pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
+    let causes = Causes { unresolved, throttled: run.throttled.timer };
     let mut notes = Vec::new();
     if snapshot.sources.contains(&Source::Timer) {
-        let (blind, few) = (timer_blindness(snapshot), few_samples(snapshot));
-        snapshot.blind = blind.as_deref().map(Into::into);
-        notes.extend(
-            few.into_iter().chain(little_parallelism(snapshot)).filter(|_| blind.is_none()),
-        );
-        notes.extend(unresolved(snapshot.samples).filter(|_| blind.is_none()));
-        notes.extend(loss("timer", snapshot.samples));
+        snapshot.blind = timer_blindness(snapshot, causes).map(Into::into);
+        if snapshot.blind.is_none() {
+            notes.extend([
+                few_samples(snapshot),
+                little_parallelism(snapshot),
+                many_unresolved(snapshot.samples, unresolved),
+                unwatched(snapshot),
+                loss("timer", snapshot.samples, causes.throttled),
+            ]);
+        }
     }
-    notes.extend(snapshot.hardware_samples.and_then(|samples| loss("hardware", samples)));
-    snapshot.notes.extend(notes.into_iter().map(Into::into));
+    notes.push(
+        snapshot.hardware_samples.and_then(|it| loss("hardware", it, run.throttled.hardware)),
+    );
+    snapshot.notes.extend(notes.into_iter().flatten().map(Into::into));
+    snapshot.blind = snapshot.blind.take().or(run.blind.clone());
 }
 
-fn timer_blindness(snapshot: &Snapshot) -> Option<String> {
-    let Samples { total, unresolved, lost, .. } = snapshot.samples;
+/// What a run knows, and its snapshot does not, of why timer samples have no address.
+#[derive(Clone, Copy, Default)]
+pub struct Causes {
+    unresolved: Unresolved,
+    throttled: u64,
+}
+
+/// Why the timer's samples say too little about data, if they do.
+pub fn lack_of_addresses(samples: Samples, causes: Causes) -> Option<String> {
+    let Samples { total, on_lines, unresolved, lost, .. } = samples;
+    let most_lack_one = (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED;
+    if lost * 2 > total || most_lack_one && lost > unresolved {
+        loss("timer", samples, causes.throttled)
+    } else if most_lack_one {
+        many_unresolved(samples, causes.unresolved)
+    } else {
+        (total >= LEAST_SAMPLES && (on_lines as f64) < total as f64 * LEAST_ADDRESSED).then(|| {
+            format!(
+                "{on_lines} of {total} samples have a data address. Either the target computes in \
+                 registers alone, or the timer does not stop it at its accesses, as under QEMU's \
+                 emulation; `c2c-live doctor` tells which."
+            )
+        })
+    }
+}
+
+fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<String> {
+    let total = snapshot.samples.total;
     if total == 0 {
         Some("The target hardly ran, so there are no samples. Profile it under load.".into())
     } else if total < LEAST_SAMPLES {
         few_samples(snapshot)
-    } else if lost * 2 > total || (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED {
-        Some(format!(
-            "{}% of the samples have no data address. The code may be 32-bit, or may overwrite its \
-             address registers; only hardware samples can see into it.",
-            (unresolved + lost) * 100 / total
-        ))
+    } else if let Some(why) = lack_of_addresses(snapshot.samples, causes) {
+        Some(why)
     } else if parallel_percent(snapshot).is_some()
         && !snapshot.executables.iter().any(ran_in_parallel)
         && snapshot.findings.is_empty()
@@ -83,22 +115,55 @@ fn few_samples(snapshot: &Snapshot) -> Option<String> {
     })
 }
 
-fn unresolved(Samples { total, unresolved, .. }: Samples) -> Option<String> {
+fn many_unresolved(
+    Samples { total, unresolved, .. }: Samples,
+    causes: Unresolved,
+) -> Option<String> {
+    let reasons = [
+        (
+            causes.early,
+            ", mostly because they came before their code was decoded. The profiler was short of \
+             CPU time, or the target keeps running new code: run for longer",
+        ),
+        (
+            causes.undecodable,
+            ", mostly because their code is 32-bit or uses APX, which c2c-live cannot decode. Build \
+             it for plain x86-64, or use hardware samples",
+        ),
+        (
+            causes.overwritten,
+            ", mostly because a load overwrote its own address register. Only hardware samples can \
+             see contention at those accesses alone",
+        ),
+    ];
+    let main = reasons.into_iter().filter(|(samples, _)| *samples > 0).max_by_key(|it| it.0);
     (unresolved * 4 > total).then(|| {
+        let why = main.map_or("", |(_, why)| why);
+        format!("{}% of the samples have no data address{why}.", unresolved * 100 / total)
+    })
+}
+
+fn unwatched(snapshot: &Snapshot) -> Option<String> {
+    let samples = snapshot.executables.iter().map(|it| it.unwatched_samples).max()?;
+    let percent = (100 * samples).checked_div(snapshot.samples.total)?;
+    (percent >= 10 && snapshot.sources.contains(&Source::Watchpoint)).then(|| {
         format!(
-            "{}% of the samples have no data address, as where a load overwrites its own address \
-             register. Contention at those accesses alone would be missed.",
-            unresolved * 100 / total
+            "An access with {percent}% of the samples has had too few watchpoint windows to clear \
+             it. Run for longer."
         )
     })
 }
 
-fn loss(source: &str, samples: Samples) -> Option<String> {
+fn loss(source: &str, samples: Samples, throttled: u64) -> Option<String> {
+    let cause = if throttled * 2 > samples.lost {
+        "because the kernel throttled the event or could not keep up with it. Lower the rate with -F"
+    } else {
+        "to a full buffer. Lower the rate with -F, or narrow the target"
+    };
     (samples.lost > 0).then(|| {
-        format!(
-            "{} of {} {source} samples were lost to a full buffer. Lower the rate with -F, or \
-             narrow the target.",
-            samples.lost, samples.total
-        )
+        format!("{} of {} {source} samples were lost, mostly {cause}.", samples.lost, samples.total)
     })
 }
+
+#[cfg(test)]
+mod tests;

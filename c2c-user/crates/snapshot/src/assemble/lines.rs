@@ -12,6 +12,7 @@ use c2c_model::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::identity::is_common_code;
 use crate::spelling::spell_objects;
 use crate::{Access, Field, Frame, HardwareAccess, Line, Storage};
 
@@ -59,11 +60,8 @@ impl<'a> Lines<'a> {
             self.site(&key.site);
         }
         for key in tally.rows.keys() {
-            self.callers(key);
-            key.returns
-                .iter()
-                .flat_map(|it| it.iter())
-                .for_each(|(_, call)| drop(self.names.code(call)));
+            self.frames(key.callers.as_ref());
+            self.frames(key.returns.as_ref());
         }
         if with_data {
             self.names.data(&query(id, tally, &distinct));
@@ -137,8 +135,8 @@ impl<'a> Lines<'a> {
     }
 
     fn access(&mut self, key: &AccessKey) -> Access {
-        let callers = self.callers(key);
         let caller = self.own_caller(key);
+        let callers = self.callers(key, caller.is_none());
         let line_bytes = self.line_size.bytes() as i16;
         let (name, object_file) = self.site(&key.site);
         let size = if key.is_hardware() { name.operand_size } else { size(key) };
@@ -196,8 +194,28 @@ impl<'a> Lines<'a> {
         })
     }
 
-    fn callers(&mut self, key: &AccessKey) -> Option<Arc<[Frame]>> {
-        let callers = key.callers.as_ref()?;
+    /// A walk by frame pointers skips the caller of a function that has none, such as a lock's. The
+    /// return addresses that were read without them supply it.
+    fn callers(&mut self, key: &AccessKey, with_returns: bool) -> Option<Arc<[Frame]>> {
+        let walked = self.frames(key.callers.as_ref());
+        let is_wanted = with_returns && key.returns.is_some() && self.is_in_common_code(&key.site);
+        let returns = self.frames(key.returns.as_ref().filter(|_| is_wanted));
+        match (returns.filter(|frames| !frames.is_empty()), walked) {
+            (Some(returns), Some(walked)) => {
+                let further = walked.iter().skip_while(|frame| returns.contains(frame));
+                Some(returns.iter().chain(further).cloned().collect())
+            }
+            (returns, walked) => returns.or(walked),
+        }
+    }
+
+    fn is_in_common_code(&mut self, site: &Site) -> bool {
+        let (name, object_file) = self.site(site);
+        is_common_code(name.symbol.as_deref(), object_file.as_deref())
+    }
+
+    fn frames(&mut self, callers: Option<&Callers>) -> Option<Arc<[Frame]>> {
+        let callers = callers?;
         let frame = |(address, code): &(Address, Code)| {
             let CodeName { symbol, source, .. } = self.names.code(code).unwrap_or_default();
             Frame { address: *address, symbol, source }

@@ -1,7 +1,8 @@
 //! Joins a profile's verdicts with names, into a snapshot.
 
 mod blind_hardware;
-mod caveats;
+pub(crate) mod caveats;
+mod executables;
 mod layout;
 mod lines;
 mod merge;
@@ -9,18 +10,16 @@ mod split_locks;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
 use c2c_model::{LineSize, MemoryLine, Naming, Run, Span, Text, Verdict};
-pub use caveats::MOST_UNRESOLVED;
 use lines::Lines;
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::advice::advise;
 use crate::spelling::spell_objects;
-use crate::{Blame, Executable, Finding, Line, Snapshot, Thread, VERSION};
+use crate::{Finding, Line, Snapshot, Thread, VERSION, identity};
 
 /// Of a finding's lines without a HITM, the hottest so many get a row.
 const LINES_PER_FINDING: usize = 16;
@@ -39,7 +38,9 @@ pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     names.settle();
     let groups = ask_for_names(profile, run, names);
     names.settle();
-    snapshot(profile, profile.totals(), groups, run, names)
+    let mut snapshot = snapshot(profile, profile.totals(), groups, run, names);
+    identity::add_ids(&mut snapshot);
+    snapshot
 }
 
 /// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
@@ -98,7 +99,7 @@ fn snapshot(
     }
 
     let groups = merge(groups, &built);
-    let percent = |time: f64| run.timer_period.map(|_| percent(time, tally.cpu_samples()));
+    let percent = |time: f64| run.timer_period.map(|_| percent(time, tally.periods));
     let mut judged: Vec<(&JudgedLine, Line)> = Vec::new();
     let mut findings = Vec::new();
     for (index, group) in groups.iter().enumerate() {
@@ -122,6 +123,7 @@ fn snapshot(
         let transfers = group.cost.transfers() / tally.duration().as_secs_f64().max(1e-3);
         let worst_thread = group.cost.worst_thread_share(tally);
         let mut finding = Finding {
+            id: None,
             verdict,
             waste_percent: is_priced.then_some(waste),
             time_percent: percent(group.cost.time()),
@@ -136,7 +138,7 @@ fn snapshot(
             line_count: group.line_count,
             advice: None,
             evidence: group.evidence,
-            executables: blame(group),
+            executables: executables::blame(group, tally),
         };
         finding.advice = lines.first().map(|line| advise(&finding, line, line_size));
         findings.push(finding);
@@ -146,7 +148,7 @@ fn snapshot(
 
     let has_hardware = run.sources.iter().any(|source| source.is_hardware());
     let duration_s = tally.duration().as_secs_f64();
-    let busy_seconds = |period: Duration| tally.timer_samples.total as f64 * period.as_secs_f64();
+    let busy_periods = tally.timer_samples.total as f64 * tally.mean_pace();
     let mut snapshot = Snapshot {
         version: VERSION,
         target: run.target.clone(),
@@ -163,7 +165,7 @@ fn snapshot(
         events: run.events.clone(),
         busy_cpus: run
             .timer_period
-            .map(|period| rounded(busy_seconds(period) / duration_s.max(1e-3))),
+            .map(|period| rounded(busy_periods * period.as_secs_f64() / duration_s.max(1e-3))),
         blind: None,
         notes: [
             split_locks::notes(tally, names),
@@ -176,12 +178,16 @@ fn snapshot(
         threads: threads(lines.iter().chain(&other_lines), tally),
         lines,
         other_lines,
-        executables: executables(tally),
+        executables: executables::all(tally, run),
         topology: run.topology.clone(),
         line_bytes: line_size,
     };
     blind_hardware::check(&mut snapshot, run);
-    caveats::add(&mut snapshot);
+    // HITMs show a writer that never stalls, with no need of a window.
+    if snapshot.hardware.is_none() {
+        executables::add_unwatched(&mut snapshot.executables, &profile.unwatched(tally), tally);
+    }
+    caveats::add(&mut snapshot, run, tally.unresolved);
     snapshot
 }
 
@@ -206,26 +212,6 @@ fn unjudged<'a>(
     ranked.map(move |(rank, (id, line))| (id, line, rank < named && line.transfers > 0))
 }
 
-fn blame(group: &Group) -> Vec<Blame> {
-    let shares = group.cost.by_executable.iter();
-    let mut blame: Vec<_> =
-        shares.map(|(path, time)| Blame { path: path.clone(), samples: rounded(*time) }).collect();
-    blame.sort_by(|a, b| b.samples.total_cmp(&a.samples).then(a.path.cmp(&b.path)));
-    blame
-}
-
-fn executables(tally: &SampleTally) -> Vec<Executable> {
-    let all = tally.executables.iter().map(|(path, counts)| Executable {
-        path: path.clone(),
-        samples: counts.samples,
-        parallel_samples: counts.in_parallel,
-        unresolved_samples: counts.unresolved,
-    });
-    let mut executables: Vec<_> = all.collect();
-    executables.sort_by(|a, b| b.samples.cmp(&a.samples).then(a.path.cmp(&b.path)));
-    executables
-}
-
 fn threads<'a>(lines: impl Iterator<Item = &'a Line>, tally: &SampleTally) -> Vec<Thread> {
     let accesses = lines.flat_map(|line| &line.accesses);
     let ids: BTreeSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
@@ -233,8 +219,8 @@ fn threads<'a>(lines: impl Iterator<Item = &'a Line>, tally: &SampleTally) -> Ve
     ids.into_iter().map(|(pid, tid)| Thread { pid, tid, name: name(tid) }).collect()
 }
 
-fn percent(time: f64, samples: u64) -> f64 {
-    rounded((100.0 * time / samples.max(1) as f64).min(100.0))
+fn percent(time: f64, periods: u64) -> f64 {
+    rounded((100.0 * time / periods.max(1) as f64).min(100.0))
 }
 
 fn rounded(number: f64) -> f64 {

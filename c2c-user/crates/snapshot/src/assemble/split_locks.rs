@@ -5,21 +5,21 @@ use c2c_model::{Naming, Text};
 
 const MOST_NOTES: usize = 3;
 
-/// With their samples, worst first.
+/// With their periods, worst first.
 pub fn sites(tally: &SampleTally) -> Vec<(&Site, u64)> {
     let all = tally.sites.iter().map(|(site, counts)| (site, counts.split_locks));
-    let mut sites: Vec<_> = all.filter(|(_, samples)| *samples > 0).collect();
-    sites.sort_by_key(|(site, samples)| (std::cmp::Reverse(*samples), site.place));
+    let mut sites: Vec<_> = all.filter(|(_, periods)| *periods > 0).collect();
+    sites.sort_by_key(|(site, periods)| (std::cmp::Reverse(*periods), site.place));
     sites.truncate(MOST_NOTES);
     sites
 }
 
 pub fn notes(tally: &SampleTally, names: &dyn Naming) -> Vec<Text> {
-    let note = |(site, samples): (&Site, u64)| {
+    let note = |(site, periods): (&Site, u64)| {
         let name = site.code.as_ref().and_then(|code| names.code(code)).unwrap_or_default();
         let function = name.symbol.unwrap_or_else(|| site.executable.clone());
         let source = name.source.map(|source| format!(" ({source})")).unwrap_or_default();
-        let percent = 100.0 * samples as f64 / tally.cpu_samples().max(1) as f64;
+        let percent = 100.0 * periods as f64 / tally.periods.max(1) as f64;
         format!(
             "A split lock takes {percent:.1}% of CPU time: an atomic operation in {function}{source} \
              straddles two cache lines. That can hold up every CPU of the machine, even if no other \

@@ -1,7 +1,7 @@
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing};
 
 use crate::Snapshot;
-use crate::sample::{healthy, recording};
+use crate::sample::{healthy, in_a_lock, recording};
 
 const USES: &[&str] = &["a@read", "b@write"];
 
@@ -56,4 +56,21 @@ fn recordings_compare_by_transfers_and_never_with_time() {
     assert!(diff(&recording(400), &recording(40)).contains("Moved\n   10.0% ->   1.0%"));
     let timed = healthy().with(FalseSharing, 27.0, "config", &["Config.mask@lookup"]);
     assert!(diff(&recording(400), &timed).contains("In both runs\n    seen ->   seen"));
+}
+
+#[test]
+fn two_bugs_in_locks_are_not_one() {
+    let text = diff(&in_a_lock("old_bug"), &in_a_lock("new_bug"));
+    assert!(text.contains("Fixed\n") && text.contains("New\n"), "{text}");
+    let text = diff(&in_a_lock(""), &in_a_lock(""));
+    assert!(text.contains("Not matched") && !text.contains("noise"), "{text}");
+}
+
+#[test]
+fn a_finding_that_gains_or_loses_a_function_is_still_one() {
+    let run = |uses| healthy().with(FalseSharing, 27.0, "config", uses);
+    let (less, more) = (run(USES), run(&["a@read", "b@write", "b@reset"]));
+    for text in [diff(&less, &more), diff(&more, &less)] {
+        assert!(text.contains("noise\n   27.0% ->  27.0%"), "{text}");
+    }
 }

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use super::{MAX_BYTES, open, parse, write};
 use crate::Snapshot;
-use crate::sample::healthy;
+use crate::sample::{PROGRAM, executable, healthy};
 
 fn snapshot() -> Snapshot {
     healthy().with(Verdict::FalseSharing, 27.5, "config", &["mask@lookup", "last_used@touch"])
@@ -78,6 +78,34 @@ fn impossible_values_are_refused() {
         let message = refusal(edited(pointer, value));
         assert!(message.contains(expected), "{pointer}: {message}");
     }
+}
+
+#[test]
+fn findings_and_executables_that_disagree_are_refused() {
+    let program = json!({"path": PROGRAM, "samples": 2000, "parallel_samples": 0});
+    for (pointer, value, expected) in [
+        ("/findings/0/executables", json!([]), "account for 0.0%"),
+        ("/findings/0/executables/0/samples", json!(550), "account for 13.8%"),
+        ("/findings/0/executables/0/samples", json!(1e6), "more samples"),
+        ("/findings/0/executables/0/path", json!("/bin/true"), "not listed"),
+        ("/findings/0/time_percent", json!(0), "no share of time"),
+        ("/findings/0/time_percent", json!(null), "no share of time"),
+        ("/executables", json!([]), "not listed"),
+        ("/executables", json!([program, program]), "twice"),
+        ("/executables/0/samples", json!(400_000), "more samples than the run"),
+        ("/executables/0/parallel_samples", json!(4001), "more than all"),
+    ] {
+        let message = refusal(edited(pointer, value));
+        assert!(message.contains("disagree") && message.contains(expected), "{pointer}: {message}");
+    }
+}
+
+/// The first release kept the totals of only so many.
+#[test]
+fn a_run_of_very_many_executables_may_have_lost_some() {
+    let mut run = snapshot();
+    run.executables = (0..600).map(|number| executable(&format!("/bin/{number}"), 4, 0)).collect();
+    assert!(parse(&serde_json::to_vec(&run).unwrap()).is_ok());
 }
 
 #[test]

@@ -1,71 +1,26 @@
 //! The case against one executable.
 
-use c2c_model::Verdict;
+use std::collections::BTreeMap;
 
-use crate::assemble::MOST_UNRESOLVED;
-use crate::identity::Identity;
-use crate::{Executable, Finding, Snapshot};
+use c2c_model::{Estimate, Text};
+
+use super::charge::Charge;
+use crate::Executable;
+use crate::assemble::caveats::MOST_UNRESOLVED;
 
 /// Below this share of parallel samples, sharing had little chance to show.
 const LEAST_PARALLEL: f64 = 0.1;
-
-/// A finding that can count against an executable.
-pub struct Charge<'a> {
-    finding: &'a Finding,
-    identity: Identity,
-    /// What false sharing wastes, or may waste, for each sample at its accesses.
-    fraction: f64,
-    acceptance: Acceptance,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Acceptance {
-    Accepted,
-    Counted,
-    Unmatchable,
-}
-
-impl<'a> Charge<'a> {
-    pub fn all(snapshot: &'a Snapshot, accepted: Option<&Snapshot>) -> Vec<Self> {
-        let known: Vec<_> = accepted.into_iter().flat_map(suspects).collect();
-        let charge = |(finding, identity): (&'a Finding, Identity)| Self {
-            fraction: match (finding.verdict, finding.false_percent, finding.time_percent) {
-                (Verdict::Unconfirmed, ..) => 1.0,
-                (_, Some(part), Some(time)) if time > 0.0 => part / time,
-                _ => 1.0,
-            },
-            acceptance: if known.iter().any(|(_, known)| known.covers(&identity)) {
-                Acceptance::Accepted
-            } else if accepted.is_some() && !identity.is_named() {
-                Acceptance::Unmatchable
-            } else {
-                Acceptance::Counted
-            },
-            finding,
-            identity,
-        };
-        suspects(snapshot).map(charge).collect()
-    }
-
-    fn percent_of(&self, executable: &Executable) -> f64 {
-        let blames = self.finding.executables.iter().filter(|blame| blame.path == executable.path);
-        let samples = blames.fold(0.0, |sum, blame| sum + blame.samples);
-        100.0 * samples * self.fraction / executable.samples.max(1) as f64
-    }
-}
-
-/// True sharing does not count, so having accepted it excuses nothing either.
-fn suspects(snapshot: &Snapshot) -> impl Iterator<Item = (&Finding, Identity)> {
-    let findings = snapshot.findings.iter().zip(Identity::all(snapshot));
-    findings.filter(|(finding, _)| finding.verdict != Verdict::TrueSharing)
-}
+/// What takes so many samples is unlikely to go unseen, and what takes fewer can be chance.
+const TELLING_SAMPLES: f64 = 3.0;
 
 /// One executable, judged against its own CPU time.
 pub struct Case<'a> {
-    executable: &'a Executable,
-    /// With each one's percentage of that time.
-    charges: Vec<(&'a Charge<'a>, f64)>,
-    confirmed: f64,
+    executable: Executable,
+    /// With the samples that each wastes.
+    charges: Vec<(&'a Charge<'a>, Estimate)>,
+    /// What counts of the confirmed ones, as a percentage.
+    confirmed: Estimate,
+    limit: f64,
     pub standing: Standing,
 }
 
@@ -74,43 +29,73 @@ pub enum Standing {
     Within,
     Over,
     Unconfirmed,
+    Unwatched,
     Unresolved,
     Serial,
     Brief { needed: u64 },
 }
 
 impl<'a> Case<'a> {
-    pub fn new(executable: &'a Executable, charges: &'a [Charge], limit: f64) -> Self {
-        let shares = charges.iter().map(|charge| (charge, charge.percent_of(executable)));
-        let charges: Vec<_> = shares.filter(|(_, percent)| *percent > 0.0).collect();
-        let (mut confirmed, mut unconfirmed) = (0.0, 0.0);
-        for (charge, percent) in &charges {
-            match (charge.acceptance, charge.finding.verdict) {
-                (Acceptance::Accepted, _) => {}
-                (_, Verdict::Unconfirmed) => unconfirmed += percent,
-                _ => confirmed += percent,
+    pub fn all(executables: &[Executable], charges: &'a [Charge], limit: f64) -> Vec<Self> {
+        let mut blamed: BTreeMap<&Text, (f64, Vec<_>)> = BTreeMap::new();
+        for charge in charges {
+            for blame in charge.finding.executables.iter().filter(|blame| blame.samples > 0.0) {
+                let (samples, charges) = blamed.entry(&blame.path).or_default();
+                *samples += blame.samples;
+                charges.push((charge, charge.waste(blame.samples)));
             }
         }
-        // Enough for three samples at the limit, so that a finding there would not go unseen.
-        let needed = (300.0 / limit).clamp(200.0, 600.0) as u64;
-        let share = |samples| samples as f64 / executable.samples as f64;
-        // What was found counts even in a serial program: it can share memory with another.
-        let standing = if executable.samples < needed {
-            Standing::Brief { needed }
-        } else if confirmed > limit {
+        let listed = executables.iter().map(|executable| {
+            let (_, charges) = blamed.remove(&executable.path).unwrap_or_default();
+            Self::new(executable.clone(), charges, limit)
+        });
+        let mut cases: Vec<_> = listed.collect();
+        // Among thousands, an executable can lose its totals. Its findings still count.
+        cases.extend(blamed.into_iter().map(|(path, (samples, charges))| {
+            let (path, samples) = (path.clone(), samples.ceil() as u64);
+            Self::new(Executable { path, samples, ..Executable::default() }, charges, limit)
+        }));
+        cases
+    }
+
+    fn new(executable: Executable, charges: Vec<(&'a Charge<'a>, Estimate)>, limit: f64) -> Self {
+        let (mut confirmed, mut unconfirmed) = (Estimate::default(), 0.0);
+        for (charge, waste) in &charges {
+            match waste.map(|it| it * charge.counted_share()) {
+                counted if charge.is_confirmed() => confirmed += counted,
+                counted => unconfirmed += counted.estimate,
+            }
+        }
+        let Executable { samples, parallel_samples, .. } = executable;
+        // Enough that a finding at the limit would not go unseen.
+        let needed = (100.0 * TELLING_SAMPLES / limit).clamp(200.0, 600.0) as u64;
+        let percent = |part: f64| 100.0 * part / samples.max(1) as f64;
+        let is_over = |more: f64| {
+            let waste = confirmed.estimate + more;
+            percent(waste) > limit && (samples >= needed || waste >= TELLING_SAMPLES)
+        };
+        // What was found counts even in a brief program, or a serial one: that can share memory
+        // with another.
+        let standing = if is_over(0.0) {
             Standing::Over
-        } else if confirmed + unconfirmed > limit {
+        } else if is_over(unconfirmed) {
             Standing::Unconfirmed
-        } else if executable.parallel_samples < needed
-            || share(executable.parallel_samples) < LEAST_PARALLEL
+        } else if samples < needed {
+            Standing::Brief { needed }
+        } else if parallel_samples < needed
+            || percent(parallel_samples as f64) < 100.0 * LEAST_PARALLEL
         {
             Standing::Serial
-        } else if share(executable.unresolved_samples) > MOST_UNRESOLVED {
+        } else if percent(executable.unresolved_samples as f64) > 100.0 * MOST_UNRESOLVED {
             Standing::Unresolved
+        } else if is_over(executable.unwatched_samples as f64) {
+            Standing::Unwatched
         } else {
             Standing::Within
         };
-        Self { executable, charges, confirmed, standing }
+        let high = confirmed.high.max(TELLING_SAMPLES) + unconfirmed;
+        let confirmed = Estimate { high, ..confirmed }.map(|it| percent(it).min(100.0));
+        Self { executable, charges, confirmed, limit, standing }
     }
 
     /// Whether it has a say in the decision.
@@ -118,8 +103,20 @@ impl<'a> Case<'a> {
         !matches!(self.standing, Standing::Serial | Standing::Brief { .. })
     }
 
+    pub fn parallel_samples(&self) -> u64 {
+        self.executable.parallel_samples
+    }
+
+    pub fn limit_is_in_interval(&self) -> bool {
+        (self.confirmed.low..self.confirmed.high).contains(&self.limit)
+    }
+
     pub fn words(&self) -> Vec<String> {
-        let Executable { path, samples, parallel_samples, unresolved_samples } = self.executable;
+        let Executable { path, samples, parallel_samples, unresolved_samples, .. } =
+            &self.executable;
+        let Estimate { low, estimate, high } = self.confirmed;
+        let found =
+            format!("{estimate:.1}% false sharing ({low:.1} to {high:.1}%) in {samples} samples");
         let summary = match self.standing {
             Standing::Brief { needed } => {
                 format!("not judged, it ran too briefly ({samples} of the {needed} samples needed)")
@@ -130,24 +127,19 @@ impl<'a> Case<'a> {
             Standing::Unresolved => {
                 format!("no data address for {unresolved_samples} of {samples} samples")
             }
-            _ if unresolved_samples * 4 > *samples => format!(
-                "{:.1}% false sharing in {samples} samples, of which {unresolved_samples} have no \
-                 data address",
-                self.confirmed
+            Standing::Unwatched => format!(
+                "{found}, of which {} are at an access that is not cleared",
+                self.executable.unwatched_samples
             ),
-            _ => format!("{:.1}% false sharing in {samples} samples", self.confirmed),
+            _ if unresolved_samples * 4 > *samples => {
+                format!("{found}, of which {unresolved_samples} have no data address")
+            }
+            _ => found,
         };
-        let charges = self.charges.iter().filter(|_| self.is_judged()).map(|(charge, percent)| {
-            let kind = match charge.finding.verdict {
-                Verdict::Mixed => "the false part of mixed sharing".into(),
-                verdict => verdict.to_string(),
-            };
-            let remark = match charge.acceptance {
-                Acceptance::Accepted => "; accepted",
-                Acceptance::Counted => "",
-                Acceptance::Unmatchable => "; --accept needs names, so build with symbols",
-            };
-            format!("    {percent:.1}% {kind}: {}{remark}", charge.identity.label())
+        let charges =
+            self.charges.iter().filter(|(_, waste)| self.is_judged() && waste.estimate > 0.0);
+        let charges = charges.map(|(charge, waste)| {
+            charge.words((100.0 * waste.estimate / (*samples).max(1) as f64).min(100.0))
         });
         [format!("  {path}: {summary}")].into_iter().chain(charges).collect()
     }

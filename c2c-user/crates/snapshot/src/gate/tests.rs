@@ -1,9 +1,11 @@
+mod rule;
+
 use c2c_model::Address;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 use super::{Decision, judge};
-use crate::Snapshot;
-use crate::sample::{PROGRAM, executable, healthy, recording};
+use crate::sample::{PROGRAM, executable, healthy, in_a_lock, recording};
+use crate::{Blame, Snapshot};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 
@@ -47,8 +49,8 @@ fn a_compiler_in_the_same_tree_dilutes_nothing() {
     snapshot.executables.push(executable("/usr/bin/make", 10, 0));
     insta::assert_snapshot!(judge(&snapshot, 5.0, None), @r"
     Gate: FAILED. False sharing takes over 5% of CPU time.
-      /usr/bin/cc1: 0.0% false sharing in 100000 samples
-      /opt/server: 29.0% false sharing in 4000 samples
+      /usr/bin/cc1: 0.0% false sharing (0.0 to 0.0%) in 100000 samples
+      /opt/server: 29.0% false sharing (17.4 to 40.6%) in 4000 samples
         27.0% false sharing: config (Config.last_used, Config.mask) in lookup, touch
         2.0% the false part of mixed sharing: pool (Pool.limit, Pool.started) in run
       /usr/bin/ld: not judged, it hardly ran in parallel (0 of 490 samples)
@@ -73,6 +75,9 @@ fn a_blind_run_never_passes_and_says_why() {
     assert_blind(|run| run.executables[0] = executable(PROGRAM, 260, 90), "hardly ran in parallel");
     assert_blind(|run| run.executables[0].unresolved_samples = 3900, "data address");
     assert_blind(|run| run.samples.lost = 3000, "lost");
+    assert_blind(|run| run.samples.on_lines = 0, "0 of 4000 samples have a data address");
+    assert_blind(|run| run.executables[0].unwatched_samples = 240, "no watchpoint has cleared");
+    assert_blind(|run| run.executables.push(executable("/a", 9000, 500)), "11% of the parallel");
     assert_blind(|run| run.blind = Some("One CPU.".into()), "One CPU.");
 }
 
@@ -139,4 +144,52 @@ fn a_finding_without_names_cannot_be_accepted() {
     let judgement = judge(&stripped, 5.0, Some(&stripped));
     assert_eq!(judgement.decision, Decision::Tripped);
     assert!(judgement.to_string().contains("--accept needs names"), "{judgement}");
+}
+
+#[test]
+fn a_finding_counts_in_an_executable_that_is_too_brief_to_be_cleared() {
+    let decision = |samples, blamed| {
+        let mut snapshot = guilty();
+        snapshot.executables.push(executable("/opt/test1", samples, samples));
+        snapshot.findings[0].executables[0] = Blame { path: "/opt/test1".into(), samples: blamed };
+        decision(&snapshot)
+    };
+    assert_eq!([decision(150, 120.0), decision(10, 8.0)], [Decision::Tripped; 2]);
+    assert_eq!([decision(150, 7.0), decision(3, 1.0)], [Decision::Pass; 2]);
+}
+
+#[test]
+fn an_accepted_lock_excuses_no_other() {
+    let decision = |known, later| judge(&in_a_lock(later), 5.0, Some(&in_a_lock(known))).decision;
+    assert_eq!(decision("old_bug", "old_bug"), Decision::Pass);
+    for (known, later) in [("old_bug", "new_bug"), ("", "new_bug"), ("old_bug", ""), ("", "")] {
+        assert_eq!(decision(known, later), Decision::Tripped, "{known} accepts {later}");
+    }
+}
+
+#[test]
+fn a_new_field_counts_however_large_the_accepted_finding_beside_it() {
+    let uses = [USES, &["Config.hits@count"]].concat();
+    let mut later = healthy().with(FalseSharing, 90.0, "config", &uses);
+    for (access, samples) in later.lines[0].accesses.iter_mut().zip([1650, 1650, 300]) {
+        (access.samples, access.watch_hits) = (samples, samples);
+    }
+    let judgement = judge(&later, 5.0, Some(&guilty()));
+    assert_eq!(judgement.decision, Decision::Tripped);
+    assert!(judgement.to_string().contains("7.5% in new fields"), "{judgement}");
+}
+
+#[test]
+fn the_judgement_says_when_the_limit_is_inside_the_interval() {
+    for (percent, decision, interval, is_inside) in [
+        (3.0, Decision::Pass, "(1.8 to 4.2%)", false),
+        (4.0, Decision::Pass, "(2.4 to 5.6%)", true),
+        (8.0, Decision::Tripped, "(4.8 to 11.2%)", true),
+        (9.0, Decision::Tripped, "(5.4 to 12.6%)", false),
+    ] {
+        let judgement = judge(&healthy().with(FalseSharing, percent, "config", USES), 5.0, None);
+        let text = judgement.to_string();
+        assert!(judgement.decision == decision && text.contains(interval), "{text}");
+        assert_eq!(text.contains("limit lies inside"), is_inside, "{text}");
+    }
 }

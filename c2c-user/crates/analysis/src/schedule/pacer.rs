@@ -1,0 +1,56 @@
+//! How often the timer fires. Its interrupts are most of what the target loses, and a settled
+//! picture needs fewer of them.
+
+use std::num::NonZeroU8;
+
+use c2c_model::{Effort, Pace};
+
+use crate::count::SampleTally;
+
+/// A slower pace must leave so many samples a second, or the live view would be too coarse.
+const LEAST_SAMPLES: f64 = 250.0;
+/// Any slower, and a CPU's last few samples would be too old to choose a line from.
+const SLOWEST_SETTLED: u32 = 4;
+const SLOWEST_OVERDRAWN: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pacing {
+    /// The timer slows down whenever a second has brought no news.
+    Adaptive,
+    /// The user chose the rate, which then gives way only to the CPU budget.
+    Steady,
+}
+
+pub struct Pacer {
+    pacing: Pacing,
+    has_news: bool,
+}
+
+impl Pacer {
+    pub fn new(pacing: Pacing) -> Self {
+        Self { pacing, has_news: true }
+    }
+
+    /// For a new program, or a busy line that is not understood yet.
+    pub fn unsettle(&mut self) {
+        self.has_news = true;
+    }
+
+    pub fn wants_full_pace(&self, pace: Pace) -> bool {
+        self.has_news && pace != Pace::FULL
+    }
+
+    /// For the second after this one, which ran at `pace`.
+    pub fn next(&mut self, second: &SampleTally, pace: Pace, effort: Effort) -> Pace {
+        let is_settled = !std::mem::take(&mut self.has_news) && self.pacing == Pacing::Adaptive;
+        let at_full_pace = second.periods as f64 / second.duration().as_secs_f64().max(0.5);
+        let periods = match effort {
+            Effort::Least => (2 * pace.periods()).min(SLOWEST_OVERDRAWN),
+            Effort::Full if is_settled => {
+                ((at_full_pace / LEAST_SAMPLES) as u32).min(SLOWEST_SETTLED)
+            }
+            Effort::Full => 1,
+        };
+        NonZeroU8::new(periods as u8).map_or(Pace::FULL, Pace)
+    }
+}

@@ -1,0 +1,66 @@
+//! What a capture has had to do without, in words.
+
+use c2c_model::{Run, Text};
+
+use crate::Capture;
+
+impl Capture {
+    /// Adds its sources, and all that limits them, to a run's description.
+    pub fn amend(&self, run: &mut Run) {
+        run.sources = self.sources();
+        run.events = self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect();
+        run.notes.extend(self.notes().map(Text::from));
+        (run.throttles, run.throttled) = (self.throttles(), self.counts.throttled);
+        run.blind = self.tasks.gaps.may_hide_sharing.then(|| {
+            "A process mapped shared memory too fast to follow, so its sharing with the others may \
+             have gone unseen. Profile it alone, or after it has made its mappings."
+                .into()
+        });
+    }
+
+    fn throttles(&self) -> u64 {
+        let samplers = self.hardware.iter().flat_map(|hardware| &hardware.samplers);
+        samplers.map(|sampler| sampler.most_throttles).max().unwrap_or(0)
+    }
+
+    fn notes(&self) -> impl Iterator<Item = String> {
+        let frequency = self.options.hardware_frequency();
+        let at_limit =
+            format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate.");
+        let notes = [
+            (
+                self.timer.is_some() && self.windows.is_none(),
+                "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
+                 stalls goes unseen. Leave out --no-watchpoints for verdicts.",
+            ),
+            (
+                self.tasks.gaps.overflowed,
+                "Processes or their code changed faster than could be followed, so short-lived ones \
+                 may be unnamed, or named after what was mapped before.",
+            ),
+            (
+                self.tasks.gaps.flooded,
+                "Data was mapped faster than the profiler's CPU budget lets it follow, so for a time \
+                 it only read /proc now and then. Short-lived mappings may be unnamed.",
+            ),
+            (
+                self.coverage.left_out_isolated,
+                "Isolated CPUs were left alone, and what ran there is not counted. To sample them, \
+                 name a process with -p, or the CPUs with `record -C`.",
+            ),
+            (
+                self.hardware.as_ref().is_some_and(|hardware| hardware.has_fixed_period),
+                "The hardware events have a fixed period, since a frequency would restart the tick \
+                 on every nohz_full CPU. They may give fewer samples than -F asks for.",
+            ),
+            (
+                self.counts.readmitted,
+                "More lines qualified for hardware counts than fit, so lines had to qualify again and \
+                 may lack a few samples. A shorter run or a narrower target keeps counts exact.",
+            ),
+            (self.options.frequency.is_some_and(|wanted| wanted > frequency), &at_limit),
+        ];
+        let holding = notes.map(|(holds, note)| holds.then(|| note.to_owned()));
+        self.hardware_failure.clone().into_iter().chain(holding.into_iter().flatten())
+    }
+}

@@ -1,0 +1,58 @@
+//! The limits and the CPUs that we change for ourselves, and that a launched command gets back.
+
+use std::sync::LazyLock;
+
+use c2c_model::Cpu;
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
+use nix::unistd::Pid;
+
+use crate::Niceness;
+
+/// A large machine needs more than the usual 1,024 descriptors. Before Linux 5.11, BPF maps count
+/// as locked memory.
+const RAISED: [Resource; 2] = [Resource::RLIMIT_NOFILE, Resource::RLIMIT_MEMLOCK];
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// What we were started with.
+#[derive(Clone, Copy)]
+pub struct Inheritance {
+    limits: [Option<(u64, u64)>; RAISED.len()],
+    /// Unset unless we had to give up some.
+    cpus: Option<CpuSet>,
+    niceness: Niceness,
+}
+
+static ORIGINAL_LIMITS: LazyLock<[Option<(u64, u64)>; RAISED.len()]> =
+    LazyLock::new(|| RAISED.map(|resource| getrlimit(resource).ok()));
+
+impl Inheritance {
+    /// Raises our limits, and takes this thread and its later ones off the isolated CPUs, unless it
+    /// has no others.
+    pub fn set_aside(isolated: impl IntoIterator<Item = Cpu>) -> Self {
+        let limits = *ORIGINAL_LIMITS;
+        for (resource, (_, hard)) in
+            RAISED.into_iter().zip(limits).filter_map(|(a, b)| Some((a, b?)))
+        {
+            // What is still too low is named when it is met.
+            let _ = setrlimit(resource, RLIM_INFINITY, RLIM_INFINITY)
+                .or_else(|_| setrlimit(resource, hard, hard));
+        }
+        let cpus = sched_getaffinity(THIS_THREAD).ok().filter(|original| {
+            let mut ordinary = *original;
+            isolated.into_iter().for_each(|cpu| _ = ordinary.unset(cpu.0.into()));
+            ordinary != *original && sched_setaffinity(THIS_THREAD, &ordinary).is_ok()
+        });
+        Self { limits, cpus, niceness: Niceness::original() }
+    }
+
+    /// It only makes system calls, so it may run between a fork and an exec.
+    pub(crate) fn restore(&self) -> nix::Result<()> {
+        self.niceness.give_to_this_thread();
+        self.cpus.iter().try_for_each(|cpus| sched_setaffinity(THIS_THREAD, cpus))?;
+        let mut limits = RAISED.into_iter().zip(self.limits);
+        limits.try_for_each(|(resource, it)| {
+            it.map_or(Ok(()), |(soft, hard)| setrlimit(resource, soft, hard))
+        })
+    }
+}

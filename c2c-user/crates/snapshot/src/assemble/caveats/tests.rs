@@ -1,0 +1,47 @@
+use c2c_analysis::Unresolved;
+use c2c_model::{Run, Samples, Throttled};
+
+use crate::Snapshot;
+use crate::sample::healthy;
+
+fn blindness(samples: Samples, run: &Run, unresolved: Unresolved) -> String {
+    let mut snapshot = Snapshot { samples: Samples { total: 4000, ..samples }, ..healthy() };
+    super::add(&mut snapshot, run, unresolved);
+    snapshot.blind.unwrap_or_default().to_string()
+}
+
+#[test]
+fn unresolved_samples_are_put_down_to_their_main_cause_and_no_other() {
+    let samples = Samples { on_lines: 100, unresolved: 3900, ..Samples::default() };
+    let few = Unresolved { early: 100, undecodable: 100, overwritten: 100 };
+    let reasons = ["before their code was decoded", "32-bit", "overwrote"];
+    let causes = [
+        Unresolved { early: 3700, ..few },
+        Unresolved { undecodable: 3700, ..few },
+        Unresolved { overwritten: 3700, ..few },
+    ];
+    for (cause, reason) in causes.into_iter().zip(reasons) {
+        let why = blindness(samples, &Run::default(), cause);
+        assert!(reasons.iter().all(|it| why.contains(it) == (*it == reason)), "{why}");
+    }
+}
+
+#[test]
+fn lost_samples_are_put_down_to_throttling_or_to_the_buffer() {
+    let samples = Samples { on_lines: 1000, lost: 3000, ..Samples::default() };
+    for (timer, reason) in [(2900, "throttled"), (100, "full buffer")] {
+        let run = Run { throttled: Throttled { timer, hardware: 0 }, ..Run::default() };
+        let why = blindness(samples, &run, Unresolved::default());
+        assert!(why.contains("3000 of 4000") && why.contains(reason), "{why}");
+    }
+}
+
+#[test]
+fn a_busy_run_with_no_data_address_is_blind() {
+    let with = |on_lines| {
+        let samples = Samples { on_lines, not_admitted: 4000 - on_lines, ..Samples::default() };
+        blindness(samples, &Run::default(), Unresolved::default())
+    };
+    assert!(with(0).contains("0 of 4000 samples have a data address") && !with(2).is_empty());
+    assert_eq!(with(80), "");
+}

@@ -1,0 +1,221 @@
+//! The names that all locks or atomics have in common, which say nothing of whose data it is.
+//!
+//! Taking a program's own name for a common one only keeps a finding from being accepted by that
+//! name. The opposite mistake lets another bug through, so the lists are generous.
+
+const LIBRARIES: [&str; 12] = [
+    "libc.so",
+    "libc-",
+    "libpthread",
+    "ld-musl",
+    "libstdc++",
+    "libc++",
+    "libgcc_s",
+    "libatomic",
+    "libgomp",
+    "libomp",
+    "libiomp",
+    "libtbb",
+];
+
+/// How the functions of standard and well-known libraries start, less any underscores.
+const NAMESPACES: [&str; 27] = [
+    "pthread_",
+    "GI_",
+    "lll_",
+    "gthread",
+    "start_thread",
+    "clone3",
+    "libc_start",
+    "std::",
+    "gnu_cxx::",
+    "boost::",
+    "absl::",
+    "tbb::",
+    "core::",
+    "alloc::",
+    "parking_lot",
+    "lock_api::",
+    "spin::",
+    "crossbeam_utils::",
+    "portable_atomic::",
+    "sync.",
+    "sync/atomic.",
+    "internal/sync.",
+    "runtime/internal/atomic.",
+    "internal/runtime/atomic.",
+    "runtime.goexit",
+    "java.util.concurrent.",
+    "Ljava/util/concurrent/",
+];
+
+const PRIMITIVES: [&str; 23] = [
+    "lock",
+    "unlock",
+    "trylock",
+    "rdlock",
+    "wrlock",
+    "spinlock",
+    "rwlock",
+    "seqlock",
+    "mutex",
+    "latch",
+    "futex",
+    "sem",
+    "semaphore",
+    "cond",
+    "condvar",
+    "atomic",
+    "cas",
+    "xchg",
+    "cmpxchg",
+    "refcount",
+    "arc",
+    "ptr",
+    "spin",
+];
+
+/// What may follow a primitive in the name of one of its own functions.
+const OPERATIONS: [&str; 41] = [
+    "acquire",
+    "release",
+    "take",
+    "give",
+    "enter",
+    "exit",
+    "try",
+    "get",
+    "put",
+    "wait",
+    "wake",
+    "post",
+    "signal",
+    "read",
+    "write",
+    "shared",
+    "exclusive",
+    "load",
+    "store",
+    "fetch",
+    "add",
+    "sub",
+    "inc",
+    "dec",
+    "increment",
+    "decrement",
+    "compare",
+    "exchange",
+    "swap",
+    "and",
+    "test",
+    "set",
+    "slow",
+    "slowpath",
+    "fast",
+    "contended",
+    "impl",
+    "irq",
+    "irqsave",
+    "irqrestore",
+    "bh",
+];
+
+/// By its function, or by the name of its file.
+pub fn is_common_code(symbol: Option<&str>, file: Option<&str>) -> bool {
+    file.is_some_and(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
+        || symbol.is_some_and(is_common_function)
+}
+
+pub fn is_common_function(symbol: &str) -> bool {
+    let bare = without_parameters(symbol);
+    // A return type comes first in the names of C++ templates and of Java methods.
+    let name = bare.split_whitespace().rfind(|word| *word != "const").unwrap_or_default();
+    // A Rust method is its type's, whatever trait it implements.
+    let owner =
+        if bare.starts_with('<') { &bare } else { name }.trim_start_matches(['_', '<', '&']);
+    let subject = words(name).into_iter().rfind(|word| !OPERATIONS.contains(&word.as_str()));
+    NAMESPACES.iter().any(|start| owner.starts_with(start))
+        || subject.is_some_and(|word| PRIMITIVES.contains(&word.as_str()))
+}
+
+pub fn is_common_type(name: &str) -> bool {
+    words(&without_parameters(name)).iter().any(|word| PRIMITIVES.contains(&word.as_str()))
+}
+
+/// Without a type's parameters or a function's arguments, which directly follow a name.
+fn without_parameters(name: &str) -> String {
+    let (mut bare, mut depth) = (String::new(), 0usize);
+    for c in name.chars() {
+        match c {
+            '<' | '(' | '['
+                if depth > 0 || bare.ends_with(|it: char| it.is_alphanumeric() || it == '_') =>
+            {
+                depth += 1
+            }
+            '>' | ')' | ']' if depth > 0 => depth -= 1,
+            _ if depth == 0 => bare.push(c),
+            _ => {}
+        }
+    }
+    bare
+}
+
+/// In lower case, parted at capitals and at all that is no letter.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let letters: Vec<_> = name.chars().collect();
+    for (at, letter) in letters.iter().enumerate() {
+        let is_small = |at: usize| letters.get(at).is_some_and(|it| it.is_lowercase());
+        if letter.is_uppercase() && (is_small(at.wrapping_sub(1)) || is_small(at + 1)) {
+            spaced.push(' ');
+        }
+        spaced.push(if letter.is_alphabetic() { letter.to_ascii_lowercase() } else { ' ' });
+    }
+    spaced.split_whitespace().map(String::from).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_functions_of_locks_and_atomics_are_common_and_their_users_are_not() {
+        let common = [
+            "___pthread_mutex_lock",
+            "__GI___pthread_mutex_unlock_usercnt",
+            "lll_mutex_lock_optimized",
+            "std::__atomic_base<long>::fetch_add(long, std::memory_order)",
+            "long std::atomic_fetch_add<long>(std::atomic<long>*, long)",
+            "<std::sync::mutex::MutexGuard<T> as core::ops::drop::Drop>::drop",
+            "core::sync::atomic::atomic_add",
+            "sync.(*Mutex).lockSlow",
+            "runtime.lock2",
+            "long java.util.concurrent.atomic.AtomicLong.incrementAndGet()",
+            "_raw_spin_lock_irqsave",
+            "native_queued_spin_lock_slowpath",
+            "LWLockAcquire",
+            "engine::SpinLock::try_lock() const",
+            "atomic64_inc",
+        ];
+        let own = [
+            "table_insert",
+            "lock_table_insert",
+            "atomic_worker",
+            "Cache::get(std::string const&, std::mutex&)",
+            "std::string Cache::get<int>(int)",
+            "<app::Pool as core::ops::drop::Drop>::drop",
+            "main.(*Clock).Add",
+            "add",
+            "",
+        ];
+        common.iter().for_each(|name| assert!(is_common_function(name), "{name}"));
+        own.iter().for_each(|name| assert!(!is_common_function(name), "{name}"));
+    }
+
+    #[test]
+    fn a_type_is_common_by_its_own_name_and_not_by_its_parameters() {
+        let types =
+            ["pthread_mutex_t", "RawRwLock", "AtomicU64", "Mutex<Stats>", "Shard<Mutex>", "Block"];
+        assert_eq!(types.map(is_common_type), [true, true, true, true, false, false]);
+    }
+}

@@ -1,0 +1,109 @@
+//! One kind of name in a finding, such as its fields, each with its weight.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use crate::Access;
+
+/// A name with a smaller share of a finding's evidence can be missed by the next run.
+const MAIN_SHARE: f64 = 0.1;
+
+#[derive(Debug)]
+pub struct Names(BTreeMap<String, Weight>);
+
+#[derive(Debug)]
+struct Weight {
+    is_main: bool,
+    /// Of the finding's timer samples.
+    share: f64,
+}
+
+/// Timer samples, hardware samples and watchpoint hits. Each source is weighed by itself: a writer
+/// that never stalls has only hits.
+#[derive(Clone, Copy, Default)]
+struct Counts([f64; 3]);
+
+impl Counts {
+    fn of(access: &Access) -> Self {
+        let (samples, hits) = (access.samples as f64, access.watch_hits as f64);
+        Self(if access.hardware.is_none() { [samples, 0.0, hits] } else { [0.0, samples, hits] })
+    }
+
+    fn add(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(sum, count)| *sum += count);
+    }
+
+    fn are_much_of(self, all: Self) -> bool {
+        self.0.into_iter().zip(all.0).any(|(own, all)| own > all * MAIN_SHARE)
+    }
+}
+
+impl Names {
+    /// Accesses that are equal in `key` have one name, which is then worked out only once.
+    pub fn new<'a, K: Eq + Hash>(
+        accesses: impl Iterator<Item = &'a Access>,
+        key: impl Fn(&'a Access) -> K,
+        name: impl Fn(&Access) -> Option<String>,
+    ) -> Self {
+        let mut alike: FxHashMap<K, (&Access, Counts)> = FxHashMap::default();
+        for access in accesses {
+            alike
+                .entry(key(access))
+                .or_insert((access, Counts::default()))
+                .1
+                .add(Counts::of(access));
+        }
+        let (mut all, mut named) = (Counts::default(), Counts::default());
+        let mut by_name = BTreeMap::<String, Counts>::new();
+        for (access, counts) in alike.into_values() {
+            all.add(counts);
+            if let Some(name) = name(access) {
+                named.add(counts);
+                by_name.entry(name).or_default().add(counts);
+            }
+        }
+        // Many small names can matter together.
+        let all_are_main =
+            named.are_much_of(all) && !by_name.values().any(|it| it.are_much_of(all));
+        let weight = |own: Counts| Weight {
+            is_main: all_are_main || own.are_much_of(all),
+            share: own.0[0] / all.0[0].max(1.0),
+        };
+        Self(by_name.into_iter().map(|(name, own)| (name, weight(own))).collect())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// In order.
+    pub fn main(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, weight)| weight.is_main).map(|(name, _)| name.as_str())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn stand_out(&self) -> bool {
+        self.main().next().is_some()
+    }
+
+    pub fn cover(&self, other: &Self) -> bool {
+        other.main().all(|name| self.0.contains_key(name))
+    }
+
+    /// The share of `other`'s timer samples that is at names which are not among these.
+    pub fn lack(&self, other: &Self) -> f64 {
+        let new = other.0.iter().filter(|(name, _)| !self.0.contains_key(*name));
+        new.fold(0.0, |sum, (_, weight)| sum + weight.share)
+    }
+
+    pub fn listed(&self) -> Option<String> {
+        let mut names: Vec<_> = self.main().take(4).collect();
+        names.get_mut(3).into_iter().for_each(|fourth| *fourth = "...");
+        (!names.is_empty()).then(|| names.join(", "))
+    }
+}

@@ -1,0 +1,87 @@
+//! The CPU time that a live run may take, whatever its target does. The process that reads names
+//! has a budget of its own.
+
+use std::time::{Duration, Instant};
+
+use c2c_model::{Bucket, Effort};
+use nix::time::{ClockId, clock_gettime};
+
+/// In seconds: so much at once, and then so much a second, with more for each sampled CPU.
+const BURST: f64 = 0.2;
+const RATE: f64 = 0.02;
+const RATE_PER_CPU: f64 = 0.0025;
+
+pub struct Ceiling {
+    budget: Bucket,
+    /// How many times the default rate of samples the user has asked for, and so will pay for.
+    scale: f64,
+    used: Duration,
+    checked: Instant,
+    /// For how long the run has made the least effort.
+    held_back: Duration,
+}
+
+impl Ceiling {
+    /// Start-up is not counted, since no target changes what it takes.
+    pub fn new(scale: f64) -> Self {
+        let (used, checked) = (own_cpu_time(), Instant::now());
+        Self { budget: Bucket::new(BURST, RATE), scale, used, checked, held_back: Duration::ZERO }
+    }
+
+    pub fn check(&mut self, cpus: usize) -> Effort {
+        let (used, now) = (own_cpu_time(), Instant::now());
+        let spent = used.saturating_sub(std::mem::replace(&mut self.used, used));
+        let elapsed = now - std::mem::replace(&mut self.checked, now);
+        self.charge(spent, elapsed, cpus)
+    }
+
+    pub fn note(&self) -> Option<String> {
+        (!self.held_back.is_zero()).then(|| {
+            format!(
+                "The profiler used up its CPU budget of {:.1}% of a core. For {:.0} s it sampled more \
+                 slowly, set no watchpoints and read nothing from /proc. A narrower target costs less.",
+                100.0 * self.budget.per_second,
+                self.held_back.as_secs_f64().ceil()
+            )
+        })
+    }
+
+    fn charge(&mut self, spent: Duration, elapsed: Duration, cpus: usize) -> Effort {
+        if self.budget.is_empty() {
+            self.held_back += elapsed;
+        }
+        self.budget.per_second = self.scale * (RATE + RATE_PER_CPU * cpus as f64);
+        self.budget.size = BURST * self.budget.per_second / (RATE + 2.0 * RATE_PER_CPU);
+        self.budget.spend(spent.as_secs_f64());
+        self.budget.refill(elapsed);
+        if self.budget.is_empty() { Effort::Least } else { Effort::Full }
+    }
+}
+
+/// That of all our threads.
+pub fn own_cpu_time() -> Duration {
+    clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The share of a core that a run takes in ten minutes if it would like this much.
+    fn taken(wanted: f64, cpus: usize) -> (f64, bool) {
+        let (mut ceiling, mut effort, mut total) = (Ceiling::new(1.0), Effort::Full, 0.0);
+        let step = Duration::from_millis(100);
+        for _ in 0..6000 {
+            let spent = step.mul_f64(if effort == Effort::Full { wanted } else { 0.001 });
+            total += spent.as_secs_f64() / 600.0;
+            effort = ceiling.charge(spent, step, cpus);
+        }
+        ((total * 1000.0).round() / 10.0, ceiling.note().is_some())
+    }
+
+    #[test]
+    fn a_run_gets_what_it_wants_up_to_the_ceiling_and_says_when_it_did_not() {
+        assert_eq!([0.005, 1.0].map(|wanted| taken(wanted, 2)), [(0.5, false), (2.5, true)]);
+        assert_eq!(taken(0.2, 128), (20.0, false));
+    }
+}
