@@ -132,7 +132,10 @@ impl Delivery {
                 if !self.display.stats_only {
                     words::write(&snapshot, out)?;
                 }
-                tables::write(&Report::new(Arc::clone(&snapshot), &self.display), out)
+                tables::write(
+                    &ManuallyDrop::new(Report::new(Arc::clone(&snapshot), &self.display)),
+                    out,
+                )
             }
         };
         match &self.output {

@@ -1,5 +1,6 @@
 //! `c2c-live report`: shows a snapshot, a journal or a perf.data recording.
 
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -90,7 +91,8 @@ impl ReportArgs {
         profile.finish();
         damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
         let names = Names::new(names::Options { origin, geometry: run.geometry, ..self.names() });
-        Ok(assemble(&profile, &run, &names))
+        // Freeing it row by row would only hold up the report.
+        Ok(assemble(&ManuallyDrop::new(profile), &run, &names))
     }
 }
 

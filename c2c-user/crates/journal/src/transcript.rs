@@ -1,6 +1,6 @@
 //! The names that a run's snapshot was given. With them a replay needs none of the target's files.
 
-use std::cell::RefCell;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use c2c_model::{Code, CodeName, DataName, DataQuery, Naming, Text};
 use rustc_hash::FxHashMap;
@@ -16,8 +16,9 @@ pub struct Transcript {
 impl Transcript {
     /// Does `work`, and notes each answer that it gets from `names`.
     pub fn of<T>(names: &dyn Naming, work: impl FnOnce(&dyn Naming) -> T) -> (T, Self) {
-        let transcribing = Transcribing { names, transcript: RefCell::default() };
-        (work(&transcribing), transcribing.transcript.into_inner())
+        let transcribing = Transcribing { names, transcript: Mutex::default() };
+        let result = work(&transcribing);
+        (result, std::mem::take(&mut transcribing.transcript()))
     }
 
     /// Answers as the run's names did, and passes on what they were not asked.
@@ -40,19 +41,25 @@ impl Transcript {
 
 struct Transcribing<'a> {
     names: &'a dyn Naming,
-    transcript: RefCell<Transcript>,
+    transcript: Mutex<Transcript>,
+}
+
+impl Transcribing<'_> {
+    fn transcript(&self) -> MutexGuard<'_, Transcript> {
+        self.transcript.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Naming for Transcribing<'_> {
     fn code(&self, code: &Code) -> Option<CodeName> {
         let name = self.names.code(code)?;
-        self.transcript.borrow_mut().code.insert(code.clone(), name.clone());
+        self.transcript().code.insert(code.clone(), name.clone());
         Some(name)
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
         let name = self.names.data(query)?;
-        self.transcript.borrow_mut().data.insert(query.clone(), name.clone());
+        self.transcript().data.insert(query.clone(), name.clone());
         Some(name)
     }
 
@@ -62,7 +69,7 @@ impl Naming for Transcribing<'_> {
 
     fn notes(&self) -> Vec<Text> {
         let notes = self.names.notes();
-        self.transcript.borrow_mut().notes.clone_from(&notes);
+        self.transcript().notes.clone_from(&notes);
         notes
     }
 }

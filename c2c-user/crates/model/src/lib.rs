@@ -25,6 +25,7 @@ mod run;
 #[cfg(feature = "schema")]
 mod schema;
 mod text;
+mod threads;
 mod topology;
 mod veil;
 mod verdict;
@@ -47,6 +48,7 @@ pub use processor::*;
 pub use program::*;
 pub use run::*;
 pub use text::*;
+pub use threads::*;
 pub use topology::*;
 pub use veil::*;
 pub use verdict::*;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Address, Code, FieldName, Kind, Language, Mapping, Text};
 
 /// A source of names. Asking never blocks: `None` means that there is no answer yet.
-pub trait Naming {
+pub trait Naming: Sync {
     fn code(&self, code: &Code) -> Option<CodeName>;
 
     fn data(&self, query: &DataQuery) -> Option<DataName>;

@@ -1,8 +1,8 @@
-//! What passes between us and the child: a [`Setup`], then a reply for each request, all as lines
-//! of JSON. Paths travel as `OsString`, since they need not be UTF-8.
+//! What passes between us and the child: a [`Setup`], then a reply for each request, each after its
+//! length. Paths travel as `OsString`, since they need not be UTF-8.
 
 use std::ffi::OsString;
-use std::io::{BufRead, Write};
+use std::io::{self, Read, Write};
 use std::time::SystemTime;
 
 use c2c_model::{Address, Pid, Text};
@@ -105,15 +105,15 @@ pub struct JitSource {
     pub java: bool,
 }
 
-pub fn send(mut to: impl Write, message: &impl Serialize) -> std::io::Result<()> {
-    let mut line = serde_json::to_vec(message)?;
-    line.push(b'\n');
-    to.write_all(&line)?;
+pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let body = postcard::to_stdvec(message).map_err(io::Error::other)?;
+    to.write_all(&[&(body.len() as u32).to_le_bytes(), &body[..]].concat())?;
     to.flush()
 }
 
-pub fn receive<T: DeserializeOwned>(mut from: impl BufRead) -> std::io::Result<T> {
-    let mut line = String::new();
-    from.read_line(&mut line)?;
-    Ok(serde_json::from_str(&line)?)
+pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
+    let (mut length, mut body) = ([0; 4], Vec::new());
+    from.read_exact(&mut length)?;
+    from.take(u32::from_le_bytes(length).into()).read_to_end(&mut body)?;
+    postcard::from_bytes(&body).map_err(io::Error::other)
 }

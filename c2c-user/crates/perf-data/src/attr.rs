@@ -1,13 +1,23 @@
 //! A recording's events, whose attributes say how their samples are laid out.
 
-use c2c_ebpf::class::{Class, Op};
+use c2c_ebpf::class::Op;
 use c2c_model::{Address, Cpu, Pid, Stack, Text, Tid, Time};
 use c2c_perf_record::Fields;
-use perf_event_open_sys::bindings as perf;
+use perf_event_open_sys::bindings::{
+    self as perf, PERF_SAMPLE_ADDR as ADDR, PERF_SAMPLE_CPU as CPU,
+    PERF_SAMPLE_DATA_SRC as DATA_SRC, PERF_SAMPLE_ID as ID, PERF_SAMPLE_IDENTIFIER as IDENTIFIER,
+    PERF_SAMPLE_IP as IP, PERF_SAMPLE_PERIOD as PERIOD, PERF_SAMPLE_REGS_INTR as REGS_INTR,
+    PERF_SAMPLE_STREAM_ID as STREAM_ID, PERF_SAMPLE_TID as TID, PERF_SAMPLE_TIME as TIME,
+    PERF_SAMPLE_TRANSACTION as TRANSACTION,
+};
 use rustc_hash::FxHashMap;
 
 const MOST_EVENTS: usize = 1 << 16;
 const MOST_IDS: usize = 1 << 22;
+/// The one-word fields before, and after, those of varying size.
+const HEAD: [u32; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
+const TAIL: [u32; 4] = [WEIGHT, DATA_SRC, TRANSACTION, REGS_INTR];
+const WEIGHT: u32 = perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT;
 /// Fields of varying size that we have no use for.
 const BULK: u32 = perf::PERF_SAMPLE_RAW
     | perf::PERF_SAMPLE_BRANCH_STACK
@@ -33,6 +43,35 @@ struct Attr {
     branch_sample_type: u64,
     user_registers: u32,
     interrupt_registers: u32,
+    /// Where the fields are that come before, and after, those of varying size.
+    head: Words<5>,
+    tail: Words<3>,
+}
+
+/// A run of one-word fields, of which some are wanted.
+#[derive(Clone, Debug)]
+struct Words<const WANTED: usize> {
+    bytes: u64,
+    /// Past the end, for a field that the event did not record.
+    places: [usize; WANTED],
+}
+
+impl<const WANTED: usize> Words<WANTED> {
+    /// `all` are the fields that can be in the run, in order.
+    fn new(sample_type: u64, all: &[u32], wanted: [u32; WANTED]) -> Self {
+        let present: Vec<_> =
+            all.iter().filter(|field| sample_type & u64::from(**field) != 0).collect();
+        let place = |field| present.iter().position(|it| **it == field).unwrap_or(present.len());
+        Self { bytes: 8 * present.len() as u64, places: wanted.map(place) }
+    }
+
+    #[inline(always)]
+    fn read(&self, body: &mut Fields) -> Option<[u64; WANTED]> {
+        let (words, _) = body.bytes(self.bytes)?.as_chunks();
+        Some(std::array::from_fn(|it| {
+            words.get(self.places[it]).map_or(0, |word| u64::from_le_bytes(*word))
+        }))
+    }
 }
 
 /// What the event did not record is zero.
@@ -45,18 +84,13 @@ pub struct Sample<'a> {
     pub address: Address,
     pub cpu: Cpu,
     pub cycles: u32,
-    data_src: u64,
-    event_op: Op,
+    pub data_src: u64,
+    pub event_op: Op,
     pub physical: Address,
     callchain: Fields<'a>,
 }
 
 impl Sample<'_> {
-    #[inline(always)]
-    pub fn class(&self) -> Class {
-        Class::of(self.data_src, self.event_op)
-    }
-
     pub fn stack(&self) -> Option<Stack> {
         let is_frame = |word: &u64| *word < perf::PERF_CONTEXT_MAX;
         let frames = || self.callchain.rest_as_words().filter(is_frame).map(Address);
@@ -70,10 +104,13 @@ impl Attrs {
         (self.attrs.len() < MOST_EVENTS && self.ids_read <= MOST_IDS).then_some(())?;
         // Each version of the kernel appends fields.
         let word = |index| attr.rest_as_words().nth(index);
+        let sample_type = word(3)?;
         self.attrs.push(Attr {
+            head: Words::new(sample_type, &HEAD, [IP, TID, TIME, ADDR, CPU]),
+            tail: Words::new(sample_type, &TAIL, [WEIGHT, DATA_SRC, REGS_INTR]),
             name: format!("type={},config={:#x}", word(0)? as u32, word(1)?).into(),
             op: Op::Other,
-            sample_type: word(3)?,
+            sample_type,
             read_format: word(4)?,
             sample_id_all: word(5)? >> 18 & 1 == 1,
             branch_sample_type: word(9).unwrap_or(0),
@@ -117,14 +154,11 @@ impl Attrs {
         let from_end =
             |words: usize| Fields(body.0.get(body.0.len().checked_sub(8 * words)?..)?).u64();
         let mut attr = self.attrs.first()?;
-        if attr.has(perf::PERF_SAMPLE_IDENTIFIER) {
+        if attr.has(IDENTIFIER) {
             attr = self.with_id(from_end(1)?).unwrap_or(attr);
         }
-        let after_time = perf::PERF_SAMPLE_ID
-            | perf::PERF_SAMPLE_STREAM_ID
-            | perf::PERF_SAMPLE_CPU
-            | perf::PERF_SAMPLE_IDENTIFIER;
-        (attr.sample_id_all && attr.has(perf::PERF_SAMPLE_TIME)).then_some(())?;
+        let after_time = ID | STREAM_ID | CPU | IDENTIFIER;
+        (attr.sample_id_all && attr.has(TIME)).then_some(())?;
         from_end(1 + attr.words(after_time)).map(Time)
     }
 
@@ -138,13 +172,10 @@ impl Attrs {
 
 impl Attr {
     fn id_at(&self) -> Option<usize> {
-        let before_id = perf::PERF_SAMPLE_IP
-            | perf::PERF_SAMPLE_TID
-            | perf::PERF_SAMPLE_TIME
-            | perf::PERF_SAMPLE_ADDR;
-        match self.has(perf::PERF_SAMPLE_IDENTIFIER) {
+        let before_id = IP | TID | TIME | ADDR;
+        match self.has(IDENTIFIER) {
             true => Some(0),
-            false => self.has(perf::PERF_SAMPLE_ID).then(|| 8 * self.words(before_id)),
+            false => self.has(ID).then(|| 8 * self.words(before_id)),
         }
     }
 
@@ -176,15 +207,7 @@ impl Attr {
     #[inline(always)]
     fn sample<'a>(&self, mut body: Fields<'a>) -> Option<Sample<'a>> {
         let body = &mut body;
-        self.word(perf::PERF_SAMPLE_IDENTIFIER, body)?;
-        let code = Address(self.word(perf::PERF_SAMPLE_IP, body)?);
-        let thread = self.word(perf::PERF_SAMPLE_TID, body)?;
-        let time = Time(self.word(perf::PERF_SAMPLE_TIME, body)?);
-        let address = Address(self.word(perf::PERF_SAMPLE_ADDR, body)?);
-        self.word(perf::PERF_SAMPLE_ID, body)?;
-        self.word(perf::PERF_SAMPLE_STREAM_ID, body)?;
-        let cpu = Cpu(self.word(perf::PERF_SAMPLE_CPU, body)? as u16);
-        self.word(perf::PERF_SAMPLE_PERIOD, body)?;
+        let [code, thread, time, address, cpu] = self.head.read(body)?;
         if self.has(perf::PERF_SAMPLE_READ) {
             *body = self.after_counts(*body)?;
         }
@@ -193,20 +216,18 @@ impl Attr {
         if self.has(BULK) {
             *body = self.after_bulk(*body)?;
         }
-        let weight = self.word(perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT, body)?;
-        let data_src = self.word(perf::PERF_SAMPLE_DATA_SRC, body)?;
-        self.word(perf::PERF_SAMPLE_TRANSACTION, body)?;
-        if self.word(perf::PERF_SAMPLE_REGS_INTR, body)? != 0 {
+        let [weight, data_src, registers] = self.tail.read(body)?;
+        if registers != 0 {
             body.words(self.interrupt_registers.into())?;
         }
-        let event_op = if self.has(perf::PERF_SAMPLE_DATA_SRC) { self.op } else { Op::Other };
+        let event_op = if self.has(DATA_SRC) { self.op } else { Op::Other };
         Some(Sample {
-            code,
+            code: Address(code),
             pid: Pid(thread as u32),
             tid: Tid((thread >> 32) as u32),
-            time,
-            address,
-            cpu,
+            time: Time(time),
+            address: Address(address),
+            cpu: Cpu(cpu as u16),
             cycles: weight as u32,
             data_src,
             event_op,

@@ -6,15 +6,19 @@ use std::thread;
 use anyhow::Result;
 use bytemuck::cast;
 use c2c_ebpf::class::{Class, Op};
-use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Time};
+use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Time, map_in_parallel_with};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
 
 use super::attr::Sample;
+use super::classes::Classes;
 use super::container::Container;
+use super::places::Places;
+use super::records::Segment;
 use super::survey::Survey;
 
+const USUAL_SAMPLE_BYTES: usize = 88;
 const ROWS_PER_BATCH: usize = 128;
 const QUEUED_BATCHES: usize = 32;
 /// Rows wait for their batch in so many queues.
@@ -36,14 +40,33 @@ pub struct Preview {
     pub has_accesses: bool,
 }
 
+impl Preview {
+    fn new() -> Self {
+        Self {
+            shared: FxHashSet::default(),
+            start: Time(u64::MAX),
+            unreadable: 0,
+            has_accesses: false,
+        }
+    }
+
+    fn joined(mut self, other: Self) -> Self {
+        self.shared.extend(other.shared);
+        self.start = self.start.min(other.start);
+        self.unreadable += other.unreadable;
+        self.has_accesses |= other.has_accesses;
+        self
+    }
+}
+
 impl Samples<'_> {
     /// Returns how many could not be read.
-    fn for_each(&self, mut visit: impl FnMut(Sample)) -> Result<u64> {
-        let mut unreadable = 0;
-        self.container.for_each_record(self.progress, |record| {
+    fn for_each(&self, segment: &Segment, mut visit: impl FnMut(Sample, Class)) -> Result<u64> {
+        let (mut unreadable, mut classes) = (0, Classes::new());
+        self.container.for_each_record(segment, self.progress, |record| {
             if record.kind == PERF_RECORD_SAMPLE {
                 match self.survey.attrs.sample(record.body) {
-                    Some(sample) => visit(sample),
+                    Some(sample) => visit(sample, classes.of(&sample)),
                     None => unreadable += 1,
                 }
             }
@@ -52,20 +75,23 @@ impl Samples<'_> {
     }
 
     pub fn preview(&self, processes: &Processes) -> Result<Preview> {
-        let (mut shared, mut start) = (FxHashSet::default(), Time(u64::MAX));
-        let mut has_accesses = false;
-        let unreadable = self.for_each(|sample| {
-            has_accesses |= sample.class().op() != Op::Other;
-            start = start.min(sample.time);
-            if sample.class().proves_sharing() && is_access(&sample, sample.class()) {
-                shared.insert(
-                    processes
-                        .line(sample.pid, sample.address, sample.time)
-                        .pair(processes.line_size()),
-                );
-            }
-        })?;
-        Ok(Preview { shared, start, unreadable, has_accesses })
+        let add = |preview: &mut Preview, segment| {
+            let mut places = Places::new(processes);
+            let unreadable = self.for_each(segment, |sample, class| {
+                preview.has_accesses |= class.op() != Op::Other;
+                preview.start = preview.start.min(sample.time);
+                if class.proves_sharing() && is_access(&sample, class) {
+                    preview.shared.insert(places.pair(sample.pid, sample.address, sample.time).0);
+                }
+            })?;
+            preview.unreadable += unreadable;
+            anyhow::Ok(())
+        };
+        let samples = self.container.data_bytes() as usize / USUAL_SAMPLE_BYTES;
+        let (read, previews) =
+            map_in_parallel_with(&self.survey.segments, samples, Preview::new, add);
+        read.into_iter().collect::<Result<()>>()?;
+        Ok(previews.into_iter().fold(Preview::new(), Preview::joined))
     }
 
     /// Another thread reads while this one adds up, so that the report can reuse what is freed
@@ -101,10 +127,10 @@ impl Samples<'_> {
         let mut waiting = [const { Vec::new() }; QUEUES];
         // By class, since raising perf's counters for each sample would cost more than reading it.
         let mut classes = vec![[0u64; 2]; 1 << u16::BITS];
-        self.for_each(|sample| {
-            let class = sample.class();
+        let mut places = Places::new(processes);
+        let mut count = |sample: Sample, class| {
             classes[usize::from(cast::<_, u16>(class))][usize::from(sample.address.0 != 0)] += 1;
-            if self.count_one(&sample, class, preview, processes, &mut totals) {
+            if self.count_one(&sample, class, preview, &mut places, &mut totals) {
                 let rows = &mut waiting
                     [(sample.address.0 / processes.line_size().bytes()) as usize % QUEUES];
                 rows.push(row(&sample, class));
@@ -113,7 +139,10 @@ impl Samples<'_> {
                     send(Batch { rows, ..Batch::default() });
                 }
             }
-        })?;
+        };
+        for segment in &self.survey.segments {
+            self.for_each(segment, &mut count)?;
+        }
         waiting.into_iter().for_each(|rows| send(Batch { rows, ..Batch::default() }));
         for (class, [without_address, with_address]) in (0..=u16::MAX).zip(classes) {
             if without_address + with_address > 0 {
@@ -132,7 +161,7 @@ impl Samples<'_> {
         sample: &Sample,
         class: Class,
         preview: &Preview,
-        processes: &Processes,
+        places: &mut Places,
         totals: &mut Batch,
     ) -> bool {
         let Sample { pid, time, code, address, .. } = *sample;
@@ -147,16 +176,15 @@ impl Samples<'_> {
             } += 1;
             return false;
         }
-        let moment = processes.during(pid, time);
-        let (line, mapping) = moment.line(address);
+        let (pair, has_mapping) = places.pair(pid, address, time);
         let is_mapped = match (address.is_kernel(), code.is_kernel()) {
-            (false, false) => mapping.is_some() && moment.mapping(code).is_some(),
+            (false, false) => has_mapping && places.pair(pid, code, time).1,
             (true, true) => self.survey.kernel_maps(address) && self.survey.kernel_maps(code),
             // As in perf, the kernel's accesses to user memory count as unmapped.
             _ => false,
         };
         totals.hardware.nomap += u64::from(!is_mapped);
-        let is_shared = preview.shared.contains(&line.pair(processes.line_size()));
+        let is_shared = preview.shared.contains(&pair);
         *if is_shared { &mut fates.on_lines } else { &mut fates.not_admitted } += 1;
         is_shared
     }

@@ -7,9 +7,11 @@
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod attr;
+mod classes;
 mod container;
 mod count;
 mod features;
+mod places;
 mod records;
 mod sideband;
 mod survey;

@@ -1,5 +1,7 @@
 //! Streams a recording's records, and those packed inside compressed ones.
 
+use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
@@ -23,6 +25,7 @@ pub mod kind {
 
 /// Twice the largest record.
 const BUFFER_BYTES: usize = 1 << 17;
+const SEGMENT_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
@@ -34,26 +37,70 @@ pub enum Ending {
     Damaged,
 }
 
+/// Records that can be read without those before them.
+#[derive(Clone)]
+pub struct Segment {
+    part: usize,
+    bytes: Range<u64>,
+}
+
 impl Container {
-    pub fn for_each_record(
+    /// Reads all the records, and returns the segments that it found them to be in.
+    pub fn survey_records(
         &self,
         progress: &ProgressBar,
         mut visit: impl FnMut(Record),
-    ) -> Result<Ending> {
-        let worse = |so_far: Ending, part| Ok(so_far.max(read(part, progress, &mut visit)?));
-        self.parts.iter().try_fold(Ending::Whole, worse)
+    ) -> Result<(Ending, Vec<Segment>)> {
+        let (mut worst, mut segments) = (Ending::Whole, Vec::new());
+        for (part, Part { file, bytes }) in self.parts.iter().enumerate() {
+            let mut starts = vec![bytes.start];
+            let mut at_boundary = |position: u64| {
+                starts.extend(
+                    starts
+                        .last()
+                        .filter(|start| position - **start >= SEGMENT_BYTES)
+                        .map(|_| position),
+                );
+            };
+            worst = worst.max(read(file, bytes, progress, &mut visit, &mut at_boundary)?);
+            starts.push(bytes.end);
+            segments.extend(
+                starts.array_windows().map(|&[start, end]| Segment { part, bytes: start..end }),
+            );
+        }
+        Ok((worst, segments))
+    }
+
+    pub fn for_each_record(
+        &self,
+        segment: &Segment,
+        progress: &ProgressBar,
+        mut visit: impl FnMut(Record),
+    ) -> Result<()> {
+        let file = &self.parts[segment.part].file;
+        read(file, &segment.bytes, progress, &mut visit, &mut |_| ()).map(drop)
     }
 }
 
-fn read(part: &Part, progress: &ProgressBar, visit: &mut impl FnMut(Record)) -> Result<Ending> {
+/// `at_boundary` is given some of the positions from which the rest could be read alone.
+fn read(
+    file: &File,
+    bytes: &Range<u64>,
+    progress: &ProgressBar,
+    visit: &mut impl FnMut(Record),
+    at_boundary: &mut dyn FnMut(u64),
+) -> Result<Ending> {
     let (mut outer, mut inner) = (Splitter::new(), Splitter::new());
     // All the compressed records together make one zstd stream, which is never finished.
     let mut decoder = None;
-    let mut position = part.bytes.start;
-    while position < part.bytes.end {
+    let mut position = bytes.start;
+    while position < bytes.end {
+        if decoder.is_none() && outer.to_skip == 0 {
+            at_boundary(position - outer.held as u64);
+        }
         let room = outer.room();
-        let count = room.len().min((part.bytes.end - position) as usize);
-        part.file.read_exact_at(&mut room[..count], position)?;
+        let count = room.len().min((bytes.end - position) as usize);
+        file.read_exact_at(&mut room[..count], position)?;
         position += count as u64;
         progress.inc(count as u64);
         let went_on = outer.split(count, &mut |mut record: Record| {

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::attr::Attrs;
 use super::container::Container;
 use super::features::Features;
-use super::records::{Ending, kind};
+use super::records::{Ending, Segment, kind};
 use super::sideband::{KERNEL, Sideband};
 
 /// These are kept, at about 250 bytes each.
@@ -21,6 +21,7 @@ const MOST_EVENTS: usize = 3_000_000;
 pub struct Survey {
     pub attrs: Attrs,
     pub features: Features,
+    pub segments: Vec<Segment>,
     sideband: Sideband,
     ending: Ending,
     has_aux_trace: bool,
@@ -35,7 +36,7 @@ impl Survey {
     pub fn take(container: &Container, progress: &ProgressBar) -> Result<Self> {
         let (attrs, features) = (container.attrs.clone(), container.features.clone());
         let mut survey = Self { attrs, features, ..Self::default() };
-        let ending = container.for_each_record(progress, |record| {
+        let (ending, segments) = container.survey_records(progress, |record| {
             if record.kind != perf::PERF_RECORD_SAMPLE && survey.add(record).is_none() {
                 survey.unreadable += 1;
             }
@@ -47,6 +48,7 @@ impl Survey {
         );
         survey.ending =
             ending.max(if container.is_cut_off { Ending::CutOff } else { Ending::Whole });
+        survey.segments = segments;
         survey.attrs.name_all(&survey.features.event_names);
         survey.sideband.kernel.sort_by_key(|range| range.start);
         Ok(survey)

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use c2c_model::{Address, Counters, Source, Text, Tid, Verdict};
+use c2c_model::{Address, Counters, Source, Text, Tid, Verdict, map_in_parallel};
 use c2c_snapshot::Line;
 use c2c_snapshot::Snapshot;
 
@@ -61,7 +61,9 @@ impl Report {
             thread_names: names.collect(),
             snapshot,
         };
-        let mut lines: Vec<_> = report.groups().into_iter().map(|g| report.line_row(g)).collect();
+        let Snapshot { lines, other_lines, .. } = &*report.snapshot;
+        let rows = lines.iter().chain(other_lines).map(|line| line.accesses.len()).sum();
+        let mut lines = map_in_parallel(&report.groups(), rows, |it| report.line_row(it.clone()));
         for line in lines.iter().filter(|line| line.totals.counters.transfers() > 0) {
             report.shared_lines += 1;
             report.shared += &line.totals.counters;
@@ -75,9 +77,9 @@ impl Report {
         if !report.ranks_by_time() {
             lines.sort_by_key(|line| (Reverse(rank.count(&line.totals.counters)), line.address));
         }
-        for (index, line) in lines.iter_mut().enumerate() {
-            line.index = index;
-            line.accesses = accesses::coalesce(&report, line);
+        let coalesced = map_in_parallel(&lines, rows, |line| accesses::coalesce(&report, line));
+        for (index, (line, accesses)) in lines.iter_mut().zip(coalesced).enumerate() {
+            (line.index, line.accesses) = (index, accesses);
         }
         Self { lines, ..report }
     }

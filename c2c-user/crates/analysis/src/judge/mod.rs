@@ -10,7 +10,7 @@ mod unwatched;
 
 use std::time::Duration;
 
-use c2c_model::Verdict;
+use c2c_model::{Verdict, map_in_parallel};
 pub use cost::Cost;
 pub use group::{Group, JudgedLine};
 use pricing::Pricing;
@@ -20,7 +20,7 @@ pub use sampled::SampleReader;
 pub use unwatched::unwatched;
 
 use crate::constants::CONFIRMING_HITMS;
-use crate::count::SampleTally;
+use crate::count::{LineTally, SampleTally};
 use crate::watch::{VISITS_TO_STAND_ALONE, WatchResults};
 
 pub struct Judge<'a, 'b> {
@@ -37,8 +37,10 @@ impl<'a> Judge<'a, '_> {
         let pricing = Pricing::new(self.tally, self.watched, self.period);
         let mut groups = Vec::new();
         let mut pools: FxHashMap<_, Group> = FxHashMap::default();
-        for (&id, line) in &self.tally.lines {
-            let Some((group, site)) = self.line(id, line, &pricing) else { continue };
+        let lines = Vec::from_iter(&self.tally.lines);
+        let judge = |&(&id, line): &_| Some(Box::new((id, line, self.line(id, line, &pricing)?)));
+        for judged in map_in_parallel(&lines, self.tally.row_count(), judge).into_iter().flatten() {
+            let (id, line, (group, site)): (_, &LineTally, _) = *judged;
             let stands_alone = line.windows >= VISITS_TO_STAND_ALONE || self.tally.is_hot(line);
             if stands_alone
                 && !group.lines.is_empty()

@@ -151,7 +151,7 @@ impl<'a> Pricing<'a> {
     fn price_arrays(&self) -> FxHashMap<(&'a Site, Owner), Price> {
         // For each instruction: its samples, and the other samples on their lines.
         let mut sums: FxHashMap<_, (f64, f64)> = FxHashMap::default();
-        for (id, line) in &self.tally.lines {
+        for (id, line) in self.tally.lines.iter().filter(|(_, line)| line.timer_samples > 0) {
             for (key, row) in line.rows.iter().filter(|(key, _)| !key.is_hardware()) {
                 let (samples, others) = sums.entry((&key.site, id.owner)).or_default();
                 let count = (row.samples + row.chased) as f64;

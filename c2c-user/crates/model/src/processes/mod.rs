@@ -1,9 +1,11 @@
 //! Which process had a pid at some time, and which memory an address meant to it.
 
 mod space;
+mod spans;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -77,6 +79,25 @@ impl<'a> Moment<'a> {
     #[inline(always)]
     pub fn owner(self) -> Owner {
         Owner::Process(self.pid, self.process.map(|process| process.since).unwrap_or_default())
+    }
+}
+
+/// Addresses of one process that mean the same memory for some time.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    addresses: Range<Address>,
+    times: Range<Time>,
+    /// The line at its start.
+    first: MemoryLine,
+}
+
+impl Stretch {
+    /// As [`Processes::line`] for the start of a line, if that is in this stretch.
+    #[inline(always)]
+    pub fn line(&self, address: Address, time: Time) -> Option<MemoryLine> {
+        let offset = self.first.offset.wrapping_add(address.0.wrapping_sub(self.addresses.start.0));
+        (self.addresses.contains(&address) && self.times.contains(&time))
+            .then_some(MemoryLine { offset, ..self.first })
     }
 }
 
@@ -196,6 +217,25 @@ impl Processes {
     #[inline(always)]
     pub fn during(&self, pid: Pid, time: Time) -> Moment<'_> {
         Moment { pid, time, process: self.at(pid, time), line_size: self.line_size }
+    }
+
+    /// Around an address, if its mapping at that time is the last that the process had there.
+    pub fn stretch(&self, pid: Pid, address: Address, time: Time) -> Option<Stretch> {
+        let moment = self.during(pid, time);
+        let process = moment.process.filter(|_| !address.is_kernel())?;
+        let span = process
+            .space
+            .last_at(address)
+            .filter(|span| span.since <= time && !Address(span.end.0 - 1).is_kernel())?;
+        let lives = self.by_pid.get(&pid)?;
+        let next_life = lives.get(lives.partition_point(|life| life.since <= process.since));
+        let (owner, offset, _) = moment.locate(span.start, |mapping| mapping.shared);
+        Some(Stretch {
+            addresses: span.start..span.end,
+            times: span.since.max(process.since)
+                ..next_life.map_or(Time(u64::MAX), |life| life.since),
+            first: MemoryLine { owner, offset },
+        })
     }
 
     /// Where a process has this line now, if anywhere.

@@ -1,27 +1,17 @@
 //! One process's mappings, as they were at any time.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::spans::{Span, Spans};
 use crate::{Address, Mapping, Time};
 
 /// So many spans take too little room to be worth checking.
 const FEW_SPANS: usize = 256;
 
-/// The part of a mapping that no later one covers.
-#[derive(Clone, Debug)]
-struct Span {
-    start: Address,
-    end: Address,
-    since: Time,
-    mapping: Arc<Mapping>,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct Space {
-    /// By their starts. A forked child shares its parent's until one of them maps something.
-    current: Arc<BTreeMap<Address, Span>>,
+    current: Spans,
     /// With the time at which each was replaced, in that order.
     replaced: Vec<(Time, Span)>,
     /// How many spans were left when they were last checked.
@@ -30,7 +20,7 @@ pub struct Space {
 
 impl Space {
     pub fn forked(&self) -> Self {
-        Self { current: Arc::clone(&self.current), replaced: Vec::new(), checked: self.checked }
+        Self { current: self.current.clone(), replaced: Vec::new(), checked: self.checked }
     }
 
     /// Nothing reports an unmapping, so a span lasts until another covers it, or a check.
@@ -39,10 +29,7 @@ impl Space {
         if start >= end {
             return;
         }
-        let current = Arc::make_mut(&mut self.current);
-        let overlapping = current.range(..end).rev().take_while(|(_, old)| old.end > start);
-        let starts: Vec<_> = overlapping.map(|(start, _)| *start).collect();
-        let covered: Vec<_> = starts.iter().rev().filter_map(|it| current.remove(it)).collect();
+        let covered = self.current.remove(start..end);
         let below = covered.first().filter(|old| old.start < start);
         let above = covered.last().filter(|old| old.end > end);
         // A heap that grows is the same memory as before. With no history, its lookups stay quick.
@@ -54,7 +41,7 @@ impl Space {
             Some(Span { start, end, since: unchanged_since.unwrap_or(time), mapping }),
             above.map(|old| Span { start: end, ..old.clone() }),
         ];
-        current.extend(spans.into_iter().flatten().map(|span| (span.start, span)));
+        spans.into_iter().flatten().for_each(|span| self.current.insert(span));
         if unchanged_since.is_none() {
             self.replaced.extend(covered.into_iter().map(|old| (time, old)));
         }
@@ -70,27 +57,26 @@ impl Space {
             let next = mapped.get(mapped.partition_point(|range| range.end <= span.start));
             next.is_some_and(|range| range.start < span.end)
         };
-        let gone: Vec<_> = self.current.values().filter(|span| !is_mapped(span)).cloned().collect();
+        let gone: Vec<_> = self.current.iter().filter(|span| !is_mapped(span)).cloned().collect();
         for span in gone {
-            Arc::make_mut(&mut self.current).remove(&span.start);
+            self.current.remove(span.start..span.end);
             self.replaced.push((time, span));
         }
         self.checked = self.current.len();
     }
 
-    /// The spans that start at or below an address, nearest first.
-    #[inline(always)]
-    fn below(&self, address: Address) -> impl Iterator<Item = &Span> {
-        self.current.range(..=address).rev().map(|(_, span)| span)
-    }
-
     #[inline(always)]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
-        let current = self.below(address).next().filter(|span| address < span.end);
+        let current = self.last_at(address);
         if let Some(current) = current.filter(|span| span.since <= time) {
             return Some(&current.mapping);
         }
         self.earlier(address, time, current)
+    }
+
+    #[inline(always)]
+    pub(super) fn last_at(&self, address: Address) -> Option<&Span> {
+        self.current.nearest_below(address).filter(|span| address < span.end)
     }
 
     #[cold]
@@ -113,14 +99,15 @@ impl Space {
     /// The nearest executable file mapping below an address: a global's own code.
     pub fn image_below(&self, address: Address) -> Option<&Arc<Mapping>> {
         // An ELF image has only a few segments between its code and the end of its data.
-        self.below(address)
+        let next = |span: &&Span| self.current.nearest_below(Address(span.start.0.checked_sub(1)?));
+        std::iter::successors(self.current.nearest_below(address), next)
             .take(16)
             .map(|span| &span.mapping)
             .find(|mapping| mapping.executable && mapping.file().is_some())
     }
 
     pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
-        self.current.values().map(|span| &span.mapping)
+        self.current.iter().map(|span| &span.mapping)
     }
 
     pub fn forget_before(&mut self, time: Time) {

@@ -19,6 +19,7 @@ mod tests;
 mod unlinked;
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 
@@ -41,7 +42,9 @@ type Unnamed = Text;
 pub fn serve() -> anyhow::Result<()> {
     spare_the_machine();
     std::thread::spawn(end_with_parent);
-    let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
+    // Standard output would part each message at its last newline.
+    let (mut input, mut output) =
+        (io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?));
     let mut server = Server::new(wire::receive(&mut input)?);
     loop {
         match wire::receive(&mut input)? {

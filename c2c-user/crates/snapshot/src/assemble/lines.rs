@@ -9,6 +9,7 @@ use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTal
 use c2c_model::{
     Address, Code, CodeName, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldName,
     FieldQuery, Kind, Latencies, LineSize, Memory, MemoryLine, Naming, Owner, PlacedField, Text,
+    map_in_parallel_with,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,11 +17,10 @@ use crate::identity::is_common_code;
 use crate::spelling::spell_objects;
 use crate::{Access, Field, Frame, HardwareAccess, Line, Storage};
 
-pub struct Lines<'a> {
+struct Lines<'a> {
     names: &'a dyn Naming,
     sites: FxHashMap<Site, (CodeName, Option<Text>)>,
     callers: FxHashMap<Callers, Arc<[Frame]>>,
-    pairs: FxHashMap<MemoryLine, u32>,
     /// A hot line has thousands of rows, and few of them differ in these.
     counters: FxHashSet<Arc<Counters>>,
     physical: FxHashSet<Arc<[Address]>>,
@@ -30,14 +30,50 @@ pub struct Lines<'a> {
     reasons: BTreeSet<Text>,
 }
 
+/// A line to be listed.
+pub struct Wanted<'a> {
+    pub id: MemoryLine,
+    pub tally: &'a LineTally,
+    pub with_data: bool,
+}
+
+/// Returns the lines in the same order, and the notes on names that are missing.
+pub fn build(
+    wanted: &[Wanted],
+    names: &dyn Naming,
+    tally: &SampleTally,
+    size: LineSize,
+) -> (Vec<Line>, Vec<Text>) {
+    let rows = wanted.iter().map(|it| it.tally.rows.len()).sum();
+    let new = || Lines::new(names, tally, size);
+    let (mut lines, builders) =
+        map_in_parallel_with(wanted, rows, new, |builder, it| builder.line(it));
+    let mut pairs = FxHashMap::default();
+    for (line, Wanted { id, .. }) in lines.iter_mut().zip(wanted) {
+        let next = pairs.len() as u32;
+        line.pair = Some(*pairs.entry(id.pair(size)).or_insert(next));
+    }
+    let mut notes = names.notes();
+    notes.sort();
+    let reasons: BTreeSet<_> = builders.into_iter().flat_map(|builder| builder.reasons).collect();
+    let is_new = |reason: &Text| !notes.iter().any(|note| note.contains(&**reason));
+    let reasons: Vec<_> = reasons.into_iter().filter(is_new).take(5).collect();
+    (lines, [notes, reasons].concat())
+}
+
+/// Sets their naming going.
+pub fn ask(wanted: &[Wanted], names: &dyn Naming, tally: &SampleTally, size: LineSize) {
+    let mut builder = Lines::new(names, tally, size);
+    wanted.iter().for_each(|line| builder.ask(line));
+}
+
 impl<'a> Lines<'a> {
-    pub fn new(names: &'a dyn Naming, tally: &SampleTally, line_size: LineSize) -> Self {
+    fn new(names: &'a dyn Naming, tally: &SampleTally, line_size: LineSize) -> Self {
         Self {
             names,
             line_size,
             sites: FxHashMap::default(),
             callers: FxHashMap::default(),
-            pairs: FxHashMap::default(),
             counters: FxHashSet::default(),
             physical: FxHashSet::default(),
             has_hardware: tally.hardware.records > 0,
@@ -45,16 +81,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    pub fn notes(&self) -> Vec<Text> {
-        let mut notes = self.names.notes();
-        notes.sort();
-        let is_new = |reason: &&Text| !notes.iter().any(|note| note.contains(&***reason));
-        let reasons: Vec<_> = self.reasons.iter().filter(is_new).take(5).cloned().collect();
-        [notes, reasons].concat()
-    }
-
-    /// Sets the naming of a line going.
-    pub fn ask(&mut self, id: MemoryLine, tally: &LineTally, with_data: bool) {
+    fn ask(&mut self, &Wanted { id, tally, with_data }: &Wanted) {
         let distinct = distinct(tally);
         for key in &distinct {
             self.site(&key.site);
@@ -68,7 +95,7 @@ impl<'a> Lines<'a> {
         }
     }
 
-    pub fn line(&mut self, id: MemoryLine, tally: &LineTally, with_data: bool) -> Line {
+    fn line(&mut self, &Wanted { id, tally, with_data }: &Wanted) -> Line {
         let distinct = distinct(tally);
         let data = with_data.then(|| self.names.data(&query(id, tally, &distinct)));
         let data = data.flatten().unwrap_or_default();
@@ -99,10 +126,8 @@ impl<'a> Lines<'a> {
             });
         }
 
-        let next_pair = self.pairs.len() as u32;
         Line {
             address: tally.place.address,
-            pair: Some(*self.pairs.entry(id.pair(self.line_size)).or_insert(next_pair)),
             storage: storage(id, tally, &data),
             mapping: mapping(tally),
             language: distinct.iter().find_map(|key| self.site(&key.site).0.language),

@@ -11,9 +11,9 @@ mod split_locks;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
-use c2c_model::{LineSize, MemoryLine, Naming, Run, Span, Text, Verdict};
-use lines::Lines;
+use c2c_analysis::{Group, JudgedLine, Profile, SampleTally, Site};
+use c2c_model::{LineSize, Naming, Run, Span, Text, Verdict};
+use lines::Wanted;
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -32,9 +32,9 @@ const WORST_GROUPS: usize = 500;
 pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     // A verdict from hardware samples can turn on what their instructions do.
     let shared = profile.totals().lines.values().filter(|line| line.transfers > 0);
-    let sites: FxHashSet<_> =
-        shared.flat_map(|line| line.rows.keys()).map(|key| &key.site).collect();
-    ask_for_code(sites, names);
+    let mut seen = FxHashSet::default();
+    let sites = shared.flat_map(|line| line.rows.keys()).map(|key| &key.site);
+    ask_for_code(sites.filter(|site| seen.insert(site.serial())), names);
     names.settle();
     let groups = ask_for_names(profile, run, names);
     names.settle();
@@ -46,12 +46,8 @@ pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
 /// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
 pub fn ask_for_names<'a>(profile: &'a Profile, run: &Run, names: &dyn Naming) -> Vec<Group<'a>> {
     let groups = listed(profile.judge(profile.totals(), run, names), usize::MAX, LINES_PER_FINDING);
-    let mut lines = Lines::new(names, profile.totals(), profile.line_size());
-    for (rank, group) in groups.iter().enumerate() {
-        group.lines.iter().for_each(|line| lines.ask(line.id, line.tally, rank < WORST_GROUPS));
-    }
-    unjudged(profile.totals(), &groups, profile.line_size())
-        .for_each(|(id, line, is_named)| lines.ask(id, line, is_named));
+    let (wanted, _) = wanted(profile.totals(), &groups, profile.line_size());
+    lines::ask(&wanted, names, profile.totals(), profile.line_size());
     ask_for_code(split_locks::sites(profile.totals()).into_iter().map(|(site, _)| site), names);
     groups
 }
@@ -82,14 +78,12 @@ fn snapshot(
     names: &dyn Naming,
 ) -> Snapshot {
     let line_size = profile.line_size();
-    let mut builder = Lines::new(names, tally, line_size);
-    let other_lines: Vec<_> = unjudged(tally, &groups, line_size)
-        .map(|(id, line, is_named)| builder.line(id, line, is_named))
-        .collect();
+    let (wanted, others) = wanted(tally, &groups, line_size);
+    let (mut other_lines, notes_on_names) = lines::build(&wanted, names, tally, line_size);
+    let mut of_groups = other_lines.split_off(others).into_iter();
     let mut built = FxHashMap::default();
-    for (rank, group) in groups.iter_mut().enumerate() {
-        for (index, source) in group.lines.iter().enumerate() {
-            let mut line = builder.line(source.id, source.tally, rank < WORST_GROUPS);
+    for group in &mut groups {
+        for ((index, source), mut line) in group.lines.iter().enumerate().zip(&mut of_groups) {
             layout::apply(&mut line, &source.layout);
             if layout::keep_fields_whole(&mut line) && index == 0 {
                 group.cost.rule_out_padding();
@@ -170,7 +164,7 @@ fn snapshot(
         notes: [
             split_locks::notes(tally, names),
             run.notes.clone(),
-            builder.notes(),
+            notes_on_names,
             profile.notes().map(Text::from).collect(),
         ]
         .concat(),
@@ -191,12 +185,31 @@ fn snapshot(
     snapshot
 }
 
-/// Lines with no verdict that perf's tables still need, each with whether its data gets a name.
+/// The lines to list, and how many of them, at the start, are in no group.
+fn wanted<'a>(
+    tally: &'a SampleTally,
+    groups: &[Group<'a>],
+    size: LineSize,
+) -> (Vec<Wanted<'a>>, usize) {
+    let mut wanted: Vec<_> = unjudged(tally, groups, size).collect();
+    let others = wanted.len();
+    for (rank, group) in groups.iter().enumerate() {
+        let with_data = rank < WORST_GROUPS;
+        wanted.extend(group.lines.iter().map(|it| Wanted {
+            id: it.id,
+            tally: it.tally,
+            with_data,
+        }));
+    }
+    (wanted, others)
+}
+
+/// Lines with no verdict that perf's tables still need.
 fn unjudged<'a>(
     tally: &'a SampleTally,
     groups: &[Group],
     line_size: LineSize,
-) -> impl Iterator<Item = (MemoryLine, &'a LineTally, bool)> + use<'a> {
+) -> impl Iterator<Item = Wanted<'a>> + use<'a> {
     let judged: FxHashSet<_> =
         groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
     let shared = tally.lines.iter().filter(|(_, line)| line.transfers > 0);
@@ -209,12 +222,17 @@ fn unjudged<'a>(
     lines.sort_by_key(|(_, line)| Reverse(line.transfers));
     let named = WORST_GROUPS.saturating_sub(groups.len());
     let ranked = lines.into_iter().enumerate();
-    ranked.map(move |(rank, (id, line))| (id, line, rank < named && line.transfers > 0))
+    ranked.map(move |(rank, (id, tally))| Wanted {
+        id,
+        tally,
+        with_data: rank < named && tally.transfers > 0,
+    })
 }
 
 fn threads<'a>(lines: impl Iterator<Item = &'a Line>, tally: &SampleTally) -> Vec<Thread> {
     let accesses = lines.flat_map(|line| &line.accesses);
-    let ids: BTreeSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
+    let ids: FxHashSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
+    let ids = BTreeSet::from_iter(ids);
     let name = |tid| tally.threads.get(&tid)?.name.clone();
     ids.into_iter().map(|(pid, tid)| Thread { pid, tid, name: name(tid) }).collect()
 }

@@ -62,7 +62,9 @@ impl Charge<'_> {
     pub fn waste(&self, samples: f64) -> Estimate {
         let Finding { false_percent, time_percent, waste_percent, .. } = *self.finding;
         let estimate = match (false_percent, time_percent) {
-            (Some(part), Some(time)) if self.is_confirmed() && time > 0.0 => samples * (part / time),
+            (Some(part), Some(time)) if self.is_confirmed() && time > 0.0 => {
+                samples * (part / time)
+            }
             _ => samples,
         };
         match waste_percent.filter(|whole| whole.estimate > 0.0) {

@@ -10,11 +10,10 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-use c2c_model::Kind;
 pub(crate) use common::is_common_code;
 use common::{is_common_function, is_common_type};
 pub use index::Index;
-use names::Names;
+use names::{Names, Use};
 use stable::{stable, stable_field};
 
 use crate::{Access, Finding, FindingId, Line, Snapshot, Storage};
@@ -35,19 +34,19 @@ impl Identity {
     /// One for each finding, in order.
     pub fn all(snapshot: &Snapshot) -> Vec<Self> {
         let findings = snapshot.findings.iter().zip(lines_by_finding(snapshot));
-        findings.map(|(finding, lines)| Self::new(finding, &lines)).collect()
+        findings.map(|(finding, lines)| Self::new(finding, &lines, &Use::all(&lines))).collect()
     }
 
-    fn new(finding: &Finding, lines: &[&Line]) -> Self {
+    fn new(finding: &Finding, lines: &[&Line], uses: &[Use]) -> Self {
         let has_own_object = lines.iter().any(|line| line.storage == Storage::Global)
             && !finding.objects.is_empty()
             || finding.objects.iter().any(|object| !is_common_type(object));
-        let fields = fields(accesses(lines));
-        let functions = Names::new(accesses(lines), code, |access| {
+        let fields = fields(uses);
+        let functions = Names::new(uses, |access| {
             access.symbol.as_deref().filter(|_| !is_in_common_code(access)).map(stable)
         });
-        let by_callers = accesses(lines).filter(|_| !has_own_object);
-        let callers = Names::new(by_callers, call, |access| own_caller(access).map(stable));
+        let by_callers = uses.iter().filter(|_| !has_own_object);
+        let callers = Names::new(by_callers, |access| own_caller(access).map(stable));
 
         let mut label = match (&finding.object, finding.lines.first()) {
             (Some(object), _) => object.to_string(),
@@ -55,7 +54,7 @@ impl Identity {
             (None, None) => "unnamed data".into(),
         };
         label.extend(fields.listed().map(|fields| format!(" ({fields})")));
-        let symbols = || Names::new(accesses(lines), code, |it| it.symbol.as_deref().map(stable));
+        let symbols = || Names::new(uses, |it| it.symbol.as_deref().map(stable));
         let code = functions.listed().or_else(|| symbols().listed());
         label.extend(code.map(|functions| format!(" in {functions}")));
         label.extend(callers.listed().map(|callers| format!(", called from {callers}")));
@@ -101,21 +100,17 @@ impl Identity {
     }
 
     /// It rests on one name. With more, any that a run only just saw, or just missed, would change it.
-    fn id(&self, lines: &[&Line]) -> Option<FindingId> {
+    fn id(&self, uses: &[Use]) -> Option<FindingId> {
         let object = self.objects.first().map(String::as_str);
         if self.has_own_object {
-            let written = fields(accesses(lines).filter(|it| it.kind.is_some_and(Kind::writes)));
+            let written = fields(uses.iter().filter(|it| it.writes()));
             let field = written.main().next().or(self.fields.main().next());
             return field.or(object).map(FindingId::of);
         }
-        let unnamed_code = Names::new(
-            accesses(lines),
-            |it| it.code_address,
-            |access| {
-                let offset = access.code_offset.filter(|_| !is_in_common_code(access))?;
-                Some(format!("{offset:>18}"))
-            },
-        );
+        let unnamed_code = Names::new(uses, |access| {
+            let offset = access.code_offset.filter(|_| !is_in_common_code(access))?;
+            Some(format!("{offset:>18}"))
+        });
         let function = self.functions.main().chain(self.callers.main()).min();
         let code = function.or(unnamed_code.main().next())?;
         Some(FindingId::of(&format!("{} in {code}", object.unwrap_or_default())))
@@ -125,7 +120,10 @@ impl Identity {
 /// Gives an id to each finding that has none, as far as its names allow.
 pub fn add_ids(snapshot: &mut Snapshot) {
     let id = |(finding, lines): (&Finding, Vec<&Line>)| {
-        finding.id.clone().or_else(|| Identity::new(finding, &lines).id(&lines))
+        finding.id.clone().or_else(|| {
+            let uses = Use::all(&lines);
+            Identity::new(finding, &lines, &uses).id(&uses)
+        })
     };
     let ids: Vec<_> = snapshot.findings.iter().zip(lines_by_finding(snapshot)).map(id).collect();
     snapshot.findings.iter_mut().zip(ids).for_each(|(finding, id)| finding.id = id);
@@ -141,22 +139,8 @@ fn lines_by_finding(snapshot: &Snapshot) -> Vec<Vec<&Line>> {
     lines
 }
 
-fn accesses<'a>(lines: &'a [&Line]) -> impl Iterator<Item = &'a Access> {
-    lines.iter().flat_map(|line| &line.accesses)
-}
-
-fn fields<'a>(accesses: impl Iterator<Item = &'a Access>) -> Names {
-    Names::new(accesses, |it| it.field.as_deref(), |it| stable_field(it.field_paths.as_ref()?))
-}
-
-/// Equal for accesses in one function.
-fn code(access: &Access) -> impl Eq + std::hash::Hash {
-    (access.symbol.as_deref(), access.object_file.as_deref())
-}
-
-/// Equal for accesses in one function that was reached in one way.
-fn call(access: &Access) -> impl Eq + std::hash::Hash {
-    (code(access), &access.inlined_into, &access.callers)
+fn fields<'a>(uses: impl IntoIterator<Item = &'a Use<'a>>) -> Names {
+    Names::new(uses, |access| stable_field(access.field_paths.as_ref()?))
 }
 
 fn is_in_common_code(access: &Access) -> bool {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
+use c2c_model::Kind;
 use rustc_hash::FxHashMap;
 
-use crate::Access;
+use crate::{Access, Line};
 
 /// A name with a smaller share of a finding's evidence can be missed by the next run.
 const MAIN_SHARE: f64 = 0.1;
@@ -40,24 +41,56 @@ impl Counts {
     }
 }
 
+/// Accesses with the same names. A hot line has thousands, which differ in their thread or CPU.
+pub struct Use<'a> {
+    access: &'a Access,
+    counts: Counts,
+}
+
+impl<'a> Use<'a> {
+    pub fn all(lines: &[&'a Line]) -> Vec<Self> {
+        let mut uses = FxHashMap::default();
+        for alike in
+            lines.iter().flat_map(|line| line.accesses.chunk_by(|a, b| names(a) == names(b)))
+        {
+            let mut by_kind: [Option<Self>; 2] = [None, None];
+            for access in alike {
+                let sum = &mut by_kind[usize::from(writes(access))];
+                sum.get_or_insert(Self { access, counts: Counts::default() })
+                    .counts
+                    .add(Counts::of(access));
+            }
+            for new in by_kind.into_iter().flatten() {
+                uses.entry((new.writes(), names(new.access)))
+                    .and_modify(|sum: &mut Self| sum.counts.add(new.counts))
+                    .or_insert(new);
+            }
+        }
+        uses.into_values().collect()
+    }
+
+    pub fn writes(&self) -> bool {
+        writes(self.access)
+    }
+}
+
+fn names(access: &Access) -> impl Eq + Hash {
+    let Access { field, symbol, object_file, code_offset, inlined_into, callers, .. } = access;
+    (field, symbol, object_file, code_offset, inlined_into, callers)
+}
+
+fn writes(access: &Access) -> bool {
+    access.kind.is_some_and(Kind::writes)
+}
+
 impl Names {
-    /// Accesses that are equal in `key` have one name, which is then worked out only once.
-    pub fn new<'a, K: Eq + Hash>(
-        accesses: impl Iterator<Item = &'a Access>,
-        key: impl Fn(&'a Access) -> K,
+    pub fn new<'a>(
+        uses: impl IntoIterator<Item = &'a Use<'a>>,
         name: impl Fn(&Access) -> Option<String>,
     ) -> Self {
-        let mut alike: FxHashMap<K, (&Access, Counts)> = FxHashMap::default();
-        for access in accesses {
-            alike
-                .entry(key(access))
-                .or_insert((access, Counts::default()))
-                .1
-                .add(Counts::of(access));
-        }
         let (mut all, mut named) = (Counts::default(), Counts::default());
         let mut by_name = BTreeMap::<String, Counts>::new();
-        for (access, counts) in alike.into_values() {
+        for &Use { access, counts } in uses {
             all.add(counts);
             if let Some(name) = name(access) {
                 named.add(counts);

@@ -3,6 +3,7 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
+use c2c_model::map_in_parallel;
 use textwrap::core::display_width;
 
 use crate::Report;
@@ -22,17 +23,22 @@ pub struct Grid<'a, Row: 'static> {
     margin: &'static str,
 }
 
-impl<'a, Row> Grid<'a, Row> {
+impl<'a, Row: Sync> Grid<'a, Row> {
     pub fn new(
         report: &'a Report,
         columns: Vec<&'static Column<Row>>,
-        rows: impl Iterator<Item = &'a Row> + Clone,
+        rows: impl Iterator<Item = &'a Row>,
         margin: &'static str,
     ) -> Self {
         let fits_page = !report.has_hardware() && !report.display.full_symbols;
-        let width = |column: &Column<Row>| {
-            let cell = |row| (column.value)(report, row).width();
-            let widest = rows.clone().map(cell).max().unwrap_or(0).max(column.title.len());
+        let rows = Vec::from_iter(rows);
+        let width = |column: &&Column<Row>| {
+            let widest = rows
+                .iter()
+                .map(|row| (column.value)(report, row).width())
+                .max()
+                .unwrap_or(0)
+                .max(column.title.len());
             match column.is_text {
                 true if fits_page || report.display.full_symbols => widest.min(WIDEST_TEXT),
                 true => widest.min(column.width.into()),
@@ -40,7 +46,8 @@ impl<'a, Row> Grid<'a, Row> {
                 false => widest.max(column.width.min(9).into()),
             }
         };
-        let columns = columns.into_iter().map(|column| (column, width(column))).collect();
+        let columns =
+            columns.iter().copied().zip(map_in_parallel(&columns, rows.len(), width)).collect();
         let mut grid = Self { report, columns, margin };
         if fits_page {
             grid.narrow_to_page();

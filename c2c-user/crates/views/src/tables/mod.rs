@@ -5,6 +5,7 @@ mod summary;
 
 use std::io::{self, Write};
 
+use c2c_model::map_in_parallel;
 use grid::{Grid, PAGE};
 
 use super::accesses::heading_counts;
@@ -40,17 +41,19 @@ fn pareto(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let grid = Grid::new(report, report.access_columns(), rows, "  Num  ");
     grid.write_header(out)?;
     let rule = "-".repeat(70);
-    for line in &report.lines {
-        if line.index > 0 {
-            writeln!(out)?;
-        }
-        writeln!(out, "  {rule}\n{}\n  {rule}", heading(report, line))?;
+    let text = |line: &LineRow| {
+        let mut text = if line.index > 0 { b"\n".to_vec() } else { Vec::new() };
+        writeln!(text, "  {rule}\n{}\n  {rule}", heading(report, line))?;
         for row in &line.accesses {
-            grid.write_row(row, out)?;
-            row.stacks.iter().try_for_each(|stack| write_stack(report, stack, out))?;
+            grid.write_row(row, &mut text)?;
+            row.stacks.iter().try_for_each(|stack| write_stack(report, stack, &mut text))?;
         }
-    }
-    Ok(())
+        io::Result::Ok(text)
+    };
+    let rows = report.lines.iter().map(|line| line.accesses.len()).sum();
+    map_in_parallel(&report.lines, rows, text)
+        .into_iter()
+        .try_for_each(|text| out.write_all(&text?))
 }
 
 fn heading(report: &Report, line: &LineRow) -> String {
