@@ -1,18 +1,17 @@
 //! Samples injected into the stand-in PMU must come out exactly.
 
-use std::fs;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::StandIn;
 use super::script::{self, Burst, KERNEL_SITE};
+use super::{StandIn, kernel};
 use crate::recordings::figures::{Figures, our_report, perf_report};
 use crate::recordings::scenes::{L1_HIT, LOCAL_HITM, NO_ACCESS, STORE_HIT};
 use crate::support::{c2c_live, json, succeed};
 
 /// A journal of the run has to give the same snapshot.
-fn record(flags: &str, bursts: &[Burst]) -> Value {
+pub fn record(flags: &str, bursts: &[Burst]) -> Value {
     script::write(bursts);
     let journal = tempfile::NamedTempFile::new().unwrap();
     let mut command = c2c_live();
@@ -54,8 +53,8 @@ fn intel_beside_the_timer() {
     assert_exact(&snapshot, &bursts, false);
     assert_eq!(snapshot["sources"][0], "timer");
     assert_eq!(snapshot["sources"].as_array().unwrap().last().unwrap(), "pebs");
-    // Linux 6.1 looks physical addresses up only after BPF has had the sample.
-    if !fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().starts_with("6.1.") {
+    // Older kernels look physical addresses up only after BPF has had the sample.
+    if kernel() > [6, 1] {
         assert_pages_are_on_their_nodes(&snapshot);
     }
 }
@@ -79,6 +78,10 @@ fn ibs_on_the_whole_machine_and_two_nodes() {
         Burst { site: KERNEL_SITE, data_src: LOCAL_HITM, count: 11, ..Burst::default() },
     ];
     let snapshot = record("--source hardware -u -- -a -g", &[&bursts[..], &others].concat());
+    if kernel() < [6, 1] {
+        let why = snapshot["blind"].to_string();
+        return assert!(why.contains("Linux 6.1") && !why.contains("VM"), "{why}");
+    }
     assert_exact(&snapshot, &bursts, true);
     assert_pages_are_on_their_nodes(&snapshot);
     assert_eq!(snapshot["sources"], json!(["ibs"]));
@@ -125,16 +128,14 @@ fn samples_without_addresses_are_not_a_clean_result() {
 
 #[test]
 #[ignore = "runs in the guest"]
-fn heavy_throttling_is_not_a_clean_result() {
-    let _pmu = StandIn::load("throttle=1");
+fn heavy_throttling_is_counted_and_is_not_a_clean_result() {
+    let _pmu = StandIn::load("throttle=1 aux=1");
     let bursts = [Burst { data_src: L1_HIT, cycles: 50, count: 1000, ..Burst::default() }; 300];
     let _limit = super::Setting::change("/proc/sys/kernel/perf_event_max_sample_rate", "1000");
     let snapshot = record("--source hardware", &bursts);
-    assert!(
-        snapshot["blind"].to_string().contains("throttled"),
-        "{}",
-        snapshot["hardware_samples"]
-    );
+    let samples = &snapshot["hardware_samples"];
+    assert!(snapshot["blind"].to_string().contains("throttled"), "{samples}");
+    assert!(samples["lost"].as_u64() > Some(0), "{samples}");
 }
 
 #[test]

@@ -1,9 +1,13 @@
 //! Tests that `cargo xtask vm` runs in a guest. They load modules and change kernel settings.
 
 mod hardware;
+mod isolated;
 mod lockdown;
+mod probe;
 mod script;
+mod sparse;
 mod survival;
+mod wide;
 
 use std::process::Command;
 
@@ -13,6 +17,13 @@ use crate::support::succeed;
 fn require_guest() {
     let booted_with = std::fs::read_to_string("/proc/cmdline").unwrap();
     assert!(booted_with.contains("C2C_GUEST="), "this test runs only under `cargo xtask vm`");
+}
+
+/// The first two numbers of the kernel's version.
+fn kernel() -> [u32; 2] {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let mut numbers = release.split('.').map(|number| number.parse().unwrap());
+    [(); 2].map(|()| numbers.next().unwrap())
 }
 
 /// The stand-in PMU, loaded until this is dropped.

@@ -9,18 +9,24 @@
 #include <linux/module.h>
 #include <linux/perf_event.h>
 #include <linux/uaccess.h>
+#include <linux/version.h>
+
+/* Before this, a driver did not say which fields it had set, and IBS set none. */
+#define HAS_FLAGS (LINUX_VERSION_CODE >= KERNEL_VERSION(6, 1, 0))
 
 #define LOADS 0x01cd
 #define AUX 0x8203
 #define STORES (aux ? 0x02cd : 0x82d0)
 
-static bool aux, ibs, throttle;
+static bool aux, ibs, throttle, fixed;
 module_param(aux, bool, 0);
 MODULE_PARM_DESC(aux, "Sapphire Rapids rather than Skylake: loads need a leader");
 module_param(ibs, bool, 0);
 MODULE_PARM_DESC(ibs, "AMD: one event for every operation");
 module_param(throttle, bool, 0);
 MODULE_PARM_DESC(throttle, "let the kernel throttle a burst, as it would real samples");
+module_param(fixed, bool, 0);
+MODULE_PARM_DESC(fixed, "refuse a frequency, so that a test can tell that none is asked for");
 
 struct record {
 	u64 ip, addr, data_src, weight;
@@ -29,6 +35,7 @@ struct record {
 static struct pmu stand_in;
 static DEFINE_PER_CPU(struct hlist_head, scheduled);
 static int (*overflow)(struct perf_event *, struct perf_sample_data *, struct pt_regs *);
+static struct perf_callchain_entry *(*callchain)(struct perf_event *, struct pt_regs *);
 
 static int event_init(struct perf_event *event)
 {
@@ -36,6 +43,13 @@ static int event_init(struct perf_event *event)
 
 	if (attr->type != stand_in.type)
 		return -ENOENT;
+	if (fixed && attr->freq)
+		return -EINVAL;
+#if !HAS_FLAGS
+	/* As the real drivers do. Without it, BPF may not ask a precise event for stacks. */
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		attr->sample_type |= __PERF_SAMPLE_CALLCHAIN_EARLY;
+#endif
 	if (ibs)
 		return attr->config || attr->config1 ? -EINVAL : 0;
 	if (attr->config == AUX)
@@ -84,6 +98,7 @@ static bool wants(struct perf_event *event, const struct record *record, struct 
 	return event->attr.config == LOADS && record->weight >= event->attr.config1;
 }
 
+#if HAS_FLAGS
 /* IBS reports this itself; for PEBS the kernel looks it up. */
 static void add_physical_address(struct perf_sample_data *data)
 {
@@ -95,6 +110,32 @@ static void add_physical_address(struct perf_sample_data *data)
 	data->sample_flags |= PERF_SAMPLE_PHYS_ADDR;
 	put_page(page);
 }
+
+static void describe(struct perf_sample_data *data, const struct record *record)
+{
+	data->data_src.val = record->data_src;
+	data->sample_flags |= PERF_SAMPLE_DATA_SRC;
+	if (!ibs || record->addr) {
+		data->addr = record->addr;
+		data->sample_flags |= PERF_SAMPLE_ADDR;
+	}
+	if (!ibs || record->weight) {
+		data->weight.full = record->weight;
+		data->sample_flags |= PERF_SAMPLE_WEIGHT_TYPE;
+	}
+	if (ibs && record->addr)
+		add_physical_address(data);
+}
+#else
+static void describe(struct perf_sample_data *data, const struct record *record)
+{
+	if (ibs)
+		return;
+	data->data_src.val = record->data_src;
+	data->addr = record->addr;
+	data->weight = record->weight;
+}
+#endif
 
 static void deliver(const struct record *record)
 {
@@ -111,18 +152,9 @@ static void deliver(const struct record *record)
 		/* What a driver does not set is whatever was on its stack. */
 		memset(&data, 0xa5, sizeof(data));
 		perf_sample_data_init(&data, 0, 1);
-		data.data_src.val = record->data_src;
-		data.sample_flags |= PERF_SAMPLE_DATA_SRC;
-		if (!ibs || record->addr) {
-			data.addr = record->addr;
-			data.sample_flags |= PERF_SAMPLE_ADDR;
-		}
-		if (!ibs || record->weight) {
-			data.weight.full = record->weight;
-			data.sample_flags |= PERF_SAMPLE_WEIGHT_TYPE;
-		}
-		if (ibs && record->addr)
-			add_physical_address(&data);
+		describe(&data, record);
+		if (!HAS_FLAGS && event->attr.sample_type & PERF_SAMPLE_CALLCHAIN)
+			data.callchain = callchain(event, &regs);
 		if (!throttle)
 			event->hw.interrupts = 0;
 		if (overflow(event, &data, &regs))
@@ -187,16 +219,25 @@ static struct miscdevice device = {
 	.minor = MISC_DYNAMIC_MINOR, .name = "stand_in", .fops = &operations, .mode = 0666
 };
 
+/* The functions are not exported, but a probe learns their addresses. */
+static void *address_of(const char *function)
+{
+	struct kprobe probe = { .symbol_name = function };
+	void *address = register_kprobe(&probe) ? NULL : probe.addr;
+
+	if (address)
+		unregister_kprobe(&probe);
+	return address;
+}
+
 static int __init load(void)
 {
-	/* The function is not exported, but a probe learns its address. */
-	struct kprobe probe = { .symbol_name = "perf_event_overflow" };
-	int error = register_kprobe(&probe);
+	int error;
 
-	if (error)
-		return error;
-	overflow = (void *)probe.addr;
-	unregister_kprobe(&probe);
+	overflow = address_of("perf_event_overflow");
+	callchain = address_of("perf_callchain");
+	if (!overflow || !callchain)
+		return -ENOENT;
 
 	stand_in.attr_groups = ibs ? zen : aux ? sapphire_rapids : skylake;
 	stand_in.capabilities = ibs ? PERF_PMU_CAP_NO_EXCLUDE : 0;

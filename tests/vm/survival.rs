@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::script;
 use super::{Setting, StandIn, require_guest};
-use crate::support::{BINARY, c2c_live, json, stderr};
+use crate::support::{BINARY, c2c_live, json, stderr, stdout};
 
 const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 pub const SPIN: [&str; 2] = ["--", "spin"];
@@ -27,7 +27,9 @@ fn snapshot(output: &Output) -> Value {
 }
 
 fn as_nobody(capabilities: &str) -> Output {
-    let mut command = Command::new("setpriv");
+    // Before Linux 5.11, maps count as locked memory.
+    let mut command = Command::new("sh");
+    command.args(["-c", "ulimit -l unlimited; exec /usr/bin/setpriv \"$@\"", "sh"]);
     command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]);
     command.args(["--inh-caps", capabilities, "--ambient-caps", capabilities]);
     command.args([BINARY, "--json", "--duration", "1"]).args(SPIN).output().unwrap()
@@ -120,4 +122,34 @@ fn a_pid_namespace_works_from_inside_and_from_outside() {
         let pid = script::rows(&snapshot)[0].1["pid"].as_u64().unwrap();
         assert_eq!(pid < 20, inside, "ids are those of the profiler's own namespace");
     }
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn a_busy_program_whose_samples_have_no_address_is_not_called_clean() {
+    require_guest();
+    let mut command = c2c_live();
+    let output = command
+        .args(["--duration=3", "--fail-above=5"])
+        .args(SPIN)
+        .arg("blindly")
+        .output()
+        .unwrap();
+    let report = stdout(&output);
+    assert!(report.contains("Cannot tell") && report.contains("have a data address"), "{report}");
+    assert_eq!(output.status.code(), Some(1), "{}", stderr(&output));
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn ticks_that_the_kernel_skips_count_as_lost() {
+    let _limit = Setting::change("/proc/sys/kernel/perf_event_max_sample_rate", "4000");
+    let snapshot = json(c2c_live().args(["--json", "--duration=2", "-F4000"]).args(SPIN));
+    // QEMU runs one CPU at a time, so each misses most of its ticks.
+    assert!(snapshot["samples"]["lost"].as_u64() > Some(1000), "{}", snapshot["samples"]);
+    assert!(
+        [&snapshot["blind"], &snapshot["notes"]]
+            .iter()
+            .any(|it| it.to_string().contains("throttled"))
+    );
 }

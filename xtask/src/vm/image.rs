@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::debian;
+use super::debian::Archive;
 use crate::shell::{Run, cargo, root};
 
 /// Copied from this machine, with their libraries.
@@ -21,7 +21,7 @@ impl Tree {
         if tree.0.exists() {
             fs::remove_dir_all(&tree.0)?;
         }
-        tree.copy(&debian::busybox(directory)?, "/bin/busybox".as_ref())?;
+        tree.copy(&Archive::open(directory, None)?.busybox()?, "/bin/busybox".as_ref())?;
         tree.copy(&root().join("tests/vm/init"), "/init".as_ref())?;
         for tool in TOOLS {
             tree.install(tool.as_ref(), tool.as_ref())?;

@@ -1,29 +1,36 @@
-//! Runs the tests of tests/vm in QEMU guests, on each of Debian's kernels.
+//! Runs the tests of tests/vm in QEMU guests, on Debian's kernels.
 
 mod debian;
+mod guest;
 mod image;
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
-use debian::Kernel;
+use anyhow::{Result, ensure};
+use debian::{Archive, Kernel};
+use guest::{GUESTS, TIMEOUT};
 
 use crate::shell::{Run, release_binary, target_dir};
 
-/// Each kernel's name, and how the names of its meta-packages end.
-const KERNELS: [(&str, &str); 2] = [("6.1", "cloud-amd64"), ("6.12", "6.12-cloud-amd64")];
+/// Each kernel's name, its suite if that is not Debian 12, and how the names of its meta-packages end.
+const KERNELS: [(&str, Option<&str>, &str); 3] = [
+    ("5.10", Some("bullseye"), "cloud-amd64"),
+    ("6.1", None, "cloud-amd64"),
+    ("6.12", None, "6.12-cloud-amd64"),
+];
 /// What tests/vm/init prints last, if all went well.
 const PASSED: &str = "guest: all tests passed";
-const TIMEOUT: &str = "600s";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only the tests whose names start with this, such as hardware::ibs
-    filter: Option<String>,
+    #[arg(default_value = "", hide_default_value = true)]
+    filter: String,
     /// Boot only this kernel
-    #[arg(long, value_parser = KERNELS.map(|(name, _)| name))]
+    #[arg(long, value_parser = KERNELS.map(|(name, ..)| name))]
     kernel: Option<String>,
     /// Test this binary rather than a release build
     #[arg(long)]
@@ -33,51 +40,51 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let directory = target_dir().join("vm");
     let binary = options.binary.map_or_else(release_binary, Ok)?;
+    Command::new("qemu-system-x86_64").arg("--version").read()?;
     let tree = image::Tree::build(&directory, &binary)?;
-    let mut guests = Vec::new();
-    for (name, flavour) in KERNELS {
-        if options.kernel.as_ref().is_none_or(|only| only == name) {
-            let kernel = Kernel::fetch(&directory, flavour)?;
+    let mut wanted: Vec<_> =
+        GUESTS.iter().filter(|it| !it.tests(&options.filter).is_empty()).collect();
+    wanted.retain(|guest| options.kernel.as_ref().is_none_or(|only| only == guest.kernel));
+    ensure!(!wanted.is_empty(), "no guest has such tests");
+
+    let log = |name| directory.join(format!("{name}.log"));
+    let mut kernels = Vec::new();
+    for (name, suite, flavour) in KERNELS {
+        if wanted.iter().any(|guest| guest.kernel == name) {
+            let kernel = Kernel::fetch(&Archive::open(&directory, suite)?, flavour)?;
             let initramfs = directory.join(format!("{name}.cpio"));
             tree.pack(&kernel.build_stand_in()?, &initramfs)?;
-            let log = directory.join(format!("{name}.log"));
-            let filter = options.filter.as_deref().unwrap_or_default();
-            guests.push((qemu(&kernel.image(), &initramfs, filter, &log)?, kernel.release, log));
+            kernels.push((name, kernel, initramfs));
         }
     }
-    let started = guests.iter_mut().map(|(qemu, ..)| qemu.spawn().context("cannot start timeout"));
-    for mut guest in started.collect::<Result<Vec<_>>>()? {
-        guest.wait()?;
-    }
+    let with_kernel = |guest: &&'static guest::Guest| {
+        Some((*guest, kernels.iter().find(|it| it.0 == guest.kernel)?))
+    };
+    let guests: Vec<_> = wanted.iter().filter_map(with_kernel).collect();
+    let commands = guests.iter().map(|(guest, (_, kernel, initramfs))| {
+        guest.command(&kernel.image(), initramfs, &options.filter, &log(guest.name))
+    });
+    run_on_each_cpu(commands.collect::<Result<_>>()?);
+
     let mut failed = Vec::new();
-    for (_, release, log) in guests {
-        let console = String::from_utf8_lossy(&fs::read(log)?).replace('\r', "");
-        println!("Linux {release}\n{console}");
+    for (guest, (_, kernel, _)) in guests {
+        let console = String::from_utf8_lossy(&fs::read(log(guest.name))?).replace('\r', "");
+        println!("Guest {}, on Linux {}\n{console}", guest.name, kernel.release);
         if !console.contains(PASSED) {
-            failed.push(release);
+            failed.push(guest.name);
         }
     }
-    ensure!(failed.is_empty(), "failed, or took over {TIMEOUT}, on {}", failed.join(" and "));
+    ensure!(failed.is_empty(), "failed, or took over {TIMEOUT}, in {}", failed.join(" and "));
     Ok(())
 }
 
-/// Four CPUs on two NUMA nodes, and no network.
-fn qemu(kernel: &Path, initramfs: &Path, filter: &str, log: &Path) -> Result<Command> {
-    Command::new("qemu-system-x86_64").arg("--version").read()?;
-    let mut qemu = Command::new("timeout");
-    qemu.args(["--foreground", TIMEOUT, "qemu-system-x86_64"]);
-    // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
-    qemu.args(["-accel", "tcg,thread=single", "-cpu", "qemu64,vendor=GenuineIntel"]);
-    qemu.args(["-smp", "4,sockets=2", "-m", "1G", "-nic", "none", "-no-reboot"]);
-    qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
-    for (node, cpus) in ["0-1", "2-3"].iter().enumerate() {
-        qemu.args(["-object", &format!("memory-backend-ram,id=m{node},size=512M")]);
-        qemu.args(["-numa", &format!("node,nodeid={node},cpus={cpus},memdev=m{node}")]);
-    }
-    qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
-    qemu.arg(format!(
-        "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog C2C_GUEST=vm::{filter}"
-    ));
-    qemu.stdin(Stdio::null()).stdout(File::create(log)?);
-    Ok(qemu)
+/// A guest that shared a CPU would get too few samples. Its log shows how it fared.
+fn run_on_each_cpu(commands: Vec<Command>) {
+    let waiting = Mutex::new(commands.into_iter());
+    let next = || waiting.lock().ok()?.next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| std::iter::from_fn(next).for_each(|mut guest| drop(guest.status())));
+        }
+    });
 }

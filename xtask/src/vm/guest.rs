@@ -1,0 +1,101 @@
+//! The machines that QEMU emulates, and the tests that each of them runs.
+
+use std::fs::File;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+
+pub const TIMEOUT: &str = "900s";
+
+pub struct Guest {
+    pub name: &'static str,
+    pub kernel: &'static str,
+    /// QEMU's.
+    options: &'static str,
+    /// The kernel's.
+    parameters: &'static str,
+    /// The modules of tests/vm, in order.
+    modules: &'static [&'static str],
+}
+
+const TWO_NODES: &str = "-smp 4,sockets=2 \
+    -object memory-backend-ram,id=m0,size=512M -numa node,nodeid=0,cpus=0-1,memdev=m0 \
+    -object memory-backend-ram,id=m1,size=512M -numa node,nodeid=1,cpus=2-3,memdev=m1";
+/// Lockdown cannot be undone, so it comes last.
+const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "lockdown"];
+
+/// The slowest first.
+pub const GUESTS: [Guest; 6] = [
+    Guest { name: "wide", kernel: "6.12", options: "-smp 64", parameters: "", modules: &["wide"] },
+    Guest {
+        name: "5.10",
+        kernel: "5.10",
+        options: TWO_NODES,
+        parameters: "",
+        modules: ON_EACH_KERNEL,
+    },
+    Guest {
+        name: "6.1",
+        kernel: "6.1",
+        options: TWO_NODES,
+        parameters: "",
+        modules: ON_EACH_KERNEL,
+    },
+    Guest {
+        name: "6.12",
+        kernel: "6.12",
+        options: TWO_NODES,
+        parameters: "",
+        modules: ON_EACH_KERNEL,
+    },
+    Guest {
+        name: "isolated",
+        kernel: "6.12",
+        options: "-smp 4",
+        parameters: "isolcpus=2 nohz_full=3",
+        modules: &["isolated"],
+    },
+    Guest {
+        name: "sparse",
+        kernel: "6.1",
+        options: "-smp 2",
+        parameters: "possible_cpus=256",
+        modules: &["sparse"],
+    },
+];
+
+impl Guest {
+    /// The starts of the names of its tests that also start with `filter`.
+    pub fn tests(&self, filter: &str) -> Vec<String> {
+        let narrowed = |module: &&str| match module.starts_with(filter) {
+            true => Some(format!("vm::{module}::")),
+            false => filter.starts_with(module).then(|| format!("vm::{filter}")),
+        };
+        self.modules.iter().filter_map(narrowed).collect()
+    }
+
+    /// It has no network.
+    pub fn command(
+        &self,
+        kernel: &Path,
+        initramfs: &Path,
+        filter: &str,
+        log: &Path,
+    ) -> Result<Command> {
+        let mut qemu = Command::new("timeout");
+        qemu.args(["--foreground", TIMEOUT, "qemu-system-x86_64"]);
+        // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
+        qemu.args(["-accel", "tcg,thread=single", "-cpu", "qemu64,vendor=GenuineIntel"]);
+        qemu.args(self.options.split_whitespace()).args(["-m", "1G", "-nic", "none", "-no-reboot"]);
+        qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
+        qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
+        qemu.arg(format!(
+            "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {} C2C_GUEST={}",
+            self.parameters,
+            self.tests(filter).join(",")
+        ));
+        qemu.stdin(Stdio::null()).stdout(File::create(log)?);
+        Ok(qemu)
+    }
+}
