@@ -1,21 +1,30 @@
-/* A steady load for benchmarks: `meter THREADS STRIDE`. Each thread serves small requests and
- * counts them STRIDE words from its neighbour. For each line on standard input it prints, since
- * the last: requests a second, and their 99.9th percentile in microseconds. */
+/* A steady load for benchmarks: `meter THREADS STRIDE [MAPPINGS]`. Each thread serves small requests
+ * and counts them STRIDE words from its neighbour. It holds MAPPINGS shared pages, and replaces one
+ * for each request. For each line on standard input the program prints, since the last: requests a
+ * second, and their 99.9th percentile in microseconds. */
 #include "../workloads/c/harness.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { MOST_THREADS = 512, BUCKETS = 4096, BUCKET_NS = 100, STEPS = 200 };
+enum { MOST_THREADS = 2048, BUCKETS = 4096, BUCKET_NS = 100, STEPS = 200 };
 
 static uint64_t ALIGNED counters[MOST_THREADS * 16];
 static uint32_t ALIGNED latencies[MOST_THREADS][BUCKETS];
-static int threads, stride;
+static int threads, stride, mappings;
 static pthread_barrier_t started;
+
+static void replace(void **page) {
+    if (*page) munmap(*page, 4096);
+    *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
 
 static void *serve(void *argument) {
     intptr_t id = (intptr_t)argument;
     /* A crowd would keep the main thread from reading the meter on time. */
     if (threads > 16) setpriority(PRIO_PROCESS, 0, 19);
+    void **pages = calloc(mappings, sizeof *pages);
+    for (int i = 0; i < mappings; i++) replace(&pages[i]);
     pthread_barrier_wait(&started);
     uint64_t state = id, *counter = &counters[id * stride];
     for (double start = now(), end;; start = end) {
@@ -23,6 +32,7 @@ static void *serve(void *argument) {
             state = compute(state, 10);
             ADD(*counter, 1);
         }
+        if (mappings) replace(&pages[state % mappings]);
         end = now();
         uint64_t bucket = (end - start) * 1e9 / BUCKET_NS;
         uint32_t *count = &latencies[id][bucket < BUCKETS ? bucket : BUCKETS - 1];
@@ -34,6 +44,7 @@ static void *serve(void *argument) {
 int main(int argc, char **argv) {
     threads = atoi(argv[1]);
     stride = atoi(argv[2]);
+    mappings = argc > 3 ? atoi(argv[3]) : 0;
     pthread_barrier_init(&started, NULL, threads);
     pthread_t thread;
     for (intptr_t id = 0; id < threads; id++) pthread_create(&thread, NULL, serve, (void *)id);

@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use nix::pty::{Winsize, openpty};
+use nix::time::ClockId;
+use nix::unistd::Pid;
 
 use super::compile;
 use crate::shell::as_root;
@@ -16,6 +18,8 @@ use crate::workloads::{Layout, Workload};
 
 const SETTLING: Duration = Duration::from_secs(8);
 const MEASURING: Duration = Duration::from_secs(20);
+/// How its command line ends.
+const NAMES_CHILD: &[u8] = b"--serve-names\0";
 
 pub fn cpu(binary: &Path) -> Result<()> {
     for name in ["counters-c", "histogram-256", "garbage-go"] {
@@ -26,9 +30,9 @@ pub fn cpu(binary: &Path) -> Result<()> {
         sleep(MEASURING);
         let share = (view.cpu_time()? - before).div_duration_f64(start.elapsed());
         println!(
-            "own CPU, watching {name}: {:.2}% of one core, in {:.0} MB",
+            "own CPU, watching {name}: {:.2}% of one core, in {}",
             100.0 * share,
-            view.megabytes()?
+            view.memory()?
         );
         view.close()?;
     }
@@ -41,7 +45,7 @@ pub fn memory(binary: &Path, minutes: u32) -> Result<()> {
     for tenth in 1..=10 {
         sleep(duration / 10);
         let minute = f64::from(minutes * tenth) / 10.0;
-        println!("memory under churn, minute {minute}: {:.1} MB", view.megabytes()?);
+        println!("memory under churn, minute {minute}: {}", view.memory()?);
     }
     view.close()
 }
@@ -74,18 +78,39 @@ impl View {
         Ok(Self { child, pid: fs::read_to_string(pid_file)?.trim().into() })
     }
 
-    fn cpu_time(&self) -> Result<Duration> {
+    /// The child that reads names, if it runs now. The other child is the target.
+    fn names_child(&self) -> Result<Option<String>> {
         let of_thread = |entry: std::io::Result<fs::DirEntry>| {
-            let numbers = fs::read_to_string(entry?.path().join("schedstat"))?;
-            Ok(Duration::from_nanos(numbers.split(' ').next().unwrap_or_default().parse()?))
+            Ok(fs::read_to_string(entry?.path().join("children"))?)
         };
-        fs::read_dir(format!("/proc/{}/task", self.pid))?.map(of_thread).sum()
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.pid))?;
+        let children = tasks.map(of_thread).collect::<Result<String>>()?;
+        let is_ours = |pid: &&str| {
+            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(NAMES_CHILD))
+        };
+        Ok(children.split_whitespace().find(is_ours).map(String::from))
     }
 
-    /// Resident, without the child process that holds debug information.
-    fn megabytes(&self) -> Result<f64> {
-        let pages = fs::read_to_string(format!("/proc/{}/statm", self.pid))?;
-        Ok(pages.split(' ').nth(1).context("an empty statm")?.parse::<f64>()? * 4096.0 / 1e6)
+    /// With that of the child, and of any earlier one that has ended.
+    fn cpu_time(&self) -> Result<Duration> {
+        let of_process = |pid: &String| -> Result<Duration> {
+            Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(pid.parse()?))?.now()?.into())
+        };
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
+        let ticks = stat.split(' ').skip(15).take(2).map(str::parse::<u32>);
+        let ended = Duration::from_millis(10) * ticks.sum::<Result<u32, _>>()?;
+        let running = self.names_child()?.iter().map(of_process).sum::<Result<Duration>>()?;
+        Ok(of_process(&self.pid)? + running + ended)
+    }
+
+    /// The resident sizes of the profiler and of its child.
+    fn memory(&self) -> Result<String> {
+        let megabytes = |pid: &String| -> Result<f64> {
+            let pages = fs::read_to_string(format!("/proc/{pid}/statm"))?;
+            Ok(pages.split(' ').nth(1).context("an empty statm")?.parse::<f64>()? * 4096.0 / 1e6)
+        };
+        let child = self.names_child()?.as_ref().map_or(Ok(0.0), megabytes)?;
+        Ok(format!("{:.1} MB, and {child:.1} MB in the child", megabytes(&self.pid)?))
     }
 
     fn close(mut self) -> Result<()> {

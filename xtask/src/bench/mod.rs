@@ -1,5 +1,6 @@
 //! The figures of docs/performance.md, each beside its baseline.
 
+mod diff;
 mod footprint;
 mod report;
 mod slowdown;
@@ -23,6 +24,8 @@ enum Bench {
     Pipeline,
     /// `report` beside `perf c2c report`
     Report,
+    /// `diff` of two snapshots with many findings
+    Diff,
     /// Memory while threads, processes and addresses keep changing
     Memory,
 }
@@ -32,7 +35,7 @@ pub struct Options {
     /// All of them by default
     benches: Vec<Bench>,
     /// How long the memory benchmark runs
-    #[arg(long, default_value_t = 30)]
+    #[arg(long, default_value_t = 60)]
     minutes: u32,
     /// Measure this c2c-live instead of a fresh release build
     #[arg(long, value_name = "PATH")]
@@ -48,6 +51,7 @@ pub fn run(options: Options) -> Result<()> {
         Bench::Cpu => footprint::cpu(&binary),
         Bench::Pipeline => pipeline(),
         Bench::Report => report::run(&binary),
+        Bench::Diff => diff::run(&binary),
         Bench::Memory => footprint::memory(&binary, options.minutes),
     })
 }

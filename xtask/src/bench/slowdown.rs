@@ -18,12 +18,17 @@ const SETTLING: Duration = Duration::from_secs(2);
 
 pub fn run(binary: &Path) -> Result<()> {
     let program = compile("meter")?;
-    for (title, threads, stride) in
-        [("private data", 2, 16), ("contended data", 2, 1), ("500 threads", 500, 1)]
-    {
+    for (title, arguments) in [
+        ("private data", "2 16"),
+        ("contended data", "2 1"),
+        ("500 threads", "500 1"),
+        ("60,000 changing mappings", "2 16 30000"),
+    ] {
         let mut command = Command::new(&program);
-        command.args([threads, stride].map(|number: u32| number.to_string()));
+        command.args(arguments.split(' '));
         let mut meter = Meter(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+        // The first round's baseline must not include the meter's own start.
+        meter.measure(STRETCH)?;
         let rounds = (0..ROUNDS).map(|_| meter.round(binary)).collect::<Result<Vec<_>>>()?;
         meter.0.wait()?;
 
@@ -39,7 +44,7 @@ pub fn run(binary: &Path) -> Result<()> {
             slowdown(|it| it.steady),
             slowdown(|it| it.settling)
         );
-        if threads == 2 {
+        if title.ends_with("data") {
             let tail = |reading: fn(&Round) -> Reading| {
                 quartiles(rounds.iter().map(|it| reading(it).tail))[1]
             };
