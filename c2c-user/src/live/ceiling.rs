@@ -1,18 +1,21 @@
 //! The CPU time that a live run may take, whatever its target does. The process that reads names
 //! has a budget of its own.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use c2c_model::{Bucket, Effort};
 use nix::time::{ClockId, clock_gettime};
 
 /// In seconds: so much at once, and then so much a second, with more for each sampled CPU.
-const BURST: f64 = 0.2;
+const BURST: RangeInclusive<f64> = 0.2..=2.0;
 const RATE: f64 = 0.02;
 const RATE_PER_CPU: f64 = 0.0025;
 
 pub struct Ceiling {
     budget: Bucket,
+    /// On two CPUs, at the default rate.
+    burst: f64,
     /// How many times the default rate of samples the user has asked for, and so will pay for.
     scale: f64,
     used: Duration,
@@ -22,10 +25,12 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
-    /// Start-up is not counted, since no target changes what it takes.
-    pub fn new(scale: f64) -> Self {
-        let (used, checked) = (own_cpu_time(), Instant::now());
-        Self { budget: Bucket::new(BURST, RATE), scale, used, checked, held_back: Duration::ZERO }
+    /// `start_up` is the CPU time taken so far. No target changes it, so it is not counted. It does
+    /// show how slow the machine is, and a slow one needs longer for the same first windows.
+    pub fn new(scale: f64, start_up: Duration) -> Self {
+        let burst = (3.0 * start_up.as_secs_f64()).clamp(*BURST.start(), *BURST.end());
+        let (budget, checked) = (Bucket::new(burst, RATE), Instant::now());
+        Self { budget, burst, scale, used: start_up, checked, held_back: Duration::ZERO }
     }
 
     pub fn check(&mut self, cpus: usize) -> Effort {
@@ -51,7 +56,7 @@ impl Ceiling {
             self.held_back += elapsed;
         }
         self.budget.per_second = self.scale * (RATE + RATE_PER_CPU * cpus as f64);
-        self.budget.size = BURST * self.budget.per_second / (RATE + 2.0 * RATE_PER_CPU);
+        self.budget.size = self.burst * self.budget.per_second / (RATE + 2.0 * RATE_PER_CPU);
         self.budget.spend(spent.as_secs_f64());
         self.budget.refill(elapsed);
         if self.budget.is_empty() { Effort::Least } else { Effort::Full }
@@ -69,7 +74,8 @@ mod tests {
 
     /// The share of a core that a run takes in ten minutes if it would like this much.
     fn taken(wanted: f64, cpus: usize) -> (f64, bool) {
-        let (mut ceiling, mut effort, mut total) = (Ceiling::new(1.0), Effort::Full, 0.0);
+        let (mut ceiling, mut effort, mut total) =
+            (Ceiling::new(1.0, Duration::ZERO), Effort::Full, 0.0);
         let step = Duration::from_millis(100);
         for _ in 0..6000 {
             let spent = step.mul_f64(if effort == Effort::Full { wanted } else { 0.001 });

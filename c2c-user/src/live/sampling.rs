@@ -12,7 +12,7 @@ use c2c_names::Names;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::assemble;
 
-use super::ceiling::Ceiling;
+use super::ceiling::{Ceiling, own_cpu_time};
 use super::journal::Journal;
 
 /// Any number would do, since the samples that the scheduler chooses among are random already.
@@ -43,7 +43,8 @@ impl Sampling {
     ) -> Self {
         let pacing = if frequency.is_some() { Pacing::Steady } else { Pacing::Adaptive };
         let scheduler = Scheduler::new(&run, pacing, SEED);
-        let ceiling = Ceiling::new((frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0));
+        let scale = (frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0);
+        let ceiling = Ceiling::new(scale, own_cpu_time());
         Self {
             capture,
             names,

@@ -290,7 +290,7 @@ impl LiveSource for Capture {
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
         let mut batch = self.counts.drain()?;
         let is_target = |pid| known.at(pid, batch.time).is_some();
-        let stops: Duration = self.samplers().map(|it| it.take_stops(&is_target)).sum();
+        let stops: Duration = self.samplers().map(|it| it.take_stops(batch.time, &is_target)).sum();
         if !stops.is_zero() {
             let untaken = stops.as_secs_f64() * self.options.hardware_frequency() as f64;
             self.counts.add_throttled(&mut batch, untaken.round() as u64);

@@ -7,8 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use c2c_model::Watched;
-use c2c_model::{Cpu, Pid, Text};
+use c2c_model::{Cpu, Pid, Text, Time, Watched};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use super::event::{PerfEvent, attributes};
@@ -28,6 +27,7 @@ pub struct Sampler {
     /// Kept for hardware events only.
     throttles: BTreeMap<Cpu, Throttles>,
     pub most_throttles: u64,
+    is_stopped: bool,
 }
 
 impl Sampler {
@@ -44,6 +44,7 @@ impl Sampler {
             open: BTreeMap::new(),
             throttles: BTreeMap::new(),
             most_throttles: 0,
+            is_stopped: false,
         }
     }
 
@@ -59,15 +60,27 @@ impl Sampler {
     }
 
     /// For how long throttling has stopped it in the target since the last call, on all its CPUs.
-    pub fn take_stops(&mut self, is_target: &dyn Fn(Pid) -> bool) -> Duration {
-        let stops = self.throttles.values_mut().map(|it| it.take_stops(is_target)).sum();
-        let counts = self.throttles.values().map(|it| it.log.count);
-        self.most_throttles = counts.fold(self.most_throttles, u64::max);
+    pub fn take_stops(&mut self, now: Time, is_target: &dyn Fn(Pid) -> bool) -> Duration {
+        let mut stops = Duration::ZERO;
+        for (cpu, throttles) in &mut self.throttles {
+            stops += throttles.take_stops(is_target);
+            self.most_throttles = self.most_throttles.max(throttles.log.count);
+            // In Linux 6.10 to 6.15 the tick starts only a group's leader again.
+            if let Some([_, member]) = self.open.get(cpu).map(Vec::as_slice)
+                && let Some(stop) = throttles.log.take_overdue(now)
+            {
+                stops += stop;
+                if !self.is_stopped {
+                    let _ = member.disable().and_then(|()| member.enable());
+                }
+            }
+        }
         stops
     }
 
     /// Its rings stay, for the last drain.
     pub fn stop(&mut self) -> Result<()> {
+        self.is_stopped = true;
         Ok(self.open.values().filter_map(|group| group.last()).try_for_each(PerfEvent::disable)?)
     }
 

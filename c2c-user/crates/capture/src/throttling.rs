@@ -42,6 +42,13 @@ impl Throttles {
 }
 
 impl Log {
+    /// Ends a stop that no tick has ended, and gives its length in the target.
+    pub fn take_overdue(&mut self, now: Time) -> Option<Duration> {
+        let (start, was_in_target) =
+            self.stopped.take_if(|(start, _)| now.since(*start) > LONGEST_TICK)?;
+        Some(if was_in_target { now.since(start) } else { Duration::ZERO })
+    }
+
     fn read(&mut self, records: &[u8], is_target: &dyn Fn(Pid) -> bool) -> Duration {
         Record::all(records).filter_map(|record| self.stop(record, is_target)).sum()
     }
@@ -90,5 +97,9 @@ mod tests {
         assert_eq!(log.read(&[stop(7, 0, 4), stop(8, 10, 3)].concat(), &is_target).as_millis(), 4);
         assert_eq!(log.read(&record(PERF_RECORD_LOST, [0, 20, 0, 0]), &is_target).as_millis(), 20);
         assert_eq!(log.count, 12);
+
+        log.read(&stop(7, 100, 0)[..40], &is_target);
+        let overdue = [105, 600, 700].map(|now| log.take_overdue(Time(now * 1_000_000)));
+        assert_eq!(overdue, [None, Some(Duration::from_millis(500)), None]);
     }
 }

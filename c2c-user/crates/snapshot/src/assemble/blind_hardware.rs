@@ -12,7 +12,7 @@ const HEAVY_THROTTLES_A_SECOND: f64 = 25.0;
 pub fn check(snapshot: &mut Snapshot, run: &Run) {
     let Some(counters) = snapshot.hardware.clone() else { return };
     let useless = uselessness(&counters, run).filter(|_| counters.transfers() == 0);
-    let throttled = throttling(run.throttles, snapshot.duration_s);
+    let throttled = throttling(run, &counters, snapshot.duration_s);
     if !snapshot.sources.contains(&Source::Timer) {
         let why = useless.map(String::from).or(throttled).or_else(|| too_few_loads(&counters));
         snapshot.blind = why.map(|why| format!("{why} The timer and watchpoints do not depend on that: run c2c-live with --source auto.").into());
@@ -41,8 +41,10 @@ fn uselessness(c: &Counters, run: &Run) -> Option<&'static str> {
     }
 }
 
-fn throttling(throttles: u64, seconds: f64) -> Option<String> {
-    (throttles as f64 >= HEAVY_THROTTLES_A_SECOND * seconds.max(1.0)).then(|| {
+fn throttling(run: &Run, counters: &Counters, seconds: f64) -> Option<String> {
+    let throttles = run.throttles;
+    let is_frequent = throttles as f64 >= HEAVY_THROTTLES_A_SECOND * seconds.max(1.0);
+    (is_frequent || run.throttled.hardware > counters.records).then(|| {
         format!(
             "The kernel throttled a hardware event at least {throttles} times, so its counts are \
              too low, and unevenly so. Lower -F, or raise kernel.perf_event_max_sample_rate."
