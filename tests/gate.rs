@@ -5,9 +5,11 @@ use std::path::Path;
 use std::process::Output;
 
 use anyhow::Result;
+use serde_json::Value;
 
 use crate::snapshots::assert_follows_schema;
 use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
+use crate::support::running::compile;
 use crate::support::{c2c_live, live, stderr, succeed};
 use crate::workloads::{Layout, Workload};
 
@@ -89,6 +91,42 @@ fn a_busy_neighbour_in_the_process_tree_dilutes_nothing() -> Result<()> {
     let mut command = c2c_live();
     command.args(["--fail-above", "25", "--", "sh", "-c"]).arg(script);
     assert_ends(command.output()?, 3, &["sort: 0.0% false sharing", "stats"]);
+    Ok(())
+}
+
+#[test]
+fn programs_too_brief_to_be_judged_do_not_hide_behind_a_clean_one() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let directory = tempfile::tempdir()?;
+    let [clean, guilty] = [Layout::Padded, Layout::AsWritten].map(|it| workload("counters-c", it));
+    let script = "\"$0\" 1.5; for n in $(seq 20); do cp \"$1\" test$n; ./test$n 0.15; done";
+    let mut command = c2c_live();
+    command.current_dir(&directory).args(["--fail-above", "5", "--", "sh", "-c", script]);
+    let output = command.args([&clean?[0], &guilty?[0]]).output()?;
+    // It is blind if a busy host kept the threads apart, but it never passes.
+    let said = stderr(&output);
+    assert!(said.contains("FAILED") || said.contains("cannot judge"), "{said}");
+    Ok(())
+}
+
+#[test]
+fn accepting_one_pair_of_locks_does_not_accept_another() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let directories = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [known, other] = [(0, "-UOTHER"), (1, "-DOTHER")]
+        .map(|(index, flag)| compile("locks", &[flag], directories[index].path()));
+    let gate = |flags, program: &Path| {
+        let words = vec![program.into(), UNTIL_ENDED.to_string().into()];
+        gate(directories[0].path(), flags, words, Until::Confirmed)
+    };
+    assert_ends(gate("-o known.json", &known), 3, &["FAILED"]);
+    assert_ends(gate("--accept known.json -o again.json", &known), 0, &["accepted"]);
+    assert_ends(gate("--accept known.json -o other.json", &other), 3, &["FAILED"]);
+    let [known, again, other] = ["known", "again", "other"].map(|name| {
+        let saved = std::fs::read(directories[0].path().join(name).with_extension("json"));
+        serde_json::from_slice::<Value>(&saved.unwrap()).unwrap()["findings"][0]["id"].clone()
+    });
+    assert!(known.is_string() && known == again && known != other, "{known} {again} {other}");
     Ok(())
 }
 

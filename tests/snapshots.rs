@@ -74,6 +74,18 @@ fn a_saved_run_can_be_gated_and_compared() {
 }
 
 #[test]
+fn a_finding_without_its_executables_is_refused_and_does_not_pass_as_nothing() {
+    let (mut damaged, file) = (fixture_json(), tempfile::NamedTempFile::new().unwrap());
+    damaged["findings"][0]["executables"] = Value::Array(Vec::new());
+    std::fs::write(&file, damaged.to_string()).unwrap();
+    let mut command = c2c_live();
+    let output =
+        command.args(["report", "--fail-above=5", "-i"]).arg(file.path()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(stderr(&output).contains("executables"), "{}", stderr(&output));
+}
+
+#[test]
 fn a_damaged_snapshot_gets_an_answer_within_a_memory_cap() {
     let _alone = alone();
     let original = fixture_json();

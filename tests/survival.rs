@@ -123,7 +123,7 @@ fn in_a_crowd_the_profiler_gains_priority_and_its_command_does_not() {
     let Some(_alone) = live() else { return };
     let directory = tempfile::tempdir().unwrap();
     let mut meter = Command::new(compile("meter", &[], directory.path()));
-    let threads = (32 * std::thread::available_parallelism().unwrap().get()).min(512);
+    let threads = 2000;
     let crowd = Running::start(meter.args([&threads.to_string(), "0"]).stdin(Stdio::piped()));
     wait_until("the crowd runs", || LoadAverage::current().unwrap().cur as usize >= threads);
     let script = "cut -d' ' -f19 /proc/$$/stat /proc/$PPID/stat";
@@ -134,6 +134,16 @@ fn in_a_crowd_the_profiler_gains_priority_and_its_command_does_not() {
 
     let snapshot = attach(&crowd, &["--json"]).json(Until::Confirmed);
     assert_eq!(snapshot["findings"][0]["object"], "counters", "{snapshot:#}");
+}
+
+#[test]
+fn a_flood_of_mappings_is_not_followed_and_the_run_says_so() {
+    let Some(_alone) = live() else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let mut meter = Command::new(compile("meter", &[], directory.path()));
+    let target = Running::start(meter.args(["2", "1", "30000"]).stdin(Stdio::piped()));
+    let snapshot = attach(&target, &["--json"]).json(Until::Sampled);
+    assert!(snapshot["notes"].to_string().contains("Data was mapped faster"), "{snapshot:#}");
 }
 
 /// The ids of the BPF maps and programs that a process holds, as `map_id:` and `prog_id:` lines.

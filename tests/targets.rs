@@ -65,6 +65,20 @@ fn other_processes_are_not_counted_and_an_idle_target_is_not_called_clean() {
 }
 
 #[test]
+fn ids_can_be_given_as_pidof_prints_them() {
+    let Some(_alone) = live() else { return };
+    let targets = [(); 2].map(|()| Running::start(Command::new("md5sum").arg("/dev/zero")));
+    let [first, second] = targets.each_ref().map(Running::pid);
+    let ids = [format!("{first} {second}"), first.to_string(), second.to_string()];
+    // With quotes around `$(pidof md5sum)`, and without.
+    for ids in [&ids[..1], &ids[1..]] {
+        let snapshot = json(c2c_live().args(["--json", "--duration=0.2", "-p"]).args(ids));
+        let target = snapshot["target"].to_string();
+        assert!([first, second].iter().all(|pid| target.contains(&pid.to_string())), "{target}");
+    }
+}
+
+#[test]
 fn comm_narrows_the_target() {
     let Some(_alone) = live() else { return };
     let words = ["sh", "-c", "head -c 50M /dev/zero | md5sum; \"$0\" 0.3"];

@@ -113,6 +113,16 @@ fn no_color_is_honoured() -> Result<()> {
 }
 
 #[test]
+fn a_plain_locale_gets_ascii_and_a_dumb_terminal_the_text_report() -> Result<()> {
+    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    for (locale, is_ascii) in [("LC_ALL=C.UTF-8", false), ("LC_ALL=C", true)] {
+        let screen = Session::start(locale, "report -i saved.json")?.terminal.wait_for("q quit")?;
+        assert_eq!(screen.is_ascii(), is_ascii, "{screen}");
+    }
+    Session::start("TERM=dumb", "report -i saved.json")?.assert_restored_at("exit status 0")
+}
+
+#[test]
 fn a_live_run_shows_its_finding_saves_and_is_not_torn_by_the_command() -> Result<()> {
     let Some(_alone) = live().filter(|_| have_program("tmux")) else { return Ok(()) };
     let program = Workload::named("counters-c")?.build(Layout::AsWritten)?.command(30.0);

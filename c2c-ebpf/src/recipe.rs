@@ -93,6 +93,8 @@ impl Resolution {
     pub const NO_ADDRESS: Self = Self(7);
     /// The code is 32-bit, or of an extension that the decoder does not know.
     pub const UNDECODABLE: Self = Self(8);
+    /// At no access, but near one at which the timer would have stopped, had it stalled.
+    pub const UNSTALLED: Self = Self(9);
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

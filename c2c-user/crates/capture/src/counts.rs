@@ -131,7 +131,9 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
     };
     samples.total += count;
     *match (sampled, resolution) {
-        (Sampled::Elsewhere, _) | (_, Resolution::NOT_ADMITTED) => &mut samples.not_admitted,
+        (Sampled::Elsewhere | Sampled::Unstalled, _) | (_, Resolution::NOT_ADMITTED) => {
+            &mut samples.not_admitted
+        }
         (_, Resolution::ADDRESS | Resolution::ADMITTED) => &mut samples.on_lines,
         _ => &mut samples.unresolved,
     } += count;
@@ -157,6 +159,7 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
     }
     match key.operand.resolution {
         Resolution::NO_ACCESS => Sampled::Elsewhere,
+        Resolution::UNSTALLED => Sampled::Unstalled,
         Resolution::ADDRESS | Resolution::CHASE if early => Sampled::Early,
         Resolution::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
         Resolution::CHASE => Sampled::Chase(operand(key.address, key.operand)),

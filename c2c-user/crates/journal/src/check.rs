@@ -46,6 +46,7 @@ impl Check {
                 Sampled::Early
                 | Sampled::Unresolved
                 | Sampled::Undecodable
+                | Sampled::Unstalled
                 | Sampled::Elsewhere => {}
             }
         }

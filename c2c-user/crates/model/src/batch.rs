@@ -138,6 +138,8 @@ pub enum Sampled {
     },
     /// Timer samples in code of a kind that we cannot decode.
     Undecodable,
+    /// As `Elsewhere`, but among accesses at which the timer would have stopped, had they stalled.
+    Unstalled,
 }
 
 /// The memory that an instruction accessed.

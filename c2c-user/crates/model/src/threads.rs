@@ -58,7 +58,7 @@ mod tests {
             let work = |sum: &mut u64, item: &u64| (*sum += item, 2 * item).1;
             let (results, sums) = super::map_in_parallel_with(&items, usize::MAX, || 0, work);
             assert!(results.into_iter().eq(items.iter().map(|item| 2 * item)));
-            assert_eq!(sums.iter().sum::<u64>(), items.iter().sum());
+            assert_eq!(sums.iter().sum::<u64>(), items.iter().sum::<u64>());
         }
     }
 }

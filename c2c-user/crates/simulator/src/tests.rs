@@ -4,6 +4,7 @@ use c2c_analysis::Profile;
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{Cpu, LineSize, Observation, Visit};
 use c2c_snapshot::assemble::assemble;
+use c2c_snapshot::gate::{self, Decision};
 
 use crate::coherence::{Coherence, Use};
 use crate::machine::{Distance, Machines, Setup, Topology};
@@ -120,6 +121,27 @@ fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
         let finding = in_a_vm(name, two_sockets).snapshot.findings.remove(0);
         assert_eq!((finding.verdict, finding.distance), (FalseSharing, Some(distance)));
     }
+}
+
+#[test]
+fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() {
+    let decision = |trial: &Trial| gate::judge(&trial.snapshot, 5.0, None).decision;
+    for (name, cpus) in [("half-busy", 2), ("half-busy", 128), ("padded-counters", 128)] {
+        assert_eq!(decision(&in_a_vm(name, topology(cpus))), Decision::Pass, "{name} on {cpus}");
+    }
+    let (topology, setup) = (topology(2), &machines().setups[0]);
+    let (mut trial, observations) = observed(&program("silent-writer", topology), setup, PLAN);
+    let run = trial::describe(topology, setup);
+    let mut profile = Profile::new(&run);
+    for mut observation in observations {
+        if let Observation::Batch(batch) = &mut observation {
+            batch.visits.clear();
+        }
+        profile.observe(&observation);
+    }
+    profile.finish();
+    trial.snapshot = assemble(&profile, &run, &NoNames);
+    assert_eq!(decision(&trial), Decision::Blind);
 }
 
 #[test]

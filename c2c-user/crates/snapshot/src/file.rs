@@ -131,6 +131,7 @@ fn check(snapshot: &Snapshot) -> Result<()> {
             executable.samples,
             executable.parallel_samples,
             executable.unresolved_samples,
+            executable.unstalled_samples,
             executable.unwatched_samples,
         ]);
         measure("cpu_seconds", [executable.cpu_seconds])?;

@@ -262,6 +262,9 @@ pub struct Executable {
     /// Those whose data address is unknown.
     #[serde(default)]
     pub unresolved_samples: u64,
+    /// Those at no access, but among accesses at which the timer would have stopped, had they stalled.
+    #[serde(default)]
+    pub unstalled_samples: u64,
     /// Those at its busiest line or instruction that nothing has cleared or convicted.
     #[serde(default)]
     pub unwatched_samples: u64,

@@ -97,7 +97,7 @@ fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
             .into()
     } else if let Some(why) = &snapshot.blind {
         why.to_string()
-    } else if let Some(why) = caveats::lack_of_addresses(snapshot.samples, Default::default()) {
+    } else if let Some(why) = caveats::lack_of_addresses(snapshot, Default::default()) {
         // An earlier release may not have called that blind.
         why
     } else if any(Standing::Unresolved) {

@@ -81,6 +81,9 @@ impl Filing<'_> {
         executable.samples += row.count;
         executable.in_parallel += row.in_parallel;
         executable.periods += periods;
+        if row.sampled == Sampled::Unstalled {
+            executable.unstalled += row.count;
+        }
         let unresolved = &mut self.tally.unresolved;
         *match row.sampled {
             Sampled::Early => &mut unresolved.early,
@@ -95,7 +98,10 @@ impl Filing<'_> {
     fn add_row(&mut self, row: &Row, periods: u64, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
         let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
         let (address, manner, mut tally) = match row.sampled {
-            Sampled::Elsewhere | Sampled::Unresolved | Sampled::Undecodable => return [None; 2],
+            Sampled::Elsewhere
+            | Sampled::Unstalled
+            | Sampled::Unresolved
+            | Sampled::Undecodable => return [None; 2],
             Sampled::Early => {
                 let site = self.site(pid, code, time);
                 self.tally.sites.entry(site).or_default().early += count;

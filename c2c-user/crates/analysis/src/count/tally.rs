@@ -95,6 +95,7 @@ impl SampleTally {
             sum.periods += executable.periods;
             sum.in_parallel += executable.in_parallel;
             sum.unresolved += executable.unresolved;
+            sum.unstalled += executable.unstalled;
         }
         self.timer_samples += later.timer_samples;
         self.periods += later.periods;
@@ -145,6 +146,7 @@ pub struct ExecutableTally {
     pub periods: u64,
     pub in_parallel: u64,
     pub unresolved: u64,
+    pub unstalled: u64,
 }
 
 /// Where the first process seen on a line has it.

@@ -54,3 +54,36 @@ impl Pacer {
         NonZeroU8::new(periods as u8).map_or(Pace::FULL, Pace)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use c2c_model::Time;
+
+    use super::*;
+
+    /// The periods between samples after each of some seconds, with so many busy CPUs.
+    fn paces(pacing: Pacing, cpus: u64, efforts: &[Effort]) -> Vec<u32> {
+        let second =
+            SampleTally { periods: 400 * cpus, end: Time(1_000_000_000), ..Default::default() };
+        let (mut pacer, mut pace) = (Pacer::new(pacing), Pace::FULL);
+        let next = |effort: &Effort| {
+            pace = pacer.next(&second, pace, *effort);
+            pace.periods()
+        };
+        efforts.iter().map(next).collect()
+    }
+
+    #[test]
+    fn a_settled_timer_slows_down_as_far_as_leaves_enough_samples() {
+        let settled = |pacing, cpus| paces(pacing, cpus, &[Effort::Full; 2]);
+        let adaptive = [1, 2, 512].map(|cpus| settled(Pacing::Adaptive, cpus));
+        assert_eq!(adaptive, [[1, 1], [1, 3], [1, 4]]);
+        assert_eq!(settled(Pacing::Steady, 512), [1, 1]);
+    }
+
+    #[test]
+    fn a_chosen_rate_gives_way_to_the_budget_and_comes_back() {
+        let efforts = [&[Effort::Least; 5][..], &[Effort::Full]].concat();
+        assert_eq!(paces(Pacing::Steady, 2, &efforts), [2, 4, 8, 16, 16, 1]);
+    }
+}

@@ -71,6 +71,21 @@ fn an_incident_is_charged_for_its_own_seconds_and_keeps_that_charge() {
 }
 
 #[test]
+fn a_slower_timer_changes_no_share_of_the_time() {
+    let wastes = [1, 4].map(|periods: u8| {
+        let mut profile = Profile::new(&run());
+        add_second(&mut profile, contended());
+        profile.observe(&Observation::Paced(Pace(periods.try_into().unwrap())));
+        let mut quiet = second(vec![], vec![]);
+        quiet.rows.iter_mut().for_each(|row| row.count /= u64::from(periods));
+        quiet.timer_samples.total /= u64::from(periods);
+        add_second(&mut profile, quiet);
+        waste(&profile)
+    });
+    assert!(wastes[0] > 1.0 && (wastes[0] - wastes[1]).abs() < 1e-9, "{wastes:?}");
+}
+
+#[test]
 fn seconds_from_before_the_first_window_are_judged_by_it() {
     let mut profile = Profile::new(&run());
     add_second(&mut profile, Batch { visits: Vec::new(), ..contended() });

@@ -50,6 +50,22 @@ impl Listing {
         self.instructions.get(start..=end)
     }
 
+    /// Whether the sample stopped straight code part-way, in loops that access memory. An emulator
+    /// stops code only at its jumps, and so never at a stalled access.
+    pub fn stops_among_accesses(&self) -> bool {
+        let Some(sampled) = self.instructions.get(self.sampled) else { return false };
+        let goes_on = |it: &Instruction| it.flow == Flow::Next;
+        let is_part_way = self.instructions[..self.sampled].last().is_some_and(goes_on)
+            && self.jumps_to(self.sampled).next().is_none();
+        let loops =
+            self.jumps.iter().filter(|(at, to)| *at >= self.sampled && *to <= sampled.address);
+        // With no loop in view, all of the code is in one.
+        let (end, start) =
+            loops.copied().reduce(|a, b| (a.0.max(b.0), a.1.min(b.1))).unwrap_or((usize::MAX, 0));
+        let inside = self.instructions.iter().take(end).filter(|it| it.address >= start);
+        is_part_way && inside.filter_map(memory_access).next().is_some()
+    }
+
     /// Whether a jump back to `top` closes a loop that the code just above `top` is no part of.
     /// Compilers also jump back to where the two arms of an `if` meet.
     pub fn closes_loop(&self, jump: usize, top: usize) -> bool {

@@ -26,6 +26,12 @@ pub fn recipe(isa: &dyn Architecture, code: &[u8], position: usize, arrival: Arr
         recipe.operand.straight_bytes = straight_bytes;
         recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps);
     }
+    if arrival == Arrival::Interrupt
+        && recipe.operand.resolution == Resolution::NO_ACCESS
+        && listing.stops_among_accesses()
+    {
+        recipe.operand.resolution = Resolution::UNSTALLED;
+    }
     Recipe { frame_bytes, ..recipe }
 }
 

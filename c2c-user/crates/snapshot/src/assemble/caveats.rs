@@ -13,6 +13,8 @@ const AMPLE_SAMPLES: u64 = 1000;
 pub const MOST_UNRESOLVED: f64 = 0.8;
 /// Under emulation, a few samples get an address by chance.
 const LEAST_ADDRESSED: f64 = 0.001;
+/// A CPU can hide accesses that do not stall from every sample. So many samples among them show it.
+const LEAST_UNSTALLED: f64 = 0.1;
 
 pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
     let causes = Causes { unresolved, throttled: run.throttled.timer };
@@ -44,7 +46,8 @@ pub struct Causes {
 }
 
 /// Why the timer's samples say too little about data, if they do.
-pub fn lack_of_addresses(samples: Samples, causes: Causes) -> Option<String> {
+pub fn lack_of_addresses(snapshot: &Snapshot, causes: Causes) -> Option<String> {
+    let samples = snapshot.samples;
     let Samples { total, on_lines, unresolved, lost, .. } = samples;
     let most_lack_one = (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED;
     if lost * 2 > total || most_lack_one && lost > unresolved {
@@ -52,7 +55,11 @@ pub fn lack_of_addresses(samples: Samples, causes: Causes) -> Option<String> {
     } else if most_lack_one {
         many_unresolved(samples, causes.unresolved)
     } else {
-        (total >= LEAST_SAMPLES && (on_lines as f64) < total as f64 * LEAST_ADDRESSED).then(|| {
+        let unstalled: u64 = snapshot.executables.iter().map(|it| it.unstalled_samples).sum();
+        let is_few = |count: u64, least: f64| (count as f64) < total as f64 * least;
+        let sees_no_access =
+            is_few(on_lines, LEAST_ADDRESSED) && is_few(unstalled, LEAST_UNSTALLED);
+        (total >= LEAST_SAMPLES && sees_no_access).then(|| {
             format!(
                 "{on_lines} of {total} samples have a data address. Either the target computes in \
                  registers alone, or the timer does not stop it at its accesses, as under QEMU's \
@@ -68,7 +75,7 @@ fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<String> {
         Some("The target hardly ran, so there are no samples. Profile it under load.".into())
     } else if total < LEAST_SAMPLES {
         few_samples(snapshot)
-    } else if let Some(why) = lack_of_addresses(snapshot.samples, causes) {
+    } else if let Some(why) = lack_of_addresses(snapshot, causes) {
         Some(why)
     } else if parallel_percent(snapshot).is_some()
         && !snapshot.executables.iter().any(ran_in_parallel)

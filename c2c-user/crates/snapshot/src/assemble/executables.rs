@@ -18,6 +18,7 @@ pub fn all(tally: &SampleTally, run: &Run) -> Vec<Executable> {
         samples: counts.samples,
         parallel_samples: counts.in_parallel,
         unresolved_samples: counts.unresolved,
+        unstalled_samples: counts.unstalled,
         unwatched_samples: 0,
         cpu_seconds: seconds(counts.periods),
     });

@@ -45,3 +45,11 @@ fn a_busy_run_with_no_data_address_is_blind() {
     assert!(with(0).contains("0 of 4000 samples have a data address") && !with(2).is_empty());
     assert_eq!(with(80), "");
 }
+
+#[test]
+fn accesses_that_never_stall_need_no_address() {
+    let samples = Samples { total: 4000, not_admitted: 4000, ..Samples::default() };
+    let mut snapshot = Snapshot { samples, ..healthy() };
+    snapshot.executables[0].unstalled_samples = 900;
+    assert_eq!(super::lack_of_addresses(&snapshot, Default::default()), None);
+}
