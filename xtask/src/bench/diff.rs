@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -19,7 +19,7 @@ pub fn run(binary: &Path) -> Result<()> {
         let files = [snapshot("before", 0, findings)?, snapshot("after", findings / 10, findings)?];
         let time = |_| {
             let start = Instant::now();
-            Command::new(binary).arg("diff").args(&files).stdout(Stdio::null()).run()?;
+            Command::new(binary).arg("diff").args(&files).read()?;
             Ok(start.elapsed().as_secs_f64())
         };
         let times = (0..RUNS).map(time).collect::<Result<Vec<_>>>()?;

@@ -32,13 +32,14 @@ pub struct Niceness(i32);
 impl Niceness {
     /// What we were started with, and a launched command gets back.
     pub fn original() -> Self {
-        LazyLock::force(&ORIGINAL_POLICY);
         *ORIGINAL
     }
 
     pub fn of_this_thread() -> Self {
-        // SAFETY: the call takes integers, and cannot fail on the calling thread.
-        Self(unsafe { libc::getpriority(libc::PRIO_PROCESS, 0) })
+        // SAFETY: the calls take integers, and cannot fail on the calling thread.
+        let (niceness, policy) =
+            unsafe { (libc::getpriority(libc::PRIO_PROCESS, 0), libc::sched_getscheduler(0)) };
+        Self(if policy == *ORIGINAL_POLICY { niceness } else { HIGHEST.0 - 1 })
     }
 
     pub fn give_to_this_thread(self) {
