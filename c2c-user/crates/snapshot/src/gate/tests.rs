@@ -1,6 +1,7 @@
 mod rule;
 
 use c2c_model::Address;
+use c2c_model::Kind;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 use super::{Decision, judge};
@@ -177,6 +178,19 @@ fn a_new_field_counts_however_large_the_accepted_finding_beside_it() {
     let judgement = judge(&later, 5.0, Some(&guilty()));
     assert_eq!(judgement.decision, Decision::Tripped);
     assert!(judgement.to_string().contains("7.5% in new fields"), "{judgement}");
+}
+
+#[test]
+fn a_field_that_only_this_run_caught_counts_by_its_time_unless_it_is_written() {
+    let decision = |kind, samples| {
+        let uses = [USES, &["Config.limit@lookup"]].concat();
+        let mut later = healthy().with(FalseSharing, 40.0, "config", &uses);
+        let new = &mut later.lines[0].accesses[2];
+        (new.kind, new.samples, new.watch_hits) = (Some(kind), samples, 1000);
+        judge(&later, 5.0, Some(&guilty())).decision
+    };
+    assert_eq!(decision(Kind::Load, 0), Decision::Pass);
+    assert_eq!([decision(Kind::Load, 500), decision(Kind::Store, 0)], [Decision::Tripped; 2]);
 }
 
 #[test]

@@ -41,7 +41,7 @@ impl<'a> Index<'a> {
         // those will do.
         let objects: Vec<_> = other.objects.iter().map(|it| bearers(Name::Object(it))).collect();
         let callers = other.callers.main().filter(|_| !other.functions.stand_out());
-        let names = (other.fields.main().map(Name::Field))
+        let names = (other.telling_fields().map(Name::Field))
             .chain(other.functions.main().map(Name::Function))
             .chain(callers.map(Name::Caller));
         let choices =

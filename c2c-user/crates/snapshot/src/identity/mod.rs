@@ -24,6 +24,7 @@ pub struct Identity {
     /// Whether one of them is a variable, or a type that is more than a lock or an atomic.
     has_own_object: bool,
     fields: Names,
+    written_fields: Names,
     functions: Names,
     /// The functions that called a lock's or an atomic's, where the object does not tell.
     callers: Names,
@@ -41,6 +42,7 @@ impl Identity {
         let has_own_object = lines.iter().any(|line| line.storage == Storage::Global)
             && !finding.objects.is_empty()
             || finding.objects.iter().any(|object| !is_common_type(object));
+        let written_fields = fields(uses.iter().filter(|it| it.writes()));
         let fields = fields(uses);
         let functions = Names::new(uses, |access| {
             access.symbol.as_deref().filter(|_| !is_in_common_code(access)).map(stable)
@@ -59,7 +61,7 @@ impl Identity {
         label.extend(code.map(|functions| format!(" in {functions}")));
         label.extend(callers.listed().map(|callers| format!(", called from {callers}")));
         let objects = finding.objects.iter().map(|object| stable(object)).collect();
-        Self { objects, has_own_object, fields, functions, callers, label }
+        Self { objects, has_own_object, fields, written_fields, functions, callers, label }
     }
 
     /// The finding in a few words.
@@ -78,33 +80,39 @@ impl Identity {
         (neither || !self.objects.is_disjoint(&other.objects))
             && self.is_named()
             && other.is_named()
-            && self.comparable_names(other).all(|(own, others)| own.cover(others))
+            && other.telling_fields().all(|field| self.fields.has(field))
+            && self.comparable_code(other).all(|(own, others)| own.cover(others))
+    }
+
+    /// The main ones that are written, if any is. Which of a reader's fields a run catches is
+    /// partly chance, and the cure is the same for all.
+    fn telling_fields(&self) -> impl Iterator<Item = &str> {
+        let any_is_written = self.fields.main().any(|field| self.written_fields.has(field));
+        self.fields.main().filter(move |field| !any_is_written || self.written_fields.has(field))
     }
 
     /// The share of `other`'s timer samples that is at fields or functions which this one lacks.
     pub fn lacks(&self, other: &Self) -> f64 {
-        self.comparable_names(other).map(|(own, others)| own.lack(others)).fold(0.0, f64::max)
+        let in_code = self.comparable_code(other).map(|(own, others)| own.lack(others));
+        in_code.fold(self.fields.lack(&other.fields), f64::max)
     }
 
     /// Not every run or release knows callers. Where one does not, the other names must do.
-    fn comparable_names<'a>(
+    fn comparable_code<'a>(
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a Names, &'a Names)> {
         let has_other_names = other.functions.stand_out();
         let callers = (!(self.callers.is_empty() && has_other_names))
             .then_some((&self.callers, &other.callers));
-        [(&self.fields, &other.fields), (&self.functions, &other.functions)]
-            .into_iter()
-            .chain(callers)
+        [(&self.functions, &other.functions)].into_iter().chain(callers)
     }
 
     /// It rests on one name. With more, any that a run only just saw, or just missed, would change it.
     fn id(&self, uses: &[Use]) -> Option<FindingId> {
         let object = self.objects.first().map(String::as_str);
         if self.has_own_object {
-            let written = fields(uses.iter().filter(|it| it.writes()));
-            let field = written.main().next().or(self.fields.main().next());
+            let field = self.written_fields.main().next().or(self.fields.main().next());
             return field.or(object).map(FindingId::of);
         }
         let unnamed_code = Names::new(uses, |access| {

@@ -124,13 +124,17 @@ impl Names {
         self.main().next().is_some()
     }
 
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
     pub fn cover(&self, other: &Self) -> bool {
-        other.main().all(|name| self.0.contains_key(name))
+        other.main().all(|name| self.has(name))
     }
 
     /// The share of `other`'s timer samples that is at names which are not among these.
     pub fn lack(&self, other: &Self) -> f64 {
-        let new = other.0.iter().filter(|(name, _)| !self.0.contains_key(*name));
+        let new = other.0.iter().filter(|(name, _)| !self.has(name));
         new.fold(0.0, |sum, (_, weight)| sum + weight.share)
     }
 
