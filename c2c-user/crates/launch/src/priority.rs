@@ -3,6 +3,8 @@
 //! Among 500 busy threads on two CPUs, a fair share would stretch a tenth of a second of work to
 //! half a minute. A higher priority takes no more CPU time from them in all, only sooner.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, LazyLock};
@@ -10,7 +12,7 @@ use std::time::Duration;
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::{Pid, gettid};
-use procfs::{Current, LoadAverage};
+use procfs::{Current, FromRead, LoadAverage};
 
 /// With this many other threads wanting each CPU we get a quarter of one, and we claim no more.
 const TOLERATED_QUEUE: f64 = 3.0;
@@ -62,13 +64,32 @@ impl Niceness {
             }
         }
     }
+}
 
-    fn for_load() -> Self {
-        let running = LoadAverage::current().map_or(0, |load| load.cur);
+/// The threads that want our CPUs. Opening the file for each look would double what one costs.
+struct Load {
+    file: Option<File>,
+    cpus: usize,
+}
+
+impl Load {
+    fn open() -> Self {
         let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
         let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true)).count();
-        let queue = f64::from(running) / cpus.max(1) as f64;
-        Self(Self::original().0 - (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32)
+        Self { file: File::open(LoadAverage::PATH).ok(), cpus: cpus.max(1) }
+    }
+
+    fn running(&self) -> Option<u32> {
+        let mut text = [0; 128];
+        let length = self.file.as_ref()?.read_at(&mut text, 0).ok()?;
+        Some(LoadAverage::from_read(&text[..length]).ok()?.cur)
+    }
+
+    fn niceness(&self) -> Niceness {
+        let queue = f64::from(self.running().unwrap_or(0)) / self.cpus as f64;
+        Niceness(
+            Niceness::original().0 - (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32,
+        )
     }
 }
 
@@ -82,12 +103,13 @@ pub struct Priority {
 impl Priority {
     pub fn follow_load() -> Self {
         let (prompt_thread, (watcher, dropped)) = (Arc::new(AtomicI32::new(0)), channel());
-        let (prompt, mut given) = (Arc::clone(&prompt_thread), Niceness::for_load());
+        let load = Load::open();
+        let (prompt, mut given) = (Arc::clone(&prompt_thread), load.niceness());
         // The new thread inherits it, and so needs no turn on a CPU to get it.
         given.min(HIGHEST).give_to_this_thread();
         let watch = move || {
             while dropped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                let wanted = Niceness::for_load();
+                let wanted = load.niceness();
                 if std::mem::replace(&mut given, wanted) != wanted {
                     give_to_other_threads(wanted, prompt.load(Relaxed));
                 }
