@@ -65,7 +65,8 @@ pub struct LiveArgs {
     /// Set no watchpoints, and so leave the timer's suspects unconfirmed
     #[arg(long)]
     no_watchpoints: bool,
-    /// Samples a second, for each source and CPU [default: timer 397; hardware 1000, or 4000 alone]
+    /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer
+    /// once nothing is new; hardware 1000, or 4000 alone]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = value_parser!(u64).range(1..=100_000))]
     frequency: Option<u64>,
     /// Look for debug files here too

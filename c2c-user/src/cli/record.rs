@@ -38,7 +38,8 @@ pub struct RecordArgs {
     /// Whatever runs on these CPUs, such as 0-3,8
     #[arg(short = 'C', long = "cpu", value_name = "LIST", value_parser = cpus)]
     cpus: Option<std::vec::Vec<Cpu>>,
-    /// Samples a second, for each source and CPU [default: timer 397; hardware 1000, or 4000 alone]
+    /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer
+    /// once nothing is new; hardware 1000, or 4000 alone]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
     frequency: Option<u64>,
     /// Collect callers, by frame pointer
