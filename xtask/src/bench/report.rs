@@ -1,5 +1,6 @@
 //! `c2c-live report` beside `perf c2c report`, on a generated stream of samples.
 
+use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -31,6 +32,8 @@ pub fn run(binary: &Path) -> Result<()> {
     let file = target_dir().join("bench.data");
     let ours = |samples| {
         INTEL.write(&file, &[], |records| stream(records, samples))?;
+        // Or else the kernel writes the file to disk during the timed runs.
+        File::open(&file)?.sync_all()?;
         measure(binary, &["report"], &file, RUNS)
     };
     let million = ours(1_000_000)?;
