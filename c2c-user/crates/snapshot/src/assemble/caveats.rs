@@ -13,6 +13,8 @@ const AMPLE_SAMPLES: u64 = 1000;
 pub const MOST_UNRESOLVED: f64 = 0.8;
 /// Under emulation, a few samples get an address by chance.
 const LEAST_ADDRESSED: f64 = 0.001;
+/// So do a few while a program starts, however short the run is.
+const STRAY_ADDRESSES: u64 = 10;
 /// A CPU can hide accesses that do not stall from every sample. So many samples among them show it.
 const LEAST_UNSTALLED: f64 = 0.1;
 
@@ -57,8 +59,8 @@ pub fn lack_of_addresses(snapshot: &Snapshot, causes: Causes) -> Option<String> 
     } else {
         let unstalled: u64 = snapshot.executables.iter().map(|it| it.unstalled_samples).sum();
         let is_few = |count: u64, least: f64| (count as f64) < total as f64 * least;
-        let sees_no_access =
-            is_few(on_lines, LEAST_ADDRESSED) && is_few(unstalled, LEAST_UNSTALLED);
+        let are_by_chance = on_lines <= STRAY_ADDRESSES || is_few(on_lines, LEAST_ADDRESSED);
+        let sees_no_access = are_by_chance && is_few(unstalled, LEAST_UNSTALLED);
         (total >= LEAST_SAMPLES && sees_no_access).then(|| {
             format!(
                 "{on_lines} of {total} samples have a data address. Either the target computes in \

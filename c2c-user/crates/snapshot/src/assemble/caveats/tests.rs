@@ -47,6 +47,16 @@ fn a_busy_run_with_no_data_address_is_blind() {
 }
 
 #[test]
+fn addresses_by_chance_clear_neither_a_short_run_nor_a_long_one() {
+    for (total, on_lines) in [(400, 1), (1781, 2), (1781, 10), (100_000, 50)] {
+        let samples =
+            Samples { total, on_lines, not_admitted: total - on_lines, ..Samples::default() };
+        let why = super::lack_of_addresses(&Snapshot { samples, ..healthy() }, Default::default());
+        assert!(why.is_some_and(|it| it.contains("have a data address")), "{on_lines} of {total}");
+    }
+}
+
+#[test]
 fn accesses_that_never_stall_need_no_address() {
     let samples = Samples { total: 4000, not_admitted: 4000, ..Samples::default() };
     let mut snapshot = Snapshot { samples, ..healthy() };
