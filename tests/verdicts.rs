@@ -45,9 +45,16 @@ pub fn assert_could_see(name: &str, snapshot: &Value) {
     assert_eq!(snapshot["sources"][1], "watchpoint", "{name}: {snapshot:#}");
 }
 
+/// Checks the worst finding in the workload's own memory.
 fn assert_worst(name: &str, verdict: &str) -> Option<Value> {
     let snapshot = profile(name, Layout::AsWritten, &[], Until::Confirmed)?;
-    assert_eq!(snapshot["findings"][0]["verdict"], verdict, "{name}: {snapshot:#}");
+    // Threads that sleep on a lock also contend for its futex's bucket, which can cost as much.
+    let is_in_kernel = |finding: &Value| {
+        let line = finding["lines"][0].as_str().unwrap().trim_start_matches("0x");
+        u64::from_str_radix(line, 16).unwrap() >> 63 == 1
+    };
+    let worst = items(&snapshot["findings"]).find(|finding| !is_in_kernel(finding));
+    assert_eq!(worst.and_then(|it| it["verdict"].as_str()), Some(verdict), "{name}: {snapshot:#}");
     Some(snapshot)
 }
 
