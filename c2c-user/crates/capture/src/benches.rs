@@ -19,6 +19,7 @@ const PERF_SAMPLE_BYTES: u64 = 88;
 #[ignore = "a benchmark"]
 fn bpf_time() {
     const CALLS: u32 = 40_000;
+    const ROUNDS: usize = 25;
     let Some(mut rig) = Rig::new(|_| ()) else { return };
     stay_on_this_cpu();
     // mov rax, [rdi]; lock inc qword [rax]
@@ -29,25 +30,29 @@ fn bpf_time() {
     rig.counts.recipes.learn().unwrap();
 
     let mut rng = Rng::with_seed(1);
-    let mut fastest = |call: &dyn Fn(&Injector, &mut Rng)| {
-        let round = |_| {
-            rig.counts.drain().unwrap();
-            let (inject, start) = (rig.injector(), Instant::now());
-            (0..CALLS).for_each(|_| call(&inject, &mut rng));
-            start.elapsed() / CALLS
-        };
-        (0..7).map(round).min().unwrap()
+    let mut micros_of = |call: &dyn Fn(&Injector, &mut Rng)| {
+        rig.counts.drain().unwrap();
+        let (inject, start) = (rig.injector(), Instant::now());
+        (0..CALLS).for_each(|_| call(&inject, &mut rng));
+        start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS)
     };
-    let call = fastest(&|inject, _| inject.nothing());
-    let timer = fastest(&|inject, rng| inject.timer(ip, 0x1000 + 8 * rng.u64(..4096)));
-    let hardware = fastest(&|inject, rng| {
-        let (ip, address, source) = stream(rng);
-        inject.hardware(ip, address, source, 100);
+    // A VM's speed drifts by more than a program takes, so each round has a baseline of its own.
+    let mut rounds = [(); ROUNDS].map(|()| {
+        let timer = micros_of(&|inject, rng| inject.timer(ip, 0x1000 + 8 * rng.u64(..4096)));
+        let empty = micros_of(&|inject, _| inject.nothing());
+        let hardware = micros_of(&|inject, rng| {
+            let (ip, address, source) = stream(rng);
+            inject.hardware(ip, address, source, 100);
+        });
+        [timer - empty, hardware - empty, empty]
+    });
+    let [timer, hardware, empty] = [0, 1, 2].map(|column| {
+        rounds.sort_by(|a, b| a[column].total_cmp(&b[column]));
+        rounds[ROUNDS / 2][column]
     });
     println!(
-        "BPF time: timer {:?}, hardware {:?}, beside {call:?} for an empty call",
-        timer - call,
-        hardware - call
+        "BPF time: timer {timer:.2} µs, hardware {hardware:.2} µs, \
+        beside {empty:.2} µs for an empty call"
     );
 }
 
