@@ -57,6 +57,8 @@ pub struct FinishedRun {
 pub async fn run(config: Config) -> Result<FinishedRun> {
     let Config { target, timed_by, capture, names, duration, has_enough, streams, view, journal } =
         config;
+    #[cfg(target_env = "gnu")]
+    c2c_launch::return_large_blocks();
     let inheritance = Inheritance::set_aside(isolation::isolated());
     let priority = Priority::follow_load();
     let (target, description) = target.check()?;
