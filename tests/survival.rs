@@ -29,7 +29,9 @@ fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
     });
     // A child that is older than the profiler may end before it is named, so none runs meanwhile.
     target.signal(Signal::SIGSTOP);
-    let run = attach(&target, &["--json"]);
+    // The CPU budget grows with the rate. An unoptimised build would use up the default one, and
+    // then set no watchpoints and read the kernel's records too seldom to see every fork.
+    let run = attach(&target, &["--json", "-F", "4000"]);
     run.profiler.wait_until_sampling();
     target.signal(Signal::SIGCONT);
     // The fewest of several looks, since a window may be open at any one.
@@ -51,7 +53,8 @@ fn threads_and_processes_by_the_thousand_leak_no_descriptor() {
     );
     // Between an exec and its first mapping, a process has only its name.
     let is_named = |it: &Value| it["path"].as_str().unwrap().ends_with("churn");
-    assert!(items(&snapshot["executables"]).all(is_named), "{}", snapshot["executables"]);
+    let (executables, notes) = (&snapshot["executables"], &snapshot["notes"]);
+    assert!(items(executables).all(is_named), "{executables}\n{notes}");
 }
 
 #[test]
