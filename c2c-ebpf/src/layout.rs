@@ -25,6 +25,9 @@ pub struct Config {
     pub pid_namespace: u32,
     pub skip_user: u32,
     pub skip_kernel: u32,
+    /// Nonzero to copy more of a stack, and to do so for every sample with an address.
+    pub deep_stacks: u32,
+    pub unused: u32,
     pub kernel: KernelOffsets,
 }
 
@@ -71,21 +74,26 @@ impl KernelOffsets {
     pub const ABSENT: u32 = u32::MAX;
 }
 
+/// The kernel's locks are up to three functions deep.
+pub const RETURNS: usize = 3;
+
 /// The CPU is part of the key so that no value is ever written by two of them.
-#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct RowKey {
     pub address: u64,
     pub ip: u64,
     /// A key of the stack map, or zero.
     pub stack: u64,
-    /// Where a small function and its small caller return to; zero if unknown.
-    pub returns: [u64; 2],
+    /// The innermost return addresses, as far as they are known, and then zeros.
+    pub returns: [u64; RETURNS],
     pub pid: u32,
     pub tid: u32,
     /// Changes on exec, and when an id is reused.
     pub generation: u32,
-    pub cpu: u32,
+    pub cpu: u16,
+    /// Tells its copies of the target's memory from the CPU's others. Zero if it has none.
+    pub copy: u16,
     pub operand: OperandInfo,
     pub class: Class,
 }
@@ -128,7 +136,8 @@ pub struct CpuState {
     pub tick_stretch: u64,
     pub presence: Presence,
     pub next: u64,
-    pub unused: [u64; 6],
+    pub copies: u64,
+    pub unused: [u64; 5],
     /// A ring, from which watchpoint windows take their lines.
     pub recent: [RecentEntry; RECENT_SAMPLES],
 }

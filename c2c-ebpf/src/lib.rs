@@ -3,6 +3,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod class;
+pub mod copy;
 pub mod layout;
 pub mod parallel;
 pub mod recipe;

@@ -62,7 +62,7 @@ pub struct Recipe {
 }
 
 /// What is known of a sample besides its address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct OperandInfo {
     /// From the sampled address to the start of the accessing instruction.
@@ -75,7 +75,7 @@ pub struct OperandInfo {
 }
 
 /// What came of looking for a sample's data address.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Resolution(u8);
 
@@ -97,7 +97,7 @@ impl Resolution {
     pub const UNSTALLED: Self = Self(9);
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Effects(u8);
 
@@ -143,6 +143,7 @@ impl Effects {
 pub struct Slot(pub u8);
 
 impl Slot {
+    pub const FP: Self = Self(4);
     pub const IP: Self = Self(16);
     pub const CS: Self = Self(17);
     pub const SP: Self = Self(19);

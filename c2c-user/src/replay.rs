@@ -28,5 +28,6 @@ pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
         geometry: run.geometry,
         ..options
     });
-    Ok(assemble(&profile, &run, &names.unwrap_or_default().or(&from_files)))
+    let names = names.unwrap_or_default();
+    Ok(from_files.with_downloads(|| assemble(&profile, &run, &names.or(&from_files))))
 }

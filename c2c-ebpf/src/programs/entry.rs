@@ -8,12 +8,14 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::{debug, warn};
 use c2c_ebpf::class::Op;
+use c2c_ebpf::copy::Copying;
 use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
 use c2c_ebpf::recipe::{Slot, Values};
 
-use crate::maps::{Local, TARGETS, config};
-use crate::memory::{field, read_kernel};
-use crate::rows::{mode_is_wanted, store_stack};
+use crate::copies::{copy_stack, copy_surroundings};
+use crate::maps::{COPYING, Local, TARGETS, config};
+use crate::memory::{field, is_kernel, read_kernel};
+use crate::rows::{kernel_returns, mode_is_wanted, store_stack};
 use crate::task::{Task, identify};
 use crate::{hardware, timer};
 
@@ -58,9 +60,12 @@ impl Context {
         Some(())
     }
 
+    /// A stack that is copied for unwinding needs no walk by frame pointers.
     #[inline(always)]
-    fn stack<const STACKS: bool>(self, local: &mut Local) -> u64 {
-        if STACKS { store_stack(self.0, &mut local.scratch.frames) } else { 0 }
+    fn walk<const STACKS: bool>(self, local: &mut Local, key: &mut RowKey) {
+        if STACKS && (config!(deep_stacks) == 0 || is_kernel(key.ip)) {
+            key.stack = store_stack(self.0, &mut local.scratch.frames);
+        }
     }
 }
 
@@ -68,7 +73,7 @@ impl Context {
 fn in_target(key: &mut RowKey) -> Option<Local> {
     identify(key).then_some(())?;
     let local = Local::get()?;
-    key.cpu = local.cpu;
+    key.cpu = local.cpu as u16;
     Some(local)
 }
 
@@ -87,7 +92,15 @@ fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
     }
     mode_is_wanted(key.ip).then_some(())?;
     context.copy_registers(&mut local)?;
-    timer::record(&mut local, &mut key, time, |local| context.stack::<STACKS>(local));
+    timer::record(&mut local, &mut key, time, |local, key| {
+        context.walk::<STACKS>(local, key);
+        if is_kernel(key.ip) {
+            key.returns = kernel_returns(context.0);
+        } else if config!(deep_stacks) != 0 || key.operand.effects.locked() && key.returns[0] == 0 {
+            // Each call of a lock's function may be for another lock.
+            copy_stack(local, key, time);
+        }
+    });
     Some(())
 }
 
@@ -97,8 +110,15 @@ fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
     let mut key = RowKey::default();
     let mut local = context.begin(&mut key)?;
     context.copy_registers(&mut local)?;
-    key.stack = context.stack::<STACKS>(&mut local);
-    timer::record_hit(&mut local, &mut key, time, context.official::<176>());
+    context.walk::<STACKS>(&mut local, &mut key);
+    let (copying, word) = (*COPYING.get(0)?, context.official::<176>());
+    if copying >= Copying::STACK {
+        copy_stack(&mut local, &mut key, time);
+    }
+    if copying >= Copying::OBJECT && key.copy != 0 {
+        copy_surroundings(&local.scratch.values, &key, time, word);
+    }
+    timer::record_hit(&mut local, &mut key, time, word);
     Some(())
 }
 
@@ -107,7 +127,13 @@ fn on_hardware<const STACKS: bool>(context: Context, op: Op) -> Option<()> {
     let mut key = RowKey::default();
     let mut local = context.begin(&mut key)?;
     let sample = context.sample();
-    hardware::record(&mut local, &mut key, &sample, op, |local| context.stack::<STACKS>(local));
+    hardware::record(&mut local, &mut key, &sample, op, |local, key| {
+        context.walk::<STACKS>(local, key);
+        let unwinds = STACKS && config!(deep_stacks) != 0 && !is_kernel(key.ip);
+        if unwinds && context.copy_registers(local).is_some() {
+            copy_stack(local, key, now());
+        }
+    });
     Some(())
 }
 
@@ -176,11 +202,11 @@ fn inject(context: RawTracePointContext) {
         }
         local.scratch.values.set(Slot::IP, key.ip);
         local.scratch.values.set(Slot::CS, 0);
-        timer::record(&mut local, &mut key, now(), |_| 0);
+        timer::record(&mut local, &mut key, now(), |_, _| ());
     } else {
         let (source, cycles, physical) = (context.arg(3), context.arg(4), context.arg(5));
         let sample = hardware::Sample { address, source, cycles, physical };
-        hardware::record(&mut local, &mut key, &sample, Op::Other, |_| 0);
+        hardware::record(&mut local, &mut key, &sample, Op::Other, |_, _| ());
     }
 }
 

@@ -42,14 +42,14 @@ pub fn record(
     key: &mut RowKey,
     sample: &Sample,
     op: Op,
-    stack: impl FnOnce(&mut Local) -> u64,
+    find_callers: impl FnOnce(&mut Local, &mut RowKey),
 ) {
     key.class = Class::of(sample.source, op);
     if sample.address != 0 && key.class.op() != Op::Other && admit(local, sample.address, key.class)
     {
         key.address = sample.address;
         key.operand.resolution = Resolution::ADMITTED;
-        key.stack = stack(local);
+        find_callers(local, key);
     } else {
         // Such samples are only totalled, in a few rows for each CPU.
         let unresolved = sample.address == 0 && key.class.op() != Op::Other;

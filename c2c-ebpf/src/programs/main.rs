@@ -4,6 +4,8 @@
 #![allow(unsafe_code, reason = "BPF helpers and map values are raw pointers")]
 
 #[cfg(target_arch = "bpf")]
+mod copies;
+#[cfg(target_arch = "bpf")]
 mod entry;
 #[cfg(target_arch = "bpf")]
 mod hardware;

@@ -4,7 +4,7 @@ use core::ffi::c_void;
 
 use aya_ebpf::bindings::{BPF_F_USER_STACK, BPF_NOEXIST};
 use aya_ebpf::helpers::bpf_get_stack;
-use c2c_ebpf::layout::{Frames, RowKey, RowValue};
+use c2c_ebpf::layout::{Frames, RETURNS, RowKey, RowValue};
 use c2c_ebpf::recipe::hash;
 
 use crate::maps::{ROWS, STACKS, config};
@@ -51,4 +51,14 @@ pub fn store_stack(context: *mut c_void, frames: &mut Frames) -> u64 {
         let _ = STACKS.insert(key, frames, BPF_NOEXIST.into());
     }
     key
+}
+
+/// The kernel unwinds its own stack, with or without frame pointers.
+#[inline(always)]
+pub fn kernel_returns(context: *mut c_void) -> [u64; RETURNS] {
+    let mut frames = [0; RETURNS + 1];
+    // SAFETY: the helper writes no more bytes than it is told.
+    unsafe { bpf_get_stack(context, frames.as_mut_ptr().cast(), size_of_val(&frames) as u32, 0) };
+    let [_sampled, returns @ ..] = frames;
+    returns
 }

@@ -16,14 +16,14 @@ pub fn record(
     local: &mut Local,
     key: &mut RowKey,
     time: u64,
-    stack: impl FnOnce(&mut Local) -> u64,
+    find_callers: impl FnOnce(&mut Local, &mut RowKey),
 ) {
     resolve(local.scratch, key, Arrival::Interrupt);
     let mut address = 0;
     match key.operand.resolution {
         Resolution::ADDRESS | Resolution::CHASE => {
             address = key.address;
-            key.stack = stack(local);
+            find_callers(local, key);
         }
         Resolution::EARLY => {}
         _ => (key.ip, key.operand.instruction, key.operand.size) = (0, 0, 0),
@@ -36,7 +36,7 @@ pub fn record(
         RecentEntry { time, address, loaded, size, instruction, pid: key.pid, tid: key.tid };
     state.next += 1;
     let executable = Task::current().executable();
-    state.presence = Presence { time, executable, tid: key.tid, cpu: key.cpu };
+    state.presence = Presence { time, executable, tid: key.tid, cpu: local.cpu };
     if !count(key, time, runs_in_parallel(&state.presence).unwrap_or(false).into(), 0) {
         state.lost_timer += 1;
     }
@@ -109,8 +109,8 @@ fn find_returns(code: &mut UnknownCode, key: &mut RowKey, sp: u64, recipe: &Reci
     };
     let (sp, first) = leave(sp, recipe)?;
     let caller = read_code(code, first, Arrival::Trap).then(|| recipe_for(code, first)).flatten();
-    key.returns =
-        [first, caller.and_then(|caller| leave(sp, caller)).map_or(0, |(_, second)| second)];
+    key.returns[0] = first;
+    key.returns[1] = caller.and_then(|caller| leave(sp, caller)).map_or(0, |(_, second)| second);
     Some(())
 }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use c2c_capture::Walk;
 use c2c_views::{Callers, Display, Key, NodeFormat, Rank};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
@@ -20,10 +21,11 @@ pub struct DisplayArgs {
     /// Show each NUMA node's share of a row; twice, its CPUs
     #[arg(short = 'N', long, action = ArgAction::Count)]
     node_info: u8,
-    /// Show callers, which a live run then collects. STYLE is perf's, such as none or caller,5,10
+    /// How to show callers, in perf's words, such as none or caller,5,10. A live run then collects
+    /// every sample's whole stack: by frame pointers or, with the word dwarf, without them
     #[arg(short = 'g', long, value_name = "STYLE", value_parser = callers)]
     #[arg(num_args = 0..=1, default_missing_value = "callee")]
-    call_graph: Option<Callers>,
+    call_graph: Option<(Callers, Walk)>,
     /// Print the totals only, as text
     #[arg(long)]
     stats: bool,
@@ -58,13 +60,13 @@ impl DisplayArgs {
             full_symbols: self.full_symbols,
             no_source: self.no_source,
             double_cl: self.double_cl,
-            callers: self.call_graph.unwrap_or_default(),
+            callers: self.call_graph.map(|(callers, _)| callers).unwrap_or_default(),
         }
     }
 
-    /// Whether a live run must collect call stacks.
-    pub fn wants_stacks(&self) -> bool {
-        self.call_graph.is_some_and(|callers| callers.limit > 0)
+    /// How a live run must collect whole stacks, if at all.
+    pub fn walk(&self) -> Option<Walk> {
+        self.call_graph.filter(|(callers, _)| callers.limit > 0).map(|(_, walk)| walk)
     }
 }
 
@@ -82,8 +84,8 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 /// perf's words, in any order. The first number is a threshold in percent, the second a limit.
-fn callers(style: &str) -> Result<Callers> {
-    let mut callers = Callers::default();
+fn callers(style: &str) -> Result<(Callers, Walk)> {
+    let (mut callers, mut walk) = (Callers::default(), Walk::FramePointers);
     let (mut has_threshold, mut hidden) = (false, false);
     for word in style.split(',') {
         match (word, word.parse::<f64>()) {
@@ -91,7 +93,8 @@ fn callers(style: &str) -> Result<Callers> {
             ("caller" | "callee", _) => callers.outermost_first = word == "caller",
             // Stacks have one layout here.
             ("graph" | "flat" | "fractal" | "folded" | "function" | "address" | "srcline", _) => {}
-            ("percent" | "fp", _) => {}
+            ("percent" | "fp" | "lbr", _) => {}
+            ("dwarf", _) => walk = Walk::Unwinding,
             (_, Ok(number)) if number >= 0.0 && has_threshold => callers.limit = number as usize,
             (_, Ok(number)) if number >= 0.0 => {
                 (callers.min_percent, has_threshold) = (number, true)
@@ -99,5 +102,5 @@ fn callers(style: &str) -> Result<Callers> {
             _ => bail!("{word:?} is not supported: use none, caller, callee, PERCENT and LIMIT"),
         }
     }
-    Ok(if hidden { Callers { limit: 0, ..callers } } else { callers })
+    Ok((if hidden { Callers { limit: 0, ..callers } } else { callers }, walk))
 }

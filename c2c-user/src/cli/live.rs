@@ -6,11 +6,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use c2c_capture::hardware::HardwareOptions;
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
 use c2c_model::Pid;
-use c2c_names as names;
 use clap::{Args, value_parser};
 
 use super::delivery::DeliveryArgs;
@@ -88,8 +86,6 @@ impl LiveArgs {
              --source hardware."
         );
         let delivery = self.delivery.prepare(self.display.display())?;
-        let hardware =
-            HardwareOptions { stacks: self.display.wants_stacks(), ..HardwareOptions::default() };
         let finished = live::run(live::Config {
             target,
             timed_by: None,
@@ -98,14 +94,10 @@ impl LiveArgs {
                 sources: self.source,
                 no_watchpoints: self.no_watchpoints,
                 frequency: self.frequency,
-                hardware,
+                walk: self.display.walk(),
                 ..capture::Options::default()
             },
-            names: names::Options {
-                debug_dirs: self.debug_dir,
-                vmlinux: self.display.vmlinux,
-                ..names::Options::default()
-            },
+            names: super::name_sources(&self.debug_dir, self.display.vmlinux),
             duration: self.duration,
             has_enough: None,
             streams: delivery.streams(),

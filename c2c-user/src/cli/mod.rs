@@ -72,6 +72,7 @@ pub fn main() -> ExitCode {
     c2c_launch::use_local_accounts_only();
     let result = match std::env::args_os().nth(1) {
         Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
+        Some(first) if first == names::FETCH_ARGUMENT => names::fetch().map(|()| ExitCode::SUCCESS),
         Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
         _ => run(parse()),
     };
@@ -110,6 +111,11 @@ fn run(cli: Cli) -> Result<ExitCode> {
             Ok(ExitCode::from(u8::from(diagnosis.cannot_profile)))
         }
     }
+}
+
+fn name_sources(debug_dirs: &[PathBuf], vmlinux: Option<PathBuf>) -> names::Options {
+    let (debug_dirs, debuginfod) = (debug_dirs.into(), names::Debuginfod::from_environment());
+    names::Options { debug_dirs, debuginfod, vmlinux, ..names::Options::default() }
 }
 
 fn start_logging(verbose: bool) {

@@ -4,10 +4,9 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 const ALWAYS: &str = "Leave it out: that is always done";
 const NO_STREAM: &str = "Leave it out: samples are counted in the kernel, and never written out";
-const NO_LBR: &str = "Build with -fno-omit-frame-pointer, and record with -g";
+const NO_LBR: &str = "Use --call-graph dwarf, or `perf c2c record`, whose files `report` reads";
 
 const REPORT: &[(&[&str], &str)] = &[
-    (&["--stitch-lbr"], NO_LBR),
     (
         &["-M", "--disassembler-style", "--objdump"],
         "Use `perf annotate`, or `objdump -dl` at the code address",

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use c2c_capture::hardware::{self, HardwareOptions};
 use c2c_capture::machine::pmu;
-use c2c_capture::{self as capture, Sources};
+use c2c_capture::{self as capture, Sources, Walk};
 use c2c_model::{Cpu, Pid};
-use c2c_names as names;
 use c2c_snapshot::Snapshot;
 use c2c_views::Display;
 use clap::{Args, FromArgMatches};
@@ -42,12 +41,12 @@ pub struct RecordArgs {
     /// once nothing is new; hardware 1000, or 4000 alone]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
     frequency: Option<u64>,
-    /// Collect callers, by frame pointer
+    /// Collect every sample's whole stack, by frame pointers
     #[arg(short = 'g')]
     stacks: bool,
-    /// The same as -g
-    #[arg(long, value_name = "fp", value_parser = frame_pointers)]
-    call_graph: Option<()>,
+    /// The same by fp, or by dwarf, which needs no frame pointers
+    #[arg(long, value_name = "METHOD", value_parser = walk)]
+    call_graph: Option<Walk>,
     /// Sample user code only
     #[arg(short = 'u', long, conflicts_with = "all_kernel")]
     all_user: bool,
@@ -103,7 +102,7 @@ impl RecordArgs {
             journal: args.journal.prepare(&destination)?,
             duration: args.duration,
             has_enough: None,
-            names: names::Options { debug_dirs: args.debug_dir.clone(), ..Default::default() },
+            names: super::name_sources(&args.debug_dir, None),
             capture: args.capture(),
             streams: delivery.streams(),
             view: None,
@@ -157,12 +156,12 @@ impl RecordArgs {
             no_watchpoints: self.no_watchpoints,
             frequency: self.frequency,
             cpus: self.cpus,
+            walk: self.call_graph.or(self.stacks.then_some(Walk::FramePointers)),
             hardware: HardwareOptions {
                 ldlat: self.ldlat,
                 events: self.events,
                 user_only: self.all_user,
                 kernel_only: self.all_kernel,
-                stacks: self.stacks || self.call_graph.is_some(),
                 ..HardwareOptions::default()
             },
             ..capture::Options::default()
@@ -197,10 +196,11 @@ fn frequency(text: &str) -> Result<u64> {
     Ok(hertz)
 }
 
-fn frame_pointers(method: &str) -> Result<()> {
-    ensure!(
-        method == "fp",
-        "stacks are walked by frame pointer only. Build with -fno-omit-frame-pointer, and use -g"
-    );
-    Ok(())
+/// perf takes a size after the method, and ours is fixed.
+fn walk(method: &str) -> Result<Walk> {
+    match method.split(',').next() {
+        Some("fp") => Ok(Walk::FramePointers),
+        Some("dwarf") => Ok(Walk::Unwinding),
+        _ => bail!("give fp or dwarf. For lbr, use `perf c2c record`, whose files `report` reads"),
+    }
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use c2c_analysis::Profile;
 use c2c_launch::Output;
-use c2c_model::{Span, Text};
-use c2c_names::{self as names, Names};
+use c2c_model::{Geometry, Span, Text};
+use c2c_names::{self as names, Names, Unwinder};
 use c2c_perf_data as perf_data;
 use c2c_snapshot::assemble::assemble;
-use c2c_snapshot::{Snapshot, file};
+use c2c_snapshot::{Snapshot, file, rename};
 use c2c_views::Display;
 use c2c_views::tui;
 use c2c_views::tui::{Request, Update};
@@ -36,9 +36,12 @@ pub struct ReportArgs {
     /// c2c-live.json and perf.data]
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
-    /// Look for binaries and debug files here too
+    /// Look for binaries and debug files here too, and give a snapshot the names that it lacks
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Join a recording's LBR stacks to earlier ones, to see deeper than the processor does
+    #[arg(long)]
+    stitch_lbr: bool,
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten)]
@@ -53,8 +56,10 @@ impl ReportArgs {
         let delivery = self.delivery.prepare(display.clone())?;
         let name = input::name(&path);
         let snapshot = Input::open(&path).and_then(|input| match input {
-            Input::Snapshot(bytes) => file::parse(&bytes),
-            Input::Journal(journal) => replay(journal, self.names()),
+            Input::Snapshot(bytes) => file::parse(&bytes).map(|it| self.with_more_names(it)),
+            Input::Journal(journal) => {
+                replay(journal, self.names()).map(|it| self.with_more_names(it))
+            }
             Input::Recording(recording) => self.read_recording(&recording, &name),
         });
         let snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
@@ -68,8 +73,19 @@ impl ReportArgs {
     }
 
     fn names(&self) -> names::Options {
-        let (debug_dirs, vmlinux) = (self.debug_dir.clone(), self.display.vmlinux.clone());
-        names::Options { debug_dirs, vmlinux, ..names::Options::default() }
+        super::name_sources(&self.debug_dir, self.display.vmlinux.clone())
+    }
+
+    /// Unless there is a new place to look, a snapshot is shown as it was saved.
+    fn with_more_names(&self, snapshot: Snapshot) -> Snapshot {
+        let options = self.names();
+        if options.debug_dirs.is_empty() && options.debuginfod.is_none() {
+            return snapshot;
+        }
+        let geometry = Geometry { line: snapshot.line_bytes, ..Geometry::default() };
+        let names =
+            Names::new(names::Options { origin: rename::origin(&snapshot), geometry, ..options });
+        names.with_downloads(|| rename::rename(&snapshot, &names))
     }
 
     fn read_recording(&self, input: &input::Recording, name: &Text) -> Result<Snapshot> {
@@ -83,16 +99,20 @@ impl ReportArgs {
             _ => ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
         };
         progress.set_style(ProgressStyle::with_template("Reading {wide_bar} {percent:>3}%")?);
-        let recording = perf_data::Recording::open(&input.path, progress)?;
+        let mut recording = perf_data::Recording::open(&input.path, progress)?;
+        if self.stitch_lbr {
+            recording.stitch();
+        }
         let (run, origin, damage) =
             (recording.run(name.clone()), recording.origin(), recording.damage());
-        let mut profile = Profile::new(&run);
-        recording.count(|batch| profile.add(batch))?;
-        profile.finish();
-        damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
         let names = Names::new(names::Options { origin, geometry: run.geometry, ..self.names() });
         // Freeing it row by row would only hold up the report.
-        Ok(assemble(&ManuallyDrop::new(profile), &run, &names))
+        let mut profile = ManuallyDrop::new(Profile::new(&run));
+        let mut unwinder = Unwinder::patient(names.clone(), perf_data::MOST_FRAMES);
+        recording.count(&mut unwinder, |batch| profile.add(batch))?;
+        profile.finish();
+        damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
+        Ok(names.with_downloads(|| assemble(&profile, &run, &names)))
     }
 }
 

@@ -62,7 +62,7 @@ impl Feed {
     }
 
     /// `cpu_time` is all that the profiler has taken, with its child.
-    pub fn show(&mut self, snapshot: Snapshot, cpu_time: Duration) {
+    pub fn show(&mut self, snapshot: Snapshot, cpu_time: Duration, download: Option<Text>) {
         let (used, elapsed) = (self.used.0, self.used.1.elapsed());
         // Over a shorter time, this one update would dominate.
         if elapsed > Duration::from_millis(750) {
@@ -77,7 +77,7 @@ impl Feed {
             own_memory_bytes: memory.map_or(0, |pages| pages.resident * procfs::page_size()),
         };
         let waiting = self.wants_save.then(|| "Saving, once the names are in".into());
-        let message = self.message.take().or(waiting);
+        let message = self.message.take().or(waiting).or(download);
         self.updates.send_replace(Some(Update {
             snapshot: Arc::new(snapshot),
             span: self.span,

@@ -13,11 +13,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_capture::machine::{caches, isolation, pmu, topology};
-use c2c_capture::{self as capture, Capture};
+use c2c_capture::machine::{caches, geometry, isolation, pmu, topology};
+use c2c_capture::{self as capture, Capture, Walk};
 use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
-use c2c_names::{self as names, Names};
+use c2c_names::{self as names, Names, Unwinder};
 use c2c_snapshot::Snapshot;
 use c2c_views::Display;
 use c2c_views::tui;
@@ -29,6 +29,10 @@ use tokio::signal::unix::{SignalKind, signal};
 
 /// A command that ends with its last process is reaped this soon after.
 const REAPING_TIME: Duration = Duration::from_secs(2);
+
+/// Enough to get out of a lock's functions, and a few beyond.
+const USUAL_FRAMES: usize = 12;
+const DEEP_FRAMES: usize = 64;
 
 pub struct Config {
     pub target: Target,
@@ -67,7 +71,10 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let mut hangup = signal(SignalKind::hangup())?;
 
     let (timer_period, frequency) = (capture.timer_period(), capture.frequency);
-    let capture = Capture::open(capture::Options { scope: target.scope(), ..capture })?;
+    let names = Names::new(names::Options { geometry: geometry::read(), ..names });
+    let depth = if capture.walk == Some(Walk::Unwinding) { DEEP_FRAMES } else { USUAL_FRAMES };
+    let unwinder = Box::new(Unwinder::live(names.clone(), depth));
+    let capture = Capture::open(capture::Options { scope: target.scope(), ..capture }, unwinder)?;
     let run = Run {
         target: description,
         geometry: capture.geometry(),
@@ -78,8 +85,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         started: capture.now(),
         ..Run::default()
     };
-    let names = Names::new(names::Options { geometry: run.geometry, ..names });
-    let mut sampling = Sampling::new(capture, run, names, priority, frequency);
+    let mut sampling = Sampling::new(capture, run, names.clone(), priority, frequency);
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
@@ -135,7 +141,15 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         }
         command.terminate(&family);
     }
-    let concluded = result.and(viewed).map(move |()| session.sampling.conclude());
+    let mut concluding =
+        tokio::task::spawn_blocking(|| result.and(viewed).map(|()| session.sampling.conclude()));
+    let concluded = loop {
+        tokio::select! {
+            concluded = &mut concluding => break concluded?,
+            _ = interrupt.recv() => names.give_up_downloads(),
+            _ = terminate.recv() => names.give_up_downloads(),
+        }
+    };
     if let Some(command) = command {
         command.finish().await;
     }

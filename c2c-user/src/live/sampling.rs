@@ -10,7 +10,7 @@ use c2c_launch::{Output, Priority};
 use c2c_model::{Effort, EventKind, LiveSource, Observation, Run, TIMER_HZ, Text};
 use c2c_names::Names;
 use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::assemble;
+use c2c_snapshot::assemble::{ask_jvms, assemble};
 
 use super::ceiling::{Ceiling, own_cpu_time};
 use super::journal::Journal;
@@ -90,6 +90,7 @@ impl Sampling {
         if second_ended {
             followed = followed.and(self.capture.follow_machine());
             self.describe_to_journal();
+            self.name_java_code();
         }
         if let Err(error) = followed {
             log::debug!("{error}");
@@ -110,9 +111,16 @@ impl Sampling {
     pub fn conclude(mut self) -> (Snapshot, Result<()>) {
         self.describe_to_journal();
         let run = self.describe();
-        let (snapshot, names) =
-            Transcript::of(&self.names, |names| assemble(self.profile(), &run, names));
+        let (snapshot, names) = self.names.with_downloads(|| {
+            Transcript::of(&self.names, |names| assemble(self.profile(), &run, names))
+        });
         (snapshot, self.journal.map_or(Ok(()), |journal| journal.end(names)))
+    }
+
+    fn name_java_code(&self) {
+        if self.profile().processes().include_jvm() {
+            ask_jvms(self.profile(), &self.names);
+        }
     }
 
     fn describe_to_journal(&mut self) {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use c2c_model::Effort;
 use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::{ask_for_names, assemble, assemble_now};
+use c2c_snapshot::assemble::{assemble, assemble_now, prepare};
 use c2c_views::tui::Request;
 
 use super::ceiling::own_cpu_time;
@@ -50,11 +50,7 @@ impl Session {
         match request {
             Some(Request::Show(span)) => feed.span = span,
             Some(Request::Save) => {
-                ask_for_names(
-                    self.sampling.profile(),
-                    &self.sampling.describe(),
-                    &self.sampling.names,
-                );
+                prepare(self.sampling.profile(), &self.sampling.describe(), &self.sampling.names);
                 feed.wants_save = true;
             }
             None => {}
@@ -69,7 +65,7 @@ impl Session {
         if is_due && is_affordable || saves || request.is_some() {
             let (profile, names) = (self.sampling.profile(), &self.sampling.names);
             let snapshot = assemble_now(profile, feed.span, &self.sampling.describe(), names);
-            feed.show(snapshot, own_cpu_time() + names.cpu_time());
+            feed.show(snapshot, own_cpu_time() + names.cpu_time(), names.download_progress());
             // Only at first: a busy program has a few new names every second.
             feed.lacks_names = second_ended && feed.is_new() && !self.sampling.names.is_idle();
         }

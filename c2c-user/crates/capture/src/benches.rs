@@ -31,7 +31,7 @@ fn bpf_time() {
 
     let mut rng = Rng::with_seed(1);
     let mut micros_of = |call: &dyn Fn(&Injector, &mut Rng)| {
-        rig.counts.drain().unwrap();
+        rig.counts.drain(&Processes::default()).unwrap();
         let (inject, start) = (rig.injector(), Instant::now());
         (0..CALLS).for_each(|_| call(&inject, &mut rng));
         start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS)
@@ -69,7 +69,7 @@ fn bytes_crossing() {
             for (ip, address, source) in (0..rate).map(|_| stream(&mut rng)) {
                 rig.injector().hardware(ip, address, source, 100);
             }
-            counted += rig.counts.drain().unwrap().hardware.records;
+            counted += rig.counts.drain(&Processes::default()).unwrap().hardware.records;
             entries += rig.counts.fullness * f64::from(rig.capacity.rows);
         }
         assert_eq!(counted, rate * SECONDS);

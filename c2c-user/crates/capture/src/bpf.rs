@@ -11,6 +11,7 @@ use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::Config;
 
 use super::batched::BatchedMap;
+use super::options::Walk;
 use crate::machine::privileges::LOCKED_DOWN;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../c2c-ebpf/c2c.bpf.o");
@@ -33,19 +34,25 @@ pub struct Capacity {
     pub unknown: u32,
     pub stacks: u32,
     pub admitted: u32,
+    /// In bytes, and a power of two.
+    pub copies: u32,
 }
 
 impl Capacity {
     /// `cpus` are those that are online. A small VM can have hundreds of empty slots for more.
-    pub fn for_machine(cpus: usize, hardware: bool, stacks: bool) -> Self {
+    pub fn for_machine(cpus: usize, hardware: bool, walk: Option<Walk>) -> Self {
         let cpus = cpus as u32;
         let rows = c2c_model::row_capacity(cpus, hardware);
         Self {
             rows,
             recipes: 32_768,
             unknown: (cpus * 128).clamp(1024, 8192),
-            stacks: if stacks { rows.min(32_768) } else { 1 },
+            stacks: if walk.is_some() { rows.min(32_768) } else { 1 },
             admitted: if hardware { 65_536 } else { 1 },
+            copies: match walk {
+                Some(Walk::Unwinding) => (cpus.next_power_of_two() << 20).min(32 << 20),
+                _ => 1 << 20,
+            },
         }
     }
 }
@@ -79,6 +86,7 @@ impl Bpf {
             .map_max_entries("UNKNOWN", capacity.unknown)
             .map_max_entries("STACKS", capacity.stacks)
             .map_max_entries("ADMITTED", capacity.admitted)
+            .map_max_entries("COPIES", capacity.copies)
             .load(OBJECT)
             .map_err(|error| refused(error.into()))?;
         Ok(Self { ebpf, stacks: capacity.stacks > 1 })

@@ -7,9 +7,10 @@ use aya::maps::{Array, ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{RowKey, RowValue};
 use c2c_ebpf::recipe::{OperandInfo, Resolution};
 use c2c_model::{
-    Address, Atomicity, Batch, Cpu, Kind, Operand, Pid, Row, Sampled, Samples, Stack, Throttled,
-    Tid, Time,
+    Address, Atomicity, Batch, Cpu, Inspector, Kind, Operand, Pid, Processes, Row, Sampled,
+    Samples, Throttled, Tid, Time,
 };
+use rustc_hash::FxHashMap;
 
 use super::batched::BatchedMap;
 use super::bpf::{Bpf, Capacity};
@@ -43,10 +44,10 @@ struct Losses {
 }
 
 impl Counts {
-    pub fn new(bpf: &mut Bpf, capacity: Capacity) -> Result<Self> {
+    pub fn new(bpf: &mut Bpf, capacity: Capacity, inspector: Box<dyn Inspector>) -> Result<Self> {
         let mut counts = Self {
             recipes: Recipes::new(bpf, capacity)?,
-            stacks: Stacks::new(bpf)?,
+            stacks: Stacks::new(bpf, inspector)?,
             active: bpf.map("ROWS")?.try_into()?,
             rows: [bpf.batched("ROWS_A")?, bpf.batched("ROWS_B")?],
             cpus: CpuStates::new(bpf)?,
@@ -68,17 +69,31 @@ impl Counts {
         Ok(self.active.set(0, &self.rows[0].map, 0)?)
     }
 
-    pub fn drain(&mut self) -> Result<Batch> {
+    pub fn drain(&mut self, known: &Processes) -> Result<Batch> {
         let mut batch = Batch { time: crate::clock::now(), ..Batch::default() };
         self.swap()?;
         self.recipes.learn()?;
         self.stacks.age();
-        self.stacks.fetch()?;
+        self.stacks.fetch_walked()?;
+        self.stacks.unwind(known);
         let mut entries = 0;
+        // A sample with a copy has an entry to itself, and joins its like once it is unwound.
+        let mut joined = FxHashMap::<_, usize>::default();
         self.rows[1].drain(|key, value| {
             entries += 1;
-            let row = account(&mut batch, key, value, &self.recipes);
-            batch.rows.extend(row.map(|row| Row { stack: self.stacks.get(key.stack), ..row }));
+            let Some(mut row) = account(&mut batch, key, value, &self.recipes) else { return };
+            (row.stack, row.returns) = (self.stacks.walked(&key), self.stacks.returns(&key));
+            let next = batch.rows.len();
+            let index = match key.copy {
+                0 => next,
+                _ => {
+                    *joined.entry((RowKey { copy: 0, ..key }, row.returns.clone())).or_insert(next)
+                }
+            };
+            match batch.rows.get_mut(index) {
+                Some(earlier) => join(earlier, &row),
+                None => batch.rows.push(row),
+            }
         })?;
         self.fullness = f64::from(entries) / f64::from(self.capacity.rows);
 
@@ -140,16 +155,27 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
     (key.pid != 0).then(|| Row {
         pid: Pid(key.pid),
         tid: Tid(key.tid),
-        cpu: Cpu(key.cpu as u16),
+        cpu: Cpu(key.cpu),
         first: Time(value.first),
         last: Time(value.last),
         code: instruction(&key),
         stack: None,
-        returns: returns(&key),
+        returns: None,
         count,
         in_parallel: if resolution == Resolution::ADMITTED { 0 } else { weight },
         sampled,
     })
+}
+
+fn join(row: &mut Row, like: &Row) {
+    (row.first, row.last) = (row.first.min(like.first), row.last.max(like.last));
+    row.count += like.count;
+    row.in_parallel += like.in_parallel;
+    if let (Sampled::Hardware { cycles, .. }, Sampled::Hardware { cycles: more, .. }) =
+        (&mut row.sampled, like.sampled)
+    {
+        *cycles += more;
+    }
 }
 
 fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
@@ -171,11 +197,6 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
 
 pub fn instruction(key: &RowKey) -> Address {
     Address(key.ip).plus(key.operand.instruction as u64)
-}
-
-pub fn returns(key: &RowKey) -> Option<Stack> {
-    let known = key.returns.into_iter().take_while(|address| *address != 0);
-    (key.returns[0] != 0).then(|| [key.ip].into_iter().chain(known).map(Address).collect())
 }
 
 pub fn operand(address: u64, info: OperandInfo) -> Operand {

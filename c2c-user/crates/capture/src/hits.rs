@@ -3,10 +3,14 @@
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
 use c2c_ebpf::recipe::Resolution;
-use c2c_model::{Address, CodeContext, Cpu, Hit, LineSize, Pid, Tid, Time, Window, Word};
+use c2c_model::{
+    Address, CodeContext, Cpu, Hit, LineSize, Pid, Processes, Tid, Time, Window, Word,
+};
 use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, instruction, operand, returns};
+use super::copies::CopyId;
+use super::counts::{Counts, instruction, operand};
+use super::stacks::Stacks;
 use super::window::RawWindow;
 
 pub fn decode(
@@ -14,6 +18,7 @@ pub fn decode(
     words: &[Word],
     line: LineSize,
     counts: &mut Counts,
+    known: &Processes,
 ) -> Result<Window> {
     let RawWindow { armed, closed, traps } = raw;
     let met_new_code = traps.iter().any(|trap| trap.key.operand.resolution == Resolution::EARLY);
@@ -26,13 +31,16 @@ pub fn decode(
         closed,
         traps: words.iter().map(|word| (*word, on(*word) as u32)).collect(),
         met_new_code,
-        hits: hits(&traps, counts)?,
+        hits: hits(&traps, counts, known)?,
     })
 }
 
-fn hits(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
+fn hits(raw: &[WatchHit], counts: &mut Counts, known: &Processes) -> Result<Vec<Hit>> {
     if raw.iter().any(|hit| hit.key.stack != 0) {
-        counts.stacks.fetch()?;
+        counts.stacks.fetch_walked()?;
+    }
+    if raw.iter().any(|hit| hit.key.copy != 0) {
+        counts.stacks.unwind(known);
     }
     // A wide or unaligned access trips several watchpoints at once, and counts for the first that
     // it tripped.
@@ -42,7 +50,24 @@ fn hits(raw: &[WatchHit], counts: &mut Counts) -> Result<Vec<Hit>> {
         hit.key.operand.resolution != Resolution::ADDRESS
             || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
-    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
+    let hits: Vec<_> = (raw.iter().filter(counts_once))
+        .filter_map(|record| Some((CopyId::of(&record.key), hit(record, counts)?)))
+        .collect();
+    identify_objects(&hits, &mut counts.stacks);
+    Ok(hits.into_iter().map(|(_, hit)| hit).collect())
+}
+
+/// Once for each instruction and address.
+fn identify_objects(hits: &[(Option<CopyId>, Hit)], stacks: &mut Stacks) {
+    let mut by_process = FxHashMap::<Pid, FxHashMap<_, _>>::default();
+    for (id, hit) in hits.iter().filter(|(_, hit)| hit.exact) {
+        if let Some(copy) = id.and_then(|id| stacks.copies.object(id, hit)) {
+            by_process.entry(hit.pid).or_default().insert((copy.code, copy.address), copy);
+        }
+    }
+    for (pid, copies) in by_process {
+        stacks.inspector.identify(pid, copies.into_values().collect());
+    }
 }
 
 fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
@@ -61,10 +86,10 @@ fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<
         time: Time(time),
         pid: Pid(key.pid),
         tid: Tid(key.tid),
-        cpu: Cpu(key.cpu as u16),
+        cpu: Cpu(key.cpu),
         code: instruction(&key),
-        stack: counts.stacks.get(key.stack),
-        returns: returns(&key),
+        stack: counts.stacks.walked(&key),
+        returns: counts.stacks.returns(&key),
         operand: operand(if addressed { key.address } else { word }, key.operand),
         // A whole word is all that can be told without an address, and is right if it is aligned.
         exact: addressed || size == 8 && resolution != Resolution::EARLY,

@@ -9,6 +9,7 @@ mod batched;
 mod benches;
 mod bpf;
 mod clock;
+mod copies;
 mod counts;
 mod coverage;
 mod cpu_states;
@@ -48,13 +49,13 @@ use anyhow::{Context, Result, ensure};
 use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
 use c2c_model::{
-    Batch, Cpu, Effort, Event, Geometry, LiveSource, Pace, Pid, Processes, RecentSample, Refusal,
-    Source, Time, WindowAttempt, WindowRequest,
+    Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes, RecentSample,
+    Refusal, Source, Time, WindowAttempt, WindowRequest,
 };
 use counts::Counts;
 use coverage::Coverage;
 use hotplug::Online;
-pub use options::{Options, Scope, Sources};
+pub use options::{Options, Scope, Sources, Walk};
 use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
 use targets::Targets;
@@ -89,15 +90,14 @@ pub struct Capture {
 
 impl Capture {
     /// Sampling starts here, or for processes once they are given.
-    pub fn open(options: Options) -> Result<Self> {
+    pub fn open(options: Options, inspector: Box<dyn Inspector>) -> Result<Self> {
         let plan = pmu_samplers::plan(&options)?;
         privileges::check_capabilities()?;
         privileges::check_lockdown()?;
         let config = options.config()?;
         let online = Online::read()?;
         privileges::check_descriptor_limit(online.all().len())?;
-        let capacity =
-            Capacity::for_machine(online.all().len(), plan.is_some(), options.hardware.stacks);
+        let capacity = Capacity::for_machine(online.all().len(), plan.is_some(), options.walk);
         let mut bpf = Bpf::load(config, capacity)?;
         let mut cpuset = None;
         match &options.scope {
@@ -120,7 +120,7 @@ impl Capture {
         let mut capture = Self {
             windows: watches.then(|| Windows::new(&mut bpf)).transpose()?,
             geometry: machine::geometry::read(),
-            counts: Counts::new(&mut bpf, capacity)?,
+            counts: Counts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
             tasks: Tasks::new(&options.scope),
             online,
@@ -276,6 +276,7 @@ impl LiveSource for Capture {
 
     fn learn_recipes(&mut self) -> Result<usize> {
         self.logger.flush();
+        self.counts.stacks.copies.fetch();
         self.counts.recipes.learn()
     }
 
@@ -288,7 +289,7 @@ impl LiveSource for Capture {
     }
 
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
-        let mut batch = self.counts.drain()?;
+        let mut batch = self.counts.drain(known)?;
         let is_target = |pid| known.at(pid, batch.time).is_some();
         let stops: Duration = self.samplers().map(|it| it.take_stops(batch.time, &is_target)).sum();
         if !stops.is_zero() {
@@ -309,19 +310,20 @@ impl LiveSource for Capture {
         self.windows.is_some()
     }
 
-    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt> {
+    fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt> {
         let windows = self.windows.as_mut().context("this run has no watchpoints")?;
         let before = clock::own_time();
-        let raw = windows.watch(request);
-        let own_time = clock::own_time().saturating_sub(before);
-        let window = match raw {
-            Ok(raw) => Ok(hits::decode(raw, request.words, self.geometry.line, &mut self.counts)?),
+        self.counts.stacks.copies.prepare_for(request.detail)?;
+        let window = match windows.watch(request) {
+            Ok(raw) => {
+                Ok(hits::decode(raw, request.words, self.geometry.line, &mut self.counts, known)?)
+            }
             Err(error) => Err(match error.raw_os_error() {
                 Some(libc::ENOSPC) => Refusal::RegistersTaken,
                 Some(libc::EMFILE) => Refusal::TooManyFiles,
                 _ => Refusal::Other(error.to_string()),
             }),
         };
-        Ok(WindowAttempt { window, own_time })
+        Ok(WindowAttempt { window, own_time: clock::own_time().saturating_sub(before) })
     }
 }

@@ -24,8 +24,17 @@ pub struct Options {
     pub frequency: Option<u64>,
     /// Sample on these CPUs only.
     pub cpus: Option<Vec<c2c_model::Cpu>>,
-    /// Its modes and stacks hold for every source, and its frequency is set from the above.
+    /// How every sample gets its whole stack. Without it, only the nearest callers are found.
+    pub walk: Option<Walk>,
+    /// Its modes hold for every source, and its frequency and stacks are set from the above.
     pub hardware: HardwareOptions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Walk {
+    FramePointers,
+    /// From the unwind tables of the target's files.
+    Unwinding,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -81,6 +90,7 @@ impl Options {
             pid_namespace: privileges::pid_namespace().unwrap_or(0),
             skip_user: self.hardware.kernel_only.into(),
             skip_kernel: self.hardware.user_only.into(),
+            deep_stacks: (self.walk == Some(Walk::Unwinding)).into(),
             kernel: btf::kernel_offsets(btf::PATH.as_ref())?,
             ..Config::default()
         };

@@ -41,6 +41,7 @@ pub fn plan(options: &Options) -> Result<Option<hardware::Plan>> {
     let wanted = HardwareOptions {
         frequency: options.hardware_frequency(),
         has_fixed_period: !isolation::tickless().is_empty(),
+        stacks: options.walk.is_some(),
         ..options.hardware.clone()
     };
     match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {

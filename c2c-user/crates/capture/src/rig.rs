@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
-use c2c_model::{Address, Cpu, LEAST_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
+use c2c_model::{
+    Address, Cpu, Detail, Inspector, LEAST_HITS, ObjectCopy, Pid, Processes, Stack, StackCopy, Tid,
+    WatchPlace, Watched, WindowRequest, Word,
+};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
@@ -32,7 +35,7 @@ impl Rig {
             return None;
         }
         let config = Config { own_pid: 0, ..Options::default().config().unwrap() };
-        let mut capacity = Capacity::for_machine(2, true, false);
+        let mut capacity = Capacity::for_machine(2, true, None);
         adjust(&mut capacity);
         let mut bpf = Bpf::load(config, capacity).unwrap();
         bpf.raw_tracepoint("inject").unwrap();
@@ -40,7 +43,7 @@ impl Rig {
         let mut targets = Targets::new(&mut bpf).unwrap();
         targets.add_trees(&[Pid(std::process::id())]).unwrap();
         Some(Self {
-            counts: Counts::new(&mut bpf, capacity).unwrap(),
+            counts: Counts::new(&mut bpf, capacity, Box::new(Uninspected)).unwrap(),
             windows,
             capacity,
             bpf,
@@ -63,7 +66,15 @@ impl Rig {
             hit_limit: LEAST_HITS,
         }];
         let words = Vec::from_iter(words.iter().copied().map(Word));
-        Ok(self.windows.watch(&WindowRequest { places: &places, words: &words, length })?.traps)
+        Ok(self
+            .windows
+            .watch(&WindowRequest {
+                places: &places,
+                words: &words,
+                length,
+                detail: Detail::Access,
+            })?
+            .traps)
     }
 
     pub fn injector(&self) -> Injector<'_> {
@@ -74,6 +85,16 @@ impl Rig {
     pub fn split(&mut self) -> (Injector<'_>, &mut Counts) {
         (Injector::new(&self.bpf), &mut self.counts)
     }
+}
+
+struct Uninspected;
+
+impl Inspector for Uninspected {
+    fn unwind(&mut self, _: &Processes, _: &[StackCopy]) -> Vec<Stack> {
+        Vec::new()
+    }
+
+    fn identify(&mut self, _: Pid, _: Vec<ObjectCopy>) {}
 }
 
 pub struct Injector<'a>(pub &'a RawTracePoint);

@@ -1,44 +1,88 @@
-//! Call stacks, by the key that rows and hits carry.
+//! Call stacks, by the keys that rows and hits carry: those that the kernel walked by frame
+//! pointers, and those that were copied and are unwound here.
+
+use std::hash::Hash;
 
 use anyhow::Result;
-use c2c_ebpf::layout::Frames;
-use c2c_model::{Address, Stack};
+use c2c_ebpf::layout::{Frames, RowKey};
+use c2c_model::{Address, Inspector, Processes, Stack};
 use perf_event_open_sys::bindings::PERF_CONTEXT_MAX;
 use rustc_hash::FxHashMap;
 
 use super::batched::BatchedMap;
 use super::bpf::Bpf;
+use super::copies::{Copies, CopyId};
 
 pub struct Stacks {
+    pub copies: Copies,
+    pub inspector: Box<dyn Inspector>,
     map: BatchedMap<u64, Frames>,
-    /// A stack can be fetched one drain before its row, so two drains' worth are kept.
-    newer: FxHashMap<u64, Stack>,
-    older: FxHashMap<u64, Stack>,
+    walked: Aging<u64>,
+    unwound: Aging<CopyId>,
 }
 
 impl Stacks {
-    pub fn new(bpf: &mut Bpf) -> Result<Self> {
+    pub fn new(bpf: &mut Bpf, inspector: Box<dyn Inspector>) -> Result<Self> {
         Ok(Self {
+            copies: Copies::new(bpf)?,
+            inspector,
             map: bpf.batched("STACKS")?,
-            newer: FxHashMap::default(),
-            older: FxHashMap::default(),
+            walked: Aging::new(),
+            unwound: Aging::new(),
         })
     }
 
-    pub fn fetch(&mut self) -> Result<()> {
+    pub fn fetch_walked(&mut self) -> Result<()> {
         Ok(self.map.drain(|key, frames| {
             // A precise event's chain has markers between its kernel and user parts.
             let is_frame = |word: &u64| (1..PERF_CONTEXT_MAX).contains(word);
             let frames = frames.kernel.into_iter().chain(frames.user).filter(is_frame);
-            self.newer.insert(key, frames.map(Address).collect());
+            self.walked.newer.insert(key, frames.map(Address).collect());
         })?)
     }
 
+    /// Replaces the copies that have come by their return addresses.
+    pub fn unwind(&mut self, known: &Processes) {
+        self.copies.fetch();
+        let (ids, copies): (Vec<_>, Vec<_>) = self.copies.stacks.drain().unzip();
+        self.unwound.newer.extend(ids.into_iter().zip(self.inspector.unwind(known, &copies)));
+    }
+
     pub fn age(&mut self) {
+        self.walked.age();
+        self.unwound.age();
+    }
+
+    pub fn walked(&self, key: &RowKey) -> Option<Stack> {
+        self.walked.get(&key.stack)
+    }
+
+    /// The longer of the unwound stack and of what the sample found by itself.
+    pub fn returns(&self, key: &RowKey) -> Option<Stack> {
+        let own = || key.returns.into_iter().take_while(|address| *address != 0);
+        let unwound = CopyId::of(key).and_then(|id| self.unwound.get(&id));
+        unwound.filter(|stack| stack.len() > own().count() + 1).or_else(|| {
+            own().next().map(|_| [key.ip].into_iter().chain(own()).map(Address).collect())
+        })
+    }
+}
+
+/// A stack can come one drain before its row, so two drains' worth are kept.
+struct Aging<K> {
+    newer: FxHashMap<K, Stack>,
+    older: FxHashMap<K, Stack>,
+}
+
+impl<K: Eq + Hash> Aging<K> {
+    fn new() -> Self {
+        Self { newer: FxHashMap::default(), older: FxHashMap::default() }
+    }
+
+    fn age(&mut self) {
         self.older = std::mem::take(&mut self.newer);
     }
 
-    pub fn get(&self, key: u64) -> Option<Stack> {
-        self.newer.get(&key).or_else(|| self.older.get(&key)).cloned()
+    fn get(&self, key: &K) -> Option<Stack> {
+        self.newer.get(key).or_else(|| self.older.get(key)).cloned()
     }
 }

@@ -43,14 +43,17 @@ fn hardware_samples_are_counted_exactly_from_their_admission() {
     (0..1000).for_each(|pair| inject.hardware(IP, 0x10_0000 + 128 * pair, L1_LOAD, 40));
     (0..7).for_each(|_| inject.hardware(IP, 0, L1_LOAD, 0));
 
-    let batch = rig.counts.drain().unwrap();
+    let batch = rig.counts.drain(&Processes::default()).unwrap();
     let rows = [(0x1000, 400, 36_000), (0x1008, 200, 60_000), (0x1040, 1, 0), (0x2000, 4, 160)];
     assert_eq!(hardware_rows(&batch), rows);
     assert_eq!(batch.hardware_samples, samples(605, 1001, 7, 0));
     let counters = batch.hardware;
     assert_eq!((counters.lcl_hitm, counters.rmt_hitm, counters.st_l1hit), (400, 200, 1));
     assert_eq!((counters.loads, counters.ld_l1hit, counters.ld_noadrs), (1612, 1005, 7));
-    assert_eq!(rig.counts.drain().unwrap().hardware_samples, Samples::default());
+    assert_eq!(
+        rig.counts.drain(&Processes::default()).unwrap().hardware_samples,
+        Samples::default()
+    );
 }
 
 #[test]
@@ -59,11 +62,17 @@ fn a_stalled_reader_and_full_maps_lose_samples_but_not_their_count() {
         return;
     };
     (0..1000).for_each(|pair| rig.injector().hardware(IP, 0x1000 + 128 * pair, LOCAL_HITM, 1));
-    assert_eq!(rig.counts.drain().unwrap().hardware_samples, samples(100, 0, 0, 900));
+    assert_eq!(
+        rig.counts.drain(&Processes::default()).unwrap().hardware_samples,
+        samples(100, 0, 0, 900)
+    );
     assert!(rig.counts.readmitted);
 
     rig.injector().hardware(IP, 0x1000, LOCAL_HITM, 1);
-    assert_eq!(rig.counts.drain().unwrap().hardware_samples, samples(1, 0, 0, 0));
+    assert_eq!(
+        rig.counts.drain(&Processes::default()).unwrap().hardware_samples,
+        samples(1, 0, 0, 0)
+    );
 }
 
 #[test]
@@ -76,11 +85,16 @@ fn draining_while_samples_arrive_loses_none() {
             let until_stopped = (0..).take_while(|_| !stop.load(Relaxed));
             until_stopped.map(|n| inject.hardware(IP, 0x1000 + n % 4096, LOCAL_HITM, 1)).count()
         });
-        counted += (0..20).map(|_| counts.drain().unwrap().hardware.lcl_hitm).sum::<u64>();
+        counted += (0..20)
+            .map(|_| counts.drain(&Processes::default()).unwrap().hardware.lcl_hitm)
+            .sum::<u64>();
         stop.store(true, Relaxed);
         injector.join().unwrap()
     });
-    assert_eq!(counted + counts.drain().unwrap().hardware.lcl_hitm, injected as u64);
+    assert_eq!(
+        counted + counts.drain(&Processes::default()).unwrap().hardware.lcl_hitm,
+        injected as u64
+    );
 }
 
 #[test]
@@ -96,7 +110,7 @@ fn timer_samples_follow_the_code_that_is_there_now() {
         (0..2).for_each(|_| rig.injector().timer(ip, register));
         assert_eq!(rig.counts.recipes.learn().unwrap(), 1);
         (0..3).for_each(|_| rig.injector().timer(ip, register));
-        let mut batch = rig.counts.drain().unwrap();
+        let mut batch = rig.counts.drain(&Processes::default()).unwrap();
         assert_eq!(batch.timer_samples, samples(3, 0, 2, 0));
         batch.rows.sort_by_key(|row| row.count);
         assert_eq!(

@@ -10,6 +10,9 @@ pub trait Architecture {
     /// not be read is zeros.
     fn earliest_start(&self, code: &[u8], position: usize) -> usize;
 
+    /// Whether some call instruction could end where `code` does.
+    fn ends_in_call(&self, code: &[u8]) -> bool;
+
     fn conventions(&self) -> &'static Conventions;
 }
 
@@ -18,6 +21,7 @@ pub struct Conventions {
     /// For each general register, its place among the words of the kernel's `pt_regs`.
     pub saved_at: &'static [u8],
     pub stack_pointer: Register,
+    pub frame_pointer: Register,
     /// What a call puts on the stack.
     pub return_address_bytes: i64,
     pub arguments: &'static [Register],

@@ -84,6 +84,8 @@ pub enum Operation {
         element_bytes: usize,
         repeats: bool,
     },
+    /// It tells the CPU that its loop waits for another.
+    Pause,
     /// What compilers put between functions and before loops.
     Padding,
     Other,

@@ -12,6 +12,7 @@ mod tests;
 mod transcript;
 mod version_1;
 mod version_2;
+mod version_3;
 mod writer;
 
 pub use reader::{Ending, Reader};

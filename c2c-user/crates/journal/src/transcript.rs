@@ -2,13 +2,14 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use c2c_model::{Code, CodeName, DataName, DataQuery, Naming, Text};
+use c2c_model::{Code, CodeName, DataName, DataQuery, FieldQuery, Lead, Naming, Text};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
     pub(crate) code: FxHashMap<Code, CodeName>,
+    pub(crate) leads: FxHashMap<Vec<Code>, Vec<Lead>>,
     pub(crate) data: FxHashMap<DataQuery, DataName>,
     pub(crate) notes: Vec<Text>,
 }
@@ -33,8 +34,13 @@ impl Transcript {
             |(asked, _): &(&DataQuery, _)| (asked.line, &asked.place) == (query.line, &query.place);
         let (asked, name) =
             self.data.get_key_value(query).or_else(|| self.data.iter().find(is_same_line))?;
-        let name_of =
-            |access| name.accessed.get(asked.accesses.iter().position(|it| it == access)?)?.clone();
+        let name_of = |access: &FieldQuery| {
+            let is_alike = |it: &FieldQuery| {
+                (it.offset, it.size, &it.code) == (access.offset, access.size, &access.code)
+            };
+            let same = asked.accesses.iter().position(|it| it == access);
+            name.accessed.get(same.or_else(|| asked.accesses.iter().position(is_alike))?)?.clone()
+        };
         Some(DataName { accessed: query.accesses.iter().map(name_of).collect(), ..name.clone() })
     }
 }
@@ -55,6 +61,12 @@ impl Naming for Transcribing<'_> {
         let name = self.names.code(code)?;
         self.transcript().code.insert(code.clone(), name.clone());
         Some(name)
+    }
+
+    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
+        let leads = self.names.leads(path)?;
+        self.transcript().leads.insert(path.into(), leads.clone());
+        Some(leads)
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
@@ -82,6 +94,10 @@ struct Recalling<'a> {
 impl Naming for Recalling<'_> {
     fn code(&self, code: &Code) -> Option<CodeName> {
         self.transcript.code.get(code).cloned().or_else(|| self.others.code(code))
+    }
+
+    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
+        self.transcript.leads.get(path).cloned().or_else(|| self.others.leads(path))
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {

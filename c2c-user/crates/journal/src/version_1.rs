@@ -4,10 +4,9 @@ use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 
 use c2c_model::{self as model, *};
-use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use crate::{entry, transcript};
+use crate::{entry, version_3};
 
 /// The lesser of that version's two limits.
 const HIT_LIMIT: u16 = 14;
@@ -43,8 +42,8 @@ pub type Run = (
     [bool; 2],
     u64,
 );
-type Transcript = (Vec<(Code, CodeName)>, FxHashMap<DataQuery, DataName>, Vec<Text>);
-type CodeName = ([Option<Text>; 2], Vec<Text>, Option<u8>, bool, Option<Language>, Option<Text>);
+type Transcript =
+    (Vec<(Code, version_3::CodeName)>, Vec<(version_3::DataQuery, version_3::DataName)>, Vec<Text>);
 
 impl From<Entry> for entry::Entry<'static> {
     fn from(entry: Entry) -> Self {
@@ -56,8 +55,8 @@ impl From<Entry> for entry::Entry<'static> {
             })),
             Entry::Run(old) => Self::Run(run(old)),
             Entry::End((code, data, notes)) => {
-                let code = code.into_iter().map(|(code, name)| (code, code_name(name))).collect();
-                Self::End(transcript::Transcript { code, data, notes })
+                let code = code.into_iter().map(|(code, name)| (code, (name, None))).collect();
+                Self::End(version_3::transcript((code, data, notes)))
             }
         }
     }
@@ -117,18 +116,4 @@ fn hit(old: Hit) -> model::Hit {
     let (time, pid, tid, cpu, code, [stack, returns], operand, exact, leads_to) = old;
     let context = CodeContext::default();
     model::Hit { time, pid, tid, cpu, code, stack, returns, operand, exact, leads_to, context }
-}
-
-fn code_name(old: CodeName) -> model::CodeName {
-    let ([symbol, source], inlined_into, operand_size, in_library, language, unnamed) = old;
-    model::CodeName {
-        symbol,
-        source,
-        inlined_into,
-        operand_size,
-        in_library,
-        language,
-        unnamed,
-        operand_kind: None,
-    }
 }

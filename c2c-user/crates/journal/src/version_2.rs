@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use c2c_model::{Caches, Observation};
 use serde::Deserialize;
 
-use crate::transcript::Transcript;
+use crate::version_3::{Transcript, transcript};
 use crate::{entry, version_1};
 
 #[derive(Deserialize)]
@@ -26,7 +26,7 @@ impl From<Entry> for entry::Entry<'static> {
             Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
             Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
             Entry::Run(old) => Self::Run(run(old)),
-            Entry::End(names) => Self::End(names),
+            Entry::End(names) => Self::End(transcript(names)),
         }
     }
 }

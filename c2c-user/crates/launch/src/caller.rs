@@ -53,6 +53,8 @@ pub fn use_local_accounts_only() {
         // SAFETY: both are C strings, and no lookup has been made yet.
         unsafe { __nss_configure_lookup(database.as_ptr(), c"files".as_ptr()) };
     }
+    // SAFETY: as above. Both of these services are part of glibc itself.
+    unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
 }
 
 /// Does `work` with the caller's rights, so that what it creates is theirs.

@@ -15,6 +15,7 @@ mod priority;
 
 #[cfg(target_env = "gnu")]
 pub use allocator::return_large_blocks;
+pub use caller::Caller;
 #[cfg(target_feature = "crt-static")]
 pub use caller::use_local_accounts_only;
 pub use command::{Launched, Streams};

@@ -108,7 +108,7 @@ pub struct Row {
     /// The accessing instruction.
     pub code: Address,
     pub stack: Option<Stack>,
-    /// The top of the stack, if it could be had without frame pointers.
+    /// As much of the stack as could be had without frame pointers.
     pub returns: Option<Stack>,
     pub count: u64,
     /// Timer samples taken while the same executable ran on another CPU too.

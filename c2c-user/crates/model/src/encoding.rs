@@ -31,3 +31,22 @@ pub mod class {
         u16::deserialize(deserializer).map(bytemuck::cast)
     }
 }
+
+/// Bytes, which are hexadecimal text in JSON.
+pub mod hexadecimal {
+    use super::*;
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => hex::serialize(bytes, serializer),
+            false => bytes.serialize(serializer),
+        }
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        match deserializer.is_human_readable() {
+            true => hex::deserialize(deserializer),
+            false => Vec::deserialize(deserializer),
+        }
+    }
+}

@@ -50,7 +50,7 @@ pub trait LiveSource {
     fn has_watchpoints(&self) -> bool;
 
     /// Returns once the window has closed.
-    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt>;
+    fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt>;
 }
 
 /// One of the last few timer samples of a CPU.
@@ -75,6 +75,15 @@ pub struct WindowRequest<'a> {
     /// Once a place has used up its hits on the first, it traps no more.
     pub words: &'a [Word],
     pub length: Duration,
+    pub detail: Detail,
+}
+
+/// What a window finds out about each hit. Each includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Access,
+    Callers,
+    JavaObject,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -1,11 +1,12 @@
 //! A range of a process's address space, and what backs it.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Address;
+use super::{Address, Text};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Mapping {
@@ -73,6 +74,16 @@ pub struct MappedFile {
     pub build_id: Option<BuildId>,
 }
 
+impl MappedFile {
+    pub fn name(&self) -> Text {
+        self.path.file_name().unwrap_or(self.path.as_os_str()).as_encoded_bytes().into()
+    }
+
+    pub fn is_jvm(&self) -> bool {
+        self.name().starts_with("libjvm.so")
+    }
+}
+
 /// All zero where a recording gives a build id in its place.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
@@ -83,5 +94,16 @@ pub struct FileId {
     pub inode: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct BuildId(pub Vec<u8>);
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct BuildId(
+    #[serde(with = "crate::encoding::hexadecimal")]
+    #[cfg_attr(feature = "schema", schemars(with = "String"))]
+    pub Vec<u8>,
+);
+
+impl fmt::Display for BuildId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&hex::encode(&self.0))
+    }
+}

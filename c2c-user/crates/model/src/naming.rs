@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Code, FieldName, Kind, Language, Mapping, Text};
+use crate::{
+    Address, Author, Build, BuildId, Code, Excerpt, FieldName, Kind, Language, Mapping, Pid, Text,
+};
 
 /// A source of names. Asking never blocks: `None` means that there is no answer yet.
 pub trait Naming: Sync {
     fn code(&self, code: &Code) -> Option<CodeName>;
+
+    /// `path` is an accessing instruction, and then the calls that led to it. The leads are in the
+    /// same order.
+    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>>;
 
     fn data(&self, query: &DataQuery) -> Option<DataName>;
 
@@ -21,26 +27,72 @@ pub trait Naming: Sync {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeName {
-    /// The innermost function that is the user's own, rather than an inlined standard library's.
+    /// The innermost function that is the user's own, rather than an inlined lock's or library's.
     pub symbol: Option<Text>,
     /// `file:line` in that function.
     pub source: Option<Text>,
     pub inlined_into: Vec<Text>,
     /// The size of the instruction's memory operand, which hardware samples do not carry.
     pub operand_size: Option<u8>,
-    /// Whether there is no such function, because the library's was called and not inlined.
-    pub in_library: bool,
+    /// Whose `symbol` is. Unless it is the user's, only a caller can tell whose data it uses.
+    pub author: Author,
     pub language: Option<Language>,
     /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,
     /// What the instruction does to its memory operand. IBS reports one that also writes as a load.
     pub operand_kind: Option<Kind>,
+    /// Whether the function is a lock's.
+    pub is_lock: bool,
+    /// The lock's function that was inlined at `source`, if the instruction is in one.
+    pub inlined_lock: Option<Text>,
+    /// Whether `source` is that of nearby code, since the compiler kept none for this.
+    pub source_is_near: bool,
+    pub build: Option<Build>,
+}
+
+impl CodeName {
+    /// Whether the lines that it uses are likely to have one cause.
+    pub fn is_particular(&self) -> bool {
+        self.author == Author::User
+            || self.author == Author::Library && self.symbol.is_some() && !self.is_lock
+    }
+}
+
+/// Which function an access is shown at, of the accessing one and then its callers. It is the first
+/// of the user's own or, in a thread that runs none, the first that is more than a lock.
+pub fn responsible<'a>(path: impl Iterator<Item = &'a CodeName> + Clone) -> usize {
+    let first = |wanted: fn(&CodeName) -> bool| path.clone().position(wanted);
+    let primitives = path.clone().enumerate().filter(|(_, it)| it.author == Author::Primitive);
+    first(|it| it.author == Author::User)
+        .or_else(|| first(|it| it.author == Author::Primitive && !it.is_lock))
+        .or_else(|| primitives.last().map(|(depth, _)| depth))
+        .or_else(|| first(CodeName::is_particular))
+        .unwrap_or(0)
+}
+
+/// A call that was given the accessed address. The caller may know its type.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Lead<Place = Code> {
+    /// Any byte of the call, or of a jump that stands for one.
+    pub call: Place,
+    pub argument: Argument,
+}
+
+/// An address, as so many bytes past what a register held at a call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Argument {
+    /// By its number in DWARF.
+    pub register: u8,
+    pub offset: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct DataQuery {
     pub line: Address,
     pub place: DataPlace,
+    /// Whose memory it is, if it is private.
+    pub pid: Option<Pid>,
     /// Distinct, and sorted by offset.
     pub accesses: Vec<FieldQuery>,
 }
@@ -63,6 +115,7 @@ pub struct FieldQuery {
     pub size: Option<u8>,
     /// The start of the accessing instruction.
     pub code: Option<Code>,
+    pub leads: Vec<Lead>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +129,23 @@ pub struct DataName {
     pub accessed: Vec<Option<FieldName>>,
     pub fields: Vec<PlacedField>,
     pub unnamed: Option<Text>,
+    /// The build of the ELF image that it lies in.
+    pub image: Option<Build>,
+    pub packing: Option<Packing>,
+    /// Whether the line is a language runtime's own, which no program can lay out.
+    pub in_runtime: bool,
+    /// The functions that would have named it, had they debug information.
+    pub excerpts: Vec<(BuildId, Excerpt)>,
+}
+
+/// What tells the elements of one array from separate allocations, on the heap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Packing {
+    /// The size of each object with all that is known to wrap it, such as a `Mutex`.
+    pub bytes: u64,
+    /// Whether the code reaches them by an index.
+    pub indexed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,18 @@ pub enum Code {
     Kernel(Address),
 }
 
+impl Code {
+    /// Another place in the same mapping.
+    pub fn plus(&self, bytes: i64) -> Self {
+        let bytes = bytes.cast_unsigned();
+        match self.clone() {
+            Self::File { file, offset } => Self::File { file, offset: offset.wrapping_add(bytes) },
+            Self::Jit { pid, address } => Self::Jit { pid, address: address.plus(bytes) },
+            Self::Kernel(address) => Self::Kernel(address.plus(bytes)),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, BuildId, Caches, Geometry, Source, Text, Time, Topology};
+use crate::{Address, Build, BuildId, Caches, Excerpt, Geometry, Source, Text, Time, Topology};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
@@ -43,6 +43,8 @@ pub enum Origin {
     Recording { kernel_build_id: Option<BuildId>, kernel_anchor: Option<KernelAnchor> },
     /// A file is read only if it has been in place, unchanged, since the run began.
     Journal { began: SystemTime },
+    /// A snapshot, whose files are known by build id, each with what was kept of it.
+    Snapshot { from_recording: bool, kept: Vec<(Build, Vec<Excerpt>)> },
 }
 
 impl Origin {
@@ -51,7 +53,7 @@ impl Origin {
     }
 
     pub fn is_recording(&self) -> bool {
-        matches!(self, Self::Recording { .. })
+        matches!(self, Self::Recording { .. } | Self::Snapshot { from_recording: true, .. })
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Cache<K, V> {
 
 struct Entry<V> {
     answer: Option<V>,
-    changeable: bool,
+    is_expired: bool,
     /// Unset while the question is in the queue.
     answered: Option<Instant>,
     used: Instant,
@@ -39,16 +39,23 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
     fn get_at(&mut self, key: &K, changeable: bool, now: Instant) -> (Option<V>, bool) {
         if let Some(entry) = self.entries.get_mut(key) {
             entry.used = now;
-            let stale = entry.answered.take_if(|at| changeable && now - *at > STALE);
+            let is_expired = std::mem::take(&mut entry.is_expired);
+            let stale = entry.answered.take_if(|at| is_expired || changeable && now - *at > STALE);
             return (entry.answer.clone(), stale.is_some());
         }
         if self.entries.len() >= self.sweep_at {
             self.entries.retain(|_, entry| now - entry.used < UNUSED);
             self.sweep_at = FIRST_SWEEP.max(self.entries.len() * 2);
         }
-        self.entries
-            .insert(key.clone(), Entry { answer: None, changeable, answered: None, used: now });
+        self.entries.insert(
+            key.clone(),
+            Entry { answer: None, is_expired: false, answered: None, used: now },
+        );
         (None, true)
+    }
+
+    pub fn peek(&self, key: &K) -> Option<&V> {
+        self.entries.get(key)?.answer.as_ref()
     }
 
     pub fn answer(&mut self, key: &K, answer: V) {
@@ -67,10 +74,15 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         is_unused
     }
 
-    /// The answered keys whose answers can change. The caller has to ask again.
-    pub fn changeable(&mut self) -> Vec<K> {
-        let entries = self.entries.iter_mut().filter(|(_, entry)| entry.changeable);
+    /// Those of the answered keys that are `wanted`. The caller has to ask again.
+    pub fn reopen(&mut self, wanted: impl Fn(&K) -> bool) -> Vec<K> {
+        let entries = self.entries.iter_mut().filter(|(key, _)| wanted(key));
         entries.filter_map(|(key, entry)| entry.answered.take().map(|_| key.clone())).collect()
+    }
+
+    /// Each answer is shown until it has been asked for again.
+    pub fn expire(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.is_expired = true);
     }
 
     /// Counts every entry as just used, after a wait that may have been long.

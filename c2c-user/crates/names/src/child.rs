@@ -10,13 +10,29 @@ use std::time::Duration;
 use c2c_launch::Niceness;
 use nix::time::clock_getcpuclockid;
 use nix::unistd::Pid;
-use serde::de::DeserializeOwned;
 
 use super::SERVE_ARGUMENT;
 use super::wire::{self, Reply, Request, Setup};
 
 /// For one answer, which may include loading gigabytes of debug information.
 const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Starts this program again, with a socket for its standard input and output.
+pub fn spawn(argument: &str, patience: Duration) -> io::Result<(process::Child, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    ours.set_read_timeout(Some(patience))?;
+    ours.set_write_timeout(Some(patience))?;
+    let process = Command::new("/proc/self/exe")
+        .arg0("c2c-live")
+        .arg(argument)
+        .stdin(OwnedFd::from(theirs.try_clone()?))
+        .stdout(OwnedFd::from(theirs))
+        .stderr(Stdio::null())
+        // Ctrl-C is for us alone: the report that follows it needs names.
+        .process_group(0)
+        .spawn()?;
+    Ok((process, ours))
+}
 
 pub struct Child {
     process: process::Child,
@@ -26,18 +42,7 @@ pub struct Child {
 
 impl Child {
     pub fn start(setup: &Setup) -> io::Result<Self> {
-        let (ours, theirs) = UnixStream::pair()?;
-        ours.set_read_timeout(Some(PATIENCE))?;
-        ours.set_write_timeout(Some(PATIENCE))?;
-        let process = Command::new("/proc/self/exe")
-            .arg0("c2c-live")
-            .arg(SERVE_ARGUMENT)
-            .stdin(OwnedFd::from(theirs.try_clone()?))
-            .stdout(OwnedFd::from(theirs))
-            .stderr(Stdio::null())
-            // Ctrl-C is for us alone: the report that follows it needs names.
-            .process_group(0)
-            .spawn()?;
+        let (process, ours) = spawn(SERVE_ARGUMENT, PATIENCE)?;
         let child = Self { process, socket: BufReader::new(ours), cpu_time: Duration::ZERO };
         wire::send(child.socket.get_ref(), setup)?;
         Ok(child)
@@ -47,7 +52,7 @@ impl Child {
         matches!(self.process.try_wait(), Ok(None))
     }
 
-    pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> io::Result<Reply<T>> {
+    pub fn ask(&mut self, request: &Request) -> io::Result<Reply> {
         Niceness::of_this_thread().give(self.pid());
         wire::send(self.socket.get_ref(), request)?;
         wire::receive(&mut self.socket)

@@ -17,7 +17,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::Mode;
 use nix::time::{ClockId, clock_gettime};
 
-use super::wire::{FileSource, Handle, JitSource, Owner, View};
+use super::wire::{FileSource, Handle, JitSource, JvmSource, Owner, View};
 
 const MOST_FILES: u64 = 2048;
 const PATH_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -30,6 +30,7 @@ pub type Lease = Vec<Arc<OwnedFd>>;
 pub struct Held {
     files: Table<Arc<MappedFile>, FileSource>,
     compilers: Table<Pid, JitSource>,
+    jvms: Table<Pid, JvmSource>,
     /// By mount namespace and path, so that a container's files share one descriptor.
     roots: HashMap<(PathBuf, PathBuf), Weak<OwnedFd>>,
 }
@@ -44,13 +45,19 @@ impl Default for Held {
 
 impl Held {
     fn with_room(files: usize) -> Self {
-        Self { files: Table::new(files), compilers: Table::new(files / 4), roots: HashMap::new() }
+        let (compilers, jvms) = (Table::new(files / 4), Table::new(files / 8));
+        Self { files: Table::new(files), compilers, jvms, roots: HashMap::new() }
     }
 
     pub fn hold(&mut self, pid: Pid, mapping: &Mapping) {
         let process = PathBuf::from(format!("/proc/{pid}"));
         match mapping.file() {
-            Some(file) if file.path.is_absolute() => self.hold_file(&process, mapping, file),
+            Some(file) if file.path.is_absolute() => {
+                self.hold_file(&process, mapping, file);
+                if file.is_jvm() {
+                    self.hold_jvm(pid, &process, mapping, file);
+                }
+            }
             Some(_) => {}
             None => _ = self.hold_compiler(pid, &process),
         }
@@ -61,7 +68,19 @@ impl Held {
     }
 
     pub fn compiler(&mut self, pid: Pid, lease: &mut Lease) -> Option<JitSource> {
-        self.compilers.lend(&pid, lease)
+        Some(JitSource { jvm: self.jvm(pid, lease), ..self.compilers.lend(&pid, lease)? })
+    }
+
+    pub fn jvm(&mut self, pid: Pid, lease: &mut Lease) -> Option<JvmSource> {
+        self.jvms.lend(&pid, lease)
+    }
+
+    fn hold_jvm(&mut self, pid: Pid, process: &Path, mapping: &Mapping, file: &Arc<MappedFile>) {
+        let Ok(directory) = open(process, PATH_ONLY, Mode::empty()) else { return };
+        let (process, mut lease) = (address(&directory), vec![Arc::new(directory)]);
+        let library = self.file(file, &mut lease);
+        let source = JvmSource { process, library, start: mapping.start, offset: mapping.offset };
+        self.jvms.insert(pid, source, lease);
     }
 
     fn hold_file(&mut self, process: &Path, mapping: &Mapping, file: &Arc<MappedFile>) {
@@ -88,12 +107,11 @@ impl Held {
         let root = self.root(process)?;
         let status = status(process)?;
         let own_pid = status.nstgid.as_ref().and_then(|ids| ids.last().copied());
-        let program = std::fs::read_link(process.join("exe")).unwrap_or_default();
         let source = JitSource {
             view: View { root: Some(address(&root)), owner: Some(owner(&status)) },
             own_pid: own_pid.map_or(pid, |id| Pid(id.cast_unsigned())),
             started: started(process)?,
-            java: program.ends_with("java"),
+            jvm: None,
         };
         self.compilers.insert(pid, source, vec![root]);
         Some(())

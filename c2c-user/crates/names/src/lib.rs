@@ -5,32 +5,47 @@
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
+mod answers;
 mod budget;
 mod cache;
 mod child;
+mod debuginfod;
 mod held;
+mod java_lines;
 mod options;
+mod question;
 mod server;
+mod unwind;
 mod wire;
 mod worker;
 
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use c2c_model::{Code, CodeName, DataName, DataQuery, Mapping, Naming, Pid, Text};
-use cache::Cache;
+use answers::Answers;
+use c2c_model::{
+    Code, CodeName, DataName, DataQuery, Lead, Mapping, Naming, ObjectCopy, Pid, Text,
+};
+use debuginfod::Downloads;
+pub use debuginfod::{Settings as Debuginfod, fetch};
 use held::Held;
 pub use options::Options;
+use question::Question;
 pub use server::serve;
-use worker::{Job, Worker};
+pub use unwind::Unwinder;
+use wire::{Answer, FrameFacts, Setup};
+use worker::Worker;
 
-/// The hidden first argument that makes this program run [`serve`].
+/// The hidden first arguments that make this program run [`serve`] and [`fetch`].
 pub const SERVE_ARGUMENT: &str = "--serve-names";
+pub const FETCH_ARGUMENT: &str = "--fetch-debug-file";
+/// Past so many questions in the queue, no copy of an object joins it.
+const LONGEST_QUEUE: usize = 1024;
 
 #[derive(Clone)]
 pub struct Names {
     shared: Arc<Shared>,
-    jobs: mpsc::Sender<Job>,
+    questions: mpsc::Sender<Question>,
 }
 
 #[derive(Default)]
@@ -39,24 +54,22 @@ struct Shared {
     answers: Mutex<Answers>,
     /// Notified when the last answer is in, and when someone starts to wait for it.
     changed: Condvar,
-}
-
-#[derive(Default)]
-struct Answers {
-    code: Cache<Code, CodeName>,
-    data: Cache<DataQuery, DataName>,
-    notes: Vec<Text>,
-    outstanding: usize,
-    is_awaited: bool,
-    /// That of every child so far.
-    cpu_time: Duration,
+    downloads: Option<Arc<Downloads>>,
 }
 
 impl Names {
     pub fn new(options: Options) -> Self {
-        let shared = Arc::<Shared>::default();
-        let (jobs, queue) = mpsc::channel();
-        let worker = Worker::new(options, Arc::clone(&shared));
+        let setup = Setup {
+            debug_dirs: options.debug_dirs.into_iter().map(Into::into).collect(),
+            cache: options.debuginfod.as_ref().map(|it| it.cache.clone()),
+            vmlinux: options.vmlinux.map(Into::into),
+            geometry: options.geometry,
+            origin: options.origin,
+        };
+        let downloads = options.debuginfod.map(Downloads::new).map(Arc::new);
+        let shared = Arc::new(Shared { downloads, ..Shared::default() });
+        let (questions, queue) = mpsc::channel();
+        let worker = Worker::new(setup, Arc::clone(&shared));
         // Without the thread the queue is closed, and nothing is ever waited for.
         if let Err(error) =
             std::thread::Builder::new().name("names".into()).spawn(|| worker.run(queue))
@@ -65,7 +78,7 @@ impl Names {
                 .notes
                 .push(format!("Nothing is named: no thread: {error}.").into());
         }
-        Self { shared, jobs }
+        Self { shared, questions }
     }
 
     /// Keeps what an executable mapping's names will need, in case the process or the file goes.
@@ -83,50 +96,111 @@ impl Names {
         lock(&self.shared.answers).cpu_time
     }
 
-    fn ask(&self, answers: &mut Answers, job: Job) {
-        if self.jobs.send(job).is_ok() {
-            answers.outstanding += 1;
+    /// Does `work` again for as long as the files that it found missing keep arriving.
+    pub fn with_downloads<T>(&self, mut work: impl FnMut() -> T) -> T {
+        loop {
+            self.settle();
+            let result = work();
+            if !self.shared.downloads.as_ref().is_some_and(|downloads| downloads.wait()) {
+                return result;
+            }
+        }
+    }
+
+    /// Of the one that is under way, in words.
+    pub fn download_progress(&self) -> Option<Text> {
+        self.shared.downloads.as_ref()?.progress()
+    }
+
+    pub fn give_up_downloads(&self) {
+        self.shared.downloads.iter().for_each(|downloads| downloads.give_up());
+    }
+
+    fn frame(&self, code: Code) -> Option<FrameFacts> {
+        self.get(Question::Frame(code))
+            .map(|it| if let Answer::Frame(facts) = it { facts } else { FrameFacts::default() })
+    }
+
+    fn identify(&self, pid: Pid, copies: Vec<ObjectCopy>) {
+        let mut answers = lock(&self.shared.answers);
+        if answers.outstanding < LONGEST_QUEUE {
+            self.ask(&mut answers, Question::Objects(pid, copies));
+        }
+    }
+
+    /// Returns whether every answer came by then.
+    fn wait_until(&self, deadline: Option<Instant>) -> bool {
+        let patience =
+            deadline.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+        let answers = lock(&self.shared.answers);
+        let waited =
+            self.shared.changed.wait_timeout_while(answers, patience, |it| it.outstanding > 0);
+        !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out() && !patience.is_zero()
+    }
+
+    fn get(&self, question: Question) -> Option<Answer> {
+        let mut answers = lock(&self.shared.answers);
+        answers.take_in_new_files();
+        let (answer, is_to_ask) = answers.known.get(&question, question.is_about_jit_code());
+        if is_to_ask {
+            self.ask(&mut answers, question);
+        }
+        answer
+    }
+
+    fn ask(&self, answers: &mut Answers, question: Question) {
+        match self.questions.send(question) {
+            Ok(()) => answers.outstanding += 1,
+            Err(mpsc::SendError(question)) => answers.known.answer(&question, Answer::Nothing),
         }
     }
 }
 
 impl Naming for Names {
     fn code(&self, code: &Code) -> Option<CodeName> {
-        let mut answers = lock(&self.shared.answers);
-        // A compiler at run time keeps adding to its perf map.
-        let (name, ask) = answers.code.get(code, matches!(code, Code::Jit { .. }));
-        if ask {
-            self.ask(&mut answers, Job::Code(code.clone()));
-        }
-        name
+        let answer = self.get(Question::Code(code.clone()))?;
+        Some(if let Answer::Code(name) = answer { name } else { CodeName::default() })
+    }
+
+    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
+        let Answer::Leads(leads) = self.get(Question::Leads(path.into()))? else {
+            return Some(Vec::new());
+        };
+        let placed = leads.into_iter().map_while(|Lead { call, argument }| {
+            Some(Lead { call: path.get(call.frame)?.plus(call.distance), argument })
+        });
+        Some(placed.collect())
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
-        let mut answers = lock(&self.shared.answers);
-        let (name, ask) = answers.data.get(query, false);
-        if ask {
-            self.ask(&mut answers, Job::Data(query.clone()));
+        let in_jvm = lock(&self.shared.answers).java_lines.name(query);
+        if let Some(Ok(name)) = in_jvm {
+            return Some(name);
         }
-        name
+        let answer = self.get(Question::Data(query.clone()))?;
+        let mut name = if let Answer::Data(name) = answer { name } else { DataName::default() };
+        name.accessed.resize(query.accesses.len(), None);
+        name.unnamed = name.unnamed.map(|own| in_jvm.and_then(Result::err).unwrap_or(own));
+        Some(name)
     }
 
     fn settle(&self) {
         let mut answers = lock(&self.shared.answers);
         // A JVM may have written its perf map as it ended.
-        for code in answers.code.changeable() {
-            self.ask(&mut answers, Job::Code(code));
+        for question in answers.known.reopen(|it| matches!(it, Question::Code(Code::Jit { .. }))) {
+            self.ask(&mut answers, question);
         }
         answers.is_awaited = true;
         self.shared.changed.notify_all();
         let waited = self.shared.changed.wait_while(answers, |answers| answers.outstanding > 0);
         let mut answers = waited.unwrap_or_else(PoisonError::into_inner);
         answers.is_awaited = false;
-        answers.code.keep_all();
-        answers.data.keep_all();
+        answers.known.keep_all();
     }
 
     fn notes(&self) -> Vec<Text> {
-        lock(&self.shared.answers).notes.clone()
+        let of_downloads = self.shared.downloads.iter().flat_map(|downloads| downloads.notes());
+        of_downloads.chain(lock(&self.shared.answers).notes.clone()).collect()
     }
 }
 

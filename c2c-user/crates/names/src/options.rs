@@ -4,9 +4,12 @@ use std::path::PathBuf;
 
 use c2c_model::{Geometry, Origin};
 
+use crate::Debuginfod;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
+    pub debuginfod: Option<Debuginfod>,
     pub vmlinux: Option<PathBuf>,
     pub origin: Origin,
     pub geometry: Geometry,

@@ -3,31 +3,118 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::path::Path;
 use std::time::SystemTime;
 
-use c2c_model::{Address, Pid, Text};
-use c2c_model::{Geometry, Origin};
+use c2c_model::{
+    Address, BuildId, CodeName, DataName, Geometry, Lead, ObjectCopy, Origin, Pid, PlacedField,
+    Text,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Setup {
     pub debug_dirs: Vec<OsString>,
+    /// Where downloaded files go.
+    pub cache: Option<OsString>,
     pub vmlinux: Option<OsString>,
     pub origin: Origin,
     pub geometry: Geometry,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub enum Request {
     Code(Site),
+    Frame(Site),
+    Leads(Vec<Site>),
     Data(LineRequest),
+    Objects(JvmSource, Vec<ObjectCopy>),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Reply<T> {
-    pub name: T,
+pub struct Reply {
+    pub answer: Answer,
     pub notes: Vec<Text>,
+    pub wanted: Vec<Wanted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Code(CodeName),
+    Frame(FrameFacts),
+    Leads(Vec<Lead<PathPlace>>),
+    Data(DataName),
+    /// One for each copy.
+    Objects(Vec<Result<JavaObject, Text>>),
+    /// The child could not be asked, or failed.
+    Nothing,
+}
+
+/// A file that would give more names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub id: BuildId,
+    pub artifact: Artifact,
+    /// That of the binary.
+    pub name: Text,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Artifact {
+    DebugFile,
+    Executable,
+}
+
+impl Artifact {
+    /// In debuginfod's requests, and in its cache.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DebugFile => "debuginfo",
+            Self::Executable => "executable",
+        }
+    }
+}
+
+/// What a walk up a stack needs to know of one byte of code.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct FrameFacts {
+    /// Whether a call can end with it, so that the next byte can be a return address.
+    pub ends_call: bool,
+    pub rule: Option<FrameRule>,
+}
+
+/// How to get from a function's frame to its caller's.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FrameRule {
+    /// The caller's stack pointer is this plus `size`, and the other offsets count from there.
+    pub base: FrameBase,
+    pub size: i64,
+    pub return_at: i64,
+    /// Unset if the register still has the caller's.
+    pub frame_pointer_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FrameBase {
+    StackPointer,
+    FramePointer,
+}
+
+/// A place in the same file as one of a path's frames.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PathPlace {
+    pub frame: usize,
+    pub distance: i64,
+}
+
+/// An object of a JVM's, as it lies in one line.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JavaObject {
+    pub name: Text,
+    pub bytes: Option<u64>,
+    pub fields: Vec<PlacedField>,
+    pub is_metadata: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,6 +130,7 @@ pub struct AccessRequest {
     pub offset: i8,
     pub size: Option<u8>,
     pub code: Option<Site>,
+    pub leads: Vec<Lead<Site>>,
 }
 
 /// An instruction, with all that the child needs to find its names.
@@ -70,6 +158,12 @@ pub struct FileSource {
     pub handle: Option<Handle>,
     pub view: View,
     pub first_seen: Option<SystemTime>,
+}
+
+impl FileSource {
+    pub fn name(&self) -> Text {
+        Path::new(&self.path).file_name().unwrap_or_default().as_encoded_bytes().into()
+    }
 }
 
 /// A descriptor of ours, as a path under /proc.
@@ -102,7 +196,17 @@ pub struct JitSource {
     /// In its own pid namespace.
     pub own_pid: Pid,
     pub started: SystemTime,
-    pub java: bool,
+    pub jvm: Option<JvmSource>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JvmSource {
+    /// Its directory in /proc, through a descriptor of ours, so that no later process passes for it.
+    pub process: OsString,
+    pub library: FileSource,
+    /// Where the library's code is mapped, and from which offset.
+    pub start: Address,
+    pub offset: u64,
 }
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {

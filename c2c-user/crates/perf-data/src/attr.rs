@@ -1,7 +1,7 @@
 //! A recording's events, whose attributes say how their samples are laid out.
 
 use c2c_ebpf::class::Op;
-use c2c_model::{Address, Cpu, Pid, Stack, Text, Tid, Time};
+use c2c_model::{Address, Cpu, Pid, Text, Tid, Time};
 use c2c_perf_record::Fields;
 use perf_event_open_sys::bindings::{
     self as perf, PERF_SAMPLE_ADDR as ADDR, PERF_SAMPLE_CPU as CPU,
@@ -18,7 +18,7 @@ const MOST_IDS: usize = 1 << 22;
 const HEAD: [u32; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TAIL: [u32; 4] = [WEIGHT, DATA_SRC, TRANSACTION, REGS_INTR];
 const WEIGHT: u32 = perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT;
-/// Fields of varying size that we have no use for.
+/// Fields of varying size, which only callers are read from.
 const BULK: u32 = perf::PERF_SAMPLE_RAW
     | perf::PERF_SAMPLE_BRANCH_STACK
     | perf::PERF_SAMPLE_REGS_USER
@@ -41,7 +41,8 @@ struct Attr {
     read_format: u64,
     sample_id_all: bool,
     branch_sample_type: u64,
-    user_registers: u32,
+    /// A bit for each, by perf's numbers.
+    user_registers: u64,
     interrupt_registers: u32,
     /// Where the fields are that come before, and after, those of varying size.
     head: Words<5>,
@@ -87,14 +88,33 @@ pub struct Sample<'a> {
     pub data_src: u64,
     pub event_op: Op,
     pub physical: Address,
-    callchain: Fields<'a>,
+    pub callchain: Fields<'a>,
+    bulk: Fields<'a>,
+    attr: &'a Attr,
 }
 
-impl Sample<'_> {
-    pub fn stack(&self) -> Option<Stack> {
-        let is_frame = |word: &u64| *word < perf::PERF_CONTEXT_MAX;
-        let frames = || self.callchain.rest_as_words().filter(is_frame).map(Address);
-        frames().nth(1).map(|_| frames().collect())
+/// What a sample has of its thread's calls, besides its chain.
+#[derive(Default)]
+pub struct Bulk<'a> {
+    /// The processor's record of the calls that have not returned, the latest first.
+    pub calls: Option<Branches<'a>>,
+    /// With a bit for each that is there.
+    pub registers: Option<(u64, Fields<'a>)>,
+    /// From the stack pointer on.
+    pub stack: &'a [u8],
+}
+
+pub struct Branches<'a> {
+    /// Where the latest is in the processor's ring.
+    pub top: Option<u64>,
+    /// Three words each: from, to and flags.
+    pub entries: Fields<'a>,
+}
+
+impl<'a> Sample<'a> {
+    pub fn bulk(&self) -> Bulk<'a> {
+        let mut body = self.bulk;
+        self.attr.has(BULK).then(|| self.attr.bulk(&mut body)).flatten().unwrap_or_default()
     }
 }
 
@@ -114,7 +134,7 @@ impl Attrs {
             read_format: word(4)?,
             sample_id_all: word(5)? >> 18 & 1 == 1,
             branch_sample_type: word(9).unwrap_or(0),
-            user_registers: word(10).unwrap_or(0).count_ones(),
+            user_registers: word(10).unwrap_or(0),
             interrupt_registers: word(12).unwrap_or(0).count_ones(),
         });
         self.by_id.extend(ids.rest_as_words().map(|id| (id, self.attrs.len() - 1)));
@@ -136,15 +156,19 @@ impl Attrs {
         self.attrs.iter().map(|attr| &attr.name)
     }
 
-    /// Whether stacks were recorded raw, to be unwound later, or as branch records.
-    pub fn have_other_stacks(&self) -> bool {
-        let in_branches = u64::from(perf::PERF_SAMPLE_BRANCH_CALL_STACK);
-        (self.attrs.iter())
-            .any(|a| a.has(perf::PERF_SAMPLE_STACK_USER) || a.branch_sample_type & in_branches != 0)
+    pub fn have_stack_copies(&self) -> bool {
+        self.attrs.iter().any(|attr| attr.has(perf::PERF_SAMPLE_STACK_USER))
+    }
+
+    /// Whether calls were recorded as branches, with their places in the processor's ring.
+    pub fn can_be_stitched(&self) -> bool {
+        let needed =
+            u64::from(perf::PERF_SAMPLE_BRANCH_CALL_STACK | perf::PERF_SAMPLE_BRANCH_HW_INDEX);
+        self.attrs.iter().any(|attr| attr.branch_sample_type & needed == needed)
     }
 
     #[inline(always)]
-    pub fn sample<'a>(&self, body: Fields<'a>) -> Option<Sample<'a>> {
+    pub fn sample<'a>(&'a self, body: Fields<'a>) -> Option<Sample<'a>> {
         let id = self.id_at.map_or(Some(0), |at| Fields(body.0.get(at..)?).u64())?;
         self.with_id(id)?.sample(body)
     }
@@ -205,7 +229,7 @@ impl Attr {
     }
 
     #[inline(always)]
-    fn sample<'a>(&self, mut body: Fields<'a>) -> Option<Sample<'a>> {
+    fn sample<'a>(&'a self, mut body: Fields<'a>) -> Option<Sample<'a>> {
         let body = &mut body;
         let [code, thread, time, address, cpu] = self.head.read(body)?;
         if self.has(perf::PERF_SAMPLE_READ) {
@@ -213,8 +237,9 @@ impl Attr {
         }
         let frames = self.word(perf::PERF_SAMPLE_CALLCHAIN, body)?;
         let callchain = body.words(frames)?;
+        let bulk = *body;
         if self.has(BULK) {
-            *body = self.after_bulk(*body)?;
+            self.bulk(body)?;
         }
         let [weight, data_src, registers] = self.tail.read(body)?;
         if registers != 0 {
@@ -233,6 +258,8 @@ impl Attr {
             event_op,
             physical: Address(self.word(perf::PERF_SAMPLE_PHYS_ADDR, body)?),
             callchain,
+            bulk,
+            attr: self,
         })
     }
 
@@ -245,23 +272,30 @@ impl Attr {
         Some(body)
     }
 
-    fn after_bulk<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
+    fn bulk<'a>(&self, body: &mut Fields<'a>) -> Option<Bulk<'a>> {
+        let mut bulk = Bulk::default();
         if self.has(perf::PERF_SAMPLE_RAW) {
             let bytes = body.u32()?;
             body.bytes(bytes.into())?;
         }
         if self.has(perf::PERF_SAMPLE_BRANCH_STACK) {
-            let has = |field: u32| u64::from(self.branch_sample_type & u64::from(field) != 0);
-            let branches = body.u64()?;
-            body.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX))?;
-            body.words(branches.checked_mul(3 + has(perf::PERF_SAMPLE_BRANCH_COUNTERS))?)?;
+            let has = |field: u32| self.branch_sample_type & u64::from(field) != 0;
+            let count = body.u64()?;
+            let top = body.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX).into())?.u64();
+            let entries = body.words(count.checked_mul(3)?)?;
+            body.words(count * u64::from(has(perf::PERF_SAMPLE_BRANCH_COUNTERS)))?;
+            bulk.calls =
+                has(perf::PERF_SAMPLE_BRANCH_CALL_STACK).then_some(Branches { top, entries });
         }
-        if self.word(perf::PERF_SAMPLE_REGS_USER, &mut body)? != 0 {
-            body.words(self.user_registers.into())?;
+        if let abi @ 1.. = self.word(perf::PERF_SAMPLE_REGS_USER, body)? {
+            let values = body.words(self.user_registers.count_ones().into())?;
+            bulk.registers = (abi == u64::from(perf::PERF_SAMPLE_REGS_ABI_64))
+                .then_some((self.user_registers, values));
         }
-        if let bytes @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, &mut body)? {
-            body.bytes(bytes.checked_add(8)?)?;
+        if let room @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, body)? {
+            let (stack, used) = (body.bytes(room)?, body.u64()?);
+            bulk.stack = stack.get(..used.try_into().ok()?).unwrap_or(stack);
         }
-        Some(body)
+        Some(bulk)
     }
 }

@@ -6,7 +6,7 @@ use std::thread;
 use anyhow::Result;
 use bytemuck::cast;
 use c2c_ebpf::class::{Class, Op};
-use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Time, map_in_parallel_with};
+use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Stack, Time, map_in_parallel_with};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
@@ -16,6 +16,7 @@ use super::classes::Classes;
 use super::container::Container;
 use super::places::Places;
 use super::records::Segment;
+use super::stacks::Stacks;
 use super::survey::Survey;
 
 const USUAL_SAMPLE_BYTES: usize = 88;
@@ -100,11 +101,12 @@ impl Samples<'_> {
         &self,
         preview: &Preview,
         processes: &Processes,
+        stacks: Stacks,
         mut observe: impl FnMut(&Batch),
     ) -> Result<()> {
         let (batches, received) = mpsc::sync_channel(QUEUED_BATCHES);
         thread::scope(|scope| {
-            let send = || self.send(preview, processes, batches);
+            let send = || self.send(preview, processes, stacks, batches);
             let reader = thread::Builder::new().spawn_scoped(scope, send)?;
             received.into_iter().for_each(|batch| observe(&batch));
             reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -116,6 +118,7 @@ impl Samples<'_> {
         &self,
         preview: &Preview,
         processes: &Processes,
+        mut stacks: Stacks,
         batches: SyncSender<Batch>,
     ) -> Result<()> {
         let send = |batch| drop(batches.send(batch));
@@ -133,11 +136,13 @@ impl Samples<'_> {
             if self.count_one(&sample, class, preview, &mut places, &mut totals) {
                 let rows = &mut waiting
                     [(sample.address.0 / processes.line_size().bytes()) as usize % QUEUES];
-                rows.push(row(&sample, class));
+                rows.push(row(&sample, class, stacks.of(&sample)));
                 if rows.len() == ROWS_PER_BATCH {
                     let rows = std::mem::replace(rows, Vec::with_capacity(ROWS_PER_BATCH));
                     send(Batch { rows, ..Batch::default() });
                 }
+            } else {
+                stacks.pass(&sample);
             }
         };
         for segment in &self.survey.segments {
@@ -190,11 +195,10 @@ impl Samples<'_> {
     }
 }
 
-fn row(sample: &Sample, class: Class) -> Row {
+fn row(sample: &Sample, class: Class, stack: Option<Stack>) -> Row {
     let Sample { pid, tid, cpu, time, code, address, cycles, physical, .. } = *sample;
     let physical = (physical.0 != 0).then_some(physical);
     let sampled = Sampled::Hardware { address, class, cycles: cycles.into(), physical };
-    let stack = sample.stack();
     Row {
         pid,
         tid,

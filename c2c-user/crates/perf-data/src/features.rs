@@ -12,6 +12,8 @@ const EVENT_DESC: u64 = 12;
 const NUMA_TOPOLOGY: u64 = 14;
 const CACHE: u64 = 20;
 const MEM_TOPOLOGY: u64 = 22;
+const CPU_PMU_CAPS: u64 = 28;
+const PMU_CAPS: u64 = 31;
 /// Linux's own limit.
 const MOST_NODES: u64 = 1024;
 /// 128 TB in the smallest memory blocks.
@@ -25,6 +27,8 @@ pub struct Features {
     pub processor: Option<Processor>,
     pub line_size: LineSize,
     pub event_names: Vec<Text>,
+    /// How many last branch records the processor keeps.
+    pub most_branches: Option<u64>,
     nodes: BTreeMap<Node, NumaNode>,
     pub is_damaged: bool,
 }
@@ -39,6 +43,7 @@ pub struct Processor {
 impl Features {
     pub fn wants(id: u64) -> bool {
         matches!(id, BUILD_ID | ARCH | CPUID | EVENT_DESC | NUMA_TOPOLOGY | CACHE | MEM_TOPOLOGY)
+            || matches!(id, CPU_PMU_CAPS | PMU_CAPS)
     }
 
     pub fn add(&mut self, id: u64, mut fields: Fields) {
@@ -50,6 +55,13 @@ impl Features {
             NUMA_TOPOLOGY => self.read_cpus(fields),
             CACHE => self.read_line_size(fields),
             MEM_TOPOLOGY => self.read_memory(fields),
+            CPU_PMU_CAPS => self.read_capabilities(&mut fields),
+            // A hybrid processor has a list for each kind of core, followed by its name.
+            PMU_CAPS => fields.u32().and_then(|lists| {
+                (0..lists).try_for_each(|_| {
+                    self.read_capabilities(&mut fields).and(fields.string()).map(drop)
+                })
+            }),
             _ => Some(()),
         };
         self.is_damaged |= read.is_none();
@@ -91,6 +103,17 @@ impl Features {
             let (_attr, ids) = (fields.bytes(attr_bytes.into())?, fields.u32()?);
             self.event_names.push(fields.string()?.into());
             fields.words(ids.into())?;
+        }
+        Some(())
+    }
+
+    fn read_capabilities(&mut self, fields: &mut Fields) -> Option<()> {
+        for _ in 0..fields.u32()? {
+            if let (b"branches", count) = (fields.string()?, fields.string()?) {
+                let count: u16 = str::from_utf8(count).ok()?.parse().ok()?;
+                self.most_branches =
+                    self.most_branches.max(Some(count.into())).filter(|it| *it > 0);
+            }
         }
         Some(())
     }

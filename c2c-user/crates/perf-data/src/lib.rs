@@ -14,16 +14,19 @@ mod features;
 mod places;
 mod records;
 mod sideband;
+mod stacks;
 mod survey;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use c2c_model::{Batch, Event, Geometry, Origin, Processes, Run, Source, Text};
+use c2c_model::{Batch, Event, Geometry, Inspector, Origin, Processes, Run, Source, Text};
 use container::Container;
 pub use container::check_magic;
 use count::{Preview, Samples};
 use indicatif::ProgressBar;
+pub use stacks::MOST_FRAMES;
+use stacks::Stacks;
 use survey::Survey;
 
 const PASSES: u64 = 3;
@@ -35,6 +38,8 @@ pub struct Recording {
     events: Vec<Event>,
     processes: Processes,
     preview: Preview,
+    /// The size of the processor's ring of branches, if stacks are to be stitched.
+    ring: Option<u64>,
     progress: ProgressBar,
 }
 
@@ -50,7 +55,7 @@ impl Recording {
         let samples = Samples { container: &container, survey: &survey, progress: &progress };
         let preview = samples.preview(&processes)?;
         ensure!(preview.has_accesses, "{}", survey.why_no_memory_samples(preview.unreadable));
-        Ok(Self { container, survey, events, processes, preview, progress })
+        Ok(Self { container, survey, events, processes, preview, ring: None, progress })
     }
 
     pub fn run(&self, name: Text) -> Run {
@@ -86,11 +91,27 @@ impl Recording {
         self.survey.damage(self.preview.unreadable)
     }
 
+    /// Has later samples go on with the calls that earlier ones saw, as `--stitch-lbr` does.
+    pub fn stitch(&mut self) {
+        let Survey { attrs, features, .. } = &self.survey;
+        self.ring = features.most_branches.filter(|_| attrs.can_be_stitched());
+        if self.ring.is_none() {
+            log::warn!(
+                "--stitch-lbr changes nothing here: it needs `perf c2c record --call-graph lbr`, with Linux and perf 5.7 or later"
+            );
+        }
+    }
+
     /// The third pass.
-    pub fn count(self, mut observe: impl FnMut(&Batch)) -> Result<()> {
-        let Self { container, survey, events, processes, preview, progress } = self;
+    pub fn count(
+        self,
+        unwinder: &mut dyn Inspector,
+        mut observe: impl FnMut(&Batch),
+    ) -> Result<()> {
+        let Self { container, survey, events, processes, preview, ring, progress } = self;
         observe(&Batch { events, ..Batch::default() });
         let samples = Samples { container: &container, survey: &survey, progress: &progress };
-        samples.count(&preview, &processes, observe)
+        let stacks = Stacks::new(&processes, (!survey.features.is_arm).then_some(unwinder), ring);
+        samples.count(&preview, &processes, stacks, observe)
     }
 }

@@ -126,8 +126,9 @@ impl Survey {
     }
 
     pub fn notes(&self, unreadable_samples: u64) -> Vec<Text> {
-        let stacks = self.attrs.have_other_stacks().then(|| {
-            "Callers recorded with --call-graph dwarf or lbr are not shown: use --call-graph fp.".into()
+        let stacks = (self.features.is_arm && self.attrs.have_stack_copies()).then(|| {
+            "Arm's stacks are not unwound, so its callers are not shown: use --call-graph fp."
+                .into()
         });
         self.damage(unreadable_samples).into_iter().chain(stacks).map(Text::from).collect()
     }

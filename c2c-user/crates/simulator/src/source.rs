@@ -177,7 +177,7 @@ impl LiveSource for SimulatedMachine<'_> {
         true
     }
 
-    fn watch(&mut self, request: &WindowRequest) -> Result<WindowAttempt> {
+    fn watch(&mut self, request: &WindowRequest, _: &Processes) -> Result<WindowAttempt> {
         let (world, setup, recipes) = (&self.world, self.setup, &mut self.counting.recipes);
         let (attempt, end) =
             Watchpoints { world, setup, recipes, request }.watch(self.now, &mut self.rng);

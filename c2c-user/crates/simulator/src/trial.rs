@@ -5,7 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use c2c_analysis::{Pacing, Scheduler};
 use c2c_model::{
-    Code, CodeName, DataName, DataQuery, Geometry, Naming, Observation, Run, Source, Text, Time,
+    Code, CodeName, DataName, DataQuery, Geometry, Lead, Naming, Observation, Run, Source, Text,
+    Time,
 };
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::assemble;
@@ -113,6 +114,10 @@ pub struct NoNames;
 
 impl Naming for NoNames {
     fn code(&self, _: &Code) -> Option<CodeName> {
+        None
+    }
+
+    fn leads(&self, _: &[Code]) -> Option<Vec<Lead>> {
         None
     }
 

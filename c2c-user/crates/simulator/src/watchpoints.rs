@@ -38,7 +38,7 @@ pub struct Watchpoints<'a> {
 impl Watchpoints<'_> {
     /// Also returns when the last watchpoint was closed.
     pub fn watch(mut self, now: Nanoseconds, rng: &mut Rng) -> (WindowAttempt, Nanoseconds) {
-        let WindowRequest { places, words, length } = *self.request;
+        let WindowRequest { places, words, length, .. } = *self.request;
         let (count, each) = (places.len() as f64, self.setup.open_ns * words.len() as f64);
         let opened = now + count * each;
         let sleep = length.as_nanos() as f64 + OVERSLEEP;

@@ -4,8 +4,9 @@ use std::ops::Not;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Bytes, Counters, Cpu, Distance, Estimate, Evidence, FieldName, Kind, Language,
-    Latencies, LineSize, Pid, Samples, Source, Text, Tid, Topology, Verdict,
+    Address, Argument, BuildId, Bytes, Counters, Cpu, Distance, Estimate, Evidence, Excerpt,
+    FieldName, Kind, Language, Latencies, LineSize, Packing, Pid, Samples, Source, Text, Tid,
+    Topology, Verdict,
 };
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +57,9 @@ pub struct Snapshot {
     /// The size of a cache line on the profiled machine. Without it, 64.
     #[serde(default)]
     pub line_bytes: LineSize,
+    /// The files that its code and its global variables are in.
+    #[serde(default)]
+    pub binaries: Vec<Binary>,
 }
 
 /// The lines that one cause explains.
@@ -145,6 +149,15 @@ pub struct Line {
     pub language: Option<Language>,
     /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,
+    /// How its objects lie on the heap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub packing: Option<Packing>,
+    /// Whether it is a language runtime's own, such as a JVM's metadata.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub in_runtime: bool,
+    /// Given if a name is missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clues: Option<Clues>,
     /// The fields known to lie in this line, accessed or not.
     #[serde(default)]
     pub fields: Vec<Field>,
@@ -206,9 +219,17 @@ pub struct Access {
     pub field: Option<Text>,
     /// `field`, as data.
     pub field_paths: Option<FieldName>,
+    /// An index into its line's `clues.accesses`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clue: Option<u32>,
+    /// The first function that is the user's own, from the accessing one outwards. All from here to
+    /// `place` is about that function.
     pub symbol: Option<Text>,
     /// `file:line`.
     pub source: Option<Text>,
+    /// Whether `source` is that of nearby code, since the compiler kept none for this.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub source_is_near: bool,
     /// The functions that `symbol` was inlined into, innermost first.
     #[serde(default)]
     pub inlined_into: Vec<Text>,
@@ -216,7 +237,16 @@ pub struct Access {
     pub object_file: Option<Text>,
     /// Where the instruction is in `object_file`. Given only if it has no symbol.
     pub code_offset: Option<Address>,
-    /// Innermost first, without the accessing function.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+    /// The functions of locks and libraries that `symbol` made the access through, the accessing one
+    /// first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub via: Option<Arc<[Frame]>>,
+    /// Whether the accessing function, or another of those, is a lock's.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub in_lock: bool,
+    /// Those of `symbol`, innermost first.
     pub callers: Option<Arc<[Frame]>>,
     /// Hardware samples if `hardware` is set, otherwise timer samples.
     pub samples: u64,
@@ -228,6 +258,24 @@ pub struct Access {
 impl Access {
     pub fn bytes(&self) -> Bytes {
         Bytes::at(self.offset.cast_signed(), self.size.unwrap_or(1))
+    }
+
+    /// The function that it is shown at.
+    pub fn frame(&self) -> Option<Frame> {
+        Some(Frame {
+            address: self.code_address?,
+            symbol: self.symbol.clone(),
+            source: self.source.clone(),
+            object_file: self.object_file.clone(),
+            code_offset: self.code_offset,
+            place: self.place.clone(),
+        })
+    }
+
+    /// The functions that it was made through, without one that was inlined into `symbol`.
+    pub fn called(&self) -> impl Iterator<Item = &Frame> {
+        let via = self.via.iter().flat_map(|via| via.iter());
+        via.filter(|frame| Some(frame.address) != self.code_address)
     }
 }
 
@@ -243,12 +291,70 @@ pub struct HardwareAccess {
     pub physical: Arc<[Address]>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct Frame {
     pub address: Address,
     pub symbol: Option<Text>,
     pub source: Option<Text>,
+    pub object_file: Option<Text>,
+    /// Where the call is in `object_file`. Given only if it has no symbol.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code_offset: Option<Address>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<Place>,
+}
+
+impl Frame {
+    /// Its symbol, or else such as `postgres+0x43f7cb`, which is the same in every run.
+    pub fn function(&self) -> Text {
+        self.symbol.clone().unwrap_or_else(|| match (&self.object_file, self.code_offset) {
+            (Some(file), Some(offset)) => format!("{file}+{offset}").into(),
+            _ => self.address.to_string().into(),
+        })
+    }
+}
+
+/// A byte of one of the `binaries`, by its offset in the file.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Place {
+    pub build_id: Arc<BuildId>,
+    pub offset: Address,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Binary {
+    pub path: Text,
+    pub build_id: Option<Arc<BuildId>>,
+    /// What to add to an offset in its code to get the linker's address.
+    pub code_shift: Option<Address>,
+    /// Why its code has no names, and the cure.
+    pub unnamed: Option<Text>,
+    /// If it has no debug information: the functions that would have named the heap's lines.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub excerpts: Vec<Excerpt>,
+}
+
+/// What a debug file needs to name a line's data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Clues {
+    /// For a global: a place in its binary's code, and the address that it was loaded at.
+    pub image: Option<(Place, Address)>,
+    pub accesses: Vec<Clue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(test, derive(schemars::JsonSchema))]
+pub struct Clue {
+    /// Of the whole access, so negative if it starts in the line before.
+    pub offset: i8,
+    pub size: Option<u8>,
+    pub instruction: Option<Place>,
+    /// The calls that passed the address on, innermost first.
+    pub leads: Vec<(Place, Argument)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -4,11 +4,13 @@
 
 mod advice;
 pub mod assemble;
+mod attribution;
 pub mod diff;
 pub mod file;
 mod format;
 pub mod gate;
 pub mod identity;
+pub mod rename;
 #[cfg(any(test, feature = "samples"))]
 pub mod sample;
 #[cfg(test)]

@@ -83,7 +83,8 @@ pub fn executable(path: &str, samples: u64, parallel_samples: u64) -> Executable
 pub fn in_a_lock(caller: &str) -> Snapshot {
     let uses = ["@___pthread_mutex_lock", "@__GI___pthread_mutex_unlock_usercnt"];
     let mut run = healthy().with(Verdict::FalseSharing, 60.0, "", &uses);
-    let frame = Frame { address: Address(0x401300), symbol: Some(caller.into()), source: None };
+    let frame =
+        Frame { address: Address(0x401300), symbol: Some(caller.into()), ..Frame::default() };
     (run.lines[0].storage, run.findings[0].id) = (Storage::Heap, None);
     for access in &mut run.lines[0].accesses {
         access.object_file = Some("libc.so.6".into());

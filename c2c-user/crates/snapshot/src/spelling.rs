@@ -1,9 +1,9 @@
 //! A snapshot has each name twice: as text, and as data. The first release wrote only the text, and
 //! this is the one place where text is turned back into data.
 
-use c2c_model::{FieldName, FieldPath, Step, Text};
+use c2c_model::{DataName, FieldName, FieldPath, PlacedField, Step, Text};
 
-use crate::format::{Line, Snapshot};
+use crate::format::{Field, Line, Snapshot};
 
 /// A name that lists more than this is taken whole. No line has as many fields.
 const MOST_PARTS: usize = 1024;
@@ -13,6 +13,28 @@ const LONGEST_PREFIX: usize = 4096;
 pub fn spell_objects(objects: &[Text]) -> Option<Text> {
     let names: Vec<&str> = objects.iter().map(|name| &**name).collect();
     (!names.is_empty()).then(|| names.join(", ").into())
+}
+
+impl Line {
+    /// Each access's `clue` says which of the names is its own.
+    pub(crate) fn take_names(&mut self, data: DataName) {
+        let spelled = |name: FieldName| (Text::from(name.to_string()), name);
+        let accessed: Vec<_> = data.accessed.into_iter().map(|name| name.map(spelled)).collect();
+        self.clues.take_if(|_| data.unnamed.is_none());
+        for access in &mut self.accesses {
+            let name = access.clue.and_then(|index| accessed.get(index as usize)?.clone());
+            (access.field, access.field_paths) = name.unzip();
+            access.clue.take_if(|_| self.clues.is_none());
+        }
+        let field = |PlacedField { offset, size, name }| {
+            let (name, paths) = spelled(name);
+            Field { offset, size, name, paths }
+        };
+        self.fields = data.fields.into_iter().map(field).collect();
+        (self.object, self.objects) = (spell_objects(&data.objects), data.objects);
+        (self.object_bytes, self.unnamed) = (data.object_bytes, data.unnamed);
+        (self.packing, self.in_runtime) = (data.packing, data.in_runtime);
+    }
 }
 
 /// Fills in the data of each name. Where the two disagree, as after an edit, the text holds.

@@ -1,5 +1,6 @@
 //! One line's accesses, coalesced into the rows of the Pareto.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,7 +24,10 @@ pub struct AccessRow {
     pub pid: Option<Pid>,
     pub tid: Option<Tid>,
     pub code_address: Option<Address>,
-    pub symbol: Option<Text>,
+    /// Its symbol, or else its place.
+    pub function: Option<Text>,
+    /// The lock's or the library's function that it called to make the access.
+    pub through: Option<Text>,
     pub source: Option<Text>,
     pub code_offset: Option<Address>,
     pub object_file: Option<Text>,
@@ -37,7 +41,7 @@ pub struct AccessRow {
 
 #[derive(Clone, Debug)]
 pub struct CallStack {
-    /// Of the row's samples that have a stack.
+    /// Of the row's samples that have a stack, or of its hits.
     pub percent: f64,
     /// Innermost first, without the accessing function.
     pub frames: Arc<[Frame]>,
@@ -80,12 +84,20 @@ impl<'a> CoalescingKey<'a> {
 }
 
 pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
+    let by_instruction = report.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso));
+    let members = report.members(line).map(|member| {
+        let is_moved =
+            by_instruction && member.accesses.iter().any(|it| it.called().next().is_some());
+        let moved = is_moved.then(|| member.accesses.iter().map(at_its_instruction).collect());
+        (member, moved.map_or(Cow::Borrowed(&member.accesses[..]), Cow::Owned))
+    });
+    let members: Vec<_> = members.collect();
     let mut groups = FxHashMap::<_, Vec<_>>::default();
-    for member in report.members(line) {
+    for (member, accesses) in &members {
         let start = (member.address.0 % report.line_bytes()) as u8;
         let timed = |access: &Access| if access.hardware.is_some() { 0 } else { access.samples };
-        let timer_samples = member.accesses.iter().map(timed).sum();
-        for access in &member.accesses {
+        let timer_samples = accesses.iter().map(timed).sum();
+        for access in accesses.iter() {
             let part = percent(timed(access), timer_samples) / 100.0;
             let key = CoalescingKey::new(start + access.offset, access, report.keys());
             groups
@@ -111,6 +123,33 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
     rows
 }
 
+/// As perf has it: at the accessing instruction, whoever called that.
+fn at_its_instruction(access: &Access) -> Access {
+    let mut called = access.called().cloned();
+    let Some(Frame { address, symbol, source, object_file, code_offset, .. }) = called.next()
+    else {
+        return access.clone();
+    };
+    let outer = access.callers.iter().flat_map(|callers| callers.iter().cloned());
+    let callers = Some(called.chain(access.frame()).chain(outer).collect());
+    let code_address = access.code_address.and(Some(address));
+    Access {
+        code_address,
+        symbol,
+        source,
+        object_file,
+        code_offset,
+        via: None,
+        callers,
+        ..access.clone()
+    }
+}
+
+pub fn source(access: &Access) -> Option<Text> {
+    let source = access.source.clone()?;
+    Some(if access.source_is_near { format!("near {source}").into() } else { source })
+}
+
 /// `group` pairs each access with its share of time.
 fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f64>)]) -> AccessRow {
     let accesses = || group.iter().map(|(access, _)| *access);
@@ -131,8 +170,10 @@ fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
         pid: accesses().find_map(|access| access.pid),
         tid: accesses().find_map(|access| access.tid),
         code_address: accesses().find_map(|access| access.code_address),
-        symbol: accesses().find_map(|access| access.symbol.clone()),
-        source: accesses().find_map(|access| access.source.clone()),
+        function: (accesses().find_map(|access| access.symbol.clone()))
+            .or_else(|| accesses().find_map(|access| Some(access.frame()?.function()))),
+        through: accesses().find_map(|access| Some(access.via.as_ref()?.last()?.function())),
+        source: accesses().find_map(source),
         code_offset: accesses().find_map(|access| access.code_offset),
         object_file: accesses().find_map(|access| access.object_file.clone()),
         time_percent: group.iter().filter_map(|(_, share)| *share).reduce(|a, b| a + b),
@@ -146,15 +187,20 @@ fn commonest_stacks<'a>(
     accesses: impl Iterator<Item = &'a Access>,
     shown: Callers,
 ) -> Vec<CallStack> {
-    // Counts from two sources are never added: the hardware's stacks win where it has any.
-    let (mut timer, mut hardware) = (FxHashMap::default(), FxHashMap::default());
-    for access in accesses {
-        if let Some(frames) = &access.callers {
-            let counts = if access.hardware.is_some() { &mut hardware } else { &mut timer };
-            *counts.entry(frames).or_insert(0) += access.samples;
+    // Counts from two sources are never added. The hardware's stacks win where it has any, and then
+    // those that go furthest.
+    let [mut hits, mut timer, mut hardware] = std::array::from_fn(|_| FxHashMap::default());
+    for (access, frames) in accesses.filter_map(|it| Some((it, it.callers.as_ref()?))) {
+        let samples = if access.hardware.is_some() { &mut hardware } else { &mut timer };
+        for (counts, count) in [(samples, access.samples), (&mut hits, access.watch_hits)] {
+            if count > 0 {
+                *counts.entry(frames).or_insert(0) += count;
+            }
         }
     }
-    let mut counts = Vec::from_iter(if hardware.is_empty() { timer } else { hardware });
+    let depth = |counts: &FxHashMap<&Arc<[Frame]>, u64>| counts.keys().map(|it| it.len()).max();
+    let deeper = if depth(&hits) > depth(&timer) { hits } else { timer };
+    let mut counts = Vec::from_iter(if hardware.is_empty() { deeper } else { hardware });
     let total = counts.iter().map(|(_, samples)| samples).sum();
     counts.sort_by_cached_key(|(frames, samples)| {
         (Reverse(*samples), frames.iter().map(|frame| frame.address).collect::<Vec<_>>())

@@ -92,6 +92,9 @@ fn writers_of(lines: &BTreeSet<usize>, writers_by_line: &[BTreeMap<Text, u64>]) 
 }
 
 fn function(access: &Access) -> Text {
-    let address = || access.code_address.map(|address| address.to_string().into());
-    access.symbol.clone().or_else(address).unwrap_or_else(|| "unknown".into())
+    access
+        .symbol
+        .clone()
+        .or_else(|| Some(access.frame()?.function()))
+        .unwrap_or_else(|| "unknown".into())
 }

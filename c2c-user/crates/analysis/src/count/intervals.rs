@@ -63,12 +63,9 @@ impl Intervals {
 
     /// The last few seconds, with the lines that matter and the other halves of their pairs.
     pub fn recent(&self, size: LineSize) -> SampleTally {
-        let matters = |line: &LineTally| {
-            line.is_suspected() || line.confirmed_windows > 0 || !line.charges.is_empty()
-        };
         let lines = self.closed.iter().flat_map(|second| &second.lines);
         let wanted: FxHashSet<_> =
-            lines.filter(|(_, line)| matters(line)).map(|(id, _)| id.pair(size)).collect();
+            lines.filter(|(_, line)| line.matters()).map(|(id, _)| id.pair(size)).collect();
         let mut recent = SampleTally::starting(self.closed.front().unwrap_or(&self.open).start);
         for second in &self.closed {
             recent.absorb(second, |id| wanted.contains(&id.pair(size)));

@@ -4,7 +4,9 @@ use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use c2c_model::{Address, Code, CodePlace, Owner, Pid, Processes, Stack, Text, Time};
+use c2c_model::{
+    Address, Code, CodeName, CodePlace, Naming, Owner, Pid, Processes, Stack, Text, Time,
+};
 use rustc_hash::FxHashMap;
 
 /// One of a kind, so that its serial number stands for it. Its address would too, but then the
@@ -62,6 +64,11 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// Without one, while it is not in yet.
+    pub fn name(&self, names: &dyn Naming) -> CodeName {
+        self.code.as_ref().and_then(|code| names.code(code)).unwrap_or_default()
+    }
+
     /// A mutex reads its own kind beside its lock word, and a program cannot part the two. It has
     /// no declared fields either, if only the C library's code ever touches it.
     pub fn is_in_c_library(&self) -> bool {
@@ -74,7 +81,7 @@ impl Instruction {
 }
 
 /// Return addresses, innermost first, each with the call that precedes it.
-pub type Callers = Interned<Vec<(Address, Code)>>;
+pub type Callers = Interned<Vec<(Address, Site)>>;
 
 #[derive(Debug, Default)]
 pub struct Sites {
@@ -119,24 +126,26 @@ impl Sites {
         stack: &Stack,
         time: Time,
     ) -> Callers {
-        let process = processes.during(pid, time).owner();
-        let resolve = || {
-            let frames = stack.iter().skip(1).map_while(|&frame| {
-                let call = Address(frame.0.checked_sub(1)?);
-                let runs = call.is_kernel() || processes.mapping(pid, call, time)?.executable;
-                Some((frame, processes.code(pid, call, time).filter(|_| runs)?))
-            });
-            Interned::new(&mut self.last_serial, frames.collect())
-        };
-        self.callers.entry((process, Arc::clone(stack))).or_insert_with(resolve).clone()
+        let key = (processes.during(pid, time).owner(), Arc::clone(stack));
+        if let Some(known) = self.callers.get(&key) {
+            return known.clone();
+        }
+        let frames = stack.iter().skip(1).map_while(|&frame| {
+            let call = Address(frame.0.checked_sub(1)?);
+            let runs = call.is_kernel() || processes.mapping(pid, call, time)?.executable;
+            runs.then(|| (frame, self.site(processes, pid, call, time)))
+        });
+        let frames = frames.collect();
+        let callers = Interned::new(&mut self.last_serial, frames);
+        self.callers.entry(key).or_insert(callers).clone()
     }
 
     pub fn forget_unused(&mut self) {
+        self.callers.retain(|_, callers| Arc::strong_count(&callers.0) > 1);
         self.sites.retain(|_, sites| {
             sites.retain(|site| Arc::strong_count(&site.0) > 1);
             !sites.is_empty()
         });
-        self.callers.retain(|_, callers| Arc::strong_count(&callers.0) > 1);
     }
 }
 

@@ -215,6 +215,11 @@ impl LineTally {
         }
     }
 
+    /// Whether it may be part of a finding.
+    pub fn matters(&self) -> bool {
+        self.is_suspected() || self.confirmed_windows > 0 || !self.charges.is_empty()
+    }
+
     /// Whether samples alone show a second user.
     pub fn is_suspected(&self) -> bool {
         self.overlaps > 0 || self.transfers > 0
@@ -241,8 +246,8 @@ pub struct AccessKey {
     /// Unset in rows that were totalled to bound memory.
     pub who: Option<Who>,
     pub site: Site,
+    /// By frame pointers, and without them.
     pub callers: Option<Callers>,
-    /// Names the access if its own function is a standard library's.
     pub returns: Option<Callers>,
     /// Negative if the access starts in the line before.
     pub offset: i8,
@@ -268,6 +273,14 @@ pub enum Manner {
 }
 
 impl AccessKey {
+    /// Innermost first. A walk by frame pointers skips the caller of a function that has none, such
+    /// as a lock's, so it only adds what lies beyond the others.
+    pub fn calls(&self) -> impl Iterator<Item = &(Address, Site)> + Clone {
+        let [returns, walked] =
+            [&self.returns, &self.callers].map(|it| it.as_deref().map_or(&[][..], Vec::as_slice));
+        returns.iter().chain(walked.iter().skip_while(move |call| returns.contains(call)))
+    }
+
     pub fn kind(&self) -> Kind {
         match self.manner {
             Manner::Decoded { kind, .. } => kind,

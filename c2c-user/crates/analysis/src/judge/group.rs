@@ -18,6 +18,7 @@ pub struct Group<'a> {
     pub line_count: usize,
     pub cost: Cost,
     pub evidence: Evidence,
+    /// Its instructions, and the calls that are responsible for those in locks and libraries.
     pub sites: FxHashSet<Site>,
 }
 

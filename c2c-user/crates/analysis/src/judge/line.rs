@@ -2,6 +2,7 @@
 
 use c2c_model::{Atomicity, Estimate, Evidence, Kind, MemoryLine};
 
+use super::authors::Authors;
 use super::pricing::Pricing;
 use super::sampled::Suspicion;
 use super::{Cost, Group, Judge, JudgedLine};
@@ -9,7 +10,7 @@ use crate::count::{Charge, ChargeKey, LineTally, Site};
 use crate::watch::{Reading, Storers, Transfers};
 
 impl<'a> Judge<'a, '_> {
-    /// A contended line as a group of one, with the instruction to pool it under if it has too
+    /// A contended line as a group of one, with the instruction or call to pool it under if it has too
     /// few samples to stand alone.
     pub(super) fn line(
         &self,
@@ -69,14 +70,16 @@ impl<'a> Judge<'a, '_> {
             false => group.stand_in = Some(judged),
         }
         group.cost = cost;
-        group.sites = line.rows.keys().map(|key| key.site.clone()).collect();
+        let authors = Authors::of(line, self.samples.names);
+        group.sites = authors.sites();
         let most_sampled = || {
             line.rows
                 .iter()
                 .max_by_key(|(_, row)| (row.samples, row.watch_hits))
                 .map(|it| &it.0.site)
         };
-        Some((group, worst.map(|(_, site)| site).or_else(most_sampled)?.clone()))
+        let site = worst.map(|(_, site)| site).or_else(most_sampled)?;
+        Some((group, authors.behind(site).clone()))
     }
 
     /// Samples that were left open are judged by the windows that have come since.

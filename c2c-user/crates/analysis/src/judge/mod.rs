@@ -1,5 +1,6 @@
 //! From charges and samples to verdicts and findings.
 
+mod authors;
 mod cost;
 mod group;
 mod line;

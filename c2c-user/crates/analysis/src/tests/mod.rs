@@ -142,6 +142,10 @@ impl Naming for Decoded {
         Some(CodeName { operand_kind: self.0, ..CodeName::default() })
     }
 
+    fn leads(&self, _: &[Code]) -> Option<Vec<Lead>> {
+        None
+    }
+
     fn data(&self, _: &DataQuery) -> Option<DataName> {
         None
     }

@@ -83,6 +83,7 @@ fn operation(decoded: &Decoded) -> Operation {
         Mnemonic::Mfence => Operation::Fence,
         // Compilers use these for a fence, since they are quicker.
         Mnemonic::Add | Mnemonic::Or if changes_nothing => Operation::Fence,
+        Mnemonic::Pause => Operation::Pause,
         Mnemonic::Nop | Mnemonic::Int3 => Operation::Padding,
         Mnemonic::Cdqe => Operation::Assign {
             to: Operand::whole(RAX),

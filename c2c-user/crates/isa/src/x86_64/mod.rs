@@ -6,11 +6,13 @@ mod registers;
 #[cfg(test)]
 mod tests;
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory};
+use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic};
 
 use crate::{Architecture, Conventions, Instruction};
 
 const BITNESS: u32 = 64;
+/// Without its prefixes, each of which leaves a shorter call behind it.
+const LONGEST_CALL: usize = 7;
 
 pub struct X86_64;
 
@@ -56,6 +58,14 @@ impl Architecture for X86_64 {
         }
         let starts = std::iter::successors(Some(position), |at| Some(ways.get(*at)?.1?.1));
         starts.last().unwrap_or(position)
+    }
+
+    fn ends_in_call(&self, code: &[u8]) -> bool {
+        (2..=LONGEST_CALL.min(code.len())).any(|length| {
+            let end = &code[code.len() - length..];
+            let decoded = Decoder::new(BITNESS, end, DecoderOptions::NONE).decode();
+            decoded.len() == length && decoded.mnemonic() == Mnemonic::Call
+        })
     }
 
     fn conventions(&self) -> &'static Conventions {

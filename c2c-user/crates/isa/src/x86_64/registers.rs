@@ -14,6 +14,7 @@ const RSP: Register = Register(7);
 pub static CONVENTIONS: Conventions = Conventions {
     saved_at: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0],
     stack_pointer: RSP,
+    frame_pointer: RBP,
     return_address_bytes: 8,
     arguments: &[RDI, RSI, RDX, RCX, Register(8), Register(9)],
     scratch: &[Register(10), Register(11)],

@@ -25,6 +25,7 @@ pub struct Process {
     name: Option<Text>,
     threads: FxHashSet<Tid>,
     ended: Option<Time>,
+    pub runs_jvm: bool,
 }
 
 impl Process {
@@ -151,6 +152,7 @@ impl Processes {
                 if let Some(file) = mapping.file().filter(|_| mapping.executable) {
                     let path = || file.path.as_os_str().as_encoded_bytes().into();
                     process.executable.get_or_insert_with(path);
+                    process.runs_jvm |= file.is_jvm();
                 }
                 process.space.map(Arc::clone(mapping), time);
             }
@@ -272,6 +274,10 @@ impl Processes {
     /// The processes that may have unmapped much of what they are thought to have.
     pub fn in_need_of_check(&self) -> impl Iterator<Item = Pid> {
         self.running().filter(|process| process.space.needs_check()).map(|process| process.pid)
+    }
+
+    pub fn include_jvm(&self) -> bool {
+        self.running().any(|process| process.runs_jvm)
     }
 
     pub fn running_threads(&self) -> impl Iterator<Item = (Pid, Tid)> {

@@ -2,20 +2,23 @@
 
 use std::cell::OnceCell;
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use c2c_isa::Instruction;
-use c2c_model::{Language, Text};
-use rustc_hash::FxHashMap;
+use c2c_model::{Address, Build, BuildId, Excerpt, Language, Text};
 
 use super::Unnamed;
 use super::dwarf::{Die, Dwarf};
-use super::elf::{self, Elf};
+use super::elf::{self, Elf, Slot};
+use super::go_table::GoTable;
 use super::rights::path_of;
 use super::symbols::Symbols;
 use super::unlinked::unlinked;
+use super::unwind_table::UnwindTable;
+use crate::wire::Wanted;
 
 pub struct Binary {
     pub name: Text,
@@ -28,7 +31,12 @@ pub struct Binary {
     for_symbolizer: OnceCell<Option<File>>,
     symbols: OnceCell<Symbols>,
     dwarf: OnceCell<Option<&'static Dwarf>>,
-    offset_table: OnceCell<FxHashMap<u64, u64>>,
+    unwind_table: OnceCell<UnwindTable>,
+    go_table: OnceCell<Result<GoTable, &'static str>>,
+    /// What a snapshot kept of it. `elf` may then be a debug file, which has no code.
+    pub kept: Option<(Build, Vec<Excerpt>)>,
+    /// The files that were looked for and not found.
+    pub lacks: Vec<Wanted>,
     language: OnceCell<Option<Language>>,
 }
 
@@ -50,7 +58,10 @@ impl Binary {
             for_symbolizer: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
-            offset_table: OnceCell::new(),
+            unwind_table: OnceCell::new(),
+            go_table: OnceCell::new(),
+            kept: None,
+            lacks: Vec::new(),
             language: OnceCell::new(),
         }
     }
@@ -67,7 +78,7 @@ impl Binary {
         self.debug.as_ref().filter(|debug| debug.has(".symtab")).unwrap_or(&self.elf)
     }
 
-    fn has_dwarf(&self) -> bool {
+    pub fn has_dwarf(&self) -> bool {
         elf::has_dwarf(&self.described().parsed)
     }
 
@@ -92,9 +103,57 @@ impl Binary {
         Ok(function)
     }
 
+    pub fn unwind_table(&self) -> &UnwindTable {
+        self.unwind_table.get_or_init(|| UnwindTable::of(&self.elf))
+    }
+
+    /// `None` unless it is a Go program.
+    pub fn go_table(&self) -> Option<Result<&GoTable, &'static str>> {
+        let table = || self.go_table.get_or_init(|| GoTable::of(&self.elf)).as_ref();
+        (self.language() == Some(Language::Go)).then(|| table().map_err(|why| *why))
+    }
+
+    /// The function at an address, by what even a stripped file has.
+    pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
+        let by_symbol = || self.symbols().covering(address).next().map(|it| it.address..it.end());
+        (self.go_table().and_then(|table| table.ok()?.function_at(address)))
+            .or_else(|| self.unwind_table().function_at(address))
+            .or_else(by_symbol)
+    }
+
+    /// The linker's address for an offset in the file's code.
+    pub fn code_address(&self, offset: u64, page_bytes: u64) -> Option<u64> {
+        match &self.kept {
+            Some((build, _)) => Some(build.shift.plus(offset).0),
+            None => self.elf.code_address(offset, page_bytes),
+        }
+    }
+
+    pub fn build(&self, shift: u64) -> Option<Build> {
+        Some(Build { id: BuildId(self.elf.build_id()?.into()), shift: Address(shift) })
+    }
+
+    /// The code from an address on.
+    pub fn code_at(&self, address: u64) -> Option<&[u8]> {
+        self.elf.bytes_at(address).or_else(|| {
+            self.excerpts().find_map(|excerpt| {
+                let skip = usize::try_from(address.checked_sub(excerpt.address.0)?).ok()?;
+                excerpt.code.get(skip..).filter(|rest| !rest.is_empty())
+            })
+        })
+    }
+
     /// The address that the loader puts in a slot of the global offset table.
     pub fn table_entry(&self, slot: u64) -> Option<u64> {
-        self.offset_table.get_or_init(|| self.elf.offset_table().collect()).get(&slot).copied()
+        if let Some(Slot::Own(target)) = self.elf.table_slot(slot) {
+            return Some(target);
+        }
+        let mut kept = self.excerpts().flat_map(|excerpt| &excerpt.table);
+        kept.find(|(its, _)| its.0 == slot).map(|(_, target)| target.0)
+    }
+
+    fn excerpts(&self) -> impl Iterator<Item = &Excerpt> {
+        self.kept.iter().flat_map(|(_, excerpts)| excerpts)
     }
 
     pub fn symbols(&self) -> &Symbols {
@@ -129,7 +188,7 @@ impl Binary {
     }
 
     pub fn instruction(&self, address: u64) -> Option<Instruction> {
-        let mut lifted = self.elf.architecture()?.lift(self.elf.bytes_at(address)?, address);
+        let mut lifted = self.elf.architecture()?.lift(self.code_at(address)?, address);
         lifted.next().filter(Instruction::is_valid)
     }
 
@@ -140,7 +199,7 @@ impl Binary {
                 self.elf.section(section).windows(word.len()).any(|bytes| bytes == word)
             };
             let marks = [
-                (self.elf.has(".go.buildinfo"), Language::Go),
+                (self.elf.has(".go.buildinfo") || self.elf.has(".gopclntab"), Language::Go),
                 (mentions(".comment", b"rustc"), Language::Rust),
                 (mentions(".dynstr", b"c++.so"), Language::Cpp),
             ];

@@ -1,12 +1,15 @@
 //! The function and source line of an instruction.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use blazesym::symbolize::CodeInfo;
-use c2c_model::CodeName;
-use c2c_model::{Language, Text};
+use c2c_model::{Author, CodeName, Language, Text, mentions_lock};
 
+use super::Unnamed;
 use super::binary::Binary;
+use super::flow::Flows;
+use super::go_table::DAMAGED;
+use super::primitive::{Primitive, primitive_at};
 use crate::wire::Depth;
 
 /// Parts of the source paths of standard libraries, and of the kernel's atomics.
@@ -28,39 +31,37 @@ const LIBRARY_PATHS: [&str; 16] = [
     "/include/linux/atomic/",
     "/include/linux/compiler",
 ];
-const GO_LIBRARY: [&str; 5] = [
-    "sync.",
-    "sync/atomic.",
-    "internal/sync.",
-    "runtime/internal/atomic.",
-    "internal/runtime/atomic.",
-];
 
-struct Frame<'a> {
-    function: &'a str,
-    place: Option<&'a CodeInfo<'a>>,
+/// A function, or a call that was inlined, at one line.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    pub function: String,
+    pub path: Option<PathBuf>,
+    pub line: Option<u32>,
 }
 
-impl Frame<'_> {
-    fn is_library(&self) -> bool {
-        let path = self.place.map(CodeInfo::to_path).unwrap_or_default();
-        let path = path.to_string_lossy();
-        LIBRARY_PATHS.iter().any(|part| path.contains(part))
-            || GO_LIBRARY.iter().any(|package| self.function.starts_with(package))
+impl Frame {
+    fn new(function: &str, place: Option<&CodeInfo>) -> Self {
+        let (path, line) = (place.map(|it| it.to_path().into()), place.and_then(|it| it.line));
+        Self { function: function.into(), path, line }
     }
 
-    fn file(&self) -> Option<&Path> {
-        Some(Path::new(&self.place?.file))
+    fn author(&self) -> Author {
+        let path = self.path.as_deref().map(Path::to_string_lossy).unwrap_or_default();
+        match LIBRARY_PATHS.iter().any(|part| path.contains(part)) {
+            true => Author::Library,
+            false => Author::of(Some(&self.function), None),
+        }
     }
 
     fn source(&self) -> Option<Text> {
         // Line 0 is a compiler's way to say that it does not know.
-        let line = self.place?.line.filter(|&line| line > 0)?;
-        Some(format!("{}:{line}", self.file()?.file_name()?.display()).into())
+        let line = self.line.filter(|&line| line > 0)?;
+        Some(format!("{}:{line}", self.path.as_ref()?.file_name()?.display()).into())
     }
 
     fn language(&self) -> Option<Language> {
-        match self.file()?.extension()?.to_str()? {
+        match self.path.as_ref()?.extension()?.to_str()? {
             "c" => Some(Language::C),
             "cc" | "cpp" | "cxx" | "C" | "hh" | "hpp" | "tcc" => Some(Language::Cpp),
             "rs" => Some(Language::Rust),
@@ -70,34 +71,74 @@ impl Frame<'_> {
     }
 }
 
-pub fn name(binary: &Binary, address: u64, depth: Depth) -> CodeName {
+/// By the innermost of the frames that is the user's own, or else by the function itself, which is
+/// the first.
+pub fn by_frames(frames: &[Frame]) -> CodeName {
+    let own = frames.iter().rposition(|frame| frame.author() == Author::User);
+    let Some((outer, [shown, inner @ ..])) = frames.split_at_checked(own.unwrap_or(0)) else {
+        return CodeName::default();
+    };
+    let is_in_lock = inner.iter().any(|frame| mentions_lock(&frame.function));
+    CodeName {
+        symbol: Some(&*shown.function).filter(|function| !function.is_empty()).map(Text::from),
+        source: shown.source(),
+        inlined_into: outer.iter().rev().map(|frame| Text::from(&*frame.function)).collect(),
+        inlined_lock: inner
+            .first()
+            .filter(|_| is_in_lock && own.is_some())
+            .map(|it| Text::from(&*it.function)),
+        author: shown.author(),
+        is_lock: own.is_none() && (is_in_lock || mentions_lock(&shown.function)),
+        language: outer.iter().chain([shown]).rev().find_map(Frame::language),
+        ..CodeName::default()
+    }
+}
+
+pub fn by_symbol(function: &str) -> CodeName {
+    by_frames(&[Frame::new(function, None)])
+}
+
+pub fn name(binary: &'static Binary, address: u64, depth: Depth, flows: &mut Flows) -> CodeName {
+    let frames = match depth {
+        Depth::Everything => frames(binary, address),
+        _ => Err(binary.undescribed()),
+    };
+    let name = match &frames {
+        Ok(frames) => by_frames(frames),
+        Err(_) => binary.symbol(address).map(|it| by_symbol(&it.name)).unwrap_or_default(),
+    };
+    let is_library = Author::of(None, Some(&binary.name)) == Author::Library;
+    let may_be_primitive = name.author == Author::User && !is_library && depth == Depth::Everything;
+    let primitive = may_be_primitive.then(|| primitive_at(binary, address, flows)).flatten();
     let instruction = binary.instruction(address);
-    let mut name = CodeName {
+    CodeName {
         operand_size: instruction.and_then(|it| it.accessed_bytes()),
         operand_kind: instruction.and_then(|it| it.memory?.access),
-        language: binary.language(),
-        ..CodeName::default()
-    };
-    let Some(symbol) = (depth == Depth::Everything).then(|| binary.frames(address)).flatten()
-    else {
-        name.symbol = binary.symbol(address).map(|symbol| Text::from(&*symbol.name));
-        name.unnamed = Some(binary.undescribed());
-        return name;
-    };
-    let outermost = Frame { function: &symbol.name, place: symbol.code_info.as_deref() };
-    let inlined = symbol
-        .inlined
-        .iter()
-        .map(|call| Frame { function: &call.name, place: call.code_info.as_ref() });
-    let mut frames: Vec<_> = std::iter::once(outermost).chain(inlined).collect();
-    let own = frames.iter().rposition(|frame| !frame.is_library());
-    name.in_library = own.is_none();
-    frames.truncate(own.unwrap_or(0) + 1);
-    name.language = frames.iter().rev().find_map(Frame::language).or(name.language);
-    if let Some(frame) = frames.pop() {
-        name.symbol = Some(frame.function).filter(|function| !function.is_empty()).map(Text::from);
-        name.source = frame.source();
+        language: name.language.or(binary.language()),
+        author: match primitive {
+            Some(_) => Author::Primitive,
+            None if is_library => Author::Library,
+            None => name.author,
+        },
+        is_lock: name.is_lock
+            || primitive == Some(Primitive::Acquires)
+            || is_library && name.symbol.as_deref().is_some_and(mentions_lock),
+        unnamed: frames.err(),
+        ..name
     }
-    name.inlined_into = frames.iter().rev().map(|frame| frame.function.into()).collect();
-    name
+}
+
+fn frames(binary: &Binary, address: u64) -> Result<Vec<Frame>, Unnamed> {
+    if let Some(symbol) = binary.frames(address) {
+        let inlined = symbol.inlined.iter().map(|it| Frame::new(&it.name, it.code_info.as_ref()));
+        let function = Frame::new(&symbol.name, symbol.code_info.as_deref());
+        return Ok([function].into_iter().chain(inlined).collect());
+    }
+    let unread = |why| format!("{} has no names here: {why}", binary.name);
+    match binary.go_table().transpose().map_err(unread)? {
+        Some(table) if table.covers(address) => {
+            Ok(table.frames(address).ok_or(DAMAGED).map_err(unread)?)
+        }
+        _ => Err(binary.undescribed()),
+    }
 }

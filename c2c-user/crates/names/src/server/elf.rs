@@ -1,18 +1,22 @@
 //! One ELF file, mapped.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
 use blazesym::Mmap;
-use object::elf::{ELFMAG, PF_X, PT_LOAD, R_X86_64_GLOB_DAT, R_X86_64_RELATIVE};
+use object::elf::{
+    ELFMAG, PF_X, PT_LOAD, R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE,
+};
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{
-    LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
-    RelocationTarget,
+    LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, Relocation,
+    RelocationFlags, RelocationTarget,
 };
+use rustc_hash::FxHashMap;
 
 use super::rights::path_of;
 
@@ -54,7 +58,7 @@ impl Candidate {
     pub fn keep(self) -> io::Result<Elf> {
         self.parse()?;
         let mapped = super::leak(self);
-        Ok(Elf { parsed: mapped.parse()?, mapped })
+        Ok(Elf { parsed: mapped.parse()?, mapped, slots: OnceCell::new() })
     }
 }
 
@@ -70,6 +74,14 @@ fn stamp(file: &File) -> io::Result<(u64, SystemTime)> {
 pub struct Elf {
     mapped: &'static Candidate,
     pub parsed: Parsed<'static>,
+    slots: OnceCell<FxHashMap<u64, Slot>>,
+}
+
+/// Where a relocated pointer leads.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Slot {
+    Own(u64),
+    Imported(&'static [u8]),
 }
 
 impl Elf {
@@ -132,28 +144,72 @@ impl Elf {
         })
     }
 
-    /// The slots of the global offset table that lead within this file, and where they lead.
-    pub fn offset_table(&self) -> impl Iterator<Item = (u64, u64)> {
-        let table = self
-            .parsed
-            .section_by_name(".got")
-            .map_or(0..0, |got| got.address()..got.address().saturating_add(got.size()));
-        let relocations = self.parsed.dynamic_relocations().into_iter().flatten();
-        relocations.filter(move |(slot, _)| table.contains(slot)).filter_map(
-            |(slot, relocation)| match (relocation.flags(), relocation.target()) {
-                (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE }, _) => {
-                    Some((slot, relocation.addend().cast_unsigned()))
-                }
-                (
-                    RelocationFlags::Elf { r_type: R_X86_64_GLOB_DAT },
-                    RelocationTarget::Symbol(index),
-                ) => {
-                    let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
-                    symbol.is_definition().then(|| (slot, symbol.address()))
-                }
-                _ => None,
-            },
-        )
+    /// Where its loaded image ends.
+    pub fn end(&self) -> u64 {
+        let ends = self
+            .segments()
+            .map(|it| it.p_vaddr(LittleEndian).saturating_add(it.p_memsz(LittleEndian)));
+        ends.max().unwrap_or(0)
+    }
+
+    /// With its address. Empty if it is absent, or the file has no contents for it.
+    pub fn placed_section(&self, name: &str) -> (u64, &'static [u8]) {
+        let section = self.parsed.section_by_name(name);
+        section.and_then(|it| Some((it.address(), it.data().ok()?))).unwrap_or_default()
+    }
+
+    /// What the loader leaves at an address, as if it loaded the file where it was linked.
+    pub fn pointer_at(&self, address: u64) -> Option<u64> {
+        match self.slots().get(&address) {
+            Some(Slot::Own(target)) => Some(*target),
+            _ => Some(u64::from_le_bytes(*self.bytes_at(address)?.first_chunk()?)),
+        }
+    }
+
+    /// The addresses in a section that hold a pointer to `target`.
+    pub fn pointers_to(&self, target: u64, section: &str) -> impl Iterator<Item = u64> + use<'_> {
+        let (start, bytes) = self.placed_section(section);
+        let words = (0..bytes.len() as u64 / 8).map(move |index| start.wrapping_add(8 * index));
+        words.filter(move |address| self.pointer_at(*address) == Some(target))
+    }
+
+    /// What the loader puts in a slot of the global offset table.
+    pub fn table_slot(&self, address: u64) -> Option<Slot> {
+        let holds = |name| {
+            let table = self.parsed.section_by_name(name);
+            table.is_some_and(|it| address.wrapping_sub(it.address()) < it.size())
+        };
+        self.slots().get(&address).copied().filter(|_| holds(".got") || holds(".got.plt"))
+    }
+
+    /// The functions that other files can call by a name: several, if it has several versions.
+    pub fn exported(&self, name: &[u8]) -> impl Iterator<Item = u64> {
+        let symbols = self.parsed.dynamic_symbols();
+        let named = symbols.filter(move |it| it.is_definition() && it.name_bytes() == Ok(name));
+        named.map(|symbol| symbol.address())
+    }
+
+    fn slots(&self) -> &FxHashMap<u64, Slot> {
+        let slot = |relocation: Relocation| match (relocation.flags(), relocation.target()) {
+            (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE }, _) => {
+                Some(Slot::Own(relocation.addend().cast_unsigned()))
+            }
+            (
+                RelocationFlags::Elf { r_type: R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT },
+                RelocationTarget::Symbol(index),
+            ) => {
+                let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+                Some(match symbol.is_definition() {
+                    true => Slot::Own(symbol.address()),
+                    false => Slot::Imported(symbol.name_bytes().ok()?),
+                })
+            }
+            _ => None,
+        };
+        self.slots.get_or_init(|| {
+            let relocations = self.parsed.dynamic_relocations().into_iter().flatten();
+            relocations.filter_map(|(address, it)| Some((address, slot(it)?))).collect()
+        })
     }
 
     fn segments(&self) -> impl Iterator<Item = &object::elf::ProgramHeader64<LittleEndian>> {

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use c2c_model::CodeName;
 use c2c_model::{Address, Language, Pid, Text};
 
+use super::code::by_symbol;
 use super::{Unnamed, rights};
 use crate::wire::{JitSource, Setup};
 
@@ -39,8 +40,15 @@ impl PerfMaps {
         Self { debug_dirs, is_past: !setup.origin.is_live(), maps: Vec::new() }
     }
 
-    pub fn name(&mut self, pid: Pid, process: Option<&JitSource>, address: Address) -> CodeName {
-        let java = process.is_some_and(|process| process.java);
+    /// `unread` says why a JVM did not name the code itself.
+    pub fn name(
+        &mut self,
+        pid: Pid,
+        process: Option<&JitSource>,
+        address: Address,
+        unread: Option<Unnamed>,
+    ) -> CodeName {
+        let java = unread.is_some();
         let found = self.open(pid, process).and_then(|file| self.load(file)).and_then(|map| {
             // A later entry replaces an earlier one at the same address.
             let function = map.functions.iter().rev().find(|(range, _)| range.contains(&address.0));
@@ -54,10 +62,12 @@ impl PerfMaps {
             _ => "turn on its perf map (node --perf-basic-prof, DOTNET_PerfMapEnabled=1, `jcmd PID Compiler.perfmap`)".into(),
         };
         CodeName {
-            unnamed: found.as_ref().err().map(|why| format!("JIT code: {why}; {cure}").into()),
-            symbol: found.ok(),
+            unnamed: found
+                .as_ref()
+                .err()
+                .map(|why| format!("JIT code: {}; {cure}", unread.as_ref().unwrap_or(why)).into()),
             language: java.then_some(Language::Java),
-            ..CodeName::default()
+            ..found.as_deref().map(by_symbol).unwrap_or_default()
         }
     }
 

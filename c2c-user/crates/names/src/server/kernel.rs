@@ -6,13 +6,15 @@ use std::path::Path;
 use c2c_model::CodeName;
 use c2c_model::{Address, Text};
 use c2c_model::{KernelAnchor, Origin};
+use hex::encode as hex;
 use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
 
 use super::binary::Binary;
+use super::code::by_symbol;
 use super::elf::{Candidate, same_build};
-use super::search::{Search, build_id_paths, hex};
+use super::search::{Search, build_id_paths};
 use super::symbols::{Symbol, Symbols};
 use super::{Unnamed, leak, rights};
 use crate::wire::{Setup, View};
@@ -93,7 +95,7 @@ impl Kernel {
         let (symbols, shift) = self.symbols()?;
         let symbol = symbols.covering(address.plus(shift).0).find(|symbol| symbol.is_code);
         let symbol = symbol.ok_or("kallsyms does not list this code")?;
-        Ok(CodeName { symbol: Some(symbol.name.into()), ..CodeName::default() })
+        Ok(by_symbol(&String::from_utf8_lossy(symbol.name)))
     }
 }
 

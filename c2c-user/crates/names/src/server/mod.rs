@@ -8,24 +8,32 @@ mod code;
 mod data;
 mod dwarf;
 mod elf;
+mod excerpts;
 mod flow;
+mod frames;
+mod go_table;
+mod hotspot;
 mod jit;
 mod kernel;
+mod leads;
+mod primitive;
 mod rights;
 mod search;
 mod symbols;
 #[cfg(test)]
 mod tests;
 mod unlinked;
+mod unwind_table;
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
+use std::rc::Rc;
 
 use binary::Binary;
-use c2c_model::CodeName;
-use c2c_model::Text;
+use c2c_model::{Author, CodeName, ObjectCopy, Text};
+pub use elf::Candidate;
 use jit::PerfMaps;
 use kernel::Kernel;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -33,7 +41,10 @@ use nix::sys::resource::{Resource, setrlimit};
 use procfs::{Current, Meminfo};
 use search::Search;
 
-use super::wire::{self, Depth, FileSource, Reply, Request, Setup, Site};
+use super::wire::{
+    self, Answer, Depth, FileSource, JavaObject, JitSource, JvmSource, Reply, Request, Setup, Site,
+    Wanted,
+};
 
 /// Why a name is missing, and the cure.
 type Unnamed = Text;
@@ -41,22 +52,16 @@ type Unnamed = Text;
 /// The child's `main`.
 pub fn serve() -> anyhow::Result<()> {
     spare_the_machine();
-    std::thread::spawn(end_with_parent);
+    std::thread::spawn(|| {
+        wait_for_parent_to_go();
+        std::process::exit(0)
+    });
     // Standard output would part each message at its last newline.
     let (mut input, mut output) =
         (io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?));
     let mut server = Server::new(wire::receive(&mut input)?);
     loop {
-        match wire::receive(&mut input)? {
-            Request::Code(site) => {
-                let name = server.code(&site);
-                wire::send(&mut output, &server.reply(name))?;
-            }
-            Request::Data(line) => {
-                let name = server.data(&line);
-                wire::send(&mut output, &server.reply(name))?;
-            }
-        }
+        wire::send(&mut output, &server.reply(&wire::receive(&mut input)?))?;
     }
 }
 
@@ -73,10 +78,9 @@ fn spare_the_machine() {
 }
 
 /// The kernel's own parent-death signal would be cleared each time that we change rights.
-fn end_with_parent() {
+pub fn wait_for_parent_to_go() {
     let input = io::stdin();
     while poll(&mut [PollFd::new(input.as_fd(), PollFlags::empty())], PollTimeout::NONE).is_err() {}
-    std::process::exit(0);
 }
 
 struct Server {
@@ -85,8 +89,10 @@ struct Server {
     binaries: HashMap<FileSource, Result<&'static Binary, Unnamed>>,
     kernel: Option<&'static Kernel>,
     perf_maps: PerfMaps,
+    jvms: HashMap<JvmSource, Rc<hotspot::Jvm>>,
     flows: flow::Flows,
     notes: Vec<Text>,
+    wanted: Vec<Wanted>,
 }
 
 impl Server {
@@ -98,28 +104,60 @@ impl Server {
             binaries: HashMap::new(),
             kernel: None,
             flows: flow::Flows::default(),
+            jvms: HashMap::new(),
             notes: Vec::new(),
+            wanted: Vec::new(),
         }
     }
 
-    fn reply<T>(&mut self, name: T) -> Reply<T> {
-        Reply { name, notes: std::mem::take(&mut self.notes) }
+    fn reply(&mut self, request: &Request) -> Reply {
+        let answer = match request {
+            Request::Code(site) => Answer::Code(self.code(site)),
+            Request::Frame(site) => Answer::Frame(self.frame(site)),
+            Request::Leads(path) => Answer::Leads(self.leads(path)),
+            Request::Data(line) => Answer::Data(self.data(line)),
+            Request::Objects(jvm, copies) => Answer::Objects(self.objects(jvm, copies)),
+        };
+        Reply {
+            answer,
+            notes: std::mem::take(&mut self.notes),
+            wanted: std::mem::take(&mut self.wanted),
+        }
     }
 
     fn code(&mut self, site: &Site) -> CodeName {
         let name = match site {
             Site::Jit { pid, process, address } => {
-                Ok(self.perf_maps.name(*pid, process.as_ref(), *address))
+                let jvm = process.as_ref().and_then(|process| process.jvm.as_ref());
+                Ok(match jvm.map(|jvm| self.jvm(jvm)?.reading().code(*address)) {
+                    Some(Ok(name)) => name,
+                    unread => self.perf_maps.name(
+                        *pid,
+                        process.as_ref(),
+                        *address,
+                        unread.and_then(Result::err),
+                    ),
+                })
             }
-            Site::File { depth, .. } => {
-                self.locate(site).map(|(binary, address)| code::name(binary, address, *depth))
-            }
+            Site::File { depth, offset, .. } => self.locate(site).map(|(binary, address)| {
+                self.wanted.extend(binary.lacks.clone());
+                let build = binary.build(address.wrapping_sub(*offset));
+                CodeName { build, ..code::name(binary, address, *depth, &mut self.flows) }
+            }),
             Site::Kernel { address, depth } => match self.locate(site) {
-                Ok((binary, address)) => Ok(code::name(binary, address, *depth)),
+                Ok((binary, address)) => Ok(code::name(binary, address, *depth, &mut self.flows)),
                 Err(_) => self.kernel().function(*address),
             },
         };
-        name.unwrap_or_else(|why| CodeName { unnamed: Some(why), ..CodeName::default() })
+        name.unwrap_or_else(|why| CodeName { unnamed: Some(why), ..unread(site) })
+    }
+
+    fn objects(&mut self, jvm: &JvmSource, copies: &[ObjectCopy]) -> Vec<Result<JavaObject, Text>> {
+        let jvm = self.jvm(jvm);
+        let reading = jvm.as_ref().map(|jvm| jvm.reading()).map_err(Text::clone);
+        let object =
+            |copy| reading.as_ref().map_err(Text::clone)?.object(copy, self.setup.geometry.line);
+        copies.iter().map(object).collect()
     }
 
     /// The binary that a site lies in, and its address there.
@@ -131,7 +169,7 @@ impl Server {
             }
             Site::File { file, offset, .. } => {
                 let binary = self.binary(file)?;
-                let address = binary.elf.code_address(*offset, self.setup.geometry.page_bytes);
+                let address = binary.code_address(*offset, self.setup.geometry.page_bytes);
                 Ok((
                     binary,
                     address.ok_or_else(|| {
@@ -140,6 +178,9 @@ impl Server {
                 ))
             }
             Site::Kernel { address, .. } => self.kernel().in_vmlinux(*address),
+            Site::Jit { process: Some(JitSource { jvm: Some(_), .. }), .. } => {
+                Err("a Java object is named when a watchpoint catches it; profile for longer, with watchpoints on".into())
+            }
             Site::Jit { .. } => Err("JIT code has no type information".into()),
         }
     }
@@ -158,6 +199,9 @@ impl Server {
             if let (Err(why), [b'/', ..]) = (&found, file.path.as_encoded_bytes()) {
                 self.notes.push(format!("No names: {why}.").into());
             }
+            if found.is_err() {
+                self.wanted.extend(search::substitutes(file, &self.setup.origin));
+            }
             found.map(leak)
         });
         binary.clone()
@@ -167,6 +211,12 @@ impl Server {
         self.kernel
             .get_or_insert_with(|| leak(Kernel::load(&self.setup, &self.search, &mut self.notes)))
     }
+}
+
+/// What is known of code whose file cannot be read.
+fn unread(site: &Site) -> CodeName {
+    let Site::File { file, .. } = site else { return CodeName::default() };
+    CodeName { author: Author::of(None, Some(&file.name())), ..CodeName::default() }
 }
 
 fn leak<T>(value: T) -> &'static T {

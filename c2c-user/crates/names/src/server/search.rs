@@ -8,22 +8,26 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use c2c_model::Origin;
+use c2c_model::{BuildId, Origin};
+use hex::encode as hex;
 use nix::unistd::{Uid, User};
 use object::Object;
 
 use super::binary::Binary;
 use super::elf::{self, Candidate, Elf};
 use super::{Unnamed, rights};
-use crate::wire::{FileSource, Handle, Owner, Setup, View};
+use crate::wire::{Artifact, FileSource, Handle, Owner, Setup, View, Wanted};
 
 const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 /// A debug file with no build id has to be read whole, for its checksum.
 const LARGEST_CHECKSUMMED: usize = 2 << 30;
+const MOST_LOOSE_FILES: usize = 4096;
 
 pub struct Search {
     /// Each is read with its owner's rights, who decides what its links lead to.
     dirs: Vec<(PathBuf, View)>,
+    /// Those of `--debug-dir`, where a file may have any name.
+    given: Vec<(PathBuf, View)>,
     origin: Origin,
 }
 
@@ -36,17 +40,19 @@ impl Search {
             .map(PathBuf::from)
             .into_iter()
             .chain(caller.map(|user| user.dir));
-        let dirs = setup
-            .debug_dirs
-            .iter()
-            .map(PathBuf::from)
-            .chain([SYSTEM_DEBUG_DIR.into()])
-            .chain(homes.map(|home| home.join(".debug")));
+        let given = || setup.debug_dirs.iter().map(PathBuf::from);
+        // A debug package may have been unpacked there.
+        let unpacked = given().map(|dir| dir.join(SYSTEM_DEBUG_DIR.trim_start_matches('/')));
+        let dirs = (given().chain(unpacked).chain([SYSTEM_DEBUG_DIR.into()]))
+            .chain(homes.map(|home| home.join(".debug")))
+            .chain(setup.cache.iter().map(PathBuf::from));
         let dirs = dirs.filter_map(|dir| {
             let owner = Owner::of(&dir.metadata().ok()?);
             Some((dir, View { root: None, owner: Some(owner) }))
         });
-        Self { dirs: dirs.collect(), origin: setup.origin.clone() }
+        let dirs: Vec<_> = dirs.collect();
+        let given = dirs.iter().filter(|(dir, _)| given().any(|it| it == *dir)).cloned().collect();
+        Self { dirs, given, origin: setup.origin.clone() }
     }
 
     pub fn binary(&self, source: &FileSource) -> Result<Binary, Unnamed> {
@@ -58,13 +64,20 @@ impl Search {
             (Some(id), _) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
                 format!("{shown} with build id {} is not on this machine; put it in a --debug-dir, or unpack `perf archive` in ~/.debug", hex(id))
             })?,
-            (None, Origin::Recording { .. }) => {
+            (None, Origin::Recording { .. } | Origin::Snapshot { .. }) => {
                 return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
             }
             (None, Origin::Journal { began }) => held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
             (None, Origin::Live) => held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
         };
-        Ok(self.with_debug_file(elf, path, &source.view))
+        let mut binary = self.with_debug_file(elf, path, &source.view);
+        if let Origin::Snapshot { kept, .. } = &self.origin {
+            binary.kept =
+                kept.iter().find(|(it, _)| Some(&it.id.0) == source.build_id.as_ref()).cloned();
+        } else if !binary.elf.has(".text") {
+            binary.lacks.extend(substitutes(source, &self.origin));
+        }
+        Ok(binary)
     }
 
     pub fn with_debug_file(&self, elf: Elf, path: &Path, view: &View) -> Binary {
@@ -74,15 +87,29 @@ impl Search {
         let debug =
             if elf::has_dwarf(&elf.parsed) { None } else { self.debug_file(&elf, path, &view) };
         let supplement = self.supplement(debug.as_ref().unwrap_or(&elf), path, &view);
-        Binary::new(path, elf, debug, supplement)
+        let described = debug.as_ref().unwrap_or(&elf);
+        let lacking = match described.parsed.gnu_debugaltlink() {
+            _ if !elf::has_dwarf(&described.parsed) => elf.build_id(),
+            Ok(Some((_, id))) if supplement.is_none() => Some(id),
+            _ => None,
+        };
+        let mut binary = Binary::new(path, elf, debug, supplement);
+        binary.lacks.extend(lacking.map(|id| Wanted {
+            id: BuildId(id.into()),
+            artifact: Artifact::DebugFile,
+            name: binary.name.clone(),
+        }));
+        binary
     }
 
     /// A binary or, failing that, its debug file, which has its symbols but not its code.
     pub fn by_build_id(&self, id: &[u8], path: &Path, view: &View) -> Option<Elf> {
         let mut inside = vec![path.strip_prefix("/").unwrap_or(path).to_owned()];
         inside.extend(path.file_name().map(PathBuf::from));
+        inside.extend(cached(id, Artifact::Executable));
         inside.extend(build_id_paths(id, &["/elf", "/vdso", "", ".debug", "/debug"]));
-        let files = view.open(path).into_iter().chain(self.in_dirs(&inside));
+        inside.extend(cached(id, Artifact::DebugFile));
+        let files = view.open(path).into_iter().chain(self.in_dirs(&inside)).chain(self.loose());
         first(files, |candidate| candidate.has_build_id(id))
     }
 
@@ -90,6 +117,13 @@ impl Search {
     pub fn in_dirs<'a>(&'a self, paths: &'a [PathBuf]) -> impl Iterator<Item = File> + 'a {
         paths.iter().flat_map(|path| {
             self.dirs.iter().filter_map(move |(dir, view)| view.open(&dir.join(path)).ok())
+        })
+    }
+
+    fn loose(&self) -> impl Iterator<Item = File> {
+        self.given.iter().flat_map(|(dir, view)| {
+            let entries = dir.read_dir().into_iter().flatten().flatten().take(MOST_LOOSE_FILES);
+            entries.filter_map(|entry| view.open(&entry.path()).ok())
         })
     }
 
@@ -104,6 +138,7 @@ impl Search {
         let mut inside = elf
             .build_id()
             .map_or_else(Vec::new, |id| build_id_paths(id, &[".debug", "/debug", "/elf"]));
+        inside.extend(elf.build_id().into_iter().flat_map(|id| cached(id, Artifact::DebugFile)));
         let mirror = directory.strip_prefix("/").unwrap_or(directory);
         inside.extend(names.iter().flat_map(|name| [mirror.join(name), name.into()]));
         let beside = names
@@ -113,7 +148,9 @@ impl Search {
             beside.chain(inside.iter().map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path)));
 
         first(
-            self.in_dirs(&inside).chain(in_root.filter_map(|path| view.open(&path).ok())),
+            self.in_dirs(&inside)
+                .chain(in_root.filter_map(|path| view.open(&path).ok()))
+                .chain(self.loose()),
             |candidate| {
                 let useful = |parsed| {
                     elf::has_dwarf(&parsed) || (elf::has(&parsed, ".symtab") && !elf.has(".symtab"))
@@ -136,6 +173,7 @@ impl Search {
         let (name, id) = debug.parsed.gnu_debugaltlink().ok()??;
         let name = Path::new(OsStr::from_bytes(name));
         let mut inside = build_id_paths(id, &[".debug"]);
+        inside.extend(cached(id, Artifact::DebugFile));
         inside.push(name.iter().skip_while(|part| *part != ".dwz").collect());
         inside.extend(name.file_name().map(PathBuf::from));
         let in_root = inside
@@ -143,7 +181,9 @@ impl Search {
             .map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path))
             .chain([path.parent()?.join(name)]);
         first(
-            self.in_dirs(&inside).chain(in_root.filter_map(|path| view.open(&path).ok())),
+            self.in_dirs(&inside)
+                .chain(in_root.filter_map(|path| view.open(&path).ok()))
+                .chain(self.loose()),
             |candidate| candidate.has_build_id(id),
         )
     }
@@ -180,12 +220,20 @@ fn same_inode(file: File, source: &FileSource) -> io::Result<File> {
     if same { Ok(file) } else { Err(io::Error::other("another file has replaced it")) }
 }
 
-/// Where debug packages and perf's cache keep a build, under both its padded and its true id.
+/// The files that would stand in for a binary that is known only by its build id. A snapshot has
+/// what it needs of the code.
+pub fn substitutes(source: &FileSource, origin: &Origin) -> Option<Wanted> {
+    let artifact = match origin {
+        Origin::Snapshot { .. } => Artifact::DebugFile,
+        _ => Artifact::Executable,
+    };
+    let id = true_ids(source.build_id.as_ref()?).last()?;
+    Some(Wanted { id: BuildId(id.into()), artifact, name: source.name() })
+}
+
+/// Where debug packages and perf's cache keep a build.
 pub fn build_id_paths(id: &[u8], endings: &[&str]) -> Vec<PathBuf> {
-    let unpadded = [8, 16].into_iter().filter_map(|length| id.split_at_checked(length));
-    let ids = unpadded
-        .filter(|(_, padding)| !padding.is_empty() && padding.iter().all(|&byte| byte == 0));
-    let ids = ids.map(|(id, _)| id).chain([id]).filter_map(<[u8]>::split_first);
+    let ids = true_ids(id).filter_map(<[u8]>::split_first);
     ids.flat_map(|(first, rest)| {
         endings
             .iter()
@@ -194,6 +242,14 @@ pub fn build_id_paths(id: &[u8], endings: &[&str]) -> Vec<PathBuf> {
     .collect()
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+/// Where debuginfod's clients keep it.
+fn cached(id: &[u8], artifact: Artifact) -> impl Iterator<Item = PathBuf> {
+    true_ids(id).map(move |id| Path::new(&hex(id)).join(artifact.name()))
+}
+
+/// An id as it is, and then without what may be perf's padding.
+fn true_ids(id: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let unpadded = [16, 8].into_iter().filter_map(|length| id.split_at_checked(length));
+    let is_padding = |bytes: &[u8]| !bytes.is_empty() && bytes.iter().all(|&byte| byte == 0);
+    [id].into_iter().chain(unpadded.filter(move |(_, rest)| is_padding(rest)).map(|(id, _)| id))
 }

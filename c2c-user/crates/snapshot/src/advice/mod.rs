@@ -12,6 +12,11 @@ use crate::{Finding, Line, Storage};
 const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger attached, \
     while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";
 
+const IN_JVM: &str = "This line is the JVM's own metadata, so no change to your classes moves it. A \
+    method's profile is written only until the method is fully compiled: profile after warm-up. For \
+    the card table, try -XX:+UseCondCardMark. For a class's record, cast or test an object against \
+    fewer interfaces in hot code, or use JDK 23 or later.";
+
 /// `line` is the finding's worst.
 pub fn advise(finding: &Finding, line: &Line, size: LineSize) -> Text {
     let parts = Parts::of(line);
@@ -20,6 +25,8 @@ pub fn advise(finding: &Finding, line: &Line, size: LineSize) -> Text {
         finding.false_percent.zip(waste).is_some_and(|(part, all)| part < all / 2.0);
     let (padding, sharing) = (rearrange(finding, line, &parts, size), share_less(line, &parts));
     match finding.verdict {
+        Verdict::Unconfirmed => CONFIRM.into(),
+        _ if line.in_runtime => IN_JVM.into(),
         Verdict::FalseSharing => padding,
         Verdict::TrueSharing => format!("Padding will not help: {sharing}"),
         Verdict::Mixed if is_mostly_true => {
@@ -28,7 +35,6 @@ pub fn advise(finding: &Finding, line: &Line, size: LineSize) -> Text {
             )
         }
         Verdict::Mixed => format!("{padding} The rest is true sharing: {sharing}"),
-        Verdict::Unconfirmed => CONFIRM.into(),
     }
     .into()
 }
@@ -57,17 +63,24 @@ fn rearrange(finding: &Finding, line: &Line, parts: &Parts, size: LineSize) -> S
         let lists: Vec<_> = lines.iter().map(list).collect();
         format!("The whole fix takes {} cache lines: {}.", lines.len(), lists.join(" | "))
     });
-    let main = (neighbours.is_some() || probe.is_none()).then(|| separate(line, neighbours, size));
-    Vec::from_iter([straddler, main, whole, probe].into_iter().flatten()).join(" ")
+    let main =
+        (neighbours.is_some() || probe.is_none()).then(|| separate(line, parts, neighbours, size));
+    let header = parts.container().map(|name| {
+        format!(
+            "These bytes are the header of a `{name}`, which changes whenever its length does, and not \
+             its contents. A thread can also work on a local one, and move it back when it is done."
+        )
+    });
+    Vec::from_iter([straddler, main, header, whole, probe].into_iter().flatten()).join(" ")
 }
 
-fn separate(line: &Line, neighbours: Option<Neighbours>, size: LineSize) -> String {
+fn separate(line: &Line, parts: &Parts, neighbours: Option<Neighbours>, size: LineSize) -> String {
     let typed = line.object.as_ref().map(|object| format!("`{object}`"));
     let or = |unnamed: &str| typed.clone().unwrap_or_else(|| unnamed.into());
-    let (field, whole) = (pad_field(line, size), pad_type(line, size));
+    let (field, whole) = (pad_field(line, size), pad_type(line, parts, size));
     match neighbours {
         Some(Neighbours::Elements) => {
-            let array = if line.storage == Storage::Global {
+            let array = if line.storage == Storage::Global || parts.are_in_named_array() {
                 or("the array")
             } else {
                 typed.map_or("the array".into(), |name| format!("the array of {name}"))
@@ -139,7 +152,7 @@ fn pad_field(line: &Line, size: LineSize) -> String {
     }
 }
 
-fn pad_type(line: &Line, size: LineSize) -> String {
+fn pad_type(line: &Line, parts: &Parts, size: LineSize) -> String {
     match line.language {
         _ if line.storage == Storage::Kernel => {
             "use per-CPU data, or ____cacheline_aligned_in_smp".into()
@@ -155,10 +168,11 @@ fn pad_type(line: &Line, size: LineSize) -> String {
             format!("use crossbeam's CachePadded, or a #[repr(align({size}))] struct")
         }
         Some(Language::Go) => format!("use a struct that ends in a `_ [{size}]byte` field"),
+        Some(Language::Java) if parts.are_in_named_array() => {
+            format!("make the array longer, and use only elements that are {size} bytes apart")
+        }
         Some(Language::Java) => {
-            format!(
-                "mark the class @Contended and run with -XX:-RestrictContended, or keep the used elements of a primitive array {size} bytes apart"
-            )
+            "mark the class @Contended and run with -XX:-RestrictContended".into()
         }
         None => format!("give its type an alignment of {size}"),
     }

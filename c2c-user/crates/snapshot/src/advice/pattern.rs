@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use c2c_model::{Address, FieldName, FieldPath, Kind, Pid, Step, Text, Tid, WORD_BYTES};
+use c2c_model::{Address, FieldName, FieldPath, Kind, Language, Pid, Step, Text, Tid, WORD_BYTES};
 
 use crate::{Line, Storage};
 
 /// Pairs are compared, and a line's busiest parts say all there is to say.
 const MOST_PARTS: usize = 16;
+
+const CONTAINERS: [(&str, &str); 2] = [("vector<", "std::vector"), ("Vec<", "Vec")];
 
 type Threads = BTreeSet<(Option<Pid>, Option<Tid>)>;
 
@@ -18,6 +20,7 @@ pub struct Part<'a> {
     offset: u8,
     size: u8,
     straddles: bool,
+    in_lock: bool,
     advised_line: Option<u8>,
     field: Option<&'a FieldName>,
     symbols: BTreeSet<&'a str>,
@@ -55,9 +58,11 @@ impl<'a> Parts<'a> {
             part.offset = access.offset;
             part.size = part.size.max(access.size.unwrap_or(0));
             part.straddles |= access.straddles;
+            part.in_lock |= access.in_lock;
             part.advised_line = part.advised_line.or(access.advised_line);
             part.field = part.field.or(access.field_paths.as_ref());
             part.symbols.extend(access.symbol.as_deref());
+            part.symbols.extend(access.called().filter_map(|frame| frame.symbol.as_deref()));
             part.code.extend(access.code_address);
             part.users.insert((access.pid, access.tid));
             if matches!(access.kind, Some(Kind::Store | Kind::Rmw)) {
@@ -75,6 +80,22 @@ impl<'a> Parts<'a> {
     /// The busiest part that one thread writes and another uses.
     pub fn most_shared(&self) -> Option<&Part<'a>> {
         self.0.iter().find(|part| !part.writers.is_empty() && part.users.len() > 1)
+    }
+
+    /// Whether the busiest is an element of the line's object itself, and not of an array of those.
+    pub fn are_in_named_array(&self) -> bool {
+        let path = self.0.iter().find_map(|part| part.paths().first());
+        path.is_some_and(|path| matches!(path.steps.first(), Some(Step::Index(_))))
+    }
+
+    /// The type of a written part that is a growable array's own pointers and length.
+    pub fn container(&self) -> Option<&'static str> {
+        let written = self.0.iter().filter(|part| !part.writers.is_empty());
+        let mut types =
+            written.flat_map(Part::paths).filter_map(|path| path.declared_type.as_ref());
+        types
+            .find_map(|name| CONTAINERS.iter().find(|(start, _)| name.starts_with(start)))
+            .map(|(_, name)| *name)
     }
 
     pub fn straddler(&self) -> Option<&Part<'a>> {
@@ -131,9 +152,11 @@ impl Part<'_> {
     }
 
     pub fn is_lock(&self) -> bool {
-        self.mentions(&[
-            "lock", "unlock", "trylock", "mutex", "rwlock", "rwmutex", "spinlock", "futex",
-        ])
+        self.in_lock
+            || self.mentions(&[
+                "lock", "unlock", "trylock", "mutex", "rwlock", "rwmutex", "spinlock", "futex",
+                "monitor",
+            ])
     }
 
     /// Whether the field or a function has one of these as a whole word: `clock` is no lock.
@@ -193,10 +216,17 @@ impl Part<'_> {
     fn twins(&self, other: &Self, line: &Line) -> Neighbours<'static> {
         let indexed = self.field != other.field || self.has_step(|step| *step == Step::Index(None));
         let distance = u64::from(self.offset.abs_diff(other.offset));
-        match line.object_bytes.filter(|_| line.storage == Storage::Heap) {
+        let bytes = line.packing.map(|packing| packing.bytes).or(line.object_bytes);
+        let is_indexed = line.packing.is_some_and(|packing| packing.indexed);
+        match bytes.filter(|_| line.storage == Storage::Heap) {
             _ if self.shape().is_some() && other.shape().is_some() && indexed => {
                 Neighbours::Elements
             }
+            // An array of Java objects holds only references to them.
+            _ if line.language == Some(Language::Java) && self.field.is_some() => {
+                Neighbours::Allocations
+            }
+            Some(bytes) if is_indexed && distance.is_multiple_of(bytes) => Neighbours::Elements,
             // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each.
             Some(bytes) if bytes == distance && (distance < 32 || !distance.is_multiple_of(16)) => {
                 Neighbours::Elements

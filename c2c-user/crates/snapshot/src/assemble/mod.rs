@@ -1,19 +1,21 @@
 //! Joins a profile's verdicts with names, into a snapshot.
 
+mod binaries;
 mod blind_hardware;
 pub(crate) mod caveats;
 mod executables;
-mod layout;
+pub(crate) mod layout;
 mod lines;
-mod merge;
+pub(crate) mod merge;
+mod paths;
 mod split_locks;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use c2c_analysis::{Group, JudgedLine, Profile, SampleTally, Site};
-use c2c_model::{LineSize, Naming, Run, Span, Text, Verdict};
-use lines::Wanted;
+use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
+use c2c_model::{Code, LineSize, Naming, Run, Span, Text, Verdict};
+use lines::{Built, Round, Wanted};
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,18 +38,48 @@ pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     let sites = shared.flat_map(|line| line.rows.keys()).map(|key| &key.site);
     ask_for_code(sites.filter(|site| seen.insert(site.serial())), names);
     names.settle();
-    let groups = ask_for_names(profile, run, names);
+    let totals = profile.totals();
+    let mut groups = ask_for_names(profile, run, names, Round::Code);
     names.settle();
-    let mut snapshot = snapshot(profile, profile.totals(), groups, run, names);
+    let has_calls = |line: &LineTally| line.rows.keys().any(|key| key.calls().next().is_some());
+    if totals.lines.values().any(has_calls) {
+        // Only now is it known which functions are locks', whose lines go by their callers.
+        groups = ask_for_names(profile, run, names, Round::Code);
+        names.settle();
+        lines::ask(&wanted(totals, &groups, profile.line_size()).0, Round::Leads, names);
+        names.settle();
+    }
+    lines::ask(&wanted(totals, &groups, profile.line_size()).0, Round::Data, names);
+    names.settle();
+    let mut snapshot = snapshot(profile, totals, groups, run, names);
     identity::add_ids(&mut snapshot);
     snapshot
 }
 
-/// Sets the naming of the totals going, so that [`assemble`] need not wait for it later.
-pub fn ask_for_names<'a>(profile: &'a Profile, run: &Run, names: &dyn Naming) -> Vec<Group<'a>> {
+/// Sets the naming of the totals going, so that [`assemble`] need not wait long for it later.
+pub fn prepare(profile: &Profile, run: &Run, names: &dyn Naming) {
+    ask_for_names(profile, run, names, Round::Data);
+}
+
+/// Asks for what only a running JVM can tell: the methods on the lines that may be listed.
+pub fn ask_jvms(profile: &Profile, names: &dyn Naming) {
+    let is_shared = |line: &&LineTally| line.confirmed_windows > 0 || line.is_suspected();
+    let rows = profile.totals().lines.values().filter(is_shared).flat_map(|line| line.rows.keys());
+    let sites = rows.flat_map(|key| key.calls().map(|(_, call)| call).chain([&key.site]));
+    let mut seen = FxHashSet::default();
+    let is_new =
+        |site: &&Site| matches!(site.code, Some(Code::Jit { .. })) && seen.insert(site.serial());
+    ask_for_code(sites.filter(is_new), names);
+}
+
+fn ask_for_names<'a>(
+    profile: &'a Profile,
+    run: &Run,
+    names: &dyn Naming,
+    round: Round,
+) -> Vec<Group<'a>> {
     let groups = listed(profile.judge(profile.totals(), run, names), usize::MAX, LINES_PER_FINDING);
-    let (wanted, _) = wanted(profile.totals(), &groups, profile.line_size());
-    lines::ask(&wanted, names, profile.totals(), profile.line_size());
+    lines::ask(&wanted(profile.totals(), &groups, profile.line_size()).0, round, names);
     ask_for_code(split_locks::sites(profile.totals()).into_iter().map(|(site, _)| site), names);
     groups
 }
@@ -79,7 +111,8 @@ fn snapshot(
 ) -> Snapshot {
     let line_size = profile.line_size();
     let (wanted, others) = wanted(tally, &groups, line_size);
-    let (mut other_lines, notes_on_names) = lines::build(&wanted, names, tally, line_size);
+    let Built { lines: mut other_lines, binaries, notes: notes_on_names } =
+        lines::build(&wanted, names, tally, line_size);
     let mut of_groups = other_lines.split_off(others).into_iter();
     let mut built = FxHashMap::default();
     for group in &mut groups {
@@ -92,7 +125,7 @@ fn snapshot(
         }
     }
 
-    let groups = merge(groups, &built);
+    let groups = merge(groups, &built, names);
     let percent = |time: f64| run.timer_period.map(|_| percent(time, tally.periods));
     let mut judged: Vec<(&JudgedLine, Line)> = Vec::new();
     let mut findings = Vec::new();
@@ -175,6 +208,7 @@ fn snapshot(
         executables: executables::all(tally, run),
         topology: run.topology.clone(),
         line_bytes: line_size,
+        binaries,
     };
     blind_hardware::check(&mut snapshot, run);
     // HITMs show a writer that never stalls, with no need of a window.

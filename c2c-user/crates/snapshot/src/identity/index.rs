@@ -9,7 +9,6 @@ enum Name<'a> {
     Object(&'a str),
     Field(&'a str),
     Function(&'a str),
-    Caller(&'a str),
 }
 
 pub struct Index<'a> {
@@ -25,7 +24,7 @@ impl<'a> Index<'a> {
             let names = (it.objects.iter().map(|object| Name::Object(object)))
                 .chain(it.fields.all().map(Name::Field))
                 .chain(it.functions.all().map(Name::Function))
-                .chain(it.callers.all().map(Name::Caller));
+                .chain(it.callers.all().filter(|name| !it.functions.has(name)).map(Name::Function));
             names.for_each(|name| bearers.entry(name).or_default().push(index));
         }
         Self { identities, bearers }
@@ -40,10 +39,10 @@ impl<'a> Index<'a> {
         // Whatever covers it has one of its objects and each of its main names, so the rarest of
         // those will do.
         let objects: Vec<_> = other.objects.iter().map(|it| bearers(Name::Object(it))).collect();
-        let callers = other.callers.main().filter(|_| !other.functions.stand_out());
+        let callers = other.callers.main().filter(|_| !other.has_other_names());
         let names = (other.telling_fields().map(Name::Field))
             .chain(other.functions.main().map(Name::Function))
-            .chain(callers.map(Name::Caller));
+            .chain(callers.map(Name::Function));
         let choices =
             names.map(|name| vec![bearers(name)]).chain((!objects.is_empty()).then_some(objects));
         let rarest = choices.min_by_key(|lists| lists.iter().map(|it| it.len()).sum::<usize>());

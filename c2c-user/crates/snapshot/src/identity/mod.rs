@@ -1,7 +1,6 @@
 //! What makes a finding the same one in another run or another build: its object, fields and
 //! functions, and never an address, a line number, or a name that all locks have in common.
 
-mod common;
 mod index;
 mod names;
 mod stable;
@@ -10,23 +9,22 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub(crate) use common::is_common_code;
-use common::{is_common_function, is_common_type};
+use c2c_model::{Text, is_common_code, is_common_type};
 pub use index::Index;
 use names::{Names, Use};
-use stable::{stable, stable_field};
+use stable::stable;
+pub(crate) use stable::stable_field;
 
 use crate::{Access, Finding, FindingId, Line, Snapshot, Storage};
 
 #[derive(Debug)]
 pub struct Identity {
     objects: BTreeSet<String>,
-    /// Whether one of them is a variable, or a type that is more than a lock or an atomic.
     has_own_object: bool,
     fields: Names,
     written_fields: Names,
     functions: Names,
-    /// The functions that called a lock's or an atomic's, where the object does not tell.
+    /// The functions that called a lock's or an atomic's.
     callers: Names,
     label: String,
 }
@@ -39,16 +37,11 @@ impl Identity {
     }
 
     fn new(finding: &Finding, lines: &[&Line], uses: &[Use]) -> Self {
-        let has_own_object = lines.iter().any(|line| line.storage == Storage::Global)
-            && !finding.objects.is_empty()
-            || finding.objects.iter().any(|object| !is_common_type(object));
+        let has_own_object = has_own_object(&finding.objects, lines.iter().copied());
         let written_fields = fields(uses.iter().filter(|it| it.writes()));
         let fields = fields(uses);
-        let functions = Names::new(uses, |access| {
-            access.symbol.as_deref().filter(|_| !is_in_common_code(access)).map(stable)
-        });
-        let by_callers = uses.iter().filter(|_| !has_own_object);
-        let callers = Names::new(by_callers, |access| own_caller(access).map(stable));
+        let functions = Names::new(uses, |access| own_function(access).map(stable));
+        let callers = Names::new(uses, |access| own_caller(access).map(stable));
 
         let mut label = match (&finding.object, finding.lines.first()) {
             (Some(object), _) => object.to_string(),
@@ -56,7 +49,7 @@ impl Identity {
             (None, None) => "unnamed data".into(),
         };
         label.extend(fields.listed().map(|fields| format!(" ({fields})")));
-        let symbols = || Names::new(uses, |it| it.symbol.as_deref().map(stable));
+        let symbols = || Names::new(uses, |it| accessor(it).0.map(stable));
         let code = functions.listed().or_else(|| symbols().listed());
         label.extend(code.map(|functions| format!(" in {functions}")));
         label.extend(callers.listed().map(|callers| format!(", called from {callers}")));
@@ -71,7 +64,7 @@ impl Identity {
 
     /// Without a name of its own, a finding cannot be told from others, and matches none.
     pub fn is_named(&self) -> bool {
-        self.has_own_object || self.functions.stand_out() || self.callers.stand_out()
+        self.has_other_names() || self.callers.stand_out()
     }
 
     /// Whether `other` is this finding again, with no new field or function that matters.
@@ -81,7 +74,7 @@ impl Identity {
             && self.is_named()
             && other.is_named()
             && other.telling_fields().all(|field| self.fields.has(field))
-            && self.comparable_code(other).all(|(own, others)| own.cover(others))
+            && self.comparable_code(other).flat_map(Names::main).all(|name| self.has_code(name))
     }
 
     /// The main ones that are written, if any is. Which of a reader's fields a run catches is
@@ -93,19 +86,25 @@ impl Identity {
 
     /// The share of `other`'s timer samples that is at fields or functions which this one lacks.
     pub fn lacks(&self, other: &Self) -> f64 {
-        let in_code = self.comparable_code(other).map(|(own, others)| own.lack(others));
-        in_code.fold(self.fields.lack(&other.fields), f64::max)
+        let in_code =
+            self.comparable_code(other).map(|names| names.share_beyond(|it| self.has_code(it)));
+        in_code.fold(other.fields.share_beyond(|field| self.fields.has(field)), f64::max)
     }
 
-    /// Not every run or release knows callers. Where one does not, the other names must do.
-    fn comparable_code<'a>(
-        &'a self,
-        other: &'a Self,
-    ) -> impl Iterator<Item = (&'a Names, &'a Names)> {
-        let has_other_names = other.functions.stand_out();
-        let callers = (!(self.callers.is_empty() && has_other_names))
-            .then_some((&self.callers, &other.callers));
-        [(&self.functions, &other.functions)].into_iter().chain(callers)
+    /// One build may inline the function that another calls.
+    fn has_code(&self, function: &str) -> bool {
+        self.functions.has(function) || self.callers.has(function)
+    }
+
+    /// Of `other`. Not every run or release knows callers. Where one does not, the other names
+    /// must do.
+    fn comparable_code<'a>(&self, other: &'a Self) -> impl Iterator<Item = &'a Names> {
+        let compares_callers = !self.callers.is_empty() || !other.has_other_names();
+        [&other.functions].into_iter().chain(compares_callers.then_some(&other.callers))
+    }
+
+    fn has_other_names(&self) -> bool {
+        self.has_own_object || self.functions.stand_out()
     }
 
     /// It rests on one name. With more, any that a run only just saw, or just missed, would change it.
@@ -116,10 +115,12 @@ impl Identity {
             return field.or(object).map(FindingId::of);
         }
         let unnamed_code = Names::new(uses, |access| {
-            let offset = access.code_offset.filter(|_| !is_in_common_code(access))?;
+            let offset = access
+                .code_offset
+                .filter(|_| !is_common_code(None, access.object_file.as_deref()))?;
             Some(format!("{offset:>18}"))
         });
-        let function = self.functions.main().chain(self.callers.main()).min();
+        let function = self.callers.main().next().or(self.functions.main().next());
         let code = function.or(unnamed_code.main().next())?;
         Some(FindingId::of(&format!("{} in {code}", object.unwrap_or_default())))
     }
@@ -151,15 +152,36 @@ fn fields<'a>(uses: impl IntoIterator<Item = &'a Use<'a>>) -> Names {
     Names::new(uses, |access| stable_field(access.field_paths.as_ref()?))
 }
 
-fn is_in_common_code(access: &Access) -> bool {
-    is_common_code(access.symbol.as_deref(), access.object_file.as_deref())
+/// Whether one of them is a variable, or a type that is more than a lock or an atomic.
+pub(crate) fn has_own_object<'a>(
+    objects: &[Text],
+    mut lines: impl Iterator<Item = &'a Line>,
+) -> bool {
+    !objects.is_empty() && lines.any(|line| line.storage == Storage::Global)
+        || objects.iter().any(|object| !is_common_type(object))
+}
+
+/// The accessing function and its file.
+fn accessor(access: &Access) -> (Option<&str>, Option<&str>) {
+    match access.called().next() {
+        Some(frame) => (frame.symbol.as_deref(), frame.object_file.as_deref()),
+        None => (access.symbol.as_deref(), access.object_file.as_deref()),
+    }
+}
+
+fn own_function(access: &Access) -> Option<&str> {
+    let (symbol, file) = accessor(access);
+    symbol.filter(|_| !is_common_code(symbol, file))
 }
 
 fn own_caller(access: &Access) -> Option<&str> {
+    let (symbol, file) = (access.symbol.as_deref(), access.object_file.as_deref());
+    if !is_common_code(symbol, file) {
+        return symbol.filter(|_| access.called().next().is_some());
+    }
+    // Earlier releases show an access at the lock's own function.
     let callers = access.callers.iter().flat_map(|frames| frames.iter());
-    let inliners =
-        access.inlined_into.iter().filter(|_| !is_common_code(None, access.object_file.as_deref()));
-    let mut outwards = inliners.chain(callers.map_while(|frame| frame.symbol.as_ref()));
-    let own = outwards.find(|name| !is_common_function(name));
-    own.filter(|_| is_in_common_code(access)).map(|name| &**name)
+    let callers = callers.map_while(|it| Some((it.symbol.as_deref()?, it.object_file.as_deref())));
+    let mut outwards = access.inlined_into.iter().map(|name| (&**name, file)).chain(callers);
+    outwards.find(|(name, file)| !is_common_code(Some(name), *file)).map(|(name, _)| name)
 }

@@ -75,8 +75,8 @@ impl<'a> Use<'a> {
 }
 
 fn names(access: &Access) -> impl Eq + Hash {
-    let Access { field, symbol, object_file, code_offset, inlined_into, callers, .. } = access;
-    (field, symbol, object_file, code_offset, inlined_into, callers)
+    let Access { field, symbol, object_file, code_offset, inlined_into, via, callers, .. } = access;
+    (field, symbol, object_file, code_offset, inlined_into, via, callers)
 }
 
 fn writes(access: &Access) -> bool {
@@ -128,13 +128,9 @@ impl Names {
         self.0.contains_key(name)
     }
 
-    pub fn cover(&self, other: &Self) -> bool {
-        other.main().all(|name| self.has(name))
-    }
-
-    /// The share of `other`'s timer samples that is at names which are not among these.
-    pub fn lack(&self, other: &Self) -> f64 {
-        let new = other.0.iter().filter(|(name, _)| !self.has(name));
+    /// The share of the finding's timer samples that is at names which are not `known`.
+    pub fn share_beyond(&self, known: impl Fn(&str) -> bool) -> f64 {
+        let new = self.0.iter().filter(|(name, _)| !known(name));
         new.fold(0.0, |sum, (_, weight)| sum + weight.share)
     }
 

@@ -59,10 +59,10 @@ fn thread(report: &Report, row: &AccessRow) -> Value {
 }
 
 fn symbol(report: &Report, row: &AccessRow) -> Value {
-    let name = row.symbol.as_ref().map(ToString::to_string);
-    // An offset means something only beside the name of its file.
+    // perf's own tables have the file in a column of its own.
     let offset = row.code_offset.filter(|_| !report.keys().is_empty());
-    let name = name.or_else(|| offset.or(row.code_address).map(|address| address.to_string()));
+    let name =
+        offset.map(|offset| offset.to_string()).or(row.function.as_deref().map(String::from));
     let mode = match row.code_address.is_some_and(model::Address::is_kernel) {
         true => "[k] ",
         false if report.has_hardware() => "[.] ",

@@ -76,7 +76,7 @@ fn write_stack(report: &Report, stack: &CallStack, out: &mut dyn Write) -> io::R
         link = "via";
     }
     for (depth, frame) in frames.into_iter().enumerate() {
-        let mut name = frame.symbol.as_ref().map_or(frame.address.to_string(), |s| s.to_string());
+        let mut name = frame.function().to_string();
         if let Some(source) = frame.source.as_ref().filter(|_| !report.display.no_source) {
             name = format!("{name}  {source}");
         }

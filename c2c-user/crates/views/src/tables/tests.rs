@@ -59,7 +59,8 @@ fn text(snapshot: Snapshot, display: Display) -> String {
 #[test]
 fn without_hardware_samples_there_are_two_tables_and_no_hitm() {
     let mut snapshot = timed();
-    let frame = |name: &str| Frame { address: Address(1), symbol: Some(name.into()), source: None };
+    let frame =
+        |name: &str| Frame { address: Address(1), symbol: Some(name.into()), ..Frame::default() };
     snapshot.lines[0].accesses[0].callers = Some([frame("serve"), frame("main")].into());
     insta::assert_snapshot!(text(snapshot, Display::default()));
 }

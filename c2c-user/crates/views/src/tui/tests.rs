@@ -29,7 +29,8 @@ fn busy(config_percent: f64) -> Snapshot {
         .with(TrueSharing, 12.5, "queue_lock", &["Lock.word@acquire", "Lock.word@release"])
         .with(Mixed, 6.0, "pool", POOL)
         .with(Unconfirmed, 0.4, "", &["@", "@"]);
-    let frame = |name: &str| Frame { address: Address(1), symbol: Some(name.into()), source: None };
+    let frame =
+        |name: &str| Frame { address: Address(1), symbol: Some(name.into()), ..Frame::default() };
     snapshot.lines[0].accesses[0].callers = Some([frame("serve"), frame("worker_main")].into());
     snapshot
 }

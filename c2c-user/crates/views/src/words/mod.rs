@@ -1,5 +1,6 @@
 //! The findings in plain words, which open the text report.
 
+mod takers;
 mod uses;
 
 use std::io::{self, Write};
@@ -121,6 +122,7 @@ pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
     }
     let facts = line.into_iter().flat_map(|line| {
         let storage = match line.storage {
+            _ if line.in_runtime => Some("the JVM's own metadata"),
             Storage::Global => Some("global"),
             Storage::Heap => Some("heap"),
             Storage::Stack => Some("stack"),
@@ -137,7 +139,9 @@ pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
     });
     let spread = (finding.line_count > 1).then(|| format!("over {} lines", finding.line_count));
     let facts: Vec<_> = facts.chain([spread]).flatten().collect();
-    if facts.is_empty() { text } else { format!("{text} ({})", facts.join(", ")) }
+    text.extend((!facts.is_empty()).then(|| format!(" ({})", facts.join(", "))));
+    text.extend(line.and_then(takers::takers).map(|takers| format!(": {takers}")));
+    text
 }
 
 pub fn evidence(finding: &Finding) -> String {

@@ -7,6 +7,7 @@ use c2c_snapshot::{Access, Line};
 use textwrap::core::display_width;
 
 use super::count;
+use crate::accesses::source;
 
 const MOST_ROWS: usize = 8;
 /// The columns that may be shortened: the field, the function and the source line.
@@ -37,7 +38,8 @@ fn weight(access: &Access) -> (u64, u64) {
 }
 
 fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
-    let main = accesses.iter().max_by_key(|access| weight(access))?;
+    // Only some of the samples in a lock's function know their caller.
+    let main = accesses.iter().max_by_key(|it| (!it.in_lock || it.via.is_some(), weight(it)))?;
     let first = u32::from(main.offset);
     let bytes = match main.size {
         Some(..=1) => format!("byte {first}"),
@@ -54,14 +56,15 @@ fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
         false => count(threads.len() as u64, "thread"),
     };
     let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
-    let function = match (&main.symbol, main.code_address) {
-        (Some(symbol), _) if symbol.ends_with(')') => symbol.to_string(),
-        (Some(symbol), _) => format!("{symbol}()"),
-        (None, address) => address.map(|address| address.to_string()).unwrap_or_default(),
+    let function = match &main.symbol {
+        Some(symbol) if symbol.ends_with(')') => symbol.to_string(),
+        Some(symbol) => format!("{symbol}()"),
+        None => main.frame().map(|frame| frame.function().to_string()).unwrap_or_default(),
     };
     let field = accesses.iter().find_map(|access| access.field.as_deref());
-    let place = main.source.as_deref().or(main.object_file.as_deref());
-    Some([bytes, text(field), format!("{verb} by {users}"), function, text(place)])
+    let file = main.object_file.clone().filter(|_| main.code_offset.is_none());
+    let place = source(main).or(file);
+    Some([bytes, text(field), format!("{verb} by {users}"), function, text(place.as_deref())])
 }
 
 fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {

@@ -13,6 +13,7 @@ use crate::server::symbols::{Symbol, Symbols};
 pub struct Globals {
     variables: Vec<(String, Object)>,
     line: LineSize,
+    in_runtime: bool,
     /// Why a variable or its type may be unknown.
     limit: Unnamed,
 }
@@ -43,6 +44,7 @@ pub fn in_binary(
     Globals {
         variables,
         line: size,
+        in_runtime: binary.name.starts_with("libjvm.so"),
         limit: binary.undescribed_at(users.first().copied().filter(|_| typed)),
     }
 }
@@ -58,7 +60,7 @@ pub fn in_kallsyms(
         .into_iter()
         .map(|symbol| variable(symbol, line, None, None))
         .collect();
-    (!variables.is_empty()).then_some(Globals { variables, line: size, limit })
+    (!variables.is_empty()).then_some(Globals { variables, line: size, in_runtime: false, limit })
 }
 
 fn symbols_in(symbols: &Symbols, line: u64, size: LineSize) -> Vec<&Symbol> {
@@ -123,11 +125,13 @@ impl Globals {
         });
         DataName {
             global: true,
+            in_runtime: self.in_runtime,
             objects: distinct(used.iter().map(|(name, _)| name.as_str().into())),
             object_bytes: if let [(_, only)] = used[..] { only.size.try_into().ok() } else { None },
             accessed,
             fields: fields.collect(),
             unnamed: (!complete).then(|| self.limit.clone()),
+            ..DataName::default()
         }
     }
 }

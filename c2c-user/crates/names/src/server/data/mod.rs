@@ -3,16 +3,15 @@
 mod globals;
 mod heap;
 mod object;
+mod sighting;
 
 use std::ops::Range;
-use std::rc::Rc;
 
-use c2c_model::DataName;
-use c2c_model::WORD_BYTES;
+use c2c_model::{BuildId, DataName, Excerpt, Lead, WORD_BYTES, is_common_code};
 
 use super::binary::Binary;
-use super::flow::{Linear, TypedOperand};
-use super::{Server, Unnamed};
+use super::flow::{Linear, Pointee, Trace, UNTRACED};
+use super::{Server, Unnamed, excerpts};
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
 /// Offsets here count from the line's first byte.
@@ -20,28 +19,60 @@ struct Access {
     bytes: Range<i64>,
     /// Otherwise it lies somewhere in `bytes`.
     exact: bool,
-    operand: Result<Rc<TypedOperand>, Unnamed>,
+    size: u8,
+    /// What the accessing function knows of the address, and then each caller that passed it on.
+    operand: Result<Pointee, Unnamed>,
+    leads: Vec<Result<Pointee, Unnamed>>,
+}
+
+impl Access {
+    fn pointees(&self) -> impl Iterator<Item = &Pointee> {
+        self.operand.iter().chain(self.leads.iter().flatten())
+    }
 }
 
 impl Server {
     pub fn data(&mut self, request: &LineRequest) -> DataName {
-        if let Some(name) = self.globals(request) {
-            return name;
+        self.globals(request).unwrap_or_else(|| {
+            let accesses: Vec<_> =
+                request.accesses.iter().map(|it| self.access(it, true)).collect();
+            let name = heap::name(&accesses, self.setup.geometry.line);
+            DataName { excerpts: self.excerpts(request), ..name }
+        })
+    }
+
+    /// A library's own functions know no type of the user's, and so are of no use later.
+    fn excerpts(&mut self, request: &LineRequest) -> Vec<(BuildId, Excerpt)> {
+        let mut all = Vec::new();
+        for access in &request.accesses {
+            for site in access.code.iter().chain(access.leads.iter().map(|lead| &lead.call)) {
+                if let Ok((binary, address)) = self.locate(site)
+                    && !binary.has_dwarf()
+                    && !is_common_code(None, Some(&binary.name))
+                {
+                    all.extend(excerpts::around(binary, address, &mut self.flows));
+                }
+            }
+            all.sort();
+            all.dedup();
         }
-        let accesses: Vec<_> =
-            request.accesses.iter().map(|access| self.access(access, true)).collect();
-        heap::name(&accesses, self.setup.geometry.line)
+        all
     }
 
     /// `None` if the line is in no image.
     fn globals(&mut self, request: &LineRequest) -> Option<DataName> {
         let (site, anchor) = request.image.as_ref()?;
         let size = self.setup.geometry.line;
+        let mut build = None;
         let image = match (self.locate(site), site) {
             (Ok((binary, address)), _) => {
                 let line = address.wrapping_add(request.line.0).wrapping_sub(anchor.0);
                 if !binary.elf.covers(line, size.bytes()) {
                     return None;
+                }
+                self.wanted.extend(binary.lacks.clone());
+                if let Site::File { offset, .. } = site {
+                    build = binary.build(address.wrapping_sub(*offset));
                 }
                 let users = request
                     .accesses
@@ -62,7 +93,7 @@ impl Server {
         };
         let accesses: Vec<_> =
             request.accesses.iter().map(|access| self.access(access, false)).collect();
-        Some(image.name(&accesses))
+        Some(DataName { image: build, ..image.name(&accesses) })
     }
 
     /// Tracing an instruction is the costly part, and a global needs it only to narrow a word down.
@@ -80,10 +111,18 @@ impl Server {
             || self.setup.origin.is_recording()
             || !request.offset.unsigned_abs().is_multiple_of(WORD_BYTES)
             || size >= Some(WORD_BYTES);
-        let operand = code.and_then(|(binary, address)| match site {
-            Ok(site) if typed(site) && (for_its_type || !exact) => self.flows.operand(binary, address),
-            _ => Err(format!("the debug information of {} is damaged or too large; put a sound copy in a --debug-dir", binary.name).into()),
+        let operand = site.map_err(Unnamed::from).and_then(|site| match for_its_type || !exact {
+            true => self.pointee(site, |trace, address| trace.operands.get(&address).cloned()),
+            false => Err(UNTRACED.into()),
         });
+        let leads = request.leads.iter().filter(|_| for_its_type).map(|Lead { call, argument }| {
+            self.pointee(call, |trace, address| {
+                let given =
+                    trace.exit_at(address)?.registers.get(usize::from(argument.register))?;
+                Some(given.plus(argument.offset))
+            })
+        });
+        let leads = leads.collect();
         let address = operand.as_ref().ok().and_then(|operand| operand.address);
         let address = address
             .or_else(|| Some(Linear::exactly(instruction?.memory?.fixed_address()?.cast_signed())));
@@ -91,12 +130,26 @@ impl Server {
             .filter(|at| at.stride.is_multiple_of(WORD_BYTES.into()))
             .map(|at| at.offset.rem_euclid(WORD_BYTES.into()));
         let start = i64::from(request.offset);
-        let (start, size, exact) = match in_word {
-            _ if exact => (start, size.unwrap_or(1), true),
-            Some(skip) => (start + skip, size.unwrap_or(1), true),
+        let size = size.unwrap_or(1);
+        let (start, length, exact) = match in_word {
+            _ if exact => (start, size, true),
+            Some(skip) => (start + skip, size, true),
             None => (start, WORD_BYTES, false),
         };
-        Access { bytes: start..start + i64::from(size), exact, operand }
+        Access { bytes: start..start + i64::from(length), exact, size, operand, leads }
+    }
+
+    /// `pick` finds it in the function at a site.
+    fn pointee(
+        &mut self,
+        site: &Site,
+        pick: impl FnOnce(&Trace, u64) -> Option<Pointee>,
+    ) -> Result<Pointee, Unnamed> {
+        let (binary, address) = self.locate(site)?;
+        if !typed(site) {
+            return Err(format!("the debug information of {} is damaged or too large; put a sound copy in a --debug-dir", binary.name).into());
+        }
+        pick(&*self.flows.typed(binary, address)?, address).ok_or_else(|| UNTRACED.into())
     }
 }
 

@@ -23,12 +23,14 @@ pub enum Root {
     OneOfSeveral(String),
     /// The outermost struct that the user declared.
     Allocation,
+    /// A name for the whole of it, which is no variable's.
+    Path(FieldPath),
 }
 
 #[derive(Clone, PartialEq)]
 pub struct Name {
     pub path: FieldPath,
-    /// The size of the object that the path starts from.
+    /// The size of the object that the path starts from. Unset if it starts from a pointer.
     pub root_bytes: Option<i64>,
 }
 
@@ -70,7 +72,12 @@ impl Object {
             Step::Element { .. } => None,
         });
         let struct_name = member.and_then(|(_, owner)| owner.name());
+        let mut steps = Vec::new();
         let (root, skipped, root_bytes) = match (&self.root, member, struct_name) {
+            (Root::Path(path), ..) => {
+                steps.clone_from(&path.steps);
+                (path.object.to_string(), 0, None)
+            }
             (Root::Variable(_), Some((0, _)), Some(name)) => (name, 0, Some(self.size)),
             (Root::Variable(name) | Root::OneOfSeveral(name), ..) => {
                 (name.clone(), 0, Some(self.size))
@@ -86,10 +93,11 @@ impl Object {
             ),
         };
         let block = block_of_counts(&root);
+        steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::Step::from));
         let path = FieldPath {
             counts_references: block.is_some(),
             object: block.unwrap_or(root).into(),
-            steps: leaf.path.iter().skip(skipped).map(Into::into).collect(),
+            steps,
             declared_type: leaf.ty.declared_name().map(Into::into),
             bytes: leaf.bytes.end.checked_sub(leaf.bytes.start).and_then(|it| it.try_into().ok()),
         };
@@ -135,7 +143,7 @@ impl Object {
         groups.iter().filter_map(|(bytes, names)| field(bytes, together(names)?, line)).collect()
     }
 
-    fn in_line(&self, leaf: &Leaf) -> Range<i64> {
+    pub fn in_line(&self, leaf: &Leaf) -> Range<i64> {
         self.start.saturating_add(leaf.bytes.start)..self.start.saturating_add(leaf.bytes.end)
     }
 }

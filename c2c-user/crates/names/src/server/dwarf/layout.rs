@@ -41,6 +41,31 @@ pub enum Step {
     },
 }
 
+/// The user's name for a pointer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Via {
+    /// A parameter or a local variable, which may point anywhere.
+    Local(&'static str),
+    /// A global or a member.
+    Declared(&'static str),
+    /// The variable that a closure refers to, which is what the pointer leads to.
+    Captured(&'static str),
+}
+
+impl Via {
+    fn member(name: &'static str, owner: Type) -> Self {
+        let bare = name.trim_start_matches("_ref__").trim_start_matches("__");
+        // rustc's closures have this name, and gcc's lambdas have none.
+        let is_closure = owner.is_named("{closure_env") || owner.name().is_none() && bare != name;
+        if is_closure { Self::Captured(bare) } else { Self::Declared(bare) }
+    }
+
+    pub fn name(self) -> &'static str {
+        let (Self::Local(name) | Self::Declared(name) | Self::Captured(name)) = self;
+        name
+    }
+}
+
 impl From<&Step> for c2c_model::Step {
     fn from(step: &Step) -> Self {
         match *step {
@@ -69,11 +94,11 @@ impl Type {
     }
 
     /// What the pointer at an offset leads to, and the user's name for the member that holds it.
-    pub fn pointer_at(self, offset: i64) -> Option<(Type, Option<&'static str>)> {
+    pub fn pointer_at(self, offset: i64) -> Option<(Type, Option<Via>)> {
         self.find_pointer(offset, &mut 256)
     }
 
-    fn find_pointer(self, offset: i64, visits: &mut u32) -> Option<(Type, Option<&'static str>)> {
+    fn find_pointer(self, offset: i64, visits: &mut u32) -> Option<(Type, Option<Via>)> {
         *visits = visits.checked_sub(1).filter(|_| offset >= 0)?;
         match self.shape() {
             Shape::Scalar => None,
@@ -99,12 +124,9 @@ impl Type {
                     return None;
                 }
                 Some(match member.name {
-                    _ if self.is_users() => (
-                        target,
-                        name.or(member.name.map(|name| {
-                            name.trim_start_matches("_ref__").trim_start_matches("__")
-                        })),
-                    ),
+                    _ if self.is_users() => {
+                        (target, name.or(member.name.map(|name| Via::member(name, self))))
+                    }
                     // A vector keeps a pointer to bytes, and its element's type beside it.
                     _ if self.is_named("RawVec<") => (self.parameter()?.repeated(), name),
                     Some(first) if FIRST_ELEMENTS.contains(&first) => (target.repeated(), name),

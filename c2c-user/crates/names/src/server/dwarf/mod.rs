@@ -19,7 +19,7 @@ use gimli::{
     UnitType,
 };
 use index::{Index, Key};
-pub use layout::{Leaf, Step};
+pub use layout::{Leaf, Step, Via};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use types::{Shape, Type};
 pub use variables::{Holder, Location, Variable};

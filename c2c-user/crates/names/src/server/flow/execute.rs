@@ -5,7 +5,7 @@ use c2c_model::Kind;
 
 use super::facts::Facts;
 use super::state::State;
-use super::value::{Base, Edge, Linear, Value};
+use super::value::{Base, Edge, Linear, Provenance, Value};
 
 /// How much of the frame a callee is taken to overwrite, through an address that it is given.
 const OUTPUT_BYTES: usize = 32;
@@ -114,9 +114,12 @@ impl Execution<'_> {
         for &register in arguments {
             self.state.store(&self.state.get(register), OUTPUT_BYTES, Value::UNKNOWN);
         }
+        self.state.forget_stores();
+        // Go returns its results in any of them.
+        let left = if self.facts.is_go { Provenance::Unknown } else { Provenance::Dead };
         let for_go = go_scratch.iter().filter(|_| self.facts.is_go);
         for &register in arguments.iter().chain(scratch).chain(for_go) {
-            self.state.set(register, Value::UNKNOWN);
+            self.state.set(register, Value::from(left));
         }
         self.state.set(result, self.facts.returned(self.instruction));
     }

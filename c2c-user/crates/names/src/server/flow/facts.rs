@@ -10,14 +10,15 @@ use super::graph::Graph;
 use super::state::State;
 use super::value::{Base, Linear, Pointer, Value};
 use crate::server::binary::Binary;
-use crate::server::dwarf::{Die, Holder, Location, Shape, Type, Variable};
+use crate::server::dwarf::{Die, Holder, Location, Shape, Type, Variable, Via};
 
 const MOST_FACTS: usize = 10_000_000;
 
-type Target = Option<(Type, Option<&'static str>)>;
+type Target = Option<(Type, Option<Via>)>;
 
 pub struct Facts {
     pub is_go: bool,
+    has_types: bool,
     binary: &'static Binary,
     entry: u64,
     variables: Vec<Variable>,
@@ -27,8 +28,9 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn new(binary: &'static Binary, function: Die, entry: u64, graph: &Graph) -> Self {
-        let variables = function.variables();
+    /// Without `function`, no debug information is read.
+    pub fn new(binary: &'static Binary, function: Option<Die>, entry: u64, graph: &Graph) -> Self {
+        let variables = function.map(Die::variables).unwrap_or_default();
         let mut live = vec![Vec::new(); graph.instructions.len()];
         let facts = variables
             .iter()
@@ -38,7 +40,8 @@ impl Facts {
             live.get_mut(at).into_iter().for_each(|live| live.push(index));
         }
         Self {
-            is_go: function.is_in(Language::Go),
+            is_go: is_go(binary, function),
+            has_types: function.is_some(),
             binary,
             entry,
             variables,
@@ -73,7 +76,7 @@ impl Facts {
                         value.learn(Pointer {
                             ty: variable.ty,
                             at: Linear::exactly(offset.wrapping_neg()),
-                            via: variable.name,
+                            via: variable.name.map(Via::Local),
                         });
                     }
                 }
@@ -89,7 +92,7 @@ impl Facts {
             value.learn(Pointer {
                 ty,
                 at: Linear::exactly(offset.wrapping_neg()),
-                via: member.or(variable.name),
+                via: member.or(variable.name.map(Via::Local)),
             });
         }
     }
@@ -110,7 +113,7 @@ impl Facts {
             inside.then_some(Pointer {
                 ty: variable.ty,
                 at: Linear { offset, ..address.at },
-                via: variable.name,
+                via: variable.name.map(Via::Local),
             })
         })
     }
@@ -142,7 +145,7 @@ impl Facts {
                 value.learn(Pointer {
                     ty: variable.ty,
                     at: Linear::exactly(inner.wrapping_neg()),
-                    via: variable.name,
+                    via: variable.name.map(Via::Local),
                 });
             }
         }
@@ -161,7 +164,8 @@ impl Facts {
     /// What a call returns.
     pub fn returned(&self, call: &Instruction) -> Value {
         let mut value = Value::UNKNOWN;
-        let result = callee(self.binary, call).and_then(Die::ty).filter(|ty| {
+        let callee = self.has_types.then(|| callee(self.binary, call)).flatten();
+        let result = callee.and_then(Die::ty).filter(|ty| {
             // Anything else may be returned in memory.
             let small = ty.is_in(Language::Rust) && (ty.size() == Some(8) || ty.is_named("&"));
             small || (!ty.is_record() && matches!(ty.shape(), Shape::Pointer(_)))
@@ -173,6 +177,7 @@ impl Facts {
     }
 
     fn global(&self, at: Linear) -> Option<Pointer> {
+        self.has_types.then_some(())?;
         let symbol = self
             .binary
             .symbols()
@@ -182,7 +187,7 @@ impl Facts {
         Some(Pointer {
             ty: variable.ty()?,
             at: at.plus(Linear::exactly(symbol.address.cast_signed().wrapping_neg())),
-            via: variable.name(),
+            via: variable.name().map(Via::Declared),
         })
     }
 
@@ -197,6 +202,10 @@ impl Facts {
     fn target(&self, ty: Type, offset: i64) -> Target {
         *self.targets.borrow_mut().entry((ty, offset)).or_insert_with(|| ty.pointer_at(offset))
     }
+}
+
+pub fn is_go(binary: &Binary, function: Option<Die>) -> bool {
+    function.map_or(binary.language() == Some(Language::Go), |it| it.is_in(Language::Go))
 }
 
 /// The function that a call is known to reach.

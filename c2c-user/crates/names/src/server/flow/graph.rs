@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use c2c_isa::{Architecture, Flow, Instruction, Operation};
 
-use crate::server::elf::Elf;
+use crate::server::binary::Binary;
 
 const MOST_INSTRUCTIONS: usize = 100_000;
 
@@ -22,17 +22,19 @@ pub struct Block {
 }
 
 impl Graph {
-    /// The function starts at its first range. `returns` says whether a call does.
+    /// The function starts at its first range. `goes_on` says whether a call returns, and whether
+    /// to follow a jump.
     pub fn new(
         isa: &dyn Architecture,
-        elf: &Elf,
+        binary: &Binary,
         ranges: &[Range<u64>],
-        returns: impl Fn(&Instruction) -> bool,
+        goes_on: impl Fn(&Instruction) -> bool,
     ) -> Option<Self> {
         let mut instructions = Vec::new();
         for range in ranges {
-            let bytes =
-                elf.bytes_at(range.start)?.get(..usize::try_from(range.end - range.start).ok()?)?;
+            // A snapshot keeps no part of a function that only an exception leads to.
+            let Some(code) = binary.code_at(range.start) else { continue };
+            let bytes = code.get(..usize::try_from(range.end - range.start).ok()?)?;
             instructions.extend(isa.lift(bytes, range.start).take(MOST_INSTRUCTIONS));
             if instructions.len() >= MOST_INSTRUCTIONS {
                 return None;
@@ -41,7 +43,7 @@ impl Graph {
         instructions.sort_by_key(|it| it.address);
         let mut graph = Self { instructions, blocks: Vec::new() };
         let entry = graph.position(ranges.first()?.start)?;
-        graph.blocks = graph.blocks(entry, &graph.successors(entry, returns));
+        graph.blocks = graph.blocks(entry, &graph.successors(entry, goes_on));
         Some(graph)
     }
 
@@ -56,15 +58,15 @@ impl Graph {
         first_from(code.start)..first_from(code.end)
     }
 
-    fn successors(&self, entry: usize, returns: impl Fn(&Instruction) -> bool) -> Vec<Vec<usize>> {
+    fn successors(&self, entry: usize, goes_on: impl Fn(&Instruction) -> bool) -> Vec<Vec<usize>> {
         let known = self.instructions.iter().map(|instruction| {
             let next = instruction.end();
             let successors = match instruction.flow {
-                Flow::Jump(target) => [target, None],
+                Flow::Jump(target) if goes_on(instruction) => [target, None],
                 Flow::Branch(target) => [Some(target), Some(next)],
                 Flow::Next => [Some(next), None],
-                Flow::Call(_) if returns(instruction) => [Some(next), None],
-                Flow::Call(_) | Flow::Return | Flow::Stop => [None, None],
+                Flow::Call(_) if goes_on(instruction) => [Some(next), None],
+                Flow::Call(_) | Flow::Jump(_) | Flow::Return | Flow::Stop => [None, None],
             };
             successors.into_iter().filter_map(|address| self.position(address?)).collect()
         });

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use c2c_isa::{Anchor, Conventions, MemoryOperand, Operand, Register};
+use c2c_model::Argument;
 
-use super::value::{Base, Edge, Linear, Value};
+use super::value::{Base, Edge, Linear, Provenance, Value};
 use crate::server::dwarf::Holder;
 
 const MOST_SLOTS: usize = 512;
@@ -15,12 +16,16 @@ pub struct State {
     registers: Vec<Value>,
     /// The 8-byte values that were stored in the frame.
     slots: BTreeMap<(Base, i64), Value>,
+    /// The last store outside the frame, if it was through an argument. An unoptimised constructor
+    /// reads back what it has just stored.
+    forwarded: Option<(Argument, Value)>,
 }
 
 impl State {
     pub fn on_entry(conventions: &Conventions) -> Self {
-        let registers = vec![Value::UNKNOWN; conventions.saved_at.len()];
-        let mut state = Self { registers, slots: BTreeMap::new() };
+        let given = |register| Value::from(Provenance::Given(Argument { register, offset: 0 }));
+        let registers = (0..conventions.saved_at.len() as u8).map(given).collect();
+        let mut state = Self { registers, slots: BTreeMap::new(), forwarded: None };
         let pushed = Linear::exactly(-conventions.return_address_bytes);
         state.set(conventions.stack_pointer, Value::start_of(Base::Frame).moved(pushed));
         state
@@ -73,24 +78,43 @@ impl State {
     }
 
     pub fn load(&self, address: &Value) -> Value {
-        address.as_slot().and_then(|slot| self.slots.get(&slot)).cloned().unwrap_or(Value::UNKNOWN)
+        let stored = match (address.as_slot(), &self.forwarded) {
+            (Some(slot), _) => self.slots.get(&slot),
+            (None, Some((at, value))) if address.provenance.argument() == Some(*at) => Some(value),
+            (None, _) => None,
+        };
+        stored.cloned().unwrap_or(Value::UNKNOWN)
     }
 
     pub fn store(&mut self, address: &Value, bytes: usize, value: Value) {
-        let Some((base, start)) = address.as_slot() else { return };
+        let Some((base, start)) = address.as_slot() else {
+            self.forwarded = address.provenance.argument().filter(|_| bytes == 8).zip(Some(value));
+            return;
+        };
         let overwritten =
             (base, start.saturating_sub(7))..(base, start.saturating_add_unsigned(bytes as u64));
         self.slots.extract_if(overwritten, |_, _| true).for_each(drop);
         // A constant in memory is a variable's first value, and its address may have been passed
         // on.
-        let worth_keeping = value.as_number().is_none_or(|number| number.stride > 1);
+        let worth_keeping = value.as_number().is_none_or(|number| number.stride > 1)
+            || value.provenance.argument().is_some();
         if bytes == 8 && worth_keeping && self.slots.len() < MOST_SLOTS {
             self.slots.insert((base, start), value);
         }
     }
 
+    /// What a call may have stored is unknown.
+    pub fn forget_stores(&mut self) {
+        self.forwarded = None;
+    }
+
+    pub fn registers(&self) -> &[Value] {
+        &self.registers
+    }
+
     pub fn meet(&self, other: &Self, edge: Edge) -> Self {
-        let mut met = Self { registers: self.registers.clone(), slots: BTreeMap::new() };
+        let mut met =
+            Self { registers: self.registers.clone(), slots: BTreeMap::new(), forwarded: None };
         for (value, its) in met.registers.iter_mut().zip(&other.registers) {
             *value = value.meet(its, edge);
         }

@@ -1,6 +1,8 @@
 //! What is known of the value in a register.
 
-use crate::server::dwarf::{Step, Type};
+use c2c_model::Argument;
+
+use crate::server::dwarf::{Step, Type, Via};
 
 /// A register seldom has more descriptions than this, even under deep inlining.
 const MOST_POINTERS: usize = 12;
@@ -59,8 +61,7 @@ pub enum Edge {
 pub struct Pointer {
     pub ty: Type,
     pub at: Linear,
-    /// The variable or member that it came from.
-    pub via: Option<&'static str>,
+    pub via: Option<Via>,
 }
 
 impl Pointer {
@@ -107,8 +108,40 @@ pub enum Base {
     Aligned(u64),
 }
 
+/// How a value follows from what the function was given.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Provenance {
+    Unknown,
+    Given(Argument),
+    /// A call may have overwritten it, so no path through that call goes on to use it. Where such
+    /// a path seems to join another, the call never returns.
+    Dead,
+}
+
+impl Provenance {
+    pub fn argument(self) -> Option<Argument> {
+        if let Self::Given(argument) = self { Some(argument) } else { None }
+    }
+
+    fn moved(self, by: Linear) -> Self {
+        let moved = self.argument().and_then(|argument| {
+            Some(Argument { offset: argument.offset.checked_add(by.exact()?)?, ..argument })
+        });
+        moved.map_or(Self::Unknown, Self::Given)
+    }
+
+    fn meet(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Dead, either) | (either, Self::Dead) => either,
+            _ if self == other => self,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 #[derive(Clone, PartialEq)]
 pub struct Value {
+    pub provenance: Provenance,
     pub base: Base,
     pub at: Linear,
     /// All true at once: the address of a field is also an address within its struct.
@@ -122,7 +155,12 @@ impl Value {
     pub const UNKNOWN: Self = Self::number(Linear::ANY);
 
     pub const fn number(at: Linear) -> Self {
-        Self { base: Base::Zero, at, pointers: Vec::new(), ambiguous: false }
+        let provenance = Provenance::Unknown;
+        Self { provenance, base: Base::Zero, at, pointers: Vec::new(), ambiguous: false }
+    }
+
+    pub fn from(provenance: Provenance) -> Self {
+        Self { provenance, ..Self::UNKNOWN }
     }
 
     pub fn constant(number: i64) -> Self {
@@ -172,7 +210,7 @@ impl Value {
     }
 
     pub fn moved(mut self, by: Linear) -> Self {
-        self.at = self.at.plus(by);
+        (self.at, self.provenance) = (self.at.plus(by), self.provenance.moved(by));
         self.pointers.iter_mut().for_each(|pointer| pointer.at = pointer.at.plus(by));
         self
     }
@@ -208,6 +246,7 @@ impl Value {
             structs.peek().is_some()
                 && structs.all(|pointer| other.pointers.iter().all(|its| its.ty != pointer.ty))
         };
+        met.provenance = self.provenance.meet(other.provenance);
         met.ambiguous = self.ambiguous
             || (edge == Edge::Forward
                 && (other.ambiguous || (unrelated(self, other) && unrelated(other, self))));

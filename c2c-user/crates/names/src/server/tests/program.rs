@@ -196,6 +196,7 @@ impl Program {
             offset: LineSize::default().offset_of(Address(access.address)).cast_signed(),
             size: Some(access.size),
             code: access.code.map(|code| self.site(code)),
+            leads: Vec::new(),
         });
         LineRequest {
             line,

@@ -25,10 +25,10 @@ pub fn lines(report: &Report, line: &LineRow, width: usize) -> Lines {
 fn origins(report: &Report, line: &LineRow) -> Vec<Origin> {
     let mut origins = Vec::<Origin>::new();
     for access in &line.accesses {
-        let address = access.code_address.map(|address| address.to_string());
-        let mut place = access.symbol.as_deref().or(address.as_deref()).unwrap_or("-").to_owned();
+        let mut place = access.function.as_deref().unwrap_or("-").to_owned();
         let source = access.source.as_ref().filter(|_| !report.display.no_source);
         place.extend(source.map(|source| format!(" at {source}")));
+        place.extend(access.through.as_ref().map(|function| format!(", through {function}")));
         let stack = |stack: &CallStack| (format!("{:.0}%", stack.percent), callers(report, stack));
         let stacks: Vec<_> = access.stacks.iter().map(stack).collect();
         let known = origins.iter().position(|it| it.place == place && it.stacks == stacks);
@@ -65,9 +65,8 @@ impl Origin {
 }
 
 fn callers(report: &Report, stack: &CallStack) -> String {
-    let mut names: Vec<_> = (stack.frames.iter())
-        .map(|frame| frame.symbol.as_ref().map_or(frame.address.to_string(), ToString::to_string))
-        .collect();
+    let mut names: Vec<_> =
+        (stack.frames.iter()).map(|frame| frame.function().to_string()).collect();
     if report.display.callers.outermost_first {
         names.reverse();
         return format!("via {}", names.join(" → "));

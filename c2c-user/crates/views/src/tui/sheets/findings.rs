@@ -116,7 +116,7 @@ fn columns<'a>(
     add(
         true,
         Heading::text("Functions", "The accessing functions, busiest first"),
-        Box::new(|entry| entry.names(|access| &access.symbol)),
+        Box::new(|entry| entry.names(|access| &access.function)),
     );
     add(
         true,

@@ -3,7 +3,9 @@
 //! Taking a program's own name for a common one only keeps a finding from being accepted by that
 //! name. The opposite mistake lets another bug through, so the lists are generous.
 
-const LIBRARIES: [&str; 12] = [
+use serde::{Deserialize, Serialize};
+
+const LIBRARIES: [&str; 13] = [
     "libc.so",
     "libc-",
     "libpthread",
@@ -16,10 +18,11 @@ const LIBRARIES: [&str; 12] = [
     "libomp",
     "libiomp",
     "libtbb",
+    "libjvm.so",
 ];
 
 /// How the functions of standard and well-known libraries start, less any underscores.
-const NAMESPACES: [&str; 27] = [
+const NAMESPACES: [&str; 28] = [
     "pthread_",
     "GI_",
     "lll_",
@@ -42,11 +45,12 @@ const NAMESPACES: [&str; 27] = [
     "sync.",
     "sync/atomic.",
     "internal/sync.",
-    "runtime/internal/atomic.",
-    "internal/runtime/atomic.",
-    "runtime.goexit",
-    "java.util.concurrent.",
-    "Ljava/util/concurrent/",
+    "runtime.",
+    "runtime/internal/",
+    "internal/runtime/",
+    "java.",
+    "jdk.internal.",
+    "Ljava/",
 ];
 
 const PRIMITIVES: [&str; 23] = [
@@ -75,8 +79,13 @@ const PRIMITIVES: [&str; 23] = [
     "spin",
 ];
 
+const LOCKS: [&str; 10] = [
+    "lock", "unlock", "trylock", "rdlock", "wrlock", "spinlock", "rwlock", "mutex", "latch",
+    "monitor",
+];
+
 /// What may follow a primitive in the name of one of its own functions.
-const OPERATIONS: [&str; 41] = [
+const OPERATIONS: [&str; 43] = [
     "acquire",
     "release",
     "take",
@@ -118,28 +127,65 @@ const OPERATIONS: [&str; 41] = [
     "irqsave",
     "irqrestore",
     "bh",
+    "nested",
+    "attempt",
 ];
 
-/// By its function, or by the name of its file.
-pub fn is_common_code(symbol: Option<&str>, file: Option<&str>) -> bool {
-    file.is_some_and(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
-        || symbol.is_some_and(is_common_function)
+/// Whose a function is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Author {
+    #[default]
+    User,
+    /// The program's own lock or atomic.
+    Primitive,
+    Library,
 }
 
-pub fn is_common_function(symbol: &str) -> bool {
-    let bare = without_parameters(symbol);
-    // A return type comes first in the names of C++ templates and of Java methods.
-    let name = bare.split_whitespace().rfind(|word| *word != "const").unwrap_or_default();
-    // A Rust method is its type's, whatever trait it implements.
-    let owner =
-        if bare.starts_with('<') { &bare } else { name }.trim_start_matches(['_', '<', '&']);
-    let subject = words(name).into_iter().rfind(|word| !OPERATIONS.contains(&word.as_str()));
-    NAMESPACES.iter().any(|start| owner.starts_with(start))
-        || subject.is_some_and(|word| PRIMITIVES.contains(&word.as_str()))
+impl Author {
+    /// By a function's name, and by that of its file.
+    pub fn of(symbol: Option<&str>, file: Option<&str>) -> Self {
+        let bare = without_parameters(symbol.unwrap_or_default());
+        let name = own_name(&bare);
+        // A Rust method is its type's, whatever trait it implements.
+        let owner =
+            if bare.starts_with('<') { &bare } else { name }.trim_start_matches(['_', '<', '&']);
+        let subject = words(name).into_iter().rfind(|word| !OPERATIONS.contains(&word.as_str()));
+        if file.is_some_and(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
+            || NAMESPACES.iter().any(|start| owner.starts_with(start))
+        {
+            Self::Library
+        } else if subject.is_some_and(|word| PRIMITIVES.contains(&word.as_str())) {
+            Self::Primitive
+        } else {
+            Self::User
+        }
+    }
+}
+
+pub fn is_common_code(symbol: Option<&str>, file: Option<&str>) -> bool {
+    Author::of(symbol, file) != Author::User
 }
 
 pub fn is_common_type(name: &str) -> bool {
-    words(&without_parameters(name)).iter().any(|word| PRIMITIVES.contains(&word.as_str()))
+    // Any code may have a Java array of one type.
+    name.ends_with("[]")
+        || words(&without_parameters(name)).iter().any(|word| PRIMITIVES.contains(&word.as_str()))
+}
+
+/// Whether a function, a type or a field has a lock's name as a whole word: `clock` is no lock.
+pub fn mentions_lock(name: &str) -> bool {
+    words(&without_parameters(name)).iter().any(|word| LOCKS.contains(&word.as_str()))
+}
+
+/// Whether a lock's function lets go of it, by its name.
+pub fn releases_lock(function: &str) -> bool {
+    let releases = ["unlock", "release", "exit", "leave", "give", "drop"];
+    function.contains('~') || words(function).iter().any(|word| releases.contains(&word.as_str()))
+}
+
+/// A return type comes first in the names of C++ templates and of Java methods.
+fn own_name(bare: &str) -> &str {
+    bare.split_whitespace().rfind(|word| *word != "const").unwrap_or_default()
 }
 
 /// Without a type's parameters or a function's arguments, which directly follow a name.
@@ -208,8 +254,8 @@ mod tests {
             "add",
             "",
         ];
-        common.iter().for_each(|name| assert!(is_common_function(name), "{name}"));
-        own.iter().for_each(|name| assert!(!is_common_function(name), "{name}"));
+        common.iter().for_each(|name| assert!(is_common_code(Some(name), None), "{name}"));
+        own.iter().for_each(|name| assert!(!is_common_code(Some(name), None), "{name}"));
     }
 
     #[test]

@@ -1,0 +1,106 @@
+//! What the child has answered, and how much it has yet to.
+
+use std::time::Duration;
+
+use c2c_model::{CodeName, LineSize, Text};
+
+use crate::cache::Cache;
+use crate::java_lines::JavaLines;
+use crate::question::Question;
+use crate::wire::Answer;
+
+const REPLACED: &str =
+    "JIT code: the JVM replaced this code during the run; a shorter run sees one method";
+
+#[derive(Default)]
+pub struct Answers {
+    pub known: Cache<Question, Answer>,
+    pub java_lines: JavaLines,
+    pub notes: Vec<Text>,
+    pub outstanding: usize,
+    pub is_awaited: bool,
+    /// Whether a download has arrived that the answers do not reflect yet,
+    pub has_new_files: bool,
+    /// and the same for the child.
+    pub has_stale_child: bool,
+    /// That of every child so far.
+    pub cpu_time: Duration,
+}
+
+impl Answers {
+    /// `answer` is unset if the question was withdrawn.
+    pub fn settle(&mut self, question: Question, answer: Option<Answer>, line: LineSize) {
+        self.outstanding -= 1;
+        match (&question, answer) {
+            (Question::Objects(pid, copies), Some(Answer::Objects(found))) => {
+                copies
+                    .iter()
+                    .zip(found)
+                    .for_each(|(copy, it)| self.java_lines.add(*pid, copy, it, line));
+            }
+            (_, Some(answer)) => {
+                let answer = match (self.known.peek(&question), answer) {
+                    (Some(Answer::Code(old)), Answer::Code(new))
+                        if question.is_about_jit_code() =>
+                    {
+                        Answer::Code(reconciled(old, new))
+                    }
+                    (Some(old), Answer::Nothing) => old.clone(),
+                    (_, new) => new,
+                };
+                self.known.answer(&question, answer);
+            }
+            (_, None) => {}
+        }
+    }
+
+    /// Forgets a question that has lost its point. Returns whether it did.
+    pub fn withdraw_if_unwanted(&mut self, question: &Question) -> bool {
+        !matches!(question, Question::Objects(..)) && self.known.withdraw_if_unused(question)
+    }
+
+    /// Has everything asked again, once no answer from before a download is still to come.
+    pub fn take_in_new_files(&mut self) {
+        if self.outstanding == 0 && std::mem::take(&mut self.has_new_files) {
+            self.known.expire();
+            self.notes.clear();
+            self.has_stale_child = true;
+        }
+    }
+}
+
+/// A name outlives its JVM and its code. The samples at an address that has had two methods cannot
+/// be told apart.
+fn reconciled(old: &CodeName, new: CodeName) -> CodeName {
+    let method = |name: &CodeName| name.inlined_into.last().or(name.symbol.as_ref()).cloned();
+    match (&old.source, &new.source) {
+        _ if old.unnamed.as_deref() == Some(REPLACED) => old.clone(),
+        (Some(_), Some(_)) if method(old) != method(&new) => CodeName {
+            unnamed: Some(REPLACED.into()),
+            language: new.language,
+            ..CodeName::default()
+        },
+        (Some(_), _) => old.clone(),
+        _ if new.symbol.is_none() && old.symbol.is_some() => old.clone(),
+        _ => new,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_method_keeps_its_name_when_it_goes_and_loses_it_to_no_other() {
+        let method = |name: &str| CodeName {
+            symbol: Some(name.into()),
+            source: Some("A.java:1".into()),
+            ..CodeName::default()
+        };
+        assert_eq!(reconciled(&method("A.run"), CodeName::default()), method("A.run"));
+        assert_eq!(reconciled(&CodeName::default(), method("A.run")), method("A.run"));
+        let replaced = reconciled(&method("A.run"), method("B.run"));
+        assert_eq!(replaced.symbol, None);
+        assert_eq!(reconciled(&replaced, method("B.run")), replaced);
+    }
+}

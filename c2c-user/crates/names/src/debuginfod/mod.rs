@@ -1,0 +1,166 @@
+//! Downloads of debug files from debuginfod servers. Each runs in a process of its own, as the user
+//! who called sudo, and nothing but the final report waits for one.
+
+mod fetch;
+mod settings;
+
+use std::collections::{HashSet, VecDeque};
+use std::io;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use c2c_model::{BuildId, Text};
+pub use fetch::fetch;
+use fetch::{Failure, Report};
+use indicatif::{HumanBytes, ProgressBar};
+pub use settings::Settings;
+
+use crate::child::spawn;
+use crate::wire::{self, Artifact, Wanted};
+use crate::{FETCH_ARGUMENT, lock};
+
+const MOST_DOWNLOADS: usize = 256;
+const MOST_NOTES: usize = 5;
+
+pub struct Downloads {
+    pub settings: Settings,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    asked: HashSet<(BuildId, Artifact)>,
+    /// The first is under way.
+    queue: VecDeque<Wanted>,
+    /// Its bytes so far and in all, and the way to end it.
+    progress: (u64, Option<u64>),
+    socket: Option<UnixStream>,
+    has_news: bool,
+    is_given_up: bool,
+    notes: Vec<Text>,
+}
+
+impl Downloads {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, state: Mutex::default(), changed: Condvar::new() }
+    }
+
+    /// Each file is asked for once. `on_arrival` is called before anyone is told of it.
+    pub fn want(self: &Arc<Self>, wanted: Wanted, on_arrival: impl Fn() + Send + 'static) {
+        let mut state = lock(&self.state);
+        let has_room = !state.is_given_up && state.asked.len() < MOST_DOWNLOADS;
+        if has_room && state.asked.insert((wanted.id.clone(), wanted.artifact)) {
+            state.queue.push_back(wanted);
+            if state.queue.len() == 1 {
+                let downloads = Arc::clone(self);
+                let thread = std::thread::Builder::new().name("downloads".into());
+                if thread.spawn(move || downloads.work_off(on_arrival)).is_err() {
+                    state.queue.clear();
+                }
+            }
+        }
+    }
+
+    pub fn progress(&self) -> Option<Text> {
+        lock(&self.state).progress()
+    }
+
+    pub fn notes(&self) -> Vec<Text> {
+        lock(&self.state).notes.clone()
+    }
+
+    /// Waits for all, with their progress on standard error. Returns whether any has arrived since
+    /// the last call.
+    pub fn wait(&self) -> bool {
+        let (bar, mut announced) = (ProgressBar::new_spinner(), None);
+        let mut state = lock(&self.state);
+        while let (Some(wanted), Some(progress)) = (state.queue.front(), state.progress()) {
+            if bar.is_hidden() && announced.replace(wanted.clone()).as_ref() != Some(wanted) {
+                log::warn!("asking debuginfod for the {} of {}", what(wanted), wanted.name);
+            }
+            bar.set_message(progress.to_string());
+            let waited = self.changed.wait_timeout(state, Duration::from_millis(100));
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        bar.finish_and_clear();
+        std::mem::take(&mut state.has_news)
+    }
+
+    pub fn give_up(&self) {
+        let mut state = lock(&self.state);
+        state.is_given_up = true;
+        state.socket.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
+    }
+
+    fn work_off(&self, on_arrival: impl Fn()) {
+        let mut next = lock(&self.state).queue.front().cloned();
+        while let Some(wanted) = next {
+            let result = self.download(&wanted).unwrap_or_else(|error| {
+                Err(Failure::Unreachable(match error.kind() {
+                    io::ErrorKind::WouldBlock => {
+                        "it stalled; DEBUGINFOD_TIMEOUT sets the limit".into()
+                    }
+                    _ => "the download was cut short".into(),
+                }))
+            });
+            result.iter().for_each(|()| on_arrival());
+            let mut state = lock(&self.state);
+            (state.progress, state.socket) = Default::default();
+            state.has_news |= result.is_ok();
+            if let Err(failure) = result {
+                // Every further file would take as long to fail.
+                state.is_given_up |= matches!(failure, Failure::Unreachable(_));
+                let (Failure::Unreachable(why) | Failure::Refused(why)) = failure;
+                let note =
+                    format!("debuginfod gave no {} of {}: {why}.", what(&wanted), wanted.name);
+                state.notes.push(note.into());
+                state.notes.truncate(MOST_NOTES);
+                // The report has to be made again, to have the note.
+                state.has_news = true;
+            }
+            let done = if state.is_given_up { state.queue.len() } else { 1 };
+            state.queue.drain(..done);
+            next = state.queue.front().cloned();
+            self.changed.notify_all();
+        }
+    }
+
+    fn download(&self, wanted: &Wanted) -> io::Result<Result<(), Failure>> {
+        // The child is silent while it connects, and again while it waits for an answer.
+        let (mut child, socket) = spawn(FETCH_ARGUMENT, self.settings.timeout.saturating_mul(3))?;
+        lock(&self.state).socket = socket.try_clone().ok();
+        let result = wire::send(&socket, &(&self.settings, wanted)).and_then(|()| {
+            loop {
+                match wire::receive(&socket)? {
+                    Report::Progress(done, all) => lock(&self.state).progress = (done, all),
+                    Report::Ended(result) => break Ok(result),
+                }
+            }
+        });
+        // It removes a part of a file, and ends.
+        _ = socket.shutdown(Shutdown::Both);
+        _ = child.wait();
+        result
+    }
+}
+
+impl State {
+    fn progress(&self) -> Option<Text> {
+        let (wanted, (done, all)) = (self.queue.front()?, self.progress);
+        let all = all.map(|all| format!(" of {}", HumanBytes(all))).unwrap_or_default();
+        Some(
+            format!("Fetching the {} of {}: {}{all}", what(wanted), wanted.name, HumanBytes(done))
+                .into(),
+        )
+    }
+}
+
+fn what(wanted: &Wanted) -> &'static str {
+    match wanted.artifact {
+        Artifact::DebugFile => "debug file",
+        Artifact::Executable => "binary",
+    }
+}

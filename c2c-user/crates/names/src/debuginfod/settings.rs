@@ -1,0 +1,51 @@
+//! The environment that debuginfod's other clients read too.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use c2c_launch::Caller;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub servers: Vec<String>,
+    pub cache: OsString,
+    pub most_bytes: u64,
+    /// For a connection, and for an answer to start.
+    pub timeout: Duration,
+    /// For a whole file.
+    pub most_time: Duration,
+}
+
+impl Settings {
+    /// `None` unless `DEBUGINFOD_URLS` names a server.
+    pub fn from_environment() -> Option<Self> {
+        let urls = env::var("DEBUGINFOD_URLS").ok()?;
+        // elfutils also takes words that set its policy on signatures.
+        let servers = urls.split_whitespace().filter(|word| !word.starts_with("ima:"));
+        let servers: Vec<_> = servers.map(|url| url.trim_end_matches('/').to_owned()).collect();
+        let number = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|it| *it > 0);
+        let seconds = |name, usual| Duration::from_secs(number(name).unwrap_or(usual).into());
+        let most_bytes = env::var("DEBUGINFOD_MAXSIZE").ok().and_then(|it| it.parse().ok());
+        (!servers.is_empty()).then(|| Self {
+            servers,
+            cache: cache().into(),
+            most_bytes: most_bytes.filter(|bytes| *bytes > 0).unwrap_or(2 << 30),
+            timeout: seconds("DEBUGINFOD_TIMEOUT", 20),
+            most_time: seconds("DEBUGINFOD_MAXTIME", 600),
+        })
+    }
+}
+
+fn cache() -> PathBuf {
+    let path = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+    path("DEBUGINFOD_CACHE_PATH").unwrap_or_else(|| {
+        let home =
+            Caller::find().and_then(|caller| Some(caller.account?.dir)).or_else(env::home_dir);
+        let caches =
+            path("XDG_CACHE_HOME").unwrap_or_else(|| home.unwrap_or_default().join(".cache"));
+        caches.join("debuginfod_client")
+    })
+}

@@ -1,0 +1,161 @@
+//! What one access shows of the memory that it uses, by its own function or by that one's callers.
+
+use std::ops::Range;
+
+use c2c_model::{FieldPath, Packing, Step, is_common_type};
+
+use super::Access;
+use super::object::{Name, Object, Root};
+use crate::server::Unnamed;
+use crate::server::dwarf::{Type, Via};
+use crate::server::flow::{Pointee, Pointer};
+
+/// The libraries' types that are worth naming for what they hold.
+const CONTAINERS: [&str; 6] = ["vector<", "Vec<", "VecDeque<", "deque<", "Mutex<", "RwLock<"];
+
+pub struct Sighting {
+    pub ty: Type,
+    pub names: Vec<Name>,
+    /// The bytes that those names stand for. Unset if the access's place in its word is unknown.
+    pub bytes: Option<Range<i64>>,
+    /// Unset if the access has an unknown index, or is named by no struct of the user's.
+    pub object: Option<Object>,
+    /// The structs around the accessed field.
+    within: Vec<Type>,
+}
+
+/// Whether names say whose data it is, and not only that it is some lock.
+pub fn are_telling(names: &[Name]) -> bool {
+    names.iter().any(|name| name.root_bytes.is_none() || !is_common_type(&name.path.object))
+}
+
+/// By the nearest function that knows a struct of the user's, or else by a pointer's name.
+pub fn sight(access: &Access) -> Result<Sighting, Unnamed> {
+    let mut lock: Option<Sighting> = None;
+    for pointee in access.pointees() {
+        let Some(outer) = outermost(pointee, access)? else { continue };
+        if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
+            break;
+        } else if are_telling(&outer.names) {
+            return Ok(outer);
+        }
+        lock = Some(outer);
+    }
+    let pointers = || access.pointees().flat_map(|pointee| &pointee.objects);
+    (pointers().find_map(|pointer| by_pointer(pointer, access)).or(lock))
+        .or_else(|| pointers().find_map(|pointer| by_container(pointer, access)))
+        .ok_or_else(|| untyped(access))
+}
+
+/// By the largest type that any of its functions knows.
+pub fn packing(access: &Access) -> Option<Packing> {
+    let pointers = access.pointees().flat_map(|pointee| &pointee.objects);
+    let packings = pointers.filter_map(|pointer| {
+        let bytes = pointer.reduced()?.0.size()?.unsigned_abs();
+        Some(Packing { bytes, indexed: is_indexed(pointer) && pointer.at.stride % bytes == 0 })
+    });
+    packings.max_by_key(|packing| (packing.bytes, packing.indexed))
+}
+
+fn is_indexed(pointer: &Pointer) -> bool {
+    pointer.ty.is_repeated() || pointer.at.stride > 0
+}
+
+/// The outermost of the structs that an address is known to lie in.
+fn outermost(pointee: &Pointee, access: &Access) -> Result<Option<Sighting>, Unnamed> {
+    let mut sightings: Vec<_> =
+        pointee.objects.iter().filter_map(|it| by_type(it, access)).collect();
+    sightings.sort_by_key(|sighting| {
+        (sighting.ty.size(), sighting.within.len(), sighting.object.is_some())
+    });
+    let Some(outermost) = sightings.pop() else { return Ok(None) };
+    let last_step = |sighting: &Sighting| {
+        sighting.names.first().and_then(|name| name.path.members().next_back().cloned())
+    };
+    let agrees = |inner: &Sighting| {
+        outermost.within.contains(&inner.ty)
+            && (last_step(inner).is_none()
+                || last_step(inner) == last_step(&outermost)
+                || outermost.names.len() > 1)
+    };
+    if sightings.iter().all(agrees) {
+        Ok(Some(outermost))
+    } else {
+        Err("the code casts this memory between unrelated types, so none is shown".into())
+    }
+}
+
+fn by_type(pointer: &Pointer, access: &Access) -> Option<Sighting> {
+    let (ty, offset) = pointer.reduced()?;
+    let mut sighting = at(ty, offset, Root::Allocation, access)?;
+    let whole_structs =
+        offset < ty.size()? && pointer.at.stride.is_multiple_of(ty.size()?.unsigned_abs());
+    if pointer.at.stride > 0 && !whole_structs {
+        sighting.names.iter_mut().for_each(|name| name.path.forget_indexes());
+        sighting.object = None;
+    }
+    Some(sighting)
+}
+
+/// An element of an array has no field, and neither has a captured variable, but the pointer to it
+/// has a name.
+fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
+    let ((ty, offset), via) = (pointer.reduced()?, pointer.via?);
+    let size = ty.size().filter(|size| *size >= access.size.into())?;
+    let index = match (via, offset / size) {
+        _ if is_indexed(pointer) => Some(Step::Index(None)),
+        (Via::Captured(_), 0) => None,
+        // A pointer to a scalar is often one to a field of something else.
+        (Via::Declared(_), 0) if ty.is_record() => None,
+        (Via::Declared(_), index @ 1..) if ty.is_record() => {
+            Some(Step::Index(index.try_into().ok()))
+        }
+        _ => return None,
+    };
+    named_whole(ty, offset % size, FieldPath::new(via.name(), index), access)
+}
+
+fn by_container(pointer: &Pointer, access: &Access) -> Option<Sighting> {
+    let (ty, offset) = pointer.reduced()?;
+    CONTAINERS.iter().any(|start| ty.is_named(start)).then_some(())?;
+    named_whole(ty, offset, FieldPath::new(ty.name()?, []), access)
+}
+
+fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &Access) -> Option<Sighting> {
+    (offset < ty.size()?).then_some(())?;
+    Some(Sighting { object: None, ..at(ty, offset, Root::Path(path), access)? })
+}
+
+/// If the access is at an offset in an object of this type.
+fn at(ty: Type, offset: i64, root: Root, access: &Access) -> Option<Sighting> {
+    let bytes = access.bytes.start..access.bytes.start + i64::from(access.size);
+    // An array of unstated length reaches past its struct's size.
+    let size = ty.size()?.max(offset.checked_add(access.size.into())?);
+    let object = Object { start: bytes.start.checked_sub(offset)?, size, ty: Some(ty), root };
+    let (leaves, names) = (object.leaves(&bytes), object.names(&bytes));
+    let narrowest = leaves.iter().map(|it| object.in_line(it)).min_by_key(|it| it.end - it.start);
+    (!names.is_empty()).then(|| Sighting {
+        ty,
+        names,
+        bytes: narrowest.filter(|_| access.exact),
+        within: leaves.into_iter().flat_map(|leaf| leaf.within).chain([ty]).collect(),
+        object: access.exact.then_some(object),
+    })
+}
+
+/// The outermost function that was asked has the most to say.
+fn untyped(access: &Access) -> Unnamed {
+    let last = match access.leads.last().unwrap_or(&access.operand) {
+        Ok(pointee) => pointee,
+        Err(why) => return why.clone(),
+    };
+    let known = last.objects.iter().filter(|pointer| pointer.reduced().is_some());
+    let only = known.filter_map(|pointer| pointer.ty.name()).next();
+    let only =
+        only.map_or("has no type for it".into(), |name| format!("knows it only as `{name}`"));
+    match last.argument {
+        Some(_) => format!("the function that was given this memory {only}, and no caller that knows more was found; a call through a pointer hides one"),
+        None => format!("the function that works out this address {only}; a build with all debug information (-g, or `debug = true`) and less optimisation (-Og) may show the field"),
+    }
+    .into()
+}

@@ -1,0 +1,264 @@
+//! `.gopclntab`, which a Go program keeps for its own tracebacks however it is stripped: its
+//! functions, their lines, the calls inlined into them and the sizes of their frames.
+
+use std::ops::Range;
+
+use super::code::Frame;
+use super::elf::Elf;
+use crate::wire::{FrameBase, FrameRule};
+
+const SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
+/// An external linker merges the table into this.
+const MERGED: &str = ".data.rel.ro";
+const MODULE_SECTIONS: [&str; 3] = [".go.module", ".noptrdata", ".data"];
+/// Words of the runtime's `moduledata`.
+const MODULE_FIRST_PC: u64 = 20;
+const MODULE_TEXT: u64 = 22;
+const MOST_INLINED: usize = 64;
+const MOST_STEPS: usize = 1 << 20;
+const LONGEST_NAME: usize = 4096;
+
+pub const DAMAGED: &str = "its Go table (.gopclntab) is damaged";
+
+/// What differs between Go's releases.
+#[derive(Clone, Copy)]
+struct Format {
+    magic: u32,
+    /// The size of a function's entry, up to its variable part.
+    function_bytes: usize,
+    /// The size of an inlined call's entry, and where it has its name and its caller's address.
+    call_bytes: usize,
+    call_name_at: usize,
+    call_parent_at: usize,
+    /// The word of `moduledata` that the offsets of functions' data count from.
+    module_data: u64,
+}
+
+const FORMATS: [Format; 2] = [
+    // Go 1.18 and 1.19.
+    Format {
+        magic: 0xffff_fff0,
+        function_bytes: 40,
+        call_bytes: 20,
+        call_name_at: 12,
+        call_parent_at: 16,
+        module_data: 38,
+    },
+    // From Go 1.20.
+    Format {
+        magic: 0xffff_fff1,
+        function_bytes: 44,
+        call_bytes: 16,
+        call_name_at: 4,
+        call_parent_at: 8,
+        module_data: 40,
+    },
+];
+
+pub struct GoTable {
+    format: Format,
+    /// Code offsets in the tables of values count in these.
+    quantum: u64,
+    count: usize,
+    text: u64,
+    names: &'static [u8],
+    units: &'static [u8],
+    files: &'static [u8],
+    values: &'static [u8],
+    functions: &'static [u8],
+    /// Where the trees of inlined calls are.
+    data: &'static [u8],
+}
+
+struct Function {
+    code: Range<u64>,
+    entry: &'static [u8],
+}
+
+/// Where a function's entry has each of these.
+#[derive(Clone, Copy)]
+enum Member {
+    Name = 4,
+    FrameSizes = 16,
+    Files = 20,
+    Lines = 24,
+    ValueTables = 28,
+    Unit = 32,
+}
+
+/// Which of a function's tables of values, and which of its data, are about inlined calls.
+const INLINED_INDEXES: usize = 2;
+const INLINED_CALLS: usize = 3;
+
+impl GoTable {
+    pub fn of(elf: &Elf) -> Result<Self, &'static str> {
+        let (address, table) = find(elf)
+            .ok_or("it has no Go table (.gopclntab) in the format of Go 1.18 or a later one")?;
+        let module = MODULE_SECTIONS.iter().flat_map(|name| elf.pointers_to(address, name));
+        let mut tables = module.filter_map(|module| {
+            Self::new(
+                table,
+                |word| elf.pointer_at(module.checked_add(8 * word)?),
+                |it| elf.bytes_at(it),
+            )
+        });
+        tables.next().ok_or(DAMAGED)
+    }
+
+    /// `module` gives a word of the runtime's `moduledata`.
+    pub fn new(
+        table: &'static [u8],
+        module: impl Fn(u64) -> Option<u64>,
+        bytes_at: impl Fn(u64) -> Option<&'static [u8]>,
+    ) -> Option<Self> {
+        let format = format_of(table)?;
+        let word =
+            |index: usize| usize::try_from(u64::from_le_bytes(array(table, 8 * index)?)).ok();
+        let part = |index| table.get(word(index)?..);
+        let before = |index| table.get(word(index)?..word(index + 1)?);
+        let table = Self {
+            format,
+            quantum: (*table.get(6)?).into(),
+            count: word(1)?,
+            text: module(MODULE_TEXT)?,
+            names: before(4)?,
+            units: before(5)?,
+            files: before(6)?,
+            values: before(7)?,
+            functions: part(8)?,
+            data: module(format.module_data).and_then(bytes_at).unwrap_or_default(),
+        };
+        (table.start_of(0) == module(MODULE_FIRST_PC)).then_some(table)
+    }
+
+    /// The C code of a program that uses cgo is not in the table.
+    pub fn covers(&self, address: u64) -> bool {
+        let end = self.count.checked_mul(8).and_then(|_| self.start_of(self.count));
+        self.text <= address && end.is_none_or(|end| address < end)
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        self.function(address).map(|function| function.code)
+    }
+
+    /// The function, and then the calls inlined into it. `None` if the table is damaged there.
+    pub fn frames(&self, address: u64) -> Option<Vec<Frame>> {
+        let function = self.function(address)?;
+        let (mut frames, mut address) = (Vec::new(), address);
+        for _ in 0..MOST_INLINED {
+            let (name, parent) = match self.inlined_index(&function, address) {
+                Some(index) => self.inlined_call(&function, index).map(|(a, b)| (a, Some(b)))?,
+                None => (function.get(Member::Name)?, None),
+            };
+            frames.insert(0, self.frame(&function, name, address)?);
+            let Some(parent) = parent else { return Some(frames) };
+            address = function.code.start.checked_add(parent as u64)?;
+            function.code.contains(&address).then_some(())?;
+        }
+        None
+    }
+
+    pub fn rule(&self, address: u64) -> Option<FrameRule> {
+        let function = self.function(address)?;
+        let size = self.value(&function, function.get(Member::FrameSizes)?, address)?;
+        let (base, size) = (FrameBase::StackPointer, i64::try_from(size).ok()? + 8);
+        Some(FrameRule { base, size, return_at: -8, frame_pointer_at: None })
+    }
+
+    fn frame(&self, function: &Function, name: usize, address: u64) -> Option<Frame> {
+        let value = |member| self.value(function, function.get(member)?, address);
+        let file = || {
+            let index = function.get(Member::Unit)?.checked_add(value(Member::Files)?)?;
+            text(self.files, number(self.units, index.checked_mul(4)?)?)
+        };
+        let line = value(Member::Lines).and_then(|line| line.try_into().ok());
+        Some(Frame { function: text(self.names, name)?.into(), path: file().map(Into::into), line })
+    }
+
+    fn inlined_index(&self, function: &Function, address: u64) -> Option<usize> {
+        (function.get(Member::ValueTables)? > INLINED_INDEXES).then_some(())?;
+        let table = number(function.entry, self.format.function_bytes + 4 * INLINED_INDEXES)?;
+        self.value(function, table, address)
+    }
+
+    /// Its name, and the offset of an instruction that has the call's own line.
+    fn inlined_call(&self, function: &Function, index: usize) -> Option<(usize, usize)> {
+        let Format { function_bytes, call_bytes, call_name_at, call_parent_at, .. } = self.format;
+        (usize::from(*function.entry.get(function_bytes - 1)?) > INLINED_CALLS).then_some(())?;
+        let at = function_bytes + 4 * (function.get(Member::ValueTables)? + INLINED_CALLS);
+        let call = self.data.get(number(function.entry, at)? + index * call_bytes..)?;
+        number(call, call_name_at).zip(number(call, call_parent_at))
+    }
+
+    fn function(&self, address: u64) -> Option<Function> {
+        let (pairs, _) = self.functions.as_chunks::<8>();
+        let offset = usize::try_from(address.checked_sub(self.text)?).ok()?;
+        let after = pairs.get(..self.count)?.partition_point(|it| number(it, 0) <= Some(offset));
+        let index = after.checked_sub(1)?;
+        let code = self.start_of(index)?..self.start_of(after)?;
+        let entry = self.functions.get(number(self.functions, 8 * index + 4)?..)?;
+        let agrees = number(entry, 0) == number(self.functions, 8 * index);
+        (agrees && code.contains(&address)).then_some(Function { code, entry })
+    }
+
+    fn start_of(&self, index: usize) -> Option<u64> {
+        self.text.checked_add(number(self.functions, 8 * index)? as u64)
+    }
+
+    /// A table of values is pairs of varints: a signed change of the value, and how much code the
+    /// new one holds for. A negative value means that there is none.
+    fn value(&self, function: &Function, table: usize, address: u64) -> Option<usize> {
+        let mut rest = self.values.get(table..).filter(|_| table > 0)?;
+        let (mut value, mut end) = (-1_i64, function.code.start);
+        for step in 0..MOST_STEPS {
+            let change = varint(&mut rest).filter(|change| *change != 0 || step == 0)?;
+            value += i64::from(change >> 1) ^ -i64::from(change & 1);
+            end = end.checked_add(u64::from(varint(&mut rest)?) * self.quantum)?;
+            if address < end {
+                return value.try_into().ok();
+            }
+        }
+        None
+    }
+}
+
+impl Function {
+    fn get(&self, member: Member) -> Option<usize> {
+        number(self.entry, member as usize)
+    }
+}
+
+fn find(elf: &Elf) -> Option<(u64, &'static [u8])> {
+    let own = SECTIONS.map(|name| elf.placed_section(name));
+    let (start, merged) = elf.placed_section(MERGED);
+    let within =
+        (0..merged.len()).step_by(8).map(|at| (start.wrapping_add(at as u64), &merged[at..]));
+    own.into_iter().chain(within).find(|(_, table)| format_of(table).is_some())
+}
+
+fn format_of(table: &[u8]) -> Option<Format> {
+    let [magic @ .., 0, 0, 1 | 2 | 4, 8] = array::<8>(table, 0)? else { return None };
+    FORMATS.into_iter().find(|format| format.magic == u32::from_le_bytes(magic))
+}
+
+fn array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+    bytes.get(at..)?.first_chunk().copied()
+}
+
+fn number(bytes: &[u8], at: usize) -> Option<usize> {
+    Some(u32::from_le_bytes(array(bytes, at)?) as usize)
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<u32> {
+    let mut reader = gimli::EndianSlice::new(bytes, gimli::LittleEndian);
+    let number = gimli::leb128::read::unsigned(&mut reader).ok()?;
+    *bytes = reader.slice();
+    number.try_into().ok()
+}
+
+/// An offset into the middle of a name is damage.
+fn text(names: &'static [u8], at: usize) -> Option<&'static str> {
+    let (before, rest) = names.split_at_checked(at)?;
+    let name = std::ffi::CStr::from_bytes_until_nul(&rest[..rest.len().min(LONGEST_NAME)]).ok()?;
+    name.to_str().ok().filter(|name| !name.is_empty() && before.last().is_none_or(|it| *it == 0))
+}

@@ -1,0 +1,74 @@
+//! A running JVM's memory, read from outside and never more than a little for one question.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use rustc_hash::FxHashMap;
+
+pub const BLOCK: usize = 1024;
+const MOST_BLOCKS: usize = 4096;
+const LONGEST_TEXT: u64 = 1024;
+
+pub trait Source {
+    fn block(&self, address: u64) -> Option<Box<[u8; BLOCK]>>;
+}
+
+impl Source for File {
+    fn block(&self, address: u64) -> Option<Box<[u8; BLOCK]>> {
+        let mut block = Box::new([0; BLOCK]);
+        self.read_exact_at(&mut *block, address).ok().map(|()| block)
+    }
+}
+
+/// For one question. The JVM runs on meanwhile, so nothing in it can be trusted to be whole.
+pub struct Memory<'a> {
+    source: &'a dyn Source,
+    blocks: RefCell<FxHashMap<u64, Option<Box<[u8; BLOCK]>>>>,
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(source: &'a dyn Source) -> Self {
+        Self { source, blocks: RefCell::default() }
+    }
+
+    /// A little-endian number of up to eight bytes.
+    pub fn number(&self, address: u64, bytes: u64) -> Option<u64> {
+        let mut places = (0..bytes).rev().map(|at| address.wrapping_add(at));
+        places.try_fold(0, |number, at| Some(number << 8 | u64::from(self.byte(at)?)))
+    }
+
+    /// `None` for a null one.
+    pub fn pointer(&self, address: u64) -> Option<u64> {
+        self.number(address, 8).filter(|pointer| (1..1 << 56).contains(pointer))
+    }
+
+    pub fn int(&self, address: u64) -> Option<i32> {
+        Some(self.number(address, 4)? as i32)
+    }
+
+    pub fn text(&self, address: u64, length: u64) -> Option<String> {
+        (1..=LONGEST_TEXT).contains(&length).then_some(())?;
+        let bytes = (0..length).map(|at| self.byte(address.wrapping_add(at)));
+        let text = String::from_utf8(bytes.collect::<Option<_>>()?).ok()?;
+        (!text.contains(char::is_control)).then_some(text)
+    }
+
+    /// The C string that a pointer at this address leads to.
+    pub fn c_text(&self, pointer: u64) -> Option<String> {
+        let start = self.pointer(pointer)?;
+        self.text(
+            start,
+            (0..LONGEST_TEXT).find(|at| self.byte(start + at).is_none_or(|it| it == 0))?,
+        )
+    }
+
+    pub fn byte(&self, address: u64) -> Option<u8> {
+        let within = address as usize % BLOCK;
+        let (start, blocks) = (address - within as u64, &mut *self.blocks.borrow_mut());
+        if blocks.len() < MOST_BLOCKS {
+            blocks.entry(start).or_insert_with(|| self.source.block(start));
+        }
+        Some(blocks.get(&start)?.as_ref()?[within])
+    }
+}

@@ -1,0 +1,137 @@
+//! Names from a running HotSpot JVM, which is read from outside and is never stopped.
+//!
+//! A pointer is below 2^56 and so is an offset, which keeps their sums from overflowing.
+
+mod classes;
+mod layout;
+mod memory;
+mod metadata;
+mod methods;
+mod objects;
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::Path;
+use std::rc::Rc;
+
+use c2c_model::{Address, CodeName, LineSize, ObjectCopy};
+use layout::Layout;
+use memory::Memory;
+#[cfg(test)]
+pub use memory::{BLOCK, Source};
+
+use super::{Server, Unnamed, rights};
+use crate::wire::{FrameRule, JavaObject, JvmSource};
+
+const JVMS_KEPT: usize = 16;
+
+pub struct Jvm {
+    pub memory: File,
+    layout: Layout,
+    /// Where its library is loaded.
+    image: Range<u64>,
+}
+
+/// A JVM, for as long as one question takes.
+pub struct Reading<'a> {
+    memory: Memory<'a>,
+    layout: &'a Layout,
+    image: &'a Range<u64>,
+}
+
+impl Server {
+    pub fn jvm(&mut self, source: &JvmSource) -> Result<Rc<Jvm>, Unnamed> {
+        if let Some(jvm) = self.jvms.get(source) {
+            return Ok(Rc::clone(jvm));
+        }
+        let library = self.binary(&source.library)?;
+        let linked = library.code_address(source.offset, self.setup.geometry.page_bytes);
+        let shift = source.start.0.wrapping_sub(linked.ok_or("the JVM's library is damaged")?);
+        let memory = rights::open(&Path::new(&source.process).join("mem"))
+            .map_err(|error| format!("the JVM has ended, or cannot be read ({})", error.kind()))?;
+        let symbol =
+            |name: &str| Some(library.elf.exported(name.as_bytes()).next()?.wrapping_add(shift));
+        let layout = Layout::read(&Memory::new(&memory), &symbol)?;
+        let jvm =
+            Rc::new(Jvm { memory, layout, image: shift..shift.saturating_add(library.elf.end()) });
+        if self.jvms.len() >= JVMS_KEPT {
+            self.jvms.clear();
+        }
+        self.jvms.insert(source.clone(), Rc::clone(&jvm));
+        Ok(jvm)
+    }
+}
+
+impl Jvm {
+    pub fn reading(&self) -> Reading<'_> {
+        self.reading_from(&self.memory)
+    }
+
+    pub fn reading_from<'a>(&'a self, source: &'a dyn memory::Source) -> Reading<'a> {
+        Reading { memory: Memory::new(source), layout: &self.layout, image: &self.image }
+    }
+}
+
+impl Reading<'_> {
+    pub fn code(&self, address: Address) -> Result<CodeName, Unnamed> {
+        let name = self.blob_at(address.0).and_then(|blob| self.name_in(&blob, address.0));
+        name.ok_or_else(|| {
+            "the JVM had ended or had dropped this code, or it is not the JVM's".into()
+        })
+    }
+
+    pub fn frame_rule(&self, address: Address) -> Option<FrameRule> {
+        self.rule_in(&self.blob_at(address.0)?, address.0)
+    }
+
+    pub fn object(&self, copy: &ObjectCopy, line: LineSize) -> Result<JavaObject, Unnamed> {
+        let found = self.object_in(copy, line).or_else(|| self.metadata_at(copy.address, line));
+        found.ok_or_else(|| {
+            match self.heap() {
+                Some(heap) if heap.contains(&copy.address.0) => {
+                    "no Java object's header was found for it"
+                }
+                Some(_) => "it is outside the Java heap: the JVM's own memory, or a native buffer",
+                None => "the JVM had ended, or its structures cannot be read",
+            }
+            .into()
+        })
+    }
+
+    /// The address of a field of one of the JVM's structures.
+    fn at(&self, structure: u64, field: &str) -> Option<u64> {
+        structure.checked_add(self.layout.get(field)?)
+    }
+
+    fn pointer(&self, structure: u64, field: &str) -> Option<u64> {
+        self.memory.pointer(self.at(structure, field)?)
+    }
+
+    fn int(&self, structure: u64, field: &str) -> Option<i32> {
+        self.memory.int(self.at(structure, field)?)
+    }
+
+    /// An `int` that cannot be negative.
+    fn count(&self, structure: u64, field: &str) -> Option<u64> {
+        self.int(structure, field)?.try_into().ok()
+    }
+
+    fn short(&self, structure: u64, field: &str) -> Option<u64> {
+        self.memory.number(self.at(structure, field)?, 2)
+    }
+
+    /// The next number of a compressed stream. Each byte from 192 on is followed by another, which
+    /// counts 64 times as much. From JDK 20 no byte is zero, and each stands for one less.
+    fn compressed(&self, position: &mut u64) -> Option<u64> {
+        let (excluded, mut sum) = (u64::from(self.layout.release >= 20), 0);
+        for place in 0..5 {
+            let byte = u64::from(self.memory.byte(*position)?);
+            *position += 1;
+            sum += byte.checked_sub(excluded)? << (6 * place);
+            if byte < 192 {
+                break;
+            }
+        }
+        Some(sum & u64::from(u32::MAX))
+    }
+}

@@ -1,0 +1,176 @@
+//! The object that an access was in, from the memory that was copied at that moment.
+
+use std::ops::Range;
+
+use c2c_model::{Address, FieldName, FieldPath, LineSize, ObjectCopy, Piece, PlacedField, Step};
+
+use super::Reading;
+use super::classes::{Class, Field, Shape, type_name};
+use crate::wire::JavaObject;
+
+/// With compact headers, the mark word has the class from this bit on.
+const CLASS_SHIFT: u32 = 42;
+/// Otherwise it is a hash or a pointer, and has no bit from this one on.
+const MARK_BITS: u32 = 56;
+const MIRROR: &str = "java/lang/Class";
+
+/// A part of an object, by its offsets there.
+struct Part {
+    bytes: Range<u64>,
+    step: Step,
+    declared_type: Option<String>,
+}
+
+struct Object {
+    name: String,
+    start: Address,
+    bytes: Option<u64>,
+    /// An array's are only those near the access.
+    parts: Vec<Part>,
+}
+
+impl Reading<'_> {
+    /// Data can look like a header, so the access has to fit a field exactly, and only one way.
+    pub(super) fn object_in(&self, copy: &ObjectCopy, line: LineSize) -> Option<JavaObject> {
+        let near = (copy.near.start.0..=copy.address.0).step_by(8).take(copy.near.bytes.len() / 8);
+        let near = near.map(|start| (&copy.near, Address(start)));
+        let far = copy.far.iter().map(|piece| (piece, piece.start));
+        let mut objects = near.chain(far).filter_map(|(piece, start)| {
+            let offset = copy.address.0.checked_sub(start.0)?;
+            let object = self.object_at(piece, start, offset, line)?;
+            let end = offset.checked_add(copy.size.into())?;
+            let has = |wanted: &dyn Fn(&Part) -> bool| object.parts.iter().any(wanted);
+            // A wide access fills or copies several.
+            let fits = has(&|part| part.bytes.start == offset)
+                && (has(&|part| part.bytes.end == end) || copy.size > 8 || offset == 0);
+            fits.then_some(object)
+        });
+        let object = objects.next()?;
+        objects.all(|other| other.start == object.start).then(|| object.within(copy.address, line))
+    }
+
+    /// The class in a header.
+    pub(super) fn class_of(&self, mark: u64, second: u64) -> Option<Class> {
+        let narrow = match self.class_bytes() {
+            0 => mark >> CLASS_SHIFT,
+            _ if mark >> MARK_BITS != 0 => return None,
+            4 => second & u64::from(u32::MAX),
+            _ => return self.class(Some(second).filter(|it| *it >> 56 == 0)?),
+        };
+        let place = |part| {
+            let owners = [
+                "CompressedKlassPointers::",
+                "CompressedKlassPointers::_narrow_klass.",
+                "Universe::_narrow_klass.",
+            ];
+            owners.iter().find_map(|owner| self.layout.get(&format!("{owner}{part}")))
+        };
+        let base = self.memory.number(place("_base")?, 7)?;
+        let shift = self.memory.int(place("_shift")?).filter(|shift| (0..=16).contains(shift))?;
+        self.class(base + (Some(narrow).filter(|it| *it != 0)? << shift))
+    }
+
+    /// How much of a header, after its mark word, gives its class.
+    fn class_bytes(&self) -> u64 {
+        match ["UseCompactObjectHeaders", "UseCompressedClassPointers"]
+            .map(|it| self.layout.is_on(it))
+        {
+            [true, _] => 0,
+            [_, true] => 4,
+            _ => 8,
+        }
+    }
+
+    /// If one starts there, and reaches as far as `offset`.
+    fn object_at(
+        &self,
+        piece: &Piece,
+        start: Address,
+        offset: u64,
+        line: LineSize,
+    ) -> Option<Object> {
+        let class = self.class_of(piece.word(start)?, piece.word(start.plus(8)).unwrap_or(0))?;
+        let header = 8 + self.class_bytes();
+        let member = |bytes, name: &str| Part {
+            bytes,
+            step: Step::Member(name.into()),
+            declared_type: None,
+        };
+        let mut parts = vec![member(0..8, "(mark word)")];
+        parts.extend((header > 8).then(|| member(8..header, "(class word)")));
+        let mirrored = || {
+            let at =
+                self.count(0, "java_lang_Class::_klass_offset").filter(|_| class.name == MIRROR)?;
+            self.class(piece.word(start.plus(at)).filter(|it| *it >> 56 == 0)?)
+        };
+        let (name, bytes) = match class.shape {
+            Shape::Array { header_bytes, element_bytes } => {
+                let length = u32::from_le_bytes(*piece.from(start.plus(header))?.first_chunk()?);
+                let length = u64::from(i32::try_from(length).ok()?.unsigned_abs());
+                let index = |offset: u64| offset.saturating_sub(header_bytes) / element_bytes;
+                let near = index(offset.saturating_sub(line.bytes()))
+                    ..index(offset.saturating_add(line.bytes()));
+                parts.push(member(header..header + 4, "length"));
+                parts.extend(near.take_while(|index| *index < length).map(|index| {
+                    let at = header_bytes + index * element_bytes;
+                    let declared_type = class.name.strip_prefix('[').map(type_name);
+                    Part {
+                        bytes: at..at + element_bytes,
+                        step: Step::Index(Some(index)),
+                        declared_type,
+                    }
+                }));
+                (
+                    class.short_name(),
+                    Some((header_bytes + length * element_bytes).next_multiple_of(8)),
+                )
+            }
+            Shape::Instance { bytes } if offset < bytes => {
+                parts.extend(self.instance_fields(&class)?.into_iter().map(|it| self.part(it)));
+                (class.short_name(), Some(bytes))
+            }
+            // Static fields follow the object that stands for their class.
+            Shape::Instance { .. } => {
+                let owner = mirrored().filter(|it| matches!(it.shape, Shape::Instance { .. }))?;
+                let statics = self.fields(owner.address)?.into_iter().filter(|it| it.is_static);
+                parts = statics.map(|field| self.part(field)).collect();
+                (owner.short_name(), None)
+            }
+        };
+        Some(Object { name, start, bytes, parts })
+    }
+
+    fn part(&self, Field { name, signature, offset, .. }: Field) -> Part {
+        let bytes = match &*signature {
+            "Z" | "B" => 1,
+            "C" | "S" => 2,
+            "I" | "F" => 4,
+            "J" | "D" => 8,
+            _ if self.layout.is_on("UseCompressedOops") => 4,
+            _ => 8,
+        };
+        let declared_type = Some(type_name(&signature));
+        Part { bytes: offset..offset + bytes, step: Step::Member(name.into()), declared_type }
+    }
+}
+
+impl Object {
+    /// As it lies in the line of an address.
+    fn within(self, address: Address, line: LineSize) -> JavaObject {
+        let placed = |Part { bytes, step, declared_type }| {
+            let offset = self.start.plus(bytes.start).0.checked_sub(line.line_of(address).0)?;
+            // An element reads as `long[3]`.
+            let is_element = matches!(step, Step::Index(_));
+            let object = self.name.strip_suffix("[]").filter(|_| is_element).unwrap_or(&self.name);
+            let path = FieldPath {
+                declared_type: declared_type.map(Into::into),
+                bytes: Some(bytes.end - bytes.start),
+                ..FieldPath::new(object, [step])
+            };
+            let (size, name) = ((bytes.end - bytes.start) as u8, FieldName::of([path])?);
+            (offset < line.bytes()).then_some(PlacedField { offset: offset as u8, size, name })
+        };
+        let fields = self.parts.into_iter().filter_map(placed).collect();
+        JavaObject { name: self.name.into(), bytes: self.bytes, fields, is_metadata: false }
+    }
+}

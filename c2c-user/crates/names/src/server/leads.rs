@@ -1,0 +1,110 @@
+//! Follows an accessed address out through the calls that passed it on. This needs only the code,
+//! so it is done where the libraries are, and the types can come later.
+
+use c2c_model::{Argument, Lead};
+
+use super::Server;
+use super::binary::Binary;
+use super::elf::Slot;
+use crate::wire::{PathPlace, Site};
+
+/// A stack does not show a function that ended in a jump, but its code may move the address.
+const MOST_TAIL_CALLS: usize = 3;
+
+/// A function, and how the accessed address follows from what it is given.
+#[derive(Clone, Copy)]
+struct Callee {
+    binary: &'static Binary,
+    start: u64,
+    argument: Argument,
+}
+
+/// The way from a function's start to a callee.
+#[derive(Clone)]
+struct Way {
+    /// Its jumps, the last one first.
+    jumps: Vec<Lead<u64>>,
+    /// Unset if the function works the address out for itself.
+    argument: Option<Argument>,
+}
+
+impl Server {
+    pub fn leads(&mut self, path: &[Site]) -> Vec<Lead<PathPlace>> {
+        let mut leads = Vec::new();
+        self.follow(path, &mut leads);
+        leads
+    }
+
+    fn follow(&mut self, path: &[Site], leads: &mut Vec<Lead<PathPlace>>) -> Option<()> {
+        let (binary, mut inner) = self.locate(path.first()?).ok()?;
+        let extent = binary.extent_at(inner)?;
+        let argument = self.flows.untyped(binary, extent.clone())?.operands.get(&inner)?.argument?;
+        let mut callee = Callee { binary, start: extent.start, argument };
+        for (frame, site) in path.iter().enumerate().skip(1) {
+            let (binary, address) = self.locate(site).ok()?;
+            let extent = binary.extent_at(address)?;
+            let trace = self.flows.untyped(binary, extent.clone())?;
+            let call = trace.exit_at(address)?;
+            // The jumps are placed by the frame that is in their file.
+            let (way, (beside, known)) = match call.target? {
+                Slot::Own(start) => (self.way(binary, start, callee, 0)?, (frame, address)),
+                Slot::Imported(name) => (self.way_in(name, callee, 0)?, (frame - 1, inner)),
+            };
+            leads.extend(way.jumps.iter().map(|&Lead { call, argument }| {
+                let distance = call.wrapping_sub(known).cast_signed();
+                Lead { call: PathPlace { frame: beside, distance }, argument }
+            }));
+            let given = way.argument?;
+            leads.push(Lead { call: PathPlace { frame, distance: 0 }, argument: given });
+            let passed = call.registers.get(usize::from(given.register))?.plus(given.offset);
+            (callee, inner) =
+                (Callee { binary, start: extent.start, argument: passed.argument? }, address);
+        }
+        Some(())
+    }
+
+    /// From a function that the callee's file exports.
+    fn way_in(&mut self, name: &[u8], callee: Callee, depth: usize) -> Option<Way> {
+        let starts = callee.binary.elf.exported(name);
+        agreed(starts.filter_map(|start| self.way(callee.binary, start, callee, depth)).collect())
+    }
+
+    fn way(
+        &mut self,
+        binary: &'static Binary,
+        start: u64,
+        callee: Callee,
+        depth: usize,
+    ) -> Option<Way> {
+        if std::ptr::eq(binary, callee.binary) && start == callee.start {
+            return Some(Way { jumps: Vec::new(), argument: Some(callee.argument) });
+        }
+        let extent =
+            binary.extent_at(start).filter(|it| it.start == start && depth < MOST_TAIL_CALLS)?;
+        let trace = self.flows.untyped(binary, extent)?;
+        let ways = trace.exits.iter().filter(|exit| !exit.is_call()).filter_map(|jump| {
+            let mut way = match jump.target? {
+                Slot::Own(next) => self.way(binary, next, callee, depth + 1)?,
+                // A way keeps only the jumps of one file.
+                Slot::Imported(name) => {
+                    Way { jumps: Vec::new(), ..self.way_in(name, callee, depth + 1)? }
+                }
+            };
+            if let Some(argument) = way.argument {
+                way.jumps.push(Lead { call: jump.instruction.address, argument });
+                let passed = jump.registers.get(usize::from(argument.register))?;
+                way.argument = passed.plus(argument.offset).argument;
+            }
+            Some(way)
+        });
+        agreed(ways.collect())
+    }
+}
+
+/// What holds whichever of them was taken.
+fn agreed(mut ways: Vec<Way>) -> Option<Way> {
+    let way = ways.pop()?;
+    let argument = way.argument.filter(|_| ways.iter().all(|other| other.argument == way.argument));
+    let is_only = ways.iter().all(|other| other.jumps == way.jumps);
+    Some(Way { jumps: if is_only { way.jumps } else { Vec::new() }, argument })
+}

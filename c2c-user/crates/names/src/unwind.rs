@@ -1,0 +1,127 @@
+//! Walks copies of stacks. The child reads each function's rule from the target's files, once, and
+//! the stacks never leave this process.
+
+use std::time::{Duration, Instant};
+
+use c2c_model::{Address, Code, Inspector, Naming, ObjectCopy, Pid, Processes, Stack, StackCopy};
+use rustc_hash::FxHashMap;
+
+use crate::Names;
+use crate::wire::{FrameBase, FrameFacts, FrameRule};
+
+/// How long a live run waits for rules that are new. Later copies get those that come too late.
+const LIVE_PATIENCE: Duration = Duration::from_millis(25);
+
+pub struct Unwinder {
+    names: Names,
+    most_frames: usize,
+    patience: Option<Duration>,
+}
+
+struct Walk<'a> {
+    copy: &'a StackCopy,
+    frames: Vec<Address>,
+    /// The frame that has yet to be checked, and its registers.
+    next: Option<Registers>,
+}
+
+#[derive(Clone, Copy)]
+struct Registers {
+    ip: Address,
+    sp: Address,
+    /// Unset if it was saved beyond the copy.
+    fp: Option<Address>,
+}
+
+impl Unwinder {
+    pub fn live(names: Names, most_frames: usize) -> Self {
+        Self { names, most_frames, patience: Some(LIVE_PATIENCE) }
+    }
+
+    pub fn patient(names: Names, most_frames: usize) -> Self {
+        Self { names, most_frames, patience: None }
+    }
+
+    /// `None` while the child has not answered.
+    fn facts(&self, known: &Processes, copy: &StackCopy, address: Address) -> Option<FrameFacts> {
+        let runs = known.mapping(copy.pid, address, copy.time).is_some_and(|it| it.executable);
+        let Some(code) = known.code(copy.pid, address, copy.time).filter(|_| runs) else {
+            return Some(FrameFacts::default());
+        };
+        if matches!(code, Code::Jit { .. })
+            && known.at(copy.pid, copy.time).is_some_and(|it| it.runs_jvm)
+        {
+            // Only a JVM that still runs can name its code.
+            self.names.code(&code);
+        }
+        self.names.frame(code)
+    }
+}
+
+impl Inspector for Unwinder {
+    fn unwind(&mut self, known: &Processes, copies: &[StackCopy]) -> Vec<Stack> {
+        // A child that is busy with other questions may stay so for seconds.
+        let patience =
+            self.patience.map(|it| if self.names.is_idle() { it } else { Duration::ZERO });
+        let deadline = patience.map(|patience| Instant::now() + patience);
+        let mut walks: Vec<_> = copies.iter().map(Walk::new).collect();
+        loop {
+            let mut seen = FxHashMap::default();
+            for walk in &mut walks {
+                let copy = walk.copy;
+                let owner = known.during(copy.pid, copy.time).owner();
+                walk.go_on(self.most_frames, |address| {
+                    *seen
+                        .entry((owner, address))
+                        .or_insert_with(|| self.facts(known, copy, address))
+                });
+            }
+            if walks.iter().all(|walk| walk.next.is_none()) || !self.names.wait_until(deadline) {
+                return walks.into_iter().map(|walk| walk.frames.into()).collect();
+            }
+        }
+    }
+
+    fn identify(&mut self, pid: Pid, copies: Vec<ObjectCopy>) {
+        self.names.identify(pid, copies);
+    }
+}
+
+impl<'a> Walk<'a> {
+    fn new(copy: &'a StackCopy) -> Self {
+        let next = Registers { ip: copy.ip, sp: copy.stack_pointer, fp: Some(copy.frame_pointer) };
+        Self { copy, frames: Vec::new(), next: Some(next) }
+    }
+
+    /// As far as `facts` are known.
+    fn go_on(&mut self, most_frames: usize, mut facts: impl FnMut(Address) -> Option<FrameFacts>) {
+        while let Some(registers) = self.next {
+            let is_caller = !self.frames.is_empty();
+            // A call that never returns may be the last instruction of its function.
+            let address = Address(registers.ip.0.wrapping_sub(is_caller.into()));
+            let Some(FrameFacts { ends_call, rule }) = facts(address) else { return };
+            self.next = None;
+            if ends_call || !is_caller {
+                self.frames.push(registers.ip);
+                let rule = rule.filter(|_| self.frames.len() < most_frames);
+                self.next = rule.and_then(|rule| self.caller(registers, rule));
+            }
+        }
+    }
+
+    fn caller(&self, own: Registers, rule: FrameRule) -> Option<Registers> {
+        let base = match rule.base {
+            FrameBase::StackPointer => own.sp,
+            FrameBase::FramePointer => own.fp?,
+        };
+        let sp = Some(base.plus(rule.size.cast_unsigned())).filter(|sp| *sp > own.sp)?;
+        let place = |offset: i64| sp.plus(offset.cast_unsigned());
+        // An epilogue's rules still give the place of a register that it has popped.
+        let fp = match rule.frame_pointer_at.map(place).filter(|at| *at >= own.sp) {
+            Some(at) => self.copy.stack.word(at).map(Address),
+            None => own.fp,
+        };
+        let ip = self.copy.stack.word(Some(place(rule.return_at)).filter(|at| *at >= own.sp)?)?;
+        Some(Registers { ip: Address(ip), sp, fp })
+    }
+}

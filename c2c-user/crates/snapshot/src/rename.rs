@@ -1,0 +1,227 @@
+//! Gives a snapshot the names that its own machine had no debug files for.
+
+use std::sync::Arc;
+
+use c2c_model::{
+    Address, Author, Build, BuildId, Code, CodeName, DataName, DataPlace, DataQuery, FieldQuery,
+    FileId, Lead, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict, mentions_lock,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::advice::advise;
+use crate::assemble::layout;
+use crate::assemble::merge::objects;
+use crate::attribution::{Attribution, named};
+use crate::spelling::spell_objects;
+use crate::{Access, Finding, Frame, Line, Place, Snapshot, Storage, identity};
+
+const NOTHING_KEPT: &str = "This snapshot has no build ids, so no debug file can be matched to it. \
+    Record it again with this release, from binaries linked with -Wl,--build-id.";
+
+/// For the source of names that [`rename`] is given.
+pub fn origin(snapshot: &Snapshot) -> Origin {
+    let kept = snapshot.binaries.iter().filter_map(|binary| {
+        let build = Build { id: binary.build_id.as_deref()?.clone(), shift: binary.code_shift? };
+        Some((build, binary.excerpts.clone()))
+    });
+    let mut kept: Vec<_> = kept.collect();
+    kept.sort_by_key(|(_, excerpts)| excerpts.is_empty());
+    Origin::Snapshot { from_recording: snapshot.from_recording, kept }
+}
+
+/// No name that it has is lost.
+pub fn rename(snapshot: &Snapshot, names: &dyn Naming) -> Snapshot {
+    // The first pass only asks.
+    Renamer::new(snapshot, names).renamed(snapshot.clone());
+    names.settle();
+    Renamer::new(snapshot, names).renamed(snapshot.clone())
+}
+
+struct Renamer<'a> {
+    names: &'a dyn Naming,
+    files: FxHashMap<Arc<BuildId>, Arc<MappedFile>>,
+    /// The builds that have source lines now.
+    described: FxHashSet<Arc<BuildId>>,
+}
+
+impl<'a> Renamer<'a> {
+    fn new(snapshot: &Snapshot, names: &'a dyn Naming) -> Self {
+        let files = snapshot.binaries.iter().filter_map(|binary| {
+            let id = binary.build_id.clone()?;
+            let (path, build_id) = (binary.path.to_string().into(), Some(BuildId::clone(&id)));
+            Some((id, Arc::new(MappedFile { id: FileId::default(), path, build_id })))
+        });
+        Self { names, files: files.collect(), described: FxHashSet::default() }
+    }
+
+    fn renamed(mut self, mut snapshot: Snapshot) -> Snapshot {
+        let mut changed = FxHashSet::default();
+        for line in snapshot.lines.iter_mut().chain(&mut snapshot.other_lines) {
+            if self.name_code(line) | self.name_data(line) {
+                changed.extend(line.finding);
+            }
+        }
+        let Snapshot { findings, lines, line_bytes, .. } = &mut snapshot;
+        let mut by_finding = FxHashMap::<_, Vec<_>>::default();
+        lines.iter_mut().for_each(|line| by_finding.entry(line.finding).or_default().push(line));
+        for (index, finding) in
+            findings.iter_mut().enumerate().filter(|(it, _)| changed.contains(it))
+        {
+            let lines = by_finding.entry(Some(index)).or_default();
+            describe(finding, lines);
+            finding.advice = lines.first().map(|line| advise(finding, line, *line_bytes));
+        }
+        identity::add_ids(&mut snapshot);
+        self.renew_notes(&mut snapshot);
+        snapshot
+    }
+
+    fn renew_notes(&self, snapshot: &mut Snapshot) {
+        for binary in &mut snapshot.binaries {
+            let is_described =
+                binary.build_id.as_ref().is_some_and(|id| self.described.contains(id));
+            if let Some(reason) = binary.unnamed.take_if(|_| is_described) {
+                snapshot.notes.retain(|note| !note.contains(&*reason));
+            }
+        }
+        let lacks_ids = self.files.is_empty() && !snapshot.lines.is_empty();
+        for note in
+            self.names.notes().into_iter().chain(lacks_ids.then(|| Text::from(NOTHING_KEPT)))
+        {
+            if !snapshot.notes.contains(&note) {
+                snapshot.notes.push(note);
+            }
+        }
+    }
+
+    /// Returns whether any name is new.
+    fn name_code(&mut self, line: &mut Line) -> bool {
+        let mut is_changed = false;
+        for access in &mut line.accesses {
+            let (mut path, mut is_new) = (path(access), false);
+            for (depth, (frame, name)) in path.iter_mut().enumerate() {
+                // A library's lines would add nothing, and this machine has other libraries.
+                let is_wanted =
+                    name.author != Author::Library || access.via.is_none() && depth == 0;
+                if let Some(better) = is_wanted.then(|| self.better_name(frame)).flatten() {
+                    (*frame, *name, is_new) = (named(frame.clone(), &better), better, true);
+                }
+            }
+            if let Some(attribution) = is_new.then(|| Attribution::of(&path)).flatten() {
+                let was_in_lock = access.in_lock;
+                attribution.apply(access);
+                (access.in_lock, is_changed) = (access.in_lock || was_in_lock, true);
+                let own = path.iter().filter(|(_, name)| name.author == Author::User);
+                line.language = own.filter_map(|(_, name)| name.language).next().or(line.language);
+            }
+        }
+        is_changed
+    }
+
+    fn better_name(&mut self, frame: &Frame) -> Option<CodeName> {
+        let place = frame.place.as_ref().filter(|_| frame.source.is_none())?;
+        let name = self.names.code(&self.code(place)?)?;
+        self.described.extend(name.source.as_ref().map(|_| Arc::clone(&place.build_id)));
+        (name.source.is_some() || name.symbol.is_some() && frame.symbol.is_none()).then_some(name)
+    }
+
+    /// Returns whether any name is new.
+    fn name_data(&self, line: &mut Line) -> bool {
+        let has_no_fewer = |name: &DataName| {
+            line.accesses.iter().filter(|access| access.field.is_some()).all(|access| {
+                access.clue.and_then(|index| name.accessed.get(index as usize)?.as_ref()).is_some()
+            })
+        };
+        let name = self.query(line).and_then(|query| self.names.data(&query));
+        let Some(name) = name.filter(|name| !name.objects.is_empty()).filter(has_no_fewer) else {
+            return false;
+        };
+        if name.global {
+            line.storage = Storage::Global;
+        }
+        line.take_names(name);
+        true
+    }
+
+    fn query(&self, line: &Line) -> Option<DataQuery> {
+        let clues = line.clues.as_ref()?;
+        let image = clues.image.as_ref().and_then(|(place, start)| {
+            Some(Arc::new(Mapping {
+                start: *start,
+                end: *start,
+                offset: place.offset.0,
+                shared: false,
+                executable: true,
+                memory: Memory::File(Arc::clone(self.files.get(&place.build_id)?)),
+            }))
+        });
+        let accesses = clues.accesses.iter().map(|clue| FieldQuery {
+            offset: clue.offset,
+            size: clue.size,
+            code: clue.instruction.as_ref().and_then(|place| self.own_code(place)),
+            leads: (clue.leads.iter())
+                .filter_map(|(call, argument)| {
+                    Some(Lead { call: self.own_code(call)?, argument: *argument })
+                })
+                .collect(),
+        });
+        let place = DataPlace::Private { image };
+        Some(DataQuery { line: line.address, place, pid: None, accesses: accesses.collect() })
+    }
+
+    fn own_code(&self, place: &Place) -> Option<Code> {
+        let name = self.files.get(&place.build_id)?.name();
+        self.code(place).filter(|_| Author::of(None, Some(&name)) == Author::User)
+    }
+
+    fn code(&self, place: &Place) -> Option<Code> {
+        Some(Code::File {
+            file: Arc::clone(self.files.get(&place.build_id)?),
+            offset: place.offset.0,
+        })
+    }
+}
+
+/// With the names that it has.
+fn path(access: &Access) -> Vec<(Frame, CodeName)> {
+    let with_name = |frame: &Frame, at_least: Author| {
+        let symbol = frame.symbol.as_deref();
+        let author =
+            Some(Author::of(symbol, frame.object_file.as_deref())).filter(|it| *it != Author::User);
+        let author = author.unwrap_or(at_least);
+        let is_lock = author != Author::User && symbol.is_some_and(mentions_lock);
+        (
+            frame.clone(),
+            CodeName { symbol: frame.symbol.clone(), author, is_lock, ..CodeName::default() },
+        )
+    };
+    let addressed =
+        Access { code_address: access.code_address.or(Some(Address::default())), ..access.clone() };
+    let shown = addressed.frame().map(|frame| {
+        let (frame, name) = with_name(&frame, Author::User);
+        let (inlined_into, source_is_near) = (access.inlined_into.clone(), access.source_is_near);
+        (frame, CodeName { inlined_into, source_is_near, ..name })
+    });
+    let via =
+        access.via.iter().flat_map(|via| via.iter()).map(|it| with_name(it, Author::Primitive));
+    let callers =
+        access.callers.iter().flat_map(|all| all.iter()).map(|it| with_name(it, Author::User));
+    via.chain(shown).chain(callers).collect()
+}
+
+/// All that follows from its lines' names, of which the first is the worst.
+fn describe(finding: &mut Finding, lines: &mut [&mut Line]) {
+    let are_whole: Vec<_> = lines.iter_mut().map(|line| layout::keep_fields_whole(line)).collect();
+    if are_whole.first() == Some(&true) {
+        finding.verdict = Verdict::TrueSharing;
+        finding.false_percent = finding.false_percent.and(Some(0.0));
+        for line in lines.iter_mut() {
+            line.verdict = Some(finding.verdict);
+            layout::apply(line, &[]);
+        }
+    }
+    finding.objects = objects(lines.iter().map(|line| &**line));
+    finding.object = spell_objects(&finding.objects);
+    finding.layout = lines.iter().find_map(|line| layout::names(line));
+    finding.id = None;
+}

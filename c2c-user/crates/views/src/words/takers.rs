@@ -1,0 +1,90 @@
+//! Who takes a line's lock, or calls the library that uses the line.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use c2c_model::{Text, releases_lock};
+use c2c_snapshot::{Access, Line};
+
+const MOST_TAKERS: usize = 3;
+/// Of a line's samples or of its hits. With less, the finding is about the line's other accesses.
+const LEAST_SHARE: f64 = 0.2;
+
+/// Such as "`table.lock`, taken in `table_insert` (table.c:10)".
+pub fn takers(line: &Line) -> Option<String> {
+    let total = weight(&line.accesses);
+    let indirect: Vec<_> = line.accesses.iter().filter(|it| it.via.is_some()).collect();
+    let in_lock: Vec<_> = indirect.iter().copied().filter(|it| it.in_lock).collect();
+    let is_much =
+        |accesses: &[&Access]| share(weight(accesses.iter().copied()), total) >= LEAST_SHARE;
+    let is_lock = is_much(&in_lock);
+    let accesses = if is_lock {
+        without_releases(in_lock)
+    } else {
+        Some(indirect).filter(|it| is_much(it))?
+    };
+
+    let fields = ranked(&accesses, total, |access| access.field.clone());
+    let mut functions = ranked(&accesses, total, |access| Some(access.frame()?.function()));
+    let more = functions.len().saturating_sub(MOST_TAKERS);
+    functions.truncate(MOST_TAKERS);
+    let named = functions.iter().map(|(function, accesses)| {
+        match ranked(accesses, total, |access| access.source.clone()).first() {
+            Some((source, _)) => format!("`{function}` ({source})"),
+            None => format!("`{function}`"),
+        }
+    });
+    let named = list(named.chain((more > 0).then(|| format!("{more} more"))).collect())?;
+    let fields = fields.iter().take(MOST_TAKERS).map(|(field, _)| format!("`{field}`"));
+    let subject = list(fields.collect()).or_else(|| is_lock.then(|| "a lock".into()));
+    let verb = if is_lock { "taken in" } else { "used from" };
+    Some(format!("{}{verb} {named}", subject.map(|it| it + ", ").unwrap_or_default()))
+}
+
+fn without_releases(accesses: Vec<&Access>) -> Vec<&Access> {
+    let releases = |access: &Access| {
+        access
+            .via
+            .iter()
+            .flat_map(|via| via.iter())
+            .any(|it| it.symbol.as_deref().is_some_and(releases_lock))
+    };
+    let taking: Vec<_> = accesses.iter().copied().filter(|access| !releases(access)).collect();
+    if taking.is_empty() { accesses } else { taking }
+}
+
+/// The accesses with each name, commonest first.
+fn ranked<'a>(
+    accesses: &[&'a Access],
+    total: [u64; 2],
+    name: impl Fn(&Access) -> Option<Text>,
+) -> Vec<(Text, Vec<&'a Access>)> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for &access in accesses {
+        name(access).into_iter().for_each(|name| groups.entry(name).or_default().push(access));
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, group)| {
+        Reverse((1e6 * share(weight(group.iter().copied()), total)) as u64)
+    });
+    groups
+}
+
+/// Samples and hits, which are never added.
+fn weight<'a>(accesses: impl IntoIterator<Item = &'a Access>) -> [u64; 2] {
+    accesses
+        .into_iter()
+        .fold([0; 2], |[samples, hits], it| [samples + it.samples, hits + it.watch_hits])
+}
+
+fn share(part: [u64; 2], total: [u64; 2]) -> f64 {
+    part.into_iter()
+        .zip(total)
+        .map(|(part, all)| part as f64 / all.max(1) as f64)
+        .fold(0.0, f64::max)
+}
+
+fn list(mut items: Vec<String>) -> Option<String> {
+    let last = items.pop()?;
+    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
+}
