@@ -4,8 +4,8 @@
 use std::time::Instant;
 
 use c2c_model::{
-    Address, Code, DataName, DataQuery, FieldName, FieldQuery, LineSize, ObjectCopy, Packing, Pid,
-    PlacedField, Text,
+    Address, Bytes, Code, DataName, DataQuery, FieldName, FieldPath, FieldQuery, LineSize,
+    ObjectCopy, Pid, PlacedField, Text, WORD_BYTES,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,10 +13,17 @@ use crate::wire::JavaObject;
 
 const MOST_LINES: usize = 8192;
 const MOST_SIGHTINGS: usize = 64;
-const SEVERAL: &str = "the JVM kept different objects here during the run; a shorter run sees one";
+const MOST_INSTRUCTIONS: usize = 1 << 16;
+const UNSEEN: &str =
+    "no watchpoint caught the Java object of some accesses before it moved; profile for longer";
 
 #[derive(Default)]
-pub struct JavaLines(FxHashMap<(Pid, Address), Line>);
+pub struct JavaLines {
+    lines: FxHashMap<(Pid, Address), Line>,
+    /// What each compiled instruction accesses, for the lines that no watchpoint has seen. `None`
+    /// if that varies.
+    usual: FxHashMap<(Pid, Address), Option<Usual>>,
+}
 
 struct Line {
     objects: Vec<JavaObject>,
@@ -27,6 +34,12 @@ struct Line {
     seen: Instant,
 }
 
+#[derive(PartialEq)]
+struct Usual {
+    object: Text,
+    field: FieldName,
+}
+
 impl JavaLines {
     pub fn add(
         &mut self,
@@ -35,92 +48,114 @@ impl JavaLines {
         found: Result<JavaObject, Text>,
         size: LineSize,
     ) {
-        if self.0.len() >= MOST_LINES {
-            let mut ranks: Vec<_> = self.0.values().map(Line::rank).collect();
-            let (_, middle, _) = ranks.select_nth_unstable(MOST_LINES / 2);
-            self.0.retain(|_, line| line.rank() > *middle);
-        }
+        self.make_room();
+        let offset = size.offset_of(copy.address).cast_signed();
         let (objects, sightings, seen) = (Vec::new(), Vec::new(), Instant::now());
         let new = Line { objects, sightings, unnamed: None, hits: 0, seen };
-        let line = self.0.entry((pid, size.line_of(copy.address))).or_insert(new);
+        let line = self.lines.entry((pid, size.line_of(copy.address))).or_insert(new);
         (line.hits, line.seen) = (line.hits + 1, seen);
-        match found {
-            Ok(_) if line.sightings.len() >= MOST_SIGHTINGS => {}
-            Ok(object) => {
-                let index =
-                    line.objects.iter().position(|known| *known == object).unwrap_or_else(|| {
-                        line.objects.push(object);
-                        line.objects.len() - 1
-                    });
-                let sighting = (copy.code, size.offset_of(copy.address).cast_signed(), index);
-                line.sightings.extend(Some(sighting).filter(|it| !line.sightings.contains(it)));
-            }
-            Err(why) => line.unnamed = Some(why),
+        let object = match found {
+            Ok(object) => object,
+            Err(why) => return line.unnamed = Some(why),
+        };
+        if object.is_usual {
+            let field = field_in(&object, offset, copy.size).as_ref().and_then(without_indexes);
+            let usual = || Some(Usual { object: object.name.clone(), field: field.clone()? });
+            self.usual
+                .entry((pid, copy.code))
+                .or_insert_with(usual)
+                .take_if(|it| Some(&*it) != usual().as_ref());
         }
+        line.add(copy.code, offset, JavaObject { is_usual: false, ..object });
     }
 
     /// An error gives the reason why no hit on the line found an object.
     pub fn name(&self, query: &DataQuery) -> Option<Result<DataName, Text>> {
-        let line = self.0.get(&(query.pid?, query.line))?;
-        if line.objects.is_empty() {
-            return line.unnamed.clone().map(Err);
-        }
-        let accessed: Vec<_> = query.accesses.iter().map(|access| line.field(access)).collect();
-        let mut objects: Vec<_> = line.objects.iter().map(|it| (&it.name, it.bytes)).collect();
-        objects.sort();
-        objects.dedup();
-        let object_bytes = if let [(_, only)] = objects[..] { only } else { None };
-        objects.dedup_by_key(|(name, _)| *name);
-        let all = || line.objects.iter().flat_map(|object| &object.fields);
-        let is_undisputed = |it: &&PlacedField| {
-            all().all(|other| other == *it || !overlaps(other, it.offset.into(), it.size))
+        let pid = query.pid?;
+        let line = self.lines.get(&(pid, query.line));
+        let seen = line.map_or(&[][..], |line| &line.objects);
+        let mut objects: Vec<_> = seen.iter().map(|it| (&it.name, it.bytes)).collect();
+        let mut fields = undisputed_fields(seen);
+        let mut name = |access: &FieldQuery| {
+            let code = if let Some(Code::Jit { address, .. }) = access.code {
+                Some(address)
+            } else {
+                None
+            };
+            let by_code = code.and_then(|code| self.usual.get(&(pid, code))?.as_ref());
+            let by_line = line.and_then(|line| line.field(code, access));
+            // The line may have held something else by the time of a sample.
+            let agrees = |it: &FieldName| {
+                by_code.is_none_or(|usual| without_indexes(it).as_ref() == Some(&usual.field))
+            };
+            by_line.filter(agrees).or_else(|| {
+                let (Usual { object, field }, size) = (by_code?, access.size?);
+                objects.push((object, None));
+                if !fields.iter().any(|known| overlaps(known, access.offset, size)) {
+                    fields.push(PlacedField {
+                        offset: access.offset.try_into().ok()?,
+                        size,
+                        name: field.clone(),
+                    });
+                }
+                Some(field.clone())
+            })
         };
-        let mut fields: Vec<_> = all().filter(is_undisputed).cloned().collect();
+        let accessed: Vec<_> = query.accesses.iter().map(&mut name).collect();
+        let unnamed = line.and_then(|line| line.unnamed.clone());
+        if objects.is_empty() {
+            return unnamed.map(Err);
+        }
+        objects.sort_by_key(|&(name, bytes)| (name, bytes.is_none()));
+        objects.dedup_by_key(|(name, _)| *name);
         fields.sort_by_key(|field| field.offset);
-        fields.dedup();
-        let is_disputed = fields.len() < all().count();
-        let unnamed = line.unnamed.clone().or_else(|| is_disputed.then(|| SEVERAL.into()));
+        let object_bytes = if let [(_, only)] = objects[..] { only } else { None };
         Some(Ok(DataName {
             objects: objects.into_iter().map(|(name, _)| name.clone()).collect(),
             object_bytes,
-            packing: object_bytes.map(|bytes| Packing { bytes, indexed: false }),
-            unnamed: unnamed.filter(|_| accessed.contains(&None)),
-            in_runtime: line.objects.iter().all(|object| object.is_metadata),
+            unnamed: accessed.contains(&None).then(|| unnamed.unwrap_or(UNSEEN.into())),
+            in_runtime: !seen.is_empty() && seen.iter().all(|object| object.is_metadata),
             accessed,
             fields,
             ..DataName::default()
         }))
     }
+
+    /// The lines that windows keep coming back to are the ones in the report.
+    fn make_room(&mut self) {
+        if self.lines.len() >= MOST_LINES {
+            let mut ranks: Vec<_> = self.lines.values().map(|it| (it.hits, it.seen)).collect();
+            let (_, middle, _) = ranks.select_nth_unstable(MOST_LINES / 2);
+            self.lines.retain(|_, line| (line.hits, line.seen) > *middle);
+        }
+        if self.usual.len() >= MOST_INSTRUCTIONS {
+            self.usual.clear();
+        }
+    }
 }
 
 impl Line {
-    /// Those that windows keep coming back to are the ones in the report.
-    fn rank(&self) -> (u64, Instant) {
-        (self.hits, self.seen)
+    fn add(&mut self, code: Address, offset: i8, object: JavaObject) {
+        let index = self.objects.iter().position(|known| *known == object);
+        let sighting = (code, offset, index.unwrap_or(self.objects.len()));
+        if self.sightings.len() < MOST_SIGHTINGS && !self.sightings.contains(&sighting) {
+            self.objects.extend(index.is_none().then_some(object));
+            self.sightings.push(sighting);
+        }
     }
 
-    fn field(&self, access: &FieldQuery) -> Option<FieldName> {
-        let is_own = |(code, offset, _): &&(Address, i8, usize)| {
-            *offset == access.offset
-                && matches!(access.code, Some(Code::Jit { address, .. }) if address == *code)
-        };
-        let own: Vec<_> = self.sightings.iter().filter(is_own).map(|(.., index)| *index).collect();
+    fn field(&self, code: Option<Address>, access: &FieldQuery) -> Option<FieldName> {
+        let own = self
+            .sightings
+            .iter()
+            .filter(|(its, offset, _)| (Some(*its), *offset) == (code, access.offset));
+        let own: Vec<_> = own.map(|(.., index)| *index).collect();
         let objects =
             self.objects.iter().enumerate().filter(|(it, _)| own.is_empty() || own.contains(it));
-        let names = objects.filter_map(|(_, object)| {
-            // Without a size, only the word is known.
-            let there = object
-                .fields
-                .iter()
-                .filter(|it| overlaps(it, access.offset.into(), access.size.unwrap_or(8)));
-            FieldName::of(there.flat_map(|field| field.name.paths()).cloned())
-        });
+        // Without a size, only the word is known.
+        let names = objects
+            .filter_map(|(_, it)| field_in(it, access.offset, access.size.unwrap_or(WORD_BYTES)));
         let names: Vec<_> = names.collect();
-        let without_indexes = |name: &FieldName| {
-            let mut paths = name.paths().to_vec();
-            paths.iter_mut().for_each(|path| path.forget_indexes());
-            FieldName::of(paths)
-        };
         let first = names.first()?;
         match names.iter().all(|name| name == first) {
             true => Some(first.clone()),
@@ -130,7 +165,27 @@ impl Line {
     }
 }
 
-fn overlaps(field: &PlacedField, offset: i16, size: u8) -> bool {
-    let start = i16::from(field.offset);
-    start < offset + i16::from(size) && offset < start + i16::from(field.size)
+fn undisputed_fields(objects: &[JavaObject]) -> Vec<PlacedField> {
+    let mut all: Vec<_> = objects.iter().flat_map(|object| &object.fields).collect();
+    all.sort_by_key(|field| field.offset);
+    all.dedup();
+    let is_alone = |it: &PlacedField| {
+        all.iter().filter(|other| overlaps(other, it.offset.cast_signed(), it.size)).count() == 1
+    };
+    all.iter().copied().filter(|it| is_alone(it)).cloned().collect()
+}
+
+fn field_in(object: &JavaObject, offset: i8, size: u8) -> Option<FieldName> {
+    let there = object.fields.iter().filter(|field| overlaps(field, offset, size));
+    FieldName::of(there.flat_map(|field| field.name.paths()).cloned())
+}
+
+fn without_indexes(name: &FieldName) -> Option<FieldName> {
+    let mut paths = name.paths().to_vec();
+    paths.iter_mut().for_each(FieldPath::forget_indexes);
+    FieldName::of(paths)
+}
+
+fn overlaps(field: &PlacedField, offset: i8, size: u8) -> bool {
+    Bytes::at(field.offset.cast_signed(), field.size).overlaps(Bytes::at(offset, size))
 }

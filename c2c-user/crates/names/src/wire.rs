@@ -115,6 +115,9 @@ pub struct JavaObject {
     pub bytes: Option<u64>,
     pub fields: Vec<PlacedField>,
     pub is_metadata: bool,
+    /// Whether a compiled method made the access. Unlike the interpreter, each of its instructions
+    /// keeps to one field.
+    pub is_usual: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

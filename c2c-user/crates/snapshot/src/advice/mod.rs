@@ -4,7 +4,7 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 
-use c2c_model::{Language, LineSize, Text, Verdict};
+use c2c_model::{FieldName, Language, LineSize, Text, Verdict};
 use pattern::{Neighbours, Parts};
 
 use crate::{Finding, Line, Storage};
@@ -80,10 +80,13 @@ fn separate(line: &Line, parts: &Parts, neighbours: Option<Neighbours>, size: Li
     let (field, whole) = (pad_field(line, size), pad_type(line, parts, size));
     match neighbours {
         Some(Neighbours::Elements) => {
-            let array = if line.storage == Storage::Global || parts.are_in_named_array() {
-                or("the array")
-            } else {
-                typed.map_or("the array".into(), |name| format!("the array of {name}"))
+            let array = match parts.array() {
+                Some(array) if array.steps.is_empty() && line.language == Some(Language::Java) => {
+                    format!("a `{}[]`", array.object)
+                }
+                Some(array) => format!("`{}`", FieldName::of([array]).unwrap_or_default()),
+                None if line.storage == Storage::Global => or("the array"),
+                None => typed.map_or("the array".into(), |name| format!("the array of {name}")),
             };
             format!(
                 "Each thread uses its own element of {array}, but several fit in one cache line. Pad each element to {size} bytes: {whole}."
@@ -168,7 +171,7 @@ fn pad_type(line: &Line, parts: &Parts, size: LineSize) -> String {
             format!("use crossbeam's CachePadded, or a #[repr(align({size}))] struct")
         }
         Some(Language::Go) => format!("use a struct that ends in a `_ [{size}]byte` field"),
-        Some(Language::Java) if parts.are_in_named_array() => {
+        Some(Language::Java) if parts.array().is_some() => {
             format!("make the array longer, and use only elements that are {size} bytes apart")
         }
         Some(Language::Java) => {

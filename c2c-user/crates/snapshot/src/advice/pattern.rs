@@ -82,10 +82,13 @@ impl<'a> Parts<'a> {
         self.0.iter().find(|part| !part.writers.is_empty() && part.users.len() > 1)
     }
 
-    /// Whether the busiest is an element of the line's object itself, and not of an array of those.
-    pub fn are_in_named_array(&self) -> bool {
-        let path = self.0.iter().find_map(|part| part.paths().first());
-        path.is_some_and(|path| matches!(path.steps.first(), Some(Step::Index(_))))
+    /// The array that the busiest written element is in, if that has a name.
+    pub fn array(&self) -> Option<FieldPath> {
+        let mut paths = self.0.iter().filter(|part| !part.writers.is_empty()).flat_map(Part::paths);
+        paths.find_map(|path| {
+            let index = path.steps.iter().rposition(|step| matches!(step, Step::Index(_)))?;
+            Some(FieldPath::new(path.object.clone(), path.steps[..index].to_vec()))
+        })
     }
 
     /// The type of a written part that is a growable array's own pointers and length.

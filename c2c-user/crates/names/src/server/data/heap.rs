@@ -7,12 +7,13 @@ use c2c_model::{DataName, LineSize};
 
 use super::Access;
 use super::object::{Name, Object, distinct, field, overlap, together, whole};
-use super::sighting::{Sighting, are_telling, packing, sight};
+use super::sighting::{Sighting, Worth, choices, packing, sight};
 use crate::server::Unnamed;
-use crate::server::dwarf::{Leaf, Type};
+use crate::server::dwarf::{Leaf, Type, Via};
 
 pub fn name(accesses: &[Access], line: LineSize) -> DataName {
-    let sightings: Vec<_> = accesses.iter().map(sight).collect();
+    let mut sightings: Vec<_> = accesses.iter().map(sight).collect();
+    settle_choices(accesses, &mut sightings);
     let sighted: Vec<_> = sightings.iter().flatten().collect();
     let objects = layout(sighted.iter().filter_map(|sighting| sighting.object.as_ref()), line);
     let names: Vec<_> = (accesses.iter().zip(&sightings))
@@ -84,11 +85,40 @@ fn best_names(
         |bytes: &Range<i64>| bytes.start <= access.bytes.start && access.bytes.end <= bytes.end;
     let others =
         sighted.iter().filter(|it| it.object.is_none() && it.bytes.as_ref().is_some_and(covers));
-    let others = distinct(others.map(|it| it.names.clone()));
-    let others = <[_; 1]>::try_from(others).ok().map(|[only]| only);
-    let choices = [around, own.as_ref().ok().map(|own| own.names.clone()), others];
-    let best = choices.into_iter().flatten().min_by_key(|names| !are_telling(names));
+    let others = distinct(others.filter(|it| it.worth == Worth::Owner).map(|it| it.names.clone()));
+    let others = <[_; 1]>::try_from(others).ok().map(|[only]| (Worth::Owner, only));
+    let around = around.map(|names| (Worth::of(&names), names));
+    let choices = [others, own.as_ref().ok().map(|own| (own.worth, own.names.clone())), around];
+    let best =
+        choices.into_iter().flatten().max_by_key(|(worth, _)| *worth).map(|(_, names)| names);
     best.map_or_else(|| own.as_ref().map(|_| Vec::new()).map_err(Unnamed::clone), Ok)
+}
+
+/// Where a branch chose between two fields, one choice may put the struct where another access rules
+/// it out, whichever way that one went.
+fn settle_choices(accesses: &[Access], sightings: &mut [Result<Sighting, Unnamed>]) {
+    let all: Vec<_> = accesses.iter().map(choices).collect();
+    let places = |([one, other], via): &([Sighting; 2], Option<Via>)| {
+        Some(([one.object.clone()?, other.object.clone()?], *via))
+    };
+    let open: Vec<_> = all.iter().flatten().filter_map(places).collect();
+    for (sighting, choice) in sightings.iter_mut().zip(all) {
+        let is_named = sighting.as_ref().is_ok_and(|it| it.worth == Worth::Owner);
+        let Some((pair, via)) = choice.filter(|_| !is_named) else { continue };
+        let is_possible = |own: &Object| {
+            open.iter().filter(|([other, _], _)| other.ty == own.ty).all(|(others, its_via)| {
+                // One global pointer leads to one struct.
+                let may_be_two = via.is_none() || via != *its_via;
+                others.iter().any(|other| {
+                    other.start == own.start || may_be_two && !other.overlaps(&own.bytes())
+                })
+            })
+        };
+        let possible = pair.into_iter().filter(|it| it.object.as_ref().is_some_and(is_possible));
+        if let Ok([only]) = <[_; 1]>::try_from(Vec::from_iter(possible)) {
+            *sighting = Ok(only);
+        }
+    }
 }
 
 fn contains(object: &Object, bytes: &Range<i64>, ty: Type) -> bool {

@@ -16,6 +16,7 @@ const CONTAINERS: [&str; 6] = ["vector<", "Vec<", "VecDeque<", "deque<", "Mutex<
 pub struct Sighting {
     pub ty: Type,
     pub names: Vec<Name>,
+    pub worth: Worth,
     /// The bytes that those names stand for. Unset if the access's place in its word is unknown.
     pub bytes: Option<Range<i64>>,
     /// Unset if the access has an unknown index, or is named by no struct of the user's.
@@ -24,9 +25,20 @@ pub struct Sighting {
     within: Vec<Type>,
 }
 
-/// Whether names say whose data it is, and not only that it is some lock.
-pub fn are_telling(names: &[Name]) -> bool {
-    names.iter().any(|name| name.root_bytes.is_none() || !is_common_type(&name.path.object))
+/// How much a name says, the least first.
+#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Worth {
+    /// Only which kind of lock or container it is.
+    Kind,
+    /// Whose data it is.
+    Owner,
+}
+
+impl Worth {
+    pub fn of(names: &[Name]) -> Self {
+        let tells = |name: &Name| name.root_bytes.is_none() || !is_common_type(&name.path.object);
+        if names.iter().any(tells) { Self::Owner } else { Self::Kind }
+    }
 }
 
 /// By the nearest function that knows a struct of the user's, or else by a pointer's name.
@@ -36,7 +48,7 @@ pub fn sight(access: &Access) -> Result<Sighting, Unnamed> {
         let Some(outer) = outermost(pointee, access)? else { continue };
         if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
             break;
-        } else if are_telling(&outer.names) {
+        } else if outer.worth == Worth::Owner {
             return Ok(outer);
         }
         lock = Some(outer);
@@ -51,10 +63,26 @@ pub fn sight(access: &Access) -> Result<Sighting, Unnamed> {
 pub fn packing(access: &Access) -> Option<Packing> {
     let pointers = access.pointees().flat_map(|pointee| &pointee.objects);
     let packings = pointers.filter_map(|pointer| {
-        let bytes = pointer.reduced()?.0.size()?.unsigned_abs();
+        // A bare lock or scalar is as likely to be a field of something larger.
+        let is_whole = |ty: &Type| ty.is_users() || is_container(*ty) || is_indexed(pointer);
+        let bytes = Some(pointer.reduced()?.0).filter(is_whole)?.size()?.unsigned_abs();
         Some(Packing { bytes, indexed: is_indexed(pointer) && pointer.at.stride % bytes == 0 })
     });
     packings.max_by_key(|packing| (packing.bytes, packing.indexed))
+}
+
+/// Where a branch chose between two fields of a struct: the sighting if it was each, and the global
+/// pointer to the struct, if there is one.
+pub fn choices(access: &Access) -> Option<([Sighting; 2], Option<Via>)> {
+    access.pointees().flat_map(|pointee| &pointee.objects).find_map(|pointer| {
+        let [one, other] =
+            pointer.choices()?.map(|it| by_type(&it, access).filter(|it| it.object.is_some()));
+        Some(([one?, other?], pointer.via.filter(|via| matches!(via, Via::Global(_)))))
+    })
+}
+
+fn is_container(ty: Type) -> bool {
+    CONTAINERS.iter().any(|start| ty.is_named(start))
 }
 
 fn is_indexed(pointer: &Pointer) -> bool {
@@ -106,8 +134,8 @@ fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
         _ if is_indexed(pointer) => Some(Step::Index(None)),
         (Via::Captured(_), 0) => None,
         // A pointer to a scalar is often one to a field of something else.
-        (Via::Declared(_), 0) if ty.is_record() => None,
-        (Via::Declared(_), index @ 1..) if ty.is_record() => {
+        (Via::Global(_) | Via::Member(_), 0) if ty.is_record() => None,
+        (Via::Global(_) | Via::Member(_), index @ 1..) if ty.is_record() => {
             Some(Step::Index(index.try_into().ok()))
         }
         _ => return None,
@@ -117,8 +145,17 @@ fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
 
 fn by_container(pointer: &Pointer, access: &Access) -> Option<Sighting> {
     let (ty, offset) = pointer.reduced()?;
-    CONTAINERS.iter().any(|start| ty.is_named(start)).then_some(())?;
-    named_whole(ty, offset, FieldPath::new(ty.name()?, []), access)
+    is_container(ty).then_some(())?;
+    // Its further parameters, such as an allocator, would only bury the first.
+    let name = format!(
+        "{}<{}>",
+        ty.name()?.split('<').next()?,
+        ty.parameter()?.name().unwrap_or("..".into())
+    );
+    Some(Sighting {
+        worth: Worth::Kind,
+        ..named_whole(ty, offset, FieldPath::new(name, []), access)?
+    })
 }
 
 fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &Access) -> Option<Sighting> {
@@ -136,6 +173,7 @@ fn at(ty: Type, offset: i64, root: Root, access: &Access) -> Option<Sighting> {
     let narrowest = leaves.iter().map(|it| object.in_line(it)).min_by_key(|it| it.end - it.start);
     (!names.is_empty()).then(|| Sighting {
         ty,
+        worth: Worth::of(&names),
         names,
         bytes: narrowest.filter(|_| access.exact),
         within: leaves.into_iter().flat_map(|leaf| leaf.within).chain([ty]).collect(),

@@ -46,8 +46,8 @@ pub enum Step {
 pub enum Via {
     /// A parameter or a local variable, which may point anywhere.
     Local(&'static str),
-    /// A global or a member.
-    Declared(&'static str),
+    Global(&'static str),
+    Member(&'static str),
     /// The variable that a closure refers to, which is what the pointer leads to.
     Captured(&'static str),
 }
@@ -57,11 +57,12 @@ impl Via {
         let bare = name.trim_start_matches("_ref__").trim_start_matches("__");
         // rustc's closures have this name, and gcc's lambdas have none.
         let is_closure = owner.is_named("{closure_env") || owner.name().is_none() && bare != name;
-        if is_closure { Self::Captured(bare) } else { Self::Declared(bare) }
+        if is_closure { Self::Captured(bare) } else { Self::Member(bare) }
     }
 
     pub fn name(self) -> &'static str {
-        let (Self::Local(name) | Self::Declared(name) | Self::Captured(name)) = self;
+        let (Self::Local(name) | Self::Global(name) | Self::Member(name) | Self::Captured(name)) =
+            self;
         name
     }
 }

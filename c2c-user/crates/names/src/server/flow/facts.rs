@@ -73,11 +73,11 @@ impl Facts {
                     if let Some(value) =
                         state.numbered(register).filter(|value| value.base == Base::Zero)
                     {
-                        value.learn(Pointer {
-                            ty: variable.ty,
-                            at: Linear::exactly(offset.wrapping_neg()),
-                            via: variable.name.map(Via::Local),
-                        });
+                        value.learn(Pointer::new(
+                            variable.ty,
+                            Linear::exactly(offset.wrapping_neg()),
+                            variable.name.map(Via::Local),
+                        ));
                     }
                 }
                 _ => {}
@@ -89,11 +89,11 @@ impl Facts {
         if let Some(((ty, member), value)) =
             self.target(variable.ty, variable.bytes.start).zip(state.numbered(register))
         {
-            value.learn(Pointer {
+            value.learn(Pointer::new(
                 ty,
-                at: Linear::exactly(offset.wrapping_neg()),
-                via: member.or(variable.name.map(Via::Local)),
-            });
+                Linear::exactly(offset.wrapping_neg()),
+                member.or(variable.name.map(Via::Local)),
+            ));
         }
     }
 
@@ -110,11 +110,11 @@ impl Facts {
             let inside = base == address.base
                 && variable.bytes.contains(&offset)
                 && offset < variable.ty.size()?;
-            inside.then_some(Pointer {
-                ty: variable.ty,
-                at: Linear { offset, ..address.at },
-                via: variable.name.map(Via::Local),
-            })
+            inside.then_some(Pointer::new(
+                variable.ty,
+                Linear { offset, ..address.at },
+                variable.name.map(Via::Local),
+            ))
         })
     }
 
@@ -133,7 +133,7 @@ impl Facts {
             if let Some((ty, member)) =
                 object.reduced().and_then(|(ty, offset)| self.target(ty, offset))
             {
-                value.learn(Pointer { ty, at: Linear::exactly(0), via: member.or(object.via) });
+                value.learn(Pointer::new(ty, Linear::exactly(0), member.or(object.via)));
             }
         }
         for variable in self.live(at).filter(|variable| variable.bytes == (0..i64::MAX)) {
@@ -142,11 +142,11 @@ impl Facts {
                     .slot_from(holder, offset)
                     .is_some_and(|slot| Some(slot) == address.as_slot())
             {
-                value.learn(Pointer {
-                    ty: variable.ty,
-                    at: Linear::exactly(inner.wrapping_neg()),
-                    via: variable.name.map(Via::Local),
-                });
+                value.learn(Pointer::new(
+                    variable.ty,
+                    Linear::exactly(inner.wrapping_neg()),
+                    variable.name.map(Via::Local),
+                ));
             }
         }
         value
@@ -156,7 +156,7 @@ impl Facts {
     pub fn learn_from_slot(&self, state: &State, at: usize, address: &Value, stored: &mut Value) {
         for local in self.locals(state, at + 1, address).filter(|_| address.at.stride == 0) {
             if let Some((ty, member)) = self.target(local.ty, local.at.offset) {
-                stored.learn(Pointer { ty, at: Linear::exactly(0), via: member.or(local.via) });
+                stored.learn(Pointer::new(ty, Linear::exactly(0), member.or(local.via)));
             }
         }
     }
@@ -171,7 +171,7 @@ impl Facts {
             small || (!ty.is_record() && matches!(ty.shape(), Shape::Pointer(_)))
         });
         if let Some((ty, _)) = result.and_then(|ty| self.target(ty, 0)) {
-            value.learn(Pointer { ty, at: Linear::exactly(0), via: None });
+            value.learn(Pointer::new(ty, Linear::exactly(0), None));
         }
         value
     }
@@ -184,11 +184,11 @@ impl Facts {
             .covering(at.offset.cast_unsigned())
             .find(|symbol| !symbol.is_code && symbol.size >= 8)?;
         let variable = self.binary.dwarf()?.variable_at(symbol.address, &[self.entry])?;
-        Some(Pointer {
-            ty: variable.ty()?,
-            at: at.plus(Linear::exactly(symbol.address.cast_signed().wrapping_neg())),
-            via: variable.name().map(Via::Declared),
-        })
+        Some(Pointer::new(
+            variable.ty()?,
+            at.plus(Linear::exactly(symbol.address.cast_signed().wrapping_neg())),
+            variable.name().map(Via::Global),
+        ))
     }
 
     fn live(&self, at: usize) -> impl Iterator<Item = &Variable> {

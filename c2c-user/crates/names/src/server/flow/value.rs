@@ -61,14 +61,40 @@ pub enum Edge {
 pub struct Pointer {
     pub ty: Type,
     pub at: Linear,
+    /// Set if a branch chose between two fields: how far the other is from this one.
+    pub or: Option<i64>,
     pub via: Option<Via>,
 }
 
 impl Pointer {
+    pub fn new(ty: Type, at: Linear, via: Option<Via>) -> Self {
+        Self { ty, at, or: None, via }
+    }
+
+    /// Both, if a branch chose between two.
+    pub fn choices(self) -> Option<[Self; 2]> {
+        let choice = |by| Self::new(self.ty, self.at.plus(Linear::exactly(by)), self.via);
+        Some([0, self.or?].map(choice))
+    }
+
+    fn meet(self, other: Self, edge: Edge) -> Option<Self> {
+        let via = self.via.filter(|_| self.via == other.via);
+        let apart = other.at.exact().zip(self.at.exact()).map(|(its, own)| its.wrapping_sub(own));
+        match (self.or, other.or, self.at.meet(other.at, edge)) {
+            (None, None, Some(at)) => Some(Self::new(self.ty, at, via)),
+            (None, None, None) => Some(Self { or: Some(apart?), via, ..self }),
+            _ => {
+                let is_same = (self.at, self.or) == (other.at, other.or);
+                let is_among = other.or.is_none() && (apart == Some(0) || apart == self.or);
+                (is_same || is_among).then_some(Self { via, ..self })
+            }
+        }
+    }
+
     /// A type and one offset in it that stands for all those that the stride allows: they differ
     /// only in an array's index. `None` if they could be different fields.
     pub fn reduced(self) -> Option<(Type, i64)> {
-        let Linear { offset, stride } = self.at;
+        let Linear { offset, stride } = Some(self.at).filter(|_| self.or.is_none())?;
         let steps_by = |size: i64| stride.is_multiple_of(size.unsigned_abs());
         let size = self.ty.single().size().filter(|&size| size > 0)?;
         // What follows a struct need not be another, unless it is known to be in an array.
@@ -188,7 +214,7 @@ impl Value {
         match self
             .pointers
             .iter_mut()
-            .find(|known| (known.ty, known.at) == (pointer.ty, pointer.at))
+            .find(|known| (known.ty, known.at, known.or) == (pointer.ty, pointer.at, pointer.or))
         {
             Some(known) => known.via = known.via.or(pointer.via),
             None if self.ambiguous => {}
@@ -253,15 +279,10 @@ impl Value {
         for pointer in &self.pointers {
             let alike = other.pointers.iter().filter(|its| its.ty == pointer.ty);
             let nearest = alike.min_by_key(|its| its.at.offset.abs_diff(pointer.at.offset));
-            if let Some((its, at)) =
-                nearest.and_then(|its| Some((its, pointer.at.meet(its.at, edge)?)))
-            {
-                met.learn(Pointer {
-                    ty: pointer.ty,
-                    at,
-                    via: pointer.via.filter(|_| pointer.via == its.via),
-                });
-            }
+            nearest
+                .and_then(|its| pointer.meet(*its, edge))
+                .into_iter()
+                .for_each(|it| met.learn(it));
         }
         met
     }

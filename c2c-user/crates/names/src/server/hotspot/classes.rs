@@ -32,7 +32,7 @@ pub struct Field {
 impl Reading<'_> {
     /// `None` unless the address is provably a class's.
     pub(super) fn class(&self, address: u64) -> Option<Class> {
-        self.image.contains(&self.memory.pointer(address)?).then_some(())?;
+        self.has_vtable(address).then_some(())?;
         let name = self.symbol(self.pointer(address, "Klass::_name")?)?;
         let shape = match self.int(address, "Klass::_layout_helper")? {
             bytes @ 0.. => {

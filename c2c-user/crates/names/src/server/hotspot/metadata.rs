@@ -41,7 +41,7 @@ impl Reading<'_> {
             size: (end - offset) as u8,
             name: FieldName::of([path])?,
         };
-        Some(JavaObject { name, bytes: None, fields: vec![field], is_metadata })
+        Some(JavaObject { name, bytes: None, fields: vec![field], is_metadata, is_usual: false })
     }
 
     fn region(&self, region: u64) -> Option<Range<u64>> {
@@ -76,21 +76,19 @@ impl Reading<'_> {
         })
     }
 
-    /// A class, or a method's profile. Each starts with a pointer into the JVM's library.
+    /// A class, or a method's profile.
     fn structure_at(&self, address: u64) -> Option<(String, Range<u64>)> {
-        let is_start =
-            |at: &u64| self.memory.pointer(*at).is_some_and(|it| self.image.contains(&it));
-        let mut found =
-            words_before(address, LONGEST_PROFILE).filter(is_start).filter_map(|start| {
-                if let Some(class) = self.class(start) {
-                    let name = format!("the JVM's record of class {}", class.short_name());
-                    return Some((name, start..self.at(start, "InstanceKlass")?));
-                }
-                let method = self.pointer(start, "MethodData::_method")?;
-                (self.pointer(method, "Method::_method_data")? == start).then_some(())?;
-                let name = format!("the JVM's profile of {}", self.method(method, None)?.function);
-                Some((name, start..start + self.count(start, "MethodData::_size")?))
-            });
+        let starts = words_before(address, LONGEST_PROFILE).filter(|at| self.has_vtable(*at));
+        let mut found = starts.filter_map(|start| {
+            if let Some(class) = self.class(start) {
+                let name = format!("the JVM's record of class {}", class.short_name());
+                return Some((name, start..self.at(start, "InstanceKlass")?));
+            }
+            let method = self.pointer(start, "MethodData::_method")?;
+            (self.pointer(method, "Method::_method_data")? == start).then_some(())?;
+            let name = format!("the JVM's profile of {}", self.method(method, None)?.function);
+            Some((name, start..start + self.count(start, "MethodData::_size")?))
+        });
         found.next().filter(|(_, bytes)| bytes.contains(&address))
     }
 }

@@ -36,6 +36,12 @@ struct Scope {
     bytecode: u64,
 }
 
+impl Blob {
+    pub fn is_method(&self) -> bool {
+        self.kind.ends_with("nmethod")
+    }
+}
+
 impl Reading<'_> {
     pub(super) fn blob_at(&self, address: u64) -> Option<Blob> {
         let heaps = self.pointer(0, "CodeCache::_heaps")?;
@@ -88,7 +94,7 @@ impl Reading<'_> {
 
     pub(super) fn name_in(&self, blob: &Blob, address: u64) -> Option<CodeName> {
         let language = Some(Language::Java);
-        if !blob.kind.ends_with("nmethod") {
+        if !blob.is_method() {
             let symbol = Some(format!("JVM {}", blob.kind).into());
             return Some(CodeName {
                 symbol,

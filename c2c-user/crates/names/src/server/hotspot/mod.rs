@@ -85,7 +85,9 @@ impl Reading<'_> {
     }
 
     pub fn object(&self, copy: &ObjectCopy, line: LineSize) -> Result<JavaObject, Unnamed> {
-        let found = self.object_in(copy, line).or_else(|| self.metadata_at(copy.address, line));
+        let is_usual = self.blob_at(copy.code.0).is_some_and(|blob| blob.is_method());
+        let found = self.object_in(copy, line).map(|object| JavaObject { is_usual, ..object });
+        let found = found.or_else(|| self.metadata_at(copy.address, line));
         found.ok_or_else(|| {
             match self.heap() {
                 Some(heap) if heap.contains(&copy.address.0) => {
@@ -96,6 +98,12 @@ impl Reading<'_> {
             }
             .into()
         })
+    }
+
+    /// A class from a shared archive has a copy of its table of virtual functions, outside the library.
+    fn has_vtable(&self, structure: u64) -> bool {
+        let function = self.memory.pointer(structure).and_then(|table| self.memory.pointer(table));
+        function.is_some_and(|function| self.image.contains(&function))
     }
 
     /// The address of a field of one of the JVM's structures.

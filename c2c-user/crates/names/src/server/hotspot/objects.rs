@@ -171,6 +171,12 @@ impl Object {
             (offset < line.bytes()).then_some(PlacedField { offset: offset as u8, size, name })
         };
         let fields = self.parts.into_iter().filter_map(placed).collect();
-        JavaObject { name: self.name.into(), bytes: self.bytes, fields, is_metadata: false }
+        JavaObject {
+            name: self.name.into(),
+            bytes: self.bytes,
+            fields,
+            is_metadata: false,
+            is_usual: false,
+        }
     }
 }
