@@ -2,39 +2,47 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// A stack is read in aligned chunks, so that its end costs no more than the chunks beyond it.
-pub const STACK_CHUNK: usize = 512;
-/// Enough to get out of a lock's functions, even unoptimised ones: at least 2 KB.
-pub const SHALLOW_CHUNKS: usize = 5;
-/// At least the 8 KB that perf takes.
-pub const DEEP_CHUNKS: usize = 17;
-
-pub const NEAR_CHUNK: usize = 64;
-pub const NEAR_CHUNKS: usize = 9;
+/// Memory is copied in aligned chunks of this size, which no line straddles.
+pub const CHUNK: usize = 64;
+/// Of a stack. 2 KB are enough to get out of a lock's functions, even unoptimised ones.
+pub const SHALLOW_CHUNKS: usize = 32;
+/// The 8 KB that perf takes.
+pub const DEEP_CHUNKS: usize = 128;
+/// Of a Java heap: the accessed chunk, eight before it, and one after it.
+pub const NEAR_CHUNKS: usize = 10;
 /// The general registers come first in the kernel's `pt_regs`, all but the stack pointer.
 pub const POINTERS: usize = 15;
 
-/// What a watchpoint's hit copies. Each includes those before it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Copying(u32);
+/// The watchpoint window that is open, or zeros.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct OpenWindow {
+    /// No copy may touch it, since each watched byte that the kernel reads is a trap of its own.
+    pub line: u64,
+    /// Nonzero if its hits copy their stacks.
+    pub wants_stacks: u64,
+}
 
-impl Copying {
-    pub const NOTHING: Self = Self(0);
-    pub const STACK: Self = Self(1);
-    pub const OBJECT: Self = Self(2);
+#[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Contents(u32);
+
+impl Contents {
+    pub const STACK: Self = Self(0);
+    pub const SURROUNDINGS: Self = Self(1);
 }
 
 /// How each record starts.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Header {
-    pub kind: Copying,
+    pub contents: Contents,
     pub pid: u32,
     /// These two are the sample's, as in its key.
     pub cpu: u16,
     pub copy: u16,
-    pub unused: u32,
+    /// How many of its chunks were read.
+    pub chunks: u32,
     pub time: u64,
 }
 
@@ -47,14 +55,17 @@ pub struct Registers {
     pub fp: u64,
 }
 
-/// Where the header of the Java object that was accessed can be. It is read at the hit, since a
-/// collector may have moved the object by any later time.
+/// Where the header of the Java object that was accessed can be. It is read with the sample, since
+/// a collector may have moved the object by any later time.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Surroundings {
-    /// The address of `near`, whose last chunk has the watched word.
+    pub instruction: u64,
+    pub address: u64,
+    pub size: u64,
+    /// The address of `near`.
     pub start: u64,
-    pub near: [[u64; NEAR_CHUNK / 8]; NEAR_CHUNKS],
+    pub near: [[u8; CHUNK]; NEAR_CHUNKS],
     /// What the registers point to, further back than that.
     pub far: [Pointee; POINTERS],
 }

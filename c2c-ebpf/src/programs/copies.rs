@@ -5,14 +5,13 @@ use core::mem::MaybeUninit;
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use bytemuck::bytes_of_mut;
 use c2c_ebpf::copy::{
-    Copying, DEEP_CHUNKS, Header, NEAR_CHUNK, NEAR_CHUNKS, Registers, SHALLOW_CHUNKS, STACK_CHUNK,
-    Surroundings,
+    CHUNK, Contents, DEEP_CHUNKS, Header, NEAR_CHUNKS, Registers, SHALLOW_CHUNKS, Surroundings,
 };
 use c2c_ebpf::layout::RowKey;
 use c2c_ebpf::recipe::{Slot, Values};
 
-use crate::maps::{COPIES, Local, config};
-use crate::memory::read_bytes;
+use crate::maps::{COPIES, Local, WINDOW, config};
+use crate::memory::read_user;
 
 /// No register that points further back than this is taken for the start of an array.
 const LARGEST_ARRAY: u64 = 1 << 32;
@@ -20,7 +19,7 @@ const LARGEST_ARRAY: u64 = 1 << 32;
 #[repr(C)]
 struct Stack<const CHUNKS: usize> {
     registers: Registers,
-    chunks: [[u8; STACK_CHUNK]; CHUNKS],
+    chunks: [[u8; CHUNK]; CHUNKS],
 }
 
 #[repr(C)]
@@ -36,8 +35,8 @@ pub fn copy_stack(local: &mut Local, key: &mut RowKey, time: u64) {
     key.copy = (local.state.copies % u64::from(u16::MAX)) as u16 + 1;
     let values = &local.scratch.values;
     let copied = match config!(deep_stacks) {
-        0 => submit(Copying::STACK, key, time, |it| fill_stack::<SHALLOW_CHUNKS>(it, values)),
-        _ => submit(Copying::STACK, key, time, |it| fill_stack::<DEEP_CHUNKS>(it, values)),
+        0 => submit(Contents::STACK, key, time, |it| fill_stack::<SHALLOW_CHUNKS>(it, values)),
+        _ => submit(Contents::STACK, key, time, |it| fill_stack::<DEEP_CHUNKS>(it, values)),
     };
     match copied {
         Some(()) => local.state.copies += 1,
@@ -45,47 +44,77 @@ pub fn copy_stack(local: &mut Local, key: &mut RowKey, time: u64) {
     }
 }
 
-/// After [`copy_stack`].
 #[inline(always)]
-pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64, word: u64) {
-    submit(Copying::OBJECT, key, time, |copy: &mut Surroundings| {
-        let last = word & !(NEAR_CHUNK as u64 - 1);
-        let start = last.wrapping_sub(((NEAR_CHUNKS - 1) * NEAR_CHUNK) as u64);
-        copy.start = start;
+pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()> {
+    let start = chunk_of(key.address).wrapping_sub(((NEAR_CHUNKS - 2) * CHUNK) as u64);
+    let watched = watched_line();
+    (watched.wrapping_sub(start) >= (NEAR_CHUNKS * CHUNK) as u64).then_some(())?;
+    submit(Contents::SURROUNDINGS, key, time, |copy: &mut Surroundings| {
+        copy.instruction = key.ip.wrapping_add(key.operand.instruction as u64);
+        (copy.address, copy.size, copy.start) = (key.address, key.operand.size.into(), start);
+        // Either end may lie in a page that the JVM has never touched.
         for (index, chunk) in copy.near.iter_mut().enumerate() {
-            read_bytes(start.wrapping_add((index * NEAR_CHUNK) as u64), bytes_of_mut(chunk));
+            read_user(start.wrapping_add((index * CHUNK) as u64), chunk);
         }
         for (pointee, &address) in copy.far.iter_mut().zip(&values.0) {
-            let is_wanted = start.wrapping_sub(address) < LARGEST_ARRAY && address % 8 == 0;
-            let is_read = is_wanted && read_bytes(address, bytes_of_mut(&mut pointee.words));
-            pointee.address = if is_read { address } else { 0 };
+            pointee.address = read_pointee(address, start, watched, &mut pointee.words);
         }
-    });
+        NEAR_CHUNKS
+    })
 }
 
+/// Returns the address, or zero if it is no array's that could reach `start`.
 #[inline(always)]
-fn fill_stack<const CHUNKS: usize>(copy: &mut Stack<CHUNKS>, values: &Values) {
+fn read_pointee(address: u64, start: u64, watched: u64, words: &mut [u64; 3]) -> u64 {
+    let is_wanted = start.wrapping_sub(address) < LARGEST_ARRAY
+        && address.wrapping_sub(watched).wrapping_add(CHUNK as u64) >= 2 * CHUNK as u64;
+    if is_wanted && read_user(address, bytes_of_mut(words)) { address } else { 0 }
+}
+
+/// Returns how many chunks there are before the stack's end.
+#[inline(always)]
+fn fill_stack<const CHUNKS: usize>(copy: &mut Stack<CHUNKS>, values: &Values) -> usize {
     let sp = values.get(Slot::SP);
     copy.registers = Registers { ip: values.get(Slot::IP), sp, fp: values.get(Slot::FP) };
-    let start = sp & !(STACK_CHUNK as u64 - 1);
-    for (index, chunk) in copy.chunks.iter_mut().enumerate() {
-        read_bytes(start.wrapping_add((index * STACK_CHUNK) as u64), chunk);
+    let (start, watched) = (chunk_of(sp), watched_line());
+    let is_clear = watched.wrapping_sub(start) >= (CHUNKS * CHUNK) as u64;
+    if is_clear && read_user(start, copy.chunks.as_flattened_mut()) {
+        return CHUNKS;
     }
+    for (index, chunk) in copy.chunks.iter_mut().enumerate() {
+        let address = start.wrapping_add((index * CHUNK) as u64);
+        if address == watched {
+            *chunk = [0; CHUNK];
+        } else if !read_user(address, chunk) {
+            return index;
+        }
+    }
+    CHUNKS
 }
 
-/// `T` must be plain numbers.
+#[inline(always)]
+fn chunk_of(address: u64) -> u64 {
+    address & !(CHUNK as u64 - 1)
+}
+
+#[inline(always)]
+fn watched_line() -> u64 {
+    WINDOW.get(0).map_or(0, |window| window.line)
+}
+
+/// `T` must be plain numbers. `fill` returns how many chunks it has read.
 #[inline(always)]
 fn submit<T: 'static>(
-    kind: Copying,
+    contents: Contents,
     key: &RowKey,
     time: u64,
-    fill: impl FnOnce(&mut T),
+    fill: impl FnOnce(&mut T) -> usize,
 ) -> Option<()> {
     let mut entry = COPIES.reserve_untyped::<Record<T>>(0)?;
     // SAFETY: the ring's pages start as zeros, and any bytes are valid for plain numbers.
     let record = unsafe { MaybeUninit::assume_init_mut(&mut entry) };
-    record.header = Header { kind, pid: key.pid, cpu: key.cpu, copy: key.copy, unused: 0, time };
-    fill(&mut record.body);
+    let chunks = fill(&mut record.body) as u32;
+    record.header = Header { contents, pid: key.pid, cpu: key.cpu, copy: key.copy, chunks, time };
     entry.submit(BPF_RB_NO_WAKEUP.into());
     Some(())
 }

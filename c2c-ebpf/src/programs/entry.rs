@@ -8,12 +8,11 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::{debug, warn};
 use c2c_ebpf::class::Op;
-use c2c_ebpf::copy::Copying;
 use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
-use c2c_ebpf::recipe::{Slot, Values};
+use c2c_ebpf::recipe::{Resolution, Slot, Values};
 
 use crate::copies::{copy_stack, copy_surroundings};
-use crate::maps::{COPYING, Local, TARGETS, config};
+use crate::maps::{JVMS, Local, TARGETS, WINDOW, config};
 use crate::memory::{field, is_kernel, read_kernel};
 use crate::rows::{kernel_returns, mode_is_wanted, store_stack};
 use crate::task::{Task, identify};
@@ -95,10 +94,14 @@ fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
     timer::record(&mut local, &mut key, time, |local, key| {
         context.walk::<STACKS>(local, key);
         if is_kernel(key.ip) {
-            key.returns = kernel_returns(context.0);
-        } else if config!(deep_stacks) != 0 || key.operand.effects.locked() && key.returns[0] == 0 {
-            // Each call of a lock's function may be for another lock.
+            return key.returns = kernel_returns(context.0);
+        }
+        // Each call of a lock's function may be for another lock.
+        if config!(deep_stacks) != 0 || key.operand.effects.locked() && key.returns[0] == 0 {
             copy_stack(local, key, time);
+        }
+        if key.operand.resolution == Resolution::ADDRESS && JVMS.get_ptr(key.pid).is_some() {
+            copy_surroundings(&local.scratch.values, key, time);
         }
     });
     Some(())
@@ -111,14 +114,10 @@ fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
     let mut local = context.begin(&mut key)?;
     context.copy_registers(&mut local)?;
     context.walk::<STACKS>(&mut local, &mut key);
-    let (copying, word) = (*COPYING.get(0)?, context.official::<176>());
-    if copying >= Copying::STACK {
+    if WINDOW.get(0)?.wants_stacks != 0 {
         copy_stack(&mut local, &mut key, time);
     }
-    if copying >= Copying::OBJECT && key.copy != 0 {
-        copy_surroundings(&local.scratch.values, &key, time, word);
-    }
-    timer::record_hit(&mut local, &mut key, time, word);
+    timer::record_hit(&mut local, &mut key, time, context.official::<176>());
     Some(())
 }
 

@@ -4,7 +4,7 @@ use aya_ebpf::bindings::BPF_F_MMAPABLE;
 use aya_ebpf::btf_maps::{Array, ArrayOfMaps, CgroupArray, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::helpers::bpf_get_smp_processor_id;
 use aya_ebpf::macros::btf_map;
-use c2c_ebpf::copy::{Copying, Header};
+use c2c_ebpf::copy::{Header, OpenWindow};
 use c2c_ebpf::layout::{Config, CpuState, Frames, RowKey, RowValue, WatchHit};
 use c2c_ebpf::parallel::{BOARDS, Board};
 use c2c_ebpf::recipe::{Recipe, UnknownCode, Values};
@@ -71,9 +71,12 @@ pub static HITS: RingBuf<WatchHit, { 1 << 20 }> = RingBuf::new();
 #[btf_map]
 pub static COPIES: RingBuf<Header, 4096> = RingBuf::new();
 
-/// What the hits of the open window copy.
 #[btf_map]
-pub static COPYING: Array<Copying, 1> = Array::new();
+pub static WINDOW: Array<OpenWindow, 1> = Array::new();
+
+/// The processes that run one.
+#[btf_map]
+pub static JVMS: HashMap<u32, u8, 1024> = HashMap::new();
 
 /// User space maps it, which also aligns the values to cache lines.
 #[btf_map]

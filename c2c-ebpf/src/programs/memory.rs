@@ -22,6 +22,15 @@ pub fn read_bytes(address: u64, into: &mut [u8]) -> bool {
     }
 }
 
+/// Returns whether it could be read.
+#[inline(always)]
+pub fn read_user(address: u64, into: &mut [u8]) -> bool {
+    // SAFETY: as above.
+    0 == unsafe {
+        bpf_probe_read_user(into.as_mut_ptr().cast(), into.len() as u32, address as *const _)
+    }
+}
+
 #[inline(always)]
 pub fn read_kernel<T: Pod>(address: u64, into: &mut T) {
     let destination = core::ptr::from_mut(into).cast();

@@ -1,17 +1,24 @@
 //! The copies of stacks and objects that samples leave in a ring.
 
+use std::collections::VecDeque;
+
 use anyhow::Result;
-use aya::maps::{Array, MapData, RingBuf};
+use aya::maps::{Array, HashMap, MapData, RingBuf};
 use bytemuck::{Pod, bytes_of, try_pod_read_unaligned};
-use c2c_ebpf::copy::{Copying, Header, Registers, STACK_CHUNK, Surroundings};
+use c2c_ebpf::copy::{CHUNK, Contents, Header, OpenWindow, Registers, Surroundings};
 use c2c_ebpf::layout::RowKey;
-use c2c_model::{Address, Detail, Hit, ObjectCopy, Pid, Piece, StackCopy, Time};
+use c2c_model::{
+    Address, Event, EventKind, LineSize, ObjectCopy, Pid, Piece, StackCopy, Time, WindowRequest,
+};
 use rustc_hash::FxHashMap;
 
 use super::bpf::{Bpf, Plain};
 
 /// What may wait for the next drain. Further samples go without their callers.
 const MOST_WAITING_BYTES: usize = 32 << 20;
+/// The latest so many copies from Java heaps wait for a window on their line.
+const MOST_SURROUNDINGS: usize = 2048;
+const COPIES_TO_A_WINDOW: usize = 8;
 
 /// Ties a copy to its sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,68 +32,108 @@ impl CopyId {
 
 pub struct Copies {
     ring: RingBuf<MapData>,
-    copying: Array<MapData, Plain<Copying>>,
+    window: Array<MapData, Plain<OpenWindow>>,
+    jvms: HashMap<MapData, u32, u8>,
     pub stacks: FxHashMap<CopyId, StackCopy>,
-    surroundings: FxHashMap<CopyId, Surroundings>,
+    /// Oldest first.
+    surroundings: VecDeque<(Pid, Surroundings)>,
 }
 
 impl Copies {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
         Ok(Self {
             ring: bpf.map("COPIES")?.try_into()?,
-            copying: bpf.map("COPYING")?.try_into()?,
+            window: bpf.map("WINDOW")?.try_into()?,
+            jvms: bpf.map("JVMS")?.try_into()?,
             stacks: FxHashMap::default(),
-            surroundings: FxHashMap::default(),
+            surroundings: VecDeque::new(),
         })
     }
 
-    /// Before a window opens. It gets all the room in the ring.
-    pub fn prepare_for(&mut self, detail: Detail) -> Result<()> {
+    /// Only a JVM's heap is ever copied.
+    pub fn follow(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::Map(mapping)
+                if mapping.executable && mapping.file().is_some_and(|it| it.is_jvm()) =>
+            {
+                // With the map full, its objects go unnamed.
+                _ = self.jvms.insert(event.pid.0, 0, 0);
+            }
+            EventKind::Exec { .. } | EventKind::Exit if event.pid.0 == event.tid.0 => {
+                _ = self.jvms.remove(&event.pid.0);
+            }
+            _ => {}
+        }
+    }
+
+    /// Does `watch`, which gets all the room in the ring.
+    pub fn during<T>(&mut self, request: &WindowRequest, watch: impl FnOnce() -> T) -> Result<T> {
         self.fetch();
-        self.surroundings.clear();
-        let copying = match detail {
-            Detail::Access => Copying::NOTHING,
-            Detail::Callers => Copying::STACK,
-            Detail::JavaObject => Copying::OBJECT,
-        };
-        Ok(self.copying.set(0, Plain(copying), 0)?)
+        let line = request.places.first().map_or(0, |place| place.line.0);
+        self.window.set(0, Plain(OpenWindow { line, wants_stacks: request.measures.into() }), 0)?;
+        let result = watch();
+        self.window.set(0, Plain(OpenWindow::default()), 0)?;
+        Ok(result)
     }
 
     pub fn fetch(&mut self) {
         while let Some(record) = self.ring.next() {
             let Some((header, body)) = split::<Header>(&record) else { continue };
-            let id = CopyId(header.cpu, header.copy);
-            if header.kind == Copying::OBJECT {
-                self.surroundings.extend(try_pod_read_unaligned(body).ok().map(|it| (id, it)));
+            if header.contents == Contents::SURROUNDINGS {
+                if self.surroundings.len() == MOST_SURROUNDINGS {
+                    self.surroundings.pop_front();
+                }
+                self.surroundings.extend(split(body).map(|(it, _)| (Pid(header.pid), it)));
             } else if self.stacks.len() * body.len() < MOST_WAITING_BYTES {
-                self.stacks.extend(stack(&header, body).map(|it| (id, it)));
+                self.stacks
+                    .extend(stack(&header, body).map(|it| (CopyId(header.cpu, header.copy), it)));
             }
         }
     }
 
-    pub fn object(&self, id: CopyId, hit: &Hit) -> Option<ObjectCopy> {
-        let Surroundings { start, near, far } = self.surroundings.get(&id)?;
-        let piece = |start, bytes: &[u8]| Piece { start: Address(start), bytes: bytes.into() };
-        let far = far.iter().filter(|it| it.address != 0);
-        Some(ObjectCopy {
-            code: hit.code,
-            address: hit.operand.address,
-            size: hit.operand.size,
-            near: piece(*start, bytes_of(near)),
-            far: far.map(|it| piece(it.address, bytes_of(&it.words))).collect(),
-        })
+    /// The latest copy for each instruction and address in a line, by process.
+    pub fn take_objects(
+        &mut self,
+        line: Address,
+        size: LineSize,
+    ) -> FxHashMap<Pid, Vec<ObjectCopy>> {
+        let is_there = |copy: &Surroundings| size.line_of(Address(copy.address)) == line;
+        let mut objects = FxHashMap::<_, Vec<ObjectCopy>>::default();
+        for (pid, copy) in self.surroundings.iter().rev().filter(|(_, copy)| is_there(copy)) {
+            let own = objects.entry(*pid).or_default();
+            let is_new =
+                own.iter().all(|it| (it.code.0, it.address.0) != (copy.instruction, copy.address));
+            own.extend((is_new && own.len() < COPIES_TO_A_WINDOW).then(|| object(copy)));
+        }
+        if !objects.is_empty() {
+            self.surroundings.retain(|(_, copy)| !is_there(copy));
+        }
+        objects
+    }
+}
+
+fn object(copy: &Surroundings) -> ObjectCopy {
+    let piece = |start, bytes: &[u8]| Piece { start: Address(start), bytes: bytes.into() };
+    let far = copy.far.iter().filter(|it| it.address != 0);
+    ObjectCopy {
+        code: Address(copy.instruction),
+        address: Address(copy.address),
+        size: copy.size as u8,
+        near: piece(copy.start, copy.near.as_flattened()),
+        far: far.map(|it| piece(it.address, bytes_of(&it.words))).collect(),
     }
 }
 
 fn stack(header: &Header, body: &[u8]) -> Option<StackCopy> {
     let (Registers { ip, sp, fp }, bytes) = split(body)?;
+    let bytes = bytes.get(..header.chunks as usize * CHUNK)?.into();
     Some(StackCopy {
         pid: Pid(header.pid),
         time: Time(header.time),
         ip: Address(ip),
         stack_pointer: Address(sp),
         frame_pointer: Address(fp),
-        stack: Piece { start: Address(sp - sp % STACK_CHUNK as u64), bytes: bytes.into() },
+        stack: Piece { start: Address(sp - sp % CHUNK as u64), bytes },
     })
 }
 

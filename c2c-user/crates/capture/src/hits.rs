@@ -8,9 +8,7 @@ use c2c_model::{
 };
 use rustc_hash::FxHashMap;
 
-use super::copies::CopyId;
 use super::counts::{Counts, instruction, operand};
-use super::stacks::Stacks;
 use super::window::RawWindow;
 
 pub fn decode(
@@ -50,24 +48,7 @@ fn hits(raw: &[WatchHit], counts: &mut Counts, known: &Processes) -> Result<Vec<
         hit.key.operand.resolution != Resolution::ADDRESS
             || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
-    let hits: Vec<_> = (raw.iter().filter(counts_once))
-        .filter_map(|record| Some((CopyId::of(&record.key), hit(record, counts)?)))
-        .collect();
-    identify_objects(&hits, &mut counts.stacks);
-    Ok(hits.into_iter().map(|(_, hit)| hit).collect())
-}
-
-/// Once for each instruction and address.
-fn identify_objects(hits: &[(Option<CopyId>, Hit)], stacks: &mut Stacks) {
-    let mut by_process = FxHashMap::<Pid, FxHashMap<_, _>>::default();
-    for (id, hit) in hits.iter().filter(|(_, hit)| hit.exact) {
-        if let Some(copy) = id.and_then(|id| stacks.copies.object(id, hit)) {
-            by_process.entry(hit.pid).or_default().insert((copy.code, copy.address), copy);
-        }
-    }
-    for (pid, copies) in by_process {
-        stacks.inspector.identify(pid, copies.into_values().collect());
-    }
+    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
 }
 
 fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {

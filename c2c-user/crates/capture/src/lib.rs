@@ -285,7 +285,9 @@ impl LiveSource for Capture {
     }
 
     fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
-        self.tasks.events(known, sampled)
+        let events = self.tasks.events(known, sampled);
+        events.iter().for_each(|event| self.counts.stacks.copies.follow(event));
+        events
     }
 
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
@@ -313,8 +315,7 @@ impl LiveSource for Capture {
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt> {
         let windows = self.windows.as_mut().context("this run has no watchpoints")?;
         let before = clock::own_time();
-        self.counts.stacks.copies.prepare_for(request.detail)?;
-        let window = match windows.watch(request) {
+        let window = match self.counts.stacks.copies.during(request, || windows.watch(request))? {
             Ok(raw) => {
                 Ok(hits::decode(raw, request.words, self.geometry.line, &mut self.counts, known)?)
             }
@@ -324,6 +325,9 @@ impl LiveSource for Capture {
                 _ => Refusal::Other(error.to_string()),
             }),
         };
+        if let Some(place) = request.places.first().filter(|_| request.measures) {
+            self.counts.stacks.identify_objects(place.line, self.geometry.line);
+        }
         Ok(WindowAttempt { window, own_time: clock::own_time().saturating_sub(before) })
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
 use c2c_model::{
-    Address, Cpu, Detail, Inspector, LEAST_HITS, ObjectCopy, Pid, Processes, Stack, StackCopy, Tid,
+    Address, Cpu, Inspector, LEAST_HITS, ObjectCopy, Pid, Processes, Stack, StackCopy, Tid,
     WatchPlace, Watched, WindowRequest, Word,
 };
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
@@ -68,12 +68,7 @@ impl Rig {
         let words = Vec::from_iter(words.iter().copied().map(Word));
         Ok(self
             .windows
-            .watch(&WindowRequest {
-                places: &places,
-                words: &words,
-                length,
-                detail: Detail::Access,
-            })?
+            .watch(&WindowRequest { places: &places, words: &words, length, measures: false })?
             .traps)
     }
 

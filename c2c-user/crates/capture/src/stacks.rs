@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use anyhow::Result;
 use c2c_ebpf::layout::{Frames, RowKey};
-use c2c_model::{Address, Inspector, Processes, Stack};
+use c2c_model::{Address, Inspector, LineSize, Processes, Stack};
 use perf_event_open_sys::bindings::PERF_CONTEXT_MAX;
 use rustc_hash::FxHashMap;
 
@@ -15,7 +15,7 @@ use super::copies::{Copies, CopyId};
 
 pub struct Stacks {
     pub copies: Copies,
-    pub inspector: Box<dyn Inspector>,
+    inspector: Box<dyn Inspector>,
     map: BatchedMap<u64, Frames>,
     walked: Aging<u64>,
     unwound: Aging<CopyId>,
@@ -46,6 +46,13 @@ impl Stacks {
         self.copies.fetch();
         let (ids, copies): (Vec<_>, Vec<_>) = self.copies.stacks.drain().unzip();
         self.unwound.newer.extend(ids.into_iter().zip(self.inspector.unwind(known, &copies)));
+    }
+
+    /// Sets the naming of the Java objects going that were lately sampled in a line.
+    pub fn identify_objects(&mut self, line: Address, size: LineSize) {
+        for (pid, copies) in self.copies.take_objects(line, size) {
+            self.inspector.identify(pid, copies);
+        }
     }
 
     pub fn age(&mut self) {

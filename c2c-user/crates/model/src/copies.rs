@@ -30,7 +30,7 @@ pub struct ObjectCopy {
     pub code: Address,
     pub address: Address,
     pub size: u8,
-    /// It ends with the accessed line.
+    /// From well before the accessed line to just beyond it.
     pub near: Piece,
     /// What registers pointed to, further back.
     pub far: Vec<Piece>,

@@ -75,15 +75,8 @@ pub struct WindowRequest<'a> {
     /// Once a place has used up its hits on the first, it traps no more.
     pub words: &'a [Word],
     pub length: Duration,
-    pub detail: Detail,
-}
-
-/// What a window finds out about each hit. Each includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    Access,
-    Callers,
-    JavaObject,
+    /// Whether it may lead to a finding, which needs the callers and the objects of its accesses.
+    pub measures: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

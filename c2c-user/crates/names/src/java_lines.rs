@@ -1,4 +1,4 @@
-//! What watchpoint hits found in the lines of JVMs. A collector moves objects and reuses their
+//! What samples found in the lines of JVMs. A collector moves objects and reuses their
 //! memory, so an access is named by what its own instruction found there.
 
 use std::time::Instant;
@@ -9,18 +9,18 @@ use c2c_model::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::wire::JavaObject;
+use crate::wire::{JavaObject, JavaObjects};
 
 const MOST_LINES: usize = 8192;
 const MOST_SIGHTINGS: usize = 64;
 const MOST_INSTRUCTIONS: usize = 1 << 16;
 const UNSEEN: &str =
-    "no watchpoint caught the Java object of some accesses before it moved; profile for longer";
+    "some of its Java objects moved before they were looked at; profile for longer";
 
 #[derive(Default)]
 pub struct JavaLines {
     lines: FxHashMap<(Pid, Address), Line>,
-    /// What each compiled instruction accesses, for the lines that no watchpoint has seen. `None`
+    /// What each compiled instruction accesses, for the lines that had no window. `None`
     /// if that varies.
     usual: FxHashMap<(Pid, Address), Option<Usual>>,
 }
@@ -45,7 +45,7 @@ impl JavaLines {
         &mut self,
         pid: Pid,
         copy: &ObjectCopy,
-        found: Result<JavaObject, Text>,
+        found: Result<JavaObjects, Text>,
         size: LineSize,
     ) {
         self.make_room();
@@ -54,27 +54,27 @@ impl JavaLines {
         let new = Line { objects, sightings, unnamed: None, hits: 0, seen };
         let line = self.lines.entry((pid, size.line_of(copy.address))).or_insert(new);
         (line.hits, line.seen) = (line.hits + 1, seen);
-        let object = match found {
-            Ok(object) => object,
+        let JavaObjects { objects, by_method } = match found {
+            Ok(found) => found,
             Err(why) => return line.unnamed = Some(why),
         };
-        if object.is_usual {
-            let field = field_in(&object, offset, copy.size).as_ref().and_then(without_indexes);
+        if let Some(object) = objects.first().filter(|_| by_method) {
+            let field = field_in(object, offset, copy.size).as_ref().and_then(without_indexes);
             let usual = || Some(Usual { object: object.name.clone(), field: field.clone()? });
             self.usual
                 .entry((pid, copy.code))
                 .or_insert_with(usual)
                 .take_if(|it| Some(&*it) != usual().as_ref());
         }
-        line.add(copy.code, offset, JavaObject { is_usual: false, ..object });
+        objects.into_iter().for_each(|object| line.add(copy.code, offset, object));
     }
 
-    /// An error gives the reason why no hit on the line found an object.
+    /// An error gives the reason why no sample on the line found an object.
     pub fn name(&self, query: &DataQuery) -> Option<Result<DataName, Text>> {
         let pid = query.pid?;
         let line = self.lines.get(&(pid, query.line));
         let seen = line.map_or(&[][..], |line| &line.objects);
-        let mut objects: Vec<_> = seen.iter().map(|it| (&it.name, it.bytes)).collect();
+        let mut objects = Vec::new();
         let mut fields = undisputed_fields(seen);
         let mut name = |access: &FieldQuery| {
             let code = if let Some(Code::Jit { address, .. }) = access.code {
@@ -88,7 +88,12 @@ impl JavaLines {
             let agrees = |it: &FieldName| {
                 by_code.is_none_or(|usual| without_indexes(it).as_ref() == Some(&usual.field))
             };
-            by_line.filter(agrees).or_else(|| {
+            let by_line = by_line.filter(agrees).inspect(|name| {
+                let holds =
+                    |it: &&JavaObject| it.fields.iter().any(|it| root(&it.name) == root(name));
+                objects.extend(seen.iter().find(holds).map(|it| (&it.name, it.bytes)));
+            });
+            by_line.or_else(|| {
                 let (Usual { object, field }, size) = (by_code?, access.size?);
                 objects.push((object, None));
                 if !fields.iter().any(|known| overlaps(known, access.offset, size)) {
@@ -178,6 +183,10 @@ fn undisputed_fields(objects: &[JavaObject]) -> Vec<PlacedField> {
 fn field_in(object: &JavaObject, offset: i8, size: u8) -> Option<FieldName> {
     let there = object.fields.iter().filter(|field| overlaps(field, offset, size));
     FieldName::of(there.flat_map(|field| field.name.paths()).cloned())
+}
+
+fn root(name: &FieldName) -> Option<&Text> {
+    name.paths().first().map(|path| &path.object)
 }
 
 fn without_indexes(name: &FieldName) -> Option<FieldName> {

@@ -42,6 +42,12 @@ impl Unwinder {
         Self { names, most_frames, patience: None }
     }
 
+    /// A child that is busy with other questions may stay so for seconds.
+    fn deadline(&self) -> Option<Instant> {
+        self.patience
+            .map(|it| Instant::now() + if self.names.is_idle() { it } else { Duration::ZERO })
+    }
+
     /// `None` while the child has not answered.
     fn facts(&self, known: &Processes, copy: &StackCopy, address: Address) -> Option<FrameFacts> {
         let runs = known.mapping(copy.pid, address, copy.time).is_some_and(|it| it.executable);
@@ -60,10 +66,7 @@ impl Unwinder {
 
 impl Inspector for Unwinder {
     fn unwind(&mut self, known: &Processes, copies: &[StackCopy]) -> Vec<Stack> {
-        // A child that is busy with other questions may stay so for seconds.
-        let patience =
-            self.patience.map(|it| if self.names.is_idle() { it } else { Duration::ZERO });
-        let deadline = patience.map(|patience| Instant::now() + patience);
+        let deadline = self.deadline();
         let mut walks: Vec<_> = copies.iter().map(Walk::new).collect();
         loop {
             let mut seen = FxHashMap::default();
@@ -83,7 +86,10 @@ impl Inspector for Unwinder {
     }
 
     fn identify(&mut self, pid: Pid, copies: Vec<ObjectCopy>) {
+        let deadline = self.deadline();
         self.names.identify(pid, copies);
+        // In the next window, the child would keep one of the line's users off its CPU.
+        self.names.wait_until(deadline);
     }
 }
 

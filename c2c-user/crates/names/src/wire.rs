@@ -46,7 +46,7 @@ pub enum Answer {
     Leads(Vec<Lead<PathPlace>>),
     Data(DataName),
     /// One for each copy.
-    Objects(Vec<Result<JavaObject, Text>>),
+    Objects(Vec<Result<JavaObjects, Text>>),
     /// The child could not be asked, or failed.
     Nothing,
 }
@@ -108,6 +108,16 @@ pub struct PathPlace {
     pub distance: i64,
 }
 
+/// What a copy shows of its line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JavaObjects {
+    /// The one that was accessed comes first.
+    pub objects: Vec<JavaObject>,
+    /// Whether a compiled method made the access. Unlike the interpreter, each of its instructions
+    /// keeps to one field.
+    pub by_method: bool,
+}
+
 /// An object of a JVM's, as it lies in one line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JavaObject {
@@ -115,9 +125,6 @@ pub struct JavaObject {
     pub bytes: Option<u64>,
     pub fields: Vec<PlacedField>,
     pub is_metadata: bool,
-    /// Whether a compiled method made the access. Unlike the interpreter, each of its instructions
-    /// keeps to one field.
-    pub is_usual: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

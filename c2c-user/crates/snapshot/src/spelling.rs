@@ -1,7 +1,7 @@
 //! A snapshot has each name twice: as text, and as data. The first release wrote only the text, and
 //! this is the one place where text is turned back into data.
 
-use c2c_model::{DataName, FieldName, FieldPath, PlacedField, Step, Text};
+use c2c_model::{DataName, FieldName, FieldPath, Kind, Language, PlacedField, Step, Text};
 
 use crate::format::{Field, Line, Snapshot};
 
@@ -31,9 +31,28 @@ impl Line {
             Field { offset, size, name, paths }
         };
         self.fields = data.fields.into_iter().map(field).collect();
-        (self.object, self.objects) = (spell_objects(&data.objects), data.objects);
+        self.objects = data.objects;
+        if self.language == Some(Language::Java) {
+            self.keep_written_objects();
+        }
+        self.object = spell_objects(&self.objects);
         (self.object_bytes, self.unnamed) = (data.object_bytes, data.unnamed);
         (self.packing, self.in_runtime) = (data.packing, data.in_runtime);
+    }
+
+    /// Each collection gives an object other neighbours, and it is the same finding with any.
+    fn keep_written_objects(&mut self) {
+        let writes = self.accesses.iter().filter(|access| access.kind.is_some_and(Kind::writes));
+        let written: Vec<_> =
+            writes.filter_map(|it| it.field_paths.as_ref()?.paths().first()).collect();
+        let is_written = |object: &Text| {
+            written
+                .iter()
+                .any(|it| it.object == *object || Some(&*it.object) == object.strip_suffix("[]"))
+        };
+        if self.objects.iter().any(is_written) {
+            self.objects.retain(is_written);
+        }
     }
 }
 

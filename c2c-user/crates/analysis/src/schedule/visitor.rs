@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Bytes, DEBUG_REGISTERS, Detail, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, Visit,
-    WINDOW, WatchPlace, Window, WindowRequest, Word,
+    Bytes, DEBUG_REGISTERS, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, Visit, WINDOW,
+    WatchPlace, Window, WindowRequest, Word,
 };
 
 use super::budget::Budget;
@@ -167,18 +167,16 @@ impl<S: LiveSource> Call<'_, S> {
     fn watch(&mut self, words: &[Word], purpose: Purpose) -> Result<Window, Stop> {
         let places = self.places(purpose);
         let length = if let Purpose::Measure(length) = purpose { length } else { WINDOW };
-        let (processes, sample) = (self.profile.processes(), self.suspect.sample);
-        let detail = match purpose {
-            Purpose::Scout => Detail::Access,
-            _ if processes.at(sample.pid, sample.time).is_some_and(|it| it.runs_jvm) => {
-                Detail::JavaObject
-            }
-            Purpose::Measure(_) => Detail::Callers,
-        };
         loop {
             let words = &words[..words.len().min(self.registers)];
-            let request = WindowRequest { places: &places, words, length, detail };
-            let attempt = self.source.watch(&request, processes).map_err(Stop::Failed)?;
+            let request = WindowRequest {
+                places: &places,
+                words,
+                length,
+                measures: purpose != Purpose::Scout,
+            };
+            let attempt =
+                self.source.watch(&request, self.profile.processes()).map_err(Stop::Failed)?;
             self.visitor.budget.charge_own_time(attempt.own_time, self.busy_cpus);
             match attempt.window {
                 Ok(window) => {

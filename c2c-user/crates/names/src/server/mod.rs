@@ -42,8 +42,8 @@ use procfs::{Current, Meminfo};
 use search::Search;
 
 use super::wire::{
-    self, Answer, Depth, FileSource, JavaObject, JitSource, JvmSource, Reply, Request, Setup, Site,
-    Wanted,
+    self, Answer, Depth, FileSource, JavaObjects, JitSource, JvmSource, Reply, Request, Setup,
+    Site, Wanted,
 };
 
 /// Why a name is missing, and the cure.
@@ -152,11 +152,15 @@ impl Server {
         name.unwrap_or_else(|why| CodeName { unnamed: Some(why), ..unread(site) })
     }
 
-    fn objects(&mut self, jvm: &JvmSource, copies: &[ObjectCopy]) -> Vec<Result<JavaObject, Text>> {
+    fn objects(
+        &mut self,
+        jvm: &JvmSource,
+        copies: &[ObjectCopy],
+    ) -> Vec<Result<JavaObjects, Text>> {
         let jvm = self.jvm(jvm);
         let reading = jvm.as_ref().map(|jvm| jvm.reading()).map_err(Text::clone);
         let object =
-            |copy| reading.as_ref().map_err(Text::clone)?.object(copy, self.setup.geometry.line);
+            |copy| reading.as_ref().map_err(Text::clone)?.objects(copy, self.setup.geometry.line);
         copies.iter().map(object).collect()
     }
 
@@ -179,7 +183,7 @@ impl Server {
             }
             Site::Kernel { address, .. } => self.kernel().in_vmlinux(*address),
             Site::Jit { process: Some(JitSource { jvm: Some(_), .. }), .. } => {
-                Err("a Java object is named when a watchpoint catches it; profile for longer, with watchpoints on".into())
+                Err("a Java object is named once its line has had a watchpoint window; profile for longer, with watchpoints on".into())
             }
             Site::Jit { .. } => Err("JIT code has no type information".into()),
         }

@@ -15,6 +15,10 @@ use crate::attribution::{Attribution, named};
 /// A caller further out than this beyond the responsible one is not asked for a type.
 const FURTHER_LEADS: usize = 2;
 
+const NEAR: &str = "A JVM keeps the lines of calls and safepoints only, so a line marked \"near\" is \
+    that of the next one, and the access may be in a method that was inlined nearby. For its own line, \
+    start java with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints.";
+
 /// Innermost first, each with its return address.
 type Calls = Vec<(Address, Site)>;
 
@@ -80,6 +84,7 @@ impl<'a> Paths<'a> {
         let depth = responsible(path.iter().map(|(_, name)| name));
         // A library's own lack of names matters only where nothing better is shown.
         self.reasons.extend(path[depth].1.unnamed.clone());
+        self.reasons.extend(path[depth].1.source_is_near.then(|| NEAR.into()));
         let is_native = |code: &Code| !matches!(code, Code::Jit { .. });
         let code = all().map_while(|(_, site)| site.code.clone().filter(is_native));
         let code: Vec<_> = code.take(depth + FURTHER_LEADS + 1).collect();

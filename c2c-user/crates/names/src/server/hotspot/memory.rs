@@ -34,8 +34,9 @@ impl<'a> Memory<'a> {
 
     /// A little-endian number of up to eight bytes.
     pub fn number(&self, address: u64, bytes: u64) -> Option<u64> {
-        let mut places = (0..bytes).rev().map(|at| address.wrapping_add(at));
-        places.try_fold(0, |number, at| Some(number << 8 | u64::from(self.byte(at)?)))
+        let mut number = [0; 8];
+        self.read(address, number.get_mut(..bytes as usize)?)?;
+        Some(u64::from_le_bytes(number))
     }
 
     /// `None` for a null one.
@@ -49,8 +50,9 @@ impl<'a> Memory<'a> {
 
     pub fn text(&self, address: u64, length: u64) -> Option<String> {
         (1..=LONGEST_TEXT).contains(&length).then_some(())?;
-        let bytes = (0..length).map(|at| self.byte(address.wrapping_add(at)));
-        let text = String::from_utf8(bytes.collect::<Option<_>>()?).ok()?;
+        let mut bytes = vec![0; length as usize];
+        self.read(address, &mut bytes)?;
+        let text = String::from_utf8(bytes).ok()?;
         (!text.contains(char::is_control)).then_some(text)
     }
 
@@ -64,11 +66,22 @@ impl<'a> Memory<'a> {
     }
 
     pub fn byte(&self, address: u64) -> Option<u8> {
-        let within = address as usize % BLOCK;
-        let (start, blocks) = (address - within as u64, &mut *self.blocks.borrow_mut());
-        if blocks.len() < MOST_BLOCKS {
-            blocks.entry(start).or_insert_with(|| self.source.block(start));
+        Some(self.number(address, 1)? as u8)
+    }
+
+    fn read(&self, mut address: u64, mut into: &mut [u8]) -> Option<()> {
+        let blocks = &mut *self.blocks.borrow_mut();
+        while !into.is_empty() {
+            let within = address as usize % BLOCK;
+            let start = address - within as u64;
+            let block = match blocks.len() < MOST_BLOCKS {
+                true => blocks.entry(start).or_insert_with(|| self.source.block(start)),
+                false => blocks.get(&start)?,
+            };
+            let part = into.split_off_mut(..into.len().min(BLOCK - within))?;
+            part.copy_from_slice(&block.as_ref()?[within..within + part.len()]);
+            address = address.wrapping_add(part.len() as u64);
         }
-        Some(blocks.get(&start)?.as_ref()?[within])
+        Some(())
     }
 }

@@ -41,7 +41,7 @@ impl Reading<'_> {
             size: (end - offset) as u8,
             name: FieldName::of([path])?,
         };
-        Some(JavaObject { name, bytes: None, fields: vec![field], is_metadata, is_usual: false })
+        Some(JavaObject { name, bytes: None, fields: vec![field], is_metadata })
     }
 
     fn region(&self, region: u64) -> Option<Range<u64>> {

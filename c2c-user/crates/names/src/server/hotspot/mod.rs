@@ -21,7 +21,7 @@ use memory::Memory;
 pub use memory::{BLOCK, Source};
 
 use super::{Server, Unnamed, rights};
-use crate::wire::{FrameRule, JavaObject, JvmSource};
+use crate::wire::{FrameRule, JavaObjects, JvmSource};
 
 const JVMS_KEPT: usize = 16;
 
@@ -84,10 +84,15 @@ impl Reading<'_> {
         self.rule_in(&self.blob_at(address.0)?, address.0)
     }
 
-    pub fn object(&self, copy: &ObjectCopy, line: LineSize) -> Result<JavaObject, Unnamed> {
-        let is_usual = self.blob_at(copy.code.0).is_some_and(|blob| blob.is_method());
-        let found = self.object_in(copy, line).map(|object| JavaObject { is_usual, ..object });
-        let found = found.or_else(|| self.metadata_at(copy.address, line));
+    pub fn objects(&self, copy: &ObjectCopy, line: LineSize) -> Result<JavaObjects, Unnamed> {
+        let by_method = self.blob_at(copy.code.0).is_some_and(|blob| blob.is_method());
+        let found = self.objects_in(copy, line).map(|objects| JavaObjects { objects, by_method });
+        let found = found.or_else(|| {
+            Some(JavaObjects {
+                objects: vec![self.metadata_at(copy.address, line)?],
+                by_method: false,
+            })
+        });
         found.ok_or_else(|| {
             match self.heap() {
                 Some(heap) if heap.contains(&copy.address.0) => {

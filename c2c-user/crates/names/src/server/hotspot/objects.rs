@@ -1,5 +1,6 @@
 //! The object that an access was in, from the memory that was copied at that moment.
 
+use std::iter::successors;
 use std::ops::Range;
 
 use c2c_model::{Address, FieldName, FieldPath, LineSize, ObjectCopy, Piece, PlacedField, Step};
@@ -30,23 +31,24 @@ struct Object {
 }
 
 impl Reading<'_> {
-    /// Data can look like a header, so the access has to fit a field exactly, and only one way.
-    pub(super) fn object_in(&self, copy: &ObjectCopy, line: LineSize) -> Option<JavaObject> {
-        let near = (copy.near.start.0..=copy.address.0).step_by(8).take(copy.near.bytes.len() / 8);
-        let near = near.map(|start| (&copy.near, Address(start)));
-        let far = copy.far.iter().map(|piece| (piece, piece.start));
-        let mut objects = near.chain(far).filter_map(|(piece, start)| {
-            let offset = copy.address.0.checked_sub(start.0)?;
-            let object = self.object_at(piece, start, offset, line)?;
-            let end = offset.checked_add(copy.size.into())?;
-            let has = |wanted: &dyn Fn(&Part) -> bool| object.parts.iter().any(wanted);
-            // A wide access fills or copies several.
-            let fits = has(&|part| part.bytes.start == offset)
-                && (has(&|part| part.bytes.end == end) || copy.size > 8 || offset == 0);
-            fits.then_some(object)
-        });
-        let object = objects.next()?;
-        objects.all(|other| other.start == object.start).then(|| object.within(copy.address, line))
+    /// The one that was accessed, and then its neighbours in the line. Data can look like a header,
+    /// so the access has to fit a field exactly and only one way, and a neighbour has to adjoin it.
+    pub(super) fn objects_in(&self, copy: &ObjectCopy, line: LineSize) -> Option<Vec<JavaObject>> {
+        let near = (0..copy.near.bytes.len() as u64)
+            .step_by(8)
+            .map(|at| (&copy.near, copy.near.start.plus(at)));
+        let starts = near.chain(copy.far.iter().map(|piece| (piece, piece.start)));
+        let mut all: Vec<_> = starts
+            .filter_map(|(piece, start)| self.object_at(piece, start, copy.address, line))
+            .collect();
+        all.sort_by_key(|object| object.start);
+        all.dedup_by_key(|object| object.start);
+        let [own] = Vec::from_iter(all.iter().filter(|it| it.fits(copy)))[..] else { return None };
+        let after = |one: &&Object| all.iter().find(|next| one.end() == Some(next.start));
+        let before = |one: &&Object| all.iter().rfind(|earlier| earlier.end() == Some(one.start));
+        let neighbours = successors(after(&own), after).chain(successors(before(&own), before));
+        let objects = [own].into_iter().chain(neighbours).map(|it| it.within(copy.address, line));
+        Some(objects.filter(|object| !object.fields.is_empty()).collect())
     }
 
     /// The class in a header.
@@ -81,14 +83,15 @@ impl Reading<'_> {
         }
     }
 
-    /// If one starts there, and reaches as far as `offset`.
+    /// If one starts there. `accessed` says which of an array's elements are wanted.
     fn object_at(
         &self,
         piece: &Piece,
         start: Address,
-        offset: u64,
+        accessed: Address,
         line: LineSize,
     ) -> Option<Object> {
+        let offset = accessed.0.saturating_sub(start.0);
         let class = self.class_of(piece.word(start)?, piece.word(start.plus(8)).unwrap_or(0))?;
         let header = 8 + self.class_bytes();
         let member = |bytes, name: &str| Part {
@@ -99,8 +102,7 @@ impl Reading<'_> {
         let mut parts = vec![member(0..8, "(mark word)")];
         parts.extend((header > 8).then(|| member(8..header, "(class word)")));
         let mirrored = || {
-            let at =
-                self.count(0, "java_lang_Class::_klass_offset").filter(|_| class.name == MIRROR)?;
+            let at = self.count(0, "java_lang_Class::_klass_offset")?;
             self.class(piece.word(start.plus(at)).filter(|it| *it >> 56 == 0)?)
         };
         let (name, bytes) = match class.shape {
@@ -125,16 +127,16 @@ impl Reading<'_> {
                     Some((header_bytes + length * element_bytes).next_multiple_of(8)),
                 )
             }
-            Shape::Instance { bytes } if offset < bytes => {
-                parts.extend(self.instance_fields(&class)?.into_iter().map(|it| self.part(it)));
-                (class.short_name(), Some(bytes))
-            }
-            // Static fields follow the object that stands for their class.
-            Shape::Instance { .. } => {
+            // Static fields follow the object that stands for their class, so its size varies.
+            Shape::Instance { .. } if class.name == MIRROR => {
                 let owner = mirrored().filter(|it| matches!(it.shape, Shape::Instance { .. }))?;
                 let statics = self.fields(owner.address)?.into_iter().filter(|it| it.is_static);
-                parts = statics.map(|field| self.part(field)).collect();
+                parts.extend(statics.map(|field| self.part(field)));
                 (owner.short_name(), None)
+            }
+            Shape::Instance { bytes } => {
+                parts.extend(self.instance_fields(&class)?.into_iter().map(|it| self.part(it)));
+                (class.short_name(), Some(bytes))
             }
         };
         Some(Object { name, start, bytes, parts })
@@ -155,28 +157,43 @@ impl Reading<'_> {
 }
 
 impl Object {
+    fn end(&self) -> Option<Address> {
+        self.bytes
+            .filter(|bytes| *bytes > 0)
+            .map(|bytes| self.start.plus(bytes))
+            .filter(|end| *end > self.start)
+    }
+
+    fn fits(&self, access: &ObjectCopy) -> bool {
+        let Some(offset) = access.address.0.checked_sub(self.start.0) else { return false };
+        let end = offset.saturating_add(access.size.into());
+        // A wide access fills or copies several fields, and the mark word has parts of its own.
+        self.parts.iter().any(|part| part.bytes.start == offset)
+            && (self.parts.iter().any(|part| part.bytes.end == end) || access.size > 8)
+            || end <= 8
+    }
+
     /// As it lies in the line of an address.
-    fn within(self, address: Address, line: LineSize) -> JavaObject {
-        let placed = |Part { bytes, step, declared_type }| {
+    fn within(&self, address: Address, line: LineSize) -> JavaObject {
+        let placed = |Part { bytes, step, declared_type }: &Part| {
             let offset = self.start.plus(bytes.start).0.checked_sub(line.line_of(address).0)?;
             // An element reads as `long[3]`.
             let is_element = matches!(step, Step::Index(_));
             let object = self.name.strip_suffix("[]").filter(|_| is_element).unwrap_or(&self.name);
             let path = FieldPath {
-                declared_type: declared_type.map(Into::into),
+                declared_type: declared_type.as_deref().map(Into::into),
                 bytes: Some(bytes.end - bytes.start),
-                ..FieldPath::new(object, [step])
+                ..FieldPath::new(object, [step.clone()])
             };
             let (size, name) = ((bytes.end - bytes.start) as u8, FieldName::of([path])?);
             (offset < line.bytes()).then_some(PlacedField { offset: offset as u8, size, name })
         };
-        let fields = self.parts.into_iter().filter_map(placed).collect();
+        let fields = self.parts.iter().filter_map(placed).collect();
         JavaObject {
-            name: self.name.into(),
+            name: self.name.as_str().into(),
             bytes: self.bytes,
             fields,
             is_metadata: false,
-            is_usual: false,
         }
     }
 }
