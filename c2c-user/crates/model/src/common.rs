@@ -84,8 +84,8 @@ const LOCKS: [&str; 10] = [
     "monitor",
 ];
 
-/// What may follow a primitive in the name of one of its own functions.
-const OPERATIONS: [&str; 43] = [
+/// What may follow a primitive in the name of one of its own functions, as a type's letter may.
+const OPERATIONS: [&str; 50] = [
     "acquire",
     "release",
     "take",
@@ -129,6 +129,13 @@ const OPERATIONS: [&str; 43] = [
     "bh",
     "nested",
     "attempt",
+    "or",
+    "xor",
+    "weak",
+    "strong",
+    "relaxed",
+    "explicit",
+    "flag",
 ];
 
 /// Whose a function is.
@@ -149,7 +156,9 @@ impl Author {
         // A Rust method is its type's, whatever trait it implements.
         let owner =
             if bare.starts_with('<') { &bare } else { name }.trim_start_matches(['_', '<', '&']);
-        let subject = words(name).into_iter().rfind(|word| !OPERATIONS.contains(&word.as_str()));
+        let subject = words(name)
+            .into_iter()
+            .rfind(|word| word.len() > 1 && !OPERATIONS.contains(&word.as_str()));
         if file.is_some_and(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
             || NAMESPACES.iter().any(|start| owner.starts_with(start))
         {
@@ -242,6 +251,7 @@ mod tests {
             "LWLockAcquire",
             "engine::SpinLock::try_lock() const",
             "atomic64_inc",
+            "pg_atomic_compare_exchange_u32_impl",
         ];
         let own = [
             "table_insert",

@@ -95,6 +95,11 @@ impl Cost {
         (self.total.removable, self.by_hitms.removable) = (0.0, 0.0);
     }
 
+    /// For when the windows that it was judged by turn out to be of other data.
+    pub(super) fn leave_undecided(&mut self) {
+        (self.total.removable, self.total.undecided) = (0.0, self.total.waste.estimate);
+    }
+
     pub(super) fn add(&mut self, key: &ChargeKey, charge: &Charge) {
         self.total += charge;
         *self.by_executable.entry(key.site.executable.clone()).or_default() += charge.time;

@@ -21,7 +21,7 @@ pub use sampled::SampleReader;
 pub use unwatched::unwatched;
 
 use crate::constants::CONFIRMING_HITMS;
-use crate::count::{LineTally, SampleTally};
+use crate::count::{LineTally, SampleTally, Site};
 use crate::watch::{VISITS_TO_STAND_ALONE, WatchResults};
 
 pub struct Judge<'a, 'b> {
@@ -67,6 +67,9 @@ impl<'a> Judge<'a, '_> {
             } else if pool.cost.verdict() != Verdict::Unconfirmed {
                 // Those lines had their windows before this stretch of time.
                 pool.lines.extend(pool.stand_in.take());
+                if pool.lines.iter().any(|line| self.is_judged_by_other_locks(line, &site)) {
+                    pool.cost.leave_undecided();
+                }
                 groups.push(pool);
             }
         }
@@ -77,5 +80,12 @@ impl<'a> Judge<'a, '_> {
         groups.iter_mut().for_each(|group| group.lines.sort_by(JudgedLine::worst_first));
         groups.sort_by(Group::worst_first);
         groups
+    }
+
+    /// A lock's function has windows on every lock that it takes, and those of one caller's say
+    /// nothing of another's. `author` is what the line is pooled under.
+    fn is_judged_by_other_locks(&self, line: &JudgedLine, author: &Site) -> bool {
+        let is_call = line.tally.rows.keys().any(|key| key.calls().any(|(_, call)| call == author));
+        is_call && !self.watched.of_line(line.id).is_some_and(|history| history.ever_confirmed)
     }
 }

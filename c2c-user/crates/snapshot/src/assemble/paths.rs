@@ -80,38 +80,72 @@ impl<'a> Paths<'a> {
             let (frame, name) = self.site(site).clone();
             (Frame { address, ..frame }, name)
         });
-        let path: Vec<_> = path.collect();
-        let depth = responsible(path.iter().map(|(_, name)| name));
-        // A library's own lack of names matters only where nothing better is shown.
-        self.reasons.extend(path[depth].1.unnamed.clone());
-        self.reasons.extend(path[depth].1.source_is_near.then(|| NEAR.into()));
+        let mut path: Vec<_> = path.collect();
         let is_native = |code: &Code| !matches!(code, Code::Jit { .. });
         let code = all().map_while(|(_, site)| site.code.clone().filter(is_native));
-        let code: Vec<_> = code.take(depth + FURTHER_LEADS + 1).collect();
+        let code: Vec<_> = code.take(shown(&path) + FURTHER_LEADS + 1).collect();
         let leads = (with_leads && code.len() > 1).then(|| self.names.leads(&code)).flatten();
-        Path { attribution: Attribution::of(&path), leads: leads.unwrap_or_default() }
+        let leads = leads.unwrap_or_default();
+        self.restore_tail_calls(&mut path, &code, &leads);
+        // A library's own lack of names matters only where nothing better is shown.
+        let (_, name) = &path[shown(&path)];
+        self.reasons
+            .extend(name.unnamed.clone().or_else(|| name.source_is_near.then(|| NEAR.into())));
+        Path { attribution: Attribution::of(&path), leads }
+    }
+
+    /// A function that ends by jumping to `pthread_mutex_unlock` is on no stack, but it is among
+    /// the leads. `code` is that of the path's first frames.
+    fn restore_tail_calls(
+        &mut self,
+        path: &mut Vec<(Frame, CodeName)>,
+        code: &[Code],
+        leads: &[Lead],
+    ) {
+        let (mut depth, mut restored) = (1, 0);
+        for Lead { call, .. } in leads {
+            match (code.get(depth), call) {
+                (Some(next), _) if next == call => depth += 1,
+                (Some(Code::File { file, offset }), Code::File { file: its, offset: jump })
+                    if file == its =>
+                {
+                    let (frame, name) = self.name_code(Some(call));
+                    let address = path[depth + restored].0.address.plus(jump.wrapping_sub(*offset));
+                    path.insert(depth + restored, (Frame { address, ..frame }, name));
+                    restored += 1;
+                }
+                _ => {}
+            }
+        }
     }
 
     fn site(&mut self, site: &Site) -> &(Frame, CodeName) {
-        self.sites.entry(site.clone()).or_insert_with(|| {
-            let name = site.name(self.names);
-            let frame = match &site.code {
-                Some(code @ Code::File { file, offset }) => {
-                    self.binaries.add(Arc::clone(file), name.build.as_ref(), name.unnamed.as_ref());
-                    let (code_offset, place) = (Some(Address(*offset)), self.binaries.place(code));
-                    Frame { object_file: Some(file.name()), code_offset, place, ..Frame::default() }
-                }
-                Some(Code::Jit { .. }) => {
-                    Frame { object_file: Some("[JIT]".into()), ..Frame::default() }
-                }
-                Some(Code::Kernel(_)) => {
-                    Frame { object_file: Some("[kernel]".into()), ..Frame::default() }
-                }
-                None => Frame::default(),
-            };
-            (named(frame, &name), name)
-        })
+        if !self.sites.contains_key(site) {
+            let named = self.name_code(site.code.as_ref());
+            self.sites.insert(site.clone(), named);
+        }
+        &self.sites[site]
     }
+
+    fn name_code(&mut self, code: Option<&Code>) -> (Frame, CodeName) {
+        let name = code.and_then(|code| self.names.code(code)).unwrap_or_default();
+        let in_file = |name: Text| Frame { object_file: Some(name), ..Frame::default() };
+        let frame = match code {
+            Some(code @ Code::File { file, offset }) => {
+                self.binaries.add(Arc::clone(file), name.build.as_ref(), name.unnamed.as_ref());
+                let (code_offset, place) = (Some(Address(*offset)), self.binaries.place(code));
+                Frame { code_offset, place, ..in_file(file.name()) }
+            }
+            Some(Code::Jit { .. }) => in_file("[JIT]".into()),
+            Some(Code::Kernel(_)) => in_file("[kernel]".into()),
+            None => Frame::default(),
+        };
+        (named(frame, &name), name)
+    }
+}
+
+fn shown(path: &[(Frame, CodeName)]) -> usize {
+    responsible(path.iter().map(|(_, name)| name))
 }
 
 /// The distinct stacks of each instruction at each offset.

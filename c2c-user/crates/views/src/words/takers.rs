@@ -8,20 +8,19 @@ use c2c_snapshot::{Access, Line};
 
 const MOST_TAKERS: usize = 3;
 /// Of a line's samples or of its hits. With less, the finding is about the line's other accesses.
-const LEAST_SHARE: f64 = 0.2;
+const LEAST_IN_LOCKS: f64 = 0.2;
+const LEAST_IN_LIBRARIES: f64 = 0.5;
 
 /// Such as "`table.lock`, taken in `table_insert` (table.c:10)".
 pub fn takers(line: &Line) -> Option<String> {
     let total = weight(&line.accesses);
     let indirect: Vec<_> = line.accesses.iter().filter(|it| it.via.is_some()).collect();
     let in_lock: Vec<_> = indirect.iter().copied().filter(|it| it.in_lock).collect();
-    let is_much =
-        |accesses: &[&Access]| share(weight(accesses.iter().copied()), total) >= LEAST_SHARE;
-    let is_lock = is_much(&in_lock);
-    let accesses = if is_lock {
-        without_releases(in_lock)
-    } else {
-        Some(indirect).filter(|it| is_much(it))?
+    let share_of = |accesses: &[&Access]| share(weight(accesses.iter().copied()), total);
+    let is_lock = share_of(&in_lock) >= LEAST_IN_LOCKS;
+    let accesses = match is_lock {
+        true => without_releases(in_lock),
+        false => Some(indirect).filter(|it| share_of(it) >= LEAST_IN_LIBRARIES)?,
     };
 
     let fields = ranked(&accesses, total, |access| access.field.clone());

@@ -128,7 +128,10 @@ fn by_type(pointer: &Pointer, access: &Access) -> Option<Sighting> {
 /// An element of an array has no field, and neither has a captured variable, but the pointer to it
 /// has a name.
 fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
-    let ((ty, offset), via) = (pointer.reduced()?, pointer.via?);
+    let is_array = pointer.at.stride > 0
+        && pointer.at.stride.is_multiple_of(pointer.ty.single().size()?.unsigned_abs());
+    let ty = if is_array { pointer.ty.repeated() } else { pointer.ty };
+    let ((ty, offset), via) = (Pointer { ty, ..*pointer }.reduced()?, pointer.via?);
     let size = ty.size().filter(|size| *size >= access.size.into())?;
     let index = match (via, offset / size) {
         _ if is_indexed(pointer) => Some(Step::Index(None)),
