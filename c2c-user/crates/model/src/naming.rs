@@ -144,8 +144,18 @@ pub struct DataName {
 pub struct Packing {
     /// The size of each object with all that is known to wrap it, such as a `Mutex`.
     pub bytes: u64,
-    /// Whether the code reaches them by an index.
-    pub indexed: bool,
+    /// Unset if the code does not show it.
+    pub placement: Option<Placement>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum Placement {
+    /// The code reaches them by an index.
+    Elements,
+    /// Each is in a box of its own.
+    Allocations,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

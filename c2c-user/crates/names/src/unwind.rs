@@ -18,9 +18,9 @@ pub struct Unwinder {
     patience: Option<Duration>,
 }
 
-struct Walk<'a> {
+pub struct Walk<'a> {
     copy: &'a StackCopy,
-    frames: Vec<Address>,
+    pub frames: Vec<Address>,
     /// The frame that has yet to be checked, and its registers.
     next: Option<Registers>,
 }
@@ -94,13 +94,17 @@ impl Inspector for Unwinder {
 }
 
 impl<'a> Walk<'a> {
-    fn new(copy: &'a StackCopy) -> Self {
+    pub fn new(copy: &'a StackCopy) -> Self {
         let next = Registers { ip: copy.ip, sp: copy.stack_pointer, fp: Some(copy.frame_pointer) };
         Self { copy, frames: Vec::new(), next: Some(next) }
     }
 
     /// As far as `facts` are known.
-    fn go_on(&mut self, most_frames: usize, mut facts: impl FnMut(Address) -> Option<FrameFacts>) {
+    pub fn go_on(
+        &mut self,
+        most_frames: usize,
+        mut facts: impl FnMut(Address) -> Option<FrameFacts>,
+    ) {
         while let Some(registers) = self.next {
             let is_caller = !self.frames.is_empty();
             // A call that never returns may be the last instruction of its function.

@@ -42,6 +42,12 @@ fn a_verdict_is_what_another_layout_would_save() {
 }
 
 #[test]
+fn an_unrolled_loop_of_atomics_is_not_one_long_touch() {
+    let round = hits(LINE, "Aa0+ Ba0+ ".repeat(15).trim_end(), 1);
+    assert_eq!(verdict(vec![visit(LINE, round); 3]), Some(TrueSharing));
+}
+
+#[test]
 fn the_layout_parts_only_what_has_to_be_parted() {
     let profile = profile(&second(busy(), visits("Ar0 Br0 Ar8 Br8 Aa16 Ba24 Ai32 Br0")));
     let layout = &groups(&profile, profile.totals())[0].lines[0].layout;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{Address, Bytes, Hit, Tid, Time};
+use c2c_model::{Address, Atomicity, Bytes, Hit, Tid, Time};
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -11,6 +11,10 @@ use crate::coherence::Touch;
 use crate::constants::{
     CONFIRMING_TRANSFERS, PREFETCH_LEAD, SWEEPING_PASSES, TRAPS_BETWEEN_PASSES,
 };
+
+/// A lock and its unlock. More on one address are an unrolled loop, which loses the line as often as
+/// any other.
+const ATOMICS_TO_A_TOUCH: usize = 2;
 
 /// A touch, with what decides its cost.
 pub struct Timed<'a> {
@@ -20,6 +24,8 @@ pub struct Timed<'a> {
     pub follows_pause: bool,
     /// How often its first instruction came round again, further along the line.
     steps: usize,
+    /// Its atomics on its first hit's address.
+    atomics: usize,
     last: &'a Hit,
     /// How far its first instruction has come, if the thread had been away from the line.
     passing: Option<Address>,
@@ -49,6 +55,7 @@ pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
             first: hit,
             follows_pause: hit.time.since(last_use) > trace.trap + PREFETCH_LEAD,
             steps: 0,
+            atomics: usize::from(hit.operand.atomicity != Atomicity::Plain),
             last: hit,
             passing: was_away.then_some(hit.operand.address),
         });
@@ -86,7 +93,10 @@ impl<'a> Timed<'a> {
             address.0.abs_diff(start.0) > reached.0.abs_diff(start.0)
                 || !hit.exact && address == reached
         };
-        if hit.code == self.first.code
+        let repeats = hit.operand.atomicity != Atomicity::Plain && address == start;
+        if repeats && self.atomics == ATOMICS_TO_A_TOUCH {
+            return false;
+        } else if hit.code == self.first.code
             && hit.time.since(self.last.time) < 2 * trap
             && self.passing.is_some_and(goes_further)
         {
@@ -97,6 +107,7 @@ impl<'a> Timed<'a> {
         self.touch.used |= touch.used;
         self.touch.written |= touch.written;
         self.touch.loaded |= touch.loaded;
+        self.atomics += usize::from(repeats);
         self.last = hit;
         true
     }

@@ -8,7 +8,7 @@ use std::path::Path;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use c2c_isa::Instruction;
-use c2c_model::{Address, Build, BuildId, Excerpt, Language, Text};
+use c2c_model::{Address, Build, BuildId, Excerpt, Language, Text, is_common_code};
 
 use super::Unnamed;
 use super::dwarf::{Die, Dwarf};
@@ -23,6 +23,8 @@ use crate::wire::Wanted;
 pub struct Binary {
     pub name: Text,
     pub elf: Elf,
+    /// Whether it is the C library, or another that every program has.
+    pub is_library: bool,
     /// Where the distribution's packages put their files.
     packaged: bool,
     debug: Option<Elf>,
@@ -42,8 +44,10 @@ pub struct Binary {
 
 impl Binary {
     pub fn new(path: &Path, elf: Elf, debug: Option<Elf>, supplement: Option<Elf>) -> Self {
+        let name = Text::from(path.file_name().unwrap_or_default().as_encoded_bytes());
         Self {
-            name: path.file_name().unwrap_or_default().as_encoded_bytes().into(),
+            is_library: is_common_code(None, Some(&name)),
+            name,
             packaged: ["/usr", "/lib", "/lib64", "/bin", "/sbin"]
                 .iter()
                 .any(|dir| path.starts_with(dir))

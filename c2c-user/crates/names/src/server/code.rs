@@ -107,7 +107,7 @@ pub fn name(binary: &'static Binary, address: u64, depth: Depth, flows: &mut Flo
         Ok(frames) => by_frames(frames),
         Err(_) => binary.symbol(address).map(|it| by_symbol(&it.name)).unwrap_or_default(),
     };
-    let is_library = Author::of(None, Some(&binary.name)) == Author::Library;
+    let is_library = binary.is_library;
     let may_be_primitive = name.author == Author::User && !is_library && depth == Depth::Everything;
     let primitive = may_be_primitive.then(|| primitive_at(binary, address, flows)).flatten();
     let instruction = binary.instruction(address);

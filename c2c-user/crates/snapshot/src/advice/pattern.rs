@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use c2c_model::{Address, FieldName, FieldPath, Kind, Language, Pid, Step, Text, Tid, WORD_BYTES};
+use c2c_model::{
+    Address, FieldName, FieldPath, Kind, Language, Pid, Placement, Step, Text, Tid, WORD_BYTES,
+};
 
 use crate::{Line, Storage};
 
@@ -220,7 +222,7 @@ impl Part<'_> {
         let indexed = self.field != other.field || self.has_step(|step| *step == Step::Index(None));
         let distance = u64::from(self.offset.abs_diff(other.offset));
         let bytes = line.packing.map(|packing| packing.bytes).or(line.object_bytes);
-        let is_indexed = line.packing.is_some_and(|packing| packing.indexed);
+        let placement = line.packing.and_then(|packing| packing.placement);
         match bytes.filter(|_| line.storage == Storage::Heap) {
             _ if self.shape().is_some() && other.shape().is_some() && indexed => {
                 Neighbours::Elements
@@ -229,7 +231,12 @@ impl Part<'_> {
             _ if line.language == Some(Language::Java) && self.field.is_some() => {
                 Neighbours::Allocations
             }
-            Some(bytes) if is_indexed && distance.is_multiple_of(bytes) => Neighbours::Elements,
+            _ if placement == Some(Placement::Allocations) => Neighbours::Allocations,
+            Some(bytes)
+                if placement == Some(Placement::Elements) && distance.is_multiple_of(bytes) =>
+            {
+                Neighbours::Elements
+            }
             // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each.
             Some(bytes) if bytes == distance && (distance < 32 || !distance.is_multiple_of(16)) => {
                 Neighbours::Elements

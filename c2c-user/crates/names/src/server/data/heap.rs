@@ -55,7 +55,7 @@ pub fn name(accesses: &[Access], line: LineSize) -> DataName {
     DataName {
         objects: distinct(roots.iter().map(|(root, _)| (*root).clone())),
         object_bytes: if let [(_, Some(bytes))] = roots[..] { bytes.try_into().ok() } else { None },
-        packing: accesses.iter().filter_map(packing).max_by_key(|it| (it.bytes, it.indexed)),
+        packing: accesses.iter().filter_map(packing).max_by_key(|it| (it.bytes, it.placement)),
         accessed,
         fields,
         // The reason of an access that was followed further says more.
@@ -83,10 +83,11 @@ fn best_names(
     let around = around.map(|object| object.names(&access.bytes)).filter(|it| !it.is_empty());
     let covers =
         |bytes: &Range<i64>| bytes.start <= access.bytes.start && access.bytes.end <= bytes.end;
-    let others =
-        sighted.iter().filter(|it| it.object.is_none() && it.bytes.as_ref().is_some_and(covers));
-    let others = distinct(others.filter(|it| it.worth == Worth::Owner).map(|it| it.names.clone()));
-    let others = <[_; 1]>::try_from(others).ok().map(|[only]| (Worth::Owner, only));
+    let others: Vec<_> =
+        sighted.iter().filter(|it| it.bytes.as_ref().is_some_and(covers)).collect();
+    let most = others.iter().map(|it| it.worth).max();
+    let others = distinct(others.iter().filter(|it| Some(it.worth) == most).map(|it| &it.names));
+    let others = if let [only] = others[..] { most.zip(Some(only.clone())) } else { None };
     let around = around.map(|names| (Worth::of(&names), names));
     let choices = [others, own.as_ref().ok().map(|own| (own.worth, own.names.clone())), around];
     let best =

@@ -7,7 +7,7 @@ mod sighting;
 
 use std::ops::Range;
 
-use c2c_model::{BuildId, DataName, Excerpt, Lead, WORD_BYTES, is_common_code};
+use c2c_model::{BuildId, DataName, Excerpt, Lead, WORD_BYTES};
 
 use super::binary::Binary;
 use super::flow::{Linear, Pointee, Trace, UNTRACED};
@@ -48,7 +48,7 @@ impl Server {
             for site in access.code.iter().chain(access.leads.iter().map(|lead| &lead.call)) {
                 if let Ok((binary, address)) = self.locate(site)
                     && !binary.has_dwarf()
-                    && !is_common_code(None, Some(&binary.name))
+                    && !binary.is_library
                 {
                     all.extend(excerpts::around(binary, address, &mut self.flows));
                 }

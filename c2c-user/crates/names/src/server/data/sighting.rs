@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use c2c_model::{FieldPath, Packing, Step, is_common_type};
+use c2c_model::{FieldPath, Packing, Placement, Step, is_common_type};
 
 use super::Access;
 use super::object::{Name, Object, Root};
@@ -19,7 +19,7 @@ pub struct Sighting {
     pub worth: Worth,
     /// The bytes that those names stand for. Unset if the access's place in its word is unknown.
     pub bytes: Option<Range<i64>>,
-    /// Unset if the access has an unknown index, or is named by no struct of the user's.
+    /// Unset if the access has an unknown index, or is in no struct.
     pub object: Option<Object>,
     /// The structs around the accessed field.
     within: Vec<Type>,
@@ -43,19 +43,24 @@ impl Worth {
 
 /// By the nearest function that knows a struct of the user's, or else by a pointer's name.
 pub fn sight(access: &Access) -> Result<Sighting, Unnamed> {
-    let mut lock: Option<Sighting> = None;
+    let (mut lock, mut internal): (Option<Sighting>, _) = (None, None);
     for pointee in access.pointees() {
         let Some(outer) = outermost(pointee, access)? else { continue };
-        if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
+        if pointee.in_library {
+            // It casts the user's field to a struct of its own.
+            internal = Some(Sighting { worth: Worth::Kind, object: None, ..outer });
+        } else if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
             break;
         } else if outer.worth == Worth::Owner {
             return Ok(outer);
+        } else {
+            lock = Some(outer);
         }
-        lock = Some(outer);
     }
     let pointers = || access.pointees().flat_map(|pointee| &pointee.objects);
     (pointers().find_map(|pointer| by_pointer(pointer, access)).or(lock))
         .or_else(|| pointers().find_map(|pointer| by_container(pointer, access)))
+        .or(internal)
         .ok_or_else(|| untyped(access))
 }
 
@@ -64,11 +69,13 @@ pub fn packing(access: &Access) -> Option<Packing> {
     let pointers = access.pointees().flat_map(|pointee| &pointee.objects);
     let packings = pointers.filter_map(|pointer| {
         // A bare lock or scalar is as likely to be a field of something larger.
-        let is_whole = |ty: &Type| ty.is_users() || is_container(*ty) || is_indexed(pointer);
+        let is_whole = |ty: &Type| ty.is_users() || is_container(*ty) || pointer.is_indexed();
         let bytes = Some(pointer.reduced()?.0).filter(is_whole)?.size()?.unsigned_abs();
-        Some(Packing { bytes, indexed: is_indexed(pointer) && pointer.at.stride % bytes == 0 })
+        let is_element = pointer.is_indexed() && pointer.at.stride.is_multiple_of(bytes);
+        let boxed = pointer.ty.is_boxed().then_some(Placement::Allocations);
+        Some(Packing { bytes, placement: is_element.then_some(Placement::Elements).or(boxed) })
     });
-    packings.max_by_key(|packing| (packing.bytes, packing.indexed))
+    packings.max_by_key(|packing| (packing.bytes, packing.placement))
 }
 
 /// Where a branch chose between two fields of a struct: the sighting if it was each, and the global
@@ -83,10 +90,6 @@ pub fn choices(access: &Access) -> Option<([Sighting; 2], Option<Via>)> {
 
 fn is_container(ty: Type) -> bool {
     CONTAINERS.iter().any(|start| ty.is_named(start))
-}
-
-fn is_indexed(pointer: &Pointer) -> bool {
-    pointer.ty.is_repeated() || pointer.at.stride > 0
 }
 
 /// The outermost of the structs that an address is known to lie in.
@@ -134,7 +137,7 @@ fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
     let ((ty, offset), via) = (Pointer { ty, ..*pointer }.reduced()?, pointer.via?);
     let size = ty.size().filter(|size| *size >= access.size.into())?;
     let index = match (via, offset / size) {
-        _ if is_indexed(pointer) => Some(Step::Index(None)),
+        _ if pointer.is_indexed() => Some(Step::Index(None)),
         (Via::Captured(_), 0) => None,
         // A pointer to a scalar is often one to a field of something else.
         (Via::Global(_) | Via::Member(_), 0) if ty.is_record() => None,
@@ -163,7 +166,10 @@ fn by_container(pointer: &Pointer, access: &Access) -> Option<Sighting> {
 
 fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &Access) -> Option<Sighting> {
     (offset < ty.size()?).then_some(())?;
-    Some(Sighting { object: None, ..at(ty, offset, Root::Path(path), access)? })
+    let mut sighting = at(ty, offset, Root::Path(path), access)?;
+    // What a container holds goes by its own type.
+    let object = sighting.object.take().filter(|_| is_container(ty));
+    Some(Sighting { object: object.map(|it| Object { root: Root::Allocation, ..it }), ..sighting })
 }
 
 /// If the access is at an offset in an object of this type.

@@ -35,6 +35,8 @@ pub struct Type {
     indexed: usize,
     /// Stands for any number of these in a row, as a slice's pointer does.
     repeated: bool,
+    /// Whether it was reached through a pointer that owns it.
+    boxed: bool,
     /// Equal for one struct's copies in different units.
     identity: u64,
 }
@@ -79,6 +81,7 @@ impl Die {
                             opaque,
                             indexed: 0,
                             repeated: false,
+                            boxed: false,
                             identity,
                         });
                     }
@@ -96,6 +99,10 @@ impl Type {
 
     pub fn is_repeated(self) -> bool {
         self.repeated
+    }
+
+    pub fn is_boxed(self) -> bool {
+        self.boxed
     }
 
     pub fn single(self) -> Self {
@@ -164,7 +171,10 @@ impl Type {
     pub fn shape(self) -> Shape {
         match self.as_array() {
             Some((element, count)) => Shape::Array { element, count },
-            None if self.is_pointer() => Shape::Pointer(self.die.ty()),
+            None if self.is_pointer() => {
+                let boxed = self.is_named("alloc::boxed::Box<");
+                Shape::Pointer(self.die.ty().map(|target| Self { boxed, ..target }))
+            }
             None if self.is_record() && !self.opaque => Shape::Record(self.members()),
             None => Shape::Scalar,
         }

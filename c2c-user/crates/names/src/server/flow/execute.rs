@@ -5,7 +5,7 @@ use c2c_model::Kind;
 
 use super::facts::Facts;
 use super::state::State;
-use super::value::{Base, Edge, Linear, Provenance, Value};
+use super::value::{Base, Edge, Linear, Provenance, Term, Value};
 
 /// How much of the frame a callee is taken to overwrite, through an address that it is given.
 const OUTPUT_BYTES: usize = 32;
@@ -44,7 +44,11 @@ impl Execution<'_> {
                 self.write(Operand::Memory, value);
             }
             Operation::Assign { to, value } => {
-                self.write(to, self.evaluate(to, value).unwrap_or(Value::UNKNOWN));
+                let mut value = self.evaluate(to, value).unwrap_or(Value::UNKNOWN);
+                if value.as_number() == Some(Linear::ANY) {
+                    value.term.get_or_insert(Term { source: self.at, factor: 1 });
+                }
+                self.write(to, value);
             }
             _ => self.forget(),
         }
@@ -56,7 +60,10 @@ impl Execution<'_> {
             Expression::Address => self.address(),
             Expression::Add(a, b) => self.read(a).plus(self.read(b)),
             Expression::Subtract(a, b) => {
-                self.read(a).moved(self.read(b).as_number().filter(|it| it.stride != 1)?.times(-1))
+                let (a, b) = (self.read(a), self.read(b));
+                let moved =
+                    || Some(a.clone().moved(b.as_number().filter(|it| it.stride != 1)?.times(-1)));
+                a.plus_multiple(&b, -1).or_else(moved)?
             }
             Expression::Multiply(source, factor) => self.read(source).times(factor),
             Expression::And(..) if to == Operand::whole(self.conventions.stack_pointer) => {

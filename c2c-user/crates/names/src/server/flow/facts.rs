@@ -133,7 +133,7 @@ impl Facts {
             if let Some((ty, member)) =
                 object.reduced().and_then(|(ty, offset)| self.target(ty, offset))
             {
-                value.learn(Pointer::new(ty, Linear::exactly(0), member.or(object.via)));
+                value.learn(Pointer::new(ty, Linear::exactly(0), member.or(object.onward_name())));
             }
         }
         for variable in self.live(at).filter(|variable| variable.bytes == (0..i64::MAX)) {

@@ -44,6 +44,8 @@ pub struct Pointee {
     pub argument: Option<Argument>,
     /// Whether it is in the function's own frame.
     pub is_local: bool,
+    /// Whether its types are a library's own, which mean little to the user.
+    pub in_library: bool,
 }
 
 impl Pointee {
@@ -55,7 +57,7 @@ impl Pointee {
             argument: self
                 .argument
                 .map(|it| Argument { offset: it.offset.wrapping_add(bytes), ..it }),
-            is_local: self.is_local,
+            ..*self
         }
     }
 }
@@ -166,6 +168,7 @@ fn trace(binary: &'static Binary, function: Option<Die>, ranges: &[Range<u64>]) 
                 address: (address.base == Base::Zero).then_some(address.at),
                 argument: address.provenance.argument(),
                 is_local: address.base != Base::Zero,
+                in_library: binary.is_library,
             };
             let operand = instruction.memory.map(|memory| pointee(&state.address(&memory)));
             operands.extend(operand.map(|operand| (instruction.address, operand)));

@@ -71,6 +71,16 @@ impl Pointer {
         Self { ty, at, or: None, via }
     }
 
+    pub fn is_indexed(self) -> bool {
+        self.ty.is_repeated() || self.at.stride > 0
+    }
+
+    /// The name for a pointer that is loaded through this one, and has none of its own. What one
+    /// element of an array points to is not the array.
+    pub fn onward_name(self) -> Option<Via> {
+        self.via.map(|via| if self.is_indexed() { Via::Local(via.name()) } else { via })
+    }
+
     /// Both, if a branch chose between two.
     pub fn choices(self) -> Option<[Self; 2]> {
         let choice = |by| Self::new(self.ty, self.at.plus(Linear::exactly(by)), self.via);
@@ -134,6 +144,15 @@ pub enum Base {
     Aligned(u64),
 }
 
+/// A multiple of the unknown number that one instruction gave. Unoptimised code multiplies an index
+/// by adding it to a shifted copy of itself.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Term {
+    /// The instruction's position in its function.
+    pub source: usize,
+    pub factor: i64,
+}
+
 /// How a value follows from what the function was given.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Provenance {
@@ -168,6 +187,7 @@ impl Provenance {
 #[derive(Clone, PartialEq)]
 pub struct Value {
     pub provenance: Provenance,
+    pub term: Option<Term>,
     pub base: Base,
     pub at: Linear,
     /// All true at once: the address of a field is also an address within its struct.
@@ -182,7 +202,14 @@ impl Value {
 
     pub const fn number(at: Linear) -> Self {
         let provenance = Provenance::Unknown;
-        Self { provenance, base: Base::Zero, at, pointers: Vec::new(), ambiguous: false }
+        Self {
+            provenance,
+            term: None,
+            base: Base::Zero,
+            at,
+            pointers: Vec::new(),
+            ambiguous: false,
+        }
     }
 
     pub fn from(provenance: Provenance) -> Self {
@@ -216,7 +243,10 @@ impl Value {
             .iter_mut()
             .find(|known| (known.ty, known.at, known.or) == (pointer.ty, pointer.at, pointer.or))
         {
-            Some(known) => known.via = known.via.or(pointer.via),
+            Some(known) => {
+                known.via = known.via.or(pointer.via);
+                known.ty = if known.ty.is_boxed() { known.ty } else { pointer.ty };
+            }
             None if self.ambiguous => {}
             None => {
                 // The newest are the innermost, which the oldest usually explain.
@@ -237,11 +267,23 @@ impl Value {
 
     pub fn moved(mut self, by: Linear) -> Self {
         (self.at, self.provenance) = (self.at.plus(by), self.provenance.moved(by));
+        self.term.take_if(|_| by != Linear::exactly(0));
         self.pointers.iter_mut().for_each(|pointer| pointer.at = pointer.at.plus(by));
         self
     }
 
+    /// `None` unless both are multiples of one number.
+    pub fn plus_multiple(&self, other: &Self, sign: i64) -> Option<Self> {
+        self.as_number().and(other.as_number())?;
+        let (own, its) = self.term.zip(other.term).filter(|(own, its)| own.source == its.source)?;
+        let factor = own.factor.checked_add(its.factor.checked_mul(sign)?)?;
+        Some(Self { term: Some(Term { factor, ..own }), ..Self::UNKNOWN.times(factor) })
+    }
+
     pub fn plus(self, other: Self) -> Self {
+        if let Some(sum) = self.plus_multiple(&other, 1) {
+            return sum;
+        }
         match (self.as_number(), other.as_number()) {
             (_, Some(number)) => self.moved(number),
             (Some(number), _) => other.moved(number),
@@ -253,7 +295,10 @@ impl Value {
         if factor == 1 {
             self.clone()
         } else {
-            Self::number(self.as_number().unwrap_or(Linear::ANY).times(factor))
+            let term = self
+                .term
+                .and_then(|it| Some(Term { factor: it.factor.checked_mul(factor)?, ..it }));
+            Self { term, ..Self::number(self.as_number().unwrap_or(Linear::ANY).times(factor)) }
         }
     }
 

@@ -20,6 +20,7 @@ use memory::Memory;
 #[cfg(test)]
 pub use memory::{BLOCK, Source};
 
+use super::binary::Binary;
 use super::{Server, Unnamed, rights};
 use crate::wire::{FrameRule, JavaObjects, JvmSource};
 
@@ -27,9 +28,15 @@ const JVMS_KEPT: usize = 16;
 
 pub struct Jvm {
     pub memory: File,
-    layout: Layout,
+    pub layout: Layout,
     /// Where its library is loaded.
     image: Range<u64>,
+}
+
+/// The JVM's, and how far it was moved when it was loaded.
+pub struct Library {
+    binary: &'static Binary,
+    shift: u64,
 }
 
 /// A JVM, for as long as one question takes.
@@ -44,25 +51,41 @@ impl Server {
         if let Some(jvm) = self.jvms.get(source) {
             return Ok(Rc::clone(jvm));
         }
-        let library = self.binary(&source.library)?;
-        let linked = library.code_address(source.offset, self.setup.geometry.page_bytes);
-        let shift = source.start.0.wrapping_sub(linked.ok_or("the JVM's library is damaged")?);
-        let memory = rights::open(&Path::new(&source.process).join("mem"))
+        let library = self.jvm_library(source)?;
+        let memory = rights::open(&Path::new(&source.process).join("mem"));
+        let (memory, reader) = memory
+            .and_then(|file| Ok((file.try_clone()?, file)))
             .map_err(|error| format!("the JVM has ended, or cannot be read ({})", error.kind()))?;
-        let symbol =
-            |name: &str| Some(library.elf.exported(name.as_bytes()).next()?.wrapping_add(shift));
-        let layout = Layout::read(&Memory::new(&memory), &symbol)?;
-        let jvm =
-            Rc::new(Jvm { memory, layout, image: shift..shift.saturating_add(library.elf.end()) });
+        let jvm = Rc::new(Jvm::read(memory, &reader, &library)?);
         if self.jvms.len() >= JVMS_KEPT {
             self.jvms.clear();
         }
         self.jvms.insert(source.clone(), Rc::clone(&jvm));
         Ok(jvm)
     }
+
+    pub fn jvm_library(&mut self, source: &JvmSource) -> Result<Library, Unnamed> {
+        let binary = self.binary(&source.library)?;
+        let linked = binary.code_address(source.offset, self.setup.geometry.page_bytes);
+        let shift = source.start.0.wrapping_sub(linked.ok_or("the JVM's library is damaged")?);
+        Ok(Library { binary, shift })
+    }
 }
 
 impl Jvm {
+    /// Its tables are read from `source`, and all else from `memory`.
+    pub fn read(
+        memory: File,
+        source: &dyn memory::Source,
+        library: &Library,
+    ) -> Result<Self, Unnamed> {
+        let Library { binary, shift } = *library;
+        let symbol =
+            |name: &str| Some(binary.elf.exported(name.as_bytes()).next()?.wrapping_add(shift));
+        let layout = Layout::read(&Memory::new(source), &symbol)?;
+        Ok(Self { memory, layout, image: shift..shift.saturating_add(binary.elf.end()) })
+    }
+
     pub fn reading(&self) -> Reading<'_> {
         self.reading_from(&self.memory)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use c2c_model::{Address, FieldPath, LineSize, Step};
+use c2c_model::{Address, Author, FieldPath, LineSize, Step, Text, responsible};
 
 use super::program::{Access, Program, alone, shell};
 use super::{last_used, spelled};
@@ -25,29 +25,57 @@ const BUILDS: [&str; 13] = [
     "GOCACHE=$PWD/cache go build -o program $CORPUS/fields.go #",
 ];
 
-/// Counts instructions, once for each field that they access.
+const LOCK_BUILDS: [&str; 10] = [
+    "gcc -g -O0 $CORPUS/locks.c",
+    "gcc -g -O2 $CORPUS/locks.c",
+    "gcc -g -O2 -static $CORPUS/locks.c",
+    "clang -g -O2 -fno-plt $CORPUS/locks.c",
+    "g++ -g -O0 $CORPUS/locks.cpp",
+    "g++ -g -O2 -fcf-protection $CORPUS/locks.cpp",
+    "clang++ -std=c++17 -g -O2 $CORPUS/locks.cpp",
+    "rustc --edition 2024 -g $CORPUS/locks.rs",
+    "rustc --edition 2024 -g -O $CORPUS/locks.rs",
+    "GOCACHE=$PWD/cache go build -o program $CORPUS/locks.go #",
+];
+
+/// Counts instructions, once for each field that they access and each way that they were called.
 #[derive(Clone, Copy, Default)]
-struct Score {
-    accesses: u32,
+pub struct Score {
+    pub accesses: u32,
     /// With no other access to the line to go by.
     right_alone: u32,
-    right: u32,
-    wrong: u32,
+    pub right: u32,
+    pub wrong: u32,
 }
 
-type Scores = BTreeMap<String, Score>;
+impl Score {
+    /// Each verdict is whether a name is right, if there is one.
+    pub fn add(&mut self, [alone, together]: [Option<bool>; 2]) {
+        self.accesses += 1;
+        self.right_alone += u32::from(alone == Some(true));
+        self.right += u32::from(together == Some(true));
+        self.wrong += u32::from([alone, together].contains(&Some(false)));
+    }
 
-fn score(build: &str, totals: &mut Scores) {
-    let directory = tempfile::tempdir().unwrap();
+    pub fn is_good(self) -> bool {
+        self.wrong == 0 && self.right * 100 >= self.accesses * 90
+    }
+}
+
+pub type Scores = BTreeMap<String, Score>;
+
+/// Returns whether it could be built. A stripped program is scored by its callers alone.
+pub fn score(build: &str, totals: &mut Scores) -> bool {
+    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), &format!("{build} -o program")) {
-        return;
+        return false;
     }
     let mut program = Program::start(directory.path().join("program"));
-    let accesses: Vec<_> = if build.contains(".go") {
+    let accesses: Vec<_> = if build.contains("fields.go") {
         let whole = |bytes: &std::ops::Range<u64>| Access {
             address: bytes.start,
             size: (bytes.end - bytes.start) as u8,
-            code: None,
+            ..Access::default()
         };
         program.fields.iter().map(|field| whole(&field.bytes)).collect()
     } else {
@@ -62,46 +90,72 @@ fn score(build: &str, totals: &mut Scores) {
     }
     let mut server = Server::new(Setup::default());
     let mut own = Scores::new();
+    let mut count = |kind: &str, verdicts| {
+        [&mut own, &mut *totals]
+            .into_iter()
+            .for_each(|it| it.entry(kind.into()).or_default().add(verdicts));
+    };
     for line in accesses.chunk_by(|one, other| {
         LineSize::default().line_of(Address(one.address))
             == LineSize::default().line_of(Address(other.address))
     }) {
-        for (access, together) in line.iter().zip(server.data(&program.request(line)).accessed) {
-            let alone = server.data(&program.request(&[*access]));
-            let code = access.code.map(|code| server.code(&program.site(code)).symbol);
+        for (access, together) in line.iter().zip(program.name(&mut server, line).accessed) {
+            let alone = program.name(&mut server, std::slice::from_ref(access));
+            let function = responsible_function(&mut program, &mut server, access);
             let field = program.field(access).unwrap();
+            let (names, takers) = field.names.split_once('@').unwrap_or((&field.names, ""));
             // gcc spells `long` as `long int`.
-            let verdict = |name: Option<&str>| {
-                name.map(|name| {
-                    field.names.split('|').any(|known| known == name.replace("long int", "long"))
-                })
+            let is_right = |name: String| {
+                names.split('|').any(|known| known == name.replace("long int", "long"))
             };
-            let verdicts = [
-                verdict(spelled(&alone.accessed[0]).as_deref()),
-                verdict(spelled(&together).as_deref()),
-            ];
-            if verdicts != [Some(true); 2]
-                && (field.kind != "trap" || verdicts.contains(&Some(false)))
+            let verdicts = [&alone.accessed[0], &together].map(|name| spelled(name).map(is_right));
+            let is_taker = |name: &str| takers.split('|').any(|known| unqualified(name) == known);
+            let by_function = function.as_deref().map(is_taker).filter(|_| !takers.is_empty());
+            if verdicts[1] != Some(true) && field.kind != "trap" && !build.contains("-s -w")
+                || verdicts.contains(&Some(false))
+                || by_function == Some(false)
             {
+                let (first, why) = (spelled(&alone.accessed[0]), alone.unnamed);
                 println!(
-                    "  {} in {code:?}: {:?} alone, {together:?} together; {:?}",
-                    field.names, alone.accessed[0], alone.unnamed
+                    "  {} in {function:?}: {first:?} alone, {:?} together; {why:?}",
+                    field.names,
+                    spelled(&together)
                 );
             }
-            for score in
-                [&mut own, &mut *totals].map(|scores| scores.entry(field.kind.clone()).or_default())
-            {
-                score.accesses += 1;
-                score.right_alone += u32::from(verdicts[0] == Some(true));
-                score.right += u32::from(verdicts[1] == Some(true));
-                score.wrong += u32::from(verdicts.contains(&Some(false)));
+            if !build.contains("-s -w") {
+                count(&field.kind, verdicts);
+            }
+            if !takers.is_empty() {
+                count("caller", [by_function; 2]);
             }
         }
     }
     show(build, &own);
+    true
 }
 
-fn show(title: &str, scores: &Scores) {
+/// The function that an access is shown at, if that is the user's own.
+fn responsible_function(
+    program: &mut Program,
+    server: &mut Server,
+    access: &Access,
+) -> Option<Text> {
+    let path = program.path(access);
+    let leads = program.leads(server, access).into_iter().map(|lead| lead.call);
+    let mut whole: Vec<_> = path.first().copied().into_iter().chain(leads).collect();
+    whole.extend(Vec::from_iter(path.iter().filter(|it| !whole.contains(it))));
+    let names: Vec<_> =
+        whole.into_iter().map(|address| server.code(&program.site(address))).collect();
+    names.get(responsible(names.iter())).filter(|it| it.author == Author::User)?.symbol.clone()
+}
+
+/// Without its module, its receiver or its parameters.
+fn unqualified(function: &str) -> &str {
+    let name = function.strip_prefix("main.(*Store).").unwrap_or(function);
+    name.split('(').next().unwrap().rsplit(':').next().unwrap()
+}
+
+pub fn show(title: &str, scores: &Scores) {
     println!("{title}");
     for (kind, Score { accesses, right_alone, right, wrong }) in scores {
         println!("  {kind:6} {right} of {accesses} right ({right_alone} alone), {wrong} wrong");
@@ -128,7 +182,6 @@ fn a_name_carries_its_type_and_size() {
 fn every_global_and_most_heap_fields_are_named_and_none_wrongly() {
     let mut totals = Scores::new();
     for build in BUILDS {
-        let _alone = alone();
         score(build, &mut totals);
     }
     show("all", &totals);
@@ -136,4 +189,16 @@ fn every_global_and_most_heap_fields_are_named_and_none_wrongly() {
     assert!(totals.values().all(|score| score.wrong == 0));
     assert_eq!((global.right, global.right_alone), (global.accesses, global.accesses));
     assert!(heap.accesses >= 30 && heap.right_alone * 100 >= heap.accesses * 85);
+}
+
+#[test]
+fn most_locks_and_their_takers_are_named_and_none_wrongly() {
+    let mut totals = Scores::new();
+    let built = LOCK_BUILDS.into_iter().filter(|build| score(build, &mut totals)).count();
+    show("all", &totals);
+    if built > 0 {
+        assert!(
+            totals["lock"].is_good() && totals["caller"].is_good() && totals["trap"].wrong == 0
+        );
+    }
 }

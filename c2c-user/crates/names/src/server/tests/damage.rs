@@ -15,7 +15,7 @@ fn name_all(program: &mut Program, accesses: &[Access]) -> Vec<DataName> {
         LineSize::default().line_of(Address(one.address))
             == LineSize::default().line_of(Address(other.address))
     });
-    let names: Vec<_> = lines.map(|line| server.data(&program.request(line))).collect();
+    let names: Vec<_> = lines.map(|line| program.name(&mut server, line)).collect();
     // The symbol table is still sound.
     assert!(names.iter().filter(|name| name.global).all(|name| !name.objects.is_empty()));
     names

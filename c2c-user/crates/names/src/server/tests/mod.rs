@@ -3,8 +3,11 @@
 mod corpus;
 mod damage;
 mod finding;
+mod go;
 mod hostile;
+mod java;
 mod program;
+mod unwinding;
 
 use c2c_model::{DataName, FieldName};
 use program::{Access, Program};
@@ -26,8 +29,8 @@ fn split(directory: &std::path::Path, flags: &str, then: &str) -> bool {
 /// What a new server makes of the global `config.last_used`.
 fn last_used(program: &mut Program, setup: Setup) -> DataName {
     let field = program.fields.iter().find(|field| field.names == "Config.last_used").unwrap();
-    let access = Access { address: field.bytes.start, size: 8, code: None };
-    Server::new(setup).data(&program.request(&[access]))
+    let access = Access { address: field.bytes.start, size: 8, ..Access::default() };
+    program.name(&mut Server::new(setup), &[access])
 }
 
 fn spelled(name: &Option<FieldName>) -> Option<String> {

@@ -1,0 +1,123 @@
+//! Go's own table, beside the DWARF of the same program.
+
+use std::path::Path;
+
+use c2c_model::Language;
+use object::{Object, ObjectSection};
+
+use super::corpus::{Scores, score, show};
+use super::program::{alone, newest, shell};
+use crate::server::binary::Binary;
+use crate::server::elf::Candidate;
+use crate::server::{code, flow, leak};
+use crate::wire::Depth;
+
+/// Debian's, and the newest.
+fn builders() -> Vec<String> {
+    let newest = newest("NEWEST_GO").map(|root| root.join("bin/go").display().to_string());
+    let compilers = ["go".into()].into_iter().chain(newest);
+    let cache = std::env::temp_dir().join(format!("c2c-live-go-cache-{}", nix::unistd::geteuid()));
+    compilers.map(|go| format!("CC=gcc GOCACHE={} {go} build", cache.display())).collect()
+}
+
+fn open(path: &Path) -> &'static Binary {
+    let elf = Candidate::new(std::fs::File::open(path).unwrap()).unwrap().keep().unwrap();
+    leak(Binary::new(path, elf, None, None))
+}
+
+/// Some of those in Go's own functions.
+fn addresses(binary: &Binary) -> Vec<u64> {
+    let (start, text) = binary.elf.placed_section(".text");
+    let table = binary.go_table().unwrap().unwrap();
+    (start..start + text.len() as u64)
+        .step_by(97)
+        .filter(|it| table.function_at(*it).is_some())
+        .collect()
+}
+
+#[test]
+fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
+    let kinds = ["", "-buildmode=pie", "-buildmode=pie -ldflags=-linkmode=external"];
+    for (go, flags) in builders().iter().flat_map(|go| kinds.map(|flags| (go, flags))) {
+        let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+        if !shell(
+            directory.path(),
+            &format!("{go} {flags} -o program $CORPUS/locks.go; strip program -o stripped"),
+        ) {
+            continue;
+        }
+        let [described, stripped] =
+            ["program", "stripped"].map(|name| open(&directory.path().join(name)));
+        let (mut compared, mut inlined, mut flows) = (0, 0, flow::Flows::default());
+        for address in addresses(described) {
+            let [truth, found] = [described, stripped]
+                .map(|it| code::name(it, address, Depth::Everything, &mut flows));
+            // The two spell generic and assembled functions differently, and differ on padding.
+            let is_plain =
+                truth.symbol.as_ref().is_some_and(|it| !it.contains('[') && !it.ends_with(".abi0"));
+            let is_padding = stripped.code_at(address).unwrap()[0] == 0xcc;
+            if is_plain
+                && !is_padding
+                && truth.language == Some(Language::Go)
+                && truth.source.is_some()
+            {
+                let facts = |name: &c2c_model::CodeName| {
+                    (name.symbol.clone(), name.source.clone(), name.inlined_into.len())
+                };
+                assert_eq!(facts(&found), facts(&truth), "{go} {flags}: {address:#x}");
+                (compared, inlined) =
+                    (compared + 1, inlined + usize::from(!found.inlined_into.is_empty()));
+            }
+        }
+        println!("{go} {flags}: {compared} addresses, {inlined} in inlined calls");
+        assert!(compared > 2000 && inlined > 50);
+    }
+}
+
+#[test]
+fn the_takers_of_a_stripped_programs_locks_are_named() {
+    let mut totals = Scores::new();
+    for go in builders() {
+        score(&format!("{go} -ldflags='-s -w' -o program $CORPUS/locks.go #"), &mut totals);
+    }
+    show("stripped Go", &totals);
+    assert!(totals.values().all(|score| score.is_good()));
+}
+
+#[test]
+fn a_damaged_table_costs_names_and_says_so() {
+    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let script = format!("{} -ldflags='-s -w' -o program $CORPUS/locks.go", builders()[0]);
+    if !shell(directory.path(), &script) {
+        return;
+    }
+    let path = directory.path().join("program");
+    let (addresses, sound) = (addresses(open(&path)), std::fs::read(&path).unwrap());
+    let (start, size) = object::File::parse(&*sound)
+        .unwrap()
+        .section_by_name(".gopclntab")
+        .unwrap()
+        .file_range()
+        .unwrap();
+    let (mut random, mut lost) = (fastrand::Rng::with_seed(9), 0);
+    for round in 0..60 {
+        let mut damaged = sound.clone();
+        // Its header every other time, and else much of the rest.
+        let (within, count) = if round % 2 == 0 { (72, 2) } else { (size, 5000) };
+        for _ in 0..count {
+            damaged[(start + random.u64(..within)) as usize] =
+                [0, 0xff, random.u8(..)][random.usize(..3)];
+        }
+        let path = directory.path().join(round.to_string());
+        std::fs::write(&path, damaged).unwrap();
+        let (binary, mut flows) = (open(&path), flow::Flows::default());
+        for &address in addresses.iter().step_by(10) {
+            let name = code::name(binary, address, Depth::Everything, &mut flows);
+            assert!(name.symbol.is_some() || name.unnamed.is_some());
+            lost += usize::from(name.unnamed.is_some_and(|why| why.contains(".gopclntab")));
+            let rule = binary.go_table().and_then(|table| table.ok()?.rule(address));
+            assert!(rule.is_none_or(|rule| rule.size >= 8));
+        }
+    }
+    assert!(lost > 0, "the damage never mattered");
+}

@@ -1,0 +1,123 @@
+//! Walks of stacks' copies, beside the calls that were seen to be made.
+
+use std::os::unix::fs::FileExt;
+
+use c2c_model::{Address, Pid, Piece, StackCopy, Time};
+use object::{Object, ObjectSection};
+use rustc_hash::FxHashMap;
+
+use super::program::{Program, alone, shell};
+use crate::server::Server;
+use crate::unwind::Walk;
+use crate::wire::Setup;
+
+/// A copy at each instruction, with the true return addresses.
+fn copies(program: &Program) -> Vec<(StackCopy, Vec<u64>)> {
+    let mut copies = Vec::new();
+    program.step(|step| {
+        let (sp, mut bytes) = (Address(step.registers.rsp), vec![0; 2048]);
+        let length = step.memory.read_at(&mut bytes, sp.0).unwrap();
+        bytes.truncate(length);
+        let copy = StackCopy {
+            pid: Pid(0),
+            time: Time(0),
+            ip: Address(step.registers.rip),
+            stack_pointer: sp,
+            frame_pointer: Address(step.registers.rbp),
+            stack: Piece { start: sp, bytes },
+        };
+        copies.push((copy, step.returns.clone()));
+    });
+    copies
+}
+
+#[derive(Debug, Default)]
+struct Outcome {
+    whole: usize,
+    short: usize,
+    wrong: usize,
+    notes: Vec<c2c_model::Text>,
+}
+
+fn walk_all(program: &mut Program, copies: &[(StackCopy, Vec<u64>)]) -> Outcome {
+    let (mut server, mut known, mut outcome) =
+        (Server::new(Setup::default()), FxHashMap::default(), Outcome::default());
+    for (copy, truth) in copies.iter().filter(|(_, truth)| !truth.is_empty()) {
+        let mut walk = Walk::new(copy);
+        walk.go_on(truth.len() + 1, |address| {
+            let facts = || {
+                program
+                    .site_if_mapped(address.0)
+                    .map(|site| server.frame(&site))
+                    .unwrap_or_default()
+            };
+            Some(*known.entry(address).or_insert_with(facts))
+        });
+        let found: Vec<_> = walk.frames.iter().skip(1).map(|address| address.0).collect();
+        *match truth.strip_prefix(&found[..]) {
+            Some([]) => &mut outcome.whole,
+            Some(_) => &mut outcome.short,
+            None => &mut outcome.wrong,
+        } += 1;
+    }
+    Outcome { notes: server.notes, ..outcome }
+}
+
+#[test]
+fn a_stripped_program_is_unwound_from_any_instruction() {
+    for build in [
+        "gcc -O2 -s $CORPUS/locks.c",
+        "gcc -O0 -s -static $CORPUS/locks.c",
+        "clang++ -O2 -s $CORPUS/fields.cpp",
+        "rustc --edition 2024 -Cstrip=symbols $CORPUS/locks.rs",
+    ] {
+        let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+        if shell(directory.path(), &format!("{build} -o program")) {
+            let mut program = Program::start(directory.path().join("program"));
+            let copies = copies(&program);
+            let outcome = walk_all(&mut program, &copies);
+            // A stub of the procedure linkage table has a rule that needs more than we keep.
+            assert!(
+                outcome.wrong == 0 && outcome.whole > 20 * outcome.short.max(5),
+                "{build}: {outcome:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_missing_or_damaged_unwind_table_costs_callers_and_says_so() {
+    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let script = "gcc -O2 -fno-asynchronous-unwind-tables $CORPUS/locks.c -o without
+        gcc -O2 $CORPUS/locks.c -o program";
+    if !shell(directory.path(), script) {
+        return;
+    }
+    let outcome_of = |name: &str| {
+        let mut program = Program::start(directory.path().join(name));
+        let copies = copies(&program);
+        walk_all(&mut program, &copies)
+    };
+    let without = outcome_of("without");
+    assert!(without.wrong == 0 && without.short > 0, "{without:?}");
+    assert!(without.notes.iter().any(|note| note.contains("-fasynchronous-unwind-tables")));
+
+    let path = directory.path().join("program");
+    let sound = std::fs::read(&path).unwrap();
+    let elf = object::File::parse(&*sound).unwrap();
+    let sections = [".eh_frame", ".eh_frame", ".eh_frame_hdr"]
+        .map(|it| elf.section_by_name(it).unwrap().file_range().unwrap());
+    let (mut random, mut explained) = (fastrand::Rng::with_seed(3), 0);
+    for _ in 0..100 {
+        let mut damaged = sound.clone();
+        for _ in 0..random.u8(1..20) {
+            let (start, size) = sections[random.usize(..sections.len())];
+            damaged[(start + random.u64(..size)) as usize] =
+                [0, 0xff, random.u8(..)][random.usize(..3)];
+        }
+        std::fs::write(&path, damaged).unwrap();
+        explained +=
+            usize::from(outcome_of("program").notes.iter().any(|it| it.contains("is damaged")));
+    }
+    assert!(explained > 0, "the damage never mattered");
+}
