@@ -128,7 +128,7 @@ pub fn name(binary: &'static Binary, address: u64, depth: Depth, flows: &mut Flo
     }
 }
 
-fn frames(binary: &Binary, address: u64) -> Result<Vec<Frame>, Unnamed> {
+pub fn frames(binary: &Binary, address: u64) -> Result<Vec<Frame>, Unnamed> {
     if let Some(symbol) = binary.frames(address) {
         let inlined = symbol.inlined.iter().map(|it| Frame::new(&it.name, it.code_info.as_ref()));
         let function = Frame::new(&symbol.name, symbol.code_info.as_deref());

@@ -131,7 +131,12 @@ fn by_type(pointer: &Pointer, access: &Access) -> Option<Sighting> {
 /// An element of an array has no field, and neither has a captured variable, but the pointer to it
 /// has a name.
 fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
-    let is_array = pointer.at.stride > 0
+    // What follows a struct of the user's is as often a payload as another such struct.
+    let is_lock = |ty: Type| {
+        ty.is_record() && (!ty.is_users() || ty.name().is_some_and(|it| is_common_type(&it)))
+    };
+    let is_array = is_lock(pointer.ty.single())
+        && pointer.at.stride > 0
         && pointer.at.stride.is_multiple_of(pointer.ty.single().size()?.unsigned_abs());
     let ty = if is_array { pointer.ty.repeated() } else { pointer.ty };
     let ((ty, offset), via) = (Pointer { ty, ..*pointer }.reduced()?, pointer.via?);
@@ -140,8 +145,8 @@ fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
         _ if pointer.is_indexed() => Some(Step::Index(None)),
         (Via::Captured(_), 0) => None,
         // A pointer to a scalar is often one to a field of something else.
-        (Via::Global(_) | Via::Member(_), 0) if ty.is_record() => None,
-        (Via::Global(_) | Via::Member(_), index @ 1..) if ty.is_record() => {
+        (Via::Global(_) | Via::Member(_), 0) if is_lock(ty) => None,
+        (Via::Global(_) | Via::Member(_), index @ 1..) if is_lock(ty) => {
             Some(Step::Index(index.try_into().ok()))
         }
         _ => return None,

@@ -37,6 +37,8 @@ pub enum Location {
     Memory(Holder, i64),
     /// It is in memory, at the second offset from the address that is stored at the first.
     Indirect(Holder, i64, i64),
+    /// As `Indirect`, but what lies there is its address: a closure has captured it by reference.
+    Captured(Holder, i64, i64),
 }
 
 impl Die {
@@ -74,6 +76,18 @@ impl Die {
             scopes.push(scope);
         }
         variables
+    }
+
+    /// The atomic that a Rust closure has captured, if it has captured nothing else. An optimised
+    /// closure lists what it has captured, but not where.
+    pub fn captured_atomic(self) -> Option<(&'static str, Type)> {
+        self.name().filter(|name| name.starts_with("{closure#"))?;
+        let mut own = self.origins().last()?.children();
+        own.retain(|child| child.tag() == Some(gimli::DW_TAG_variable));
+        let [only] = own[..] else { return None };
+        let holds_no_pointer =
+            |ty: &Type| ty.is_named("Atomic") && !ty.is_named("AtomicPtr") && !ty.is_users();
+        only.name().zip(only.ty().filter(holds_no_pointer))
     }
 
     fn frame_base(self) -> Option<(Holder, i64)> {
@@ -166,6 +180,9 @@ impl Die {
             }
             (_, (offset, [Operation::Deref { size: 8, .. }, rest @ ..])) => match added(0, rest) {
                 (inner, []) => Some(Location::Indirect(holder, offset, inner)),
+                (inner, [Operation::Deref { size: 8, .. }]) => {
+                    Some(Location::Captured(holder, offset, inner))
+                }
                 _ => None,
             },
             _ => None,

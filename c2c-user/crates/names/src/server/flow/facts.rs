@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use c2c_isa::{Conventions, Flow, Instruction};
-use c2c_model::Language;
+use c2c_model::{Argument, Language};
 use rustc_hash::FxHashMap;
 
 use super::graph::Graph;
@@ -22,6 +22,8 @@ pub struct Facts {
     binary: &'static Binary,
     entry: u64,
     variables: Vec<Variable>,
+    /// Where a closure is given its one captured reference, and what that leads to.
+    captured: Option<(Argument, Pointer)>,
     /// For each instruction, indexes into `variables`.
     live: Vec<Vec<u32>>,
     targets: RefCell<FxHashMap<(Type, i64), Target>>,
@@ -45,6 +47,7 @@ impl Facts {
             binary,
             entry,
             variables,
+            captured: function.and_then(|function| captured(binary, function)),
             live,
             targets: RefCell::default(),
         }
@@ -137,18 +140,25 @@ impl Facts {
             }
         }
         for variable in self.live(at).filter(|variable| variable.bytes == (0..i64::MAX)) {
-            if let Location::Indirect(holder, offset, inner) = variable.location
-                && state
-                    .slot_from(holder, offset)
-                    .is_some_and(|slot| Some(slot) == address.as_slot())
-            {
-                value.learn(Pointer::new(
-                    variable.ty,
-                    Linear::exactly(inner.wrapping_neg()),
-                    variable.name.map(Via::Local),
-                ));
-            }
+            let (offset, via) = match variable.location {
+                Location::Indirect(holder, slot, inner)
+                    if state
+                        .slot_from(holder, slot)
+                        .is_some_and(|it| Some(it) == address.as_slot()) =>
+                {
+                    (inner.wrapping_neg(), variable.name.map(Via::Local))
+                }
+                Location::Captured(holder, slot, inner)
+                    if state.is_past(address, (holder, slot), inner) =>
+                {
+                    (0, variable.name.map(Via::Captured))
+                }
+                _ => continue,
+            };
+            value.learn(Pointer::new(variable.ty, Linear::exactly(offset), via));
         }
+        let captured = self.captured.filter(|(at, _)| address.provenance.argument() == Some(*at));
+        captured.into_iter().for_each(|(_, pointer)| value.learn(pointer));
         value
     }
 
@@ -202,6 +212,15 @@ impl Facts {
     fn target(&self, ty: Type, offset: i64) -> Target {
         *self.targets.borrow_mut().entry((ty, offset)).or_insert_with(|| ty.pointer_at(offset))
     }
+}
+
+fn captured(binary: &Binary, closure: Die) -> Option<(Argument, Pointer)> {
+    let (name, ty) = closure.captured_atomic()?;
+    let register = binary.elf.architecture()?.conventions().arguments.first()?.0;
+    Some((
+        Argument { register, offset: 0 },
+        Pointer::new(ty, Linear::exactly(0), Some(Via::Captured(name))),
+    ))
 }
 
 pub fn is_go(binary: &Binary, function: Option<Die>) -> bool {

@@ -63,6 +63,14 @@ impl State {
         Some((base, start.checked_add(offset)?))
     }
 
+    /// Whether an address is so many bytes past the argument that is kept in the frame.
+    pub fn is_past(&self, address: &Value, (holder, offset): (Holder, i64), bytes: i64) -> bool {
+        let kept = self.slot_from(holder, offset).and_then(|slot| self.slots.get(&slot));
+        let wanted =
+            kept.and_then(|it| it.clone().moved(Linear::exactly(bytes)).provenance.argument());
+        wanted.is_some() && wanted == address.provenance.argument()
+    }
+
     pub fn address(&self, memory: &MemoryOperand) -> Value {
         if matches!(memory.anchor, Anchor::Thread | Anchor::Cpu) {
             return Value::UNKNOWN;

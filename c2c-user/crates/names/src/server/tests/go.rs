@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use c2c_model::Language;
+use c2c_isa::Operation;
 use object::{Object, ObjectSection};
 
 use super::corpus::{Scores, score, show};
 use super::program::{alone, newest, shell};
 use crate::server::binary::Binary;
+use crate::server::code::Frame;
 use crate::server::elf::Candidate;
 use crate::server::{code, flow, leak};
 use crate::wire::Depth;
@@ -25,14 +26,21 @@ fn open(path: &Path) -> &'static Binary {
     leak(Binary::new(path, elf, None, None))
 }
 
-/// Some of those in Go's own functions.
+/// Some of the instructions of Go's own functions. The assembler's padding has no line of its own.
 fn addresses(binary: &Binary) -> Vec<u64> {
     let (start, text) = binary.elf.placed_section(".text");
     let table = binary.go_table().unwrap().unwrap();
-    (start..start + text.len() as u64)
-        .step_by(97)
-        .filter(|it| table.function_at(*it).is_some())
-        .collect()
+    let mut functions: Vec<_> = (start..start + text.len() as u64)
+        .step_by(32)
+        .filter_map(|it| table.function_at(it))
+        .collect();
+    functions.dedup();
+    let instructions = functions.into_iter().flat_map(|function| {
+        let code =
+            &binary.code_at(function.start).unwrap()[..(function.end - function.start) as usize];
+        c2c_isa::NATIVE.lift(code, function.start).filter(|it| it.operation != Operation::Padding)
+    });
+    instructions.step_by(19).map(|instruction| instruction.address).collect()
 }
 
 #[test]
@@ -48,29 +56,23 @@ fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
         }
         let [described, stripped] =
             ["program", "stripped"].map(|name| open(&directory.path().join(name)));
-        let (mut compared, mut inlined, mut flows) = (0, 0, flow::Flows::default());
+        let (mut compared, mut inlined) = (0, 0);
         for address in addresses(described) {
-            let [truth, found] = [described, stripped]
-                .map(|it| code::name(it, address, Depth::Everything, &mut flows));
-            // The two spell generic and assembled functions differently, and differ on padding.
-            let is_plain =
-                truth.symbol.as_ref().is_some_and(|it| !it.contains('[') && !it.ends_with(".abi0"));
-            let is_padding = stripped.code_at(address).unwrap()[0] == 0xcc;
-            if is_plain
-                && !is_padding
-                && truth.language == Some(Language::Go)
-                && truth.source.is_some()
-            {
-                let facts = |name: &c2c_model::CodeName| {
-                    (name.symbol.clone(), name.source.clone(), name.inlined_into.len())
-                };
-                assert_eq!(facts(&found), facts(&truth), "{go} {flags}: {address:#x}");
-                (compared, inlined) =
-                    (compared + 1, inlined + usize::from(!found.inlined_into.is_empty()));
+            let [truth, found] =
+                [described, stripped].map(|it| code::frames(it, address).unwrap_or_default());
+            // The two spell generic and assembled functions differently, and DWARF leaves out what
+            // was inlined into a wrapper.
+            let is_plain = |it: &Frame| {
+                !it.function.contains('[')
+                    && it.path.as_ref().is_some_and(|it| it.extension() == Some("go".as_ref()))
+            };
+            if !truth.is_empty() && !found.is_empty() && truth.iter().chain(&found).all(is_plain) {
+                assert_eq!(found, truth, "{go} {flags}: {address:#x}");
+                (compared, inlined) = (compared + 1, inlined + usize::from(found.len() > 1));
             }
         }
         println!("{go} {flags}: {compared} addresses, {inlined} in inlined calls");
-        assert!(compared > 2000 && inlined > 50);
+        assert!(compared * 10 > addresses(described).len() * 7 && inlined * 10 > compared);
     }
 }
 
