@@ -151,7 +151,7 @@ fn version_1_opens_whole() {
 }
 
 /// The entries of all frames. This and [`framed`] follow docs/journal.md, and not our own reader.
-fn entries(journal: &[u8]) -> Vec<u8> {
+pub fn entries(journal: &[u8]) -> Vec<u8> {
     let (mut rest, mut entries) = (&journal[HEADER_BYTES..], Vec::new());
     while let Some((head, body)) = rest.split_first_chunk::<12>() {
         let (packed, later) =

@@ -2,12 +2,15 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
+mod callers;
+mod debug_files;
 mod gate;
 mod hard_cases;
 mod journals;
 mod names;
 mod recordings;
 mod refusals;
+mod runtimes;
 mod snapshots;
 mod support;
 mod survival;

@@ -19,12 +19,12 @@ use crate::support::{BINARY, have_program, live, succeed};
 use crate::targets::attach;
 use crate::verdicts::{assert_could_see, items};
 
-fn profile(program: &Path, until: Until) -> Value {
+pub fn profile(program: &Path, until: Until) -> Value {
     PatientRun::start(|run| run.args(["--json", "--"]).arg(program).arg(UNTIL_ENDED.to_string()))
         .json(until)
 }
 
-fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
+pub fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
     items(&snapshot["lines"][0]["accesses"]).filter_map(|access| access[key].as_str()).collect()
 }
 

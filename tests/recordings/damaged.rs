@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 
 use super::formats::{compressed, piped};
 use super::scenes::SKYLAKE;
-use super::writer::{INTEL, Machine, Records};
+use super::writer::{INTEL, Machine, Records, Stacks};
 use crate::support::{BINARY, stderr};
 
 fn report_capped(file: &Path, bytes: &[u8], flag: &str) -> Output {
@@ -91,7 +91,7 @@ fn damage(bytes: &mut Vec<u8>, rng: &mut Rng) {
 #[test]
 fn random_damage_never_crashes_or_hangs() {
     let file = NamedTempFile::new().unwrap();
-    let with_stacks = Machine { stacks: true, ..INTEL };
+    let with_stacks = Machine { stacks: Stacks::Walked, ..INTEL };
     with_stacks.write(file.path(), &[], |records| SKYLAKE.fill(records, 1, 40)).unwrap();
     let mut records = Vec::new();
     SKYLAKE.fill(&mut Records { out: &mut records, machine: INTEL, time: 0 }, 2, 40).unwrap();

@@ -127,13 +127,9 @@ fn without_a_name_the_newer_file_is_read() {
 #[test]
 fn flags_of_perf_that_are_missing_are_refused_by_name() {
     for (words, advice) in [
-        (
-            "report --stitch-lbr",
-            "--stitch-lbr is not supported. Build with -fno-omit-frame-pointer",
-        ),
         ("record -c 1000 true", "-c is not supported. Use -F"),
         ("record -u -- -t 1", "-t is not supported. Use -p"),
-        ("record --call-graph dwarf true", "frame pointer only"),
+        ("record --call-graph lbr true", "dwarf"),
     ] {
         let output = c2c_live().args(words.split(' ')).output().unwrap();
         assert_eq!(output.status.code(), Some(2), "{words}");

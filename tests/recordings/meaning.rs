@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, tempdir};
 use super::figures::{Figures, our_report};
 use super::report;
 use super::scenes::{CODE, HEAP, L1_HIT, LOCAL_HITM, NO_ACCESS, STORE_HIT, heap, start_process};
-use super::writer::{INTEL, Machine, Mapping, Records, Sample, padded, words};
+use super::writer::{INTEL, Machine, Mapping, Records, Sample, Stacks, padded, words};
 use crate::support::{have_program, json, stderr, succeed};
 
 fn sample(thread: u32, offset: u64, data_src: u64) -> Sample<'static> {
@@ -173,7 +173,7 @@ fn names_and_callers_come_from_the_recorded_build_only() {
             &[Sample { code: inside("push"), callers: &callers, ..sample(0, 0, LOCAL_HITM) }],
         )
     };
-    Machine { stacks: true, ..INTEL }.write(&file, &[(2, listed)], fill).unwrap();
+    Machine { stacks: Stacks::Walked, ..INTEL }.write(&file, &[(2, listed)], fill).unwrap();
     let text = || succeed(report(&file).env("HOME", home.path()));
     let is_named = |text: String| text.contains("queue.c:2") && text.contains("100.0% from serve");
     assert!(is_named(text()), "{}", text());

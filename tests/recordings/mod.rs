@@ -1,5 +1,6 @@
 //! `c2c-live report` on perf.data files.
 
+mod call_graphs;
 mod damaged;
 mod differential;
 pub mod figures;

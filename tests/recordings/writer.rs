@@ -10,6 +10,7 @@ const BLOCK_BYTES: u64 = 1 << 27;
 /// IP, TID, TIME, ADDR, CALLCHAIN, ID, CPU, PERIOD, WEIGHT, DATA_SRC and PHYS_ADDR.
 const SAMPLE_TYPE: u64 = 0x8c1ef;
 const CALLCHAIN: u64 = 1 << 5;
+const BRANCH_STACK: u64 = 1 << 11;
 const USER_MODE: u16 = 2;
 
 #[derive(Clone, Copy)]
@@ -18,14 +19,22 @@ pub struct Machine {
     pub cpuid: &'static str,
     /// Loads belong to the first, and stores to the last.
     pub events: &'static [&'static str],
-    pub stacks: bool,
+    pub stacks: Stacks,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stacks {
+    None,
+    Walked,
+    /// The last calls, as many as the processor's ring holds.
+    Branches { ring: usize },
 }
 
 pub const INTEL: Machine = Machine {
     arch: "x86_64",
     cpuid: "GenuineIntel,6,85,4",
     events: &["cpu/mem-loads,ldlat=30/P", "cpu/mem-stores/P"],
-    stacks: false,
+    stacks: Stacks::None,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -79,9 +88,18 @@ impl Records<'_> {
         self.time += 1000;
         let id = if data_src & 4 == 0 { 1 } else { self.machine.events.len() as u64 };
         let mut fields = vec![code, pair(pid, tid), self.time, address, id, cpu.into(), 1];
-        if self.machine.stacks {
-            const USER_CONTEXT: u64 = -512i64 as u64;
-            fields.extend([2 + callers.len() as u64, USER_CONTEXT, code].iter().chain(callers));
+        const USER_CONTEXT: u64 = -512i64 as u64;
+        match self.machine.stacks {
+            Stacks::None => {}
+            Stacks::Walked => {
+                fields.extend([2 + callers.len() as u64, USER_CONTEXT, code].iter().chain(callers));
+            }
+            Stacks::Branches { ring } => {
+                let (count, top) = (callers.len().min(ring), (callers.len() + ring - 1) % ring);
+                fields.extend([2, USER_CONTEXT, code, count as u64, top as u64]);
+                let calls = callers.iter().zip([&code].into_iter().chain(callers));
+                fields.extend(calls.take(ring).flat_map(|(from, to)| [*from, to & !0xff, 0]));
+            }
         }
         fields.extend([cycles, data_src, physical]);
         self.raw(9, &words(&fields))?;
@@ -138,9 +156,14 @@ impl Machine {
 
     pub fn attr(self, index: u64) -> Vec<u8> {
         const MMAP_COMM_DATA_ID_ALL_MMAP2: u64 = 1 << 8 | 1 << 9 | 1 << 17 | 1 << 18 | 1 << 23;
-        let sample_type = if self.stacks { SAMPLE_TYPE } else { SAMPLE_TYPE & !CALLCHAIN };
+        const USER_CALL_STACK_WITH_INDEX: u64 = 1 | 1 << 11 | 1 << 17;
+        let (sample_type, branches) = match self.stacks {
+            Stacks::None => (SAMPLE_TYPE & !CALLCHAIN, 0),
+            Stacks::Walked => (SAMPLE_TYPE, 0),
+            Stacks::Branches { .. } => (SAMPLE_TYPE | BRANCH_STACK, USER_CALL_STACK_WITH_INDEX),
+        };
         let fields = [pair(4, 128), 0x1cd + index, 1, sample_type, 4, MMAP_COMM_DATA_ID_ALL_MMAP2];
-        [words(&fields), vec![0; 80]].concat()
+        [words(&fields), words(&[0, 0, 0, branches]), vec![0; 48]].concat()
     }
 
     pub fn features(self) -> Vec<(u64, Vec<u8>)> {
@@ -150,14 +173,18 @@ impl Machine {
         }
         let node = |id, cpus| [int(id), words(&[NODE_BYTES >> 10, 0]), string(cpus)].concat();
         let memory = [1, BLOCK_BYTES, 2, 0, 64, 64, 0xffff_ffff, 1, 64, 64, 0xffff_ffff << 32];
-        vec![
+        let mut features = vec![
             (6, string(self.arch)),
             (7, words(&[pair(8, 8)])),
             (9, string(self.cpuid)),
             (12, events),
             (14, [int(2), node(0, "0-3"), node(1, "4-7")].concat()),
             (22, words(&memory)),
-        ]
+        ];
+        if let Stacks::Branches { ring } = self.stacks {
+            features.push((28, [int(1), string("branches"), string(&ring.to_string())].concat()));
+        }
+        features
     }
 }
 

@@ -14,7 +14,7 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_c2c-live");
 
 pub fn c2c_live() -> Command {
     let mut command = Command::new(BINARY);
-    command.env_remove("SUDO_UID").env_remove("RUST_BACKTRACE");
+    command.env_remove("SUDO_UID").env_remove("RUST_BACKTRACE").env_remove("DEBUGINFOD_URLS");
     command
 }
 

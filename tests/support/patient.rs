@@ -2,6 +2,7 @@
 //! so no fixed time is enough for threads to contend.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,10 @@ pub enum Until {
     Sampled,
     /// Sampled, and some windows have shown two CPUs on one line.
     Confirmed,
+    /// Confirmed by this many windows, for a program that takes a while to warm up.
+    Windows(u64),
+    /// Confirmed on each of this many lines.
+    Lines(usize),
 }
 
 /// A profiler whose journal tells the test how far it has come.
@@ -47,6 +52,10 @@ impl PatientRun {
         let journal = NamedTempFile::new().unwrap();
         let profiler = Running::start(add_arguments(command.arg("--journal").arg(journal.path())));
         Self { profiler, journal }
+    }
+
+    pub fn journal(&self) -> &Path {
+        self.journal.path()
     }
 
     /// If the evidence never comes, the test's own assertions fail, and show the run.
@@ -79,9 +88,13 @@ impl PatientRun {
         let Ok(reader) = Reader::new(File::open(&self.journal).unwrap()) else { return false };
         let mut profile = Profile::new(reader.run());
         reader.replay(|observation| profile.observe(observation)).unwrap();
-        let confirmed: u64 =
-            profile.totals().lines.values().map(|line| line.confirmed_windows).sum();
+        let confirmed = profile.totals().lines.values().map(|line| line.confirmed_windows);
         profile.totals().cpu_samples() >= AMPLE_SAMPLES
-            && (matches!(until, Until::Sampled) || confirmed >= AMPLE_WINDOWS)
+            && match until {
+                Until::Sampled => true,
+                Until::Confirmed => confirmed.sum::<u64>() >= AMPLE_WINDOWS,
+                Until::Windows(windows) => confirmed.sum::<u64>() >= windows,
+                Until::Lines(lines) => confirmed.filter(|it| *it >= AMPLE_WINDOWS).count() >= lines,
+            }
     }
 }

@@ -18,7 +18,8 @@ impl Terminal {
         let terminal = Self { socket: directory.join("tmux.socket") };
         let (columns, rows) = (columns.to_string(), rows.to_string());
         let directory = directory.to_string_lossy();
-        let shell = "env -u NO_COLOR -u SUDO_UID LC_ALL=C.UTF-8 PS1='$ ' HISTFILE= bash --norc";
+        let shell = "env -u NO_COLOR -u SUDO_UID -u DEBUGINFOD_URLS \
+            LC_ALL=C.UTF-8 PS1='$ ' HISTFILE= bash --norc";
         terminal.tmux(&[
             "new-session",
             "-d",

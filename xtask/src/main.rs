@@ -12,6 +12,7 @@ mod terminal;
 mod vm;
 #[path = "../../tests/workloads/mod.rs"]
 mod workloads;
+#[allow(dead_code, reason = "the tests use the rest")]
 #[path = "../../tests/recordings/writer.rs"]
 mod writer;
 

@@ -1,0 +1,44 @@
+//! Live runs of stripped Go and of Java. The names crate has the corpus, with more versions.
+
+use std::process::Command;
+
+use crate::names::{of_accesses, profile};
+use crate::support::patient::Until;
+use crate::support::running::Running;
+use crate::support::{have_program, in_repository, live, succeed};
+use crate::targets::attach;
+use crate::verdicts::items;
+use crate::workloads::{Layout, Workload};
+
+#[test]
+fn a_stripped_go_program_has_its_functions_and_lines() {
+    let Some(_alone) = live().filter(|_| have_program("go")) else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let built = Workload::named("mutex-go").unwrap().build(Layout::AsWritten).unwrap();
+    let stripped = directory.path().join("ledger");
+    succeed(Command::new("strip").arg(&built.command_line(0.0)[0]).arg("-o").arg(&stripped));
+    let snapshot = profile(&stripped, Until::Confirmed);
+    assert!(of_accesses(&snapshot, "symbol").contains("main.post"), "{snapshot:#}");
+    assert!(snapshot["lines"][0].to_string().contains("mutex.go"), "{snapshot:#}");
+}
+
+#[test]
+fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
+    let Some(_alone) = live().filter(|_| have_program("javac")) else { return };
+    let directory = tempfile::tempdir().unwrap();
+    let source = in_repository("tests/programs/Stats.java");
+    succeed(Command::new("javac").arg(source).arg("-d").arg(directory.path()));
+    let mut java = Command::new("java");
+    let target = Running::start(java.arg("-cp").arg(directory.path()).args(["Stats", "fields"]));
+    let snapshot = attach(&target, &["--json"]).json(Until::Windows(12));
+
+    let accesses = || items(&snapshot["lines"]).flat_map(|line| items(&line["accesses"]));
+    for (field, line) in [("Stats.produced", 11), ("Stats.consumed", 12)] {
+        let is_right = |access: &serde_json::Value| {
+            access["field"] == field
+                && access["symbol"].as_str().is_some_and(|it| it.starts_with("Stats.lambda"))
+                && access["source"]["line"] == line
+        };
+        assert!(accesses().any(is_right), "no {field} in {snapshot:#}");
+    }
+}
