@@ -37,7 +37,7 @@ fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
         let is_right = |access: &serde_json::Value| {
             access["field"] == field
                 && access["symbol"].as_str().is_some_and(|it| it.starts_with("Stats.lambda"))
-                && access["source"]["line"] == line
+                && access["source"] == format!("Stats.java:{line}")
         };
         assert!(accesses().any(is_right), "no {field} in {snapshot:#}");
     }

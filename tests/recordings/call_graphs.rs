@@ -83,9 +83,9 @@ fn copied_stacks_unwind_as_perfs_do() {
         let theirs = frames.iter().map(|(_, name)| name.as_str()).filter(|it| own.contains(it));
         let theirs = Vec::from_iter(theirs);
         let names = ours[&address].iter().filter_map(|frame| frame["symbol"].as_str());
-        // perf loses its way in a PLT entry.
         if theirs.last() == Some(&"serve") {
-            assert_eq!(Vec::from_iter(names.filter(|it| own.contains(it))), theirs, "{address:x}");
+            let names = Vec::from_iter(names.filter(|it| own.contains(it)));
+            assert_eq!(names, theirs, "{frames:x?} {:#?}", ours[&address]);
             deep += usize::from(theirs.len() == 3);
         }
     }
@@ -124,9 +124,10 @@ fn branch_stacks_are_read_and_stitched_as_perfs_are() {
         assert_eq!((ours.len(), theirs.len()), (400, 400));
         for (address, frames) in &theirs {
             // We keep the address after a call's first byte, and perf that of the byte.
-            let calls = ours[address].iter().map(|it| hex(it["code_address"].as_str().unwrap()) - 1);
+            let callers = ours[address].iter().skip(1);
+            let calls = callers.map(|it| hex(it["address"].as_str().unwrap()) - 1);
             let expected = Vec::from_iter(frames.iter().skip(1).map(|(call, _)| *call));
-            assert_eq!(Vec::from_iter(calls.skip(1)), expected, "{flags:?} at {address:x}");
+            assert_eq!(Vec::from_iter(calls), expected, "{flags:?} at {address:x}");
         }
         assert_eq!(theirs.values().any(|frames| frames.len() > RING + 1), is_stitched);
     }

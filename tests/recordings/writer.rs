@@ -27,7 +27,9 @@ pub enum Stacks {
     None,
     Walked,
     /// The last calls, as many as the processor's ring holds.
-    Branches { ring: usize },
+    Branches {
+        ring: usize,
+    },
 }
 
 pub const INTEL: Machine = Machine {

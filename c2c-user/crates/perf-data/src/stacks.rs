@@ -90,18 +90,12 @@ impl<'a> Stacks<'a> {
 
 impl Latest {
     /// The calls that a later sample has lost, because deeper ones took their places in the ring.
-    /// It has to agree with this one in each place that both have, from its oldest call on.
+    /// Its oldest call has to be in this one too, at the same place in the ring.
     fn beyond(&self, later: &[Branch], top: u64, ring: u64) -> Option<&[Branch]> {
         let oldest = (top % ring + ring - (later.len() as u64).checked_sub(1)? % ring) % ring;
         let index = ((self.top % ring + ring - oldest) % ring) as usize;
-        let shared = self.calls.get(..self.recorded)?.get(..=index)?;
-        shared
-            .iter()
-            .rev()
-            .zip(later.iter().rev())
-            .all(|(one, other)| one == other)
-            .then_some(())?;
-        self.calls.get(index + 1..)
+        let is_shared = self.calls.get(..self.recorded)?.get(index) == later.last();
+        self.calls.get(index + 1..).filter(|_| is_shared)
     }
 }
 

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use c2c_isa::Conventions;
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry, LittleEndian,
-    ParsedEhFrameHdr, RegisterRule, UnwindContext, UnwindSection,
+    BaseAddresses, CfaRule, CommonInformationEntry, EhFrame, EhFrameHdr, EndianSlice,
+    EvaluationResult, Expression, FrameDescriptionEntry, LittleEndian, ParsedEhFrameHdr,
+    RegisterRule, UnwindContext, UnwindSection, Value,
 };
 
 use super::elf::Elf;
@@ -51,7 +52,18 @@ impl UnwindTable {
             CfaRule::RegisterAndOffset { register, offset } if register == fp => {
                 (FrameBase::FramePointer, offset)
             }
-            _ => return Ok(None),
+            CfaRule::Expression(expression) => {
+                let expression = expression.get(&self.entries)?;
+                let at = |stack| evaluate(expression, entry.cie(), (sp, stack), address);
+                // Two stack pointers that give one size show that it is a plain distance.
+                match (at(0), at(0x1238)) {
+                    (Some(size), Some(base)) if base.wrapping_sub(0x1238) == size => {
+                        (FrameBase::StackPointer, size.cast_signed())
+                    }
+                    _ => return Ok(None),
+                }
+            }
+            CfaRule::RegisterAndOffset { .. } => return Ok(None),
         };
         let frame_pointer_at = match row.register(fp) {
             Some(RegisterRule::Offset(at)) => Some(at),
@@ -73,4 +85,22 @@ impl UnwindTable {
             None => entries.fde_for_address(bases, address, EhFrame::cie_from_offset),
         }
     }
+}
+
+/// A frame's base from only the stack pointer and the instruction's address, as in a PLT entry.
+fn evaluate(
+    expression: Expression<Reader>,
+    common: &CommonInformationEntry<Reader>,
+    (stack_pointer, stack): (gimli::Register, u64),
+    address: u64,
+) -> Option<u64> {
+    let mut evaluation = expression.evaluation(common.encoding());
+    evaluation.set_max_iterations(64);
+    let mut step = evaluation.evaluate().ok()?;
+    while let EvaluationResult::RequiresRegister { register, .. } = step {
+        let known = [(stack_pointer, stack), (common.return_address_register(), address)];
+        let (_, value) = known.into_iter().find(|(it, _)| *it == register)?;
+        step = evaluation.resume_with_register(Value::Generic(value)).ok()?;
+    }
+    (step == EvaluationResult::Complete).then(|| evaluation.value_result())??.to_u64(!0).ok()
 }
