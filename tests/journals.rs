@@ -9,6 +9,7 @@ use c2c_journal::Reader;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
+use crate::names::of_accesses;
 use crate::support::running::{Running, compile, wait_until};
 use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, succeed};
 use crate::targets::{NOBODY, counters};
@@ -148,6 +149,16 @@ fn version_1_opens_whole() {
     assert_eq!(gate.status.code(), Some(3));
     let diff = c2c_live().arg("diff").args([fixture(), fixture()]).output().unwrap();
     assert!(stderr(&diff).contains("it is a journal, not a snapshot"), "{diff:?}");
+}
+
+#[test]
+fn version_3_opens_whole() {
+    let _alone = alone();
+    let snapshot = json(&mut report(&in_repository("tests/fixtures/journal-v3.c2c")));
+    assert_eq!(snapshot["samples"]["total"], 1571);
+    assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
+    assert_eq!(Vec::from_iter(of_accesses(&snapshot, "field")), ["Pool.head", "Pool.tail"]);
+    assert_eq!(Vec::from_iter(of_accesses(&snapshot, "symbol")), ["first", "second"]);
 }
 
 /// The entries of all frames. This and [`framed`] follow docs/journal.md, and not our own reader.

@@ -82,7 +82,10 @@ fn copied_stacks_unwind_as_perfs_do() {
     for (address, frames) in perfs(&file, &[]) {
         let theirs = frames.iter().map(|(_, name)| name.as_str()).filter(|it| own.contains(it));
         let theirs = Vec::from_iter(theirs);
-        let names = ours[&address].iter().filter_map(|frame| frame["symbol"].as_str());
+        let names = ours[&address].iter().filter_map(|frame| {
+            let outermost = frame["inlined_into"].as_array().and_then(|all| all.last());
+            outermost.unwrap_or(&frame["symbol"]).as_str()
+        });
         if theirs.last() == Some(&"serve") {
             let names = Vec::from_iter(names.filter(|it| own.contains(it)));
             assert_eq!(names, theirs, "{frames:x?} {:#?}", ours[&address]);
