@@ -1,5 +1,5 @@
-/* Two mutexes in one line, each with a thread of its own. They are on the heap and reached through
- * libc, so only the callers tell this program's bug from that of its build with -DOTHER. */
+/* Two mutexes in one line, each with a thread of its own. They are on the heap and in no
+ * variable, so only the callers tell this program's bug from that of its build with -DOTHER. */
 #include "../workloads/c/harness.h"
 
 #ifdef OTHER
@@ -8,13 +8,15 @@
 #define WORKER append_to_log
 #endif
 
-static pthread_mutex_t *locks ALIGNED;
+static void *locks ALIGNED;
+
+static __attribute__((noipa)) void *lock_of(int id) { return (pthread_mutex_t *)locks + id; }
 
 static uint64_t WORKER(int id) {
     uint64_t done = 0;
-    for (pthread_mutex_t *lock = &locks[id]; running(); done++) {
-        pthread_mutex_lock(lock);
-        pthread_mutex_unlock(lock);
+    for (; running(); done++) {
+        pthread_mutex_lock(lock_of(id));
+        pthread_mutex_unlock(lock_of(id));
     }
     return done;
 }

@@ -102,7 +102,7 @@ fn the_part_that_an_error_calls_sound_opens() {
 #[test]
 fn other_versions_added_bytes_and_impossible_counts_are_refused() {
     let bytes = written(&observations());
-    assert!(refusal(&[&JOURNAL_MAGIC[..], &[4, 0, 0, 0]].concat()).contains("Upgrade c2c-live"));
+    assert!(refusal(&[&JOURNAL_MAGIC[..], &[99, 0, 0, 0]].concat()).contains("Upgrade c2c-live"));
     assert!(refusal(&bytes.repeat(2)).contains("the file goes on"));
     for (total, lost, why) in [(MAX_TOTAL, MAX_TOTAL, "impossibly large"), (1, 2, "do not add up")]
     {

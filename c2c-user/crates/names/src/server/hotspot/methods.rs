@@ -209,7 +209,8 @@ impl Reading<'_> {
         let mut position =
             self.at(method, "ConstMethod")? + self.short(method, "ConstMethod::_code_size")?;
         let (mut start, mut line, mut best) = (0_i64, 0_i64, None);
-        for _ in 0..MOST_STEPS {
+        let end = position.saturating_add(MOST_STEPS as u64);
+        while position < end {
             let step = self.memory.byte(position)?;
             position += 1;
             let mut signed =
