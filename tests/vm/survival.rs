@@ -147,9 +147,6 @@ fn ticks_that_the_kernel_skips_count_as_lost() {
     let snapshot = json(c2c_live().args(["--json", "--duration=2", "-F4000"]).args(SPIN));
     // QEMU runs one CPU at a time, so each misses most of its ticks.
     assert!(snapshot["samples"]["lost"].as_u64() > Some(1000), "{}", snapshot["samples"]);
-    assert!(
-        [&snapshot["blind"], &snapshot["notes"]]
-            .iter()
-            .any(|it| it.to_string().contains("throttled"))
-    );
+    let said = format!("{} {}", snapshot["blind"], snapshot["notes"]);
+    assert!(said.contains("throttled"), "{said} {}", snapshot["samples"]);
 }

@@ -29,9 +29,11 @@ pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
                 little_parallelism(snapshot),
                 many_unresolved(snapshot.samples, unresolved),
                 unwatched(snapshot),
-                loss("timer", snapshot.samples, causes.throttled),
             ]);
         }
+        // It may be behind another reason for blindness.
+        let loss = loss("timer", snapshot.samples, causes.throttled);
+        notes.push(loss.filter(|loss| snapshot.blind.as_deref() != Some(loss)));
     }
     notes.push(
         snapshot.hardware_samples.and_then(|it| loss("hardware", it, run.throttled.hardware)),
