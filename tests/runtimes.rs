@@ -28,17 +28,20 @@ fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
     let directory = tempfile::tempdir().unwrap();
     let source = in_repository("tests/programs/Stats.java");
     succeed(Command::new("javac").arg(source).arg("-d").arg(directory.path()));
-    let mut java = Command::new("java");
-    let target = Running::start(java.arg("-cp").arg(directory.path()).args(["Stats", "fields"]));
-    let snapshot = attach(&target, &["--json"]).json(Until::Windows(12));
+    for flags in [&[][..], &["-XX:+UseZGC"]] {
+        let mut java = Command::new("java");
+        java.args(flags).arg("-cp").arg(directory.path()).args(["Stats", "fields"]);
+        let target = Running::start(&mut java);
+        let snapshot = attach(&target, &["--json"]).json(Until::Windows(12));
 
-    let accesses = || items(&snapshot["lines"]).flat_map(|line| items(&line["accesses"]));
-    for (field, line) in [("Stats.produced", 11), ("Stats.consumed", 12)] {
-        let is_right = |access: &serde_json::Value| {
-            access["field"] == field
-                && access["symbol"].as_str().is_some_and(|it| it.starts_with("Stats.lambda"))
-                && access["source"] == format!("Stats.java:{line}")
-        };
-        assert!(accesses().any(is_right), "no {field} in {snapshot:#}");
+        let accesses = || items(&snapshot["lines"]).flat_map(|line| items(&line["accesses"]));
+        for (field, line) in [("Stats.produced", 12), ("Stats.consumed", 13)] {
+            let is_right = |access: &serde_json::Value| {
+                access["field"] == field
+                    && access["symbol"].as_str().is_some_and(|it| it.starts_with("Stats.lambda"))
+                    && access["source"] == format!("Stats.java:{line}")
+            };
+            assert!(accesses().any(is_right), "no {field} with {flags:?} in {snapshot:#}");
+        }
     }
 }

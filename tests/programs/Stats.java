@@ -1,6 +1,7 @@
 /** Two threads count in neighbouring fields, or with "monitor" both in one synchronized method. */
 final class Stats {
-    private volatile int produced, consumed;
+    // The first fills the gap after the header, so that no line can end between the other two.
+    private volatile int id, produced, consumed;
 
     synchronized void add() {
         produced++;

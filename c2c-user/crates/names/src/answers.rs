@@ -5,6 +5,7 @@ use std::time::Duration;
 use c2c_model::{CodeName, LineSize, Text};
 
 use crate::cache::Cache;
+use crate::interim::Interim;
 use crate::java_lines::JavaLines;
 use crate::question::Question;
 use crate::wire::Answer;
@@ -15,6 +16,7 @@ const REPLACED: &str =
 #[derive(Default)]
 pub struct Answers {
     pub known: Cache<Question, Answer>,
+    pub interim: Interim,
     pub java_lines: JavaLines,
     pub notes: Vec<Text>,
     pub outstanding: usize,

@@ -71,7 +71,13 @@ impl JavaLines {
 
     /// An error gives the reason why no sample on the line found an object.
     pub fn name(&self, query: &DataQuery) -> Option<Result<DataName, Text>> {
-        let pid = query.pid?;
+        // ZGC's heap is shared memory, which has no process of its own.
+        let pid = query.pid.or_else(|| {
+            query.accesses.iter().find_map(|access| match access.code {
+                Some(Code::Jit { pid, .. }) => Some(pid),
+                _ => None,
+            })
+        })?;
         let line = self.lines.get(&(pid, query.line));
         let seen = line.map_or(&[][..], |line| &line.objects);
         let mut objects = Vec::new();

@@ -11,6 +11,7 @@ mod cache;
 mod child;
 mod debuginfod;
 mod held;
+mod interim;
 mod java_lines;
 mod options;
 mod question;
@@ -177,10 +178,13 @@ impl Naming for Names {
         if let Some(Ok(name)) = in_jvm {
             return Some(name);
         }
-        let answer = self.get(Question::Data(query.clone()))?;
+        let Some(answer) = self.get(Question::Data(query.clone())) else {
+            return lock(&self.shared.answers).interim.name(query);
+        };
         let mut name = if let Answer::Data(name) = answer { name } else { DataName::default() };
         name.accessed.resize(query.accesses.len(), None);
         name.unnamed = name.unnamed.map(|own| in_jvm.and_then(Result::err).unwrap_or(own));
+        lock(&self.shared.answers).interim.keep(query, &name);
         Some(name)
     }
 
