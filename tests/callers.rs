@@ -11,7 +11,7 @@ use crate::names::{of_accesses, profile};
 use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::running::compile;
 use crate::support::{c2c_live, live, succeed};
-use crate::verdicts::items;
+use crate::verdicts::{items, own_findings};
 
 #[test]
 fn a_mutex_is_named_where_it_is_taken() {
@@ -34,7 +34,7 @@ fn locks_that_share_their_functions_are_different_findings_with_or_without_names
     let directory = tempfile::tempdir().unwrap();
     let program = compile("server", &["-DTWO"], directory.path());
     let distinct = |snapshot: &Value, key| -> BTreeSet<String> {
-        items(&snapshot["findings"]).filter_map(|it| Some(it[key].as_str()?.into())).collect()
+        own_findings(snapshot).filter_map(|it| Some(it[key].as_str()?.into())).collect()
     };
     let named = profile(&program, Until::Lines(2));
     assert_eq!(distinct(&named, "id").len(), 2, "{named:#}");
@@ -42,7 +42,7 @@ fn locks_that_share_their_functions_are_different_findings_with_or_without_names
 
     succeed(Command::new("strip").arg(&program));
     let stripped = profile(&program, Until::Lines(2));
-    assert_eq!(items(&stripped["findings"]).count(), 2, "{stripped:#}");
+    assert_eq!(own_findings(&stripped).count(), 2, "{stripped:#}");
 }
 
 #[test]

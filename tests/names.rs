@@ -17,7 +17,7 @@ use crate::support::running::{Running, compile, wait_until};
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, have_program, live, succeed};
 use crate::targets::attach;
-use crate::verdicts::{assert_could_see, items};
+use crate::verdicts::{assert_could_see, items, worst_line};
 
 pub fn profile(program: &Path, until: Until) -> Value {
     PatientRun::start(|run| run.args(["--json", "--"]).arg(program).arg(UNTIL_ENDED.to_string()))
@@ -25,7 +25,7 @@ pub fn profile(program: &Path, until: Until) -> Value {
 }
 
 pub fn of_accesses<'a>(snapshot: &'a Value, key: &str) -> BTreeSet<&'a str> {
-    items(&snapshot["lines"][0]["accesses"]).filter_map(|access| access[key].as_str()).collect()
+    items(&worst_line(snapshot)["accesses"]).filter_map(|access| access[key].as_str()).collect()
 }
 
 #[test]

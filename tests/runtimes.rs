@@ -7,7 +7,7 @@ use crate::support::patient::Until;
 use crate::support::running::Running;
 use crate::support::{have_program, in_repository, live, succeed};
 use crate::targets::attach;
-use crate::verdicts::items;
+use crate::verdicts::{items, worst_line};
 use crate::workloads::{Layout, Workload};
 
 #[test]
@@ -19,7 +19,7 @@ fn a_stripped_go_program_has_its_functions_and_lines() {
     succeed(Command::new("strip").arg(&built.command_line(0.0)[0]).arg("-o").arg(&stripped));
     let snapshot = profile(&stripped, Until::Confirmed);
     assert!(of_accesses(&snapshot, "symbol").contains("main.post"), "{snapshot:#}");
-    assert!(snapshot["lines"][0].to_string().contains("mutex.go"), "{snapshot:#}");
+    assert!(worst_line(&snapshot).to_string().contains("mutex.go"), "{snapshot:#}");
 }
 
 #[test]

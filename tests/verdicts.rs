@@ -28,11 +28,28 @@ pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().unwrap().iter()
 }
 
+/// Threads that sleep on a lock also contend for its futex's bucket, which can cost as much.
+fn is_in_kernel(address: &Value) -> bool {
+    let digits = address.as_str().unwrap().trim_start_matches("0x");
+    u64::from_str_radix(digits, 16).unwrap() >> 63 == 1
+}
+
+/// The findings in the workload's own memory.
+pub fn own_findings(snapshot: &Value) -> impl Iterator<Item = &Value> {
+    items(&snapshot["findings"]).filter(|finding| !is_in_kernel(&finding["lines"][0]))
+}
+
+/// The worst line in the workload's own memory.
+pub fn worst_line(snapshot: &Value) -> &Value {
+    let line = items(&snapshot["lines"]).find(|line| !is_in_kernel(&line["address"]));
+    line.unwrap_or_else(|| panic!("no line in {snapshot:#}"))
+}
+
 /// Offset, size, kind and function of each access to the worst line.
 fn accesses(snapshot: &Value) -> BTreeSet<String> {
     let text =
         |it: &Value| format!("{} {} {} {}", it["offset"], it["size"], it["kind"], it["symbol"]);
-    items(&snapshot["lines"][0]["accesses"]).map(|access| text(access).replace('"', "")).collect()
+    items(&worst_line(snapshot)["accesses"]).map(|access| text(access).replace('"', "")).collect()
 }
 
 pub fn false_percent(snapshot: &Value) -> f64 {
@@ -48,12 +65,7 @@ pub fn assert_could_see(name: &str, snapshot: &Value) {
 /// Checks the worst finding in the workload's own memory.
 fn assert_worst(name: &str, verdict: &str) -> Option<Value> {
     let snapshot = profile(name, Layout::AsWritten, &[], Until::Confirmed)?;
-    // Threads that sleep on a lock also contend for its futex's bucket, which can cost as much.
-    let is_in_kernel = |finding: &Value| {
-        let line = finding["lines"][0].as_str().unwrap().trim_start_matches("0x");
-        u64::from_str_radix(line, 16).unwrap() >> 63 == 1
-    };
-    let worst = items(&snapshot["findings"]).find(|finding| !is_in_kernel(finding));
+    let worst = own_findings(&snapshot).next();
     assert_eq!(worst.and_then(|it| it["verdict"].as_str()), Some(verdict), "{name}: {snapshot:#}");
     Some(snapshot)
 }
