@@ -162,6 +162,8 @@ pub struct RecentEntry {
 pub struct WatchHit {
     pub time: u64,
     pub word: u64,
+    /// The target's own data, to be compared with other hits' and then forgotten.
+    pub value: u64,
     pub key: RowKey,
 }
 

@@ -59,6 +59,35 @@ pub struct Recipe {
     /// If the function returns at once: how far that moves the stack pointer. Otherwise zero.
     pub frame_bytes: u32,
     pub steps: [Step; MAX_STEPS],
+    /// After a trap: where to find the value that [`Effects::written`] speaks of.
+    pub value: Term,
+}
+
+/// A register's value plus a constant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Term {
+    pub constant: i32,
+    pub slot: Slot,
+    pub unused: [u8; 3],
+}
+
+impl Term {
+    #[inline(always)]
+    pub fn of(self, values: &Values) -> u64 {
+        values.get(self.slot).wrapping_add(self.constant as u64)
+    }
+}
+
+/// What the value that comes with a watchpoint hit is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Written {
+    Unknown = 0,
+    Stored = 1,
+    /// The bits that it set.
+    Set = 2,
+    /// What an exchange found there.
+    Replaced = 3,
 }
 
 /// What is known of a sample besides its address.
@@ -108,8 +137,17 @@ impl Effects {
 
     /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed
     /// step.
-    pub const fn in_context(self, probes: bool, sweeps: bool) -> Self {
-        Self(self.0 | (probes as u8) << 4 | (sweeps as u8) << 5)
+    pub const fn in_context(self, probes: bool, sweeps: bool, written: Written) -> Self {
+        Self(self.0 | (probes as u8) << 4 | (sweeps as u8) << 5 | (written as u8) << 6)
+    }
+
+    pub const fn written(self) -> Written {
+        match self.0 >> 6 {
+            1 => Written::Stored,
+            2 => Written::Set,
+            3 => Written::Replaced,
+            _ => Written::Unknown,
+        }
     }
 
     pub const fn probes(self) -> bool {

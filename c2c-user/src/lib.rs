@@ -6,5 +6,6 @@ mod cli;
 mod doctor;
 mod live;
 mod replay;
+mod save_key;
 
 pub use cli::main;

@@ -15,6 +15,7 @@ pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
     let mut profile = Profile::new(reader.run());
     let Ending { began, mut run, names } = reader.replay(|it| profile.observe(it))?;
     profile.finish();
+    run.date.get_or_insert(began);
     if names.is_none() {
         let seconds = profile.totals().duration().as_secs_f64();
         let note = format!("The journal is cut off, so only its first {seconds:.1} s are counted.");

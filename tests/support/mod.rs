@@ -1,5 +1,6 @@
 //! What the end-to-end tests share.
 
+pub mod browser;
 pub mod patient;
 pub mod running;
 pub mod terminal;

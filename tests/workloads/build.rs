@@ -54,11 +54,7 @@ impl Workload {
         if padded && !self.has_twin() {
             bail!("{} has no padded twin", self.name);
         }
-        let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
-        let directory = repository().join(target).join("workloads");
-        let directory =
-            directory.join(if padded { "padded" } else { "as-written" }).join(self.name);
-        fs::create_dir_all(&directory)?;
+        let directory = self.directory(if padded { "padded" } else { "as-written" })?;
         let lock = File::create(directory.join("lock"))?;
         lock.lock()?;
 
@@ -71,6 +67,28 @@ impl Workload {
             fs::write(stamp, inputs)?;
         }
         Ok(Program { words: self.words(&directory, padded) })
+    }
+
+    /// Builds it as written from a copy of its sources, which `edit` is given to change.
+    pub(super) fn build_edited(&self, edit: impl FnOnce(&Path) -> Result<()>) -> Result<Program> {
+        let directory = self.directory("edited")?;
+        let copy = directory.join("sources");
+        for source in ["c/harness.h", self.source].into_iter().chain(self.library) {
+            fs::create_dir_all(copy.join(source).with_file_name(""))?;
+            fs::copy(sources().join(source), copy.join(source))?;
+        }
+        edit(&copy)?;
+        for step in &mut self.steps(&directory, false) {
+            run(step.current_dir(&copy))?;
+        }
+        Ok(Program { words: self.words(&directory, false) })
+    }
+
+    fn directory(&self, variant: &str) -> Result<PathBuf> {
+        let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
+        let directory = repository().join(target).join("workloads").join(variant).join(self.name);
+        fs::create_dir_all(&directory)?;
+        Ok(directory)
     }
 
     fn steps(&self, directory: &Path, padded: bool) -> Vec<Command> {

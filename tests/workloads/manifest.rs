@@ -84,6 +84,11 @@ pub const WORKLOADS: &[Workload] = &[
     case("ticket-queue", "c/ticket_queue.c", "", FalseSharing),
     case("spinners", "c/spinners.c", "", Mixed),
     case("flag-and-count", "c/mixed.c", "-DAT_ONCE", Mixed),
+    case("seldom-counted", "c/seldom_counted.c", "", Mixed),
+    // Each of these needs another kind of edit.
+    case("mid-line-records", "c/mid_line_records.c", "", FalseSharing),
+    case("interleaved-fields", "c/interleaved_fields.c", "", FalseSharing),
+    case("separate-variables", "c/variables.c", "-fno-toplevel-reorder", FalseSharing),
     // Contended, but not for want of padding.
     case("one-counter", "c/ticket.c", "", TrueSharing("both add to one counter")),
     case("shared-table", "c/connections.c", "-DSAME_FIELD",

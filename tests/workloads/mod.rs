@@ -6,10 +6,13 @@
 #![allow(dead_code, reason = "the tests and xtask each use a part")]
 
 mod build;
+mod follow;
 mod manifest;
 
 #[allow(unused_imports, reason = "as above")]
 pub use build::Program;
+#[allow(unused_imports, reason = "as above")]
+pub use follow::Followed;
 #[allow(unused_imports, reason = "as above")]
 pub use manifest::{UNSEEN, WORKLOADS, case};
 

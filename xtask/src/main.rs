@@ -2,6 +2,8 @@
 
 mod accuracy;
 mod bench;
+#[path = "../../tests/support/browser.rs"]
+mod browser;
 mod dist;
 mod ebpf;
 mod picture;

@@ -65,7 +65,7 @@ pub static STACKS: HashMap<u64, Frames, 1> = HashMap::new();
 pub static ADMITTED: HashMap<u64, u8, 1> = HashMap::new();
 
 #[btf_map]
-pub static HITS: RingBuf<WatchHit, { 1 << 20 }> = RingBuf::new();
+pub static HITS: RingBuf<WatchHit, { 2 << 20 }> = RingBuf::new();
 
 /// User space sizes it. A sample whose copy finds no room counts without it.
 #[btf_map]

@@ -44,9 +44,10 @@ pub fn record(
 
 #[inline(always)]
 pub fn record_hit(local: &mut Local, key: &mut RowKey, time: u64, word: u64) {
-    resolve(local.scratch, key, Arrival::Trap);
+    let recipe = resolve(local.scratch, key, Arrival::Trap);
+    let value = recipe.map_or(0, |recipe| recipe.value.of(&local.scratch.values));
     // The ring holds more than the hit limits of a window allow.
-    let _ = HITS.output(WatchHit { time, word, key: *key }, BPF_RB_NO_WAKEUP.into());
+    let _ = HITS.output(WatchHit { time, word, value, key: *key }, BPF_RB_NO_WAKEUP.into());
 }
 
 /// Counts the ticks that the kernel has skipped since this CPU's last, if the same thread has run
@@ -70,26 +71,27 @@ fn runs_in_parallel(presence: &Presence) -> Option<bool> {
     Some(presence.is_parallel(board, *PERIOD.get(0)?, |cpu| Some(CPUS.get(cpu)?.presence)))
 }
 
-/// Sets the key's operand, address and returns from the registers in `scratch`.
+/// Sets the key's operand, address and returns from the registers in `scratch`. Returns the
+/// recipe, if that has steps.
 #[inline(always)]
-fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
+fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) -> Option<&'static Recipe> {
     const USER_32_BIT: u64 = 0x23;
     let Scratch { code, values, .. } = scratch;
     key.operand.resolution = Resolution::UNDECODABLE;
     if values.get(Slot::CS) & 0xffff == USER_32_BIT {
-        return;
+        return None;
     }
     key.operand.resolution = Resolution::UNRESOLVED;
     if !read_code(code, key.ip, arrival) {
-        return;
+        return None;
     }
     let Some(recipe) = recipe_for(code, key.ip) else {
         (key.operand.resolution, key.address) = (Resolution::EARLY, code.key());
-        return;
+        return None;
     };
     key.operand = recipe.operand;
     if recipe.length == 0 {
-        return;
+        return None;
     }
     values.set(Slot::FS_BASE, Task::current().fs_base());
     match recipe.address(values, read_value) {
@@ -99,6 +101,7 @@ fn resolve(scratch: &mut Scratch, key: &mut RowKey, arrival: Arrival) {
     if key.operand.resolution != Resolution::UNRESOLVED && !is_kernel(key.ip) {
         find_returns(code, key, values.get(Slot::SP), recipe);
     }
+    Some(recipe)
 }
 
 #[inline(always)]

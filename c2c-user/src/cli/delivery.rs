@@ -11,13 +11,28 @@ use anyhow::{Context, Result, ensure};
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
 use c2c_snapshot::{Snapshot, file, gate};
-use c2c_views::{Display, Report, tables, words};
-use clap::Args;
+use c2c_views::{Display, Report, html, markdown, sarif, tables, words};
+use clap::{Args, ValueEnum};
 
+use super::repository::Repository;
 use crate::live::FinishedRun;
+use crate::save_key::SaveKey;
 
-pub const DEFAULT_SNAPSHOT: &str = "c2c-live.json";
 const GATE_TRIPPED: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Format {
+    /// As --stdio
+    Text,
+    /// As --json
+    Json,
+    /// One self-contained page, for a colleague
+    Html,
+    /// For a pull request or a job's summary
+    Markdown,
+    /// For code scanning, with paths from the root of the current repository
+    Sarif,
+}
 
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Output")]
@@ -28,7 +43,10 @@ pub struct DeliveryArgs {
     /// Print a snapshot, in JSON
     #[arg(long)]
     json: bool,
-    /// Write the report to this file instead: text with --stdio, otherwise a snapshot
+    /// Print the report in this form
+    #[arg(long, value_enum, value_name = "NAME", conflicts_with_all = ["stdio", "json"])]
+    format: Option<Format>,
+    /// Write the report to this file instead; a snapshot, unless a flag gives another form
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Exit 3 if false sharing takes more than this share of an executable's CPU time
@@ -64,7 +82,11 @@ impl DeliveryArgs {
 
     pub fn shows_view(&self, stats_only: bool) -> bool {
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        !(self.stdio || self.json || stats_only || is_dumb) && io::stdout().is_terminal()
+        !(self.chosen_format().is_some() || stats_only || is_dumb) && io::stdout().is_terminal()
+    }
+
+    fn chosen_format(&self) -> Option<Format> {
+        self.format.or(self.stdio.then_some(Format::Text)).or(self.json.then_some(Format::Json))
     }
 
     /// The files that it reads or writes.
@@ -74,19 +96,27 @@ impl DeliveryArgs {
 
     /// Finds any fault in the files that it names before work begins.
     pub fn prepare(&self, display: Display) -> Result<Delivery> {
+        let is_saved = self.output.is_some() && !display.stats_only;
+        let terminal = io::stdout().is_terminal() && self.output.is_none();
+        let columns = terminal.then(crossterm::terminal::size).and_then(Result::ok);
+        let columns = columns.map(|(columns, _)| columns.into()).filter(|columns| *columns > 0);
         Ok(Delivery {
-            as_text: !self.json && (self.stdio || display.stats_only || self.output.is_none()),
+            format: self.chosen_format().unwrap_or(if is_saved {
+                Format::Json
+            } else {
+                Format::Text
+            }),
             shows_view: self.shows_view(display.stats_only),
             output: self.output.as_deref().map(|path| Output::create(path, "-o")).transpose()?,
             limit: self.fail_above,
             accepted: self.accept.as_deref().map(file::open).transpose()?,
-            display,
+            display: Display { columns, ..display },
         })
     }
 }
 
 pub struct Delivery {
-    as_text: bool,
+    format: Format,
     shows_view: bool,
     output: Option<Output>,
     limit: Option<f64>,
@@ -98,7 +128,7 @@ impl Delivery {
     pub fn streams(&self) -> Streams {
         if self.shows_view {
             Streams::Deferred
-        } else if !self.as_text && self.output.is_none() {
+        } else if self.format != Format::Text && self.output.is_none() {
             Streams::OutputToError
         } else {
             Streams::Inherited
@@ -118,39 +148,51 @@ impl Delivery {
     }
 
     /// The live view's flags, and where its save key writes.
-    pub fn view(&self) -> Option<(Display, PathBuf)> {
-        let path = self.output.as_ref().map_or(DEFAULT_SNAPSHOT.as_ref(), Output::path);
-        self.shows_view.then(|| (self.display.clone(), path.into()))
+    pub fn view(&self) -> Option<(Display, SaveKey)> {
+        let save_key = SaveKey::new(self.output.as_ref().map(|output| output.path().into()));
+        self.shows_view.then(|| (self.display.clone(), save_key))
     }
 
     pub fn deliver(&self, snapshot: Snapshot) -> Result<ExitCode> {
         // The process ends next, which is quicker than freeing it row by row.
         let snapshot = ManuallyDrop::new(Arc::new(snapshot));
-        let write = |out: &mut dyn Write| match self.as_text {
-            false => file::write(&snapshot, out),
-            true => {
-                if !self.display.stats_only {
-                    words::write(&snapshot, out)?;
-                }
-                tables::write(
-                    &ManuallyDrop::new(Report::new(Arc::clone(&snapshot), &self.display)),
-                    out,
-                )
-            }
-        };
+        let write = |out: &mut dyn Write| self.write(&snapshot, out);
         match &self.output {
             Some(output) => output.commit(write)?,
             None => print(write)?,
         }
         let Some(limit) = self.limit else { return Ok(ExitCode::SUCCESS) };
-        let judgement = gate::judge(&snapshot, limit, self.accepted.as_ref());
-        // The exit status still tells, if this cannot be written.
-        let _ = write!(io::stderr(), "{judgement}");
-        Ok(match judgement.decision {
-            gate::Decision::Pass => ExitCode::SUCCESS,
-            gate::Decision::Tripped => GATE_TRIPPED.into(),
-            gate::Decision::Blind => ExitCode::FAILURE,
-        })
+        Ok(announce(&gate::judge(&snapshot, limit, self.accepted.as_ref())))
+    }
+
+    fn write(&self, snapshot: &Arc<Snapshot>, out: &mut dyn Write) -> io::Result<()> {
+        match self.format {
+            Format::Json => file::write(snapshot, out),
+            Format::Html => html::write(snapshot, &self.display, out),
+            Format::Markdown => markdown::write(snapshot, &self.display, out),
+            Format::Sarif => {
+                let repository = Repository::around_us();
+                sarif::write(snapshot, &|path| repository.relative(path.as_ref()), out)
+            }
+            Format::Text => {
+                if !self.display.stats_only {
+                    words::write(snapshot, &self.display, out)?;
+                }
+                let report = Report::new(Arc::clone(snapshot), &self.display);
+                tables::write(&ManuallyDrop::new(report), out)
+            }
+        }
+    }
+}
+
+/// Prints a gate's judgement, and gives the exit status for it.
+pub fn announce(judgement: &gate::Judgement) -> ExitCode {
+    // The exit status still tells, if this cannot be written.
+    let _ = write!(io::stderr(), "{judgement}");
+    match judgement.decision {
+        gate::Decision::Pass => ExitCode::SUCCESS,
+        gate::Decision::Tripped => GATE_TRIPPED.into(),
+        gate::Decision::Blind => ExitCode::FAILURE,
     }
 }
 
@@ -163,7 +205,7 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()>
     }
 }
 
-fn percent(text: &str) -> Result<f64> {
+pub fn percent(text: &str) -> Result<f64> {
     let share = text.strip_suffix('%').unwrap_or(text).parse().unwrap_or(f64::NAN);
     ensure!((0.0..=100.0).contains(&share), "give a percentage from 0 to 100");
     Ok(share)

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use c2c_snapshot::{diff, file};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
-use super::delivery::print;
+use super::delivery::{announce, percent, print};
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {
@@ -15,12 +15,32 @@ pub struct DiffArgs {
     before: PathBuf,
     /// One from after it
     after: PathBuf,
+    /// Print the comparison in this form
+    #[arg(long, value_enum, value_name = "NAME", default_value_t = Format::Text)]
+    format: Format,
+    /// Exit 3 if new or worse false sharing adds more than this share of an executable's CPU time
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    fail_above: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Markdown,
 }
 
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
         let (before, after) = (file::open(&self.before)?, file::open(&self.after)?);
-        print(|out| diff::write(&before, &after, out))?;
-        Ok(ExitCode::SUCCESS)
+        let diff = diff::compare(&before, &after);
+        print(|out| match self.format {
+            Format::Text => c2c_views::diff::text(&diff, out),
+            Format::Json => file::write(&diff, out),
+            Format::Markdown => c2c_views::diff::markdown(&diff, out),
+        })?;
+        Ok(self
+            .fail_above
+            .map_or(ExitCode::SUCCESS, |limit| announce(&diff::judge(&diff, &after, limit))))
     }
 }

@@ -29,15 +29,15 @@ pub struct DisplayArgs {
     /// Print the totals only, as text
     #[arg(long)]
     stats: bool,
-    /// Also show the lines with under 0.1% of the HITMs
+    /// Also show the lines with under 0.1% of the HITMs, and every row's callers in full
     #[arg(long)]
     show_all: bool,
     /// Never shorten a name
     #[arg(long)]
     full_symbols: bool,
-    /// Leave out source lines
+    /// Leave out source lines, and keep source text out of a snapshot
     #[arg(long)]
-    no_source: bool,
+    pub no_source: bool,
     /// Treat each 128-byte pair as one line, as the adjacent-line prefetcher does
     #[arg(long)]
     double_cl: bool,
@@ -61,6 +61,7 @@ impl DisplayArgs {
             no_source: self.no_source,
             double_cl: self.double_cl,
             callers: self.call_graph.map(|(callers, _)| callers).unwrap_or_default(),
+            columns: None,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Finds the file that `report` reads, and tells which kind it is.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::{AsFd, AsRawFd};
@@ -10,7 +11,7 @@ use c2c_model::{JOURNAL_MAGIC, Text};
 use c2c_perf_data as perf_data;
 use c2c_snapshot::file;
 
-use super::delivery::DEFAULT_SNAPSHOT;
+use crate::save_key::{DEFAULT_SNAPSHOT, is_saved};
 
 const DEFAULT_RECORDING: &str = "perf.data";
 
@@ -64,17 +65,26 @@ pub fn name(path: &Path) -> Text {
 }
 
 pub fn newest() -> Result<PathBuf> {
-    let modified = |name| Some((fs::metadata(name).ok()?.modified().ok()?, name));
+    let modified = |name: String| Some((fs::metadata(&name).ok()?.modified().ok()?, name));
+    let names = fs::read_dir(".")
+        .into_iter()
+        .flatten()
+        .filter_map(|it| it.ok()?.file_name().into_string().ok());
     let found: Vec<_> =
-        [DEFAULT_SNAPSHOT, DEFAULT_RECORDING].into_iter().filter_map(modified).collect();
+        names.filter(|it| is_saved(it) || it == DEFAULT_RECORDING).filter_map(modified).collect();
     let Some((_, name)) = found.iter().max() else {
         bail!(
             "there is no {DEFAULT_SNAPSHOT} or {DEFAULT_RECORDING} here. Name a file with -i, or \
              make one with `c2c-live record`"
         )
     };
-    let choice = format!(", the newer of {DEFAULT_SNAPSHOT} and {DEFAULT_RECORDING}");
-    log::warn!("reading {name}{}", if found.len() > 1 { &choice } else { "" });
+    let choice = match &Vec::from_iter(BTreeSet::from_iter(found.iter().map(|(_, name)| name)))[..]
+    {
+        [] | [_] => String::new(),
+        [one, other] => format!(", the newer of {one} and {other}"),
+        all => format!(", the newest of {} snapshots and recordings here", all.len()),
+    };
+    log::warn!("reading {name}{choice}");
     Ok(name.into())
 }
 

@@ -97,7 +97,11 @@ impl LiveArgs {
                 walk: self.display.walk(),
                 ..capture::Options::default()
             },
-            names: super::name_sources(&self.debug_dir, self.display.vmlinux),
+            names: super::name_sources(
+                &self.debug_dir,
+                self.display.vmlinux,
+                self.display.no_source,
+            ),
             duration: self.duration,
             has_enough: None,
             streams: delivery.streams(),

@@ -10,6 +10,7 @@ mod manuals;
 mod perf_flags;
 mod record;
 mod report;
+mod repository;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -58,7 +59,7 @@ enum Command {
     Record(record::RecordArgs),
     /// Show a snapshot, a journal or a perf.data recording, with the flags of `perf c2c report`
     Report(report::ReportArgs),
-    /// Show what was fixed, what is new and what moved between two snapshots
+    /// Show what was fixed, what is new and what got worse between two snapshots
     Diff(diff::DiffArgs),
     /// Write the man pages and shell completions below this directory
     #[command(hide = true)]
@@ -113,9 +114,13 @@ fn run(cli: Cli) -> Result<ExitCode> {
     }
 }
 
-fn name_sources(debug_dirs: &[PathBuf], vmlinux: Option<PathBuf>) -> names::Options {
+fn name_sources(
+    debug_dirs: &[PathBuf],
+    vmlinux: Option<PathBuf>,
+    no_source: bool,
+) -> names::Options {
     let (debug_dirs, debuginfod) = (debug_dirs.into(), names::Debuginfod::from_environment());
-    names::Options { debug_dirs, debuginfod, vmlinux, ..names::Options::default() }
+    names::Options { debug_dirs, debuginfod, vmlinux, no_source, ..names::Options::default() }
 }
 
 fn start_logging(verbose: bool) {

@@ -14,11 +14,12 @@ use c2c_snapshot::Snapshot;
 use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
-use super::delivery::{self, DEFAULT_SNAPSHOT, DeliveryArgs};
+use super::delivery::{self, DeliveryArgs};
 use super::journal::JournalArgs;
 use super::live::{pids, seconds};
 use super::perf_flags;
 use crate::live::{self, Target};
+use crate::save_key::DEFAULT_SNAPSHOT;
 
 const HIGHEST_FREQUENCY: u64 = 100_000;
 
@@ -76,6 +77,9 @@ pub struct RecordArgs {
     /// Look for debug files here too
     #[arg(long, value_name = "DIR")]
     debug_dir: Vec<PathBuf>,
+    /// Keep source text out of the snapshot
+    #[arg(long)]
+    no_source: bool,
     /// Profile this command or, with another target, stop when it ends
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
     words: Vec<OsString>,
@@ -102,7 +106,7 @@ impl RecordArgs {
             journal: args.journal.prepare(&destination)?,
             duration: args.duration,
             has_enough: None,
-            names: super::name_sources(&args.debug_dir, None),
+            names: super::name_sources(&args.debug_dir, None, args.no_source),
             capture: args.capture(),
             streams: delivery.streams(),
             view: None,

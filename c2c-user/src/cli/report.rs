@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use c2c_analysis::Profile;
-use c2c_launch::Output;
 use c2c_model::{Geometry, Span, Text};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_perf_data as perf_data;
@@ -21,10 +20,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
-use super::delivery::{DEFAULT_SNAPSHOT, DeliveryArgs};
+use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
 use super::input::{self, Input};
 use crate::replay::replay;
+use crate::save_key::SaveKey;
 
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
@@ -32,8 +32,8 @@ const LONG_FILE_BYTES: u64 = 32 << 20;
 #[derive(Args, Debug)]
 #[command(mut_arg("coalesce", |arg| arg.short('c')), mut_arg("vmlinux", |arg| arg.short('k')))]
 pub struct ReportArgs {
-    /// A snapshot, a journal or a recording; - is standard input [default: the newer of
-    /// c2c-live.json and perf.data]
+    /// A snapshot, a journal or a recording; - is standard input [default: the newest of
+    /// c2c-live.json, c2c-live-2.json and so on, and perf.data]
     #[arg(short, long, value_name = "FILE")]
     input: Option<PathBuf>,
     /// Look for binaries and debug files here too, and give a snapshot the names that it lacks
@@ -62,18 +62,21 @@ impl ReportArgs {
             }
             Input::Recording(recording) => self.read_recording(&recording, &name),
         });
-        let snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
+        let mut snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
+        snapshot.passages.retain(|_| !display.no_source);
         if let Some(why) = snapshot.blind.as_ref().filter(|_| display.stats_only) {
             log::warn!("{why}");
         }
         match delivery.view() {
-            Some(_) if self.delivery.only_shows() => browse(snapshot, display),
+            Some((_, save_key)) if self.delivery.only_shows() => {
+                browse(snapshot, display, save_key)
+            }
             _ => delivery.deliver(snapshot),
         }
     }
 
     fn names(&self) -> names::Options {
-        super::name_sources(&self.debug_dir, self.display.vmlinux.clone())
+        super::name_sources(&self.debug_dir, self.display.vmlinux.clone(), self.display.no_source)
     }
 
     /// Unless there is a new place to look, a snapshot is shown as it was saved.
@@ -117,7 +120,7 @@ impl ReportArgs {
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn browse(snapshot: Snapshot, display: Display) -> Result<ExitCode> {
+async fn browse(snapshot: Snapshot, display: Display, mut save_key: SaveKey) -> Result<ExitCode> {
     let update =
         Update { snapshot: Arc::new(snapshot), span: Span::Totals, live: None, message: None };
     let (updates, shown) = watch::channel(Some(update.clone()));
@@ -125,8 +128,9 @@ async fn browse(snapshot: Snapshot, display: Display) -> Result<ExitCode> {
     let serve = async {
         while let Some(request) = asked.recv().await {
             if request == Request::Save {
-                let message =
-                    Some(save(&update.snapshot).unwrap_or_else(|e| format!("{e:#}")).into());
+                let saved =
+                    save_key.save(&update.snapshot).map(|it| format!("Saved to {}", it.display()));
+                let message = Some(saved.unwrap_or_else(|error| format!("{error:#}")).into());
                 updates.send_replace(Some(Update { message, ..update.clone() }));
             }
         }
@@ -142,9 +146,4 @@ async fn browse(snapshot: Snapshot, display: Display) -> Result<ExitCode> {
         _ = hangup.recv() => {}
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn save(snapshot: &Snapshot) -> Result<String> {
-    Output::create(DEFAULT_SNAPSHOT.as_ref(), "-o")?.commit(|out| file::write(snapshot, out))?;
-    Ok(format!("Saved to {DEFAULT_SNAPSHOT}"))
 }

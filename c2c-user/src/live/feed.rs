@@ -1,16 +1,15 @@
 //! The sampling thread's end of the live view.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use c2c_launch::Output;
 use c2c_model::{Span, Text};
-use c2c_snapshot::{Snapshot, file};
+use c2c_snapshot::Snapshot;
 use c2c_views::tui::{Live, Update};
 use tokio::sync::watch;
 
 use super::ceiling::own_cpu_time;
+use crate::save_key::SaveKey;
 
 pub struct Feed {
     pub span: Span,
@@ -18,7 +17,7 @@ pub struct Feed {
     /// Whether the view was last shown before its names were in.
     pub lacks_names: bool,
     updates: watch::Sender<Option<Update>>,
-    save_to: PathBuf,
+    save_key: SaveKey,
     message: Option<Text>,
     start: Instant,
     /// Our own CPU time, and when it was read.
@@ -27,14 +26,14 @@ pub struct Feed {
 }
 
 impl Feed {
-    pub fn new(updates: watch::Sender<Option<Update>>, save_to: PathBuf) -> Self {
+    pub fn new(updates: watch::Sender<Option<Update>>, save_key: SaveKey) -> Self {
         let start = Instant::now();
         Self {
             span: Span::Recent,
             wants_save: false,
             lacks_names: false,
             updates,
-            save_to,
+            save_key,
             message: None,
             start,
             used: (own_cpu_time(), start),
@@ -52,10 +51,8 @@ impl Feed {
     }
 
     pub fn save(&mut self, snapshot: &Snapshot) {
-        let saved = Output::create(&self.save_to, "-o")
-            .and_then(|output| output.commit(|out| file::write(snapshot, out)));
-        let message = match saved {
-            Ok(()) => format!("Saved the totals to {}", self.save_to.display()),
+        let message = match self.save_key.save(snapshot) {
+            Ok(path) => format!("Saved the totals to {}", path.display()),
             Err(error) => format!("{error:#}"),
         };
         (self.message, self.wants_save) = (Some(message.into()), false);

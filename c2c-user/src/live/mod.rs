@@ -8,12 +8,11 @@ mod session;
 mod target;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use c2c_capture::machine::{caches, geometry, isolation, pmu, topology};
+use c2c_capture::machine::{caches, geometry, host, isolation, pmu, topology};
 use c2c_capture::{self as capture, Capture, Walk};
 use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
@@ -26,6 +25,8 @@ use sampling::Sampling;
 use session::Session;
 pub use target::Target;
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::save_key::SaveKey;
 
 /// A command that ends with its last process is reaped this soon after.
 const REAPING_TIME: Duration = Duration::from_secs(2);
@@ -44,8 +45,8 @@ pub struct Config {
     /// Is asked each second, and ends the run early when it says yes.
     pub has_enough: Option<fn(&Snapshot) -> bool>,
     pub streams: Streams,
-    /// Shows the live view, whose save key writes to this path.
-    pub view: Option<(Display, PathBuf)>,
+    /// Shows the live view.
+    pub view: Option<(Display, SaveKey)>,
     pub journal: Option<Output>,
 }
 
@@ -82,6 +83,8 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         caches: caches::measure(),
         cannot_report_hitm: pmu::this_cpu_cannot_report_hitm(),
         timer_period,
+        host: host::read(),
+        date: Some(SystemTime::now()),
         started: capture.now(),
         ..Run::default()
     };
@@ -103,8 +106,8 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
 
     let (updates, shown) = tokio::sync::watch::channel(None);
     let (asker, mut asked) = tokio::sync::mpsc::unbounded_channel();
-    let (display, save_to) = view.unzip();
-    let feed = save_to.map(|path| Feed::new(updates, path));
+    let (display, save_key) = view.unzip();
+    let feed = save_key.map(|save_key| Feed::new(updates, save_key));
     let mut session = Session { sampling, duration, has_enough };
     let (requests, received) = mpsc::channel();
     let mut sampled =

@@ -8,13 +8,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use score::{Score, Trial};
+use score::{Advice, Score, Trial};
 pub use seen::{Seen, profile};
 
 use crate::shell::release_binary;
-use crate::workloads::{Layout, Program, UNSEEN, WORKLOADS, Workload};
+use crate::workloads::{Followed, Layout, Program, UNSEEN, WORKLOADS, Workload};
 
 const GAIN_PAIRS: usize = 3;
+/// Of the workload, its twin and the advised build in turn.
+const ADVICE_ROUNDS: usize = 5;
 const GAIN_SECONDS: f64 = 0.2;
 /// Padding speeds this one up several times, unless the host has both virtual CPUs on one core.
 const CONTROL: &str = "counters-c";
@@ -82,21 +84,49 @@ impl Built {
     fn try_under_control(&self, binary: &Path, control: &Self) -> Result<Trial> {
         let contention = || control.gain(1, CONTROL_SECONDS).map(Option::unwrap_or_default);
         let mut attempts = 0;
-        let (gain, seen, is_controlled) = loop {
+        let (gain, seen, advice, is_controlled) = loop {
             attempts += 1;
             let (before, gain) = (contention()?, self.gain(GAIN_PAIRS, GAIN_SECONDS)?);
             let between = contention()?;
             let seen = profile(binary, self.workload, &self.program, "")?;
+            let advice = self.follow(&seen)?;
             let mut gains = [before, between, contention()?];
             gains.sort_by(f64::total_cmp);
             let [least, _, most] = gains;
             let is_controlled = least >= CONTROL_GAIN && most <= CONTROL_DRIFT * least;
             if is_controlled || attempts == MOST_ATTEMPTS {
-                break (gain, seen, is_controlled);
+                break (gain, seen, advice, is_controlled);
             }
         };
         let twin = self.twin.as_ref().map(|twin| profile(binary, self.workload, twin, "-padded"));
-        Ok(Trial { workload: self.workload, gain, seen, twin: twin.transpose()?, is_controlled })
+        Ok(Trial {
+            workload: self.workload,
+            gain,
+            seen,
+            advice,
+            twin: twin.transpose()?,
+            is_controlled,
+        })
+    }
+
+    fn follow(&self, seen: &Seen) -> Result<Advice> {
+        let Some(twin) = &self.twin else { return Ok(Advice::NoLayout) };
+        let advised = match self.workload.follow(&seen.snapshot)? {
+            Followed::Built(program) => program,
+            Followed::NoDeclaration => return Ok(Advice::NoDeclaration),
+            Followed::NoLayout => return Ok(Advice::NoLayout),
+        };
+        let mut rates = [Vec::new(), Vec::new(), Vec::new()];
+        for _ in 0..ADVICE_ROUNDS {
+            for (program, rates) in [&self.program, twin, &advised].into_iter().zip(&mut rates) {
+                rates.push(program.rate(GAIN_SECONDS)?);
+            }
+        }
+        let [written, fixed, advised] = rates.map(|mut rates| {
+            rates.sort_by(f64::total_cmp);
+            rates[ADVICE_ROUNDS / 2]
+        });
+        Ok(Advice::Followed { gain: advised / written, of_the_fix: fixed / written })
     }
 
     /// The twin's rate over the workload's: the median of some alternating runs.

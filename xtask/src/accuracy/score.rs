@@ -12,14 +12,28 @@ const FOUND_GOAL: f64 = 0.95;
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
 const ERROR_GOAL_POINTS: f64 = 10.0;
 const INTERVAL_GOAL: f64 = 0.8;
+/// Of what the written fix wins.
+const ADVICE_GOAL: f64 = 0.8;
 
 pub struct Trial {
     pub workload: &'static Workload,
     pub gain: Option<f64>,
     pub seen: Seen,
+    pub advice: Advice,
     pub twin: Option<Seen>,
     /// Whether the control showed the same contention all along.
     pub is_controlled: bool,
+}
+
+/// What came of following it.
+pub enum Advice {
+    /// The advised build's rate over the workload's, and the same for the twin, from one series.
+    Followed {
+        gain: f64,
+        of_the_fix: f64,
+    },
+    NoDeclaration,
+    NoLayout,
 }
 
 /// How many were tried for one goal, and which of them fell short.
@@ -36,6 +50,7 @@ pub struct Score {
     cleared: Tally,
     tripped: Tally,
     held: Tally,
+    cured: Tally,
     /// Between each estimate and the measured saving, in points.
     errors: Vec<f64>,
 }
@@ -63,14 +78,14 @@ impl Tally {
 impl Score {
     pub fn begin() -> Self {
         println!(
-            "| {:18} |  Gain | Saving | {:13} | False, and its interval | Time | Twin | Faults |",
+            "| {:18} |  Gain | Saving | {:13} | False, and its interval | Time | Twin | Advice | Faults |",
             "Workload", "Verdict"
         );
-        println!("|---|--:|--:|---|--:|--:|--:|---|");
+        println!("|---|--:|--:|---|--:|--:|--:|--:|---|");
         Self::default()
     }
 
-    pub fn add(&mut self, Trial { workload, gain, seen, twin, is_controlled }: &Trial) {
+    pub fn add(&mut self, Trial { workload, gain, seen, advice, twin, is_controlled }: &Trial) {
         let name = workload.name;
         let is_clear = |seen: &Seen| seen.false_sharing <= BLAME_LIMIT_PERCENT;
         let mut faults = Vec::from_iter((!is_controlled).then_some("the control was unsteady"));
@@ -98,6 +113,14 @@ impl Score {
         if *gain >= Some(WORTH_FAILING) {
             faults.extend(self.tripped.add(name, seen.tripped_the_gate, "PASSED"));
         }
+        let won = match *advice {
+            Advice::Followed { gain, of_the_fix } if of_the_fix >= WORTH_FINDING => {
+                Some((gain - 1.0) / (of_the_fix - 1.0))
+            }
+            _ => None,
+        };
+        faults.extend(won.and_then(|won| self.cured.add(name, won >= ADVICE_GOAL, "HALF CURED")));
+        faults.extend(matches!(advice, Advice::NoDeclaration).then_some("no declaration to edit"));
         let unconfirmed: f64 =
             [Some(seen), twin.as_ref()].iter().flatten().map(|it| it.unconfirmed).sum();
         faults.extend((unconfirmed > BLAME_LIMIT_PERCENT).then_some("unconfirmed"));
@@ -105,13 +128,14 @@ impl Score {
             number.map_or("-".into(), |number| format!("{number:.digits$}{unit}"))
         };
         println!(
-            "| {name:18} | {:>5} | {:>6} | {:13} | {:>23} | {:3.0}% | {:>4} | {} |",
+            "| {name:18} | {:>5} | {:>6} | {:13} | {:>23} | {:3.0}% | {:>4} | {:>6} | {} |",
             cell(*gain, 2, "x"),
             cell(saving, 0, "%"),
             seen.verdict,
             format!("{:.1}% ({low:.0} to {high:.0})", seen.false_sharing),
             seen.time,
             cell(twin.as_ref().map(|twin| twin.false_sharing), 1, "%"),
+            cell(won.map(|won| 100.0 * won), 0, "%"),
             faults.join(", ")
         );
     }
@@ -130,6 +154,13 @@ impl Score {
                 1.0,
             ),
             self.held.report("Intervals that hold the saving", INTERVAL_GOAL),
+            self.cured.report(
+                &format!(
+                    "Advised layouts that win {:.0}% of what the written fix wins",
+                    100.0 * ADVICE_GOAL
+                ),
+                1.0,
+            ),
         ];
         self.errors.sort_by(f64::total_cmp);
         let error = self.errors.get(self.errors.len() / 2).copied().unwrap_or(0.0);

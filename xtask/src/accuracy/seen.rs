@@ -23,6 +23,7 @@ pub struct Seen {
     pub interval: [f64; 2],
     pub unconfirmed: f64,
     pub tripped_the_gate: bool,
+    pub snapshot: Value,
 }
 
 impl Seen {
@@ -52,6 +53,7 @@ impl Seen {
                 if is(it, "unconfirmed") { number(&it["time_percent"]) } else { 0.0 }
             }),
             tripped_the_gate: false,
+            snapshot: snapshot.clone(),
         })
     }
 }

@@ -48,6 +48,9 @@ pub const INTERRUPTED_GAPS: f64 = 0.2;
 
 /// Fewer transfers in a window can be one handoff, or two sweeps that cross.
 pub const CONFIRMING_TRANSFERS: usize = 6;
+/// With so many loads for each write, a window's hits can run out before it has that many. Windows
+/// in which the threads plainly ran side by side are then joined.
+pub const LOADS_THAT_DROWN: usize = 5;
 /// Fewer HITMs can be a thread's migration, or the start and the end of a job.
 pub const CONFIRMING_HITMS: u64 = 4;
 /// Quiet visits, with every thread watched, that clear a line.

@@ -13,6 +13,7 @@ mod profile;
 mod schedule;
 #[cfg(test)]
 mod tests;
+mod timeline;
 mod watch;
 
 pub use count::{
@@ -21,3 +22,4 @@ pub use count::{
 pub use judge::{Cost, Group, JudgedLine};
 pub use profile::Profile;
 pub use schedule::{Pacing, Scheduler};
+pub use timeline::{Step, Timeline};

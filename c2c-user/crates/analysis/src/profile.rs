@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use crate::access_times::AccessTimes;
 use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
 use crate::judge::{Group, Judge, SampleReader, settle, unwatched};
+use crate::timeline::Timeline;
 use crate::watch::WatchResults;
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
@@ -22,6 +23,7 @@ pub struct Profile {
     sites: Sites,
     pub(crate) intervals: Intervals,
     pub(crate) watched: WatchResults,
+    timeline: Timeline,
     /// Zero without the timer.
     timer_period: Duration,
     pub(crate) pace: Pace,
@@ -34,6 +36,7 @@ impl Profile {
             sites: Sites::default(),
             intervals: Intervals::starting(run.started),
             watched: WatchResults::new(AccessTimes(run.caches.clone())),
+            timeline: Timeline::default(),
             timer_period: run.timer_period.unwrap_or_default(),
             pace: Pace::FULL,
         }
@@ -66,7 +69,7 @@ impl Profile {
     /// Closes a second of a live run, and forgets what a long run cannot afford to keep.
     pub fn end_second(&mut self) {
         self.processes.forget_before(self.intervals.open().start);
-        settle(self.intervals.open(), &self.watched, self.timer_period);
+        self.settle();
         self.intervals.end_second();
         let evicted = self.intervals.trim(&self.processes);
         self.watched.trim();
@@ -77,8 +80,23 @@ impl Profile {
 
     /// Brings the totals up to date after the last batch. Unlike `end_second`, it drops nothing.
     pub fn finish(&mut self) {
-        settle(self.intervals.open(), &self.watched, self.timer_period);
+        // A recording is all one interval.
+        match self.intervals.seconds() {
+            0 => settle(self.intervals.open(), &self.watched, self.timer_period),
+            _ => self.settle(),
+        }
         self.intervals.finish();
+    }
+
+    fn settle(&mut self) {
+        settle(self.intervals.open(), &self.watched, self.timer_period);
+        let (second, totals) = (self.intervals.latest(), self.intervals.totals());
+        self.timeline.add(second, totals, !self.timer_period.is_zero());
+    }
+
+    /// Of the whole run, whichever part of it is judged.
+    pub fn timeline(&self) -> &Timeline {
+        &self.timeline
     }
 
     pub fn processes(&self) -> &Processes {

@@ -4,11 +4,12 @@ use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
 use c2c_ebpf::recipe::Resolution;
 use c2c_model::{
-    Address, CodeContext, Cpu, Hit, LineSize, Pid, Processes, Tid, Time, Window, Word,
+    Address, CodeContext, Cpu, Hit, LineSize, Outcome, Pid, Processes, Tid, Time, Window, Word,
 };
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counts, instruction, operand};
+use super::silent_stores;
 use super::window::RawWindow;
 
 pub fn decode(
@@ -48,10 +49,16 @@ fn hits(raw: &[WatchHit], counts: &mut Counts, known: &Processes) -> Result<Vec<
         hit.key.operand.resolution != Resolution::ADDRESS
             || *first_words.entry(access).or_insert(hit.word) == hit.word
     };
-    Ok(raw.iter().filter(counts_once).filter_map(|record| hit(record, counts)).collect())
+    let with_value = |record: &WatchHit| {
+        Some((hit(record, counts)?, (record.key.operand.effects.written(), record.value)))
+    };
+    let (mut hits, values): (Vec<_>, Vec<_>) =
+        raw.iter().filter(counts_once).filter_map(with_value).unzip();
+    silent_stores::mark(&mut hits, &values);
+    Ok(hits)
 }
 
-fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<Hit> {
+fn hit(&WatchHit { time, word, mut key, .. }: &WatchHit, counts: &Counts) -> Option<Hit> {
     let resolution = key.operand.resolution;
     if resolution == Resolution::EARLY {
         key.operand = counts.recipes.operand(key.address)?;
@@ -77,7 +84,7 @@ fn hit(&WatchHit { time, word, mut key }: &WatchHit, counts: &Counts) -> Option<
         leads_to: (resolution == Resolution::CHASE).then_some(Address(key.address)),
         context: CodeContext {
             straight_bytes: key.operand.straight_bytes,
-            probes: key.operand.effects.probes(),
+            outcome: if key.operand.effects.probes() { Outcome::Unused } else { Outcome::Unknown },
             sweeps: key.operand.effects.sweeps(),
         },
     })

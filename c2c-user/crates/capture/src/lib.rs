@@ -31,6 +31,7 @@ mod rig;
 mod ring;
 mod samplers;
 mod sideband;
+mod silent_stores;
 mod stacks;
 #[cfg(test)]
 #[path = "../../../../tests/support/stream.rs"]

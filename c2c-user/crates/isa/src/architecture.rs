@@ -13,6 +13,9 @@ pub trait Architecture {
     /// Whether some call instruction could end where `code` does.
     fn ends_in_call(&self, code: &[u8]) -> bool;
 
+    /// The first instruction in `code`, as the GNU tools write it.
+    fn disassemble(&self, code: &[u8], address: u64) -> String;
+
     fn conventions(&self) -> &'static Conventions;
 }
 

@@ -76,6 +76,9 @@ pub enum Operation {
     /// It only sets flags, and the CPU may fuse it with the branch that follows.
     Compare,
     CompareAndSwap,
+    /// These two leave what was in memory in the operand.
+    Exchange(Operand),
+    FetchAdd(Operand),
     /// It waits for earlier stores.
     Fence,
     /// It copies, fills or compares memory, through registers that it advances.
@@ -106,6 +109,7 @@ pub enum Expression {
     /// A left shift is one too.
     Multiply(Operand, i64),
     And(Operand, Operand),
+    Or(Operand, Operand),
     /// One or the other, by a condition.
     Either(Operand, Operand),
 }

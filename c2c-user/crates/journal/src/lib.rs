@@ -13,6 +13,7 @@ mod transcript;
 mod version_1;
 mod version_2;
 mod version_3;
+mod version_4;
 mod writer;
 
 pub use reader::{Ending, Reader};

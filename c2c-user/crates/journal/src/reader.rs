@@ -11,7 +11,7 @@ use crate::check::Check;
 use crate::entry::Entry;
 use crate::frames::{FrameReader, NOTHING_IN_IT};
 use crate::transcript::Transcript;
-use crate::{version_1, version_2, version_3};
+use crate::{version_1, version_2, version_3, version_4};
 
 pub struct Reader<R> {
     entries: Entries<R>,
@@ -81,6 +81,7 @@ impl<R: Read> Entries<R> {
             1 => take_from_bytes::<version_1::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
             2 => take_from_bytes::<version_2::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
             3 => take_from_bytes::<version_3::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
+            4 => take_from_bytes::<version_4::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
             _ => take_from_bytes(bytes),
         };
         let (entry, rest) = taken.map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;

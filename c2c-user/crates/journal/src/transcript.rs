@@ -1,8 +1,12 @@
-//! The names that a run's snapshot was given. With them a replay needs none of the target's files.
+//! The names that a run's snapshot was given. With them a replay needs none of the target's
+//! binaries. Source text is left out, since a journal is meant to be sent to strangers.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use c2c_model::{Code, CodeName, DataName, DataQuery, FieldQuery, Lead, Naming, Text};
+use c2c_model::{
+    Code, CodeName, DataName, DataQuery, Disassembly, FieldQuery, Lead, Location, Naming,
+    SourceText, Text,
+};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +16,7 @@ pub struct Transcript {
     pub(crate) leads: FxHashMap<Vec<Code>, Vec<Lead>>,
     pub(crate) data: FxHashMap<DataQuery, DataName>,
     pub(crate) notes: Vec<Text>,
+    pub(crate) instructions: FxHashMap<Code, Arc<Disassembly>>,
 }
 
 impl Transcript {
@@ -75,6 +80,16 @@ impl Naming for Transcribing<'_> {
         Some(name)
     }
 
+    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
+        self.names.source(location)
+    }
+
+    fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
+        let instructions = self.names.disassembly(code)?;
+        self.transcript().instructions.insert(code.clone(), Arc::clone(&instructions));
+        Some(instructions)
+    }
+
     fn settle(&self) {
         self.names.settle();
     }
@@ -102,6 +117,17 @@ impl Naming for Recalling<'_> {
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
         self.transcript.data_name(query).or_else(|| self.others.data(query))
+    }
+
+    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
+        self.others.source(location)
+    }
+
+    fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
+        match self.transcript.code.contains_key(code) {
+            true => self.transcript.instructions.get(code).cloned(),
+            false => self.others.disassembly(code),
+        }
     }
 
     fn settle(&self) {

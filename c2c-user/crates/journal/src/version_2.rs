@@ -17,11 +17,10 @@ pub enum Entry {
     End(Transcript),
 }
 
-type Run = (version_1::Run, Caches);
+pub type Run = (version_1::Run, Caches);
 
 impl From<Entry> for entry::Entry<'static> {
     fn from(entry: Entry) -> Self {
-        let run = |(old, caches): Run| c2c_model::Run { caches, ..version_1::run(old) };
         match entry {
             Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
             Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
@@ -29,4 +28,8 @@ impl From<Entry> for entry::Entry<'static> {
             Entry::End(names) => Self::End(transcript(names)),
         }
     }
+}
+
+pub fn run((old, caches): Run) -> c2c_model::Run {
+    c2c_model::Run { caches, ..version_1::run(old) }
 }

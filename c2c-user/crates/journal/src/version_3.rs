@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use c2c_model::{self as model, *};
 use serde::Deserialize;
 
+use crate::version_4::{Run, run};
 use crate::{entry, transcript};
 
 #[derive(Deserialize)]
@@ -28,9 +29,9 @@ pub type DataName =
 impl From<Entry> for entry::Entry<'static> {
     fn from(entry: Entry) -> Self {
         match entry {
-            Entry::Start { began, run } => Self::Start { began, run },
+            Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
             Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
-            Entry::Run(run) => Self::Run(run),
+            Entry::Run(old) => Self::Run(run(old)),
             Entry::End(old) => Self::End(transcript(old)),
         }
     }
@@ -72,7 +73,7 @@ fn data_query((line, place, accesses): DataQuery) -> model::DataQuery {
     }
 }
 
-fn data_name(old: DataName) -> model::DataName {
+pub fn data_name(old: DataName) -> model::DataName {
     let (global, objects, object_bytes, accessed, fields, unnamed) = old;
     model::DataName {
         global,

@@ -29,6 +29,11 @@ impl Caller {
         Some(Self { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect(), account })
     }
 
+    /// The user's, the main group's, and all its groups'.
+    pub fn ids(self) -> (libc::uid_t, libc::gid_t, Vec<libc::gid_t>) {
+        (self.uid.as_raw(), self.gid.as_raw(), self.groups)
+    }
+
     /// For good, and for this thread alone: libc's wrappers would change every thread. It does not
     /// allocate, so it may run between fork and exec.
     pub fn become_in_this_thread(&self) -> io::Result<()> {

@@ -57,17 +57,12 @@ impl Output {
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
     ) -> Result<()> {
-        let fill = |file: &File| {
-            let mut buffer = BufWriter::new(file);
-            write(&mut buffer)?;
-            buffer.flush()
-        };
         let replace = || {
             if let Some(stream) = &self.stream {
-                return fill(stream);
+                return fill(stream, write);
             }
             let temporary = temporary_beside(&self.path)?;
-            fill(temporary.as_file())?;
+            fill(temporary.as_file(), write)?;
             temporary.as_file().sync_all()?;
             self.put_in_place(temporary).map(drop)
         };
@@ -75,6 +70,27 @@ impl Output {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(self.failure(&error)),
             _ => Ok(()),
         }
+    }
+
+    /// Writes a file that takes no other's place, at the first free path of a series from 1.
+    pub fn commit_anew(
+        path: fn(u32) -> PathBuf,
+        flag: &'static str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
+    ) -> Result<PathBuf> {
+        let create = || {
+            let mut temporary = temporary_beside(&path(1))?;
+            fill(temporary.as_file(), write)?;
+            temporary.as_file().sync_all()?;
+            for path in (1..u32::MAX).map(path) {
+                temporary = match temporary.persist_noclobber(&path) {
+                    Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => taken.file,
+                    result => return result.map(|_| path).map_err(|failure| failure.error),
+                };
+            }
+            Err(io::ErrorKind::AlreadyExists.into())
+        };
+        as_caller(create).map_err(|error| cannot_write(&path(1), flag, &error))
     }
 
     /// For what is written bit by bit. It takes an earlier file's place at once.
@@ -95,6 +111,12 @@ impl Output {
         }
         temporary.persist(&self.path).map_err(|failure| failure.error)
     }
+}
+
+fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut buffer = BufWriter::new(file);
+    write(&mut buffer)?;
+    buffer.flush()
 }
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {

@@ -181,9 +181,13 @@ pub fn is_common_type(name: &str) -> bool {
         || words(&without_parameters(name)).iter().any(|word| PRIMITIVES.contains(&word.as_str()))
 }
 
-/// Whether a function, a type or a field has a lock's name as a whole word: `clock` is no lock.
+/// Whether a function, a type or a field has one of these as a whole word: `clock` is no lock.
+pub fn mentions(name: &str, any: &[&str]) -> bool {
+    words(&without_parameters(name)).iter().any(|word| any.contains(&word.as_str()))
+}
+
 pub fn mentions_lock(name: &str) -> bool {
-    words(&without_parameters(name)).iter().any(|word| LOCKS.contains(&word.as_str()))
+    mentions(name, &LOCKS)
 }
 
 /// Whether a lock's function lets go of it, by its name.

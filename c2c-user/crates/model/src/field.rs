@@ -91,18 +91,35 @@ impl FieldName {
         &self.0
     }
 
-    /// The name in full, and then ever shorter ends of it. An index stays, since it is what tells
-    /// neighbours apart.
-    pub fn spellings(&self) -> impl Iterator<Item = String> {
-        let steps = common_steps(&self.0);
-        let last_start = steps.and_then(|steps| {
-            let index = steps.iter().rposition(|step| matches!(step, Step::Index(_)));
-            let member = steps.iter().rposition(|step| matches!(step, Step::Member(_)));
-            index.or(if self.0.len() > 1 { Some(steps.len()) } else { member })
-        });
-        let ends =
-            last_start.into_iter().flat_map(|last| 0..=last).map(|start| self.steps_from(start));
-        [self.to_string()].into_iter().chain(ends.map(|end| end.trim_start_matches('.').into()))
+    /// The name in full, and then ever shorter parts of it. Each keeps the steps that tell it from
+    /// its `neighbours`.
+    pub fn spellings<'a>(&self, neighbours: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
+        let mut spellings = vec![self.to_string()];
+        let (Some(own), Some(steps)) = (self.0.first(), common_steps(&self.0)) else {
+            return spellings;
+        };
+        let others = neighbours.into_iter().filter(|it| *it != self).filter_map(|it| it.0.first());
+        let shared =
+            |other: &FieldPath| steps.iter().zip(&other.steps).take_while(|(a, b)| a == b).count();
+        let (alike, foreign): (Vec<_>, Vec<_>) = others.partition(|it| it.object == own.object);
+        if foreign.iter().any(|other| shared(other) > 0) {
+            return spellings;
+        }
+        let forks = || alike.iter().map(|other| shared(other));
+        let index = steps.iter().position(|step| matches!(step, Step::Index(_)));
+        let first = match self.0.len() {
+            1 => forks().chain(index).min().unwrap_or(0),
+            _ => forks().chain(index).min().unwrap_or(steps.len()),
+        };
+        let ends = (0..=first).map(|start| self.steps_from(start));
+        let last = forks().chain(index).max().unwrap_or(first);
+        let cut = (last + 1..steps.len()).rev().filter(|_| self.0.len() == 1);
+        let middles = cut.map(|end| spell(&steps[first..end]));
+        let is_whole = |it: &String| !it.is_empty() && !it.starts_with('+');
+        spellings.extend(
+            ends.chain(middles).filter(is_whole).map(|it| it.trim_start_matches('.').into()),
+        );
+        spellings
     }
 
     /// The steps of paths that have one object, without the first few.
@@ -166,7 +183,18 @@ mod tests {
     }
 
     fn spellings(paths: impl IntoIterator<Item = FieldPath>) -> Vec<String> {
-        FieldName::of(paths).unwrap().spellings().collect()
+        FieldName::of(paths).unwrap().spellings([])
+    }
+
+    #[test]
+    fn a_short_name_is_the_part_that_tells_fields_apart() {
+        let name = |object, members: &[&str]| {
+            FieldName::of([FieldPath::new(object, members.iter().copied().map(member))]).unwrap()
+        };
+        let shortest = |own: FieldName, other| own.spellings([&own, &other]).pop().unwrap();
+        assert_eq!(shortest(name("Local", &["epoch", "data"]), name("Local", &["pins"])), "epoch");
+        assert_eq!(shortest(name("Box", &["min", "x"]), name("Box", &["min", "y"])), "x");
+        assert_eq!(shortest(name("left", &["hits"]), name("right", &["hits"])), "left.hits");
     }
 
     #[test]
@@ -188,7 +216,7 @@ mod tests {
         let steps = [member("slots"), Step::Index(Some(3)), member("n")];
         assert_eq!(
             spellings([FieldPath::new("Map<a.K, [u8; 4]>", steps)]),
-            ["Map<a.K, [u8; 4]>.slots[3].n", "slots[3].n", "[3].n"]
+            ["Map<a.K, [u8; 4]>.slots[3].n", "slots[3].n", "[3].n", "[3]"]
         );
         assert_eq!(spellings([FieldPath::new("table", [Step::Offset(8)])]), ["table+8"]);
     }

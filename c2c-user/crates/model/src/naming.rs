@@ -1,11 +1,13 @@
 //! What can be asked about an address, and what comes back.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Author, Build, BuildId, Code, Excerpt, FieldName, Kind, Language, Mapping, Pid, Text,
+    Address, Author, Build, BuildId, Code, Disassembly, Excerpt, FieldName, Kind, Language,
+    Location, Mapping, Nesting, Pid, SourceText, Sum, Text,
 };
 
 /// A source of names. Asking never blocks: `None` means that there is no answer yet.
@@ -17,6 +19,15 @@ pub trait Naming: Sync {
     fn leads(&self, path: &[Code]) -> Option<Vec<Lead>>;
 
     fn data(&self, query: &DataQuery) -> Option<DataName>;
+
+    /// This and `disassembly` also give `None` for what cannot be read.
+    fn source(&self, _: &Location) -> Option<Arc<SourceText>> {
+        None
+    }
+
+    fn disassembly(&self, _: &Code) -> Option<Arc<Disassembly>> {
+        None
+    }
 
     /// Blocks until all that was asked is answered, or has timed out.
     fn settle(&self);
@@ -48,6 +59,12 @@ pub struct CodeName {
     /// Whether `source` is that of nearby code, since the compiler kept none for this.
     pub source_is_near: bool,
     pub build: Option<Build>,
+    /// `source`, with its full path.
+    pub location: Option<Arc<Location>>,
+    /// When its file was written.
+    pub built: Option<SystemTime>,
+    /// Set if the instruction adds to memory, and the code shows what becomes of the result.
+    pub sum: Option<Sum>,
 }
 
 impl CodeName {
@@ -136,6 +153,7 @@ pub struct DataName {
     pub in_runtime: bool,
     /// The functions that would have named it, had they debug information.
     pub excerpts: Vec<(BuildId, Excerpt)>,
+    pub nesting: Arc<Nesting>,
 }
 
 /// What tells the elements of one array from separate allocations, on the heap.

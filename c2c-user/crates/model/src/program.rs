@@ -43,4 +43,5 @@ pub enum Language {
     Rust,
     Go,
     Java,
+    Fortran,
 }

@@ -24,6 +24,24 @@ pub struct Run {
     pub throttled: Throttled,
     /// Why the observations cannot clear the target, whatever they show.
     pub blind: Option<Text>,
+    pub host: Host,
+    /// `started`, by the calendar.
+    pub date: Option<SystemTime>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: Option<Text>,
+    pub machine: Machine,
+}
+
+/// What makes one machine's figures differ from another's.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct Machine {
+    pub processor: Option<Text>,
+    pub cpus: Option<u32>,
+    pub kernel: Option<Text>,
 }
 
 /// The lost samples that were never taken, because the kernel throttled their event or could not

@@ -103,8 +103,19 @@ pub struct Hit {
 pub struct CodeContext {
     /// How far the code runs on from the start of the access, in bytes, with no call or loop.
     pub straight_bytes: u8,
-    /// Whether it is a load whose value is never used, such as a check for a null pointer.
-    pub probes: bool,
+    pub outcome: Outcome,
     /// Whether its loop moves its address on by a fixed step.
     pub sweeps: bool,
+}
+
+/// What an access achieved. Journals before version 5 have only the first two, as a boolean.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Outcome {
+    #[default]
+    Unknown,
+    /// A load whose value is never used, such as a check for a null pointer.
+    Unused,
+    /// A write of what was there already.
+    Unchanged,
+    Changed,
 }

@@ -9,6 +9,7 @@ use c2c_model::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::java_nesting::nesting;
 use crate::wire::{JavaObject, JavaObjects};
 
 const MOST_LINES: usize = 8192;
@@ -126,6 +127,7 @@ impl JavaLines {
             object_bytes,
             unnamed: accessed.contains(&None).then(|| unnamed.unwrap_or(UNSEEN.into())),
             in_runtime: !seen.is_empty() && seen.iter().all(|object| object.is_metadata),
+            nesting: nesting(seen, query, &accessed).into(),
             accessed,
             fields,
             ..DataName::default()

@@ -13,6 +13,7 @@ mod debuginfod;
 mod held;
 mod interim;
 mod java_lines;
+mod java_nesting;
 mod options;
 mod question;
 mod server;
@@ -24,8 +25,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use answers::Answers;
+use c2c_launch::Caller;
 use c2c_model::{
-    Code, CodeName, DataName, DataQuery, Lead, Mapping, Naming, ObjectCopy, Pid, Text,
+    Code, CodeName, DataName, DataQuery, Disassembly, Lead, Location, Mapping, Naming, ObjectCopy,
+    Pid, SourceText, Text,
 };
 use debuginfod::Downloads;
 pub use debuginfod::{Settings as Debuginfod, fetch};
@@ -34,7 +37,7 @@ pub use options::Options;
 use question::Question;
 pub use server::serve;
 pub use unwind::Unwinder;
-use wire::{Answer, FrameFacts, Setup};
+use wire::{Answer, FrameFacts, Owner, Setup};
 use worker::Worker;
 
 /// The hidden first arguments that make this program run [`serve`] and [`fetch`].
@@ -47,6 +50,7 @@ const LONGEST_QUEUE: usize = 1024;
 pub struct Names {
     shared: Arc<Shared>,
     questions: mpsc::Sender<Question>,
+    no_source: bool,
 }
 
 #[derive(Default)]
@@ -66,6 +70,10 @@ impl Names {
             vmlinux: options.vmlinux.map(Into::into),
             geometry: options.geometry,
             origin: options.origin,
+            reader: Caller::find().map(|caller| {
+                let (uid, gid, groups) = caller.ids();
+                Owner { uid, gid, groups }
+            }),
         };
         let downloads = options.debuginfod.map(Downloads::new).map(Arc::new);
         let shared = Arc::new(Shared { downloads, ..Shared::default() });
@@ -79,7 +87,7 @@ impl Names {
                 .notes
                 .push(format!("Nothing is named: no thread: {error}.").into());
         }
-        Self { shared, questions }
+        Self { shared, questions, no_source: options.no_source }
     }
 
     /// Keeps what an executable mapping's names will need, in case the process or the file goes.
@@ -186,6 +194,16 @@ impl Naming for Names {
         name.unnamed = name.unnamed.map(|own| in_jvm.and_then(Result::err).unwrap_or(own));
         lock(&self.shared.answers).interim.keep(query, &name);
         Some(name)
+    }
+
+    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
+        let question = (!self.no_source).then(|| Question::Source(location.clone()))?;
+        if let Answer::Source(text) = self.get(question)? { Some(text) } else { None }
+    }
+
+    fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
+        let answer = self.get(Question::Disassembly(code.clone()))?;
+        if let Answer::Disassembly(instructions) = answer { Some(instructions) } else { None }
     }
 
     fn settle(&self) {

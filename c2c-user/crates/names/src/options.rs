@@ -12,5 +12,7 @@ pub struct Options {
     pub debuginfod: Option<Debuginfod>,
     pub vmlinux: Option<PathBuf>,
     pub origin: Origin,
+    /// Whether to give no source text.
+    pub no_source: bool,
     pub geometry: Geometry,
 }

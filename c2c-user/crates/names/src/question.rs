@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use c2c_model::{Code, DataPlace, DataQuery, Lead, MappedFile, ObjectCopy, Pid};
+use c2c_model::{Code, DataPlace, DataQuery, Lead, Location, MappedFile, ObjectCopy, Pid};
 
 use crate::held::{Held, Lease};
 use crate::wire::{AccessRequest, Depth, LineRequest, Request, Site};
@@ -15,6 +15,8 @@ pub enum Question {
     Leads(Vec<Code>),
     Data(DataQuery),
     Objects(Pid, Vec<ObjectCopy>),
+    Source(Location),
+    Disassembly(Code),
 }
 
 /// A file, or else the kernel.
@@ -31,7 +33,7 @@ pub enum Topic {
 impl Question {
     pub fn topic(&self) -> Topic {
         match self {
-            Self::Code(_) => Topic::Code,
+            Self::Code(_) | Self::Source(_) | Self::Disassembly(_) => Topic::Code,
             Self::Frame(_) | Self::Leads(_) => Topic::Callers,
             Self::Data(_) | Self::Objects(..) => Topic::Data,
         }
@@ -40,12 +42,12 @@ impl Question {
     /// Those that its code is in.
     pub fn subjects(&self) -> impl Iterator<Item = Subject> {
         let code: Vec<_> = match self {
-            Self::Code(code) | Self::Frame(code) => vec![code],
+            Self::Code(code) | Self::Frame(code) | Self::Disassembly(code) => vec![code],
             Self::Leads(path) => path.iter().collect(),
             Self::Data(query) => (query.accesses.iter())
                 .flat_map(|it| it.code.iter().chain(it.leads.iter().map(|lead| &lead.call)))
                 .collect(),
-            Self::Objects(..) => Vec::new(),
+            Self::Objects(..) | Self::Source(_) => Vec::new(),
         };
         code.into_iter().filter_map(|code| match code {
             Code::File { file, .. } => Some(Some(Arc::clone(file))),
@@ -76,6 +78,8 @@ impl Draft<'_> {
             Question::Frame(code) => Request::Frame(self.site(code)),
             Question::Leads(path) => Request::Leads(path.iter().map(|it| self.site(it)).collect()),
             Question::Data(query) => Request::Data(self.line(query)),
+            Question::Source(location) => Request::Source(location.clone()),
+            Question::Disassembly(code) => Request::Disassembly(self.site(code)),
             Question::Objects(pid, copies) => {
                 Request::Objects(self.held.jvm(*pid, &mut self.lease)?, copies.clone())
             }

@@ -4,11 +4,12 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use c2c_model::{
-    Address, BuildId, CodeName, DataName, Geometry, Lead, ObjectCopy, Origin, Pid, PlacedField,
-    Text,
+    Address, BuildId, CodeName, DataName, Disassembly, Geometry, Lead, Location, ObjectCopy,
+    Origin, Pid, PlacedField, SourceText, Text,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,8 @@ pub struct Setup {
     pub vmlinux: Option<OsString>,
     pub origin: Origin,
     pub geometry: Geometry,
+    /// The user who called sudo, with whose rights source files are read.
+    pub reader: Option<Owner>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,6 +33,8 @@ pub enum Request {
     Leads(Vec<Site>),
     Data(LineRequest),
     Objects(JvmSource, Vec<ObjectCopy>),
+    Source(Location),
+    Disassembly(Site),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -47,7 +52,9 @@ pub enum Answer {
     Data(DataName),
     /// One for each copy.
     Objects(Vec<Result<JavaObjects, Text>>),
-    /// The child could not be asked, or failed.
+    Source(Arc<SourceText>),
+    Disassembly(Arc<Disassembly>),
+    /// The child could not be asked, failed, or found nothing.
     Nothing,
 }
 
@@ -141,6 +148,12 @@ pub struct AccessRequest {
     pub size: Option<u8>,
     pub code: Option<Site>,
     pub leads: Vec<Lead<Site>>,
+}
+
+impl AccessRequest {
+    pub fn sites(&self) -> impl Iterator<Item = &Site> {
+        self.code.iter().chain(self.leads.iter().map(|lead| &lead.call))
+    }
 }
 
 /// An instruction, with all that the child needs to find its names.

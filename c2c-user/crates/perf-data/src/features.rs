@@ -1,18 +1,26 @@
 //! What a recording says about its machine and its files.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use c2c_model::{BuildId, Cpu, LineSize, Node, NumaNode, Text, Topology, cannot_report_hitm};
+use c2c_model::{
+    BuildId, Cpu, Host, LineSize, Node, NumaNode, Text, Time, Topology, cannot_report_hitm,
+};
 use c2c_perf_record::Fields;
 
 const BUILD_ID: u64 = 2;
+const HOSTNAME: u64 = 3;
+const OSRELEASE: u64 = 4;
 const ARCH: u64 = 6;
+const NRCPUS: u64 = 7;
+const CPUDESC: u64 = 8;
 const CPUID: u64 = 9;
 const EVENT_DESC: u64 = 12;
 const NUMA_TOPOLOGY: u64 = 14;
 const CACHE: u64 = 20;
 const MEM_TOPOLOGY: u64 = 22;
 const CPU_PMU_CAPS: u64 = 28;
+const CLOCK_DATA: u64 = 29;
 const PMU_CAPS: u64 = 31;
 /// Linux's own limit.
 const MOST_NODES: u64 = 1024;
@@ -23,6 +31,9 @@ const MOST_BLOCKS: u64 = 1 << 20;
 pub struct Features {
     /// By path.
     pub build_ids: HashMap<Vec<u8>, BuildId>,
+    pub host: Host,
+    /// The calendar's time at one of the samples' clock. perf keeps it only with `--clockid`.
+    clocks: Option<(Duration, Time)>,
     pub is_arm: bool,
     pub processor: Option<Processor>,
     pub line_size: LineSize,
@@ -43,12 +54,19 @@ pub struct Processor {
 impl Features {
     pub fn wants(id: u64) -> bool {
         matches!(id, BUILD_ID | ARCH | CPUID | EVENT_DESC | NUMA_TOPOLOGY | CACHE | MEM_TOPOLOGY)
-            || matches!(id, CPU_PMU_CAPS | PMU_CAPS)
+            || matches!(id, CPU_PMU_CAPS | PMU_CAPS | CLOCK_DATA)
+            || matches!(id, HOSTNAME | OSRELEASE | NRCPUS | CPUDESC)
     }
 
     pub fn add(&mut self, id: u64, mut fields: Fields) {
         let read = match id {
             BUILD_ID => self.read_build_ids(fields),
+            HOSTNAME => fields.string().map(|it| self.host.name = Some(it.into())),
+            OSRELEASE => fields.string().map(|it| self.host.machine.kernel = Some(it.into())),
+            CPUDESC => fields.string().map(|it| self.host.machine.processor = Some(it.into())),
+            // The available ones come first, and then those that are online.
+            NRCPUS => fields.u32().and(fields.u32()).map(|it| self.host.machine.cpus = Some(it)),
+            CLOCK_DATA => self.read_clocks(fields),
             ARCH => fields.string().map(|arch| self.is_arm = matches!(arch, b"aarch64" | b"arm64")),
             CPUID => fields.string().map(|id| self.processor = processor(id)),
             EVENT_DESC => self.read_event_names(fields),
@@ -74,6 +92,17 @@ impl Features {
     pub fn cannot_report_hitm(&self) -> bool {
         let cpu = self.processor.as_ref();
         cpu.is_some_and(|cpu| cannot_report_hitm(&cpu.vendor, cpu.family, cpu.model))
+    }
+
+    pub fn date_of(&self, time: Time) -> Option<SystemTime> {
+        let (date, known) = self.clocks?;
+        UNIX_EPOCH.checked_add((date + time.since(known)).checked_sub(known.since(time))?)
+    }
+
+    fn read_clocks(&mut self, mut fields: Fields) -> Option<()> {
+        let (_version, _clock) = (fields.u32()?, fields.u32()?);
+        self.clocks = Some((Duration::from_nanos(fields.u64()?), Time(fields.u64()?)));
+        Some(())
     }
 
     fn read_build_ids(&mut self, mut fields: Fields) -> Option<()> {

@@ -78,6 +78,8 @@ impl Recording {
             topology: features.topology(),
             notes: survey.notes(preview.unreadable),
             cannot_report_hitm: features.cannot_report_hitm(),
+            host: features.host.clone(),
+            date: features.date_of(preview.start),
             throttles: survey.most_throttles(),
             ..Run::default()
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use c2c_model::{CodeName, Text, responsible};
+use c2c_model::{CodeName, Location, Text, responsible};
 
 use crate::{Access, Frame};
 
@@ -11,6 +11,7 @@ use crate::{Access, Frame};
 pub struct Attribution {
     shown: Frame,
     inlined_into: Vec<Text>,
+    location: Option<Arc<Location>>,
     source_is_near: bool,
     in_lock: bool,
     via: Option<Arc<[Frame]>>,
@@ -37,6 +38,7 @@ impl Attribution {
         Some(Self {
             shown: shown.clone(),
             inlined_into: name.inlined_into.clone(),
+            location: name.location.clone(),
             source_is_near: name.source_is_near,
             in_lock: inlined.is_some() || path[..=depth].iter().any(|(_, name)| name.is_lock),
             via: listed(frames(inner).into_iter().chain(inlined).collect()),
@@ -53,7 +55,7 @@ impl Attribution {
         (access.inlined_into, access.source_is_near) =
             (self.inlined_into.clone(), self.source_is_near);
         (access.via, access.callers) = (self.via.clone(), self.callers.clone());
-        access.in_lock = self.in_lock;
+        (access.in_lock, access.location) = (self.in_lock, self.location.clone());
     }
 }
 

@@ -8,9 +8,9 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use c2c_model::{Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::{Line, Snapshot, VERSION, identity, spelling};
+use crate::{Costs, Instruction, Line, Snapshot, Timeline, VERSION, identity, spelling};
 
 const MAX_BYTES: u64 = 256 << 20;
 const MAX_MEASURE: f64 = 1e15;
@@ -75,9 +75,10 @@ fn check_header(json: &[u8]) -> Result<()> {
     }
 }
 
-pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
+/// A snapshot, or a diff of two.
+pub fn write(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
-    serde_json::to_writer_pretty(&mut out, snapshot)?;
+    serde_json::to_writer_pretty(&mut out, document)?;
     writeln!(out)?;
     out.flush()
 }
@@ -125,6 +126,12 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
         totals.add([total, on_lines, not_admitted, unresolved, lost]);
     }
+    if let Some(Timeline { ends_s, busy_cpus }) = &snapshot.timeline {
+        measure(
+            "the timeline",
+            ends_s.iter().chain(busy_cpus.iter().flatten()).copied().map(Some),
+        )?;
+    }
     totals.add_hardware(snapshot.hardware.as_ref());
     for executable in &snapshot.executables {
         totals.add([
@@ -143,6 +150,11 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         measure("waste_percent", waste.map(Some))?;
         measure("transfers_per_second", [finding.transfers_per_second])?;
         measure("samples", finding.executables.iter().map(|blame| Some(blame.samples)))?;
+        measure("saves_percent", finding.cures.iter().map(|cure| cure.saves_percent))?;
+        let costs = finding.timeline.iter().flat_map(Costs::steps);
+        measure("a finding's timeline", costs.copied().map(Some))?;
+        let instructions = finding.listings.iter().flat_map(|listing| &listing.instructions);
+        totals.add(instructions.flat_map(Instruction::counts));
         totals.add([finding.line_count as u64]);
         totals.add_evidence(finding.evidence);
     }

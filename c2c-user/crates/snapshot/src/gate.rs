@@ -30,8 +30,8 @@ pub enum Decision {
 #[derive(Debug)]
 pub struct Judgement {
     pub decision: Decision,
-    headline: String,
-    details: Vec<String>,
+    pub(crate) headline: String,
+    pub(crate) details: Vec<String>,
 }
 
 impl fmt::Display for Judgement {
@@ -81,6 +81,11 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
         );
     }
     Judgement { decision, headline, details }
+}
+
+/// Why a run could hide false sharing over the limit, besides what it has found.
+pub(crate) fn why_blind(snapshot: &Snapshot, limit: f64) -> Option<String> {
+    blindness(snapshot, &Case::all(&snapshot.executables, &[], limit))
 }
 
 /// Why a run with no executable over the limit is not cleared, if it is not.

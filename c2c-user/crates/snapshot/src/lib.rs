@@ -15,6 +15,8 @@ pub mod rename;
 pub mod sample;
 #[cfg(test)]
 mod schema;
+mod scope;
 mod spelling;
 
 pub use format::*;
+pub use scope::Scope;

@@ -1,20 +1,24 @@
 //! Gives a snapshot the names that its own machine had no debug files for.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use c2c_model::{
     Address, Author, Build, BuildId, Code, CodeName, DataName, DataPlace, DataQuery, FieldQuery,
-    FileId, Lead, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict, mentions_lock,
+    FileId, Lead, Location, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict,
+    mentions_lock,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::advice::advise;
-use crate::assemble::layout;
 use crate::assemble::merge::objects;
+use crate::assemble::{layout, passages};
 use crate::attribution::{Attribution, named};
 use crate::spelling::spell_objects;
-use crate::{Access, Finding, Frame, Line, Place, Snapshot, Storage, identity};
+use crate::{Access, Finding, Frame, Line, Passage, Place, Snapshot, Storage, identity};
 
+/// One for names, and one for the source that they lead to.
+const ASKING_PASSES: usize = 2;
 const NOTHING_KEPT: &str = "This snapshot has no build ids, so no debug file can be matched to it. \
     Record it again with this release, from binaries linked with -Wl,--build-id.";
 
@@ -31,9 +35,10 @@ pub fn origin(snapshot: &Snapshot) -> Origin {
 
 /// No name that it has is lost.
 pub fn rename(snapshot: &Snapshot, names: &dyn Naming) -> Snapshot {
-    // The first pass only asks.
-    Renamer::new(snapshot, names).renamed(snapshot.clone());
-    names.settle();
+    for _ in 0..ASKING_PASSES {
+        Renamer::new(snapshot, names).renamed(snapshot.clone());
+        names.settle();
+    }
     Renamer::new(snapshot, names).renamed(snapshot.clone())
 }
 
@@ -42,6 +47,8 @@ struct Renamer<'a> {
     files: FxHashMap<Arc<BuildId>, Arc<MappedFile>>,
     /// The builds that have source lines now.
     described: FxHashSet<Arc<BuildId>>,
+    /// Of each location that is new, when its debug file was written.
+    dates: FxHashMap<Arc<Location>, SystemTime>,
 }
 
 impl<'a> Renamer<'a> {
@@ -51,7 +58,8 @@ impl<'a> Renamer<'a> {
             let (path, build_id) = (binary.path.to_string().into(), Some(BuildId::clone(&id)));
             Some((id, Arc::new(MappedFile { id: FileId::default(), path, build_id })))
         });
-        Self { names, files: files.collect(), described: FxHashSet::default() }
+        let (described, dates) = Default::default();
+        Self { names, files: files.collect(), described, dates }
     }
 
     fn renamed(mut self, mut snapshot: Snapshot) -> Snapshot {
@@ -69,8 +77,18 @@ impl<'a> Renamer<'a> {
         {
             let lines = by_finding.entry(Some(index)).or_default();
             describe(finding, lines);
-            finding.advice = lines.first().map(|line| advise(finding, line, *line_bytes));
+            // A snapshot keeps no types, so its edits hold unless its data has new names.
+            let has_edits = finding.cures.iter().any(|cure| !cure.edits.is_empty());
+            if !has_edits || lines.iter().any(|line| line.nesting.is_some()) {
+                advise(finding, lines, *line_bytes);
+            }
         }
+        snapshot.other_lines.iter_mut().for_each(|line| line.nesting = None);
+        // The snapshot's own paths may be anyone's choice, so only those of the debug files are read.
+        let read = passages::read(&snapshot.lines, self.names, |it| self.dates.get(it).copied());
+        let is_new = |new: &Passage| snapshot.passages.iter().all(|old| old.path != new.path);
+        let new: Vec<_> = read.into_iter().filter(is_new).collect();
+        snapshot.passages.extend(new);
         identity::add_ids(&mut snapshot);
         self.renew_notes(&mut snapshot);
         snapshot
@@ -121,6 +139,7 @@ impl<'a> Renamer<'a> {
     fn better_name(&mut self, frame: &Frame) -> Option<CodeName> {
         let place = frame.place.as_ref().filter(|_| frame.source.is_none())?;
         let name = self.names.code(&self.code(place)?)?;
+        self.dates.extend(name.location.clone().zip(name.built));
         self.described.extend(name.source.as_ref().map(|_| Arc::clone(&place.build_id)));
         (name.source.is_some() || name.symbol.is_some() && frame.symbol.is_none()).then_some(name)
     }
@@ -200,7 +219,10 @@ fn path(access: &Access) -> Vec<(Frame, CodeName)> {
     let shown = addressed.frame().map(|frame| {
         let (frame, name) = with_name(&frame, Author::User);
         let (inlined_into, source_is_near) = (access.inlined_into.clone(), access.source_is_near);
-        (frame, CodeName { inlined_into, source_is_near, ..name })
+        (
+            frame,
+            CodeName { inlined_into, source_is_near, location: access.location.clone(), ..name },
+        )
     });
     let via =
         access.via.iter().flat_map(|via| via.iter()).map(|it| with_name(it, Author::Primitive));

@@ -178,6 +178,10 @@ impl Snapshot {
             advice: (verdict == Verdict::FalseSharing)
                 .then(|| "Give each field a line of its own.".into()),
             evidence,
+            declared: None,
+            cures: Vec::new(),
+            timeline: None,
+            listings: Vec::new(),
             executables: vec![Blame { path: PROGRAM.into(), samples }],
         });
         crate::spelling::restore(&mut self);

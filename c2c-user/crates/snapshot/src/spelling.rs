@@ -38,6 +38,7 @@ impl Line {
         self.object = spell_objects(&self.objects);
         (self.object_bytes, self.unnamed) = (data.object_bytes, data.unnamed);
         (self.packing, self.in_runtime) = (data.packing, data.in_runtime);
+        self.nesting = Some(data.nesting);
     }
 
     /// Each collection gives an object other neighbours, and it is the same finding with any.

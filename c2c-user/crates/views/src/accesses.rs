@@ -97,13 +97,11 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
         let start = (member.address.0 % report.line_bytes()) as u8;
         let timed = |access: &Access| if access.hardware.is_some() { 0 } else { access.samples };
         let timer_samples = accesses.iter().map(timed).sum();
+        let time_percent = report.time_percent(member);
         for access in accesses.iter() {
             let part = percent(timed(access), timer_samples) / 100.0;
             let key = CoalescingKey::new(start + access.offset, access, report.keys());
-            groups
-                .entry(key)
-                .or_default()
-                .push((access, member.time_percent.map(|all| all * part)));
+            groups.entry(key).or_default().push((access, time_percent.map(|all| all * part)));
         }
     }
     let mut groups = Vec::from_iter(groups);

@@ -2,6 +2,10 @@
 
 use c2c_model::Counters;
 
+/// The width of text that goes to no terminal, and the most that prose takes.
+pub const PAGE: usize = 100;
+const NARROWEST_PAGE: usize = 80;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Display {
     /// Unset: by time share if the timer ran, else by HITM, or by peer hits where only those occur.
@@ -17,6 +21,15 @@ pub struct Display {
     /// Treats each aligned pair of lines as one line.
     pub double_cl: bool,
     pub callers: Callers,
+    /// Of the terminal that the text report goes to.
+    pub columns: Option<usize>,
+}
+
+impl Display {
+    /// What the text report's tables keep to.
+    pub fn width(&self) -> usize {
+        self.columns.map_or(PAGE, |columns| columns.max(NARROWEST_PAGE))
+    }
 }
 
 /// The kind of transfer that lines are filtered and ordered by.

@@ -1,14 +1,27 @@
-//! The text report and the live view. Both are functions of a snapshot.
+//! The text report, the live view, and the reports for others to read. All are functions of a
+//! snapshot.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod accesses;
 mod columns;
+pub mod diff;
 mod display;
+mod edits;
+mod excerpts;
 mod functions;
+pub mod html;
 mod lines;
+mod listing;
+pub mod markdown;
+mod names;
 mod picture;
+mod prose;
+pub mod sarif;
 pub mod tables;
+#[cfg(test)]
+mod tests;
+mod timeline;
 mod totals;
 pub mod tui;
 pub mod words;

@@ -5,8 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use c2c_model::{Address, Counters, Source, Text, Tid, Verdict, map_in_parallel};
-use c2c_snapshot::Line;
-use c2c_snapshot::Snapshot;
+use c2c_snapshot::{Line, Scope, Snapshot};
 
 use super::accesses::{self, AccessRow};
 use super::totals::{AccessTotals, percent};
@@ -115,6 +114,13 @@ impl Report {
         row.members.iter().filter_map(line)
     }
 
+    /// Of its finding's own executable.
+    pub fn time_percent(&self, line: &Line) -> Option<f64> {
+        let finding = line.finding.and_then(|index| self.snapshot.findings.get(index));
+        let scope = finding.map_or(Scope::TARGET, |finding| self.snapshot.scope(finding));
+        line.time_percent.map(|share| scope.share(share))
+    }
+
     pub fn thread_name(&self, tid: Tid) -> Option<&Text> {
         self.thread_names.get(&tid)
     }
@@ -144,7 +150,7 @@ impl Report {
             row.verdict = row.verdict.or(line.verdict);
             row.finding = row.finding.or(line.finding);
             row.object = row.object.or_else(|| line.object.clone());
-            if let Some(share) = line.time_percent {
+            if let Some(share) = self.time_percent(line) {
                 *row.time_percent.get_or_insert(0.0) += share;
             }
             for access in &line.accesses {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use c2c_model::{Kind, LineSize, Tid};
+use c2c_model::{Bytes, Kind, LineSize, Tid};
 use c2c_snapshot::{Access, Field, Line};
 
 /// A longer line is drawn in parts.
@@ -15,7 +15,7 @@ const MOST_THREADS: usize = 6;
 
 /// The stronger mark wins a byte.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Mark {
+pub enum Mark {
     Untouched,
     Used,
     Read,
@@ -23,8 +23,8 @@ enum Mark {
 }
 
 #[derive(Clone, Copy)]
-struct Row {
-    marks: [Mark; MOST_BYTES],
+pub struct Row {
+    pub marks: [Mark; MOST_BYTES],
     weight: (u64, u64),
 }
 
@@ -49,13 +49,18 @@ impl Row {
     }
 
     fn text(&self) -> String {
-        let symbol = |mark| match mark {
-            Mark::Untouched => '.',
-            Mark::Used => '?',
-            Mark::Read => 'r',
-            Mark::Written => 'W',
-        };
-        self.marks.into_iter().map(symbol).collect()
+        self.marks.into_iter().map(Mark::letter).collect()
+    }
+}
+
+impl Mark {
+    pub fn letter(self) -> char {
+        match self {
+            Self::Untouched => '.',
+            Self::Used => '?',
+            Self::Read => 'r',
+            Self::Written => 'W',
+        }
     }
 }
 
@@ -66,7 +71,8 @@ pub fn draw(line: &Line, size: LineSize) -> Vec<String> {
     let (fields, mut key) = fields(line);
     let mut strips = vec![("byte".to_owned(), ruler)];
     strips.extend((!line.fields.is_empty()).then(|| ("field".into(), fields)));
-    strips.extend(threads(line).into_iter().map(|(label, marks)| (label, marks.text())));
+    let label = |tid: Option<Tid>| tid.map_or("others".into(), |tid| format!("tid {tid}"));
+    strips.extend(threads(line).into_iter().map(|(tid, marks)| (label(tid), marks.text())));
     let mut rows = Vec::new();
     for start in (0..size).step_by(COLUMNS) {
         rows.extend(strips.iter().map(|(label, strip): &(String, String)| {
@@ -85,7 +91,7 @@ pub fn draw(line: &Line, size: LineSize) -> Vec<String> {
 }
 
 /// The busiest threads, in the order of their first bytes, and then the rest together.
-fn threads(line: &Line) -> Vec<(String, Row)> {
+pub fn threads(line: &Line) -> Vec<(Option<Tid>, Row)> {
     let mut threads = BTreeMap::<Tid, Row>::new();
     for access in &line.accesses {
         if let Some(tid) = access.tid {
@@ -104,8 +110,8 @@ fn threads(line: &Line) -> Vec<(String, Row)> {
     {
         rest.get_or_insert(Row::EMPTY).add(access);
     }
-    let shown = shown.into_iter().map(|(tid, row)| (format!("tid {tid}"), row));
-    shown.chain(rest.map(|row| ("others".into(), row))).collect()
+    let shown = shown.into_iter().map(|(tid, row)| (Some(tid), row));
+    shown.chain(rest.map(|row| (None, row))).collect()
 }
 
 /// The row of fields, and a key to the accessed ones whose names do not fit in it.
@@ -117,9 +123,13 @@ fn fields(line: &Line) -> (String, Vec<String>) {
         if bytes.start < row.len() || bytes.is_empty() {
             continue;
         }
-        let accessed = line.accesses.iter().any(|access| bytes.contains(&access.offset.into()));
+        let accessed = is_accessed(field, line);
         let room = if bytes.len() > 2 { bytes.len() - 2 } else { bytes.len() };
-        let label = match field.paths.spellings().find(|name| name.is_ascii() && name.len() <= room)
+        let label = match field
+            .paths
+            .spellings(line.fields.iter().map(|it| &it.paths))
+            .into_iter()
+            .find(|name| name.is_ascii() && name.len() <= room)
         {
             Some(name) => name,
             None => accessed.then(|| letters.next()).flatten().map_or_else(String::new, |letter| {
@@ -137,7 +147,12 @@ fn fields(line: &Line) -> (String, Vec<String>) {
     (row, key)
 }
 
-fn bytes(field: &Field) -> Range<usize> {
+pub fn is_accessed(field: &Field, line: &Line) -> bool {
+    let own = Bytes::at(field.offset.cast_signed(), field.size);
+    line.accesses.iter().any(|access| access.bytes().overlaps(own))
+}
+
+pub fn bytes(field: &Field) -> Range<usize> {
     let start = usize::from(field.offset);
     start..MOST_BYTES.min(start + usize::from(field.size))
 }

@@ -3,9 +3,10 @@
 use c2c_model::{Bytes, Cpu, Tid};
 
 use super::{Traffic, Use, User};
+use crate::constants::CONFIRMING_TRANSFERS;
 
 /// One thread's accesses that follow each other so closely that one transfer serves them all.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Touch {
     pub tid: Tid,
     pub cpu: Cpu,
@@ -55,6 +56,8 @@ impl Copies {
 pub struct Replay {
     /// Each with the bytes that it watched, oldest first.
     windows: Vec<(Bytes, Vec<Touch>)>,
+    /// Windows with too few writes to be replayed alone, end to end.
+    pieces: (Bytes, Vec<Touch>),
 }
 
 /// Enough for windows that take turns to cover a line, and few enough to search quickly.
@@ -75,6 +78,32 @@ impl Replay {
             self.windows.remove(0);
         }
         self.windows.push((watched, touches));
+    }
+
+    /// Forgets the windows that saw only some of what a newer one sees. Without the loads, they hold
+    /// far more writes than it can, and would outweigh it. Returns whether there were any.
+    pub fn forget_narrower(&mut self, watched: Bytes, used: Bytes) -> bool {
+        let is_narrower = |(its, touches): &mut (Bytes, Vec<Touch>)| {
+            !(used - *its).is_empty() && touches.iter().all(|it| (it.used - watched).is_empty())
+        };
+        self.windows.extract_if(.., is_narrower).count() > 0
+    }
+
+    pub fn add_piece(&mut self, watched: Bytes, touches: impl Iterator<Item = Touch>) {
+        let (all_watched, joined) = &mut self.pieces;
+        *all_watched |= watched;
+        for touch in touches {
+            // Until the next write, a load that comes again finds its copy there.
+            let mut since_write = joined.iter().rev().take_while(|it| it.written.is_empty());
+            if !touch.written.is_empty() || !since_write.any(|it| *it == touch) {
+                joined.push(touch);
+            }
+        }
+        let writes = joined.iter().filter(|touch| !touch.written.is_empty()).count();
+        if writes >= CONFIRMING_TRANSFERS || joined.len() >= MOST_TOUCHES {
+            let (watched, touches) = std::mem::take(&mut self.pieces);
+            self.add(watched, touches);
+        }
     }
 
     /// A window is run twice, and only the second run counts. Otherwise each further line of a

@@ -1,8 +1,8 @@
 //! Files samples and watchpoint hits under their lines.
 
 use c2c_model::{
-    Address, Atomicity, Batch, Hit, Kind, MemoryLine, Operand, Pace, Pid, Processes, Row, Sampled,
-    Stack, Time,
+    Address, Atomicity, Batch, CodeContext, Hit, Kind, MemoryLine, Operand, Pace, Pid, Processes,
+    Row, Sampled, Stack, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -45,7 +45,7 @@ impl Filing<'_> {
 
     pub fn add_hit(&mut self, id: MemoryLine, hit: &Hit, walks: &mut ListWalks) {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
-        let manner = decoded(operand, exact, hit.context.probes);
+        let manner = decoded(operand, exact, hit.context);
         let (who, mut address) = (Who { pid, tid, cpu, code }, operand.address);
         let mut key = self.key(who, [&hit.stack, &hit.returns], address, manner, time);
         let size = self.processes.line_size();
@@ -107,9 +107,11 @@ impl Filing<'_> {
                 self.tally.sites.entry(site).or_default().early += count;
                 return [None; 2];
             }
-            Sampled::Access(operand) | Sampled::Chase(operand) => {
-                (operand.address, decoded(operand, true, false), AccessTally::default())
-            }
+            Sampled::Access(operand) | Sampled::Chase(operand) => (
+                operand.address,
+                decoded(operand, true, CodeContext::default()),
+                AccessTally::default(),
+            ),
             Sampled::Hardware { address, class, cycles, physical } => {
                 let physical = self.processes.line_size().line_of(physical.unwrap_or_default());
                 (
@@ -226,6 +228,7 @@ fn were_close(earlier: &Row, later: &Row) -> bool {
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-fn decoded(operand: Operand, exact: bool, probes: bool) -> Manner {
-    Manner::Decoded { size: exact.then_some(operand.size), kind: operand.kind, probes }
+fn decoded(operand: Operand, exact: bool, context: CodeContext) -> Manner {
+    let CodeContext { outcome, sweeps, .. } = context;
+    Manner::Decoded { size: exact.then_some(operand.size), kind: operand.kind, outcome, sweeps }
 }

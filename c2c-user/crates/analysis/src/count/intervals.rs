@@ -48,6 +48,11 @@ impl Intervals {
         &mut self.open
     }
 
+    /// The open second.
+    pub fn latest(&self) -> &SampleTally {
+        &self.open
+    }
+
     pub fn totals(&self) -> &SampleTally {
         &self.totals
     }

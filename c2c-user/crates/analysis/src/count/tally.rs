@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
 use c2c_model::{
-    Address, Bytes, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Pid, Samples, Text, Tid, Time,
+    Address, Bytes, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Outcome, Pid, Samples, Text,
+    Tid, Time,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -266,8 +267,8 @@ pub struct Who {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Manner {
     /// From the timer or a watchpoint. Without a size, only the word is known. Only a
-    /// watchpoint shows that an access `probes`, as in [`c2c_model::CodeContext::probes`].
-    Decoded { size: Option<u8>, kind: Kind, probes: bool },
+    /// watchpoint shows an access's `outcome`, and that it `sweeps`.
+    Decoded { size: Option<u8>, kind: Kind, outcome: Outcome, sweeps: bool },
     /// `physical` is the line's physical address, or zero.
     Hardware { class: Class, physical: Address },
 }

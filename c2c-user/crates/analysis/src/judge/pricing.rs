@@ -95,7 +95,10 @@ impl<'a> Pricing<'a> {
         let mut price = Price::default();
         let Price { charge, has_buffered_stores } = &mut price;
         let (mut mean, mut mean_square, mut decided) = (0.0, 0.0, 0.0);
-        for &(weight, Reading { transfers, removable, .. }) in readings {
+        let of_drowned = Reading::of_drowned(readings);
+        for &(weight, reading) in readings {
+            let joined = of_drowned.as_ref().filter(|_| reading.transfers.is_drowned);
+            let Reading { transfers, removable, .. } = joined.unwrap_or(reading);
             let share = load.waiting_share(transfers);
             let waste = weight * share;
             (mean, mean_square) = (mean + waste, mean_square + waste * share);

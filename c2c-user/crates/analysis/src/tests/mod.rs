@@ -1,6 +1,7 @@
 //! Made-up observations, and what must be made of them.
 
 mod hardware;
+mod limits;
 mod time;
 mod verdicts;
 mod waste;
@@ -61,7 +62,11 @@ fn hits(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
             leads_to: None,
             context: CodeContext {
                 straight_bytes: if word.ends_with('+') { 100 } else { 0 },
-                probes: word.as_bytes()[1] == b'p',
+                outcome: if word.as_bytes()[1] == b'p' {
+                    Outcome::Unused
+                } else {
+                    Outcome::Unknown
+                },
                 sweeps: false,
             },
         }

@@ -109,3 +109,43 @@ fn dropping_cold_lines_and_their_histories_changes_no_finding() {
     let found = summary(&profile, profile.totals());
     assert_eq!(Vec::from_iter(found.iter().map(|it| (it.0, it.1))), [(FalseSharing, 50_000)]);
 }
+
+/// With the seconds in each step.
+fn timeline(profile: &Profile, tally: &SampleTally) -> (Vec<Vec<f64>>, u64) {
+    let costs = profile.timeline().of(&groups(profile, tally), usize::MAX);
+    (costs, profile.timeline().steps()[0].end.0 / SECOND)
+}
+
+#[test]
+fn the_timeline_has_the_whole_run_in_few_steps_whichever_part_is_judged() {
+    let of_array = || (0..100).map(|index| row(LINE + 64 * index, "Aa0", 1)).collect();
+    for rows in [contended().rows, second(of_array(), vec![]).rows] {
+        let mut profile = Profile::new(&run());
+        (0..640).for_each(|_| add_second(&mut profile, second(vec![], vec![])));
+        (0..160)
+            .for_each(|_| add_second(&mut profile, Batch { rows: rows.clone(), ..contended() }));
+        let waste = groups(&profile, profile.totals())[0].cost.waste(profile.totals()).estimate;
+        for tally in [profile.totals(), &profile.recent()] {
+            let (costs, step) = timeline(&profile, tally);
+            assert_eq!((costs.len(), costs[0].len(), step), (1, 100, 8));
+            assert_eq!(costs[0].iter().position(|cost| *cost > 0.0), Some(640 / 8));
+            assert!((costs[0].iter().sum::<f64>() / waste - 1.0).abs() < 0.01, "{costs:?}");
+        }
+    }
+}
+
+#[test]
+fn two_locks_at_one_instruction_keep_their_own_timelines() {
+    let on = |line| {
+        let visits = vec![visit(line, hits(line, "Aa0 Ba8", 10)); 3];
+        second(vec![row(line, "Aa0", 60), row(line, "Ba8", 40)], visits)
+    };
+    let mut profile = Profile::new(&run());
+    [LINE, LINE, 2 * LINE].into_iter().for_each(|line| add_second(&mut profile, on(line)));
+    let is_on = |costs: &Vec<f64>| Vec::from_iter(costs.iter().map(|cost| *cost > 0.0));
+    let (costs, _) = timeline(&profile, profile.totals());
+    assert_eq!(
+        Vec::from_iter(costs.iter().map(is_on)),
+        [[true, true, false], [false, false, true]]
+    );
+}

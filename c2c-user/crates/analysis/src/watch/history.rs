@@ -28,6 +28,23 @@ pub struct Reading {
     pub removable: Option<f64>,
 }
 
+impl Reading {
+    /// One for all the drowned ones. Each holds a write or none by chance, so only their sum says
+    /// how often the line moves.
+    pub fn of_drowned(readings: &[(f64, &Self)]) -> Option<Self> {
+        let drowned = || readings.iter().filter(|(_, it)| it.transfers.is_drowned);
+        let sum = |part: fn(&Transfers) -> f64| {
+            drowned().map(|(weight, it)| weight * part(&it.transfers)).sum::<f64>()
+        };
+        let (waiting, at_hand) = (sum(|it| it.count as f64 * it.latency), sum(|it| it.at_hand));
+        let confirming = drowned().map(|(_, it)| **it).filter(|it| it.transfers.confirm());
+        let latest = confirming.max_by_key(|it| (it.removable.is_some(), it.time))?;
+        let transfers =
+            Transfers { waiting_share: waiting / (waiting + at_hand), ..latest.transfers };
+        Some(Self { transfers, ..latest })
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct WatchHistory {
     pub visits: u64,
@@ -53,6 +70,11 @@ impl WatchHistory {
         self.visits += 1;
         self.ever_confirmed |= reading.transfers.confirm();
         self.last_visit = Some(reading.time);
+    }
+
+    /// For when they turn out to rest on a part of the line's use.
+    pub fn forget_layouts(&mut self) {
+        self.phases.iter_mut().flatten().for_each(|reading| reading.removable = None);
     }
 
     pub fn add_fruitless(&mut self, time: Time) {

@@ -74,18 +74,25 @@ impl WatchResults {
         for timed in traces.iter().flat_map(touches) {
             self.passes.entry((timed.first.pid, timed.first.code)).or_default().add(&timed);
         }
+        // More than a CPU's time at one instruction shows that its threads do not take turns.
+        let is_distorted = activity.instruction > 1.0 && traces.iter().any(|trace| trace.is_relay);
         let measured = traces.into_iter().map(|trace| (self.transfers(&trace), trace));
         let busiest = measured.max_by_key(|(transfers, trace)| {
-            (transfers.confirm(), !trace.met_new_code, transfers.count)
+            (transfers.confirm(), !trace.met_new_code, transfers.count, transfers.is_drowned)
         });
         let transfers = busiest.as_ref().map(|(transfers, _)| *transfers).unwrap_or_default();
         // Hits in quiet windows are visitors, not parties to the contention.
         let confirming = busiest.filter(|_| transfers.confirm());
-        let layout = confirming.and_then(|(_, trace)| self.lay_out(id, trace, time, filing));
+        let layout =
+            confirming.and_then(|(_, trace)| self.lay_out(id, trace, &transfers, time, filing));
         let reading = Reading {
             time,
             activity: activity.line,
-            coverage: if transfers.confirm() { 1.0 } else { visit.coverage },
+            coverage: match transfers.confirm() {
+                true => 1.0,
+                false if is_distorted => 0.0,
+                false => visit.coverage,
+            },
             transfers,
             removable: layout.as_ref().map(|layout| layout.removable),
         };
@@ -115,6 +122,7 @@ impl WatchResults {
         &mut self,
         id: MemoryLine,
         mut trace: Trace,
+        transfers: &Transfers,
         time: Time,
         filing: &mut Filing,
     ) -> Option<Layout> {
@@ -127,9 +135,16 @@ impl WatchResults {
                 false => touch,
             }
         });
-        let (used, replay) = self.replays.entry(id).or_default();
-        *used = time;
-        replay.add(trace.watched, touches.collect());
+        let (last_use, replay) = self.replays.entry(id).or_default();
+        *last_use = time;
+        let used = trace.hits.iter().map(|(_, bytes)| *bytes).collect();
+        if trace.is_drowned && replay.forget_narrower(trace.watched, used) {
+            self.lines.entry(id).and_modify(WatchHistory::forget_layouts);
+        }
+        match transfers.are_many() {
+            true => replay.add(trace.watched, touches.collect()),
+            false => replay.add_piece(trace.watched, touches),
+        }
         // Where only the word is known, other bytes can pass for the written ones.
         let writes = trace.hits.iter().filter(|(hit, _)| hit.exact && hit.operand.kind.writes());
         let written: Bytes = writes.map(|(_, bytes)| *bytes).collect();

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{Address, Atomicity, Bytes, Hit, Tid, Time};
+use c2c_model::{Address, Atomicity, Bytes, Hit, Outcome, Tid, Time};
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -37,7 +37,8 @@ pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
     let mut last_use = Time::default();
     for &(hit, bytes) in &trace.hits {
         let when = |condition| if condition { bytes } else { Bytes::default() };
-        let (used, written) = (when(!hit.context.probes), when(hit.operand.kind.writes()));
+        let (used, written) =
+            (when(hit.context.outcome != Outcome::Unused), when(hit.operand.kind.writes()));
         let touch = Touch { tid: hit.tid, cpu: hit.cpu, used, written, loaded: used - written };
         let earlier = latest.get(&hit.tid).map(|index| &mut touches[*index]);
         let away = earlier.as_ref().map(|earlier| hit.time.since(earlier.last.time));

@@ -7,10 +7,13 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use c2c_model::{Address, Armed, Bytes, Hit, LineSize, Tid, Time, Window, Word};
+use c2c_model::{Address, Armed, Bytes, Hit, LEAST_HITS, LineSize, Tid, Time, Window, Word};
 use rustc_hash::FxHashMap;
 
-use crate::constants::{INTERRUPTED_GAPS, SLOWEST_TRAP, TRAP_JITTER, TRAP_SLOWDOWN};
+use crate::constants::{
+    CONFIRMING_TRANSFERS, INTERRUPTED_GAPS, LOADS_THAT_DROWN, SLOWEST_TRAP, TRAP_JITTER,
+    TRAP_SLOWDOWN,
+};
 
 /// What a hit costs its thread: the shortest usual gap between hits that windows have lately shown.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +64,12 @@ fn gaps(own: &[&Hit]) -> Vec<Duration> {
 pub struct Trace<'a> {
     pub watched: Bytes,
     pub met_new_code: bool,
+    /// Whether threads used up their hits one after another, each on bytes of its own. A thread
+    /// that waits at a barrier for a trapped one does that, though unwatched they run side by side.
+    pub is_relay: bool,
+    /// Whether threads used up their hits side by side, nearly all on loads, and only they wrote.
+    /// The window then ends within a write or two, however costly those are.
+    pub is_drowned: bool,
     /// How much of the line's use was in view. If every watched word was used, the others may be
     /// too.
     pub share_in_view: f64,
@@ -95,8 +104,10 @@ impl<'a> Trace<'a> {
         hits.retain(|(hit, _)| used_up(hit).is_none_or(|end| hit.time <= end));
 
         let threads = by_thread(hits.iter().map(|(hit, _)| *hit));
+        let is_relay = is_relay(&sights, &hits);
         let common = in_view_together(&sights, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
+        let is_drowned = is_drowned(&sights, &hits);
         let length = common.map(|it| it.end().since(*it.start())).unwrap_or_default();
         let own_time = threads.into_iter().map(|(tid, own)| {
             let count = hits.iter().filter(|(hit, _)| hit.tid == tid).count() as u32;
@@ -118,6 +129,8 @@ impl<'a> Trace<'a> {
         Self {
             watched,
             share_in_view,
+            is_relay,
+            is_drowned,
             met_new_code: window.met_new_code,
             own_time: own_time.collect(),
             hits,
@@ -131,6 +144,13 @@ struct Sight<'a> {
     armed: &'a Armed,
     /// When it reached its limit on some word.
     used_up: Option<Time>,
+}
+
+impl Sight<'_> {
+    /// In a window that measures. One that scouts allows too few hits to tell.
+    fn is_spent(&self) -> bool {
+        self.used_up.is_some() && self.armed.hit_limit >= LEAST_HITS
+    }
 }
 
 fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<Bytes> {
@@ -150,6 +170,32 @@ fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
         window.hits.iter().filter(is_on_word).nth(armed.hit_limit.saturating_sub(1).into())
     });
     ends.map(|hit| hit.time).min()
+}
+
+fn is_relay(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
+    let (mut used, mut is_shared) = (Bytes::default(), false);
+    for sight in sights {
+        let own =
+            hits.iter().filter(|(hit, _)| sight.armed.watched.saw(hit)).map(|(_, bytes)| *bytes);
+        let own: Bytes = own.collect();
+        (is_shared, used) = (is_shared || used.overlaps(own), used | own);
+    }
+    sights.len() > 1 && sights.iter().all(Sight::is_spent) && !is_shared
+}
+
+/// `hits` are those from when two places were in view.
+fn is_drowned(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
+    let (writes, loads): (Vec<&Hit>, Vec<_>) =
+        hits.iter().map(|(hit, _)| *hit).partition(|hit| hit.operand.kind.writes());
+    // Each has to have been reading both before and after the other did.
+    let reads_along = |sight: &&Sight| {
+        let turns = loads.chunk_by(|a, b| sight.armed.watched.saw(a) == sight.armed.watched.saw(b));
+        sight.is_spent() && turns.count() >= CONFIRMING_TRANSFERS
+    };
+    let readers: Vec<_> = sights.iter().filter(reads_along).collect();
+    readers.len() > 1
+        && writes.len() * LOADS_THAT_DROWN <= loads.len()
+        && writes.iter().all(|hit| readers.iter().any(|it| it.armed.watched.saw(hit)))
 }
 
 /// From the second place's arming to when only one was left.

@@ -17,11 +17,15 @@ pub struct Transfers {
     pub waiting_share: f64,
     /// The most that the threads' own pace allows them to wait, in CPUs' worth of time.
     pub most_waiting: f64,
+    /// What the window's accesses would take with the line at hand, in seconds.
+    pub at_hand: f64,
     /// The mean wait for one, in seconds.
     pub latency: f64,
     /// The share of them at each distance, as far as that is known.
     pub distances: ByDistance<f64>,
     pub storers: Storers,
+    /// As in [`Trace::is_drowned`].
+    pub is_drowned: bool,
 }
 
 /// The threads that needed transfers for plain stores, whose wait the timer does not see there.
@@ -49,7 +53,7 @@ struct Waits {
 
 impl Transfers {
     pub fn of(trace: &Trace, access_times: &AccessTimes, sweeps: impl Fn(&Hit) -> bool) -> Self {
-        let mut found = Self::default();
+        let mut found = Self { is_drowned: trace.is_drowned, ..Self::default() };
         let (mut copies, [mut direct, mut prefetched]) = (Copies::default(), [Waits::default(); 2]);
         for Timed { touch, first, follows_pause, .. } in &touches(trace) {
             let Some((cpu, tid)) = copies.access(touch, !touch.written.is_empty()) else {
@@ -78,6 +82,7 @@ impl Transfers {
 
         let at_hand: f64 =
             trace.hits.iter().map(|(it, _)| access_times.access(it.operand.atomicity)).sum();
+        found.at_hand = at_hand;
         // A sweep waits for its prefetches only if it has less than that to do meanwhile.
         let exposed = (1.0 - at_hand / trace.share_in_view / prefetched.seconds).max(0.0);
         let seconds = direct.seconds + exposed * prefetched.seconds;
@@ -93,6 +98,10 @@ impl Transfers {
     }
 
     pub fn confirm(&self) -> bool {
+        self.are_many() || self.is_drowned && self.count > 0
+    }
+
+    pub fn are_many(&self) -> bool {
         self.count >= CONFIRMING_TRANSFERS
     }
 }

@@ -1,7 +1,8 @@
 //! What the code around a watched access shows, which a trap's delay hides from its timing.
 
+use c2c_ebpf::recipe::{Recipe, Slot, Term, Written};
 use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
-use c2c_model::{CodeContext, Kind};
+use c2c_model::Kind;
 
 use super::listing::{Listing, memory_access, place};
 
@@ -10,10 +11,8 @@ const STRAIGHT_INSTRUCTIONS: usize = 32;
 /// No prefetcher follows longer steps.
 const LONGEST_STEP: u64 = 2048;
 
-pub fn of(listing: &Listing, access: usize) -> CodeContext {
-    let Some([instruction, later @ ..]) = listing.instructions.get(access..) else {
-        return CodeContext::default();
-    };
+pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
+    let Some([instruction, later @ ..]) = listing.instructions.get(access..) else { return };
     // A loop that spins on the same data cannot have gone round without another hit.
     let spins = |from: u64, to: u64| {
         let mut body = listing.instructions.iter().filter(|it| (from..=to).contains(&it.address));
@@ -27,11 +26,32 @@ pub fn of(listing: &Listing, access: usize) -> CodeContext {
         _ => false,
     };
     let last = later.iter().take(STRAIGHT_INSTRUCTIONS).take_while(goes_on).last();
-    CodeContext {
-        straight_bytes: last.map_or(0, |last| last.address - instruction.address).min(255) as u8,
-        probes: is_unused_load(instruction, later),
-        sweeps: sweeps(listing, access).is_some(),
-    }
+    recipe.operand.straight_bytes =
+        last.map_or(0, |last| last.address - instruction.address).min(255) as u8;
+    let (probes, sweeps) = (is_unused_load(instruction, later), sweeps(listing, access).is_some());
+    let (written, value) =
+        value(listing, instruction).unwrap_or((Written::Unknown, Term::default()));
+    recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps, written);
+    recipe.value = value;
+}
+
+/// What a write leaves in the registers of the value in memory. Reading that would trap again.
+fn value(listing: &Listing, write: &Instruction) -> Option<(Written, Term)> {
+    let (written, operand) = match write.operation {
+        Operation::Assign { to: Operand::Memory, value: Expression::Copy(source) } => {
+            (Written::Stored, source)
+        }
+        Operation::Assign { to: Operand::Memory, value: Expression::Or(_, bits) } => {
+            (Written::Set, bits)
+        }
+        Operation::Exchange(old) => (Written::Replaced, old),
+        _ => return None,
+    };
+    let (slot, constant) = match operand {
+        Operand::Constant(number) => (Slot::ZERO, number as i32),
+        _ => (Slot(*listing.conventions.saved_at.get(usize::from(operand.register()?.0))?), 0),
+    };
+    Some((written, Term { slot, constant, ..Term::default() }))
 }
 
 /// Whether all that a load sets is overwritten before anything can read it.

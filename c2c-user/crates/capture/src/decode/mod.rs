@@ -7,7 +7,7 @@ mod steps;
 
 use c2c_ebpf::recipe::{Arrival, Effects, OperandInfo, Recipe, Resolution};
 use c2c_isa::{Architecture, Conventions, Flow, Instruction, Operand, Operation};
-use c2c_model::{Atomicity, CodeContext, Kind};
+use c2c_model::{Atomicity, Kind};
 use listing::{Listing, memory_access};
 use steps::Replay;
 
@@ -22,9 +22,7 @@ pub fn recipe(isa: &dyn Architecture, code: &[u8], position: usize, arrival: Arr
     let frame_bytes = frame::bytes_to_return(isa, code, position as u64).map_or(0, u32::from);
     let mut recipe = path.and_then(|path| path.recipe(position)).unwrap_or_default();
     if let (Arrival::Trap, Some(access)) = (arrival, listing.falls_into(listing.sampled)) {
-        let CodeContext { straight_bytes, probes, sweeps } = context::of(&listing, access);
-        recipe.operand.straight_bytes = straight_bytes;
-        recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps);
+        context::add(&mut recipe, &listing, access);
     }
     if arrival == Arrival::Interrupt
         && recipe.operand.resolution == Resolution::NO_ACCESS

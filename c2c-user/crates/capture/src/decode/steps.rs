@@ -133,7 +133,10 @@ impl<'a> Replay<'a> {
             Expression::Subtract(base, index) => {
                 Step { base: self.slot(base, at)?, index: self.slot(index, at)?, scale: -1, ..copy }
             }
-            Expression::SignExtend(_) | Expression::And(..) | Expression::Either(..) => {
+            Expression::SignExtend(_)
+            | Expression::And(..)
+            | Expression::Or(..)
+            | Expression::Either(..) => {
                 return None;
             }
         })

@@ -3,6 +3,7 @@
 pub mod btf;
 pub mod caches;
 pub mod geometry;
+pub mod host;
 pub mod isolation;
 pub mod pmu;
 pub mod privileges;

@@ -80,6 +80,8 @@ fn operation(decoded: &Decoded) -> Operation {
         Mnemonic::Pop => Operation::Pop(first),
         Mnemonic::Cmp | Mnemonic::Test => Operation::Compare,
         Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b => Operation::CompareAndSwap,
+        Mnemonic::Xchg if first == Operand::Memory => Operation::Exchange(operand(decoded, 1)),
+        Mnemonic::Xadd if first == Operand::Memory => Operation::FetchAdd(operand(decoded, 1)),
         Mnemonic::Mfence => Operation::Fence,
         // Compilers use these for a fence, since they are quicker.
         Mnemonic::Add | Mnemonic::Or if changes_nothing => Operation::Fence,
@@ -115,6 +117,7 @@ fn expression(decoded: &Decoded) -> Option<Expression> {
         (Mnemonic::Inc, ..) => Expression::Add(first, Operand::Constant(1)),
         (Mnemonic::Dec, ..) => Expression::Add(first, Operand::Constant(-1)),
         (Mnemonic::And, ..) => Expression::And(first, second),
+        (Mnemonic::Or, ..) => Expression::Or(first, second),
         (Mnemonic::Shl | Mnemonic::Sal, Operand::Constant(bits), _) => {
             // The CPU uses only so many bits of the count.
             let wide = decoded.op0_register().is_gpr64() || decoded.memory_size().size() == 8;

@@ -6,7 +6,9 @@ mod registers;
 #[cfg(test)]
 mod tests;
 
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic};
+use iced_x86::{
+    Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic,
+};
 
 use crate::{Architecture, Conventions, Instruction};
 
@@ -66,6 +68,18 @@ impl Architecture for X86_64 {
             let decoded = Decoder::new(BITNESS, end, DecoderOptions::NONE).decode();
             decoded.len() == length && decoded.mnemonic() == Mnemonic::Call
         })
+    }
+
+    fn disassemble(&self, code: &[u8], address: u64) -> String {
+        let (mut formatter, mut text) = (GasFormatter::new(), String::new());
+        let options = formatter.options_mut();
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_rip_relative_addresses(true);
+        options.set_first_operand_char_index(7);
+        let decoded = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE).decode();
+        formatter.format(&decoded, &mut text);
+        text
     }
 
     fn conventions(&self) -> &'static Conventions {

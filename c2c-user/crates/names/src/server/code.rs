@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use blazesym::symbolize::CodeInfo;
-use c2c_model::{Author, CodeName, Language, Text, mentions_lock};
+use c2c_model::{Author, CodeName, Language, Location, Text, mentions_lock};
 
 use super::Unnamed;
 use super::binary::Binary;
 use super::flow::Flows;
 use super::go_table::DAMAGED;
 use super::primitive::{Primitive, primitive_at};
+use super::source::located;
+use super::sum;
 use crate::wire::Depth;
 
 /// Parts of the source paths of standard libraries, and of the kernel's atomics.
@@ -46,7 +48,7 @@ impl Frame {
         Self { function: function.into(), path, line }
     }
 
-    fn author(&self) -> Author {
+    pub fn author(&self) -> Author {
         let path = self.path.as_deref().map(Path::to_string_lossy).unwrap_or_default();
         match LIBRARY_PATHS.iter().any(|part| path.contains(part)) {
             true => Author::Library,
@@ -54,10 +56,8 @@ impl Frame {
         }
     }
 
-    fn source(&self) -> Option<Text> {
-        // Line 0 is a compiler's way to say that it does not know.
-        let line = self.line.filter(|&line| line > 0)?;
-        Some(format!("{}:{line}", self.path.as_ref()?.file_name()?.display()).into())
+    fn location(&self) -> Option<Location> {
+        located(self.path.as_ref()?, self.line?)
     }
 
     fn language(&self) -> Option<Language> {
@@ -66,6 +66,7 @@ impl Frame {
             "cc" | "cpp" | "cxx" | "C" | "hh" | "hpp" | "tcc" => Some(Language::Cpp),
             "rs" => Some(Language::Rust),
             "go" => Some(Language::Go),
+            "f" | "F" | "for" | "f90" | "F90" | "f95" | "f03" | "f08" => Some(Language::Fortran),
             _ => None,
         }
     }
@@ -79,9 +80,11 @@ pub fn by_frames(frames: &[Frame]) -> CodeName {
         return CodeName::default();
     };
     let is_in_lock = inner.iter().any(|frame| mentions_lock(&frame.function));
+    let location = shown.location();
     CodeName {
         symbol: Some(&*shown.function).filter(|function| !function.is_empty()).map(Text::from),
-        source: shown.source(),
+        source: location.as_ref().map(|it| format!("{}:{}", it.file_name(), it.line).into()),
+        location: location.map(Into::into),
         inlined_into: outer.iter().rev().map(|frame| Text::from(&*frame.function)).collect(),
         inlined_lock: inner
             .first()
@@ -114,6 +117,10 @@ pub fn name(binary: &'static Binary, address: u64, depth: Depth, flows: &mut Flo
     CodeName {
         operand_size: instruction.and_then(|it| it.accessed_bytes()),
         operand_kind: instruction.and_then(|it| it.memory?.access),
+        sum: instruction.zip(binary.elf.architecture()).and_then(|(it, architecture)| {
+            sum::of(&it, |address| binary.instruction(address), architecture.conventions())
+        }),
+        built: Some(binary.elf.modified()),
         language: name.language.or(binary.language()),
         author: match primitive {
             Some(_) => Author::Primitive,

@@ -93,6 +93,10 @@ impl Elf {
         stamp(self.file()).ok() != Some(self.mapped.stamp)
     }
 
+    pub fn modified(&self) -> SystemTime {
+        self.mapped.stamp.1
+    }
+
     pub fn build_id(&self) -> Option<&'static [u8]> {
         self.parsed.build_id().ok()?
     }

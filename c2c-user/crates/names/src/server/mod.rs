@@ -6,6 +6,8 @@
 mod binary;
 mod code;
 mod data;
+mod declaration;
+mod disassembly;
 mod dwarf;
 mod elf;
 mod excerpts;
@@ -19,6 +21,8 @@ mod leads;
 mod primitive;
 mod rights;
 mod search;
+mod source;
+mod sum;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -30,9 +34,10 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use binary::Binary;
-use c2c_model::{Author, CodeName, ObjectCopy, Text};
+use c2c_model::{Author, CodeName, Disassembly, ObjectCopy, Text};
 pub use elf::Candidate;
 use jit::PerfMaps;
 use kernel::Kernel;
@@ -40,6 +45,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use procfs::{Current, Meminfo};
 use search::Search;
+use source::Sources;
 
 use super::wire::{
     self, Answer, Depth, FileSource, JavaObjects, JitSource, JvmSource, Reply, Request, Setup,
@@ -91,6 +97,8 @@ struct Server {
     perf_maps: PerfMaps,
     jvms: HashMap<JvmSource, Rc<hotspot::Jvm>>,
     flows: flow::Flows,
+    records: data::Records,
+    sources: Sources,
     notes: Vec<Text>,
     wanted: Vec<Wanted>,
 }
@@ -100,6 +108,8 @@ impl Server {
         Self {
             search: Search::new(&setup),
             perf_maps: PerfMaps::new(&setup),
+            sources: Sources::new(setup.reader.clone()),
+            records: data::Records::default(),
             setup,
             binaries: HashMap::new(),
             kernel: None,
@@ -116,6 +126,12 @@ impl Server {
             Request::Frame(site) => Answer::Frame(self.frame(site)),
             Request::Leads(path) => Answer::Leads(self.leads(path)),
             Request::Data(line) => Answer::Data(self.data(line)),
+            Request::Source(location) => {
+                self.sources.around(location).map(Arc::new).map_or(Answer::Nothing, Answer::Source)
+            }
+            Request::Disassembly(site) => {
+                self.disassembly(site).map_or(Answer::Nothing, Answer::Disassembly)
+            }
             Request::Objects(jvm, copies) => Answer::Objects(self.objects(jvm, copies)),
         };
         Reply {
@@ -150,6 +166,12 @@ impl Server {
             },
         };
         name.unwrap_or_else(|why| CodeName { unnamed: Some(why), ..unread(site) })
+    }
+
+    fn disassembly(&mut self, site: &Site) -> Option<Arc<Disassembly>> {
+        let (Site::File { depth, .. } | Site::Kernel { depth, .. }) = *site else { return None };
+        let (binary, address) = self.locate(site).ok()?;
+        disassembly::around(binary, address, depth).map(Arc::new)
     }
 
     fn objects(

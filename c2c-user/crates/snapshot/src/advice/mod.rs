@@ -1,13 +1,27 @@
-//! What to do about a finding, in the terms of its pattern and its language.
+//! What to do about a finding, in the terms of its cause and its language.
 
-mod pattern;
+mod cause;
+mod dialect;
+mod drafts;
+mod loops;
+mod parts;
+mod plan;
+mod rearrange;
+mod share_less;
 #[cfg(test)]
 mod tests;
+mod writes;
 
-use c2c_model::{FieldName, Language, LineSize, Text, Verdict};
-use pattern::{Neighbours, Parts};
+use std::collections::BTreeSet;
 
-use crate::{Finding, Line, Storage};
+use c2c_model::{LineSize, Location, Shape, Verdict, sentence};
+use dialect::Dialect;
+use parts::{Part, Parts};
+
+use crate::{Access, Cure, Finding, Line, Remedy, Storage};
+
+/// A finding's worst lines say all there is to say.
+const MOST_LINES: usize = 8;
 
 const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger attached, \
     while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";
@@ -17,194 +31,154 @@ const IN_JVM: &str = "This line is the JVM's own metadata, so no change to your 
     the card table, try -XX:+UseCondCardMark. For a class's record, cast or test an object against \
     fewer interfaces in hot code, or use JDK 23 or later.";
 
-/// `line` is the finding's worst.
-pub fn advise(finding: &Finding, line: &Line, size: LineSize) -> Text {
-    let parts = Parts::of(line);
-    let waste = finding.waste_percent.map(|waste| waste.estimate);
-    let is_mostly_true =
-        finding.false_percent.zip(waste).is_some_and(|(part, all)| part < all / 2.0);
-    let (padding, sharing) = (rearrange(finding, line, &parts, size), share_less(line, &parts));
-    match finding.verdict {
-        Verdict::Unconfirmed => CONFIRM.into(),
-        _ if line.in_runtime => IN_JVM.into(),
-        Verdict::FalseSharing => padding,
-        Verdict::TrueSharing => format!("Padding will not help: {sharing}"),
-        Verdict::Mixed if is_mostly_true => {
-            format!(
-                "Most of the waste is true sharing: {sharing} Padding removes the rest. {padding}"
-            )
-        }
-        Verdict::Mixed => format!("{padding} The rest is true sharing: {sharing}"),
-    }
-    .into()
+const IN_OPENMP: &str = "This line is OpenMP's own, so no padding of yours moves it: a barrier, a \
+    critical section, the counter that deals out iterations, or the variables that are handed to a \
+    parallel region. Give each region more work, add nowait where no barrier is needed, use a \
+    reduction in place of critical, and give schedule(dynamic) a larger chunk.";
+
+/// All that advice is drawn from.
+struct Case<'a> {
+    finding: &'a Finding,
+    /// Worst first, and never empty.
+    lines: Vec<Parts<'a>>,
+    size: LineSize,
+    dialect: Dialect,
 }
 
-fn rearrange(finding: &Finding, line: &Line, parts: &Parts, size: LineSize) -> String {
-    let neighbours = parts.neighbours(line);
-    let probe = line.accesses.iter().find(|access| access.value_unused).map(|access| {
-        format!(
-            "{} loads this line only to check a pointer, and never uses the value. Put {size} bytes \
-             of padding at the start of the struct that the pointer leads to.",
-            access.symbol.as_ref().map_or("Some code".into(), |symbol| format!("`{symbol}`"))
-        )
-    });
-    let straddler = parts.straddler().map(|part| {
-        format!("Align {part} to its size: it lies across two cache lines, and so shares both.")
-    });
-    // One sentence about a pair of fields would leave the rest of the bug in place.
-    let is_pair = matches!(
-        neighbours,
-        Some(Neighbours::Writers(..) | Neighbours::ReadMostly(..) | Neighbours::Variables(..))
-    );
-    let whole = finding.layout.as_ref().filter(|lines| is_pair && lines.len() > 2).map(|lines| {
-        let list = |fields: &Vec<Text>| {
-            Vec::from_iter(fields.iter().map(|it| format!("`{it}`"))).join(", ")
+/// `lines` are the finding's, worst first. Their nesting is used up.
+pub fn advise(finding: &mut Finding, lines: &mut [&mut Line], size: LineSize) {
+    let parts: Vec<_> = lines.iter().take(MOST_LINES).map(|line| Parts::of(line)).collect();
+    let dialect = parts.first().map(|worst| Dialect::of(worst.line, size));
+    let case = dialect.map(|dialect| Case { finding, lines: parts, size, dialect });
+    (finding.cures, finding.declared) =
+        case.map(|it| (it.cures(), it.declared())).unwrap_or_default();
+    let texts: Vec<_> = finding.cures.iter().map(|cure| &*cure.text).collect();
+    finding.advice = (!texts.is_empty()).then(|| texts.join(" ").into());
+    lines.iter_mut().for_each(|line| line.nesting = None);
+}
+
+impl<'a> Case<'a> {
+    fn cures(&self) -> Vec<Cure> {
+        let verdict = self.finding.verdict;
+        if verdict == Verdict::Unconfirmed {
+            return vec![Cure::new(Remedy::Confirm, CONFIRM)];
+        } else if self.worst().line.in_runtime {
+            return vec![Cure::new(Remedy::TuneRuntime, IN_JVM)];
+        } else if self.is_in_openmp_runtime() {
+            return vec![Cure::new(Remedy::TuneRuntime, IN_OPENMP)];
+        }
+        let all = self.finding.waste_percent.map(|waste| waste.estimate);
+        let removable = self.finding.false_percent.filter(|_| all.is_some());
+        let rest =
+            all.zip(removable).map(|(all, part)| ((all - part).max(0.0) * 1e3).round() / 1e3);
+        let mut layouts = match verdict {
+            Verdict::TrueSharing => Vec::new(),
+            _ => rearrange::cures(self),
         };
-        let lists: Vec<_> = lines.iter().map(list).collect();
-        format!("The whole fix takes {} cache lines: {}.", lines.len(), lists.join(" | "))
-    });
-    let main =
-        (neighbours.is_some() || probe.is_none()).then(|| separate(line, parts, neighbours, size));
-    let header = parts.container().map(|name| {
-        format!(
-            "These bytes are the header of a `{name}`, which changes whenever its length does, and not \
-             its contents. A thread can also work on a local one, and move it back when it is done."
-        )
-    });
-    Vec::from_iter([straddler, main, header, whole, probe].into_iter().flatten()).join(" ")
-}
+        layouts.iter_mut().for_each(|cure| cure.saves_percent = removable);
+        let sharing = (verdict != Verdict::FalseSharing).then(|| share_less::cure(self));
 
-fn separate(line: &Line, parts: &Parts, neighbours: Option<Neighbours>, size: LineSize) -> String {
-    let typed = line.object.as_ref().map(|object| format!("`{object}`"));
-    let or = |unnamed: &str| typed.clone().unwrap_or_else(|| unnamed.into());
-    let (field, whole) = (pad_field(line, size), pad_type(line, parts, size));
-    match neighbours {
-        Some(Neighbours::Elements) => {
-            let array = match parts.array() {
-                Some(array) if array.steps.is_empty() && line.language == Some(Language::Java) => {
-                    format!("a `{}[]`", array.object)
-                }
-                Some(array) => format!("`{}`", FieldName::of([array]).unwrap_or_default()),
-                None if line.storage == Storage::Global => or("the array"),
-                None => typed.map_or("the array".into(), |name| format!("the array of {name}")),
+        // A line that nobody writes is not contended, whatever its layout.
+        let needless = writes::silent(self).or_else(|| sharing.clone()?.ending_all_writes());
+        let (first, link, then) = match (needless, sharing.map(|it| it.cure)) {
+            (Some(cure), _) if verdict == Verdict::TrueSharing => {
+                (vec![cure.saving(all).after("Padding will not help: ")], "", Vec::new())
+            }
+            (Some(cure), _) => {
+                (vec![cure.saving(all)], "Failing that, ", Vec::from_iter(layouts.pop()))
+            }
+            // Sharing a loop out better ends both kinds.
+            (None, Some(cure)) if layouts.first().is_some_and(|it| it.remedy == cure.remedy) => {
+                (layouts.into_iter().map(|cure| cure.saving(all)).collect(), "", Vec::new())
+            }
+            (None, None) => (layouts, "", Vec::from_iter(writes::unread(self))),
+            (None, Some(cure)) if verdict == Verdict::TrueSharing => {
+                (vec![cure.saving(all).after("Padding will not help: ")], "", Vec::new())
+            }
+            (None, Some(cure)) if rest > removable => {
+                let cure = cure.saving(rest).after("Most of the waste is true sharing: ");
+                (vec![cure], "Padding removes the rest. ", layouts)
+            }
+            (None, Some(cure)) => (layouts, "The rest is true sharing: ", vec![cure.saving(rest)]),
+        };
+        let linked = |cures: Vec<Cure>, link| {
+            let links = std::iter::once(link).chain(std::iter::repeat("Or pad it. "));
+            cures.into_iter().zip(links).map(|(cure, link)| cure.after(link))
+        };
+        linked(first, "").chain(linked(then, link)).collect()
+    }
+
+    fn declared(&self) -> Option<Location> {
+        self.parts().filter(|part| part.is_written()).find_map(|part| {
+            part.holders().iter().rev().find_map(|holder| match &holder.shape {
+                Shape::Variable { declaration, .. } => declaration.location.clone(),
+                _ => parts::record(part.line, holder)
+                    .and_then(|(of, at)| of.members[at].declaration.location.clone()),
+            })
+        })
+    }
+
+    fn worst(&self) -> &Parts<'a> {
+        &self.lines[0]
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Part<'a>> {
+        self.lines.iter().flat_map(|line| &line.parts)
+    }
+
+    fn accesses(&self) -> impl Iterator<Item = &'a Access> {
+        self.lines.iter().flat_map(|parts| &parts.line.accesses)
+    }
+
+    /// A region's variables are in a struct on the stack of the thread that starts it.
+    fn is_in_openmp_runtime(&self) -> bool {
+        let is_own = |access: &Access| {
+            let file = access.called().next().map_or(&access.object_file, |it| &it.object_file);
+            parts::is_openmp_runtime(file) && !(access.in_lock && access.field.is_some())
+        };
+        let writes = || self.accesses().filter(|access| access.writes());
+        let writers = BTreeSet::from_iter(writes().map(|access| access.tid)).len();
+        writers > 0 && writes().all(is_own)
+            || writers == 1 && self.worst().line.storage == Storage::Stack && self.is_openmp()
+    }
+
+    /// By the names that compilers give a parallel region, and by its runtime's file.
+    fn is_openmp(&self) -> bool {
+        self.accesses().any(|access| {
+            let callers = access.callers.iter().flat_map(|all| all.iter()).chain(access.called());
+            let mut frames = callers.map(|it| (&it.symbol, &it.object_file));
+            let is_region =
+                |name: &str| name.contains("._omp_fn.") || name.contains("omp_outlined");
+            let is_its = |(symbol, file): (&Option<_>, &Option<_>)| {
+                parts::is_openmp_runtime(file) || symbol.as_deref().is_some_and(is_region)
             };
-            format!(
-                "Each thread uses its own element of {array}, but several fit in one cache line. Pad each element to {size} bytes: {whole}."
-            )
-        }
-        Some(Neighbours::Interleaved) => {
-            format!(
-                "Threads take turns along {}, so each cache line holds several threads' elements. Give each thread a contiguous part, or a copy of its own. Or pad each element to {size} bytes: {whole}.",
-                or("an array")
-            )
-        }
-        Some(Neighbours::Count(data)) => {
-            format!(
-                "The reference count, which each copy of the pointer writes, is beside {data}. Align {} to {size} bytes, which leaves the count a line of its own: {whole}.",
-                or("the shared value")
-            )
-        }
-        Some(Neighbours::Allocations) => {
-            format!(
-                "Separate allocations of {} landed in one cache line. Align each allocation to {size} bytes: {whole}.",
-                or("small objects")
-            )
-        }
-        Some(Neighbours::Slots) => {
-            format!(
-                "Each thread uses its own slot, next to another's. Pad each array element, or align each allocation, to {size} bytes: {whole}."
-            )
-        }
-        Some(Neighbours::Variables(written, other)) => {
-            format!(
-                "The linker placed {written} and {other}, of separate variables, side by side. Give each its own cache line: {whole}."
-            )
-        }
-        Some(Neighbours::Writers(first, second)) => {
-            format!(
-                "Give {second} its own cache line, away from {first}, which another thread writes: {field}."
-            )
-        }
-        Some(Neighbours::ReadMostly(written, read)) => {
-            format!(
-                "Move {written}, which is written, onto a cache line of its own, away from {read}, which is mostly read: {field}."
-            )
-        }
-        None => format!("Keep the bytes that different threads use {size} bytes apart: {field}."),
+            is_its((&access.symbol, &access.object_file))
+                || frames.any(is_its)
+                || access.inlined_into.iter().any(|name| is_region(name))
+        })
     }
 }
 
-fn pad_field(line: &Line, size: LineSize) -> String {
-    match line.language {
-        _ if line.storage == Storage::Kernel => "mark it ____cacheline_aligned_in_smp".into(),
-        Some(Language::C) if line.storage == Storage::Heap => {
-            format!(
-                "declare it _Alignas({size}), as well as the field after it, and allocate with aligned_alloc({size}, ..)"
-            )
-        }
-        Some(Language::C) => format!("declare it _Alignas({size}), as well as the field after it"),
-        Some(Language::Cpp) => {
-            format!("declare it alignas({size}), as well as the member after it")
-        }
-        Some(Language::Rust) => {
-            format!("wrap it in crossbeam's CachePadded, or a #[repr(align({size}))] struct")
-        }
-        Some(Language::Go) => format!("put a `_ [{size}]byte` field on each side of it"),
-        Some(Language::Java) => "mark it @Contended and run with -XX:-RestrictContended".into(),
-        None => format!("align it to {size} bytes, or put {size} bytes of padding on each side"),
+impl Cure {
+    /// `text` may start in lower case, until it is known what comes before it.
+    fn new(remedy: Remedy, text: impl AsRef<str>) -> Self {
+        Self { remedy, text: text.as_ref().into(), saves_percent: None, edits: Vec::new() }
+    }
+
+    fn saving(self, saves_percent: Option<f64>) -> Self {
+        Self { saves_percent, ..self }
+    }
+
+    fn after(self, words: &str) -> Self {
+        let starts_sentence = words.is_empty() || words.ends_with(". ");
+        let text = if starts_sentence { sentence(&self.text) } else { self.text.to_string() };
+        Self { text: format!("{words}{text}").into(), ..self }
     }
 }
 
-fn pad_type(line: &Line, parts: &Parts, size: LineSize) -> String {
-    match line.language {
-        _ if line.storage == Storage::Kernel => {
-            "use per-CPU data, or ____cacheline_aligned_in_smp".into()
-        }
-        Some(Language::C) if line.storage == Storage::Heap => {
-            format!(
-                "use a struct whose first field is _Alignas({size}), from aligned_alloc({size}, ..)"
-            )
-        }
-        Some(Language::C) => format!("use a struct whose first field is _Alignas({size})"),
-        Some(Language::Cpp) => format!("use a struct declared alignas({size})"),
-        Some(Language::Rust) => {
-            format!("use crossbeam's CachePadded, or a #[repr(align({size}))] struct")
-        }
-        Some(Language::Go) => format!("use a struct that ends in a `_ [{size}]byte` field"),
-        Some(Language::Java) if parts.array().is_some() => {
-            format!("make the array longer, and use only elements that are {size} bytes apart")
-        }
-        Some(Language::Java) => {
-            "mark the class @Contended and run with -XX:-RestrictContended".into()
-        }
-        None => format!("give its type an alignment of {size}"),
-    }
-}
-
-fn share_less(line: &Line, parts: &Parts) -> String {
-    let Some(part) = parts.most_shared() else {
-        return "threads use the same bytes. Shard the data by thread, or batch its updates."
-            .into();
-    };
-    let cure = match line.language {
-        _ if part.is_reference_count() => {
-            "Keep one reference for each thread and borrow from it, instead of copying it on each use."
-        }
-        _ if part.is_lock() => {
-            "Shard the data, with a lock for each shard, or batch more work into each turn at the lock."
-        }
-        _ if part.has_one_writer() => {
-            "Write it less often, by batching updates, or let readers keep a copy and check it less often."
-        }
-        Some(Language::Java) => {
-            "Shard it by thread, as LongAdder does, or batch updates locally and publish them less often."
-        }
-        Some(Language::Go) => {
-            "Shard it by goroutine and sum on reading, or batch updates locally and publish them less often."
-        }
-        _ => {
-            "Shard it by thread and sum on reading, or batch updates locally and publish them less often."
-        }
-    };
-    format!("threads use the same bytes, {part}. {cure}")
+/// Such as "`a`, `b` and `c`".
+fn list<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
+    let mut names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
 }

@@ -5,11 +5,13 @@ use std::hash::Hash;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally};
 use c2c_model::{
     Address, Author, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldQuery, Kind,
-    Latencies, Lead, LineSize, Memory, MemoryLine, Naming, Owner, Text, map_in_parallel_with,
+    Latencies, Lead, LineSize, Location, Memory, MemoryLine, Naming, Outcome, Owner, Text,
+    map_in_parallel_with,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -40,6 +42,8 @@ pub struct Built {
     pub binaries: Vec<Binary>,
     /// On names that are missing.
     pub notes: Vec<Text>,
+    /// When the oldest program with each location was written.
+    pub dates: FxHashMap<Arc<Location>, SystemTime>,
 }
 
 /// What to ask for. Each needs the answers to those before it.
@@ -63,13 +67,17 @@ pub fn build(wanted: &[Wanted], names: &dyn Naming, tally: &SampleTally, size: L
     let mut notes = names.notes();
     notes.sort();
     let (mut reasons, mut binaries) = (BTreeSet::new(), Binaries::default());
+    let mut dates = FxHashMap::<_, SystemTime>::default();
     for Lines { paths, .. } in builders {
+        for (location, date) in paths.dates() {
+            dates.entry(location).and_modify(|it| *it = date.min(*it)).or_insert(date);
+        }
         reasons.extend(paths.reasons);
         binaries.absorb(paths.binaries);
     }
     let is_new = |reason: &Text| !notes.iter().any(|note| note.contains(&**reason));
     let reasons: Vec<_> = reasons.into_iter().filter(is_new).take(5).collect();
-    Built { lines, binaries: binaries.list(), notes: [notes, reasons].concat() }
+    Built { lines, binaries: binaries.list(), notes: [notes, reasons].concat(), dates }
 }
 
 /// Sets their naming going.
@@ -121,7 +129,12 @@ impl<'a> Lines<'a> {
                 clue: indexes.get(&field_key(key, &path.leads)).copied(),
                 samples: same.iter().map(|(_, _, row, _)| row.samples + row.chased).sum(),
                 watch_hits: same.iter().map(|(_, _, row, _)| row.watch_hits).sum(),
-                value_unused: same.iter().any(|(_, key, ..)| probes(key)),
+                value_unused: hits(same, Outcome::Unused) > 0,
+                unchanged_hits: hits(same, Outcome::Unchanged),
+                changed_hits: hits(same, Outcome::Changed),
+                sweeps: same
+                    .iter()
+                    .any(|it| matches!(it.1.manner, Manner::Decoded { sweeps: true, .. })),
                 hardware,
                 ..self.access(key)
             };
@@ -182,6 +195,7 @@ impl<'a> Lines<'a> {
             size: size.map(|_| (end.min(line_bytes) - start.max(0)) as u8),
             straddles: start < 0 || end > line_bytes,
             kind: Some(kind),
+            sum: name.sum,
             pid: key.who.map(|who| who.pid),
             tid: key.who.map(|who| who.tid),
             cpu: key.who.map(|who| who.cpu),
@@ -229,8 +243,10 @@ fn size(key: &AccessKey) -> Option<u8> {
     }
 }
 
-fn probes(key: &AccessKey) -> bool {
-    matches!(key.manner, Manner::Decoded { probes: true, .. })
+fn hits(rows: &[Row], wanted: Outcome) -> u32 {
+    let has_it =
+        |it: &&Row| matches!(it.1.manner, Manner::Decoded { outcome, .. } if outcome == wanted);
+    rows.iter().filter(has_it).map(|it| it.2.watch_hits).sum::<u64>().try_into().unwrap_or(u32::MAX)
 }
 
 fn field_key<'a>(key: &AccessKey, leads: &'a [Lead]) -> (i8, Option<u8>, CodePlace, &'a [Lead]) {

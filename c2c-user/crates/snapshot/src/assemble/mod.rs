@@ -6,15 +6,21 @@ pub(crate) mod caveats;
 mod executables;
 pub(crate) mod layout;
 mod lines;
+mod listings;
 pub(crate) mod merge;
+pub(crate) mod passages;
 mod paths;
 mod split_locks;
+mod timeline;
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
-use c2c_model::{Code, LineSize, Naming, Run, Span, Text, Verdict};
+use c2c_model::{Code, LineSize, Location, Naming, Run, Span, Text, Verdict};
 use lines::{Built, Round, Wanted};
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -29,6 +35,8 @@ const LINES_PER_FINDING: usize = 16;
 const LIVE_LINES_PER_FINDING: usize = 4;
 /// The live view shows no more, and data is named for no more.
 const WORST_GROUPS: usize = 500;
+/// So many findings get a timeline and their instructions.
+const DETAILED_FINDINGS: usize = 20;
 
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
@@ -51,7 +59,11 @@ pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     }
     lines::ask(&wanted(totals, &groups, profile.line_size()).0, Round::Data, names);
     names.settle();
-    let mut snapshot = snapshot(profile, totals, groups, run, names);
+    let (mut snapshot, code) = snapshot(profile, totals, groups, run, names);
+    // The first time only asks.
+    code.add_to(&mut snapshot, names);
+    names.settle();
+    code.add_to(&mut snapshot, names);
     identity::add_ids(&mut snapshot);
     snapshot
 }
@@ -93,7 +105,25 @@ pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming
     let recent = (span == Span::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
     let groups = listed(profile.judge(tally, run, names), WORST_GROUPS, LIVE_LINES_PER_FINDING);
-    snapshot(profile, tally, groups, run, names)
+    let (mut snapshot, code) = snapshot(profile, tally, groups, run, names);
+    code.add_to(&mut snapshot, names);
+    snapshot
+}
+
+/// What a snapshot's source and instructions are looked up by.
+struct CodeClues<'a> {
+    /// One for each finding.
+    groups: Vec<Group<'a>>,
+    dates: FxHashMap<Arc<Location>, SystemTime>,
+}
+
+impl CodeClues<'_> {
+    fn add_to(&self, snapshot: &mut Snapshot, names: &dyn Naming) {
+        let worst = snapshot.findings.iter_mut().zip(&self.groups).take(DETAILED_FINDINGS);
+        worst.for_each(|(finding, group)| finding.listings = listings::of(group, names));
+        snapshot.passages =
+            passages::read(&snapshot.lines, names, |it| self.dates.get(it).copied());
+    }
 }
 
 fn listed(mut groups: Vec<Group<'_>>, limit: usize, lines_each: usize) -> Vec<Group<'_>> {
@@ -102,18 +132,19 @@ fn listed(mut groups: Vec<Group<'_>>, limit: usize, lines_each: usize) -> Vec<Gr
     groups
 }
 
-fn snapshot(
+fn snapshot<'a>(
     profile: &Profile,
-    tally: &SampleTally,
-    mut groups: Vec<Group>,
+    tally: &'a SampleTally,
+    mut groups: Vec<Group<'a>>,
     run: &Run,
     names: &dyn Naming,
-) -> Snapshot {
+) -> (Snapshot, CodeClues<'a>) {
     let line_size = profile.line_size();
     let (wanted, others) = wanted(tally, &groups, line_size);
-    let Built { lines: mut other_lines, binaries, notes: notes_on_names } =
+    let Built { lines: mut other_lines, binaries, notes: notes_on_names, dates } =
         lines::build(&wanted, names, tally, line_size);
     let mut of_groups = other_lines.split_off(others).into_iter();
+    other_lines.iter_mut().for_each(|line| line.nesting = None);
     let mut built = FxHashMap::default();
     for group in &mut groups {
         for ((index, source), mut line) in group.lines.iter().enumerate().zip(&mut of_groups) {
@@ -143,8 +174,8 @@ fn snapshot(
             (line.time_percent, line.evidence) = (percent(source.time), source.evidence);
             judged.push((source, line));
         }
-        let lines: Vec<_> = judged.iter().skip(first).map(|(_, line)| line).collect();
-        let objects = objects(lines.iter().copied());
+        let mut lines: Vec<_> = judged.iter_mut().skip(first).map(|(_, line)| line).collect();
+        let objects = objects(lines.iter().map(|line| &**line));
         let is_priced = run.timer_period.is_some() && verdict != Verdict::Unconfirmed;
         let waste = group.cost.waste(tally).map(|waste| percent(waste).unwrap_or_default());
         let transfers = group.cost.transfers() / tally.duration().as_secs_f64().max(1e-3);
@@ -163,22 +194,31 @@ fn snapshot(
             objects,
             lines: lines.iter().map(|line| line.address).collect(),
             line_count: group.line_count,
+            declared: None,
             advice: None,
+            cures: Vec::new(),
             evidence: group.evidence,
             executables: executables::blame(group, tally),
+            timeline: None,
+            listings: Vec::new(),
         };
-        finding.advice = lines.first().map(|line| advise(&finding, line, line_size));
+        advise(&mut finding, &mut lines, line_size);
         findings.push(finding);
     }
     judged.sort_by(|a, b| a.0.worst_first(b.0));
     let lines: Vec<_> = judged.into_iter().map(|(_, line)| line).collect();
 
+    let timeline = timeline::add(&mut findings, &groups, DETAILED_FINDINGS, profile, run);
     let has_hardware = run.sources.iter().any(|source| source.is_hardware());
     let duration_s = tally.duration().as_secs_f64();
     let busy_periods = tally.timer_samples.total as f64 * tally.mean_pace();
     let mut snapshot = Snapshot {
         version: VERSION,
         target: run.target.clone(),
+        host: run.host.name.clone(),
+        machine: run.host.machine.clone(),
+        started_at: run.date.and_then(calendar),
+        tool_version: Some(env!("CARGO_PKG_VERSION").into()),
         from_recording: run.from_recording,
         sources: run.sources.clone(),
         duration_s: rounded(duration_s),
@@ -209,6 +249,8 @@ fn snapshot(
         topology: run.topology.clone(),
         line_bytes: line_size,
         binaries,
+        timeline,
+        passages: Vec::new(),
     };
     blind_hardware::check(&mut snapshot, run);
     // HITMs show a writer that never stalls, with no need of a window.
@@ -216,7 +258,15 @@ fn snapshot(
         executables::add_unwatched(&mut snapshot.executables, &profile.unwatched(tally), tally);
     }
     caveats::add(&mut snapshot, run, tally.unresolved);
-    snapshot
+    (snapshot, CodeClues { groups, dates })
+}
+
+/// `None` for a date that only a damaged file can have.
+fn calendar(date: SystemTime) -> Option<Text> {
+    let mut text = String::new();
+    date.duration_since(SystemTime::UNIX_EPOCH).ok()?;
+    write!(text, "{}", humantime::format_rfc3339_seconds(date)).ok()?;
+    Some(text.into())
 }
 
 /// The lines to list, and how many of them, at the start, are in no group.

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use c2c_analysis::{AccessKey, LineTally, Site};
-use c2c_model::{Address, Author, Code, CodeName, Lead, Naming, Text, responsible};
+use c2c_model::{Address, Author, Code, CodeName, Lead, Location, Naming, Text, responsible};
 use rustc_hash::FxHashMap;
 
 use super::binaries::Binaries;
@@ -48,6 +49,11 @@ impl<'a> Paths<'a> {
 
     pub fn name(&mut self, site: &Site) -> &CodeName {
         &self.site(site).1
+    }
+
+    /// When the program of each location that was met was written.
+    pub fn dates(&self) -> impl Iterator<Item = (Arc<Location>, SystemTime)> {
+        self.sites.values().filter_map(|(_, name)| name.location.clone().zip(name.built))
     }
 
     /// One for each row, in order.

@@ -36,6 +36,12 @@ impl Identity {
         findings.map(|(finding, lines)| Self::new(finding, &lines, &Use::all(&lines))).collect()
     }
 
+    /// That of some of a finding's accesses.
+    pub fn of_part(finding: &Finding, lines: &[Line]) -> Self {
+        let lines = Vec::from_iter(lines);
+        Self::new(finding, &lines, &Use::all(&lines))
+    }
+
     fn new(finding: &Finding, lines: &[&Line], uses: &[Use]) -> Self {
         let has_own_object = has_own_object(&finding.objects, lines.iter().copied());
         let written_fields = fields(uses.iter().filter(|it| it.writes()));
@@ -60,6 +66,14 @@ impl Identity {
     /// The finding in a few words.
     pub fn label(&self) -> &str {
         &self.label
+    }
+
+    pub fn main_fields(&self) -> Vec<Text> {
+        self.fields.main().map(Text::from).collect()
+    }
+
+    pub fn main_functions(&self) -> Vec<Text> {
+        self.functions.main().chain(self.callers.main()).map(Text::from).collect()
     }
 
     /// Without a name of its own, a finding cannot be told from others, and matches none.
@@ -138,7 +152,7 @@ pub fn add_ids(snapshot: &mut Snapshot) {
     snapshot.findings.iter_mut().zip(ids).for_each(|(finding, id)| finding.id = id);
 }
 
-fn lines_by_finding(snapshot: &Snapshot) -> Vec<Vec<&Line>> {
+pub fn lines_by_finding(snapshot: &Snapshot) -> Vec<Vec<&Line>> {
     let mut lines = vec![Vec::new(); snapshot.findings.len()];
     for line in &snapshot.lines {
         if let Some(of_finding) = line.finding.and_then(|index| lines.get_mut(index)) {

@@ -126,21 +126,3 @@ impl fmt::Display for Value {
         }
     }
 }
-
-/// Cuts the middle out of text that is too wide: both ends of a path or a symbol tell the most.
-pub fn shorten(text: &str, width: usize) -> String {
-    fn within(chars: impl Iterator<Item = char>, width: usize) -> Vec<char> {
-        let mut used = 0;
-        let fits = |c: &char| {
-            used += display_width(c.encode_utf8(&mut [0; 4]));
-            used <= width
-        };
-        chars.take_while(fits).collect()
-    }
-    if display_width(text) <= width {
-        return text.into();
-    }
-    let head = within(text.chars(), width / 3);
-    let tail = within(text.chars().rev(), (width - width / 3).saturating_sub(1));
-    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
-}

@@ -7,10 +7,9 @@ use c2c_model::map_in_parallel;
 use textwrap::core::display_width;
 
 use crate::Report;
-use crate::columns::{Column, Value, shorten};
+use crate::columns::{Column, Value};
+use crate::names::shorten;
 
-/// The width that a table keeps to, unless perf's columns make that hopeless.
-pub const PAGE: usize = 100;
 const GAP: &str = "  ";
 const NARROWEST_TEXT: usize = 13;
 /// Keeps padding bounded whatever the length of a name.
@@ -32,32 +31,44 @@ impl<'a, Row: Sync> Grid<'a, Row> {
     ) -> Self {
         let fits_page = !report.has_hardware() && !report.display.full_symbols;
         let rows = Vec::from_iter(rows);
-        let width = |column: &&Column<Row>| {
-            let widest = rows
-                .iter()
-                .map(|row| (column.value)(report, row).width())
-                .max()
-                .unwrap_or(0)
-                .max(column.title.len());
-            match column.is_text {
-                true if fits_page || report.display.full_symbols => widest.min(WIDEST_TEXT),
-                true => widest.min(column.width.into()),
-                false if column.group.is_empty() => widest,
-                false => widest.max(column.width.min(9).into()),
-            }
+        let widest = |column: &&Column<Row>| {
+            let widths = rows.iter().map(|row| (column.value)(report, row).width());
+            widths.max().unwrap_or(0).clamp(column.title.len(), WIDEST_TEXT)
         };
-        let columns =
-            columns.iter().copied().zip(map_in_parallel(&columns, rows.len(), width)).collect();
+        let widest = map_in_parallel(&columns, rows.len(), widest);
+        let width = |(column, &widest): (&'static Column<Row>, &usize)| match column.is_text {
+            true if fits_page || report.display.full_symbols => (column, widest),
+            true => (column, widest.min(column.width.into())),
+            false if column.group.is_empty() => (column, widest),
+            false => (column, widest.max(column.width.min(9).into())),
+        };
+        let columns = columns.into_iter().zip(&widest).map(width).collect();
         let mut grid = Self { report, columns, margin };
-        if fits_page {
-            grid.narrow_to_page();
+        match fits_page {
+            true => grid.narrow_to_page(),
+            false => grid.widen_to_page(&widest),
         }
         grid
     }
 
+    fn width(&self) -> usize {
+        self.margin.len() + self.columns.iter().map(|(_, width)| GAP.len() + width).sum::<usize>()
+    }
+
+    /// perf's columns seldom leave any room, but a wide terminal may.
+    fn widen_to_page(&mut self, widest: &[usize]) {
+        for _ in self.width()..self.report.display.width() {
+            let widths = self.columns.iter_mut().map(|(_, width)| width).zip(widest);
+            widths
+                .filter(|(has, wants)| **has < **wants)
+                .min()
+                .into_iter()
+                .for_each(|(has, _)| *has += 1);
+        }
+    }
+
     fn narrow_to_page(&mut self) {
-        let used: usize = self.columns.iter().map(|(_, width)| GAP.len() + width).sum();
-        for _ in PAGE..self.margin.len() + used {
+        for _ in self.report.display.width()..self.width() {
             let texts = self.columns.iter_mut().filter(|(column, _)| column.is_text);
             match texts.map(|(_, width)| width).max() {
                 Some(width) if *width > NARROWEST_TEXT => *width -= 1,

@@ -1,16 +1,18 @@
 //! The sections of `perf c2c report --stdio`, as text.
 
+mod callers;
 mod grid;
 mod summary;
 
 use std::io::{self, Write};
 
 use c2c_model::map_in_parallel;
-use grid::{Grid, PAGE};
+use callers::Chosen;
+use grid::Grid;
 
 use super::accesses::heading_counts;
-use super::columns::shorten;
-use super::{CallStack, LineRow, Report};
+use super::names::shorten;
+use super::{LineRow, Report};
 
 pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(counters) = &report.snapshot.hardware {
@@ -40,20 +42,27 @@ fn pareto(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let rows = report.lines.iter().flat_map(|line| &line.accesses);
     let grid = Grid::new(report, report.access_columns(), rows, "  Num  ");
     grid.write_header(out)?;
-    let rule = "-".repeat(70);
+    let (rule, callers) = ("-".repeat(70), Chosen::new(report));
     let text = |line: &LineRow| {
         let mut text = if line.index > 0 { b"\n".to_vec() } else { Vec::new() };
         writeln!(text, "  {rule}\n{}\n  {rule}", heading(report, line))?;
-        for row in &line.accesses {
+        for (index, row) in line.accesses.iter().enumerate() {
             grid.write_row(row, &mut text)?;
-            row.stacks.iter().try_for_each(|stack| write_stack(report, stack, &mut text))?;
+            callers.write(line, index, &mut text)?;
         }
         io::Result::Ok(text)
     };
     let rows = report.lines.iter().map(|line| line.accesses.len()).sum();
     map_in_parallel(&report.lines, rows, text)
         .into_iter()
-        .try_for_each(|text| out.write_all(&text?))
+        .try_for_each(|text| out.write_all(&text?))?;
+    match callers.leaves_some_out {
+        true => writeln!(
+            out,
+            "\nOnly each finding's main callers are shown. --show-all gives the rest."
+        ),
+        false => Ok(()),
+    }
 }
 
 fn heading(report: &Report, line: &LineRow) -> String {
@@ -64,27 +73,10 @@ fn heading(report: &Report, line: &LineRow) -> String {
     words.push(line.address.to_string());
     words.extend(line.verdict.map(|verdict| verdict.to_string()));
     words.extend(line.time_percent.map(|percent| format!("{percent:.1}%")));
-    words.extend(line.object.as_deref().map(|object| fit(report, object, PAGE / 2)));
+    words.extend(
+        line.object.as_deref().map(|object| fit(report, object, report.display.width() / 2)),
+    );
     words.join("  ")
-}
-
-fn write_stack(report: &Report, stack: &CallStack, out: &mut dyn Write) -> io::Result<()> {
-    let mut frames: Vec<_> = stack.frames.iter().collect();
-    let mut link = "from";
-    if report.display.callers.outermost_first {
-        frames.reverse();
-        link = "via";
-    }
-    for (depth, frame) in frames.into_iter().enumerate() {
-        let mut name = frame.function().to_string();
-        if let Some(source) = frame.source.as_ref().filter(|_| !report.display.no_source) {
-            name = format!("{name}  {source}");
-        }
-        let share =
-            if depth == 0 { format!("{:.1}% {link}", stack.percent) } else { String::new() };
-        writeln!(out, "{share:>24} {}", fit(report, &name, PAGE - 25))?;
-    }
-    Ok(())
 }
 
 fn fit(report: &Report, text: &str, width: usize) -> String {

@@ -56,6 +56,14 @@ pub struct Details {
     pub gone: bool,
     pub top: usize,
     pub left: usize,
+    /// Set while they are shown in place of the rest.
+    pub instructions: Option<Instructions>,
+}
+
+#[derive(Default)]
+pub struct Instructions {
+    /// Unset until they are first drawn.
+    pub top: Option<usize>,
 }
 
 impl App {
@@ -155,7 +163,7 @@ impl App {
 
 impl Details {
     pub fn new(report: Arc<Report>, line: usize) -> Self {
-        Self { report, line, gone: false, top: 0, left: 0 }
+        Self { report, line, gone: false, top: 0, left: 0, instructions: None }
     }
 
     fn follow(&mut self, report: &Arc<Report>) {

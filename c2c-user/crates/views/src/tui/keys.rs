@@ -4,7 +4,7 @@ use c2c_model::Span;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::app::{App, Details, Pause, Table};
+use super::app::{App, Details, Instructions, Pause, Table};
 use super::sheet::RowId;
 use super::update::Request;
 
@@ -12,6 +12,7 @@ pub const KEYS: &[(&str, &str)] = &[
     ("↑ ↓ j k", "Move or scroll; also PgUp, PgDn, Home and End"),
     ("← →", "Scroll a table's columns, where < or > marks that there are more"),
     ("Enter d", "Open the details of the selected line"),
+    ("a", "Show the selected finding's instructions, with their samples"),
     ("[ ]", "In the details: the finding's previous or next line"),
     ("Esc", "Go back, or clear the filter"),
     ("Tab", "Switch to perf's function view and back; e or + folds a function"),
@@ -109,10 +110,14 @@ impl App {
         let back = matches!(code, KeyCode::Esc | KeyCode::Backspace | KeyCode::Enter | Char('d'));
         if let Some(top) = self.help {
             self.help = (!back).then(|| top.saturating_add_signed(down));
+        } else if let Some(Details { instructions: shown @ Some(_), .. }) = &mut self.details {
+            let top = shown.take().and_then(|it| it.top).map(|top| top.saturating_add_signed(down));
+            *shown = (!back && code != Char('a')).then_some(Instructions { top });
         } else if let Some(details) = &mut self.details {
             details.top = details.top.saturating_add_signed(down);
             details.left = details.left.saturating_add_signed(right);
             match code {
+                Char('a') => details.instructions = Some(Instructions::default()),
                 Char('[') => details.turn(-1),
                 Char(']') => details.turn(1),
                 KeyCode::Tab => (self.details, self.table) = (None, Table::Functions),
@@ -133,8 +138,10 @@ impl App {
         let selected = self.cursor().selected(&self.sheet).map(|row| (row.id.clone(), row.line));
         let is_tree = self.table == Table::Functions;
         match (code, selected) {
-            (KeyCode::Enter | Char('d'), Some((_, Some(line)))) => {
-                self.details = self.shown.as_ref().map(|s| Details::new(s.report.clone(), line));
+            (KeyCode::Enter | Char('d' | 'a'), Some((_, Some(line)))) => {
+                let instructions = (code == Char('a')).then(Instructions::default);
+                let details = self.shown.as_ref().map(|s| Details::new(s.report.clone(), line));
+                self.details = details.map(|details| Details { instructions, ..details });
             }
             (Char('e' | '+'), Some((RowId::Function(reader, ..), _))) => {
                 match self.folded.iter().position(|folded| *folded == reader) {

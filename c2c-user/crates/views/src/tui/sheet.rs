@@ -6,7 +6,8 @@ use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
 
 use super::trends::TrendId;
-use crate::columns::{Column, Value, shorten};
+use crate::columns::{Column, Value};
+use crate::names::shorten;
 use crate::{LineRow, Report};
 
 const GAP: usize = 2;

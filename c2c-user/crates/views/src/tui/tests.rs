@@ -108,6 +108,19 @@ fn details() {
 }
 
 #[test]
+fn the_details_have_the_layout_and_the_source_and_a_has_the_instructions() {
+    let mut view = View::file(crate::tests::whole("count"));
+    let details = view.keys("d").at(100, 70);
+    for text in
+        ["It began at about 0:02", "+     _Alignas(64) long count;", "600 r >    12  if (limit)"]
+    {
+        assert!(details.contains(text), "{details}");
+    }
+    let code = view.keys("a").screen();
+    assert!(code.contains("Instructions") && code.contains("600 >"), "{code}");
+}
+
+#[test]
 fn functions() {
     assert_snapshot!(View::live([busy(27.1)]).keys("\tjjjje").screen());
 }
@@ -202,7 +215,7 @@ fn s_shows_a_name_at_full_length() {
     let mut view = View::live([busy(27.1)]);
     let row =
         |view: &mut View| view.screen().lines().find(|r| r.contains("  store")).unwrap().to_owned();
-    assert!(row(view.keys("jjd")).contains('…'));
+    assert!(!row(view.keys("jjd")).contains("scheduler::"));
     assert!(row(view.keys("s")).contains("scheduler::Pool::start_next_job"));
 }
 
@@ -239,10 +252,10 @@ fn in_ascii_each_of_the_views_own_signs_has_a_stand_in() {
 
 #[test]
 fn no_keys_at_any_size_cause_a_panic() {
-    let keys: Vec<_> = "jjkgG←→→\n\t\x1b\x1bd[]el<>r/tpwns?名".chars().collect();
+    let keys: Vec<_> = "jjkgG←→→\n\t\x1b\x1bda[]el<>r/tpwns?名".chars().collect();
     let wide =
         healthy().with(Mixed, 9.0, &"名前".repeat(90), &[&format!("é@{}", "値".repeat(200))]);
-    let snapshots = [busy(27.1), healthy(), recording(), wide];
+    let snapshots = [busy(27.1), healthy(), recording(), wide, crate::tests::whole("名前")];
     let mut random = fastrand::Rng::with_seed(6);
     let mut view = View::live([]);
     for second in 0..3000 {

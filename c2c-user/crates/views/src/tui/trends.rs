@@ -7,9 +7,10 @@ use c2c_model::Address;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::identity::Identity;
 
+use crate::timeline::sparkline;
+
 /// Seconds in a sparkline.
 const POINTS: usize = 10;
-const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrendId(u64);
@@ -76,10 +77,6 @@ impl Trends {
     pub fn sparkline(&self, finding: usize) -> String {
         let costs = self.trends.get(finding).into_iter().flat_map(|trend| &trend.costs);
         let peak = costs.clone().fold(0.0, |peak: f64, cost| peak.max(*cost));
-        let bar = |cost: &f64| {
-            let height = (cost / peak * BARS.len() as f64).ceil() as usize;
-            height.checked_sub(1).and_then(|index| BARS.get(index)).unwrap_or(&' ')
-        };
-        format!("{:>POINTS$}", costs.map(bar).collect::<String>())
+        format!("{:>POINTS$}", sparkline(costs.copied(), peak))
     }
 }

@@ -1,115 +1,146 @@
-//! The findings in plain words, which open the text report.
+//! A run and its findings in plain words, for every view.
 
+mod page;
 mod takers;
 mod uses;
 
-use std::io::{self, Write};
+use c2c_model::{Estimate, Evidence, Machine, Samples, Source, Text, Verdict};
+use c2c_snapshot::{Cure, Finding, Line, Remedy, Scope, Snapshot, Storage};
+pub use page::write;
+pub use uses::{cells, uses};
 
-use c2c_model::{Estimate, Evidence, Samples, Source, Verdict};
-use c2c_snapshot::{Finding, Line, Snapshot, Storage};
-pub use uses::uses;
+/// With later rows indented as far as `lead` is wide. A path or a flag is never broken at its signs.
+pub fn wrapped(lead: &str, text: &str, width: usize) -> Vec<String> {
+    let indent = " ".repeat(textwrap::core::display_width(lead));
+    let options =
+        textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let rows = textwrap::wrap(text, options.initial_indent(lead).subsequent_indent(&indent));
+    rows.into_iter().map(String::from).collect()
+}
 
-use super::picture;
+pub fn worst_line(snapshot: &Snapshot, finding: usize) -> Option<&Line> {
+    snapshot.lines.iter().find(|line| line.finding == Some(finding))
+}
 
-const WIDTH: usize = 100;
-const MOST_FINDINGS: usize = 10;
-/// Pictures take room, so only the worst findings get one.
-const MOST_PICTURES: usize = 3;
+/// The first release gave only their text.
+pub fn cures(finding: &Finding) -> Vec<Cure> {
+    let text = finding.advice.clone().filter(|_| finding.cures.is_empty());
+    let only = text.map(|text| Cure {
+        remedy: Remedy::Other,
+        text,
+        saves_percent: None,
+        edits: Vec::new(),
+    });
+    finding.cures.iter().cloned().chain(only).collect()
+}
 
-pub fn write(snapshot: &Snapshot, out: &mut dyn Write) -> io::Result<()> {
-    for sentence in overview(snapshot) {
-        paragraph(out, "", &sentence)?;
-    }
-    writeln!(out)?;
+/// What a report says before its findings, unless they speak for themselves.
+pub fn caveat(snapshot: &Snapshot) -> Option<String> {
     match (&snapshot.blind, snapshot.findings.is_empty()) {
-        (Some(why), true) => {
-            paragraph(out, "", &format!("Cannot tell whether anything is contended. {why}\n"))?
-        }
-        (Some(why), false) => paragraph(out, "", &format!("The view is incomplete. {why}\n"))?,
-        (None, true) => writeln!(out, "No contention found.\n")?,
-        (None, false) => {}
+        (Some(why), true) => Some(format!("Cannot tell whether anything is contended. {why}")),
+        (Some(why), false) => Some(format!("The view is incomplete. {why}")),
+        (None, true) => Some("No contention found.".into()),
+        (None, false) => None,
     }
-    for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_FINDINGS) {
-        let line = snapshot.lines.iter().find(|line| line.finding == Some(index));
-        paragraph(out, &format!("{}. ", index + 1), &headline(finding, line))?;
-        for text in line.iter().flat_map(|line| uses(line, snapshot.line_bytes, WIDTH - 5)) {
-            writeln!(out, "     {text}")?;
-        }
-        if let Some(line) = line.filter(|_| index < MOST_PICTURES) {
-            writeln!(out)?;
-            picture::draw(line, snapshot.line_bytes)
-                .iter()
-                .try_for_each(|row| writeln!(out, "     {row}"))?;
-            writeln!(out)?;
-        }
-        let unnamed = line.and_then(|line| line.unnamed.as_deref());
-        let sentences = [Some(&*evidence(finding)), unnamed, finding.advice.as_deref()]
-            .map(|it| it.map(String::from));
-        sentences.iter().flatten().try_for_each(|sentence| paragraph(out, "   ", sentence))?;
-        writeln!(out)?;
-    }
-    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MOST_FINDINGS) {
-        writeln!(out, "{more} smaller findings are in the tables below, and in --json.\n")?;
-    }
+}
+
+pub fn notes(snapshot: &Snapshot) -> Vec<&str> {
+    let is_of_part = snapshot.findings.iter().any(|it| snapshot.scope(it).executable.is_some());
+    let scoped = is_of_part.then_some(
+        "Several programs ran, so a finding's shares are of its own program's CPU time, as the gate's \
+         are. Those in a snapshot are of the whole target.",
+    );
     let timed = snapshot.sources.contains(&Source::Timer).then_some(
         "Waste is an estimate of the CPU time spent waiting for cache lines, not a promised \
          speed-up. Time asleep on a lock is not measured.",
     );
-    let notes: Vec<_> = snapshot.notes.iter().map(|note| &**note).chain(timed).collect();
-    notes.iter().try_for_each(|note| paragraph(out, "Note: ", note))?;
-    if notes.is_empty() { Ok(()) } else { writeln!(out) }
+    snapshot.notes.iter().map(|note| &**note).chain(scoped).chain(timed).collect()
 }
 
-fn paragraph(out: &mut dyn Write, prefix: &str, text: &str) -> io::Result<()> {
-    let indent = " ".repeat(prefix.len());
-    let options = textwrap::Options::new(WIDTH).initial_indent(prefix).subsequent_indent(&indent);
-    writeln!(
-        out,
-        "{}",
-        textwrap::fill(text, options.word_splitter(textwrap::WordSplitter::NoHyphenation))
-    )
+/// Such as "at 2026-03-01T09:30:00Z on build-7 (Intel Xeon, 2 CPUs, Linux 6.1)".
+pub fn origin(host: &Option<Text>, machine: &Machine, started_at: &Option<Text>) -> Option<String> {
+    let Machine { processor, cpus, kernel } = machine;
+    let kind = [
+        processor.as_ref().map(Text::to_string),
+        cpus.map(|cpus| count(cpus.into(), "CPU")),
+        kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
+    ];
+    let kind =
+        Some(Vec::from_iter(kind.into_iter().flatten()).join(", ")).filter(|it| !it.is_empty());
+    let parts = [
+        started_at.as_ref().map(|date| format!("at {date}")),
+        host.as_ref().map(|host| format!("on {host}")),
+        kind.map(|kind| format!("({kind})")),
+    ];
+    Some(Vec::from_iter(parts.into_iter().flatten()).join(" ")).filter(|it| !it.is_empty())
 }
 
-fn overview(snapshot: &Snapshot) -> Vec<String> {
+/// Facts about the run, each with its name.
+pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
     let sources: Vec<_> = snapshot.sources.iter().map(Source::to_string).collect();
     let busy = snapshot.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
-    let mut sentences = vec![
-        format!("Target:  {}", snapshot.target),
-        format!(
-            "Sources: {}, for {:.1} s{}",
-            sources.join(", "),
-            snapshot.duration_s,
-            busy.unwrap_or_default()
-        ),
-    ];
+    let sources = format!(
+        "{}, for {:.1} s{}",
+        sources.join(", "),
+        snapshot.duration_s,
+        busy.unwrap_or_default()
+    );
     let accounts = |name: &str, passed_over: &str, samples: Samples| {
         let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
         format!(
-            "Samples: {total} {name} ({on_lines} on lines, {not_admitted} {passed_over}, {unresolved} \
+            "{total} {name} ({on_lines} on lines, {not_admitted} {passed_over}, {unresolved} \
              unresolved, {lost} lost)"
         )
     };
-    if snapshot.sources.contains(&Source::Timer) {
-        sentences.push(accounts("timer", "at no memory access", snapshot.samples));
+    let has_timer = snapshot.sources.contains(&Source::Timer);
+    let facts = [
+        ("Target", Some(snapshot.target.to_string())),
+        ("Run", origin(&snapshot.host, &snapshot.machine, &snapshot.started_at)),
+        ("Sources", Some(sources)),
+        ("Samples", has_timer.then(|| accounts("timer", "at no memory access", snapshot.samples))),
+        ("Samples", snapshot.hardware_samples.map(|it| accounts("hardware", "not admitted", it))),
+    ];
+    facts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
+}
+
+/// Such as "CPU time", or "`bench`'s CPU time".
+pub fn whose_time(scope: Scope) -> String {
+    scope.file_name().map_or("CPU time".into(), |name| format!("`{name}`'s CPU time"))
+}
+
+/// Its waste, or else the best figure that it has, and what that is.
+pub fn cost(snapshot: &Snapshot, finding: &Finding) -> (String, String) {
+    let scope = snapshot.scope(finding);
+    match (finding.waste_percent, finding.time_percent) {
+        (Some(waste), _) => {
+            (percent(scope.share(waste.estimate)), format!("of {} wasted", whose_time(scope)))
+        }
+        (None, Some(time)) => {
+            (percent(scope.share(time)), format!("of {} at its accesses", whose_time(scope)))
+        }
+        (None, None) => (finding.evidence.transfers.to_string(), "HITMs".into()),
     }
-    sentences.extend(
-        snapshot.hardware_samples.map(|samples| accounts("hardware", "not admitted", samples)),
-    );
-    sentences
+}
+
+/// Its object, or else its address.
+pub fn subject(finding: &Finding) -> String {
+    let address = || finding.lines.first().map(|address| format!("data at {address}"));
+    finding.object.as_ref().map(Text::to_string).or_else(address).unwrap_or("unnamed data".into())
 }
 
 /// Such as "false sharing wastes about 25% of CPU time (15 to 35%), in `Pool` (heap, 192 bytes)".
 /// `line` is its worst.
-pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
-    let mut text = finding.verdict.to_string();
+pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> String {
+    let (mut text, scope) = (finding.verdict.to_string(), snapshot.scope(finding));
+    let (whose, percent) = (whose_time(scope), |share| percent(scope.share(share)));
     text += &match (finding.waste_percent, finding.time_percent) {
         (Some(Estimate { low, estimate, high }), _) => format!(
-            " wastes about {} of CPU time ({} to {})",
+            " wastes about {} of {whose} ({} to {})",
             percent(estimate),
             percent(low).trim_end_matches('%'),
             percent(high)
         ),
-        (None, Some(time)) => format!(", {} of CPU time", percent(time)),
+        (None, Some(time)) => format!(", {} of {whose}", percent(time)),
         (None, None) => format!(", {}", count(finding.evidence.transfers, "HITM")),
     };
     if let Some(part) = finding.false_percent.filter(|_| finding.verdict == Verdict::Mixed) {
@@ -144,7 +175,7 @@ pub fn headline(finding: &Finding, line: Option<&Line>) -> String {
     text
 }
 
-pub fn evidence(finding: &Finding) -> String {
+pub fn evidence(snapshot: &Snapshot, finding: &Finding) -> String {
     let Evidence { timer_samples, windows, confirmed_windows, transfers } = finding.evidence;
     let facts = [
         (timer_samples > 0).then(|| count(timer_samples, "timer sample")),
@@ -164,8 +195,9 @@ pub fn evidence(finding: &Finding) -> String {
         (None, None) => String::new(),
     };
     let time = finding.time_percent.zip(finding.worst_thread_percent).map(|(all, worst)| {
-        let (all, worst) = (percent(all), percent(worst));
-        format!(" The accesses take {all} of CPU time, and {worst} of the worst thread's.")
+        let scope = snapshot.scope(finding);
+        let (all, worst, whose) = (percent(scope.share(all)), percent(worst), whose_time(scope));
+        format!(" The accesses take {all} of {whose}, and {worst} of the worst thread's.")
     });
     format!(
         "Evidence: {}.{journeys}{}",
@@ -183,10 +215,10 @@ fn roughly(number: f64) -> String {
     }
 }
 
-fn percent(share: f64) -> String {
+pub fn percent(share: f64) -> String {
     format!("{share:.*}%", usize::from(share < 10.0))
 }
 
-fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use c2c_model::{Text, releases_lock};
 use c2c_snapshot::{Access, Line};
 
+use crate::names::bare;
+
 const MOST_TAKERS: usize = 3;
 /// Of a line's samples or of its hits. With less, the finding is about the line's other accesses.
 const LEAST_IN_LOCKS: f64 = 0.2;
@@ -28,6 +30,7 @@ pub fn takers(line: &Line) -> Option<String> {
     let more = functions.len().saturating_sub(MOST_TAKERS);
     functions.truncate(MOST_TAKERS);
     let named = functions.iter().map(|(function, accesses)| {
+        let function = bare(function);
         match ranked(accesses, total, |access| access.source.clone()).first() {
             Some((source, _)) => format!("`{function}` ({source})"),
             None => format!("`{function}`"),

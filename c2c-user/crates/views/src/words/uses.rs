@@ -2,34 +2,43 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Kind, LineSize};
+use c2c_model::LineSize;
 use c2c_snapshot::{Access, Line};
 use textwrap::core::display_width;
 
 use super::count;
 use crate::accesses::source;
+use crate::names::{padded, shorten};
 
 const MOST_ROWS: usize = 8;
 /// The columns that may be shortened: the field, the function and the source line.
 const NAMES: [usize; 3] = [1, 3, 4];
 
 pub fn uses(line: &Line, size: LineSize, width: usize) -> Vec<String> {
-    let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
-    for access in &line.accesses {
-        let writes = access.kind.is_some_and(Kind::writes);
-        groups.entry((access.offset, access.size, !writes)).or_default().push(access);
-    }
-    let mut groups: Vec<_> = groups.into_iter().collect();
-    let hidden = groups.len().saturating_sub(MOST_ROWS);
-    groups
-        .sort_by_key(|(_, accesses)| std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()));
-    groups.truncate(MOST_ROWS);
-    groups.sort_by_key(|(key, _)| *key);
-
-    let cells: Vec<_> = groups.iter().filter_map(|(_, accesses)| row(accesses, size)).collect();
+    let (cells, hidden) = cells(line, size);
     let mut rows = align(&cells, width);
     rows.extend((hidden > 0).then(|| format!("and {hidden} more")));
     rows
+}
+
+/// The bytes, field, users, function and source of the main uses, and how many are left out. Writes
+/// are the cause, so they are left out last.
+pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
+    let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
+    for access in &line.accesses {
+        groups.entry((access.offset, access.size, !access.writes())).or_default().push(access);
+    }
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    let hidden = groups.len().saturating_sub(MOST_ROWS);
+    groups.sort_by_key(|((.., only_reads), accesses)| {
+        (*only_reads, std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()))
+    });
+    // The busiest read is what the writes hold up.
+    let victim = groups.iter().position(|((.., only_reads), _)| *only_reads);
+    victim.filter(|at| *at >= MOST_ROWS).into_iter().for_each(|at| groups.swap(at, MOST_ROWS - 1));
+    groups.truncate(MOST_ROWS);
+    groups.sort_by_key(|(key, _)| *key);
+    (groups.iter().filter_map(|(_, accesses)| row(accesses, size)).collect(), hidden)
 }
 
 /// Only ranks accesses: a side that never stalls is known by its hits alone.
@@ -50,14 +59,16 @@ fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
         None => format!("within {first}-{}", first + 7),
     };
     let threads: BTreeSet<_> = accesses.iter().map(|access| access.tid).collect();
-    let verb = if main.kind.is_some_and(Kind::writes) { "written" } else { "read" };
+    let verb = if main.writes() { "written" } else { "read" };
     let users = match threads.contains(&None) {
         true => "many threads".into(),
         false => count(threads.len() as u64, "thread"),
     };
     let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
     let function = match &main.symbol {
-        Some(symbol) if symbol.ends_with(')') => symbol.to_string(),
+        Some(symbol) if symbol.ends_with([')', '}']) || symbol.ends_with(" const") => {
+            symbol.to_string()
+        }
         Some(symbol) => format!("{symbol}()"),
         None => main.frame().map(|frame| frame.function().to_string()).unwrap_or_default(),
     };
@@ -80,25 +91,11 @@ fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {
     let line = |row: &[String; 5]| {
         let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
         cells
-            .map(|(cell, width)| fit(cell, width))
+            .map(|(cell, width)| padded(&shorten(cell, width), width))
             .collect::<Vec<_>>()
             .join("  ")
             .trim_end()
             .to_owned()
     };
     rows.iter().map(line).collect()
-}
-
-/// Keeps the end, which is the most particular part of a name or a path.
-fn fit(text: &str, width: usize) -> String {
-    let fits = |end: &&str| display_width(end) + 2 <= width;
-    let kept = match display_width(text) <= width {
-        true => text.to_owned(),
-        false => {
-            let ends = text.char_indices().rev().map(|(at, _)| &text[at..]);
-            format!("..{}", ends.take_while(fits).last().unwrap_or_default())
-        }
-    };
-    let padding = " ".repeat(width.saturating_sub(display_width(&kept)));
-    kept + &padding
 }

@@ -1,17 +1,19 @@
 //! Lines within a program's image: variables from its symbols, and their fields from DWARF.
 
-use c2c_model::DataName;
-use c2c_model::{FieldName, LineSize, Step};
+use c2c_model::{DataName, FieldName, LineSize, Nesting, Shape, Step};
 
 use super::Access;
+use super::nesting::Nester;
 use super::object::{Object, Root, distinct, field, together, whole};
 use crate::server::Unnamed;
 use crate::server::binary::Binary;
-use crate::server::dwarf::Type;
+use crate::server::dwarf::{Die, Type};
 use crate::server::symbols::{Symbol, Symbols};
 
 pub struct Globals {
     variables: Vec<(String, Object)>,
+    /// Of those that have one, by their start.
+    declarations: Vec<(i64, Die)>,
     line: LineSize,
     in_runtime: bool,
     /// Why a variable or its type may be unknown.
@@ -27,12 +29,15 @@ pub fn in_binary(
     typed: bool,
 ) -> Globals {
     let dwarf = typed.then(|| binary.dwarf()).flatten();
+    let mut declarations = Vec::new();
     let variables = symbols_in(binary.symbols(), line, size).into_iter().map(|symbol| {
         let described = dwarf.and_then(|dwarf| dwarf.variable_at(symbol.address, users));
         let name = described
             .and_then(|die| die.short_name())
             .or_else(|| Some(binary.symbol(symbol.address)?.name.into_owned()));
-        variable(symbol, line, name, described.and_then(|die| die.ty()))
+        let (name, object) = variable(symbol, line, name, described.and_then(|die| die.ty()));
+        declarations.extend(described.map(|die| (object.start, die)));
+        (name, object)
     });
     let mut variables: Vec<_> = variables.collect();
     let types: Vec<_> = variables.iter().map(|(_, object)| object.ty).collect();
@@ -43,6 +48,7 @@ pub fn in_binary(
     }
     Globals {
         variables,
+        declarations,
         line: size,
         in_runtime: binary.name.starts_with("libjvm.so"),
         limit: binary.undescribed_at(users.first().copied().filter(|_| typed)),
@@ -60,7 +66,14 @@ pub fn in_kallsyms(
         .into_iter()
         .map(|symbol| variable(symbol, line, None, None))
         .collect();
-    (!variables.is_empty()).then_some(Globals { variables, line: size, in_runtime: false, limit })
+    let declarations = Vec::new();
+    (!variables.is_empty()).then_some(Globals {
+        variables,
+        declarations,
+        line: size,
+        in_runtime: false,
+        limit,
+    })
 }
 
 fn symbols_in(symbols: &Symbols, line: u64, size: LineSize) -> Vec<&Symbol> {
@@ -84,7 +97,7 @@ fn variable(
 }
 
 impl Globals {
-    pub fn name(&self, accesses: &[Access]) -> DataName {
+    pub fn name(&self, accesses: &[Access], nester: Nester) -> DataName {
         let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
         let used: Vec<_> = self
             .variables
@@ -131,7 +144,24 @@ impl Globals {
             accessed,
             fields: fields.collect(),
             unnamed: (!complete).then(|| self.limit.clone()),
+            nesting: self.nesting(accesses, nester).into(),
             ..DataName::default()
         }
+    }
+
+    fn nesting(&self, accesses: &[Access], mut nester: Nester) -> Nesting {
+        for (_, object) in &self.variables {
+            let declared = self.declarations.iter().find(|(start, _)| *start == object.start);
+            let Some((_, die)) = declared else { continue };
+            let language = die.language().unwrap_or(nester.language);
+            let (declaration, bytes) = (die.declaration(language), object.size.unsigned_abs());
+            let variable = Shape::Variable { declaration, bytes, language };
+            for access in
+                accesses.iter().filter(|it| object.bytes().contains(&it.bytes.start.max(0)))
+            {
+                nester.add(access, Some(variable.clone()), object, 0);
+            }
+        }
+        nester.finish()
     }
 }

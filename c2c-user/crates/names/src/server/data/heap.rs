@@ -6,12 +6,13 @@ use std::ops::Range;
 use c2c_model::{DataName, LineSize};
 
 use super::Access;
+use super::nesting::Nester;
 use super::object::{Name, Object, distinct, field, overlap, together, whole};
 use super::sighting::{Sighting, Worth, choices, packing, sight};
 use crate::server::Unnamed;
 use crate::server::dwarf::{Leaf, Type, Via};
 
-pub fn name(accesses: &[Access], line: LineSize) -> DataName {
+pub fn name(accesses: &[Access], line: LineSize, mut nester: Nester) -> DataName {
     let mut sightings: Vec<_> = accesses.iter().map(sight).collect();
     settle_choices(accesses, &mut sightings);
     let sighted: Vec<_> = sightings.iter().flatten().collect();
@@ -19,6 +20,15 @@ pub fn name(accesses: &[Access], line: LineSize) -> DataName {
     let names: Vec<_> = (accesses.iter().zip(&sightings))
         .map(|(access, own)| best_names(access, own, &objects, &sighted))
         .collect();
+
+    for (access, own) in accesses.iter().zip(&sightings) {
+        let placed = objects.iter().find(|object| object.overlaps(&access.bytes)).map(|it| (it, 0));
+        // With an unknown index, it may know of more around it.
+        let indexed =
+            own.as_ref().ok().and_then(|own| own.indexed.as_ref()).map(|(it, by)| (it, *by));
+        let largest = indexed.into_iter().chain(placed).max_by_key(|(object, _)| object.size);
+        largest.into_iter().for_each(|(object, stride)| nester.add(access, None, object, stride));
+    }
 
     let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
     let mut fields: Vec<_> =
@@ -58,6 +68,7 @@ pub fn name(accesses: &[Access], line: LineSize) -> DataName {
         packing: accesses.iter().filter_map(packing).max_by_key(|it| (it.bytes, it.placement)),
         accessed,
         fields,
+        nesting: nester.finish().into(),
         // The reason of an access that was followed further says more.
         unnamed: names
             .iter()

@@ -2,16 +2,22 @@
 
 mod globals;
 mod heap;
+mod nesting;
 mod object;
 mod sighting;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-use c2c_model::{BuildId, DataName, Excerpt, Lead, WORD_BYTES};
+use c2c_model::{Author, BuildId, DataName, Excerpt, Language, Lead, WORD_BYTES};
+use nesting::Nester;
+pub use nesting::Records;
 
 use super::binary::Binary;
 use super::flow::{Linear, Pointee, Trace, UNTRACED};
-use super::{Server, Unnamed, excerpts};
+use super::{Server, Unnamed, code, excerpts};
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
 /// Offsets here count from the line's first byte.
@@ -33,19 +39,49 @@ impl Access {
 
 impl Server {
     pub fn data(&mut self, request: &LineRequest) -> DataName {
-        self.globals(request).unwrap_or_else(|| {
+        let mut name = self.globals(request).unwrap_or_else(|| {
             let accesses: Vec<_> =
                 request.accesses.iter().map(|it| self.access(it, true)).collect();
-            let name = heap::name(&accesses, self.setup.geometry.line);
+            let name = heap::name(&accesses, self.setup.geometry.line, self.nester(request));
             DataName { excerpts: self.excerpts(request), ..name }
-        })
+        });
+        if name.nesting.records.iter().any(|record| record.location.is_none()) {
+            let files = self.source_files(request);
+            let records = Arc::make_mut(&mut name.nesting).records.iter_mut();
+            records.for_each(|record| self.sources.find_declaration(record, &files));
+        }
+        name
+    }
+
+    fn nester(&mut self, request: &LineRequest) -> Nester<'_> {
+        let language = self.code_of(request).iter().find_map(|(binary, _)| binary.language());
+        Nester::new(&mut self.records, language.unwrap_or(Language::C))
+    }
+
+    /// Those of the user's that access the line.
+    fn source_files(&mut self, request: &LineRequest) -> BTreeSet<PathBuf> {
+        let frames = self.code_of(request).into_iter().flat_map(|(it, at)| code::frames(it, at));
+        frames
+            .flatten()
+            .filter(|it| it.author() != Author::Library)
+            .filter_map(|it| it.path)
+            .collect()
+    }
+
+    /// The accesses and their leads, as far as debug information may be read for them.
+    fn code_of(&mut self, request: &LineRequest) -> Vec<(&'static Binary, u64)> {
+        let sites = request.accesses.iter().flat_map(AccessRequest::sites).filter(|it| typed(it));
+        let mut code: Vec<_> = sites.filter_map(|site| self.locate(site).ok()).collect();
+        code.sort_by_key(|(_, address)| *address);
+        code.dedup_by_key(|(_, address)| *address);
+        code
     }
 
     /// A library's own functions know no type of the user's, and so are of no use later.
     fn excerpts(&mut self, request: &LineRequest) -> Vec<(BuildId, Excerpt)> {
         let mut all = Vec::new();
         for access in &request.accesses {
-            for site in access.code.iter().chain(access.leads.iter().map(|lead| &lead.call)) {
+            for site in access.sites() {
                 if let Ok((binary, address)) = self.locate(site)
                     && !binary.has_dwarf()
                     && !binary.is_library
@@ -93,7 +129,7 @@ impl Server {
         };
         let accesses: Vec<_> =
             request.accesses.iter().map(|access| self.access(access, false)).collect();
-        Some(DataName { image: build, ..image.name(&accesses) })
+        Some(DataName { image: build, ..image.name(&accesses, self.nester(request)) })
     }
 
     /// Tracing an instruction is the costly part, and a global needs it only to narrow a word down.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use c2c_model::{FieldName, FieldPath, LineSize, PlacedField};
+use c2c_model::{FieldName, FieldPath, Language, LineSize, PlacedField};
 
 use crate::server::dwarf::{Leaf, Step, Type};
 
@@ -94,13 +94,17 @@ impl Object {
         };
         let block = block_of_counts(&root);
         steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::Step::from));
-        let path = FieldPath {
+        let mut path = FieldPath {
             counts_references: block.is_some(),
             object: block.unwrap_or(root).into(),
             steps,
             declared_type: leaf.ty.declared_name().map(Into::into),
             bytes: leaf.bytes.end.checked_sub(leaf.bytes.start).and_then(|it| it.try_into().ok()),
         };
+        // Fortran counts from 1, and lists its subscripts the other way round.
+        if leaf.ty.is_in(Language::Fortran) {
+            path.forget_indexes();
+        }
         Some(Name { path, root_bytes })
     }
 
@@ -149,7 +153,7 @@ impl Object {
 }
 
 /// The block that holds a reference count goes by the name of the pointer to it.
-fn block_of_counts(type_name: &str) -> Option<String> {
+pub fn block_of_counts(type_name: &str) -> Option<String> {
     let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
     if counts.iter().any(|start| type_name.starts_with(start)) {
         return Some("shared_ptr".into());

@@ -21,6 +21,8 @@ pub struct Sighting {
     pub bytes: Option<Range<i64>>,
     /// Unset if the access has an unknown index, or is in no struct.
     pub object: Option<Object>,
+    /// With an unknown index: the object as it would lie for one value of that, and its stride.
+    pub indexed: Option<(Object, u64)>,
     /// The structs around the accessed field.
     within: Vec<Type>,
 }
@@ -48,7 +50,7 @@ pub fn sight(access: &Access) -> Result<Sighting, Unnamed> {
         let Some(outer) = outermost(pointee, access)? else { continue };
         if pointee.in_library {
             // It casts the user's field to a struct of its own.
-            internal = Some(Sighting { worth: Worth::Kind, object: None, ..outer });
+            internal = Some(Sighting { worth: Worth::Kind, object: None, indexed: None, ..outer });
         } else if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
             break;
         } else if outer.worth == Worth::Owner {
@@ -123,7 +125,7 @@ fn by_type(pointer: &Pointer, access: &Access) -> Option<Sighting> {
         offset < ty.size()? && pointer.at.stride.is_multiple_of(ty.size()?.unsigned_abs());
     if pointer.at.stride > 0 && !whole_structs {
         sighting.names.iter_mut().for_each(|name| name.path.forget_indexes());
-        sighting.object = None;
+        sighting.indexed = sighting.object.take().map(|it| (it, pointer.at.stride));
     }
     Some(sighting)
 }
@@ -192,6 +194,7 @@ fn at(ty: Type, offset: i64, root: Root, access: &Access) -> Option<Sighting> {
         bytes: narrowest.filter(|_| access.exact),
         within: leaves.into_iter().flat_map(|leaf| leaf.within).chain([ty]).collect(),
         object: access.exact.then_some(object),
+        indexed: None,
     })
 }
 

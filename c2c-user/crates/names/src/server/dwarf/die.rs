@@ -1,15 +1,19 @@
 //! One debugging information entry, and the unit that it is in.
 
 use std::cell::{OnceCell, RefCell};
+use std::ffi::OsStr;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
-use c2c_model::Language;
+use c2c_model::{Language, Location};
 use gimli::{AttributeValue, DwAt, DwTag, UnitOffset, UnitRef};
 use rustc_hash::FxHashMap;
 
 use super::index::Index;
 use super::members::Member;
 use super::{Dwarf, Reader, linked};
+use crate::server::source::located;
 
 const MOST_ORIGINS: usize = 8;
 
@@ -27,11 +31,14 @@ impl Unit {
         let language = match root.and_then(|root| root.attr_value(gimli::DW_AT_language)) {
             Some(AttributeValue::Language(gimli::DW_LANG_Rust)) => Some(Language::Rust),
             Some(AttributeValue::Language(gimli::DW_LANG_Go)) => Some(Language::Go),
-            Some(AttributeValue::Language(other))
-                if other.static_string().is_some_and(|name| name.contains("C_plus_plus")) =>
-            {
-                Some(Language::Cpp)
-            }
+            Some(AttributeValue::Language(other)) => other.static_string().and_then(|name| {
+                let families = [
+                    ("C_plus_plus", Language::Cpp),
+                    ("Fortran", Language::Fortran),
+                    ("_C", Language::C),
+                ];
+                families.into_iter().find_map(|(part, it)| name.contains(part).then_some(it))
+            }),
             _ => None,
         };
         Self { dwarf, parsed, language, members: RefCell::default(), index: OnceCell::new() }
@@ -64,6 +71,26 @@ impl Die {
 
     pub fn is_in(self, language: Language) -> bool {
         self.unit.language == Some(language)
+    }
+
+    /// Unset in a unit of types that several others share.
+    pub fn language(self) -> Option<Language> {
+        self.unit.language
+    }
+
+    /// Where it was declared. rustc and Go do not say that of types.
+    pub fn declared_at(self) -> Option<Location> {
+        let line = self.origins().find_map(|die| die.number(gimli::DW_AT_decl_line))?;
+        let (unit, file) =
+            self.origins().find_map(|it| Some((it.unit, it.attribute(gimli::DW_AT_decl_file)?)))?;
+        let AttributeValue::FileIndex(index) = file else { return None };
+        let header = unit.parsed.line_program.as_ref()?.header();
+        let file = header.file(index)?;
+        let parts = file.directory(header).into_iter().chain([file.path_name()]);
+        let parts = parts.filter_map(|part| unit.reader().attr_string(part).ok());
+        let parts = unit.parsed.comp_dir.into_iter().chain(parts);
+        let path: PathBuf = parts.map(|part| OsStr::from_bytes(part.slice())).collect();
+        located(&path, line.try_into().ok()?)
     }
 
     pub fn tag(self) -> Option<DwTag> {
@@ -117,6 +144,8 @@ impl Die {
     pub fn short_name(self) -> Option<String> {
         let name = self.name()?;
         if self.is_in(Language::Go) {
+            // One with no name of its own is named by all its fields.
+            (!name.starts_with("struct {")).then_some(())?;
             let head = name.split('[').next().unwrap_or(name);
             return Some(name[head.rfind('.').map_or(0, |dot| dot + 1)..].to_owned());
         }
@@ -137,7 +166,7 @@ impl Die {
                 name == "string" || GO.iter().any(|start| name.starts_with(start))
             });
         }
-        self.origins().any(|die| die.unit.index().is_library(die.offset))
+        self.origins().any(|die| die.unit.index().library(die.offset).is_some())
     }
 
     pub fn children(self) -> Vec<Self> {

@@ -41,8 +41,8 @@ pub struct Index {
     /// For the named structs, classes and unions that other units can name too.
     pub qualified: FxHashMap<UnitOffset, QualifiedName>,
     functions: Vec<(Range<u64>, UnitOffset)>,
-    /// The entries at the top level, and whether each is a library's namespace.
-    top_level: Vec<(UnitOffset, bool)>,
+    /// The entries at the top level, each with its name if it is a library's namespace.
+    top_level: Vec<(UnitOffset, Option<&'static str>)>,
 }
 
 impl Index {
@@ -60,12 +60,10 @@ impl Index {
             .map(|&(_, offset)| offset)
     }
 
-    pub fn is_library(&self, offset: UnitOffset) -> bool {
+    /// The library whose namespace an entry is in.
+    pub fn library(&self, offset: UnitOffset) -> Option<&'static str> {
         let after = self.top_level.partition_point(|&(start, _)| start <= offset);
-        after
-            .checked_sub(1)
-            .and_then(|at| self.top_level.get(at))
-            .is_some_and(|&(_, library)| library)
+        self.top_level.get(after.checked_sub(1)?)?.1
     }
 
     fn scan(&mut self, unit: UnitRef<'_, Reader>) -> gimli::Result<()> {
@@ -115,8 +113,8 @@ impl Index {
                 _ => {}
             }
             if scopes.len() == 1 {
-                let library = name.is_some_and(|name| {
-                    LIBRARIES.iter().any(|library| library.as_bytes() == name.slice())
+                let library = name.and_then(|name| {
+                    LIBRARIES.into_iter().find(|library| library.as_bytes() == name.slice())
                 });
                 if self.top_level.last().is_none_or(|&(_, last)| last != library) {
                     self.top_level.push((offset, library));

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::members::Member;
 use super::{Shape, Type};
 
 const DEEPEST: usize = 48;
@@ -92,6 +93,15 @@ impl Type {
         };
         let leaves = walk.visit(self, 0, bytes, Context::default(), 0);
         if walk.visits > MOST_VISITS { Vec::new() } else { leaves }
+    }
+
+    /// Whether a member is a library's own business, with nothing of the user's in it.
+    pub fn hides(self, member: &Member) -> bool {
+        !(self.is_users()
+            || member.ty.is_record()
+            || self.is_named("array<")
+            || member.ty.is_repeated()
+            || self.parameter() == Some(member.ty))
     }
 
     /// What the pointer at an offset leads to, and the user's name for the member that holds it.
@@ -234,14 +244,9 @@ impl Walk {
                 .iter()
                 .find(|(name, _)| member.name == Some(name) && self.path.is_empty());
             let shown = if users { member.name } else { count.map(|&(_, familiar)| familiar) };
-            let holds_users = || {
-                ty.is_named("array<")
-                    || member.ty.is_repeated()
-                    || ty.parameter() == Some(member.ty)
-            };
             let context = Context {
                 owner: (users && shown.is_none()).then_some(owner),
-                internal: !users && !member.ty.is_record() && !holds_users(),
+                internal: ty.hides(member),
             };
             let steps = self.path.len();
             self.path.extend(shown.map(|name| Step::Member { name, owner }));

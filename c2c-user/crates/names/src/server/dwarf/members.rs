@@ -9,6 +9,7 @@ pub struct Member {
     /// Unset for an array of unstated length at a struct's end.
     pub end: Option<i64>,
     pub ty: Type,
+    pub die: Die,
 }
 
 pub fn members(record: Type, definition: Die) -> Vec<Member> {
@@ -59,6 +60,7 @@ fn member(die: Die) -> Option<Member> {
             start,
             end: ty.size().and_then(|size| start.checked_add(size)),
             ty,
+            die,
         });
     };
     let first = die.number(gimli::DW_AT_data_bit_offset).or_else(|| {
@@ -73,5 +75,12 @@ fn member(die: Die) -> Option<Member> {
         start: first / 8,
         end: Some(first.checked_add(bits)?.checked_add(7)? / 8),
         ty,
+        die,
     })
+}
+
+impl Member {
+    pub fn alignment(&self, depth: u32, visits: &mut u32) -> i64 {
+        self.die.number(gimli::DW_AT_alignment).unwrap_or_else(|| self.ty.alignment(depth, visits))
+    }
 }

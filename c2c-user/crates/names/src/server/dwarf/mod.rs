@@ -6,6 +6,8 @@ mod die;
 mod index;
 mod layout;
 mod members;
+mod record;
+mod spelling;
 mod types;
 mod variables;
 

@@ -92,6 +92,16 @@ impl Die {
     }
 }
 
+impl Die {
+    /// Of one dimension of an array.
+    pub fn length(self) -> Option<i64> {
+        let first = self.number(gimli::DW_AT_lower_bound);
+        let first = first.unwrap_or(self.is_in(Language::Fortran).into());
+        self.number(gimli::DW_AT_count)
+            .or_else(|| self.number(gimli::DW_AT_upper_bound)?.checked_sub(first)?.checked_add(1))
+    }
+}
+
 impl Type {
     pub fn repeated(self) -> Self {
         Self { repeated: true, ..self }
@@ -168,6 +178,33 @@ impl Type {
         None
     }
 
+    /// As the type would have it outside a packed struct. `depth` and `visits` bound the search.
+    pub fn alignment(self, depth: u32, visits: &mut u32) -> i64 {
+        *visits = visits.saturating_sub(1);
+        let depth = depth.saturating_sub(1);
+        let dies = [self.declared, self.alias, Some(self.definition())];
+        let stated = dies.into_iter().flatten().find_map(|die| die.number(gimli::DW_AT_alignment));
+        let natural = || match self.as_array() {
+            _ if *visits == 0 || depth == 0 => None,
+            Some((element, _)) if !self.die.flag(gimli::DW_AT_GNU_vector) => {
+                Some(element.alignment(depth, visits))
+            }
+            _ if self.is_record() => {
+                self.members().iter().map(|it| it.alignment(depth, visits)).max()
+            }
+            _ => self.size(),
+        };
+        let alignment = stated.or_else(natural).unwrap_or(1).max(1);
+        1 << alignment.trailing_zeros()
+    }
+
+    /// With its typedef's name, if it has one.
+    pub fn spelled(self) -> String {
+        let die = self.declared.unwrap_or(self.die);
+        let (ty, suffix) = die.spelled(die.language().unwrap_or(Language::C));
+        ty + &suffix
+    }
+
     pub fn shape(self) -> Shape {
         match self.as_array() {
             Some((element, count)) => Shape::Array { element, count },
@@ -192,14 +229,16 @@ impl Type {
         if self.repeated {
             return Some((self.single(), None));
         }
-        if self.die.tag()? != gimli::DW_TAG_array_type {
+        // Where Fortran allocates an array, the variable is only a descriptor of it.
+        let is_described = self.die.attribute(gimli::DW_AT_data_location).is_some();
+        if self.die.tag()? != gimli::DW_TAG_array_type || is_described {
             return None;
         }
-        let dimensions = self.die.children();
-        let dimension = dimensions.get(self.indexed)?;
-        let count = dimension
-            .number(gimli::DW_AT_count)
-            .or_else(|| dimension.number(gimli::DW_AT_upper_bound)?.checked_add(1));
+        let mut dimensions = self.die.children();
+        if self.is_in(Language::Fortran) {
+            dimensions.reverse();
+        }
+        let count = dimensions.get(self.indexed)?.length();
         // In C, a length of zero is an old way to leave it unstated.
         let count = count
             .filter(|&count| count > 0 || self.is_in(Language::Rust) || self.is_in(Language::Go));
@@ -209,7 +248,7 @@ impl Type {
 
     /// C++ compilers describe a class in one unit only. In C, a struct of the same name elsewhere
     /// may be another.
-    fn definition(self) -> Die {
+    pub fn definition(self) -> Die {
         let die = self.die;
         let elsewhere =
             die.is_in(Language::Cpp) && die.flag(gimli::DW_AT_declaration) && !die.is_library();

@@ -74,6 +74,7 @@ impl Execution<'_> {
                 let mask = self.read(mask).as_number()?.exact().filter(|&mask| mask > 0)?;
                 Value::UNKNOWN.times(1 << mask.trailing_zeros())
             }
+            Expression::Or(..) => return None,
             Expression::Either(a, b) => self.read(a).meet(&self.read(b), Edge::Forward),
         })
     }

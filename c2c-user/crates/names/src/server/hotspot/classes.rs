@@ -5,6 +5,15 @@ use super::Reading;
 const STATIC: u64 = 8;
 const MOST_FIELDS: u64 = 1 << 16;
 const MOST_ANCESTORS: usize = 64;
+const MODIFIERS: [(u64, &str); 7] = [
+    (0x1, "public"),
+    (0x2, "private"),
+    (0x4, "protected"),
+    (STATIC, "static"),
+    (0x10, "final"),
+    (0x80, "transient"),
+    (0x40, "volatile"),
+];
 /// In a stream of fields, each of these flags adds a number: a constant, a generic signature and
 /// a group of contended fields.
 const FLAGS_WITH_NUMBERS: u64 = 0b10101;
@@ -26,7 +35,19 @@ pub struct Field {
     pub name: String,
     pub signature: String,
     pub offset: u64,
-    pub is_static: bool,
+    /// As a class file has them.
+    access_flags: u64,
+}
+
+impl Field {
+    pub fn is_static(&self) -> bool {
+        self.access_flags & STATIC != 0
+    }
+
+    /// Advice repeats a field's declaration, and must not drop a `volatile`.
+    pub fn modifiers(&self) -> impl Iterator<Item = &'static str> {
+        MODIFIERS.into_iter().filter(|(flag, _)| self.access_flags & flag != 0).map(|(_, it)| it)
+    }
 }
 
 impl Reading<'_> {
@@ -57,16 +78,16 @@ impl Reading<'_> {
             std::iter::successors(Some(class.address), |it| self.pointer(*it, "Klass::_super"));
         let declared: Option<Vec<_>> =
             classes.take(MOST_ANCESTORS).map(|it| self.fields(it)).collect();
-        Some(declared?.into_iter().flatten().filter(|field| !field.is_static).collect())
+        Some(declared?.into_iter().flatten().filter(|field| !field.is_static()).collect())
     }
 
     /// Those that it declares.
     pub(super) fn fields(&self, class: u64) -> Option<Vec<Field>> {
         let constants = self.pointer(class, "InstanceKlass::_constants")?;
-        let field = |name, signature, offset, access: u64| {
+        let field = |name, signature, offset, access_flags| {
             let (name, signature) =
                 (self.constant(constants, name)?, self.constant(constants, signature)?);
-            Some(Field { name, signature, offset, is_static: access & STATIC != 0 })
+            Some(Field { name, signature, offset, access_flags })
         };
         if let Some(stream) = self.pointer(class, "InstanceKlass::_fieldinfo_stream") {
             let mut position = self.at(stream, "Array<u1>::_data")?;

@@ -114,7 +114,9 @@ impl Reading<'_> {
         });
         let (frames, source_is_near) =
             frames.or_else(|| Some((vec![self.method(method, None)?], false)))?;
-        Some(CodeName { language, source_is_near, ..by_frames(&frames) })
+        // A method is compiled while its program runs.
+        let built = Some(std::time::SystemTime::now());
+        Some(CodeName { language, source_is_near, built, ..by_frames(&frames) })
     }
 
     /// Outermost first, and whether they are only near. Unless it is told otherwise, a compiler
@@ -197,7 +199,9 @@ impl Reading<'_> {
             .or_else(|| self.short(class.address, "InstanceKlass::_source_file_name_index"));
         Some(Frame {
             function: format!("{}.{name}", class.full_name()),
-            path: file.and_then(|index| self.constant(constants, index)).map(Into::into),
+            // From the root of its sources, which a class does not record.
+            path: (file.and_then(|index| self.constant(constants, index)))
+                .map(|file| std::path::Path::new(&class.name).with_file_name(file)),
             line: bytecode.and_then(|bytecode| self.line(fixed, bytecode)),
         })
     }

@@ -130,7 +130,7 @@ impl Reading<'_> {
             // Static fields follow the object that stands for their class, so its size varies.
             Shape::Instance { .. } if class.name == MIRROR => {
                 let owner = mirrored().filter(|it| matches!(it.shape, Shape::Instance { .. }))?;
-                let statics = self.fields(owner.address)?.into_iter().filter(|it| it.is_static);
+                let statics = self.fields(owner.address)?.into_iter().filter(|it| it.is_static());
                 parts.extend(statics.map(|field| self.part(field)));
                 (owner.short_name(), None)
             }
@@ -142,7 +142,9 @@ impl Reading<'_> {
         Some(Object { name, start, bytes, parts })
     }
 
-    fn part(&self, Field { name, signature, offset, .. }: Field) -> Part {
+    fn part(&self, field: Field) -> Part {
+        let modifiers = String::from_iter(field.modifiers().flat_map(|word| [word, " "]));
+        let Field { name, signature, offset, .. } = field;
         let bytes = match &*signature {
             "Z" | "B" => 1,
             "C" | "S" => 2,
@@ -151,7 +153,7 @@ impl Reading<'_> {
             _ if self.layout.is_on("UseCompressedOops") => 4,
             _ => 8,
         };
-        let declared_type = Some(type_name(&signature));
+        let declared_type = Some(modifiers + &type_name(&signature));
         Part { bytes: offset..offset + bytes, step: Step::Member(name.into()), declared_type }
     }
 }

@@ -3,9 +3,10 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::origins;
 use super::prose::{Lines, paragraph, rule};
+use super::{code, origins};
 use crate::columns::Column;
+use crate::timeline::History;
 use crate::tui::app::Details;
 use crate::tui::sheet::{Fit, Heading, cells, favouring};
 use crate::{AccessRow, LineRow, Report, picture, words};
@@ -36,18 +37,32 @@ pub fn lines(details: &mut Details, width: usize) -> Lines {
     }
     lines.extend(accesses(&report, line, &mut details.left, width));
     lines.push(Line::default());
-    if let Some(finding) = line.finding.and_then(|index| report.snapshot.findings.get(index)) {
-        lines.extend(finding.advice.iter().flat_map(|advice| paragraph("", advice, width)));
-        let headline = words::headline(finding, report.members(line).next());
-        let facts = format!("The finding: {headline}. {}", words::evidence(finding));
+    let (snapshot, worst) = (&*report.snapshot, report.members(line).next());
+    let finding = line.finding.and_then(|index| snapshot.findings.get(index));
+    let cures = finding.map(words::cures).unwrap_or_default();
+    lines.extend(cures.iter().flat_map(|cure| paragraph("", &cure.text, width)));
+    if let Some(finding) = finding {
+        let headline = words::headline(snapshot, finding, worst);
+        let facts = format!("The finding: {headline}. {}", words::evidence(snapshot, finding));
         lines.extend(paragraph("", &facts, width));
+        lines.extend(History::of(snapshot, finding).iter().flat_map(|history| {
+            let chart = Line::from(format!("  {}", history.chart(width.saturating_sub(2))));
+            paragraph("", &format!("When: {}", history.words()), width).into_iter().chain([chart])
+        }));
     }
     for member in report.members(line) {
         lines.extend(member.unnamed.iter().flat_map(|why| paragraph("", why, width)));
     }
-    lines.push(Line::default());
-    lines.push(rule("Threads and callers", width));
-    lines.extend(origins::lines(&report, line, width));
+    let edits = cures.iter().flat_map(|cure| &cure.edits);
+    let edits = edits.flat_map(|edit| code::edit(edit, worst.and_then(|it| it.language), width));
+    let sections = [
+        ("Layout", edits.collect()),
+        ("Source", worst.map(|it| code::source(&report, it, width)).unwrap_or_default()),
+        ("Threads and callers", origins::lines(&report, line, width)),
+    ];
+    for (title, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
+        lines.extend([Line::default(), rule(title, width)].into_iter().chain(rows));
+    }
     lines
 }
 

@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
 
 use super::prose::Lines;
-use crate::columns::shorten;
+use crate::names::cut_middle;
 use crate::totals::percent;
 use crate::tui::app::App;
 use crate::tui::update::Update;
@@ -45,7 +45,7 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
         state = format!("PAUSED{SEPARATOR}{state}");
     }
     let room = width.saturating_sub(display_width(&state) + 10);
-    let target = shorten(&update.snapshot.target, room.saturating_sub(2));
+    let target = cut_middle(&update.snapshot.target, room.saturating_sub(2));
     let gap = " ".repeat(room.saturating_sub(display_width(&target)));
     Line::from_iter(["c2c-live  ".bold().cyan(), target.bold(), gap.into(), state.bold()])
 }

@@ -1,5 +1,6 @@
 //! The screen: a header, one panel, and a line of keys.
 
+mod code;
 mod details;
 mod empty;
 mod header;
@@ -16,8 +17,8 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
 use super::abilities::Abilities;
-use super::app::{App, Table};
-use crate::columns::shorten;
+use super::app::{App, Details, Table};
+use crate::names::cut_middle;
 
 pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
     let width = usize::from(frame.area().width);
@@ -33,9 +34,14 @@ pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
         app.help = Some(top);
         visible
     } else if let Some(details) = &mut app.details {
-        let mut title = details::lines(details, width);
+        let mut title = match details.instructions {
+            Some(_) => code::instructions(details, width),
+            None => details::lines(details, width),
+        };
         let rest = title.split_off(title.len().min(1));
-        [title, scrolled(rest, &mut details.top, height.saturating_sub(1))].concat()
+        let top =
+            details.instructions.as_mut().map_or(&mut details.top, |it| it.top.get_or_insert(0));
+        [title, scrolled(rest, top, height.saturating_sub(1))].concat()
     } else if app.sheet.rows.is_empty() {
         empty::lines(app, width)
     } else {
@@ -68,14 +74,20 @@ fn footer(app: &App, width: usize) -> Line<'static> {
         return Line::from(format!("/{}▏  Enter keeps the filter, Esc clears it", app.filter));
     }
     if let Some(notice) = &app.notice {
-        return Line::from(shorten(notice, width)).bold();
+        return Line::from(cut_middle(notice, width)).bold();
     }
     let mut keys = vec![("?", "help"), ("q", "quit")];
     keys.extend(match (app.help, &app.details, app.table) {
-        (Some(_), ..) => &[("Esc", "back"), ("↑↓", "scroll")][..],
-        (_, Some(_), _) => {
-            &[("Esc", "back"), ("↑↓←→", "scroll"), ("[ ]", "line"), ("s", "full names")]
+        (Some(_), ..) | (_, Some(Details { instructions: Some(_), .. }), _) => {
+            &[("Esc", "back"), ("↑↓", "scroll")][..]
         }
+        (_, Some(_), _) => &[
+            ("Esc", "back"),
+            ("a", "code"),
+            ("↑↓←→", "scroll"),
+            ("[ ]", "line"),
+            ("s", "full names"),
+        ],
         (.., Table::Functions) => {
             &[("Tab", "back"), ("Enter", "details"), ("e", "fold"), ("/", "filter")]
         }

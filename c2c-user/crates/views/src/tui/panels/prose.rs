@@ -3,6 +3,8 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
+use crate::words::wrapped;
+
 /// Prose is hard to read any wider.
 const WIDEST_PROSE: usize = 110;
 
@@ -10,11 +12,7 @@ pub type Lines = Vec<Line<'static>>;
 
 /// Wrapped, with later lines indented as far as `lead` is wide.
 pub fn paragraph(lead: &str, text: &str, width: usize) -> Lines {
-    let indent = " ".repeat(textwrap::core::display_width(lead));
-    let options = textwrap::Options::new(width.min(WIDEST_PROSE))
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    let wrapped = textwrap::wrap(text, options.initial_indent(lead).subsequent_indent(&indent));
-    wrapped.into_iter().map(|line| Line::from(line.into_owned())).collect()
+    wrapped(lead, text, width.min(WIDEST_PROSE)).into_iter().map(Line::from).collect()
 }
 
 /// A title in a rule across the screen.

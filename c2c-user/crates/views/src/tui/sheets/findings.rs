@@ -73,7 +73,9 @@ fn columns<'a>(
             "The estimated share of the target's CPU time spent waiting for these lines. The details \
              give its interval",
         ),
-        Box::new(|entry| entry.finding.waste_percent.map_or(Unknown, |it| Time(it.estimate))),
+        Box::new(|entry| {
+            entry.finding.waste_percent.map_or(Unknown, |it| entry.time(report, it.estimate))
+        }),
     );
     add(
         report.has_timer(),
@@ -82,12 +84,24 @@ fn columns<'a>(
             "The share of the target's CPU time spent at these accesses. It is not a speed-up, and \
              time asleep on a lock is not in it",
         ),
-        Box::new(|entry| entry.finding.time_percent.map_or(Unknown, Time)),
+        Box::new(|entry| entry.finding.time_percent.map_or(Unknown, |it| entry.time(report, it))),
     );
     add(
         report.has_timer(),
         Heading::number("Worst", "The same share, for the thread that suffers most"),
         Box::new(|entry| entry.finding.worst_thread_percent.map_or(Unknown, Time)),
+    );
+    add(
+        report.snapshot.findings.iter().any(|it| report.snapshot.scope(it).executable.is_some()),
+        Heading::text(
+            "Of",
+            "The program whose CPU time those shares are of, where several ran. Findings are still \
+             ranked by what they waste of the whole",
+        ),
+        Box::new(|entry| {
+            let name = report.snapshot.scope(entry.finding).file_name();
+            name.map_or(Unknown, |name| Value::Text(name.into()))
+        }),
     );
     add(
         report.has_hardware() && !report.has_timer(),
@@ -137,6 +151,10 @@ fn columns<'a>(
 }
 
 impl Entry<'_> {
+    fn time(&self, report: &Report, percent: f64) -> Value {
+        Time(report.snapshot.scope(self.finding).share(percent))
+    }
+
     fn transfers(&self, report: &Report) -> u64 {
         self.lines.iter().map(|line| report.rank.count(&line.totals.counters)).sum()
     }

@@ -1,14 +1,21 @@
 //! The snapshot format: what `--json` prints and `-o` saves. Fields may be added, never renamed.
 
+mod code;
+mod cure;
+mod timeline;
+
 use std::ops::Not;
 use std::sync::Arc;
 
 use c2c_model::{
     Address, Argument, BuildId, Bytes, Counters, Cpu, Distance, Estimate, Evidence, Excerpt,
-    FieldName, Kind, Language, Latencies, LineSize, Packing, Pid, Samples, Source, Text, Tid,
-    Topology, Verdict,
+    FieldName, Kind, Language, Latencies, LineSize, Location, Machine, Nesting, Packing, Pid,
+    Samples, Source, Sum, Text, Tid, Topology, Verdict,
 };
+pub use code::*;
+pub use cure::*;
 use serde::{Deserialize, Serialize};
+pub use timeline::*;
 
 pub const VERSION: u32 = 1;
 
@@ -19,6 +26,14 @@ pub struct Snapshot {
     /// What was profiled, in words.
     #[serde(default)]
     pub target: Text,
+    /// The name of the machine that it ran on.
+    pub host: Option<Text>,
+    #[serde(default)]
+    pub machine: Machine,
+    /// In UTC, such as `2026-03-01T09:30:00Z`.
+    pub started_at: Option<Text>,
+    /// That of the c2c-live which judged it.
+    pub tool_version: Option<Text>,
     /// Whether the samples came from a perf.data file.
     #[serde(default)]
     pub from_recording: bool,
@@ -60,6 +75,11 @@ pub struct Snapshot {
     /// The files that its code and its global variables are in.
     #[serde(default)]
     pub binaries: Vec<Binary>,
+    /// Unset for a perf.data file.
+    pub timeline: Option<Timeline>,
+    /// The source around the worst findings' accesses, in order.
+    #[serde(default)]
+    pub passages: Vec<Passage>,
 }
 
 /// The lines that one cause explains.
@@ -90,18 +110,30 @@ pub struct Finding {
     /// `object`, as a list.
     #[serde(default)]
     pub objects: Vec<Text>,
+    /// Where its busiest written member or variable is declared.
+    pub declared: Option<Location>,
     /// The lines that have a row in the snapshot, worst first. Two processes can each have a line
     /// at one address, so [`Line::finding`] is what ties the two together.
     pub lines: Vec<Address>,
     /// All its lines, of which a large array lists only the hottest.
     #[serde(default)]
     pub line_count: usize,
+    /// The text of all its `cures`.
     pub advice: Option<Text>,
+    /// The one that saves most comes first.
+    #[serde(default)]
+    pub cures: Vec<Cure>,
     #[serde(default)]
     pub evidence: Evidence,
     /// The timer samples behind `time_percent`, by executable.
     #[serde(default)]
     pub executables: Vec<Blame>,
+    /// Only the worst findings have this, and `listings`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeline: Option<Costs>,
+    /// The functions that make its accesses, busiest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listings: Vec<Listing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,6 +197,23 @@ pub struct Line {
     pub evidence: Evidence,
     pub hardware: Option<Counters>,
     pub accesses: Vec<Access>,
+    /// Kept only until its finding has advice.
+    #[serde(skip)]
+    pub nesting: Option<Arc<Nesting>>,
+}
+
+impl Line {
+    /// The source lines of its accesses, each with those, busiest first.
+    pub fn locations(&self) -> Vec<(&Location, Vec<&Access>)> {
+        let mut places = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for access in &self.accesses {
+            access.location.iter().for_each(|it| places.entry(&**it).or_default().push(access));
+        }
+        let mut places = Vec::from_iter(places);
+        places
+            .sort_by_cached_key(|(_, all)| std::cmp::Reverse(Access::weight(all.iter().copied())));
+        places
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,6 +258,12 @@ pub struct Access {
     /// Whether it is a load whose value is never used, such as a check for a null pointer.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub value_unused: bool,
+    /// Whether its loop moves it along by a fixed step.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub sweeps: bool,
+    /// For an add to memory: what the code does with the result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sum: Option<Sum>,
     /// Accesses with different numbers belong in different cache lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advised_line: Option<u8>,
@@ -227,6 +282,9 @@ pub struct Access {
     pub symbol: Option<Text>,
     /// `file:line`.
     pub source: Option<Text>,
+    /// `source`, with its full path.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub location: Option<Arc<Location>>,
     /// Whether `source` is that of nearby code, since the compiler kept none for this.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub source_is_near: bool,
@@ -252,10 +310,30 @@ pub struct Access {
     pub samples: u64,
     #[serde(default)]
     pub watch_hits: u64,
+    /// Those of the hits that were seen to write what was there already, and something else.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub unchanged_hits: u32,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub changed_hits: u32,
     pub hardware: Option<Box<HardwareAccess>>,
 }
 
+fn is_zero<T: Default + PartialEq>(count: &T) -> bool {
+    *count == T::default()
+}
+
 impl Access {
+    /// Their samples and their hits. It only ranks them: a side that never stalls has hits alone.
+    pub fn weight<'a>(all: impl IntoIterator<Item = &'a Self>) -> (u64, u64) {
+        all.into_iter().fold((0, 0), |(samples, hits), it| {
+            (it.samples.saturating_add(samples), it.watch_hits.saturating_add(hits))
+        })
+    }
+
+    pub fn writes(&self) -> bool {
+        self.kind.is_some_and(Kind::writes)
+    }
+
     pub fn bytes(&self) -> Bytes {
         Bytes::at(self.offset.cast_signed(), self.size.unwrap_or(1))
     }

@@ -1,7 +1,11 @@
-use c2c_model::{Address, Kind, Tid};
+//! Advice from names alone. `declared` has that from types, and `roles` that for true sharing.
+
+mod declared;
+mod roles;
+
+use c2c_model::{Address, Kind, Language, Text, Tid};
 
 use super::*;
-use crate::Access;
 
 /// An access by thread, offset, kind, instruction and field.
 type Use = (u32, u8, Kind, u64, &'static str);
@@ -39,9 +43,22 @@ fn finding(verdict: Verdict) -> Finding {
     crate::sample::healthy().with(verdict, 20.0, "", &[]).findings.remove(0)
 }
 
+fn advised(mut finding: Finding, line: &Line, size: LineSize) -> Finding {
+    advise(&mut finding, &mut [&mut line.clone()], size);
+    finding
+}
+
+fn advice(finding: Finding, line: &Line) -> Text {
+    advised(finding, line, LineSize::default()).advice.unwrap()
+}
+
+fn cures(verdict: Verdict, line: &Line) -> Vec<Cure> {
+    advised(finding(verdict), line, LineSize::default()).cures
+}
+
 #[track_caller]
 fn says(verdict: Verdict, line: &Line, phrases: &[&str]) {
-    let advice = advise(&finding(verdict), line, LineSize::default());
+    let advice = advice(finding(verdict), line);
     assert!(phrases.iter().all(|phrase| advice.contains(phrase)), "{advice}");
 }
 
@@ -81,7 +98,7 @@ fn arrays_allocations_and_variables_are_told_apart() {
             "stats",
             64,
             two("stats[0].hits", "stats[1].hits", 16),
-            "element of `stats`",
+            "elements of `stats`",
         ),
         (Storage::Heap, "Slot", 16, two("Slot.hits", "Slot.hits", 16), "array of `Slot`"),
         (
@@ -139,7 +156,7 @@ fn interleaved_elements_and_reference_counts_get_their_own_advice() {
 fn padding_is_as_long_as_the_machines_lines() {
     let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 64, Kind::Rmw, 2, "Pool.tail")];
     let line = line(Storage::Global, Some(Language::Cpp), "pool", 128, &uses);
-    let advice = advise(&finding(Verdict::FalseSharing), &line, LineSize::LONGEST);
+    let advice = advised(finding(Verdict::FalseSharing), &line, LineSize::LONGEST).advice.unwrap();
     assert!(advice.contains("alignas(128)") && !advice.contains("64"), "{advice}");
 }
 
@@ -156,25 +173,6 @@ fn with_no_names_it_speaks_of_offsets() {
 }
 
 #[test]
-fn true_sharing_is_never_told_to_pad() {
-    for (field, second, cure) in [
-        ("Stats.clock", Kind::Rmw, "Shard it by thread"),
-        ("Table.lock", Kind::Rmw, "a lock for each shard"),
-        ("Arc<Table>.strong", Kind::Rmw, "one reference for each thread"),
-        ("now", Kind::Load, "Write it less often"),
-    ] {
-        let line = line(
-            Storage::Heap,
-            None,
-            "",
-            0,
-            &[(1, 0, Kind::Rmw, 1, field), (2, 0, second, 1, field)],
-        );
-        says(Verdict::TrueSharing, &line, &["Padding will not help", field, cure]);
-    }
-}
-
-#[test]
 fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
     let uses = [
         (1, 0, Kind::Rmw, 1, "S.total"),
@@ -182,10 +180,10 @@ fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
         (3, 8, Kind::Load, 2, "S.limit"),
     ];
     let line = line(Storage::Global, None, "s", 16, &uses);
-    says(Verdict::Mixed, &line, &["Move `S.total`", "true sharing", "Shard"]);
+    says(Verdict::Mixed, &line, &["Move `S.total`", "true sharing", "Update it less often"]);
     let leads_with = |false_percent| {
         let finding = Finding { false_percent: Some(false_percent), ..finding(Verdict::Mixed) };
-        advise(&finding, &line, LineSize::default())
+        advice(finding, &line)
     };
     assert!(
         leads_with(15.0).starts_with("Move") && leads_with(5.0).starts_with("Most of the waste")
@@ -203,13 +201,12 @@ fn advice_follows_the_layout() {
     ];
     let mut line = line(Storage::Global, None, "lock", 24, &uses);
     line.accesses.iter_mut().for_each(|it| it.advised_line = Some((it.offset > 0).into()));
-    says(Verdict::FalseSharing, &line, &["Move `Lock.totals[0]`", "away from `Lock.serving`"]);
+    says(Verdict::FalseSharing, &line, &["Move `Lock.totals[]`", "away from `Lock.serving`"]);
 
     let layout = [&["slots", "mask"][..], &["head"], &["tail"]];
     let layout = Some(layout.map(|names| names.iter().copied().map(Text::from).collect()).into());
-    let advice =
-        advise(&Finding { layout, ..finding(Verdict::FalseSharing) }, &line, LineSize::default());
-    assert!(advice.ends_with("3 cache lines: `slots`, `mask` | `head` | `tail`."), "{advice}");
+    let advice = advice(Finding { layout, ..finding(Verdict::FalseSharing) }, &line);
+    assert!(advice.contains("(1) `slots` and `mask`; (2) `head`; (3) `tail`."), "{advice}");
 }
 
 #[test]
@@ -217,7 +214,7 @@ fn an_unused_load_and_a_straddling_field_are_named_as_causes() {
     let uses = [(1, 0, Kind::Rmw, 1, "Cache.hits"), (2, 0, Kind::Load, 2, "Cache.hits")];
     let mut checked = line(Storage::Heap, Some(Language::Go), "Cache", 256, &uses);
     checked.accesses[1].value_unused = true;
-    let advice = advise(&finding(Verdict::FalseSharing), &checked, LineSize::default());
+    let advice = advice(finding(Verdict::FalseSharing), &checked);
     assert!(advice.starts_with("Some code loads this line only to check a pointer"), "{advice}");
 
     let uses = [(1, 0, Kind::Rmw, 1, "Record.sum"), (2, 4, Kind::Rmw, 2, "Record.number")];

@@ -1,0 +1,72 @@
+//! Version 4 of the format, which lacks the host, source paths, declarations and instructions.
+
+use std::borrow::Cow;
+use std::time::SystemTime;
+
+use c2c_model::{self as model, *};
+use serde::Deserialize;
+
+use crate::{entry, transcript, version_2, version_3};
+
+#[derive(Deserialize)]
+pub enum Entry {
+    Start { began: SystemTime, run: Run },
+    Observation(Observation),
+    Run(Run),
+    End(Transcript),
+}
+
+pub type Run = (version_2::Run, Throttled, Option<Text>);
+type Transcript =
+    (Vec<(Code, CodeName)>, Vec<(Vec<Code>, Vec<Lead>)>, Vec<(DataQuery, DataName)>, Vec<Text>);
+type CodeName = (
+    ([Option<Text>; 2], Vec<Text>, Option<u8>, Author, Option<Language>, Option<Text>),
+    (Option<Kind>, bool, Option<Text>, bool, Option<Build>),
+);
+type DataName =
+    (version_3::DataName, Option<Build>, Option<Packing>, bool, Vec<(BuildId, Excerpt)>);
+
+impl From<Entry> for entry::Entry<'static> {
+    fn from(entry: Entry) -> Self {
+        match entry {
+            Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
+            Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
+            Entry::Run(old) => Self::Run(run(old)),
+            Entry::End((code, leads, data, notes)) => Self::End(transcript::Transcript {
+                code: code.into_iter().map(|(code, name)| (code, code_name(name))).collect(),
+                leads: leads.into_iter().collect(),
+                data: data.into_iter().map(|(query, name)| (query, data_name(name))).collect(),
+                notes,
+                ..transcript::Transcript::default()
+            }),
+        }
+    }
+}
+
+pub fn run((old, throttled, blind): Run) -> model::Run {
+    model::Run { throttled, blind, ..version_2::run(old) }
+}
+
+fn code_name((earlier, later): CodeName) -> model::CodeName {
+    let ([symbol, source], inlined_into, operand_size, author, language, unnamed) = earlier;
+    let (operand_kind, is_lock, inlined_lock, source_is_near, build) = later;
+    model::CodeName {
+        symbol,
+        source,
+        inlined_into,
+        operand_size,
+        author,
+        language,
+        unnamed,
+        operand_kind,
+        is_lock,
+        inlined_lock,
+        source_is_near,
+        build,
+        ..model::CodeName::default()
+    }
+}
+
+fn data_name((old, image, packing, in_runtime, excerpts): DataName) -> model::DataName {
+    model::DataName { image, packing, in_runtime, excerpts, ..version_3::data_name(old) }
+}

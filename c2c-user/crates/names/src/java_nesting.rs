@@ -1,0 +1,63 @@
+//! Java objects as the holders of a line's bytes. Only their fields in that line are known, and the
+//! JVM chooses where those go.
+
+use c2c_model::{
+    Array, DataQuery, Declaration, FieldName, Holder, Language, Member, MemberKind, Nesting,
+    PlacedField, Record, Shape, Step,
+};
+
+use crate::wire::JavaObject;
+
+/// `accessed` has the name of each of the query's accesses.
+pub fn nesting(seen: &[JavaObject], query: &DataQuery, accessed: &[Option<FieldName>]) -> Nesting {
+    let mut nesting = Nesting { records: seen.iter().map(record).collect(), holders: Vec::new() };
+    for (access, name) in query.accesses.iter().zip(accessed) {
+        let Ok(offset) = u8::try_from(access.offset) else { continue };
+        let is_it =
+            |field: &PlacedField| field.offset == offset && Some(&field.name) == name.as_ref();
+        let holder = seen.iter().enumerate().find_map(|(record, object)| {
+            let member = object.fields.iter().position(is_it)?;
+            let (field, start) = (&object.fields[member], object.fields.first()?.offset.into());
+            let shape = match field.name.paths().first()? {
+                path if matches!(path.steps[..], [Step::Index(_)]) => Shape::Array(Array {
+                    element: path.object.clone(),
+                    element_bytes: field.size.into(),
+                    count: None,
+                    element_start: Some(offset.into()),
+                }),
+                _ => Shape::Record { record, member },
+            };
+            Some(Holder { start: Some(start), shape })
+        });
+        if nesting.holders.iter().all(|(known, _)| *known != offset) {
+            nesting.holders.extend(holder.map(|holder| (offset, vec![holder])));
+        }
+    }
+    nesting
+}
+
+fn record(object: &JavaObject) -> Record {
+    let start = object.fields.first().map_or(0, |field| field.offset);
+    let member = |field: &PlacedField| {
+        let path = field.name.paths().first();
+        let name = path.and_then(|it| it.members().next().cloned()).unwrap_or_default();
+        // A header's words have no type.
+        let ty = path.and_then(|it| it.declared_type.clone());
+        Member {
+            kind: if ty.is_some() { MemberKind::Field } else { MemberKind::Implicit },
+            declaration: Declaration { name, ty: ty.unwrap_or_default(), ..Declaration::default() },
+            offset: field.offset.saturating_sub(start).into(),
+            bytes: field.size.into(),
+            alignment: 1,
+        }
+    };
+    Record {
+        name: object.name.clone(),
+        is_class: true,
+        language: Language::Java,
+        location: None,
+        bytes: object.bytes.unwrap_or(0),
+        alignment: 8,
+        members: object.fields.iter().map(member).collect(),
+    }
+}

@@ -1,0 +1,105 @@
+//! Whether code uses the result of an add to memory. That tells a statistic from a ticket.
+
+use c2c_isa::{Conventions, Expression, Flags, Flow, Instruction, Operand, Operation, Register};
+use c2c_model::Sum;
+
+/// On all paths together.
+const MOST_STEPS: usize = 200;
+
+/// `code` gives the instruction at an address. `None` if this one is no add, or if its result goes
+/// where it cannot be followed.
+pub fn of(
+    add: &Instruction,
+    code: impl Fn(u64) -> Option<Instruction>,
+    conventions: &Conventions,
+) -> Option<Sum> {
+    match add.operation {
+        Operation::Assign {
+            to: Operand::Memory,
+            value: Expression::Add(..) | Expression::Subtract(..),
+        } => {
+            let later = std::iter::successors(code(add.end()), |it| code(it.end()));
+            let mut later = later.take(MOST_STEPS);
+            let next = later.find(|it| it.flags != Flags::Other || it.flow != Flow::Next)?;
+            Some(if next.flags == Flags::Reads { Sum::Used } else { Sum::Ignored })
+        }
+        Operation::FetchAdd(result) => follow(add.end(), result.register()?, code, conventions),
+        _ => None,
+    }
+}
+
+fn follow(
+    start: u64,
+    result: Register,
+    code: impl Fn(u64) -> Option<Instruction>,
+    conventions: &Conventions,
+) -> Option<Sum> {
+    let (mut open, mut seen, mut is_lost) = (vec![(start, result)], Vec::new(), false);
+    while let Some((address, register)) = open.pop() {
+        if seen.contains(&(address, register)) {
+            continue;
+        }
+        seen.push((address, register));
+        let instruction = code(address).filter(|_| seen.len() < MOST_STEPS)?;
+        let is_passed = conventions.arguments.contains(&register) || register == conventions.result;
+        match instruction.operation {
+            _ if !instruction.reads.contains(register) => {}
+            Operation::Assign { to, value: Expression::Copy(from) }
+                if from.register() == Some(register) =>
+            {
+                // Unoptimised code saves every result, whether it uses it or not.
+                is_lost |= to == Operand::Memory;
+                open.extend(to.register().map(|copy| (instruction.end(), copy)));
+            }
+            // Go works out the new value, for a caller that may not want it.
+            Operation::Assign { to, value: Expression::Add(_, Operand::Constant(_)) }
+                if to.register() == Some(register) =>
+            {
+                open.push((instruction.end(), register));
+            }
+            _ => return Some(Sum::Used),
+        }
+        let next = match instruction.flow {
+            _ if instruction.writes.contains(register) => [None; 2],
+            Flow::Next => [Some(instruction.end()), None],
+            Flow::Branch(target) => [Some(instruction.end()), Some(target)],
+            Flow::Jump(Some(target)) => [Some(target), None],
+            Flow::Call(_) if !is_passed => [Some(instruction.end()), None],
+            Flow::Return if register != conventions.result => [None; 2],
+            Flow::Stop => [None; 2],
+            Flow::Call(_) | Flow::Jump(None) | Flow::Return => {
+                is_lost = true;
+                [None; 2]
+            }
+        };
+        open.extend(next.into_iter().flatten().map(|address| (address, register)));
+    }
+    (!is_lost).then_some(Sum::Ignored)
+}
+
+#[cfg(test)]
+mod tests {
+    use c2c_isa::{Architecture, X86_64};
+
+    use super::*;
+
+    #[test]
+    fn a_result_is_used_ignored_or_out_of_sight() {
+        for (name, hex, sum) in [
+            ("lock add; ret", "f0 48 83 07 01  c3", Some(Sum::Ignored)),
+            ("lock sub; je", "f0 48 83 2f 01  74 00  c3", Some(Sum::Used)),
+            ("xadd; ret with it", "f0 48 0f c1 07  c3", None),
+            ("xadd rcx; ret", "f0 48 0f c1 0f  c3", Some(Sum::Ignored)),
+            ("xadd; copy; shift", "f0 48 0f c1 0f  48 89 ca  48 c1 ea 03  c3", Some(Sum::Used)),
+            ("xadd; index", "f0 48 0f c1 0f  48 8b 04 ce  c3", Some(Sum::Used)),
+            ("xadd in a loop", "b9 01 00 00 00  f0 48 0f c1 0f  eb f4", Some(Sum::Ignored)),
+            ("store", "48 89 07  c3", None),
+        ] {
+            let bytes: Vec<_> =
+                hex.split_whitespace().map(|it| u8::from_str_radix(it, 16).unwrap()).collect();
+            let code = |at: u64| X86_64.lift(bytes.get(at as usize..)?, at).next();
+            let access = X86_64.lift(&bytes, 0).find(|it| it.memory.is_some()).unwrap();
+            assert_eq!(of(&access, code, X86_64.conventions()), sum, "{name}");
+        }
+    }
+}

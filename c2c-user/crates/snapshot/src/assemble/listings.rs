@@ -1,0 +1,79 @@
+//! The instructions around a finding's accesses, with the samples of each.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use c2c_analysis::{Group, Manner, Site};
+use c2c_model::{Address, Code, Disassembled, Naming, Text};
+use rustc_hash::FxHashMap;
+
+use crate::{Instruction, Listing};
+
+const MOST_INSTRUCTIONS: usize = 12;
+const MOST_FUNCTIONS: usize = 4;
+
+/// Busiest first. A function's name, file and start tell it from others.
+pub fn of(group: &Group, names: &dyn Naming) -> Vec<Listing> {
+    let mut functions: Vec<(_, BTreeMap<Address, (Disassembled, Instruction)>)> = Vec::new();
+    for (code, counts) in busiest(group) {
+        let Some(around) = names.disassembly(code) else { continue };
+        let file = if let Code::File { file, .. } = code { file.name() } else { "[kernel]".into() };
+        let key = (around.function.clone(), file, around.start);
+        let index = functions.iter().position(|(its, _)| *its == key).unwrap_or_else(|| {
+            functions.push((key, BTreeMap::new()));
+            functions.len() - 1
+        });
+        let rows = &mut functions[index].1;
+        for it in &around.instructions {
+            rows.entry(it.address).or_insert_with(|| (it.clone(), Instruction::default()));
+        }
+        rows.entry(around.asked).and_modify(|(_, sum)| add(sum, &counts));
+    }
+    functions.truncate(MOST_FUNCTIONS);
+    let listing = |((function, file, start), rows): ((_, Text, _), BTreeMap<_, _>)| Listing {
+        function,
+        object_file: Some(file),
+        instructions: joined(start, rows.into_values()),
+    };
+    functions.into_iter().map(listing).collect()
+}
+
+/// The accessing instructions, with only their counts.
+fn busiest<'a>(group: &Group<'a>) -> Vec<(&'a Code, Instruction)> {
+    let mut sites = FxHashMap::<&Site, Instruction>::default();
+    for (key, row) in group.lines.iter().flat_map(|line| &line.tally.rows) {
+        let sum = sites.entry(&key.site).or_default();
+        sum.watch_hits += row.watch_hits;
+        match key.manner {
+            Manner::Decoded { .. } => sum.timer_samples += row.samples + row.chased,
+            Manner::Hardware { class, .. } => {
+                sum.hardware_samples += row.samples;
+                sum.transfers += if class.proves_sharing() { row.samples } else { 0 };
+            }
+        }
+    }
+    let mut sites = Vec::from_iter(sites);
+    sites.sort_by_key(|(site, sum)| (Reverse(sum.counts()), site.serial()));
+    let known = sites.into_iter().filter_map(|(site, sum)| Some((site.code.as_ref()?, sum)));
+    known.take(MOST_INSTRUCTIONS).collect()
+}
+
+fn add(sum: &mut Instruction, more: &Instruction) {
+    sum.timer_samples += more.timer_samples;
+    sum.watch_hits += more.watch_hits;
+    sum.hardware_samples += more.hardware_samples;
+    sum.transfers += more.transfers;
+}
+
+fn joined(
+    start: Address,
+    rows: impl Iterator<Item = (Disassembled, Instruction)>,
+) -> Vec<Instruction> {
+    let (mut next, mut last_source) = (start, None);
+    let instruction = |(Disassembled { address, length, text, source }, counts)| {
+        let follows_gap = std::mem::replace(&mut next, address.plus(length.into())) != address;
+        let is_new = std::mem::replace(&mut last_source, source.clone()) != source || follows_gap;
+        Instruction { address, text, source: source.filter(|_| is_new), follows_gap, ..counts }
+    };
+    rows.map(instruction).collect()
+}

@@ -1,0 +1,47 @@
+//! The source around the worst findings' accesses.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use c2c_model::{Location, Naming, Text};
+
+use crate::{Line, Passage};
+
+/// That get the source around them, in all and for each line.
+const MOST_LOCATIONS: usize = 200;
+const LOCATIONS_PER_LINE: usize = 8;
+
+/// `lines` are worst first. `built` gives when the program of a location was written, and no
+/// location is read without that.
+pub fn read(
+    lines: &[Line],
+    names: &dyn Naming,
+    built: impl Fn(&Location) -> Option<SystemTime>,
+) -> Vec<Passage> {
+    let mut wanted: Vec<&Location> = Vec::new();
+    for line in lines {
+        let own = line.locations().into_iter().take(LOCATIONS_PER_LINE).map(|(it, _)| it);
+        let new: Vec<_> = own.filter(|it| !wanted.contains(it)).collect();
+        wanted.extend(new);
+        if wanted.len() >= MOST_LOCATIONS {
+            break;
+        }
+    }
+    let mut rows = BTreeMap::<(&Text, u32), (Text, bool)>::new();
+    for (location, built) in wanted.into_iter().filter_map(|it| Some((it, built(it)?))) {
+        let Some(text) = names.source(location) else { continue };
+        let is_newer = built < text.modified;
+        for (number, line) in (text.first_line..=u32::MAX).zip(&text.lines) {
+            rows.entry((&location.path, number)).or_insert((line.clone(), false)).1 |= is_newer;
+        }
+    }
+    let rows = Vec::from_iter(rows);
+    let runs = rows.chunk_by(|(a, _), (b, _)| a.0 == b.0 && a.1 + 1 == b.1);
+    let passage = |run: &[((&Text, u32), (Text, bool))]| Passage {
+        path: run[0].0.0.clone(),
+        first_line: run[0].0.1,
+        lines: run.iter().map(|(_, (text, _))| text.clone()).collect(),
+        is_newer: run.iter().any(|(_, (_, is_newer))| *is_newer),
+    };
+    runs.map(passage).collect()
+}

@@ -1,0 +1,46 @@
+//! What a finding's shares are shown as shares of. A snapshot's are of the whole target, in which a
+//! compiler or a test runner would dilute them.
+
+use c2c_model::Text;
+
+use crate::{Finding, Snapshot};
+
+/// An executable with more of the target's time is as good as all of it.
+const NEARLY_ALL: f64 = 0.995;
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    /// Unset for the whole target.
+    pub executable: Option<&'a Text>,
+    factor: f64,
+}
+
+impl Snapshot {
+    /// That of the executable which has most of the finding, as the gate judges it.
+    pub fn scope<'a>(&self, finding: &'a Finding) -> Scope<'a> {
+        let own = || {
+            let blame =
+                finding.executables.iter().max_by(|a, b| a.samples.total_cmp(&b.samples))?;
+            let samples = self.executables.iter().find(|it| it.path == blame.path)?.samples as f64;
+            let all = self.samples.total.saturating_sub(self.samples.lost) as f64;
+            let time = finding.time_percent.filter(|time| *time > 0.0)?;
+            let is_part = self.executables.len() > 1 && samples > 0.0 && samples < NEARLY_ALL * all;
+            let factor = 100.0 * blame.samples / samples / time;
+            is_part.then_some(Scope { executable: Some(&blame.path), factor })
+        };
+        own().unwrap_or(Scope::TARGET)
+    }
+}
+
+impl<'a> Scope<'a> {
+    pub const TARGET: Self = Self { executable: None, factor: 1.0 };
+
+    /// `percent` is of the whole target.
+    pub fn share(self, percent: f64) -> f64 {
+        (percent * self.factor).min(100.0)
+    }
+
+    pub fn file_name(self) -> Option<&'a str> {
+        self.executable?.rsplit('/').next()
+    }
+}

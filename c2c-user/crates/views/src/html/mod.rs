@@ -1,0 +1,162 @@
+//! One HTML file for a colleague to read. It has no script, and its policy forbids any request.
+
+mod cure;
+mod finding;
+mod flame;
+mod picture;
+
+use std::io::{self, Write};
+
+use c2c_model::{Verdict, sentence};
+use c2c_snapshot::{Finding, Snapshot};
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use crate::names::{cut_middle, shorten};
+use crate::prose::{Piece, pieces};
+use crate::{Display, words};
+
+const STYLE: &str = include_str!("style.css");
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
+const MOST_LISTED: usize = 100;
+const MOST_SECTIONS: usize = 20;
+/// Of a title or a name in a list.
+const LONGEST_NAME: usize = 72;
+
+const TERMS: [(&str, &str); 7] = [
+    (
+        "Cache line",
+        "The block of memory, usually 64 bytes, that a CPU fetches and owns as a whole.",
+    ),
+    (
+        "Transfer",
+        "A line's move from one CPU's cache to another's. A write takes the line from every other CPU, and each has to wait for it again.",
+    ),
+    (
+        "Waste",
+        "The estimated share of CPU time spent waiting for transfers. It is given with the range that is expected to hold the truth.",
+    ),
+    (
+        "Sample",
+        "One look at what a CPU is doing. The timer takes them at a steady rate, so they count time.",
+    ),
+    (
+        "Watchpoint window",
+        "A millisecond in which the CPUs report each access to a line, as a hit. Windows show who uses which bytes, and in what order.",
+    ),
+    ("HITM", "A hardware sample of a load that found its line modified in another core's cache."),
+    ("Padding", "Unused bytes, or an alignment, that put data on a cache line of its own."),
+];
+
+pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+    let target = cut_middle(&snapshot.target, LONGEST_NAME);
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
+                // Without an icon, a browser asks for one.
+                link rel="icon" href="data:,";
+                title { "Cache-line contention in " (target) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main {
+                header {
+                    p.eyebrow { "c2c-live report" }
+                    h1 { "Cache-line contention in " code { (target) } }
+                    p.lead {
+                        "CPUs share memory in blocks called cache lines. When one CPU writes a line, the \
+                         others lose it and must wait to get it back. This report lists the lines that \
+                         CPUs fought over, what that cost, and what to change."
+                    }
+                    @if let Some(caveat) = words::caveat(snapshot) {
+                        p.banner.warning[snapshot.blind.is_some()] role="status" { (prose(&caveat)) }
+                    }
+                }
+                @if !snapshot.findings.is_empty() { (summary(snapshot)) }
+                @for (index, it) in snapshot.findings.iter().enumerate().take(MOST_SECTIONS) {
+                    (finding::section(snapshot, index, it, display))
+                }
+                (about(snapshot))
+            } }
+        }
+    };
+    writeln!(out, "{}", page.into_string())
+}
+
+fn summary(snapshot: &Snapshot) -> Markup {
+    let size = |it: &Finding| {
+        it.waste_percent
+            .map(|waste| waste.estimate)
+            .or(it.time_percent)
+            .unwrap_or(it.evidence.transfers as f64)
+    };
+    let largest = snapshot.findings.iter().map(size).fold(f64::MIN_POSITIVE, f64::max);
+    html! {
+        nav.card aria-labelledby="findings" {
+            h2 #findings { "Findings, worst first" }
+            ol.ranking {
+                @for (finding, number) in snapshot.findings.iter().zip(1..=MOST_LISTED) {
+                    @let (figure, meaning) = words::cost(snapshot, finding);
+                    @let name = html! { code { (shorten(&words::subject(finding), LONGEST_NAME)) } };
+                    li {
+                        span.rank { (number) }
+                        span.name { @if number <= MOST_SECTIONS { a href={ "#finding-" (number) } { (name) } } @else { (name) } }
+                        (badge(finding.verdict))
+                        span.meter aria-hidden="true" { span class=(class(finding.verdict)) style={ "width:" (percent(size(finding) / largest)) } {} }
+                        span.cost { strong { (figure) } " " (prose(&meaning)) }
+                    }
+                }
+            }
+            @if snapshot.findings.len() > MOST_SECTIONS {
+                p.muted { "The " (MOST_SECTIONS) " worst of " (snapshot.findings.len()) " findings are explained below. " code { "--format json" } " has them all." }
+            }
+        }
+    }
+}
+
+fn about(snapshot: &Snapshot) -> Markup {
+    html! {
+        section.card {
+            h2 { "About this run" }
+            dl {
+                @for (name, text) in words::overview(snapshot) { dt { (name) } dd { (text) } }
+                @if let Some(version) = &snapshot.tool_version { dt { "Made by" } dd { "c2c-live " (version) } }
+                @for note in words::notes(snapshot) { dt { "Note" } dd { (prose(note)) } }
+            }
+            h3 { "Terms" }
+            dl { @for (term, meaning) in TERMS { dt { (term) } dd { (meaning) } } }
+        }
+    }
+}
+
+fn badge(verdict: Verdict) -> Markup {
+    html! { span.badge.(class(verdict)) { (sentence(&verdict.to_string())) } }
+}
+
+fn class(verdict: Verdict) -> &'static str {
+    match verdict {
+        Verdict::FalseSharing => "false",
+        Verdict::Mixed => "mixed",
+        Verdict::TrueSharing => "true",
+        Verdict::Unconfirmed => "unconfirmed",
+    }
+}
+
+fn prose(text: &str) -> Markup {
+    html! {
+        @for piece in pieces(text) {
+            @match piece {
+                Piece::Words(words) => (words),
+                Piece::Code(name) => code { (name) },
+            }
+        }
+    }
+}
+
+/// As a length in CSS.
+fn percent(fraction: f64) -> String {
+    format!("{:.2}%", 100.0 * fraction)
+}

@@ -1,0 +1,153 @@
+//! A report for a pull request or a job's summary, in GitHub's Markdown.
+
+use std::io::{self, Write};
+
+use c2c_model::sentence;
+use c2c_snapshot::{Edit, Finding, Line, Snapshot};
+
+use crate::display::PAGE;
+use crate::names::{cut_end, cut_middle, shorten};
+use crate::prose::{Piece, pieces};
+use crate::timeline::History;
+use crate::{Display, edits, excerpts, picture, words};
+
+/// These keep it within the 65,536 characters of a comment.
+const MOST_ROWS: usize = 20;
+const MOST_SECTIONS: usize = 5;
+const LONGEST_SENTENCE: usize = 1500;
+const LONGEST_NAME: usize = 80;
+
+pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "## Cache-line contention in {}\n",
+        code(&cut_middle(&snapshot.target, LONGEST_NAME))
+    )?;
+    words::caveat(snapshot).iter().try_for_each(|text| writeln!(out, "**{}**\n", prose(text)))?;
+    if !snapshot.findings.is_empty() {
+        writeln!(out, "| | Verdict | Cost | Data | Busiest write |\n|--:|---|---|---|---|")?;
+        for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_ROWS) {
+            let (figure, meaning) = words::cost(snapshot, finding);
+            let accesses =
+                words::worst_line(snapshot, index).into_iter().flat_map(|it| &it.accesses);
+            let busiest = accesses
+                .max_by_key(|it| (it.writes(), it.samples, it.watch_hits))
+                .and_then(|it| it.frame());
+            let names =
+                busiest.iter().flat_map(|it| [Some(it.function()), it.source.clone()]).flatten();
+            let place = Vec::from_iter(names.map(|it| code(&shorten(&it, LONGEST_NAME)))).join(" ");
+            let cost = format!("**{figure}** {}", prose(&meaning));
+            let object = code(&shorten(&words::subject(finding), LONGEST_NAME));
+            writeln!(
+                out,
+                "{}",
+                row(&[(index + 1).to_string(), finding.verdict.to_string(), cost, object, place])
+            )?;
+        }
+        writeln!(out)?;
+    }
+    for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_SECTIONS) {
+        section(snapshot, index, finding, display, out)?;
+    }
+    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MOST_SECTIONS) {
+        writeln!(
+            out,
+            "The details of {more} smaller findings are in `--format html` and `--format json`.\n"
+        )?;
+    }
+    writeln!(out, "<details><summary>About this run</summary>\n")?;
+    for (name, text) in words::overview(snapshot) {
+        writeln!(out, "- {name}: {}", code(&cut_end(&text, LONGEST_SENTENCE)))?;
+    }
+    words::notes(snapshot)
+        .iter()
+        .take(MOST_ROWS)
+        .try_for_each(|it| writeln!(out, "- Note: {}", prose(it)))?;
+    writeln!(out, "\n</details>")
+}
+
+fn section(
+    snapshot: &Snapshot,
+    index: usize,
+    finding: &Finding,
+    display: &Display,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let line = words::worst_line(snapshot, index);
+    let object = code(&shorten(&words::subject(finding), LONGEST_NAME));
+    writeln!(out, "### {}. {} in {object}\n", index + 1, sentence(&finding.verdict.to_string()))?;
+    writeln!(out, "{}.\n", prose(&sentence(&words::headline(snapshot, finding, line))))?;
+    for (cure, number) in words::cures(finding).iter().zip(0..) {
+        writeln!(
+            out,
+            "{}{}\n",
+            if number == 0 { "**What to do.** " } else { "" },
+            prose(&cure.text)
+        )?;
+        cure.edits.iter().try_for_each(|it| edit(it, line, out))?;
+    }
+    writeln!(out, "<details><summary>The cache line, its source, and the evidence</summary>\n")?;
+    if let Some(line) = line {
+        fence("text", words::uses(line, snapshot.line_bytes, PAGE), out)?;
+        fence("text", picture::draw(line, snapshot.line_bytes), out)?;
+        let source = excerpts::text(&excerpts::excerpts(snapshot, line, display), PAGE);
+        fence("text", source.into_iter().map(|(_, row)| row), out)?;
+        line.unnamed.iter().try_for_each(|why| writeln!(out, "Unnamed: {}\n", prose(why)))?;
+    }
+    writeln!(out, "{}\n", prose(&words::evidence(snapshot, finding)))?;
+    if let Some(history) = History::of(snapshot, finding) {
+        writeln!(out, "{}\n", prose(&history.words()))?;
+        fence("text", [history.chart(PAGE)], out)?;
+    }
+    writeln!(out, "</details>\n")
+}
+
+fn edit(edit: &Edit, line: Option<&Line>, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "{}:\n", prose(&edits::title(edit)))?;
+    let rows = edits::both(edit, line.and_then(|line| line.language), PAGE);
+    fence("diff", rows.into_iter().map(|(_, row)| cut_end(&row, 2 * PAGE)), out)
+}
+
+/// Whatever could act as Markdown, as HTML or as a mention ends up in a span of code.
+pub(crate) fn prose(text: &str) -> String {
+    let (text, mut result, mut spans) =
+        (cut_end(text, LONGEST_SENTENCE), String::new(), String::new());
+    // Two spans of code that touch would read as one with a longer fence.
+    for piece in pieces(&text).into_iter().chain([Piece::Words(" ")]) {
+        match piece {
+            Piece::Code(name) => spans += name,
+            Piece::Words("") => {}
+            Piece::Words(words) => result += &(code(&std::mem::take(&mut spans)) + words),
+        }
+    }
+    result.trim().into()
+}
+
+pub(crate) fn code(text: &str) -> String {
+    match (text.is_empty(), backticks(text, 1)) {
+        (true, _) => String::new(),
+        (_, fence) if fence.len() > 1 => format!("{fence} {text} {fence}"),
+        _ => format!("`{text}`"),
+    }
+}
+
+/// A bar would end a cell, even in a span of code.
+pub(crate) fn row(cells: &[String]) -> String {
+    format!("| {} |", Vec::from_iter(cells.iter().map(|cell| cell.replace('|', "¦"))).join(" | "))
+}
+
+fn fence(
+    language: &str,
+    rows: impl IntoIterator<Item = String>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let text = Vec::from_iter(rows).join("\n");
+    let fence = backticks(&text, 3);
+    if text.is_empty() { Ok(()) } else { writeln!(out, "{fence}{language}\n{text}\n{fence}\n") }
+}
+
+/// More in a row than the text has.
+fn backticks(text: &str, least: usize) -> String {
+    let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(least.max(longest + 1))
+}

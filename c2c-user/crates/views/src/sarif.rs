@@ -1,0 +1,172 @@
+//! SARIF 2.1.0, which code-review tools show as notes on lines of source.
+
+use std::io::{self, Write};
+
+use c2c_model::{Location, Verdict, sentence};
+use c2c_snapshot::{Access, Finding, Snapshot};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::display::PAGE;
+use crate::{edits, words};
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const MOST_FINDINGS: usize = 500;
+const MOST_ACCESSES: usize = 6;
+
+/// A rule's id, its level, and what it means.
+type Rule = (&'static str, &'static str, &'static str);
+
+const ACCESS: Rule = (
+    "contended-access",
+    "note",
+    "This line uses a cache line that CPUs keep taking from each other.",
+);
+
+fn rule(verdict: Verdict) -> Rule {
+    match verdict {
+        Verdict::FalseSharing => (
+            "false-sharing",
+            "warning",
+            "Threads use different bytes of one cache line. Another layout would end the transfers.",
+        ),
+        Verdict::Mixed => (
+            "mixed",
+            "warning",
+            "Threads use both the same and different bytes of one cache line. Another layout would end some transfers.",
+        ),
+        Verdict::TrueSharing => (
+            "true-sharing",
+            "note",
+            "Threads use the same bytes of one cache line. No layout would end the transfers.",
+        ),
+        Verdict::Unconfirmed => (
+            "unconfirmed",
+            "note",
+            "Threads may be taking this cache line from each other. There is too little evidence to say.",
+        ),
+    }
+}
+
+/// `in_repository` gives a source file's path from the repository's root, if it is in there.
+pub fn write(
+    snapshot: &Snapshot,
+    in_repository: &dyn Fn(&str) -> Option<String>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let log = Log { snapshot, in_repository };
+    let findings = snapshot.findings.iter().enumerate().take(MOST_FINDINGS);
+    let (own, of_accesses): (Vec<_>, Vec<_>) =
+        findings.map(|(index, it)| log.results(index, it)).unzip();
+    let verdicts =
+        [Verdict::FalseSharing, Verdict::Mixed, Verdict::TrueSharing, Verdict::Unconfirmed];
+    let rules = verdicts.map(rule).into_iter().chain([ACCESS]).map(|(id, level, meaning)| {
+        json!({ "id": id, "shortDescription": { "text": meaning }, "defaultConfiguration": { "level": level } })
+    });
+    let left_out = snapshot.findings.len().checked_sub(MOST_FINDINGS).filter(|more| *more > 0);
+    let notes = (snapshot.blind.iter().filter_map(|_| Some(("error", words::caveat(snapshot)?))))
+        .chain(left_out.map(|more| ("warning", format!("{more} smaller findings are left out."))))
+        .chain(words::notes(snapshot).into_iter().map(|note| ("note", note.into())))
+        .map(|(level, text)| json!({ "level": level, "message": message(&text) }));
+    let results = [own, of_accesses.concat()].concat();
+    let run = json!({
+        "tool": { "driver": { "name": "c2c-live", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) } },
+        // Without results, a run that could not see would pass for a clean one.
+        "invocations": [{ "executionSuccessful": snapshot.blind.is_none(), "toolExecutionNotifications": Vec::from_iter(notes) }],
+        "results": results,
+    });
+    serde_json::to_writer_pretty(
+        &mut *out,
+        &json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }),
+    )?;
+    writeln!(out)
+}
+
+struct Log<'a> {
+    snapshot: &'a Snapshot,
+    in_repository: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Log<'_> {
+    /// One at the declaration, and one at each other access: most tools mark only a result's first
+    /// location.
+    fn results(&self, index: usize, finding: &Finding) -> (Value, Vec<Value>) {
+        let line = words::worst_line(self.snapshot, index);
+        let (headline, cures) =
+            (sentence(&words::headline(self.snapshot, finding, line)), words::cures(finding));
+        let edits = || cures.iter().flat_map(|cure| &cure.edits);
+        let declared = edits().filter_map(|it| {
+            Some((it.declared.as_ref()?, format!("`{}` is declared here.", it.name)))
+        });
+        let declared = declared
+            .chain(finding.declared.iter().map(|it| (it, "The data is declared here.".into())));
+        let accesses =
+            line.map(|line| line.locations()).unwrap_or_default().into_iter().take(MOST_ACCESSES);
+        let accesses: Vec<_> = accesses.map(|(place, all)| (place, access_words(&all))).collect();
+        let mut places: Vec<_> = declared.chain(accesses.iter().cloned()).collect();
+        places.dedup_by_key(|(place, _)| *place);
+        places.sort_by_cached_key(|(place, _)| (self.in_repository)(&place.path).is_none());
+
+        let mut text = vec![format!("{headline}.")];
+        text.extend(cures.iter().map(|cure| cure.text.to_string()));
+        text.extend(edits().map(|edit| {
+            let rows = edits::both(edit, line.and_then(|line| line.language), PAGE);
+            Vec::from_iter(rows.into_iter().map(|(_, row)| row)).join("\n")
+        }));
+        let mut locations = places.iter().zip(0..).map(|((place, words), id)| {
+            json!({ "id": id, "physicalLocation": self.physical(place), "message": message(words) })
+        });
+        let logical = json!({ "logicalLocations": [{ "name": words::subject(finding), "kind": "variable" }] });
+        let (id, level, _) = rule(finding.verdict);
+        let mut own = json!({
+            "ruleId": id,
+            "level": level,
+            "message": message(&text.join("\n\n")),
+            "locations": [locations.next().unwrap_or(logical)],
+            "relatedLocations": Vec::from_iter(locations),
+            "properties": { "wastePercent": finding.waste_percent, "falsePercent": finding.false_percent },
+        });
+        if let Some(id) = &finding.id {
+            own["partialFingerprints"] = json!({ "findingId/v1": id });
+        }
+        let others = accesses
+            .iter()
+            .filter(|(place, _)| places.first().is_some_and(|(first, _)| first != place));
+        let others = others.map(|(place, words)| {
+            json!({
+                "ruleId": ACCESS.0,
+                "level": ACCESS.1,
+                "message": message(&format!("{words} {headline}.")),
+                "locations": [{ "physicalLocation": self.physical(place) }],
+            })
+        });
+        (own, others.collect())
+    }
+
+    fn physical(&self, Location { path, line }: &Location) -> Value {
+        let file = match (self.in_repository)(path) {
+            Some(own) => json!({ "uri": encoded(&own), "uriBaseId": "%SRCROOT%" }),
+            None if path.starts_with('/') => json!({ "uri": format!("file://{}", encoded(path)) }),
+            None => json!({ "uri": encoded(path) }),
+        };
+        json!({ "artifactLocation": file, "region": { "startLine": line.max(&1) } })
+    }
+}
+
+fn access_words(accesses: &[&Access]) -> String {
+    let write = accesses.iter().find(|access| access.writes());
+    let field = write.or(accesses.first()).and_then(|access| access.field.as_ref());
+    let field = field.map_or("the cache line".into(), |field| format!("`{field}`"));
+    format!("This line {} {field}.", if write.is_some() { "writes" } else { "reads" })
+}
+
+/// Even plain text has links, written `[text](target)`, and placeholders, written `{0}`.
+fn message(text: &str) -> Value {
+    json!({ "text": text.replace("](", "] (").replace('{', "{{").replace('}', "}}") })
+}
+
+fn encoded(path: &str) -> String {
+    utf8_percent_encode(path, IN_A_PATH).to_string()
+}

@@ -1,0 +1,95 @@
+//! The findings in plain words, which open the text report.
+
+use std::io::{self, Write};
+
+use c2c_snapshot::{Finding, Snapshot};
+
+use super::{caveat, cures, evidence, headline, notes, overview, uses, worst_line, wrapped};
+use crate::display::PAGE;
+use crate::timeline::History;
+use crate::{Display, edits, excerpts, picture};
+
+const MOST_FINDINGS: usize = 10;
+/// Pictures and source take room, so only the worst findings get them.
+const MOST_PICTURES: usize = 3;
+const MARGIN: &str = "     ";
+
+pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+    let mut page = Page { out, width: display.width() };
+    overview(snapshot)
+        .iter()
+        .try_for_each(|(name, text)| page.paragraph(&format!("{:9}", format!("{name}:")), text))?;
+    page.blank()?;
+    if let Some(text) = caveat(snapshot) {
+        page.paragraph("", &text)?;
+        page.blank()?;
+    }
+    for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_FINDINGS) {
+        page.finding(snapshot, index, finding, display)?;
+    }
+    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MOST_FINDINGS) {
+        writeln!(page.out, "{more} smaller findings are in the tables below, and in --json.\n")?;
+    }
+    let notes = notes(snapshot);
+    notes.iter().try_for_each(|note| page.paragraph("Note: ", note))?;
+    if notes.is_empty() { Ok(()) } else { page.blank() }
+}
+
+struct Page<'a> {
+    out: &'a mut dyn Write,
+    width: usize,
+}
+
+impl Page<'_> {
+    fn finding(
+        &mut self,
+        snapshot: &Snapshot,
+        index: usize,
+        finding: &Finding,
+        display: &Display,
+    ) -> io::Result<()> {
+        let (line, width) = (worst_line(snapshot, index), self.width - MARGIN.len());
+        let room = if display.full_symbols { usize::from(u16::MAX) } else { width };
+        self.paragraph(&format!("{}. ", index + 1), &headline(snapshot, finding, line))?;
+        self.block(line.iter().flat_map(|line| uses(line, snapshot.line_bytes, room)))?;
+        if let Some(line) = line.filter(|_| index < MOST_PICTURES) {
+            self.block(picture::draw(line, snapshot.line_bytes))?;
+            let source = excerpts::text(&excerpts::excerpts(snapshot, line, display), width);
+            self.block(source.into_iter().map(|(_, row)| row))?;
+        }
+        self.paragraph("   ", &evidence(snapshot, finding))?;
+        if let Some(history) = History::of(snapshot, finding) {
+            self.paragraph("   ", &format!("When: {}", history.words()))?;
+            writeln!(self.out, "{MARGIN}{}", history.chart(width))?;
+        }
+        line.and_then(|line| line.unnamed.as_ref())
+            .iter()
+            .try_for_each(|it| self.paragraph("   ", it))?;
+        self.blank()?;
+        for cure in cures(finding) {
+            self.paragraph("   ", &cure.text)?;
+            for edit in &cure.edits {
+                self.blank()?;
+                self.paragraph(MARGIN, &edits::title(edit))?;
+                let rows = edits::both(edit, line.and_then(|line| line.language), room);
+                rows.iter().try_for_each(|(_, row)| writeln!(self.out, "{MARGIN}{row}"))?;
+            }
+            self.blank()?;
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, rows: impl IntoIterator<Item = String>) -> io::Result<()> {
+        let rows = Vec::from_iter(rows);
+        rows.iter().try_for_each(|row| writeln!(self.out, "{MARGIN}{row}"))?;
+        if rows.is_empty() { Ok(()) } else { self.blank() }
+    }
+
+    fn paragraph(&mut self, prefix: &str, text: &str) -> io::Result<()> {
+        writeln!(self.out, "{}", wrapped(prefix, text, self.width.min(PAGE)).join("\n"))
+    }
+
+    fn blank(&mut self) -> io::Result<()> {
+        writeln!(self.out)
+    }
+}
