@@ -56,7 +56,10 @@ fn the_advice_is_the_whole_fix() {
     let lines = json!([["queue.cells", "queue.size"], ["queue.written"], ["queue.taken"]]);
     assert_eq!(worst("ticket-queue")["layout"], lines);
     for (name, words) in [
-        ("ticket-queue", "The whole fix takes 3 cache lines"),
+        (
+            "ticket-queue",
+            "(1) `queue.cells` and `queue.size`; (2) `queue.written`; (3) `queue.taken`",
+        ),
         ("straddling", "Align `records[0].checksum`"),
         ("nil-check", "padding at the start of the struct"),
         ("spinners", "`ledger.called`"),

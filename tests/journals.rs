@@ -152,13 +152,15 @@ fn version_1_opens_whole() {
 }
 
 #[test]
-fn version_3_opens_whole() {
+fn versions_3_and_4_open_whole() {
     let _alone = alone();
-    let snapshot = json(&mut report(&in_repository("tests/fixtures/journal-v3.c2c")));
-    assert_eq!(snapshot["samples"]["total"], 1571);
-    assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
-    assert_eq!(Vec::from_iter(of_accesses(&snapshot, "field")), ["Pool.head", "Pool.tail"]);
-    assert_eq!(Vec::from_iter(of_accesses(&snapshot, "symbol")), ["first", "second"]);
+    for (file, samples) in [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571)] {
+        let snapshot = json(&mut report(&in_repository("tests/fixtures").join(file)));
+        assert_eq!(snapshot["samples"]["total"], samples);
+        assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
+        assert_eq!(Vec::from_iter(of_accesses(&snapshot, "field")), ["Pool.head", "Pool.tail"]);
+        assert_eq!(Vec::from_iter(of_accesses(&snapshot, "symbol")), ["first", "second"]);
+    }
 }
 
 /// The entries of all frames. This and [`framed`] follow docs/journal.md, and not our own reader.

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "helpers of tests")]
 
+mod advice;
 mod callers;
 mod debug_files;
 mod gate;
@@ -10,6 +11,7 @@ mod journals;
 mod names;
 mod recordings;
 mod refusals;
+mod reports;
 mod runtimes;
 mod snapshots;
 mod support;

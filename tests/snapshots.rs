@@ -15,13 +15,16 @@ fn fixture_json() -> Value {
     serde_json::from_slice(&std::fs::read(fixture()).unwrap()).unwrap()
 }
 
-/// With a validator that shares no code with us.
 pub fn assert_follows_schema(snapshot: &Path) {
+    assert_follows(&in_repository("docs/snapshot.schema.json"), snapshot);
+}
+
+/// With a validator that shares no code with us.
+pub fn assert_follows(schema: &Path, file: &Path) {
     let python = || Command::new("/usr/bin/python3");
     let found = python().args(["-c", "import jsonschema"]).output();
     if have(found.is_ok_and(|output| output.status.success()), "python3-jsonschema") {
-        let schema = in_repository("docs/snapshot.schema.json");
-        succeed(python().args(["-m", "jsonschema", "-i"]).arg(snapshot).arg(schema));
+        succeed(python().args(["-m", "jsonschema", "-i"]).arg(file).arg(schema));
     }
 }
 
@@ -88,8 +91,17 @@ fn a_finding_without_its_executables_is_refused_and_does_not_pass_as_nothing() {
 #[test]
 fn a_damaged_snapshot_gets_an_answer_within_a_memory_cap() {
     let _alone = alone();
-    let original = fixture_json();
-    let pointers: Vec<_> = contents(&original).into_iter().map(|(pointer, _)| pointer).collect();
+    damage(&fixture_json(), |_| true);
+    // Its listings and its accesses would take nearly all the turns.
+    let advised = serde_json::from_slice(&std::fs::read(crate::reports::fixture()).unwrap());
+    damage(&advised.unwrap(), |at| {
+        ["cures", "timeline", "passages", "/fields/"].iter().any(|it| at.contains(it))
+    });
+}
+
+fn damage(original: &Value, is_wanted: fn(&String) -> bool) {
+    let pointers: Vec<_> =
+        contents(original).into_iter().map(|(pointer, _)| pointer).filter(is_wanted).collect();
     let numbers: Vec<_> =
         pointers.iter().filter(|p| original.pointer(p).unwrap().is_number()).collect();
     let extremes =
@@ -107,6 +119,7 @@ fn a_damaged_snapshot_gets_an_answer_within_a_memory_cap() {
         *damaged.pointer_mut(pointer).unwrap() = value.unwrap().parse().unwrap();
         std::fs::write(&file, damaged.to_string()).unwrap();
         let script = r#"ulimit -v 1000000
+            for format in html markdown sarif; do "$0" report --format $format -i "$1" || exit; done
             "$0" diff "$1" "$2" && exec "$0" report --stdio --double-cl --fail-above 5 -i "$1""#;
         let mut command = Command::new("sh");
         let output =

@@ -160,7 +160,7 @@ fn a_closed_pipe_is_no_error() {
     assert_eq!((output.status.code(), &*stderr(&output)), (Some(0), ""));
 }
 
-fn under_sudo() -> Command {
+pub fn under_sudo() -> Command {
     let mut command = c2c_live();
     command.env("SUDO_UID", NOBODY.to_string()).env("SUDO_GID", NOBODY.to_string());
     command

@@ -135,12 +135,16 @@ fn a_live_run_shows_its_finding_saves_and_is_not_torn_by_the_command() -> Result
     assert!(!screen.lines().skip(1).any(|row| row.contains("NOISE")), "{screen}");
     terminal.press("t")?;
     terminal.wait_for("totals of")?;
+    let earlier = session.directory.path().join("c2c-live.json");
+    std::fs::write(&earlier, "an earlier run")?;
     terminal.press("w")?;
-    terminal.wait_for("Saved")?;
+    terminal.wait_for("Saved the totals to c2c-live-2.json")?;
+    terminal.press("a")?;
+    terminal.wait_for("lock addq")?;
     terminal.press("q")?;
     session.assert_restored_at("exit status 0, modes kept")?;
-    let saved = session.directory.path().join("c2c-live.json");
-    let report = succeed(c2c_live().args(["report", "--stdio", "-i"]).arg(saved));
+    assert_eq!(std::fs::read_to_string(earlier)?, "an earlier run");
+    let report = succeed(c2c_live().args(["report", "--stdio"]).current_dir(&session.directory));
     assert!(report.contains("receive_packets"), "{report}");
     Ok(())
 }

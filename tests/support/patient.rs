@@ -50,6 +50,10 @@ impl PatientRun {
         add_arguments: impl FnOnce(&mut Command) -> &mut Command,
     ) -> Self {
         let journal = NamedTempFile::new().unwrap();
+        // Under sudo it is written with the caller's rights.
+        let caller = command.get_envs().find(|(name, _)| *name == "SUDO_UID");
+        let caller = caller.and_then(|(_, id)| id?.to_str()?.parse().ok());
+        std::os::unix::fs::chown(&journal, caller, None).unwrap();
         let profiler = Running::start(add_arguments(command.arg("--journal").arg(journal.path())));
         Self { profiler, journal }
     }

@@ -1,13 +1,18 @@
-//! The README's picture: the real view of `demo`, read off a terminal and drawn as SVG.
+//! The README's pictures: the real view of `demo`, read off a terminal and drawn as SVG, and the top
+//! of an HTML report.
 
 use std::fmt::Write;
+use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 
+use crate::browser::Browser;
 use crate::shell::{as_root, release_binary, root, target_dir};
 use crate::terminal::Terminal;
 
+const PAGE_WIDTH: u32 = 1100;
 const COLUMNS: u16 = 100;
 const ROWS: u16 = 28;
 /// Pixels.
@@ -20,7 +25,29 @@ const COLOURS: [&str; 8] =
 
 pub fn run() -> Result<()> {
     let binary = release_binary()?;
-    let command = as_root(&binary)?;
+    for (name, bytes) in
+        [("live-view.svg", view(&binary)?.into()), ("report.png", report(&binary)?)]
+    {
+        let path = root().join("docs").join(name);
+        std::fs::write(&path, bytes)?;
+        println!("{}", path.display());
+    }
+    Ok(())
+}
+
+/// As far as its first finding's evidence.
+fn report(binary: &Path) -> Result<Vec<u8>> {
+    let (page, mut command) = (target_dir().join("report.html"), Command::new(binary));
+    command.args(["report", "--format=html", "-o"]).arg(&page).arg("-i");
+    ensure!(command.arg(root().join("tests/fixtures/snapshot-advised.json")).status()?.success());
+    let mut browser = Browser::start()?;
+    browser.open(&page, PAGE_WIDTH, "light")?;
+    let height = browser.evaluate("document.querySelector('details').offsetTop")?;
+    browser.screenshot(height.as_f64().context("the page has no evidence")?)
+}
+
+fn view(binary: &Path) -> Result<String> {
+    let command = as_root(binary)?;
     let words = [command.get_program()].into_iter().chain(command.get_args());
     let words: Vec<_> = words.map(|word| format!("'{}'", word.display())).collect();
     let terminal = Terminal::open(&target_dir(), COLUMNS, ROWS)?;
@@ -30,10 +57,7 @@ pub fn run() -> Result<()> {
     std::thread::sleep(Duration::from_secs(11));
     let screen = terminal.tmux(&["capture-pane", "-p", "-e", "-N"])?;
     terminal.press("q")?;
-    let path = root().join("docs/live-view.svg");
-    std::fs::write(&path, svg(&screen)?)?;
-    println!("{}", path.display());
-    Ok(())
+    svg(&screen)
 }
 
 #[derive(Clone, Copy, Default)]

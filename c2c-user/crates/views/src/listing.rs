@@ -13,8 +13,9 @@ pub enum Style {
     Sampled,
 }
 
-pub const NONE: &str = "There are no instructions here. They are kept for the 20 worst findings, and \
-    need a binary that can be read: code from a JIT has none, and the kernel's needs --vmlinux.";
+pub const NONE: &str = "There are no instructions here. They are kept for the 20 worst findings, \
+                        and need a binary that can be read: code from a JIT has none, and the \
+                        kernel's needs --vmlinux.";
 
 pub fn title(listing: &Listing) -> String {
     let file = listing.object_file.as_deref().unwrap_or("its file");

@@ -30,12 +30,14 @@ fn rule(verdict: Verdict) -> Rule {
         Verdict::FalseSharing => (
             "false-sharing",
             "warning",
-            "Threads use different bytes of one cache line. Another layout would end the transfers.",
+            "Threads use different bytes of one cache line. Another layout would end the \
+             transfers.",
         ),
         Verdict::Mixed => (
             "mixed",
             "warning",
-            "Threads use both the same and different bytes of one cache line. Another layout would end some transfers.",
+            "Threads use both the same and different bytes of one cache line. Another layout \
+             would end some transfers.",
         ),
         Verdict::TrueSharing => (
             "true-sharing",
@@ -45,7 +47,8 @@ fn rule(verdict: Verdict) -> Rule {
         Verdict::Unconfirmed => (
             "unconfirmed",
             "note",
-            "Threads may be taking this cache line from each other. There is too little evidence to say.",
+            "Threads may be taking this cache line from each other. There is too little evidence \
+             to say.",
         ),
     }
 }
@@ -63,7 +66,11 @@ pub fn write(
     let verdicts =
         [Verdict::FalseSharing, Verdict::Mixed, Verdict::TrueSharing, Verdict::Unconfirmed];
     let rules = verdicts.map(rule).into_iter().chain([ACCESS]).map(|(id, level, meaning)| {
-        json!({ "id": id, "shortDescription": { "text": meaning }, "defaultConfiguration": { "level": level } })
+        json!({
+            "id": id,
+            "shortDescription": { "text": meaning },
+            "defaultConfiguration": { "level": level },
+        })
     });
     let left_out = snapshot.findings.len().checked_sub(MOST_FINDINGS).filter(|more| *more > 0);
     let notes = (snapshot.blind.iter().filter_map(|_| Some(("error", words::caveat(snapshot)?))))
@@ -72,9 +79,16 @@ pub fn write(
         .map(|(level, text)| json!({ "level": level, "message": message(&text) }));
     let results = [own, of_accesses.concat()].concat();
     let run = json!({
-        "tool": { "driver": { "name": "c2c-live", "version": env!("CARGO_PKG_VERSION"), "rules": Vec::from_iter(rules) } },
+        "tool": { "driver": {
+            "name": "c2c-live",
+            "version": env!("CARGO_PKG_VERSION"),
+            "rules": Vec::from_iter(rules),
+        } },
         // Without results, a run that could not see would pass for a clean one.
-        "invocations": [{ "executionSuccessful": snapshot.blind.is_none(), "toolExecutionNotifications": Vec::from_iter(notes) }],
+        "invocations": [{
+            "executionSuccessful": snapshot.blind.is_none(),
+            "toolExecutionNotifications": Vec::from_iter(notes),
+        }],
         "results": results,
     });
     serde_json::to_writer_pretty(
@@ -118,7 +132,8 @@ impl Log<'_> {
         let mut locations = places.iter().zip(0..).map(|((place, words), id)| {
             json!({ "id": id, "physicalLocation": self.physical(place), "message": message(words) })
         });
-        let logical = json!({ "logicalLocations": [{ "name": words::subject(finding), "kind": "variable" }] });
+        let name = words::subject(finding);
+        let logical = json!({ "logicalLocations": [{ "name": name, "kind": "variable" }] });
         let (id, level, _) = rule(finding.verdict);
         let mut own = json!({
             "ruleId": id,
@@ -126,7 +141,10 @@ impl Log<'_> {
             "message": message(&text.join("\n\n")),
             "locations": [locations.next().unwrap_or(logical)],
             "relatedLocations": Vec::from_iter(locations),
-            "properties": { "wastePercent": finding.waste_percent, "falsePercent": finding.false_percent },
+            "properties": {
+                "wastePercent": finding.waste_percent,
+                "falsePercent": finding.false_percent,
+            },
         });
         if let Some(id) = &finding.id {
             own["partialFingerprints"] = json!({ "findingId/v1": id });

@@ -21,10 +21,13 @@ const LONGEST_LINE: usize = 200;
 /// That are searched for one declaration.
 const MOST_FILES: usize = 1000;
 
+/// A file, with the lines of a record and of its members.
+type Declared = (PathBuf, Vec<u32>);
+
 pub struct Sources {
     reader: Option<Owner>,
     /// By a record's name, and the files that use it.
-    declarations: FxHashMap<(Text, BTreeSet<PathBuf>), Option<(PathBuf, Vec<u32>)>>,
+    declarations: FxHashMap<(Text, BTreeSet<PathBuf>), Option<Declared>>,
 }
 
 /// `None` for line 0, which is a compiler's way to say that it does not know.
@@ -78,11 +81,7 @@ impl Sources {
         self.declarations.insert(key, found);
     }
 
-    fn only_declaration(
-        &self,
-        of: &Record,
-        files: &BTreeSet<PathBuf>,
-    ) -> Option<(PathBuf, Vec<u32>)> {
+    fn only_declaration(&self, of: &Record, files: &BTreeSet<PathBuf>) -> Option<Declared> {
         let mut found = files.iter().flat_map(|path| {
             let (text, _) = self.read(path).unwrap_or((String::new(), SystemTime::UNIX_EPOCH));
             declaration::all(&text, of).into_iter().map(|lines| (path.clone(), lines))

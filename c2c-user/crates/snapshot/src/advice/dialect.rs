@@ -7,7 +7,8 @@ use crate::{Line, Storage};
 /// That of crossbeam's `CachePadded`, on x86-64 and on Arm64.
 const CACHE_PADDED_BYTES: u64 = 128;
 const CONTENDED: &str = "@Contended, from jdk.internal.vm.annotation. Compile with `--add-exports \
-    java.base/jdk.internal.vm.annotation=ALL-UNNAMED`, and run with `-XX:-RestrictContended`";
+                         java.base/jdk.internal.vm.annotation=ALL-UNNAMED`, and run with \
+                         `-XX:-RestrictContended`";
 
 #[derive(Clone, Copy)]
 pub struct Dialect {
@@ -164,8 +165,8 @@ impl Dialect {
             }
             Some(Language::Rust) => format!(
                 "mark the struct #[repr(C)], and put a field of an empty #[repr(align({size}))] \
-                 struct before {fields}. Wrapping each written field in crossbeam's CachePadded does \
-                 as well"
+                 struct before {fields}. Wrapping each written field in crossbeam's CachePadded \
+                 does as well"
             ),
             Some(Language::Go) => format!("put a `_ [{size}]byte` field before {fields}"),
             Some(Language::Java) => {
@@ -213,7 +214,8 @@ impl Dialect {
             }
             Some(Language::Fortran) => {
                 format!(
-                    "add a first dimension that is {size} bytes long, and use only its first element"
+                    "add a first dimension that is {size} bytes long, and use only its first \
+                     element"
                 )
             }
             None => format!("give its type an alignment of {size}"),

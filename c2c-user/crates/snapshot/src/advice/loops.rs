@@ -6,7 +6,7 @@ use c2c_model::{Array, Declaration, Language, Shape, Step};
 
 use super::cause::{Cause, Clash, Elements, Unit, is_twin};
 use super::parts::{Part, Thread};
-use super::rearrange::array_name;
+use super::sentences::array_name;
 use super::{Case, drafts};
 use crate::{Cure, Edit, Remedy};
 
@@ -85,7 +85,8 @@ fn blocks(case: &Case, elements: Elements, array: &str) -> Cure {
         format!("schedule(static), with no chunk size. If the work is uneven, use {dynamic}");
     let how = match case.dialect.language {
         Some(Language::Fortran) => format!(
-            " Give the `!$omp do` loop {schedule}. In nested loops, run the one over the last subscript in parallel."
+            " Give the `!$omp do` loop {schedule}. In nested loops, run the one over the last \
+             subscript in parallel."
         ),
         _ if case.is_openmp() => format!(" Give the OpenMP loop {schedule}."),
         Some(Language::Rust) => {
@@ -101,8 +102,8 @@ fn blocks(case: &Case, elements: Elements, array: &str) -> Cure {
     Cure::new(
         Remedy::DealBlocks,
         format!(
-            "threads take turns along {array}, so each cache line holds several threads' elements. Give \
-             each thread a contiguous part.{how}{by_hand}"
+            "threads take turns along {array}, so each cache line holds several threads' \
+             elements. Give each thread a contiguous part.{how}{by_hand}"
         ),
     )
 }
@@ -110,12 +111,13 @@ fn blocks(case: &Case, elements: Elements, array: &str) -> Cure {
 fn swap(case: &Case, elements: Elements, part: &Part, array: &str) -> Cure {
     let place = if case.dialect.is(Language::Fortran) { "last" } else { "first" };
     let mut text = format!(
-        "the index that tells threads apart is the one that runs fastest in {array}, so each cache \
-         line holds several threads' elements. Swap its dimensions, so that this index comes {place}."
+        "the index that tells threads apart is the one that runs fastest in {array}, so each \
+         cache line holds several threads' elements. Swap its dimensions, so that this index \
+         comes {place}."
     );
     if case.is_openmp() {
-        text += " If the threads' parts are added up afterwards, an OpenMP reduction(+:...) on one \
-                 array without that dimension does as well.";
+        text += " If the threads' parts are added up afterwards, an OpenMP reduction(+:...) on \
+                 one array without that dimension does as well.";
     }
     Cure {
         edits: Vec::from_iter(swapped(case, elements, part)),
@@ -155,9 +157,9 @@ fn slices(case: &Case, elements: Elements, part: &Part, array: &str) -> Cure {
     Cure::new(
         Remedy::RoundUpSlices,
         format!(
-            "each thread uses its own part of {array}, but the parts meet within a cache line. Round each \
-             up to a multiple of {size} bytes{}, and align the array to {size} bytes. Or give each thread \
-             an array of its own.",
+            "each thread uses its own part of {array}, but the parts meet within a cache line. \
+             Round each up to a multiple of {size} bytes{}, and align the array to {size} bytes. \
+             Or give each thread an array of its own.",
             length.unwrap_or_default()
         ),
     )
@@ -168,9 +170,10 @@ fn reduction(case: &Case, array: &str) -> Cure {
     Cure::new(
         Remedy::Reduce,
         format!(
-            "each thread keeps writing its own element of {array}, and several fit in one cache line. If \
-             those are partial results, replace the array with one variable and `{directive} \
-             reduction(+:total)`. Otherwise work in a private variable, and store it once after the loop."
+            "each thread keeps writing its own element of {array}, and several fit in one cache \
+             line. If those are partial results, replace the array with one variable and \
+             `{directive} reduction(+:total)`. Otherwise work in a private variable, and store it \
+             once after the loop."
         ),
     )
 }

@@ -7,6 +7,7 @@ mod loops;
 mod parts;
 mod plan;
 mod rearrange;
+mod sentences;
 mod share_less;
 #[cfg(test)]
 mod tests;
@@ -23,18 +24,21 @@ use crate::{Access, Cure, Finding, Line, Remedy, Storage};
 /// A finding's worst lines say all there is to say.
 const MOST_LINES: usize = 8;
 
-const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger attached, \
-    while its threads run on different CPUs. Or pad it, and compare the two runs with `c2c-live diff`.";
+const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger \
+                       attached, while its threads run on different CPUs. Or pad it, and compare \
+                       the two runs with `c2c-live diff`.";
 
-const IN_JVM: &str = "This line is the JVM's own metadata, so no change to your classes moves it. A \
-    method's profile is written only until the method is fully compiled: profile after warm-up. For \
-    the card table, try -XX:+UseCondCardMark. For a class's record, cast or test an object against \
-    fewer interfaces in hot code, or use JDK 23 or later.";
+const IN_JVM: &str = "This line is the JVM's own metadata, so no change to your classes moves it. \
+                      A method's profile is written only until the method is fully compiled: \
+                      profile after warm-up. For the card table, try -XX:+UseCondCardMark. For a \
+                      class's record, cast or test an object against fewer interfaces in hot \
+                      code, or use JDK 23 or later.";
 
 const IN_OPENMP: &str = "This line is OpenMP's own, so no padding of yours moves it: a barrier, a \
-    critical section, the counter that deals out iterations, or the variables that are handed to a \
-    parallel region. Give each region more work, add nowait where no barrier is needed, use a \
-    reduction in place of critical, and give schedule(dynamic) a larger chunk.";
+                         critical section, the counter that deals out iterations, or the \
+                         variables that are handed to a parallel region. Give each region more \
+                         work, add nowait where no barrier is needed, use a reduction in place of \
+                         critical, and give schedule(dynamic) a larger chunk.";
 
 /// All that advice is drawn from.
 struct Case<'a> {

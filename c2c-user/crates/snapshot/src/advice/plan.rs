@@ -15,9 +15,12 @@ pub struct Plan<'a> {
     /// Whether each of its objects needs lines of its own.
     pub stands_alone: bool,
     pub pads_start: bool,
-    /// The parts in each of its objects, by that one's line and start, with their members.
-    pub objects: BTreeMap<(usize, Option<i64>), Vec<(usize, &'a Part<'a>)>>,
+    /// The parts in each of its objects, with their members.
+    pub objects: BTreeMap<Object, Vec<(usize, &'a Part<'a>)>>,
 }
+
+/// By its line's index, and its start.
+type Object = (usize, Option<i64>);
 
 pub struct Arrangement {
     /// The used members that may share a line. Empty if they all may.

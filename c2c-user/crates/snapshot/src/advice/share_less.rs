@@ -132,12 +132,13 @@ impl Role {
         let (remedy, text) = match self {
             Self::Statistic | Self::Unknown if case.is_openmp() => (
                 Remedy::Reduce,
-                "If it is a sum or another result of the loop, replace the atomic update with an OpenMP \
-                 reduction(+:...) clause.",
+                "If it is a sum or another result of the loop, replace the atomic update with an \
+                 OpenMP reduction(+:...) clause.",
             ),
             Self::Statistic => {
                 let text = format!(
-                    "It is a statistic: threads add to it, and hardly read it. So {shard}, or add up locally and publish less often."
+                    "It is a statistic: threads add to it, and hardly read it. So {shard}, or add \
+                     up locally and publish less often."
                 );
                 return (Remedy::ShardStatistic, text);
             }
@@ -145,61 +146,67 @@ impl Role {
                 let adder =
                     if case.dialect.is(Language::Java) { ", as in a LongAdder," } else { "" };
                 let text = format!(
-                    "Update it less often, by doing more work for each update, or give each thread its own. If it only counts, a count for each thread{adder} will do."
+                    "Update it less often, by doing more work for each update, or give each \
+                     thread its own. If it only counts, a count for each thread{adder} will do."
                 );
                 return (Remedy::ShareLess, text);
             }
             Self::Sleepers => (
                 Remedy::SplitLock,
-                "This is the kernel's list of the threads that sleep on a lock or a condition, and needs no \
-                 change itself. It is busy because your threads keep waiting for one another: cure the \
-                 finding on that lock, or see its callers with -g.",
+                "This is the kernel's list of the threads that sleep on a lock or a condition, \
+                 and needs no change itself. It is busy because your threads keep waiting for one \
+                 another: cure the finding on that lock, or see its callers with -g.",
             ),
             Self::Dealt => (
                 Remedy::DealBlocks,
-                "A parallel loop gives an element to another thread on each pass, so its line follows. Use \
-                 schedule(static), with no chunk size, on every loop over this array.",
+                "A parallel loop gives an element to another thread on each pass, so its line \
+                 follows. Use schedule(static), with no chunk size, on every loop over this array.",
             ),
             Self::Barrier => (
                 Remedy::MeetLessOften,
-                "It is a barrier, which every thread has to write. Meet less often: do more work between \
-                 two meetings, or wait only for the neighbours whose results are needed. With many threads, \
-                 a tree of barriers spreads the writes.",
+                "It is a barrier, which every thread has to write. Meet less often: do more work \
+                 between two meetings, or wait only for the neighbours whose results are needed. \
+                 With many threads, a tree of barriers spreads the writes.",
             ),
             Self::Lock => (
                 Remedy::SplitLock,
-                "A lock's line moves with each turn at the lock. Take it less often, by batching more work \
-                 into each turn, or split the data, with a lock for each shard. A read lock is written too, \
-                 so give data that is mostly read a copy for each thread.",
+                "A lock's line moves with each turn at the lock. Take it less often, by batching \
+                 more work into each turn, or split the data, with a lock for each shard. A read \
+                 lock is written too, so give data that is mostly read a copy for each thread.",
             ),
             Self::Signal => (
                 Remedy::BatchQueue,
-                "Threads use it to wake each other. Wake them less often, by handing over work in batches.",
+                "Threads use it to wake each other. Wake them less often, by handing over work in \
+                 batches.",
             ),
             Self::Queue => (
                 Remedy::BatchQueue,
-                "It is handed from one thread to another, as a queue's slots and indexes are, so its line has \
-                 to move. Move more each time: put and take items in batches, let each side keep a copy of \
-                 the other's index, and keep the consumer from following right behind the producer.",
+                "It is handed from one thread to another, as a queue's slots and indexes are, so \
+                 its line has to move. Move more each time: put and take items in batches, let \
+                 each side keep a copy of the other's index, and keep the consumer from following \
+                 right behind the producer.",
             ),
             Self::ReferenceCount => (
                 Remedy::Borrow,
-                "Keep one reference for each thread and borrow from it, instead of copying it on each use.",
+                "Keep one reference for each thread and borrow from it, instead of copying it on \
+                 each use.",
             ),
             Self::Sequence => (
                 Remedy::TakeBlocks,
-                "Each add's result is used, as a ticket or an id is, so separate counts would not do. Let each \
-                 thread take a block of numbers at a time.",
+                "Each add's result is used, as a ticket or an id is, so separate counts would not \
+                 do. Let each thread take a block of numbers at a time.",
             ),
             Self::Published => (
                 Remedy::WriteLessOften,
-                "Write it less often, by batching updates, or let readers keep a copy and check it less often.",
+                "Write it less often, by batching updates, or let readers keep a copy and check \
+                 it less often.",
             ),
             Self::Overwritten => (
                 Remedy::RemoveWrite,
-                "Several threads overwrite it with plain stores. If it is only a hint, such as the last result \
-                 or a time of last use, remove the write, or keep one for each thread. If it is guarded by a \
-                 lock, or threads wait for it to change, have them do so less often.",
+                "Several threads overwrite it with plain stores. If it is only a hint, such as \
+                 the last result or a time of last use, remove the write, or keep one for each \
+                 thread. If it is guarded by a lock, or threads wait for it to change, have them \
+                 do so less often.",
             ),
         };
         (remedy, text.into())

@@ -41,8 +41,9 @@ pub fn silent(case: &Case) -> Option<Cure> {
         .filter(|(part, _)| is_silent && !part.is_lock())?;
     let place = access.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
     let text = format!(
-        "{:.0}% of the writes to {} that could be compared stored what was there already, and each still \
-         takes the line from the other CPUs. Test first: load it{place}, and write only if it differs.",
+        "{:.0}% of the writes to {} that could be compared stored what was there already, and \
+         each still takes the line from the other CPUs. Test first: load it{place}, and write \
+         only if it differs.",
         (100.0 * share).floor(),
         part.without_indexes()
     );
@@ -57,7 +58,8 @@ pub fn unread(case: &Case) -> Option<Cure> {
     let is_field = matches!(clashes(case).first()?.cause, Cause::Fields(_) | Cause::Variables);
     let only_stores = part.accesses.iter().all(|access| access.kind == Some(Kind::Store));
     let text = format!(
-        "no thread was seen to read {part}. If it need not be fresh, write it less often, or remove the write."
+        "no thread was seen to read {part}. If it need not be fresh, write it less often, or \
+         remove the write."
     );
     (is_field && only_stores && hits(part.writes()) > 0)
         .then(|| Cure::new(Remedy::RemoveWrite, text))

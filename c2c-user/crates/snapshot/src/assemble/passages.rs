@@ -37,11 +37,11 @@ pub fn read(
     }
     let rows = Vec::from_iter(rows);
     let runs = rows.chunk_by(|(a, _), (b, _)| a.0 == b.0 && a.1 + 1 == b.1);
-    let passage = |run: &[((&Text, u32), (Text, bool))]| Passage {
+    runs.map(|run| Passage {
         path: run[0].0.0.clone(),
         first_line: run[0].0.1,
         lines: run.iter().map(|(_, (text, _))| text.clone()).collect(),
         is_newer: run.iter().any(|(_, (_, is_newer))| *is_newer),
-    };
-    runs.map(passage).collect()
+    })
+    .collect()
 }

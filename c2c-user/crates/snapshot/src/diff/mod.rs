@@ -234,7 +234,8 @@ fn warnings(before: &Origin, after: &Origin) -> Vec<Text> {
     let machines = Some(Vec::from_iter(machines.into_iter().flatten())).filter(|it| !it.is_empty());
     let machines = machines.map(|it| {
         format!(
-            "The machines differ: {}. What a transfer costs depends on the machine, so make both runs on one.",
+            "The machines differ: {}. What a transfer costs depends on the machine, so make both \
+             runs on one.",
             it.join("; ")
         )
     });

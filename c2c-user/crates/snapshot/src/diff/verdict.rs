@@ -31,10 +31,13 @@ pub fn judge(diff: &Diff, after: &Snapshot, limit: f64) -> Judgement {
     let over: Vec<_> = executables.values().filter(|it| is_timed && it.proven() > limit).collect();
     let is_in_doubt = |it: &Growth| it.certain + it.doubtful + it.slight.max(0.0) > limit;
     let doubt = match gate::why_blind(after, limit) {
-        _ if !is_timed => Some("Only the timer measures a share of CPU time, and one of the runs did not use it.".into()),
+        _ if !is_timed => Some(
+            "Only the timer measures a share of CPU time, and one of the runs did not use it."
+                .into(),
+        ),
         None if executables.values().any(is_in_doubt) => Some(
-            "Findings that could not be compared may be over the limit. Build with symbols, and run both \
-             for longer, with watchpoints."
+            "Findings that could not be compared may be over the limit. Build with symbols, and \
+             run both for longer, with watchpoints."
                 .into(),
         ),
         blind => blind,

@@ -13,8 +13,8 @@ use crate::words::{origin, wrapped};
 /// These keep the Markdown within the length of a comment.
 const MOST_MARKDOWN_ENTRIES: usize = 50;
 const LONGEST_LABEL: usize = 200;
-const REST_GREW: &str = "A true part can grow where a false part is gone: the program reaches those bytes \
-    more often. Only the program's own speed says what was won.";
+const REST_GREW: &str = "A true part can grow where a false part is gone: the program reaches \
+                         those bytes more often. Only the program's own speed says what was won.";
 
 /// One part of an entry.
 struct Row {

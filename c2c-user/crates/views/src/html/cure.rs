@@ -13,14 +13,20 @@ pub fn draw(snapshot: &Snapshot, finding: &Finding, cure: &Cure) -> Markup {
         div.cure {
             p { (prose(&cure.text)) }
             @if let Some(part) = cure.saves_percent.filter(|_| finding.cures.len() > 1) {
-                p.muted { "Aimed at about " (words::percent(scope.share(part))) " of " (prose(&words::whose_time(scope))) "." }
+                p.muted {
+                    "Aimed at about " (words::percent(scope.share(part)))
+                    " of " (prose(&words::whose_time(scope))) "."
+                }
             }
         }
         @for edit in &cure.edits {
             p.muted { (prose(&edits::title(edit))) }
+            @let drafts = [&edit.before, &edit.after];
             div.pair {
-                @for (caption, own) in edits::captions(edit).iter().zip([&edit.before, &edit.after]) {
-                    figure.panel { figcaption { (caption) } div.scroll tabindex="0" { (draft(own)) } }
+                @for (caption, own) in edits::captions(edit).iter().zip(drafts) {
+                    figure.panel {
+                        figcaption { (caption) } div.scroll tabindex="0" { (draft(own)) }
+                    }
                 }
             }
         }
@@ -31,17 +37,23 @@ fn draft(draft: &Draft) -> Markup {
     let has_offsets = draft.rows.iter().any(|row| row.offset.is_some());
     html! {
         table.layout {
-            @if has_offsets { thead { tr { th {} th {} th scope="col" { "offset" } th scope="col" { "bytes" } } } }
+            @if has_offsets {
+                thead { tr { th {} th {} th scope="col" { "offset" } th scope="col" { "bytes" } } }
+            }
             tbody { @for entry in edits::entries(draft) {
                 @match entry {
-                    Entry::Boundary(number) => tr.boundary { td colspan="4" { "cache line " (number) } },
+                    Entry::Boundary(number) => tr.boundary {
+                        td colspan="4" { "cache line " (number) }
+                    },
                     Entry::Row(row) => tr.changed[row.change.is_some()] {
                         td.mark { @if row.change.is_some() { "+" } }
                         td {
                             div.text { (row.text) }
                             @for users in edits::users(row, LONGEST_NAME) { div.users { (users) } }
                         }
-                        @for number in [row.offset, row.bytes] { td.number { @if let Some(it) = number { (it) } } }
+                        @for number in [row.offset, row.bytes] {
+                            td.number { @if let Some(it) = number { (it) } }
+                        }
                     },
                 }
             } }

@@ -17,13 +17,20 @@ pub fn section(snapshot: &Snapshot, index: usize, finding: &Finding, display: &D
     let line = words::worst_line(snapshot, index);
     html! {
         section.card id={ "finding-" (index + 1) } {
-            h2 { span.rank { (index + 1) } code { (shorten(&words::subject(finding), LONGEST_NAME)) } (badge(finding.verdict)) }
+            h2 {
+                span.rank { (index + 1) }
+                code { (shorten(&words::subject(finding), LONGEST_NAME)) } (badge(finding.verdict))
+            }
             p.headline { (prose(&sentence(&words::headline(snapshot, finding, line)))) "." }
             p.muted { (meaning(finding.verdict)) }
             @if let Some(line) = line {
-                h3 { @if finding.line_count > 1 { "Its worst cache line" } @else { "The cache line" } }
+                h3 {
+                    @if finding.line_count > 1 { "Its worst cache line" } @else { "The cache line" }
+                }
                 (picture::draw(snapshot, line))
-                @if let Some(why) = &line.unnamed { p.muted { "Some of it has no name: " (prose(why)) "." } }
+                @if let Some(why) = &line.unnamed {
+                    p.muted { "Some of it has no name: " (prose(why)) "." }
+                }
             }
             h3 { "What to do" }
             @for it in words::cures(finding) { (cure::draw(snapshot, finding, &it)) }
@@ -45,16 +52,20 @@ pub fn section(snapshot: &Snapshot, index: usize, finding: &Finding, display: &D
 fn meaning(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::FalseSharing => {
-            "The threads use different bytes, which happen to lie in one cache line. Moving them apart ends the waiting."
+            "The threads use different bytes, which happen to lie in one cache line. Moving them \
+             apart ends the waiting."
         }
         Verdict::Mixed => {
-            "The threads use some of the same bytes, and others that only lie beside them. Moving those apart ends part of the waiting."
+            "The threads use some of the same bytes, and others that only lie beside them. Moving \
+             those apart ends part of the waiting."
         }
         Verdict::TrueSharing => {
-            "The threads use the same bytes, so the line has to move whatever its layout. Only sharing less helps."
+            "The threads use the same bytes, so the line has to move whatever its layout. Only \
+             sharing less helps."
         }
         Verdict::Unconfirmed => {
-            "Several threads were seen at this line, but not often enough to say whether they took it from each other."
+            "Several threads were seen at this line, but not often enough to say whether they took \
+             it from each other."
         }
     }
 }
@@ -64,7 +75,13 @@ fn uses(snapshot: &Snapshot, line: &Line) -> Markup {
     html! {
         h3 { "Who uses it" }
         table.uses {
-            thead { tr { @for title in ["Bytes", "Field", "Use", "Function", "Source"] { th scope="col" { (title) } } } }
+            thead {
+                tr {
+                    @for title in ["Bytes", "Field", "Use", "Function", "Source"] {
+                        th scope="col" { (title) }
+                    }
+                }
+            }
             tbody { @for [bytes, field, users, function, source] in &rows {
                 tr {
                     td { (bytes) }
@@ -87,14 +104,22 @@ fn source(snapshot: &Snapshot, line: &Line, display: &Display) -> Markup {
         @if let Some(why) = why_none { p.muted { (prose(&why)) } }
         @for of_file in excerpts.chunk_by(|a, b| a.path == b.path) {
             figure.panel {
-                figcaption { code { (of_file[0].path) } @if of_file[0].is_newer { " " strong { (IS_NEWER) } } }
+                figcaption {
+                    code { (of_file[0].path) } @if of_file[0].is_newer { " " strong { (IS_NEWER) } }
+                }
                 div.scroll tabindex="0" { table.source { @for excerpt in of_file { tbody {
                     @for SourceRow { number, text, mark } in &excerpt.rows {
                         tr.marked[mark.is_some()] {
                             td.number { (number) }
-                            td.mark { @if let Some(mark) = mark { (if mark.writes { "writes" } else { "reads" }) } }
+                            td.mark {
+                                @if let Some(mark) = mark {
+                                    (if mark.writes { "writes" } else { "reads" })
+                                }
+                            }
                             td.text { (text) }
-                            td.remark { @if let Some(mark) = mark { (words::count(mark.samples, "sample")) } }
+                            td.remark {
+                                @if let Some(mark) = mark { (words::count(mark.samples, "sample")) }
+                            }
                         }
                     }
                 } } } }
@@ -110,7 +135,8 @@ fn timeline(history: &History) -> Markup {
         figure.timeline role="img" aria-label=(history.words()) {
             div.peak { (history.amount(history.peak)) }
             div.bars { @for (start, end, cost) in &history.steps {
-                div style={ "flex-grow:" ((end - start).max(0.0)) } title={ (clock(*start)) " to " (clock(*end)) ": " (history.amount(*cost)) } {
+                div style={ "flex-grow:" ((end - start).max(0.0)) }
+                    title={ (clock(*start)) " to " (clock(*end)) ": " (history.amount(*cost)) } {
                     div style={ "height:" (percent(cost / history.peak)) } {}
                 }
             } }
@@ -128,7 +154,8 @@ fn instructions(finding: &Finding, display: &Display) -> Markup {
                 @for function in &finding.listings {
                     figure.panel {
                         figcaption { code { (listing::title(function)) } }
-                        pre.scroll tabindex="0" { @for (style, row) in listing::text(function, !display.no_source) {
+                        @let rows = listing::text(function, !display.no_source);
+                        pre.scroll tabindex="0" { @for (style, row) in rows {
                             @match style {
                                 listing::Style::Sampled => mark { (row) },
                                 listing::Style::Plain => (row),

@@ -55,9 +55,12 @@ pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
     html! {
         h3 { "Callers" }
         p.muted {
-            "Each box is a function, and stands on the one that called it. The outlined ones are the fields. Width is the share of "
+            "Each box is a function, and stands on the one that called it. The outlined ones \
+             are the fields. Width is the share of "
             (root.weight) " " (unit) "."
-            @if depth(&measure) == Some(0) { " No caller was recorded: " code { "-g dwarf" } " collects them." }
+            @if depth(&measure) == Some(0) {
+                " No caller was recorded: " code { "-g dwarf" } " collects them."
+            }
         }
         div.scroll tabindex="0" { div.flame { (root.boxes(root.weight)) } }
     }
@@ -89,12 +92,16 @@ impl Node {
 
     fn boxes(&self, all: u64) -> Markup {
         let share = |node: &Self, of: u64| node.weight as f64 / of as f64;
+        let visible = self.children.iter().filter(|(_, it)| share(it, all) >= NARROWEST);
         html! {
-            div.level { @for ((name, is_field), child) in self.children.iter().filter(|(_, it)| share(it, all) >= NARROWEST) {
+            div.level { @for ((name, is_field), child) in visible {
                 @let room = ((share(child, all) * LETTERS) as usize).max(12);
                 div.stack style={ "width:" (percent(share(child, self.weight))) } {
                     (child.boxes(all))
-                    div.box.tip[*is_field] title={ (name) ": " (format!("{:.1}%", 100.0 * share(child, all))) } { (shorten(name, room)) }
+                    div.box.tip[*is_field]
+                        title={ (name) ": " (format!("{:.1}%", 100.0 * share(child, all))) } {
+                        (shorten(name, room))
+                    }
                 }
             } }
         }

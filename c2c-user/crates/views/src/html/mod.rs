@@ -29,19 +29,23 @@ const TERMS: [(&str, &str); 7] = [
     ),
     (
         "Transfer",
-        "A line's move from one CPU's cache to another's. A write takes the line from every other CPU, and each has to wait for it again.",
+        "A line's move from one CPU's cache to another's. A write takes the line from every other \
+         CPU, and each has to wait for it again.",
     ),
     (
         "Waste",
-        "The estimated share of CPU time spent waiting for transfers. It is given with the range that is expected to hold the truth.",
+        "The estimated share of CPU time spent waiting for transfers. It is given with the range \
+         that is expected to hold the truth.",
     ),
     (
         "Sample",
-        "One look at what a CPU is doing. The timer takes them at a steady rate, so they count time.",
+        "One look at what a CPU is doing. The timer takes them at a steady rate, so they count \
+         time.",
     ),
     (
         "Watchpoint window",
-        "A millisecond in which the CPUs report each access to a line, as a hit. Windows show who uses which bytes, and in what order.",
+        "A millisecond in which the CPUs report each access to a line, as a hit. Windows show who \
+         uses which bytes, and in what order.",
     ),
     ("HITM", "A hardware sample of a load that found its line modified in another core's cache."),
     ("Padding", "Unused bytes, or an alignment, that put data on a cache line of its own."),
@@ -67,12 +71,14 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
                     p.eyebrow { "c2c-live report" }
                     h1 { "Cache-line contention in " code { (target) } }
                     p.lead {
-                        "CPUs share memory in blocks called cache lines. When one CPU writes a line, the \
-                         others lose it and must wait to get it back. This report lists the lines that \
-                         CPUs fought over, what that cost, and what to change."
+                        "CPUs share memory in blocks called cache lines. When one CPU writes a line, \
+                         the others lose it and must wait to get it back. This report lists the \
+                         lines that CPUs fought over, what that cost, and what to change."
                     }
                     @if let Some(caveat) = words::caveat(snapshot) {
-                        p.banner.warning[snapshot.blind.is_some()] role="status" { (prose(&caveat)) }
+                        p.banner.warning[snapshot.blind.is_some()] role="status" {
+                            (prose(&caveat))
+                        }
                     }
                 }
                 @if !snapshot.findings.is_empty() { (summary(snapshot)) }
@@ -100,18 +106,30 @@ fn summary(snapshot: &Snapshot) -> Markup {
             ol.ranking {
                 @for (finding, number) in snapshot.findings.iter().zip(1..=MOST_LISTED) {
                     @let (figure, meaning) = words::cost(snapshot, finding);
-                    @let name = html! { code { (shorten(&words::subject(finding), LONGEST_NAME)) } };
+                    @let name = html! {
+                        code { (shorten(&words::subject(finding), LONGEST_NAME)) }
+                    };
                     li {
                         span.rank { (number) }
-                        span.name { @if number <= MOST_SECTIONS { a href={ "#finding-" (number) } { (name) } } @else { (name) } }
+                        span.name {
+                            @if number <= MOST_SECTIONS {
+                                a href={ "#finding-" (number) } { (name) }
+                            } @else { (name) }
+                        }
                         (badge(finding.verdict))
-                        span.meter aria-hidden="true" { span class=(class(finding.verdict)) style={ "width:" (percent(size(finding) / largest)) } {} }
+                        span.meter aria-hidden="true" {
+                            span class=(class(finding.verdict))
+                                style={ "width:" (percent(size(finding) / largest)) } {}
+                        }
                         span.cost { strong { (figure) } " " (prose(&meaning)) }
                     }
                 }
             }
             @if snapshot.findings.len() > MOST_SECTIONS {
-                p.muted { "The " (MOST_SECTIONS) " worst of " (snapshot.findings.len()) " findings are explained below. " code { "--format json" } " has them all." }
+                p.muted {
+                    "The " (MOST_SECTIONS) " worst of " (snapshot.findings.len())
+                    " findings are explained below. " code { "--format json" } " has them all."
+                }
             }
         }
     }
@@ -123,7 +141,9 @@ fn about(snapshot: &Snapshot) -> Markup {
             h2 { "About this run" }
             dl {
                 @for (name, text) in words::overview(snapshot) { dt { (name) } dd { (text) } }
-                @if let Some(version) = &snapshot.tool_version { dt { "Made by" } dd { "c2c-live " (version) } }
+                @if let Some(version) = &snapshot.tool_version {
+                    dt { "Made by" } dd { "c2c-live " (version) }
+                }
                 @for note in words::notes(snapshot) { dt { "Note" } dd { (prose(note)) } }
             }
             h3 { "Terms" }

@@ -35,26 +35,40 @@ pub fn draw(snapshot: &Snapshot, line: &Line) -> Markup {
         figure.line {
             div.strip aria-hidden="true" {
                 span.who { "byte" }
-                div.bytes.ruler style=(columns) { @for start in (0..size).step_by(size / 8) { span style=(span(start, size / 8)) { (start) } } }
+                div.bytes.ruler style=(columns) {
+                    @for start in (0..size).step_by(size / 8) {
+                        span style=(span(start, size / 8)) { (start) }
+                    }
+                }
             }
             @if !fields.is_empty() { div.strip {
                 span.who { "field" }
                 div.bytes style=(columns) { @for (field, letter) in &fields {
-                    span.field.idle[letter.is_none()] style=(span(field.offset.into(), field.size.into())) title=(field.name) {
-                        @if let Some(letter) = letter { b { (letter) } } span.wide { " " (label(field)) }
+                    span.field.idle[letter.is_none()]
+                        style=(span(field.offset.into(), field.size.into())) title=(field.name) {
+                        @if let Some(letter) = letter { b { (letter) } }
+                        span.wide { " " (label(field)) }
                     }
                 } }
             } }
             @for (tid, row) in threads(line) { div.strip {
                 span.who { (thread(snapshot, tid)) }
-                div.bytes.track style=(columns) { @for (start, length, mark) in runs(&row.marks[..size]) {
-                    span class=(verb(mark)) style=(span(start, length)) title={ (verb(mark)) ": bytes " (start) " to " (start + length - 1) } { (mark.letter()) }
+                @let runs = runs(&row.marks[..size]);
+                div.bytes.track style=(columns) { @for (start, length, mark) in runs {
+                    span class=(verb(mark)) style=(span(start, length))
+                        title={ (verb(mark)) ": bytes " (start) " to " (start + length - 1) } {
+                        (mark.letter())
+                    }
                 } }
             } }
             figcaption {
                 span { span.swatch.written { "W" } " written" }
                 span { span.swatch.read { "r" } " only read" }
-                @for (field, letter) in &fields { @if let Some(letter) = letter { span { b { (letter) } " " code { (field.name) } } } }
+                @for (field, letter) in &fields {
+                    @if let Some(letter) = letter {
+                        span { b { (letter) } " " code { (field.name) } }
+                    }
+                }
             }
         }
     }

@@ -22,6 +22,10 @@ pub struct Nester<'a> {
 }
 
 impl<'a> Nester<'a> {
+    #[allow(
+        clippy::mutable_key_type,
+        reason = "a type hashes by its place, not by its unit's caches"
+    )]
     pub fn new(records: &'a mut Records, language: Language) -> Self {
         Self { language, records, types: Vec::new(), nesting: Nesting::default() }
     }
