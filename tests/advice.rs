@@ -69,9 +69,9 @@ fn an_advised_layout_compiles_as_drawn_and_ends_the_false_sharing() {
 #[test]
 fn a_struct_is_drafted_in_its_own_language_and_found_in_its_source() {
     for (name, advised) in [
-        ("counters-cpp", "alignas(64)"),
-        ("counters-rust", "#[repr(align(64))]"),
-        ("counters-go", "_ [64]byte"),
+        ("counters-cpp", "alignas(128)"),
+        ("counters-rust", "#[repr(align(128))]"),
+        ("counters-go", "_ [128]byte"),
     ] {
         let workload = Workload::named(name).unwrap();
         let Some(_alone) = live().filter(|_| have_program(workload.compiler())) else { return };

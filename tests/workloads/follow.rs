@@ -10,16 +10,17 @@ use serde_json::Value;
 
 use super::{Program, Workload};
 
-const LAYOUTS: [&str; 6] = [
+const LAYOUTS: [&str; 7] = [
     "separate-fields",
     "pad-elements",
     "align-array",
     "align-allocations",
     "separate-variables",
     "pad-start",
+    "swap-dimensions",
 ];
 const ALIGNED_ALLOCATION: &str = "
-#define malloc(bytes) aligned_alloc(64, ((bytes) + 63) / 64 * 64)
+#define malloc(bytes) aligned_alloc(BYTES, ((bytes) + BYTES - 1) / BYTES * BYTES)
 #define calloc(count, bytes) memset(malloc((count) * (bytes)), 0, (count) * (bytes))
 ";
 
@@ -46,9 +47,12 @@ impl Workload {
         } else if edits.is_empty() {
             return Ok(Followed::NoDeclaration);
         }
-        let allocates =
-            cures.iter().any(|cure| cure["text"].to_string().contains("aligned_alloc(64"));
-        self.build_edited(|copy| change(copy, &edits, allocates)).map(Followed::Built)
+        let allocation = |cure: &&Value| {
+            let (_, arguments) = cure["text"].as_str()?.split_once("aligned_alloc(")?;
+            Some(ALIGNED_ALLOCATION.replace("BYTES", arguments.split_once(',')?.0))
+        };
+        let addition = cures.iter().find_map(allocation).unwrap_or_default();
+        self.build_edited(|copy| change(copy, &edits, &addition)).map(Followed::Built)
     }
 }
 
@@ -56,7 +60,8 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn change(copy: &Path, edits: &[&Value], allocates: bool) -> Result<()> {
+/// `addition` is for the header that every workload includes.
+fn change(copy: &Path, edits: &[&Value], addition: &str) -> Result<()> {
     let mut files = BTreeMap::<_, Lines>::new();
     for edit in edits {
         let path = edit["declared"]["path"].as_str().context("an edit has no declaration")?;
@@ -78,7 +83,6 @@ fn change(copy: &Path, edits: &[&Value], allocates: bool) -> Result<()> {
         fs::write(path, String::from_iter(lines.into_iter().map(|(_, line)| line + "\n")))?;
     }
     let harness = copy.join("c/harness.h");
-    let addition = if allocates { ALIGNED_ALLOCATION } else { "" };
     Ok(fs::write(&harness, fs::read_to_string(&harness)? + addition)?)
 }
 
@@ -104,6 +108,10 @@ fn apply(row: &Value, previous: Option<&Value>, lines: &mut Lines) -> Result<()>
             let moved = lines.remove(index);
             lines.insert(place(previous.context("it follows nothing")?, lines)? + 1, moved);
         }
+        Some("retyped") if row["text"].to_string().contains("][") => {
+            let name = row["member"].as_str().context("it has no name")?;
+            lines.iter_mut().for_each(|(_, line)| swap_subscripts(line, name));
+        }
         _ => bail!("its uses would have to change too"),
     }
     Ok(())
@@ -122,4 +130,14 @@ fn end_of_declarator(line: &str, name: &str) -> Option<usize> {
             ends.then_some(line.len() - rest.len())
         },
     )
+}
+
+/// In the array's declaration, and in its uses alike.
+fn swap_subscripts(line: &mut String, name: &str) {
+    let swapped = line.split_once(&format!("{name}[")).and_then(|(head, rest)| {
+        let (first, rest) = rest.split_once("][")?;
+        let (second, tail) = rest.split_once(']')?;
+        Some(format!("{head}{name}[{second}][{first}]{tail}"))
+    });
+    swapped.into_iter().for_each(|swapped| *line = swapped);
 }

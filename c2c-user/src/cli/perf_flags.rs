@@ -9,7 +9,7 @@ const NO_LBR: &str = "Use --call-graph dwarf, or `perf c2c record`, whose files 
 const REPORT: &[(&[&str], &str)] = &[
     (
         &["-M", "--disassembler-style", "--objdump"],
-        "Use `perf annotate`, or `objdump -dl` at the code address",
+        "Press `a` in the view, which disassembles by itself, in AT&T syntax",
     ),
     (&["--symfs"], "Use --debug-dir"),
     (&["--kallsyms"], "Use -k with the kernel's image"),

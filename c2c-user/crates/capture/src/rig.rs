@@ -68,7 +68,13 @@ impl Rig {
         let words = Vec::from_iter(words.iter().copied().map(Word));
         Ok(self
             .windows
-            .watch(&WindowRequest { places: &places, words: &words, length, measures: false })?
+            .watch(&WindowRequest {
+                places: &places,
+                words: &words,
+                delay: Duration::ZERO,
+                length,
+                measures: false,
+            })?
             .traps)
     }
 

@@ -55,6 +55,7 @@ impl Windows {
                 group => groups.push((place, group?)),
             }
         }
+        std::thread::sleep(request.delay);
         // All are armed at nearly the same moment, or one thread uses up its hits alone.
         let mut armed = Vec::with_capacity(groups.len());
         for (place, leader) in groups.iter().filter_map(|(on, group)| Some((on, group.first()?))) {

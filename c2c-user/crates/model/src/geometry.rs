@@ -47,6 +47,11 @@ impl TryFrom<u64> for LineSize {
 impl LineSize {
     pub const LONGEST: Self = Self(128);
 
+    /// What a prefetcher takes as one: a miss on a short line fetches its neighbour too.
+    pub fn paired(self) -> Self {
+        Self(self.0.saturating_mul(2).min(Self::LONGEST.0))
+    }
+
     #[inline]
     pub const fn bytes(self) -> u64 {
         self.0

@@ -74,6 +74,8 @@ pub struct WindowRequest<'a> {
     pub places: &'a [WatchPlace],
     /// Once a place has used up its hits on the first, it traps no more.
     pub words: &'a [Word],
+    /// Between preparing it and arming it, for a thread that we displaced to catch up.
+    pub delay: Duration,
     pub length: Duration,
     /// Whether it may lead to a finding, which needs the callers and the objects of its accesses.
     pub measures: bool,

@@ -38,9 +38,9 @@ pub struct Watchpoints<'a> {
 impl Watchpoints<'_> {
     /// Also returns when the last watchpoint was closed.
     pub fn watch(mut self, now: Nanoseconds, rng: &mut Rng) -> (WindowAttempt, Nanoseconds) {
-        let WindowRequest { places, words, length, .. } = *self.request;
+        let WindowRequest { places, words, delay, length, .. } = *self.request;
         let (count, each) = (places.len() as f64, self.setup.open_ns * words.len() as f64);
-        let opened = now + count * each;
+        let opened = now + count * each + delay.as_nanos() as f64;
         let sleep = length.as_nanos() as f64 + OVERSLEEP;
         let woken = opened + count * self.setup.arm_ns + sleep;
         let end = woken + count * each;

@@ -15,6 +15,9 @@ use crate::profile::Profile;
 /// For a line that is touched too seldom for a [`WINDOW`]. It is the hits that cost, and not the
 /// time.
 const LONG_WINDOW: Duration = Duration::from_millis(40);
+/// A thread that waits at a barrier for one that we displaced is out of the window. After this long
+/// they run side by side again.
+const CATCHING_UP: Duration = Duration::from_millis(2);
 /// The hits on each word that show who uses it.
 const SCOUTING_HITS: u16 = 2;
 /// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we
@@ -41,6 +44,8 @@ struct Call<'a, S> {
     busy_cpus: usize,
     /// Fewer than all, once a debugger is found to hold some.
     registers: usize,
+    /// Before each window that measures, once one has been found distorted.
+    delay: Duration,
     windows: Vec<Window>,
 }
 
@@ -73,9 +78,9 @@ impl Visitor {
     ) -> Result<Option<Visit>> {
         let Suspect { sample, address, activity, ref places, .. } = *suspect;
         let (time, coverage) = (source.now(), places.coverage);
-        let (registers, windows) = (DEBUG_REGISTERS, Vec::new());
+        let (registers, delay, windows) = (DEBUG_REGISTERS, Duration::ZERO, Vec::new());
         let mut call =
-            Call { visitor: self, source, profile, suspect, busy_cpus, registers, windows };
+            Call { visitor: self, source, profile, suspect, busy_cpus, registers, delay, windows };
         if !places.chosen.is_empty() {
             call.visitor.attempts += 1;
             match call.run() {
@@ -154,24 +159,33 @@ impl<S: LiveSource> Call<'_, S> {
         if is_blurred(&window) && !self.suspect.lies_ahead {
             window = self.watch(words, Purpose::Measure(length))?;
         }
-        let Suspect { sample, address, .. } = self.suspect;
+        let Suspect { sample, address, activity, .. } = self.suspect;
         let (processes, watched) = (self.profile.processes(), &self.profile.watched);
         let trace =
             watched.trace(&window, processes.line(sample.pid, *address, sample.time), processes);
         let confirms = watched.transfers(&trace).confirm();
+        let is_distorted = !confirms && trace.is_relay && activity.is_simultaneous();
         self.windows.push(window);
+        if is_distorted && self.delay.is_zero() {
+            self.delay = CATCHING_UP;
+            return self.measure(words, length);
+        }
         Ok(confirms)
     }
 
     /// Watches as many of the words as there are registers for.
     fn watch(&mut self, words: &[Word], purpose: Purpose) -> Result<Window, Stop> {
         let places = self.places(purpose);
-        let length = if let Purpose::Measure(length) = purpose { length } else { WINDOW };
+        let (delay, length) = match purpose {
+            Purpose::Scout => (Duration::ZERO, WINDOW),
+            Purpose::Measure(length) => (self.delay, length),
+        };
         loop {
             let words = &words[..words.len().min(self.registers)];
             let request = WindowRequest {
                 places: &places,
                 words,
+                delay,
                 length,
                 measures: purpose != Purpose::Scout,
             };

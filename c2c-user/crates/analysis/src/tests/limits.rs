@@ -36,6 +36,9 @@ fn threads_that_the_traps_put_in_turn_clear_nothing() {
         verdicts(&["Ai0", second], vec![limited(&script, instruction); 6])
     };
     assert_eq!(relay("Bi8", 1.5), [Unconfirmed]);
+    let script = "Ai0 ".repeat(15) + &["Bi8"; 15].join(" ");
+    let starting = [0.3, 0.9, 1.5, 1.8].map(|instruction| limited(&script, instruction));
+    assert_eq!(verdicts(&["Ai0", "Bi8"], starting.into()), [Unconfirmed]);
     // These do take turns: the timer never finds both there, or they hand the bytes over.
     assert_eq!([relay("Bi8", 0.9), relay("Bi0", 1.5)], [[]; 2]);
 }

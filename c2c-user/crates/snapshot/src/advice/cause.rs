@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use c2c_model::{
-    Array, Declaration, Holder, Language, MemberKind, Placement, Record, Shape, Step, Text,
+    Array, Declaration, Holder, Language, LineSize, MemberKind, Placement, Record, Shape, Step,
+    Text,
 };
 
 use super::Case;
@@ -273,6 +274,12 @@ fn root<'a>(part: &Part<'a>) -> Option<&'a Text> {
 }
 
 impl<'a> Elements<'a> {
+    /// How far into a line each starts, if each is a whole number of lines long.
+    pub fn shift(&self, size: LineSize) -> Option<i64> {
+        self.bytes.filter(|bytes| bytes.is_multiple_of(size.bytes()))?;
+        Some(self.start?.rem_euclid(size.bytes().cast_signed()))
+    }
+
     /// The array's dimensions, from the outermost to the one that tells the two apart.
     pub fn dimensions(&self) -> Vec<&'a Array> {
         let arrays = self.holders.iter().rev().map_while(|holder| match &holder.shape {

@@ -16,7 +16,8 @@ pub struct Dialect {
     is_kernel: bool,
     /// Whether the data is where C leaves its alignment to the caller.
     is_malloced: bool,
-    size: LineSize,
+    /// How far apart things are put.
+    pub spacing: LineSize,
 }
 
 impl Dialect {
@@ -33,7 +34,13 @@ impl Dialect {
         let is_kernel = line.storage == Storage::Kernel;
         let language = declared.or(line.language).or(is_kernel.then_some(Language::C));
         let is_malloced = language == Some(Language::C) && line.storage == Storage::Heap;
-        Self { language, is_kernel, is_malloced, size }
+        // The kernel has a macro for this, which gives one line.
+        let spacing = if is_kernel { size } else { size.paired() };
+        Self { language, is_kernel, is_malloced, spacing }
+    }
+
+    pub fn spaced(self, spacing: LineSize) -> Self {
+        Self { spacing, ..self }
     }
 
     pub fn is(self, language: Language) -> bool {
@@ -70,7 +77,7 @@ impl Dialect {
 
     /// Of C, C++ or the kernel.
     pub fn aligned(self, declared: &str, bytes: u64) -> String {
-        match self.is_kernel && bytes == self.size.bytes() {
+        match self.is_kernel && bytes == self.spacing.bytes() {
             true => format!("{} {};", declared.trim_end_matches(';'), self.alignment(bytes)),
             false => format!("{} {declared}", self.alignment(bytes)),
         }
@@ -78,7 +85,7 @@ impl Dialect {
 
     pub fn alignment(self, bytes: u64) -> String {
         match self.language {
-            _ if self.is_kernel && bytes == self.size.bytes() => {
+            _ if self.is_kernel && bytes == self.spacing.bytes() => {
                 "____cacheline_aligned_in_smp".into()
             }
             Some(Language::Cpp) => format!("alignas({bytes})"),
@@ -91,10 +98,10 @@ impl Dialect {
     /// `number` tells it from a struct's others.
     pub fn padding(self, number: usize) -> String {
         match self.language {
-            Some(Language::Rust) => format!("_padding_{number}: [u8; {}],", self.size),
-            Some(Language::Go) => format!("_ [{}]byte", self.size),
-            Some(Language::Fortran) => format!("integer(1) :: padding_{number}({})", self.size),
-            _ => format!("char padding_{number}[{}];", self.size),
+            Some(Language::Rust) => format!("_padding_{number}: [u8; {}],", self.spacing),
+            Some(Language::Go) => format!("_ [{}]byte", self.spacing),
+            Some(Language::Fortran) => format!("integer(1) :: padding_{number}({})", self.spacing),
+            _ => format!("char padding_{number}[{}];", self.spacing),
         }
     }
 
@@ -126,7 +133,7 @@ impl Dialect {
 
     /// A type with lines of its own around another of so many bytes, and its size.
     pub fn wrapped(self, ty: &str, bytes: u64) -> Option<(String, u64)> {
-        let (size, whole) = (self.size, bytes.checked_next_multiple_of(self.size.bytes())?);
+        let (size, whole) = (self.spacing, bytes.checked_next_multiple_of(self.spacing.bytes())?);
         Some(match self.language? {
             Language::C if self.is_kernel => {
                 (format!("struct {{ {ty} value; }} ____cacheline_aligned_in_smp"), whole)
@@ -149,7 +156,7 @@ impl Dialect {
         match self.language? {
             Language::Cpp => Some(format!(
                 "template <class T> struct alignas({}) Padded {{ T value; }};",
-                self.size
+                self.spacing
             )),
             Language::Rust => Some("use crossbeam_utils::CachePadded;".into()),
             _ => None,
@@ -158,7 +165,7 @@ impl Dialect {
 
     /// How to start a new line at each of `fields`.
     pub fn start_lines_at(self, fields: &str) -> String {
-        let size = self.size;
+        let size = self.spacing;
         match self.language {
             Some(Language::C | Language::Cpp) => {
                 format!("declare {fields} {}{}", self.alignment(size.bytes()), self.allocation())
@@ -178,7 +185,7 @@ impl Dialect {
 
     /// How to give each object of a struct lines of its own.
     pub fn align_struct(self, name: &str) -> String {
-        let (size, alignment) = (self.size, self.alignment(self.size.bytes()));
+        let (size, alignment) = (self.spacing, self.alignment(self.spacing.bytes()));
         match self.language {
             Some(Language::C) => {
                 format!("declare the first field of {name} {alignment}{}", self.allocation())
@@ -198,7 +205,7 @@ impl Dialect {
 
     /// The same for a type that is not the user's, or is unknown.
     pub fn wrap(self) -> String {
-        let size = self.size;
+        let size = self.spacing;
         match self.language {
             _ if self.is_kernel => "use per-CPU data, or ____cacheline_aligned_in_smp".into(),
             Some(Language::C) => {
@@ -226,7 +233,7 @@ impl Dialect {
         match self.is_malloced {
             true => format!(
                 ", and use aligned_alloc({}, ..) for it in place of malloc or calloc",
-                self.size
+                self.spacing
             ),
             false => String::new(),
         }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::{Declaration, Language, Member, MemberKind, Record, Text};
 
-use super::Case;
 use super::dialect::{Dialect, is_in_tuple};
 use super::parts::{Part, record};
 use super::plan::{Arrangement, Lead, Place, Plan};
+use super::rearrange::Layout;
 use crate::{Access, Change, Draft, Edit, Row, Users};
 
 /// A longer struct shows only the members that matter, and their neighbours.
@@ -22,9 +22,9 @@ struct Drafter<'a> {
     line: u64,
 }
 
-/// `others` are the plans for other structs.
-pub fn of_struct(plan: &Plan, arrangement: &Arrangement, others: &[Plan], case: &Case) -> Edit {
-    let drafter = Drafter { plan, arrangement, dialect: case.dialect, line: case.size.bytes() };
+pub fn of_struct(plan: &Plan, arrangement: &Arrangement, layout: &Layout) -> Edit {
+    let Layout { case, dialect, plans: others, .. } = layout;
+    let drafter = Drafter { plan, arrangement, dialect: *dialect, line: case.size.bytes() };
     let (mut before, mut after) = (drafter.before(), drafter.after());
     let is_edited = |part: &Part| {
         let held = part.holders().iter().filter_map(|it| record(part.line, it)).map(|(it, _)| it);
@@ -87,7 +87,8 @@ impl Drafter<'_> {
     }
 
     fn after(&self) -> Draft {
-        let Self { plan, arrangement, dialect, line } = *self;
+        let Self { plan, arrangement, dialect, .. } = *self;
+        let spacing = dialect.spacing.bytes();
         let places = arrangement.places.iter().enumerate();
         let mut rows: Vec<_> = places
             .flat_map(|(at, it)| self.place(at, it).into_iter().map(|row| (it.member, row)))
@@ -101,12 +102,12 @@ impl Drafter<'_> {
         rows.iter_mut().for_each(|(_, row)| _ = row.cache_line.take_if(|_| !dialect.can_align()));
 
         let is_in_head = arrangement.is_marked && dialect.is(Language::Cpp);
-        let [head, foot] =
-            dialect.brackets(plan.record, self.stated_alignment().max(is_in_head.then_some(line)));
+        let [head, foot] = dialect
+            .brackets(plan.record, self.stated_alignment().max(is_in_head.then_some(spacing)));
         let head = match is_in_head {
             true => Row {
                 source_line: plan.record.location.as_ref().map(|it| it.line),
-                ..aligned(head, line)
+                ..aligned(head, spacing)
             },
             false => plain(head),
         };
@@ -131,7 +132,7 @@ impl Drafter<'_> {
     /// What is added before the struct.
     fn attributes(&self) -> Vec<String> {
         let Arrangement { groups, is_marked, places, .. } = self.arrangement;
-        let alignment = self.dialect.alignment(self.line);
+        let alignment = self.dialect.alignment(self.dialect.spacing.bytes());
         match self.dialect.language {
             Some(Language::Rust) if places.iter().any(|it| it.lead.is_some()) => {
                 let marker = ["#[derive(Clone, Debug, Default)]", &alignment, "struct CacheLine;"];
@@ -147,7 +148,7 @@ impl Drafter<'_> {
     /// `at` is its place among the members.
     fn place(&self, at: usize, place: &Place) -> Vec<Row> {
         let Self { plan, arrangement, dialect, line } = *self;
-        let member = &plan.record.members[place.member];
+        let (member, spacing) = (&plan.record.members[place.member], dialect.spacing.bytes());
         let row = self.row(member, self.declared(member), place.offset);
         let row = Row { change: place.is_moved.then_some(Change::Moved), ..row };
         let with = |text, bytes| {
@@ -161,7 +162,7 @@ impl Drafter<'_> {
             ]
         };
         let is_marked = at == 0 && arrangement.is_marked && dialect.is(Language::C);
-        match (dialect.language, place.lead.or(is_marked.then_some(Lead::Alignment(line)))) {
+        match (dialect.language, place.lead.or(is_marked.then_some(Lead::Alignment(spacing)))) {
             (Some(Language::Java), _) => {
                 let group = arrangement.groups.iter().position(|it| it.contains(&place.member));
                 match group
@@ -169,7 +170,7 @@ impl Drafter<'_> {
                 {
                     Some(group) => with(
                         format!("@Contended(\"{}\") {}", group + 1, self.declared(member)),
-                        line,
+                        spacing,
                     ),
                     None => vec![row],
                 }

@@ -42,7 +42,7 @@ pub struct Place {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Lead {
     Alignment(u64),
-    /// A line's worth.
+    /// As long as the spacing.
     Padding,
 }
 
@@ -93,8 +93,8 @@ impl<'a> Plan<'a> {
         self.parts_in(member).any(Part::is_written)
     }
 
-    pub fn arrange(&self, case: &Case) -> Arrangement {
-        let (line, members, groups) = (case.size.bytes(), &self.record.members, self.groups());
+    pub fn arrange(&self, case: &Case, spacing: u64) -> Arrangement {
+        let (members, groups) = (&self.record.members, self.groups());
         let (can_align, order) = (case.dialect.can_align(), self.order(&groups));
         let (mut places, mut end) = (Vec::<Place>::new(), 0u64);
         // Those that matter, each with its end.
@@ -103,17 +103,21 @@ impl<'a> Plan<'a> {
             let Member { kind, bytes, alignment, .. } = members[member];
             let natural = self.natural_offset(member, places.last(), end);
             let own = self.use_of(member, &groups, case);
-            let is_near = |end: u64| match can_align {
-                true => end.saturating_sub(1) / line == natural / line,
-                false => natural < end.saturating_add(line),
+            let is_near = |&(its, end): &(Use, u64)| {
+                // What was in another line only has to stay in another.
+                let reach =
+                    if [own, its].contains(&Use::Unseen) { case.size.bytes() } else { spacing };
+                match can_align {
+                    true => end.saturating_sub(1) / reach == natural / reach,
+                    false => natural < end.saturating_add(reach),
+                }
             };
-            let clashes =
-                own != Use::Idle && earlier.iter().any(|(its, end)| *its != own && is_near(*end));
+            let clashes = own != Use::Idle && earlier.iter().any(|it| it.0 != own && is_near(it));
             let straddles = bytes.is_power_of_two() && self.parts_in(member).any(Part::straddles);
             let lead = match kind {
                 MemberKind::Implicit => None,
                 _ if self.pads_start && places.is_empty() => Some(Lead::Padding),
-                MemberKind::Field if clashes && can_align => Some(Lead::Alignment(line)),
+                MemberKind::Field if clashes && can_align => Some(Lead::Alignment(spacing)),
                 _ if clashes => Some(Lead::Padding),
                 MemberKind::Field if straddles && can_align && bytes > alignment => {
                     Some(Lead::Alignment(bytes))
@@ -122,19 +126,19 @@ impl<'a> Plan<'a> {
             };
             let offset = match lead {
                 Some(Lead::Alignment(bytes)) => round_up(natural, bytes),
-                Some(Lead::Padding) => round_up(end.saturating_add(line), alignment),
+                Some(Lead::Padding) => round_up(end.saturating_add(spacing), alignment),
                 None => natural,
             };
             end = end.max(offset.saturating_add(bytes));
             earlier.extend((own != Use::Idle && bytes > 0).then_some((own, end)));
             places.push(Place { member, offset, lead, is_moved });
         }
-        let is_aligned = places.iter().any(|it| it.lead == Some(Lead::Alignment(line)));
+        let is_aligned = places.iter().any(|it| it.lead == Some(Lead::Alignment(spacing)));
         // Its members may clash only because it starts in mid-line.
         let is_marked = !is_aligned && (self.stands_alone || !groups.is_empty() && can_align);
         let bytes = match (is_aligned || is_marked, can_align) {
-            (true, true) => round_up(end, line),
-            (true, false) => end.saturating_add(line),
+            (true, true) => round_up(end, spacing),
+            (true, false) => end.saturating_add(spacing),
             (false, _) => end,
         };
         Arrangement { groups, places, is_marked, bytes: round_up(bytes, self.record.alignment) }

@@ -3,6 +3,7 @@
 use c2c_model::{Language, Record, Shape, sentence};
 
 use super::cause::{Cause, Clash, Elements, Unit, clashes};
+use super::dialect::Dialect;
 use super::parts::{Part, holders, record};
 use super::plan::Plan;
 use super::sentences::{name, remarks};
@@ -33,6 +34,7 @@ pub fn cures(case: &Case) -> Vec<Cure> {
 
 pub struct Layout<'a> {
     pub case: &'a Case<'a>,
+    pub dialect: Dialect,
     pub plans: Vec<Plan<'a>>,
     /// Of the declarations that are no struct's.
     edits: Vec<Edit>,
@@ -40,10 +42,17 @@ pub struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn of(case: &'a Case<'a>, clashes: &[Clash<'a>]) -> Cure {
-        let mut layout = Self { case, plans: Vec::new(), edits: Vec::new() };
+        // Elements of whole lines need only an alignment, and then no byte is added.
+        let is_shifted = |clash: &Clash| matches!(clash.cause, Cause::Elements(it) if it.shift(case.size).is_some());
+        let dialect = match !clashes.is_empty() && clashes.iter().all(is_shifted) {
+            true => case.dialect.spaced(case.size),
+            false => case.dialect,
+        };
+        let mut layout = Self { case, dialect, plans: Vec::new(), edits: Vec::new() };
         clashes.iter().for_each(|clash| layout.part(clash));
         let probe = layout.probe();
-        let arrangements: Vec<_> = layout.plans.iter().map(|plan| plan.arrange(case)).collect();
+        let arrangements: Vec<_> =
+            layout.plans.iter().map(|plan| plan.arrange(case, dialect.spacing.bytes())).collect();
 
         let mut steps: Vec<(Remedy, String)> = Vec::new();
         for (index, clash) in clashes.iter().enumerate() {
@@ -56,18 +65,17 @@ impl<'a> Layout<'a> {
         steps.extend(probe.map(|text| (Remedy::PadStart, text)));
         let remedy = steps.first().map_or(Remedy::SeparateFields, |(remedy, _)| *remedy);
         let mut texts: Vec<_> = steps.into_iter().map(|(_, text)| text).collect();
-        let anyhow =
-            || format!("keep the bytes that different threads use {} bytes apart.", case.size);
+        let anyhow = || {
+            format!("keep the bytes that different threads use {} bytes apart.", dialect.spacing)
+        };
         texts.extend(texts.is_empty().then(anyhow));
-        texts.extend(remarks(case));
+        texts.extend(remarks(case, dialect));
         texts.iter_mut().skip(1).for_each(|text| *text = sentence(text));
 
-        let Self { plans, mut edits, .. } = layout;
-        let structs = plans
-            .iter()
-            .zip(&arrangements)
-            .map(|(it, new)| drafts::of_struct(it, new, &plans, case));
-        edits.splice(..0, structs);
+        let structs = layout.plans.iter().zip(&arrangements);
+        let mut edits =
+            Vec::from_iter(structs.map(|(it, new)| drafts::of_struct(it, new, &layout)));
+        edits.append(&mut layout.edits);
         // A JVM's objects differ from line to line in which of their fields are known.
         edits.dedup_by(|a, b| (&a.name, &a.declared) == (&b.name, &b.declared));
         Cure { edits, ..Cure::new(remedy, texts.join(" ")) }
@@ -106,7 +114,7 @@ impl<'a> Layout<'a> {
 
     fn isolate(&mut self, part: &Part) -> Option<()> {
         let (dialect, line, holder) =
-            (self.case.dialect, self.case.size.bytes(), part.holders().first()?);
+            (self.dialect, self.dialect.spacing.bytes(), part.holders().first()?);
         let Shape::Variable { declaration, bytes, .. } = &holder.shape else { return None };
         let (preamble, after) = match dialect.language? {
             Language::C | Language::Cpp => {
@@ -128,7 +136,7 @@ impl<'a> Layout<'a> {
     }
 
     fn wrap_elements(&mut self, elements: Elements, part: &Part) -> Option<()> {
-        let (dialect, array) = (self.case.dialect, *elements.dimensions().last()?);
+        let (dialect, array) = (self.dialect, *elements.dimensions().last()?);
         let (declaration, bytes) = elements.declaration(part.line)?;
         let (wrapped, each) = dialect.wrapped(&array.element, array.element_bytes)?;
         let (head, tail) = declaration.ty.split_once(&*array.element)?;
@@ -150,7 +158,7 @@ impl<'a> Layout<'a> {
 
     /// A check for a null pointer loads the start of a struct.
     fn probe(&mut self) -> Option<String> {
-        let (line, size) = (self.case.worst().line, self.case.size);
+        let (line, size) = (self.case.worst().line, self.dialect.spacing);
         let access = line.accesses.iter().find(|access| access.value_unused)?;
         let starts_there =
             holders(line, access.offset).iter().filter(|it| it.start == Some(access.offset.into()));

@@ -3,7 +3,7 @@
 use c2c_model::{FieldName, FieldPath, Language, Record, Shape, Step};
 
 use super::cause::{Cause, Clash, Elements, Unit};
-use super::dialect::is_in_tuple;
+use super::dialect::{Dialect, is_in_tuple};
 use super::parts::Part;
 use super::plan::{Arrangement, Place, Plan};
 use super::rearrange::Layout;
@@ -21,7 +21,7 @@ impl Layout<'_> {
         all: &[Clash],
         arrangements: &[Arrangement],
     ) -> (Remedy, String) {
-        let (Clash { written, other, .. }, size) = (clash, self.case.size);
+        let (Clash { written, other, .. }, size) = (clash, self.dialect.spacing);
         let object = written.line.object.as_ref().map(|object| format!("`{object}`"));
         match clash.cause {
             Cause::Fields(known) => {
@@ -68,11 +68,11 @@ impl Layout<'_> {
                 let is_variable = |it: &&Clash| matches!(it.cause, Cause::Variables);
                 let parts = all.iter().filter(is_variable).flat_map(|it| [it.written, it.other]);
                 let names = std::collections::BTreeSet::from_iter(parts.filter_map(variable_name));
-                let how = match self.case.dialect.language {
+                let how = match self.dialect.language {
                     Some(Language::C | Language::Cpp) => {
-                        format!("declare each {}", self.case.dialect.alignment(size.bytes()))
+                        format!("declare each {}", self.dialect.alignment(size.bytes()))
                     }
-                    _ => self.case.dialect.wrap(),
+                    _ => self.dialect.wrap(),
                 };
                 let names =
                     if names.len() > 1 { list(names) } else { format!("{written} and {other}") };
@@ -105,7 +105,7 @@ impl Layout<'_> {
     }
 
     fn fields(&self, clash: &Clash, planned: Option<(&Plan, &Arrangement)>) -> String {
-        let (Clash { written, other, .. }, dialect) = (clash, self.case.dialect);
+        let (Clash { written, other, .. }, dialect) = (clash, self.dialect);
         let [first, second] =
             if written.offset < other.offset { [written, other] } else { [other, written] };
         let is_mostly_read =
@@ -176,18 +176,16 @@ impl Layout<'_> {
     }
 
     fn elements(&self, elements: Elements, part: &Part) -> (Remedy, String) {
-        let (size, array) = (self.case.size, array_name(self.case, elements, part));
-        let shift = elements.start.map(|start| start.rem_euclid(size.bytes().cast_signed()));
-        let whole = elements.bytes.filter(|bytes| bytes.is_multiple_of(size.bytes()));
-        if let Some((bytes, shift)) = whole.zip(shift) {
+        let (size, array) = (self.dialect.spacing, array_name(self.case, elements, part));
+        if let Some((bytes, shift)) = elements.bytes.zip(elements.shift(self.case.size)) {
             let how = match elements.unit {
-                Unit::Record(_) if self.case.dialect.can_align() => self.how(elements.unit),
-                _ if !self.case.dialect.can_align() => {
+                Unit::Record(_) if self.dialect.can_align() => self.how(elements.unit),
+                _ if !self.dialect.can_align() => {
                     format!("this language cannot, so {}", self.how(elements.unit))
                 }
                 _ => format!(
                     "declare it {}, or allocate it with that alignment",
-                    self.case.dialect.alignment(size.bytes())
+                    self.dialect.alignment(size.bytes())
                 ),
             };
             return (
@@ -200,14 +198,14 @@ impl Layout<'_> {
                 ),
             );
         }
-        let how = match self.case.dialect.is(Language::Java) {
+        let how = match self.dialect.is(Language::Java) {
             true => format!(
                 "an array's elements take no annotation, so make the array longer, and use only \
                  elements that are {size} bytes apart"
             ),
             false => self.how(elements.unit),
         };
-        let clash = match elements.bytes.is_some_and(|bytes| bytes * 2 > size.bytes()) {
+        let clash = match elements.bytes.is_some_and(|bytes| bytes > self.case.size.bytes() / 2) {
             true => "one's end shares a cache line with the next one's start",
             false => "several fit in one cache line",
         };
@@ -222,19 +220,18 @@ impl Layout<'_> {
 
     fn how(&self, unit: Unit) -> String {
         match unit {
-            Unit::Record(record) => self.case.dialect.align_struct(&name(record)),
+            Unit::Record(record) => self.dialect.align_struct(&name(record)),
             Unit::Closed(ty) => {
                 let wrapped = self
-                    .case
                     .dialect
                     .wrapped(ty, 1)
                     .map(|(it, _)| format!(", so that each is a `{it}`"));
-                self.case.dialect.wrap()
+                self.dialect.wrap()
                     + &wrapped
-                        .filter(|_| !self.case.dialect.is(Language::C) && ty.len() <= LONGEST_TYPE)
+                        .filter(|_| !self.dialect.is(Language::C) && ty.len() <= LONGEST_TYPE)
                         .unwrap_or_default()
             }
-            Unit::Row | Unit::Unknown => self.case.dialect.wrap(),
+            Unit::Row | Unit::Unknown => self.dialect.wrap(),
         }
     }
 }
@@ -261,7 +258,7 @@ impl Clash<'_> {
     }
 }
 
-pub fn remarks(case: &Case) -> impl Iterator<Item = String> {
+pub fn remarks(case: &Case, dialect: Dialect) -> impl Iterator<Item = String> {
     let straddler = case.worst().parts.iter().find(|part| part.straddles()).map(|part| {
         format!("align {part} to its size: it lies across two cache lines, and so shares both.")
     });
@@ -276,7 +273,11 @@ pub fn remarks(case: &Case) -> impl Iterator<Item = String> {
              it is done."
         )
     });
-    straddler.into_iter().chain(header)
+    // A JVM chooses its own padding.
+    let pair = (dialect.spacing != case.size && !dialect.is(Language::Java)).then(|| {
+        format!("{} bytes is two cache lines, which many CPUs fetch as a pair.", dialect.spacing)
+    });
+    pair.into_iter().chain(straddler).chain(header)
 }
 
 pub fn name(record: &Record) -> String {

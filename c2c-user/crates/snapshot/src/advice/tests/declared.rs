@@ -69,14 +69,14 @@ fn code(draft: &Draft) -> String {
 #[test]
 fn a_struct_is_drafted_in_each_language() {
     for (language, after) in [
-        (Language::C, "struct S { T m0; _Alignas(64) T m1; };"),
-        (Language::Cpp, "struct S { T m0; alignas(64) T m1; };"),
-        (Language::Go, "type S struct { m0 T _ [64]byte m1 T }"),
-        (Language::Fortran, "type :: S T :: m0 integer(1) :: padding_1(64) T :: m1 end type"),
+        (Language::C, "struct S { T m0; _Alignas(128) T m1; };"),
+        (Language::Cpp, "struct S { T m0; alignas(128) T m1; };"),
+        (Language::Go, "type S struct { m0 T _ [128]byte m1 T }"),
+        (Language::Fortran, "type :: S T :: m0 integer(1) :: padding_1(128) T :: m1 end type"),
         (Language::Java, r#"struct S { @Contended("1") T m0; @Contended("2") T m1; }"#),
         (
             Language::Rust,
-            "struct CacheLine; #[repr(C)] struct S { m0: T, _line_1: CacheLine, m1: T, }",
+            "struct CacheLine; #[repr(C)] struct S { m0: T, _line_2: CacheLine, m1: T, }",
         ),
     ] {
         let cure = first(&object(record(language, &[8, 8]), &[(1, 0, Store), (2, 1, Store)]));
@@ -95,8 +95,8 @@ fn a_draft_says_who_uses_each_member_and_what_is_added() {
     let threads = |users: &Option<crate::Users>| users.as_ref().map_or(0, |it| it.threads);
     let users = edit.before.rows[1..4].iter().map(|it| [&it.read_by, &it.written_by].map(threads));
     assert_eq!(Vec::from_iter(users), [[2, 0], [0, 1], [0, 1]]);
-    assert_eq!(Vec::from_iter(edit.after.rows.iter().filter_map(|it| it.offset)), [0, 64, 128]);
-    assert_eq!(edit.added_bytes(), Some(192 - 24));
+    assert_eq!(Vec::from_iter(edit.after.rows.iter().filter_map(|it| it.offset)), [0, 128, 256]);
+    assert_eq!(edit.added_bytes(), Some(384 - 24));
 }
 
 #[test]
@@ -126,9 +126,9 @@ fn any_advised_struct_keeps_its_members_and_parts_every_clash() {
                 let (end, start) = (low.end.min(high.end) - 1, low.start.max(high.start));
                 // Go cannot align a struct, so it may start anywhere.
                 let is_apart = if language == Language::Go {
-                    start - end >= 64
+                    start - end >= 128
                 } else {
-                    start / 64 != end / 64
+                    start / 128 != end / 128
                 };
                 assert!(is_apart, "{uses:?} in {}", code(&after));
             }
@@ -152,13 +152,13 @@ fn small_records_are_padded_and_variables_are_each_aligned() {
         &[record(Language::C, &[8, 8])],
         vec![(1, 0, Store, at(0)), (2, 16, Store, at(16))],
     ));
-    assert_eq!((cure.remedy, cure.edits[0].added_bytes()), (Remedy::PadElements, Some(48)));
+    assert_eq!((cure.remedy, cure.edits[0].added_bytes()), (Remedy::PadElements, Some(112)));
 
     let at = |name, start| vec![variable(name, "long", 8, start)];
     let cure = first(&held(&[], vec![(1, 0, Store, at("sent", 0)), (2, 8, Load, at("limit", 8))]));
     assert_eq!(cure.remedy, Remedy::SeparateVariables);
     let drafts = Vec::from_iter(cure.edits.iter().map(|edit| code(&edit.after)));
-    assert_eq!(drafts, ["_Alignas(64) long sent;", "_Alignas(64) long limit;"]);
+    assert_eq!(drafts, ["_Alignas(128) long sent;", "_Alignas(128) long limit;"]);
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn a_java_array_is_never_told_to_annotate_its_elements() {
     let line = held(&[], vec![(1, 0, Store, at(0)), (2, 4, Store, at(4))]);
     let cure = first(&Line { language: Some(Language::Java), ..line });
     assert!(
-        !cure.text.contains("@Contended") && cure.text.contains("64 bytes apart"),
+        !cure.text.contains("@Contended") && cure.text.contains("128 bytes apart"),
         "{}",
         cure.text
     );

@@ -67,9 +67,9 @@ fn two_writers_are_parted_in_the_terms_of_each_language() {
     let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 8, Kind::Rmw, 2, "Pool.tail")];
     for (language, how) in [
         (Language::C, "aligned_alloc"),
-        (Language::Cpp, "alignas(64)"),
+        (Language::Cpp, "alignas(128)"),
         (Language::Rust, "CachePadded"),
-        (Language::Go, "[64]byte"),
+        (Language::Go, "[128]byte"),
         (Language::Java, "@Contended"),
     ] {
         let line = line(Storage::Heap, Some(language), "Pool", 192, &uses);
@@ -153,11 +153,19 @@ fn interleaved_elements_and_reference_counts_get_their_own_advice() {
 }
 
 #[test]
-fn padding_is_as_long_as_the_machines_lines() {
-    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 64, Kind::Rmw, 2, "Pool.tail")];
-    let line = line(Storage::Global, Some(Language::Cpp), "pool", 128, &uses);
-    let advice = advised(finding(Verdict::FalseSharing), &line, LineSize::LONGEST).advice.unwrap();
-    assert!(advice.contains("alignas(128)") && !advice.contains("64"), "{advice}");
+fn padding_is_a_pair_of_short_lines_or_one_long_one() {
+    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 8, Kind::Rmw, 2, "Pool.tail")];
+    for (storage, bytes, alignment, is_pair) in [
+        (Storage::Global, 32, "_Alignas(64)", true),
+        (Storage::Global, 64, "_Alignas(128)", true),
+        (Storage::Global, 128, "_Alignas(128)", false),
+        (Storage::Kernel, 64, "____cacheline_aligned_in_smp", false),
+    ] {
+        let line = line(storage, Some(Language::C), "pool", 16, &uses);
+        let size = LineSize::try_from(bytes).unwrap();
+        let advice = advised(finding(Verdict::FalseSharing), &line, size).advice.unwrap();
+        assert!(advice.contains(alignment) && advice.contains("pair") == is_pair, "{advice}");
+    }
 }
 
 #[test]
