@@ -41,14 +41,6 @@ pub struct Activity {
     pub instruction: f64,
 }
 
-impl Activity {
-    /// More than a CPU's time at one instruction shows that its threads do not take turns.
-    pub fn is_simultaneous(self) -> bool {
-        self.instruction > 1.0
-    }
-}
-
-/// A stretch of time in which some words of one line were watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub armed: Vec<Armed>,

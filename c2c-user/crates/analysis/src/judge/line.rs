@@ -119,14 +119,7 @@ impl<'a> Judge<'a, '_> {
         };
         suspicion.distance.into_iter().for_each(|far| transfers.distances[far] = 1.0);
         let removable = suspicion.layout.as_ref().map(|layout| layout.removable);
-        Reading {
-            time: self.tally.end,
-            activity: 0.0,
-            coverage: 1.0,
-            is_relay: false,
-            transfers,
-            removable,
-        }
+        Reading { time: self.tally.end, activity: 0.0, coverage: 1.0, transfers, removable }
     }
 
     /// HITMs keep a finding and its verdict, however quiet the windows were. Those only bound its

@@ -44,7 +44,7 @@ struct Call<'a, S> {
     busy_cpus: usize,
     /// Fewer than all, once a debugger is found to hold some.
     registers: usize,
-    /// Before each window that measures, once one has been found distorted.
+    /// Before each window that measures, once one has been a relay.
     delay: Duration,
     windows: Vec<Window>,
 }
@@ -159,14 +159,14 @@ impl<S: LiveSource> Call<'_, S> {
         if is_blurred(&window) && !self.suspect.lies_ahead {
             window = self.watch(words, Purpose::Measure(length))?;
         }
-        let Suspect { sample, address, activity, .. } = self.suspect;
+        let Suspect { sample, address, .. } = self.suspect;
         let (processes, watched) = (self.profile.processes(), &self.profile.watched);
         let trace =
             watched.trace(&window, processes.line(sample.pid, *address, sample.time), processes);
         let confirms = watched.transfers(&trace).confirm();
-        let is_distorted = !confirms && trace.is_relay && activity.is_simultaneous();
+        let is_in_doubt = !confirms && trace.is_relay;
         self.windows.push(window);
-        if is_distorted && self.delay.is_zero() {
+        if is_in_doubt && self.delay.is_zero() {
             self.delay = CATCHING_UP;
             return self.measure(words, length);
         }

@@ -1,13 +1,14 @@
 //! Windows that their hit limits cut short.
 
-use c2c_model::Verdict::{Mixed, Unconfirmed};
+use c2c_model::Verdict::Mixed;
 
 use super::*;
+use crate::watch::{Trace, TrapCost};
 
-fn limited(script: &str, instruction: f64) -> Visit {
+fn limited(script: &str) -> Visit {
     let mut visit = visit(LINE, hits(LINE, script, 1));
     visit.windows[0].armed.iter_mut().for_each(|armed| armed.hit_limit = LEAST_HITS);
-    Visit { activity: Activity { line: instruction, instruction }, ..visit }
+    visit
 }
 
 fn verdicts(rows: &[&str], visits: Vec<Visit>) -> Vec<Verdict> {
@@ -17,7 +18,7 @@ fn verdicts(rows: &[&str], visits: Vec<Visit>) -> Vec<Verdict> {
 
 #[test]
 fn writes_that_loads_drown_are_gathered_over_several_windows() {
-    let with = |write| limited(&format!("{0}{write} {0}Ar0 Br0", "Ar0 Br0 ".repeat(7)), 0.5);
+    let with = |write| limited(&format!("{0}{write} {0}Ar0 Br0", "Ar0 Br0 ".repeat(7)));
     let rows = ["Ar0", "Br0", "Aa8", "Ba8"];
     let drowned: Vec<_> = ["Aa8", "Ba8", "Ar8"].repeat(4).into_iter().map(with).collect();
     assert_eq!(verdicts(&rows, drowned.clone()), [Mixed]);
@@ -30,15 +31,15 @@ fn writes_that_loads_drown_are_gathered_over_several_windows() {
 }
 
 #[test]
-fn threads_that_the_traps_put_in_turn_clear_nothing() {
-    let relay = |second: &str, instruction| {
-        let script = "Ai0 ".repeat(15) + &[second; 15].join(" ");
-        verdicts(&["Ai0", second], vec![limited(&script, instruction); 6])
+fn a_relay_is_threads_that_use_up_their_hits_each_on_bytes_of_its_own() {
+    let is_relay = |second: &str, count| {
+        let visit = limited(&("Ai0 ".repeat(15) + &vec![second; count].join(" ")));
+        let window = &visit.windows[0];
+        let address = |hit: &Hit| Some(LineSize::default().line_of(hit.operand.address));
+        Trace::new(window, LineSize::default(), TrapCost::default(), address).is_relay
     };
-    assert_eq!(relay("Bi8", 1.5), [Unconfirmed]);
-    let script = "Ai0 ".repeat(15) + &["Bi8"; 15].join(" ");
-    let starting = [0.3, 0.9, 1.5, 1.8].map(|instruction| limited(&script, instruction));
-    assert_eq!(verdicts(&["Ai0", "Bi8"], starting.into()), [Unconfirmed]);
-    // These do take turns: the timer never finds both there, or they hand the bytes over.
-    assert_eq!([relay("Bi8", 0.9), relay("Bi0", 1.5)], [[]; 2]);
+    assert_eq!(
+        [is_relay("Bi8", 15), is_relay("Bi0", 15), is_relay("Bi8", 2)],
+        [true, false, false]
+    );
 }

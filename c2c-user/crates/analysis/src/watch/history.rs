@@ -23,8 +23,6 @@ pub struct Reading {
     pub activity: f64,
     /// How much of a visit with every thread watched it is worth.
     pub coverage: f64,
-    /// Whether it was quiet, and had a window in which the threads went in turn.
-    pub is_relay: bool,
     pub transfers: Transfers,
     /// The share of them that a better layout removes, if the window could tell.
     pub removable: Option<f64>,
@@ -77,11 +75,6 @@ impl WatchHistory {
     /// For when they turn out to rest on a part of the line's use.
     pub fn forget_layouts(&mut self) {
         self.phases.iter_mut().flatten().for_each(|reading| reading.removable = None);
-    }
-
-    pub fn forget_relays(&mut self) {
-        self.phases.iter_mut().for_each(|phase| phase.retain(|reading| !reading.is_relay));
-        self.phases.retain(|phase| !phase.is_empty());
     }
 
     pub fn add_fruitless(&mut self, time: Time) {

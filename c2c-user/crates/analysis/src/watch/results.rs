@@ -74,8 +74,6 @@ impl WatchResults {
         for timed in traces.iter().flat_map(touches) {
             self.passes.entry((timed.first.pid, timed.first.code)).or_default().add(&timed);
         }
-        let has_relay = traces.iter().any(|trace| trace.is_relay);
-        let is_distorted = has_relay && activity.is_simultaneous();
         let measured = traces.into_iter().map(|trace| (self.transfers(&trace), trace));
         let busiest = measured.max_by_key(|(transfers, trace)| {
             (transfers.confirm(), !trace.met_new_code, transfers.count, transfers.is_drowned)
@@ -88,12 +86,7 @@ impl WatchResults {
         let reading = Reading {
             time,
             activity: activity.line,
-            coverage: match transfers.confirm() {
-                true => 1.0,
-                false if is_distorted => 0.0,
-                false => visit.coverage,
-            },
-            is_relay: has_relay && !transfers.confirm(),
+            coverage: if transfers.confirm() { 1.0 } else { visit.coverage },
             transfers,
             removable: layout.as_ref().map(|layout| layout.removable),
         };
@@ -103,10 +96,6 @@ impl WatchResults {
             || hits.any(|hit| address_in(hit, id, filing.processes).is_some());
         let own = self.lines.entry(id).or_default();
         let of_site = self.sites.entry((filing.site(pid, code, time), id.owner)).or_default();
-        // At a program's start, the timer has not yet seen enough to expose such a window.
-        if is_distorted {
-            [&mut *own, &mut *of_site].into_iter().for_each(WatchHistory::forget_relays);
-        }
         if !was_in_use || reading.coverage == 0.0 {
             return [own, of_site].into_iter().for_each(|history| history.add_fruitless(time));
         }

@@ -65,7 +65,8 @@ pub struct Trace<'a> {
     pub watched: Bytes,
     pub met_new_code: bool,
     /// Whether threads used up their hits one after another, each on bytes of its own. A thread
-    /// that waits at a barrier for a trapped one does that, though unwatched they run side by side.
+    /// that waits at a barrier for one that we displaced does that, though they usually run side by
+    /// side.
     pub is_relay: bool,
     /// Whether threads used up their hits side by side, nearly all on loads, and only they wrote.
     /// The window then ends within a write or two, however costly those are.
