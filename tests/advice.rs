@@ -112,5 +112,5 @@ fn a_fortran_array_has_its_dimensions_swapped() {
     let snapshot = profile(&directory.path().join("bins"), Until::Windows(12));
     let edit = &first_cure(&snapshot, "swap-dimensions")["edits"][0];
     assert!(code(&edit["before"]).contains(":: bins(2, 16)"), "{edit:#}");
-    assert!(code(&edit["after"]).contains(":: bins(16, 2)"), "{edit:#}");
+    assert!(code(&edit["after"]).contains(":: bins(32, 2)"), "{edit:#}");
 }

@@ -92,18 +92,7 @@ fn apply(row: &Value, previous: Option<&Value>, lines: &mut Lines) -> Result<()>
     };
     let index = place(row, lines)?;
     match row["change"].as_str() {
-        Some("aligned") => {
-            // Unlike the keyword, this binds to one name of a declaration that has several.
-            let attribute = format!(" __attribute__((aligned({}))) ", row["alignment"]);
-            let line = &mut lines[index].1;
-            let at = match row["member"].as_str() {
-                Some(name) => end_of_declarator(line, name),
-                None => {
-                    ["struct", "class"].iter().find_map(|word| Some(line.find(word)? + word.len()))
-                }
-            };
-            line.insert_str(at.context("its name is not in its line")?, &attribute);
-        }
+        Some("aligned") => {}
         Some("moved") => {
             let moved = lines.remove(index);
             lines.insert(place(previous.context("it follows nothing")?, lines)? + 1, moved);
@@ -111,8 +100,23 @@ fn apply(row: &Value, previous: Option<&Value>, lines: &mut Lines) -> Result<()>
         Some("retyped") if row["text"].to_string().contains("][") => {
             let name = row["member"].as_str().context("it has no name")?;
             lines.iter_mut().for_each(|(_, line)| swap_subscripts(line, name));
+            let (line, text) = (&mut lines[index].1, row["text"].as_str().unwrap_or_default());
+            let [own, advised] =
+                [line.as_str(), text].map(|it| Some(it.find('[')?..it.rfind(']')?));
+            let (own, advised) = own.zip(advised).context("it has no dimensions")?;
+            line.replace_range(own, &text[advised]);
         }
         _ => bail!("its uses would have to change too"),
+    }
+    if let Some(bytes) = row["alignment"].as_u64() {
+        let line = &mut lines[index].1;
+        let at = match row["member"].as_str() {
+            Some(name) => end_of_declarator(line, name),
+            None => ["struct", "class"].iter().find_map(|word| Some(line.find(word)? + word.len())),
+        };
+        // Unlike the keyword, this binds to one name of a declaration that has several.
+        let attribute = format!(" __attribute__((aligned({bytes}))) ");
+        line.insert_str(at.context("its name is not in its line")?, &attribute);
     }
     Ok(())
 }

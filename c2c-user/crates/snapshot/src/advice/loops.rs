@@ -8,7 +8,7 @@ use super::cause::{Cause, Clash, Elements, Unit, is_twin};
 use super::parts::{Part, Thread};
 use super::sentences::array_name;
 use super::{Case, drafts};
-use crate::{Cure, Edit, Remedy};
+use crate::{Cure, Edit, Remedy, Row};
 
 /// A chunk of so many lines shares few of them with its neighbours.
 const LINES_TO_A_CHUNK: u64 = 16;
@@ -38,9 +38,7 @@ pub fn cures(case: &Case, clash: &Clash) -> (Vec<Cure>, bool) {
 
     match dimensions[..] {
         _ if part.is_lock() => (Vec::new(), true),
-        [.., rows, _] if is_short(rows) && (alternates || is_spread) => {
-            (vec![swap(case, elements, part, &array)], false)
-        }
+        [.., rows, _] if is_short(rows) => (vec![swap(case, elements, part, &array)], false),
         _ if alternates && (is_loop || is_scalar) || is_spread && is_loop => {
             (vec![blocks(case, elements, &array)], !is_loop && !is_spread)
         }
@@ -115,19 +113,49 @@ fn swap(case: &Case, elements: Elements, part: &Part, array: &str) -> Cure {
          cache line holds several threads' elements. Swap its dimensions, so that this index \
          comes {place}."
     );
+    let (spacing, rounded) = (case.dialect.spacing, rounded(case, elements));
+    if rounded.is_some() {
+        text += &match can_align_variable(case) {
+            true => format!(
+                " Align it to {spacing} bytes, and make each thread's part a multiple of that, or \
+                 the parts still meet in a line."
+            ),
+            false => format!(
+                " Leave {spacing} bytes unused after each thread's part, or the parts still meet \
+                 in a line."
+            ),
+        };
+    }
     if case.is_openmp() {
         text += " If the threads' parts are added up afterwards, an OpenMP reduction(+:...) on \
                  one array without that dimension does as well.";
     }
     Cure {
-        edits: Vec::from_iter(swapped(case, elements, part)),
+        edits: Vec::from_iter(swapped(case, elements, part, rounded)),
         ..Cure::new(Remedy::SwapDimensions, text)
     }
 }
 
-fn swapped(case: &Case, elements: Elements, part: &Part) -> Option<Edit> {
+fn can_align_variable(case: &Case) -> bool {
+    case.dialect.is(Language::C) || case.dialect.is(Language::Cpp)
+}
+
+/// How many elements keep one thread's part from the next, if it is so short that their border matters.
+fn rounded(case: &Case, elements: Elements) -> Option<u64> {
+    let [.., outer, inner] = elements.dimensions()[..] else { return None };
+    let (bytes, spacing) =
+        (outer.count?.checked_mul(inner.element_bytes)?, case.dialect.spacing.bytes());
+    (1..LINES_TO_A_CHUNK * case.size.bytes()).contains(&bytes).then_some(())?;
+    let mut lengths = outer.count?..;
+    match can_align_variable(case) {
+        true => lengths.find(|length| (length * inner.element_bytes).is_multiple_of(spacing)),
+        false => lengths.find(|length| length * inner.element_bytes >= bytes + spacing),
+    }
+}
+
+fn swapped(case: &Case, elements: Elements, part: &Part, rounded: Option<u64>) -> Option<Edit> {
     let [outer, inner] = elements.dimensions()[..] else { return None };
-    let (rows, columns, element) = (outer.count?, inner.count?, &inner.element);
+    let (rows, columns, element) = (rounded.or(outer.count)?, inner.count?, &inner.element);
     let (declaration, bytes) = elements.declaration(part.line)?;
     let (ty, suffix) = match case.dialect.language? {
         _ if matches!(elements.unit, Unit::Row) => return None,
@@ -139,7 +167,12 @@ fn swapped(case: &Case, elements: Elements, part: &Part) -> Option<Edit> {
     };
     let after = Declaration { ty: ty.into(), suffix: suffix.into(), ..declaration.clone() };
     let [old, new] = [declaration, &after].map(|it| elements.spell(it, case.dialect));
-    Some(drafts::of_declaration(declaration, (old, bytes), None, drafts::retyped(new, bytes), &[]))
+    let alignment =
+        rounded.filter(|_| can_align_variable(case)).map(|_| case.dialect.spacing.bytes());
+    let new = alignment.map_or(new.clone(), |bytes| case.dialect.aligned(&new, bytes));
+    let total = rows.checked_mul(columns)?.checked_mul(inner.element_bytes)?;
+    let row = Row { alignment, ..drafts::retyped(new, total) };
+    Some(drafts::of_declaration(declaration, (old, bytes), None, row, &[]))
 }
 
 fn slices(case: &Case, elements: Elements, part: &Part, array: &str) -> Cure {

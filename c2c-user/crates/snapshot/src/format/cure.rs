@@ -88,7 +88,7 @@ pub struct Row {
     pub cache_line: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Change>,
-    /// What an `aligned` row asks for.
+    /// What an `aligned` row asks for, and some `retyped` ones.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alignment: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

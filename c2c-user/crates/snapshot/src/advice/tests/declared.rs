@@ -197,7 +197,11 @@ fn a_loop_gets_blocks_a_reduction_or_swapped_dimensions() {
         }
         vec![whole, element("long[2]", 16, 100, start / 16 * 16), element("long", 8, 2, start)]
     };
-    let swapped = in_openmp(&[1, 2, 1, 2], &table);
-    assert_eq!(swapped.remedy, Remedy::SwapDimensions);
-    assert_eq!(code(&swapped.edits[0].after), "long bins[2][100];");
+    // The array's last line may hold just one row.
+    for threads in [&[1, 2, 1, 2][..], &[1, 2]] {
+        let swapped = in_openmp(threads, &table);
+        assert_eq!(swapped.remedy, Remedy::SwapDimensions);
+        assert_eq!(code(&swapped.edits[0].after), "_Alignas(128) long bins[2][112];");
+        assert_eq!(swapped.edits[0].added_bytes(), Some(2 * 12 * 8));
+    }
 }
