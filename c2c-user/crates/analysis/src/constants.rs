@@ -53,6 +53,9 @@ pub const CONFIRMING_TRANSFERS: usize = 6;
 pub const LOADS_THAT_DROWN: usize = 5;
 /// Fewer HITMs can be a thread's migration, or the start and the end of a job.
 pub const CONFIRMING_HITMS: u64 = 4;
+/// A thread that always starts so soon after another's last trap was waiting for it. Such a loop
+/// ends within the time that arming takes, so its windows show nothing either way.
+pub const PROMPT_HANDOVER: Duration = Duration::from_micros(100);
 /// Quiet visits, with every thread watched, that clear a line.
 pub const CLEARING_VISITS: f64 = 2.0;
 /// Timer samples this close together may have been simultaneous use,

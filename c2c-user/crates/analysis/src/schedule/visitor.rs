@@ -164,7 +164,7 @@ impl<S: LiveSource> Call<'_, S> {
         let trace =
             watched.trace(&window, processes.line(sample.pid, *address, sample.time), processes);
         let confirms = watched.transfers(&trace).confirm();
-        let is_in_doubt = !confirms && trace.is_relay;
+        let is_in_doubt = !confirms && trace.relay.is_some();
         self.windows.push(window);
         if is_in_doubt && self.delay.is_zero() {
             self.delay = CATCHING_UP;

@@ -1,9 +1,8 @@
 //! Windows that their hit limits cut short.
 
-use c2c_model::Verdict::Mixed;
+use c2c_model::Verdict::{Mixed, Unconfirmed};
 
 use super::*;
-use crate::watch::{Trace, TrapCost};
 
 fn limited(script: &str) -> Visit {
     let mut visit = visit(LINE, hits(LINE, script, 1));
@@ -31,15 +30,14 @@ fn writes_that_loads_drown_are_gathered_over_several_windows() {
 }
 
 #[test]
-fn a_relay_is_threads_that_use_up_their_hits_each_on_bytes_of_its_own() {
-    let is_relay = |second: &str, count| {
-        let visit = limited(&("Ai0 ".repeat(15) + &vec![second; count].join(" ")));
-        let window = &visit.windows[0];
-        let address = |hit: &Hit| Some(LineSize::default().line_of(hit.operand.address));
-        Trace::new(window, LineSize::default(), TrapCost::default(), address).is_relay
+fn a_thread_that_starts_as_soon_as_another_is_let_go_clears_nothing() {
+    let relay = |second: &str, handover| {
+        let mut visit = limited(&("Ai0 ".repeat(15) + &[second; 15].join(" ")));
+        let later = &mut visit.windows[0].hits[15..];
+        later.iter_mut().for_each(|hit| hit.time = hit.time + Duration::from_micros(handover));
+        verdicts(&["Ai0", second], vec![visit; 6])
     };
-    assert_eq!(
-        [is_relay("Bi8", 15), is_relay("Bi0", 15), is_relay("Bi8", 2)],
-        [true, false, false]
-    );
+    assert_eq!(relay("Bi8", 30), [Unconfirmed]);
+    // These do take turns: at a pace of their own, or by handing the bytes over.
+    assert_eq!([relay("Bi8", 400), relay("Bi0", 30)], [[]; 2]);
 }

@@ -7,6 +7,7 @@ use super::touches::{Passes, Timed, touches};
 use super::{Reading, Trace, Transfers, TrapCost, WatchHistory};
 use crate::access_times::AccessTimes;
 use crate::coherence::{Layout, Replay, Touch};
+use crate::constants::PROMPT_HANDOVER;
 use crate::count::{Filing, ListWalks, Site};
 use crate::evict::evict_coldest;
 
@@ -74,6 +75,8 @@ impl WatchResults {
         for timed in traces.iter().flat_map(touches) {
             self.passes.entry((timed.first.pid, timed.first.code)).or_default().add(&timed);
         }
+        let handover = traces.iter().filter_map(|trace| trace.relay).max();
+        let is_distorted = handover.is_some_and(|it| it < PROMPT_HANDOVER);
         let measured = traces.into_iter().map(|trace| (self.transfers(&trace), trace));
         let busiest = measured.max_by_key(|(transfers, trace)| {
             (transfers.confirm(), !trace.met_new_code, transfers.count, transfers.is_drowned)
@@ -86,7 +89,11 @@ impl WatchResults {
         let reading = Reading {
             time,
             activity: activity.line,
-            coverage: if transfers.confirm() { 1.0 } else { visit.coverage },
+            coverage: match transfers.confirm() {
+                true => 1.0,
+                false if is_distorted => 0.0,
+                false => visit.coverage,
+            },
             transfers,
             removable: layout.as_ref().map(|layout| layout.removable),
         };

@@ -64,10 +64,10 @@ fn gaps(own: &[&Hit]) -> Vec<Duration> {
 pub struct Trace<'a> {
     pub watched: Bytes,
     pub met_new_code: bool,
-    /// Whether threads used up their hits one after another, each on bytes of its own. A thread
-    /// that waits at a barrier for one that we displaced does that, though they usually run side by
-    /// side.
-    pub is_relay: bool,
+    /// Set if threads used up their hits one after another, each on bytes of its own: the longest
+    /// wait for the next to start. A thread that waits at a barrier for one that we displaced does
+    /// that, though they usually run side by side.
+    pub relay: Option<Duration>,
     /// Whether threads used up their hits side by side, nearly all on loads, and only they wrote.
     /// The window then ends within a write or two, however costly those are.
     pub is_drowned: bool,
@@ -105,7 +105,7 @@ impl<'a> Trace<'a> {
         hits.retain(|(hit, _)| used_up(hit).is_none_or(|end| hit.time <= end));
 
         let threads = by_thread(hits.iter().map(|(hit, _)| *hit));
-        let is_relay = is_relay(&sights, &hits);
+        let relay = is_relay(&sights, &hits).then(|| longest_handover(window));
         let common = in_view_together(&sights, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
         let is_drowned = is_drowned(&sights, &hits);
@@ -130,7 +130,7 @@ impl<'a> Trace<'a> {
         Self {
             watched,
             share_in_view,
-            is_relay,
+            relay,
             is_drowned,
             met_new_code: window.met_new_code,
             own_time: own_time.collect(),
@@ -182,6 +182,11 @@ fn is_relay(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
         (is_shared, used) = (is_shared || used.overlaps(own), used | own);
     }
     sights.len() > 1 && sights.iter().all(Sight::is_spent) && !is_shared
+}
+
+fn longest_handover(window: &Window) -> Duration {
+    let handovers = window.hits.array_windows().filter(|[last, next]| last.tid != next.tid);
+    handovers.map(|[last, next]| next.time.since(last.time)).max().unwrap_or_default()
 }
 
 /// `hits` are those from when two places were in view.
