@@ -135,7 +135,8 @@ impl Drafter<'_> {
         let alignment = self.dialect.alignment(self.dialect.spacing.bytes());
         match self.dialect.language {
             Some(Language::Rust) if places.iter().any(|it| it.lead.is_some()) => {
-                let marker = ["#[derive(Clone, Debug, Default)]", &alignment, "struct CacheLine;"];
+                let marker =
+                    ["#[derive(Clone, Debug, Default)]", &alignment, "pub struct CacheLine;"];
                 marker.into_iter().chain(["#[repr(C)]"]).map(String::from).collect()
             }
             Some(Language::Rust) if *is_marked && groups.is_empty() => vec![alignment],
@@ -177,9 +178,10 @@ impl Drafter<'_> {
             }
             (_, None) => vec![row],
             (_, Some(Lead::Padding)) => before(dialect.padding(at)),
+            // A private field would break the initializers in other modules.
             (Some(Language::Rust), Some(_)) => match is_in_tuple(&member.declaration) {
-                true => before("CacheLine,".into()),
-                false => before(format!("_line_{}: CacheLine,", place.offset / line)),
+                true => before("pub CacheLine,".into()),
+                false => before(format!("pub _line_{}: CacheLine,", place.offset / line)),
             },
             (_, Some(Lead::Alignment(bytes))) => {
                 with(dialect.aligned(&self.declared(member), bytes), bytes)

@@ -76,7 +76,7 @@ fn a_struct_is_drafted_in_each_language() {
         (Language::Java, r#"struct S { @Contended("1") T m0; @Contended("2") T m1; }"#),
         (
             Language::Rust,
-            "struct CacheLine; #[repr(C)] struct S { m0: T, _line_2: CacheLine, m1: T, }",
+            "struct CacheLine; #[repr(C)] struct S { m0: T, pub _line_2: CacheLine, m1: T, }",
         ),
     ] {
         let cure = first(&object(record(language, &[8, 8]), &[(1, 0, Store), (2, 1, Store)]));
