@@ -105,7 +105,8 @@ impl<'a> Trace<'a> {
         hits.retain(|(hit, _)| used_up(hit).is_none_or(|end| hit.time <= end));
 
         let threads = by_thread(hits.iter().map(|(hit, _)| *hit));
-        let relay = is_relay(&sights, &hits).then(|| longest_handover(window));
+        let relay =
+            is_spent_apart(&sights, &hits).then(|| handover(window, sights.len())).flatten();
         let common = in_view_together(&sights, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
         let is_drowned = is_drowned(&sights, &hits);
@@ -173,7 +174,8 @@ fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
     ends.map(|hit| hit.time).min()
 }
 
-fn is_relay(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
+/// Whether several places used up their hits, each on bytes of its own.
+fn is_spent_apart(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
     let (mut used, mut is_shared) = (Bytes::default(), false);
     for sight in sights {
         let own =
@@ -184,9 +186,11 @@ fn is_relay(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
     sights.len() > 1 && sights.iter().all(Sight::is_spent) && !is_shared
 }
 
-fn longest_handover(window: &Window) -> Duration {
+/// The longest, if each of so many places had just one turn.
+fn handover(window: &Window, places: usize) -> Option<Duration> {
     let handovers = window.hits.array_windows().filter(|[last, next]| last.tid != next.tid);
-    handovers.map(|[last, next]| next.time.since(last.time)).max().unwrap_or_default()
+    let waits = Vec::from_iter(handovers.map(|[last, next]| next.time.since(last.time)));
+    (waits.len() < places).then(|| waits.into_iter().max()).flatten()
 }
 
 /// `hits` are those from when two places were in view.
