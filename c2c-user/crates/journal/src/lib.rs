@@ -4,6 +4,7 @@
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod check;
+mod earlier;
 mod entry;
 mod frames;
 mod reader;

@@ -78,10 +78,10 @@ impl<R: Read> Entries<R> {
         }
         let bytes = &self.frame[self.taken..];
         let taken = match self.frames.version {
-            1 => take_from_bytes::<version_1::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
-            2 => take_from_bytes::<version_2::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
-            3 => take_from_bytes::<version_3::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
-            4 => take_from_bytes::<version_4::Entry>(bytes).map(|(old, rest)| (old.into(), rest)),
+            1 => take_from_bytes(bytes).map(|(old, rest)| (version_1::upgrade(old), rest)),
+            2 => take_from_bytes(bytes).map(|(old, rest)| (version_2::upgrade(old), rest)),
+            3 => take_from_bytes(bytes).map(|(old, rest)| (version_3::upgrade(old), rest)),
+            4 => take_from_bytes(bytes).map(|(old, rest)| (version_4::upgrade(old), rest)),
             _ => take_from_bytes(bytes),
         };
         let (entry, rest) = taken.map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;

@@ -1,23 +1,15 @@
 //! Version 1 of the format, as far as it differs from today's.
 
-use std::borrow::Cow;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use c2c_model::{self as model, *};
 use serde::Deserialize;
 
-use crate::{entry, version_3};
+use crate::entry::Entry;
+use crate::{earlier, transcript, version_3};
 
 /// The lesser of that version's two limits.
 const HIT_LIMIT: u16 = 14;
-
-#[derive(Deserialize)]
-pub enum Entry {
-    Start { began: SystemTime, run: Run },
-    Observation(Observation),
-    Run(Run),
-    End(Transcript),
-}
 
 #[derive(Deserialize)]
 pub enum Observation {
@@ -45,21 +37,22 @@ pub type Run = (
 type Transcript =
     (Vec<(Code, version_3::CodeName)>, Vec<(version_3::DataQuery, version_3::DataName)>, Vec<Text>);
 
-impl From<Entry> for entry::Entry<'static> {
-    fn from(entry: Entry) -> Self {
-        match entry {
-            Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
-            Entry::Observation(old) => Self::Observation(Cow::Owned(match old {
-                Observation::Batch(old) => batch(*old).into(),
-                Observation::SecondEnded => model::Observation::SecondEnded,
-            })),
-            Entry::Run(old) => Self::Run(run(old)),
-            Entry::End((code, data, notes)) => {
-                let code = code.into_iter().map(|(code, name)| (code, (name, None))).collect();
-                Self::End(version_3::transcript((code, data, notes)))
-            }
+pub fn upgrade(old: earlier::Entry<Run, Observation, Transcript>) -> Entry<'static> {
+    old.upgrade(run, transcript)
+}
+
+impl From<Observation> for model::Observation {
+    fn from(old: Observation) -> Self {
+        match old {
+            Observation::Batch(old) => batch(*old).into(),
+            Observation::SecondEnded => Self::SecondEnded,
         }
     }
+}
+
+fn transcript((code, data, notes): Transcript) -> transcript::Transcript {
+    let code = code.into_iter().map(|(code, name)| (code, (name, None))).collect();
+    version_3::transcript((code, data, notes))
 }
 
 pub fn run(old: Run) -> model::Run {

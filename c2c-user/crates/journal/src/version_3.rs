@@ -1,21 +1,10 @@
 //! Version 3 of the format, whose names know nothing of callers.
 
-use std::borrow::Cow;
-use std::time::SystemTime;
-
 use c2c_model::{self as model, *};
-use serde::Deserialize;
 
+use crate::entry::Entry;
 use crate::version_4::{Run, run};
-use crate::{entry, transcript};
-
-#[derive(Deserialize)]
-pub enum Entry {
-    Start { began: SystemTime, run: Run },
-    Observation(Observation),
-    Run(Run),
-    End(Transcript),
-}
+use crate::{earlier, transcript};
 
 pub type Transcript =
     (Vec<(Code, (CodeName, Option<Kind>))>, Vec<(DataQuery, DataName)>, Vec<Text>);
@@ -26,15 +15,8 @@ pub type DataQuery = (Address, DataPlace, Vec<(i8, Option<u8>, Option<Code>)>);
 pub type DataName =
     (bool, Vec<Text>, Option<u64>, Vec<Option<FieldName>>, Vec<PlacedField>, Option<Text>);
 
-impl From<Entry> for entry::Entry<'static> {
-    fn from(entry: Entry) -> Self {
-        match entry {
-            Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
-            Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
-            Entry::Run(old) => Self::Run(run(old)),
-            Entry::End(old) => Self::End(transcript(old)),
-        }
-    }
+pub fn upgrade(old: earlier::Entry<Run, Observation, Transcript>) -> Entry<'static> {
+    old.upgrade(run, transcript)
 }
 
 pub fn transcript((code, data, notes): Transcript) -> transcript::Transcript {

@@ -1,20 +1,9 @@
 //! Version 4 of the format, which lacks the host, source paths, declarations and instructions.
 
-use std::borrow::Cow;
-use std::time::SystemTime;
-
 use c2c_model::{self as model, *};
-use serde::Deserialize;
 
-use crate::{entry, transcript, version_2, version_3};
-
-#[derive(Deserialize)]
-pub enum Entry {
-    Start { began: SystemTime, run: Run },
-    Observation(Observation),
-    Run(Run),
-    End(Transcript),
-}
+use crate::entry::Entry;
+use crate::{earlier, transcript, version_2, version_3};
 
 pub type Run = (version_2::Run, Throttled, Option<Text>);
 type Transcript =
@@ -26,20 +15,17 @@ type CodeName = (
 type DataName =
     (version_3::DataName, Option<Build>, Option<Packing>, bool, Vec<(BuildId, Excerpt)>);
 
-impl From<Entry> for entry::Entry<'static> {
-    fn from(entry: Entry) -> Self {
-        match entry {
-            Entry::Start { began, run: old } => Self::Start { began, run: run(old) },
-            Entry::Observation(observation) => Self::Observation(Cow::Owned(observation)),
-            Entry::Run(old) => Self::Run(run(old)),
-            Entry::End((code, leads, data, notes)) => Self::End(transcript::Transcript {
-                code: code.into_iter().map(|(code, name)| (code, code_name(name))).collect(),
-                leads: leads.into_iter().collect(),
-                data: data.into_iter().map(|(query, name)| (query, data_name(name))).collect(),
-                notes,
-                ..transcript::Transcript::default()
-            }),
-        }
+pub fn upgrade(old: earlier::Entry<Run, Observation, Transcript>) -> Entry<'static> {
+    old.upgrade(run, transcript)
+}
+
+fn transcript((code, leads, data, notes): Transcript) -> transcript::Transcript {
+    transcript::Transcript {
+        code: code.into_iter().map(|(code, name)| (code, code_name(name))).collect(),
+        leads: leads.into_iter().collect(),
+        data: data.into_iter().map(|(query, name)| (query, data_name(name))).collect(),
+        notes,
+        ..transcript::Transcript::default()
     }
 }
 
