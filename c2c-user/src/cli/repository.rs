@@ -9,16 +9,22 @@ const SOURCE_ROOTS: [&str; 4] = ["", "src/main/java", "src/test/java", "src"];
 
 pub struct Repository {
     directory: PathBuf,
+    /// Unset if `directory` is in none.
+    root: Option<PathBuf>,
 }
 
 impl Repository {
     pub fn around_us() -> Self {
-        Self { directory: std::env::current_dir().unwrap_or_default() }
+        Self::around(std::env::current_dir().unwrap_or_default())
+    }
+
+    fn around(directory: PathBuf) -> Self {
+        Self { root: root_of(&directory).map(PathBuf::from), directory }
     }
 
     /// `source` is as a compiler knew it, perhaps in another checkout or on another machine.
     pub fn relative(&self, source: &Path) -> Option<String> {
-        let root = root_of(&self.directory).or_else(|| root_of(source)).unwrap_or(&self.directory);
+        let root = self.root.as_deref().or_else(|| root_of(source)).unwrap_or(&self.directory);
         let real = source.canonicalize().ok().filter(|_| source.is_absolute());
         let within = [Some(source), real.as_deref()]
             .into_iter()
@@ -61,7 +67,7 @@ mod tests {
         for file in [".git", "app/src/lib.rs", "lib.rs"] {
             std::fs::write(root.path().join(file), "").unwrap();
         }
-        let repository = Repository { directory: root.path().join("app") };
+        let repository = Repository::around(root.path().join("app"));
         let relative = |path: &str| repository.relative(&root.path().join(path));
         assert_eq!(relative("app/src/gone.rs").unwrap(), "app/src/gone.rs");
         assert_eq!(relative("/builds/17/app/src/lib.rs").unwrap(), "app/src/lib.rs");

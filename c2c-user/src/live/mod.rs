@@ -12,7 +12,7 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use c2c_capture::machine::{caches, geometry, host, isolation, pmu, topology};
+use c2c_capture::machine::{caches, geometry, host, isolation, topology};
 use c2c_capture::{self as capture, Capture, Walk};
 use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run};
@@ -76,14 +76,15 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let depth = if capture.walk == Some(Walk::Unwinding) { DEEP_FRAMES } else { USUAL_FRAMES };
     let unwinder = Box::new(Unwinder::live(names.clone(), depth));
     let capture = Capture::open(capture::Options { scope: target.scope(), ..capture }, unwinder)?;
+    let processors = host::Processors::read();
     let run = Run {
         target: description,
         geometry: capture.geometry(),
         topology: topology::read(),
         caches: caches::measure(),
-        cannot_report_hitm: pmu::this_cpu_cannot_report_hitm(),
+        cannot_report_hitm: processors.cannot_report_hitm(),
         timer_period,
-        host: host::read(),
+        host: processors.host(),
         date: Some(SystemTime::now()),
         started: capture.now(),
         ..Run::default()

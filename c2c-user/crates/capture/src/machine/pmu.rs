@@ -5,8 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use c2c_model::{Cpu, Text, cannot_report_hitm};
-use procfs::{CpuInfo, Current};
+use c2c_model::{Cpu, Text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pmu {
@@ -116,13 +115,4 @@ fn files(directory: &Path) -> Files {
         Some((entry.file_name().into_string().ok()?, text.trim().to_owned()))
     };
     fs::read_dir(directory).into_iter().flatten().flatten().filter_map(read).collect()
-}
-
-pub fn this_cpu_cannot_report_hitm() -> bool {
-    let ask = || {
-        let info = CpuInfo::current().ok()?;
-        let number = |field| info.get_field(0, field)?.parse().ok();
-        Some(cannot_report_hitm(info.vendor_id(0)?, number("cpu family")?, number("model")?))
-    };
-    ask().unwrap_or(false)
 }
