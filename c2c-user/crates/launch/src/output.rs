@@ -61,10 +61,7 @@ impl Output {
             if let Some(stream) = &self.stream {
                 return fill(stream, write);
             }
-            let temporary = temporary_beside(&self.path)?;
-            fill(temporary.as_file(), write)?;
-            temporary.as_file().sync_all()?;
-            self.put_in_place(temporary).map(drop)
+            self.put_in_place(written_beside(&self.path, write)?).map(drop)
         };
         match as_caller(replace) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(self.failure(&error)),
@@ -79,9 +76,7 @@ impl Output {
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
     ) -> Result<PathBuf> {
         let create = || {
-            let mut temporary = temporary_beside(&path(1))?;
-            fill(temporary.as_file(), write)?;
-            temporary.as_file().sync_all()?;
+            let mut temporary = written_beside(&path(1), write)?;
             for path in (1..u32::MAX).map(path) {
                 temporary = match temporary.persist_noclobber(&path) {
                     Err(taken) if taken.error.kind() == io::ErrorKind::AlreadyExists => taken.file,
@@ -117,6 +112,16 @@ fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io
     let mut buffer = BufWriter::new(file);
     write(&mut buffer)?;
     buffer.flush()
+}
+
+fn written_beside(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<NamedTempFile> {
+    let temporary = temporary_beside(path)?;
+    fill(temporary.as_file(), write)?;
+    temporary.as_file().sync_all()?;
+    Ok(temporary)
 }
 
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {

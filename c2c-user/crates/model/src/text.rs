@@ -12,6 +12,13 @@ use serde::{Deserialize, Serialize};
 #[serde(from = "String")]
 pub struct Text(Arc<str>);
 
+impl Text {
+    /// Of a path.
+    pub fn file_name(&self) -> &str {
+        self.rsplit('/').next().unwrap_or_default()
+    }
+}
+
 impl From<&str> for Text {
     fn from(raw: &str) -> Self {
         let mut text = String::with_capacity(raw.len());

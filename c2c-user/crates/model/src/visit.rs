@@ -41,6 +41,7 @@ pub struct Activity {
     pub instruction: f64,
 }
 
+/// A stretch of time in which some words of one line were watched.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Window {
     pub armed: Vec<Armed>,

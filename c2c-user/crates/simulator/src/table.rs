@@ -99,8 +99,7 @@ fn truth(truth: &Truth) -> String {
 }
 
 fn found(snapshot: &Snapshot) -> String {
-    let cost = |it: &Finding| it.waste_percent.map(|waste| waste.estimate).or(it.time_percent);
-    let time = snapshot.findings.iter().filter_map(cost).sum();
+    let time = snapshot.findings.iter().filter_map(Finding::cost_percent).sum();
     match (snapshot.findings.first(), &snapshot.blind) {
         (Some(worst), _) => format!("{} {}", word(worst.verdict), percent(time)),
         (None, Some(_)) => "blind".into(),

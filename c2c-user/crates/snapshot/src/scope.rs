@@ -41,6 +41,6 @@ impl<'a> Scope<'a> {
     }
 
     pub fn file_name(self) -> Option<&'a str> {
-        self.executable?.rsplit('/').next()
+        self.executable.map(Text::file_name)
     }
 }

@@ -1,7 +1,7 @@
 //! A snapshot has each name twice: as text, and as data. The first release wrote only the text, and
 //! this is the one place where text is turned back into data.
 
-use c2c_model::{DataName, FieldName, FieldPath, Kind, Language, PlacedField, Step, Text};
+use c2c_model::{DataName, FieldName, FieldPath, Language, PlacedField, Step, Text};
 
 use crate::format::{Field, Line, Snapshot};
 
@@ -43,7 +43,7 @@ impl Line {
 
     /// Each collection gives an object other neighbours, and it is the same finding with any.
     fn keep_written_objects(&mut self) {
-        let writes = self.accesses.iter().filter(|access| access.kind.is_some_and(Kind::writes));
+        let writes = self.accesses.iter().filter(|access| access.writes());
         let written: Vec<_> =
             writes.filter_map(|it| it.field_paths.as_ref()?.paths().first()).collect();
         let is_written = |object: &Text| {

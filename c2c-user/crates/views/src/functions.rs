@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Kind, Source, Text};
+use c2c_model::{Source, Text};
 use c2c_snapshot::Access;
 
 use super::Report;
@@ -66,7 +66,7 @@ impl Report {
                 (cycles, hardware.counters.stores)
             }
             None if self.has_hardware() => (0, 0),
-            None if !access.kind.is_some_and(Kind::writes) => (access.samples, 0),
+            None if !access.writes() => (access.samples, 0),
             None if self.snapshot.sources.contains(&Source::Watchpoint) => {
                 (access.samples, access.watch_hits)
             }

@@ -83,7 +83,7 @@ pub fn by_frames(frames: &[Frame]) -> CodeName {
     let location = shown.location();
     CodeName {
         symbol: Some(&*shown.function).filter(|function| !function.is_empty()).map(Text::from),
-        source: location.as_ref().map(|it| format!("{}:{}", it.file_name(), it.line).into()),
+        source: location.as_ref().map(|it| format!("{}:{}", it.path.file_name(), it.line).into()),
         location: location.map(Into::into),
         inlined_into: outer.iter().rev().map(|frame| Text::from(&*frame.function)).collect(),
         inlined_lock: inner

@@ -1,6 +1,6 @@
 //! Declarations as they are and as advised, row by row.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use c2c_model::{Declaration, Language, Member, MemberKind, Record, Text};
 
@@ -279,12 +279,7 @@ fn with_users(row: Row, copies: &[Vec<&Part>]) -> Row {
 fn functions(accesses: Vec<&Access>) -> Vec<Text> {
     // Only some of the samples in a lock's function know their caller.
     let has_callers = accesses.iter().any(|access| access.via.is_some());
-    let mut by_name = BTreeMap::<_, Vec<_>>::new();
-    for access in accesses.into_iter().filter(|it| !has_callers || !it.in_lock || it.via.is_some())
-    {
-        access.symbol.iter().for_each(|name| by_name.entry(name).or_default().push(access));
-    }
-    let mut names = Vec::from_iter(by_name);
-    names.sort_by_cached_key(|(_, all)| std::cmp::Reverse(Access::weight(all.iter().copied())));
+    let known = accesses.into_iter().filter(|it| !has_callers || !it.in_lock || it.via.is_some());
+    let names = Access::ranked_by(known, |access| access.symbol.as_ref());
     names.into_iter().take(MOST_FUNCTIONS).map(|(name, _)| name.clone()).collect()
 }

@@ -19,6 +19,7 @@ use c2c_model::{LineSize, Location, Shape, Verdict, sentence};
 use dialect::Dialect;
 use parts::{Part, Parts};
 
+use crate::assemble::rounded;
 use crate::{Access, Cure, Finding, Line, Remedy, Storage};
 
 /// A finding's worst lines say all there is to say.
@@ -73,8 +74,7 @@ impl<'a> Case<'a> {
         }
         let all = self.finding.waste_percent.map(|waste| waste.estimate);
         let removable = self.finding.false_percent.filter(|_| all.is_some());
-        let rest =
-            all.zip(removable).map(|(all, part)| ((all - part).max(0.0) * 1e3).round() / 1e3);
+        let rest = all.zip(removable).map(|(all, part)| rounded((all - part).max(0.0)));
         let mut layouts = match verdict {
             Verdict::TrueSharing => Vec::new(),
             _ => rearrange::cures(self),
@@ -85,7 +85,7 @@ impl<'a> Case<'a> {
         // A line that nobody writes is not contended, whatever its layout.
         let needless = writes::silent(self).or_else(|| sharing.clone()?.ending_all_writes());
         let (first, link, then) = match (needless, sharing.map(|it| it.cure)) {
-            (Some(cure), _) if verdict == Verdict::TrueSharing => {
+            (Some(cure), _) | (None, Some(cure)) if verdict == Verdict::TrueSharing => {
                 (vec![cure.saving(all).after("Padding will not help: ")], "", Vec::new())
             }
             (Some(cure), _) => {
@@ -96,9 +96,6 @@ impl<'a> Case<'a> {
                 (layouts.into_iter().map(|cure| cure.saving(all)).collect(), "", Vec::new())
             }
             (None, None) => (layouts, "", Vec::from_iter(writes::unread(self))),
-            (None, Some(cure)) if verdict == Verdict::TrueSharing => {
-                (vec![cure.saving(all).after("Padding will not help: ")], "", Vec::new())
-            }
             (None, Some(cure)) if rest > removable => {
                 let cure = cure.saving(rest).after("Most of the waste is true sharing: ");
                 (vec![cure], "Padding removes the rest. ", layouts)

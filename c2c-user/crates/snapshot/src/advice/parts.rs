@@ -1,6 +1,6 @@
 //! Who uses which bytes of a line.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use c2c_model::{
@@ -35,15 +35,9 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     pub fn of(line: &'a Line) -> Self {
-        let mut offsets = BTreeMap::<u8, Vec<_>>::new();
-        for access in line.accesses.iter().filter(|access| !access.value_unused) {
-            offsets.entry(access.offset).or_default().push(access);
-        }
-        let mut parts: Vec<_> = offsets.into_iter().map(|it| Part::new(line, it)).collect();
-        parts.sort_by_cached_key(|part| {
-            std::cmp::Reverse(Access::weight(part.accesses.iter().copied()))
-        });
-        parts.truncate(MOST_PARTS);
+        let used = line.accesses.iter().filter(|access| !access.value_unused);
+        let offsets = Access::ranked_by(used, |access| Some(access.offset));
+        let parts = offsets.into_iter().take(MOST_PARTS).map(|it| Part::new(line, it)).collect();
         Self { line, parts }
     }
 

@@ -325,6 +325,6 @@ fn percent(time: f64, periods: u64) -> f64 {
     rounded((100.0 * time / periods.max(1) as f64).min(100.0))
 }
 
-fn rounded(number: f64) -> f64 {
+pub(crate) fn rounded(number: f64) -> f64 {
     (number * 1000.0).round() / 1000.0
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use c2c_model::{Evidence, Verdict};
 
 use super::{Measure, Share};
+use crate::assemble::rounded;
 use crate::identity::{Identity, lines_by_finding};
 use crate::{Access, Finding, Line, Snapshot};
 
@@ -46,8 +47,7 @@ impl<'a> Side<'a> {
 
     fn split(&self, index: usize) -> Vec<(usize, Share)> {
         let (finding, whole) = (&self.run.findings[index], &self.identities[index]);
-        let priced = finding.waste_percent.map(|it| it.estimate).or(finding.time_percent);
-        let removable = finding.false_percent.zip(priced.filter(|all| *all > 0.0));
+        let removable = finding.false_percent.zip(finding.cost_percent().filter(|all| *all > 0.0));
         let removable = removable.map(|(part, all)| (part / all).min(1.0));
         match (finding.verdict, removable) {
             (Verdict::Unconfirmed, _) => vec![(UNCONFIRMED, self.share(finding, 1.0, whole))],
@@ -72,16 +72,12 @@ impl<'a> Side<'a> {
         let Evidence { windows, confirmed_windows, transfers, .. } = finding.evidence;
         let (scope, samples) = (self.run.scope(finding), self.samples(Some(finding)));
         let percent = match self.measure {
-            Measure::Waste => finding
-                .waste_percent
-                .map(|it| it.estimate)
-                .or(finding.time_percent)
-                .map(|it| scope.share(it)),
+            Measure::Waste => finding.cost_percent().map(|it| scope.share(it)),
             Measure::Time => finding.time_percent.map(|it| scope.share(it)),
             Measure::Transfers => Some(100.0 * transfers as f64 / samples),
             Measure::Nothing => None,
         };
-        let percent = percent.map(|whole| (whole * part * 1e3).round() / 1e3);
+        let percent = percent.map(|whole| rounded(whole * part));
         let fraction = percent.unwrap_or(0.0) / 100.0;
         // Time is weighted by the confirmed share of windows, itself an estimate.
         let spread =

@@ -4,6 +4,8 @@ mod code;
 mod cure;
 mod timeline;
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Not;
 use std::sync::Arc;
 
@@ -136,6 +138,13 @@ pub struct Finding {
     pub listings: Vec<Listing>,
 }
 
+impl Finding {
+    /// Its estimated waste, or else the time at its accesses.
+    pub fn cost_percent(&self) -> Option<f64> {
+        self.waste_percent.map(|waste| waste.estimate).or(self.time_percent)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FindingId(Text);
@@ -205,14 +214,7 @@ pub struct Line {
 impl Line {
     /// The source lines of its accesses, each with those, busiest first.
     pub fn locations(&self) -> Vec<(&Location, Vec<&Access>)> {
-        let mut places = std::collections::BTreeMap::<_, Vec<_>>::new();
-        for access in &self.accesses {
-            access.location.iter().for_each(|it| places.entry(&**it).or_default().push(access));
-        }
-        let mut places = Vec::from_iter(places);
-        places
-            .sort_by_cached_key(|(_, all)| std::cmp::Reverse(Access::weight(all.iter().copied())));
-        places
+        Access::ranked_by(&self.accesses, |access| access.location.as_deref())
     }
 }
 
@@ -328,6 +330,20 @@ impl Access {
         all.into_iter().fold((0, 0), |(samples, hits), it| {
             (it.samples.saturating_add(samples), it.watch_hits.saturating_add(hits))
         })
+    }
+
+    /// The accesses with each key, busiest first.
+    pub fn ranked_by<'a, Key: Ord>(
+        all: impl IntoIterator<Item = &'a Self>,
+        key: impl Fn(&'a Self) -> Option<Key>,
+    ) -> Vec<(Key, Vec<&'a Self>)> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for access in all {
+            key(access).into_iter().for_each(|key| groups.entry(key).or_default().push(access));
+        }
+        let mut groups = Vec::from_iter(groups);
+        groups.sort_by_cached_key(|(_, group)| Reverse(Self::weight(group.iter().copied())));
+        groups
     }
 
     pub fn writes(&self) -> bool {

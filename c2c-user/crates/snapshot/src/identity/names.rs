@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use c2c_model::Kind;
 use rustc_hash::FxHashMap;
 
 use crate::{Access, Line};
@@ -55,7 +54,7 @@ impl<'a> Use<'a> {
         {
             let mut by_kind: [Option<Self>; 2] = [None, None];
             for access in alike {
-                let sum = &mut by_kind[usize::from(writes(access))];
+                let sum = &mut by_kind[usize::from(access.writes())];
                 sum.get_or_insert(Self { access, counts: Counts::default() })
                     .counts
                     .add(Counts::of(access));
@@ -70,17 +69,13 @@ impl<'a> Use<'a> {
     }
 
     pub fn writes(&self) -> bool {
-        writes(self.access)
+        self.access.writes()
     }
 }
 
 fn names(access: &Access) -> impl Eq + Hash {
     let Access { field, symbol, object_file, code_offset, inlined_into, via, callers, .. } = access;
     (field, symbol, object_file, code_offset, inlined_into, via, callers)
-}
-
-fn writes(access: &Access) -> bool {
-    access.kind.is_some_and(Kind::writes)
 }
 
 impl Names {

@@ -117,7 +117,7 @@ pub static COLUMNS: &[Column] = &[
         .when(|report| any_row(report, |row| row.field.is_some())),
     Column::text("Symbol", 30, "The accessing function: [k] in the kernel", symbol).when(has_code),
     Column::text("Shared Object", 24, "The executable or library",
-        |_, row| Value::text(row.object_file.as_ref().and_then(|path| path.rsplit('/').next())))
+        |_, row| Value::text(row.object_file.as_ref().map(|path| path.file_name())))
         .when(|report| report.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso))),
     Column::text("Source:Line", 30, "The accessing line of source",
         |_, row| Value::text(row.source.as_ref()))

@@ -110,7 +110,7 @@ fn rows(entry: &Entry) -> Vec<Row> {
         let latest = after.as_ref().or(before.as_ref())?;
         // Without the timer, mixed sharing is not split.
         let is_whole = latest.verdict == Verdict::Mixed && entry.true_part.is_none();
-        let program = entry.executable.as_ref().and_then(|path| path.rsplit('/').next());
+        let program = entry.executable.as_ref().map(|path| path.file_name());
         let program = program.map(|name| format!(" in `{name}`")).unwrap_or_default();
         let earlier =
             before.as_ref().filter(|it| it.fields != latest.fields && !it.fields.is_empty());

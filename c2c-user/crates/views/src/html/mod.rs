@@ -93,12 +93,7 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
 }
 
 fn summary(snapshot: &Snapshot) -> Markup {
-    let size = |it: &Finding| {
-        it.waste_percent
-            .map(|waste| waste.estimate)
-            .or(it.time_percent)
-            .unwrap_or(it.evidence.transfers as f64)
-    };
+    let size = |it: &Finding| it.cost_percent().unwrap_or(it.evidence.transfers as f64);
     let largest = snapshot.findings.iter().map(size).fold(f64::MIN_POSITIVE, f64::max);
     html! {
         nav.card aria-labelledby="findings" {

@@ -51,8 +51,7 @@ impl Trends {
                 .map_or_else(|| (self.issue(), VecDeque::new()), |trend| (trend.id, trend.costs));
             let transfers = finding.evidence.transfers as f64 / snapshot.duration_s.max(1e-3);
             costs.pop_back();
-            let waste = finding.waste_percent.map(|waste| waste.estimate);
-            costs.push_back(waste.or(finding.time_percent).unwrap_or(transfers));
+            costs.push_back(finding.cost_percent().unwrap_or(transfers));
             self.trends.push(Trend { id, lines: finding.lines.clone(), identity, costs });
         }
         earlier.retain(|trend| trend.costs.iter().any(|cost| *cost > 0.0));

@@ -15,10 +15,10 @@ const LEAST_IN_LIBRARIES: f64 = 0.5;
 
 /// Such as "`table.lock`, taken in `table_insert` (table.c:10)".
 pub fn takers(line: &Line) -> Option<String> {
-    let total = weight(&line.accesses);
+    let total = Access::weight(&line.accesses);
     let indirect: Vec<_> = line.accesses.iter().filter(|it| it.via.is_some()).collect();
     let in_lock: Vec<_> = indirect.iter().copied().filter(|it| it.in_lock).collect();
-    let share_of = |accesses: &[&Access]| share(weight(accesses.iter().copied()), total);
+    let share_of = |accesses: &[&Access]| share(Access::weight(accesses.iter().copied()), total);
     let is_lock = share_of(&in_lock) >= LEAST_IN_LOCKS;
     let accesses = match is_lock {
         true => without_releases(in_lock),
@@ -58,7 +58,7 @@ fn without_releases(accesses: Vec<&Access>) -> Vec<&Access> {
 /// The accesses with each name, commonest first.
 fn ranked<'a>(
     accesses: &[&'a Access],
-    total: [u64; 2],
+    total: (u64, u64),
     name: impl Fn(&Access) -> Option<Text>,
 ) -> Vec<(Text, Vec<&'a Access>)> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -67,23 +67,15 @@ fn ranked<'a>(
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, group)| {
-        Reverse((1e6 * share(weight(group.iter().copied()), total)) as u64)
+        Reverse((1e6 * share(Access::weight(group.iter().copied()), total)) as u64)
     });
     groups
 }
 
-/// Samples and hits, which are never added.
-fn weight<'a>(accesses: impl IntoIterator<Item = &'a Access>) -> [u64; 2] {
-    accesses
-        .into_iter()
-        .fold([0; 2], |[samples, hits], it| [samples + it.samples, hits + it.watch_hits])
-}
-
-fn share(part: [u64; 2], total: [u64; 2]) -> f64 {
-    part.into_iter()
-        .zip(total)
-        .map(|(part, all)| part as f64 / all.max(1) as f64)
-        .fold(0.0, f64::max)
+/// Of the samples or of the hits, which are never added.
+fn share(part: (u64, u64), total: (u64, u64)) -> f64 {
+    let of = |part: u64, all: u64| part as f64 / all.max(1) as f64;
+    of(part.0, total.0).max(of(part.1, total.1))
 }
 
 fn list(mut items: Vec<String>) -> Option<String> {

@@ -31,7 +31,7 @@ pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
     let mut groups: Vec<_> = groups.into_iter().collect();
     let hidden = groups.len().saturating_sub(MOST_ROWS);
     groups.sort_by_key(|((.., only_reads), accesses)| {
-        (*only_reads, std::cmp::Reverse(accesses.iter().map(|it| weight(it)).max()))
+        (*only_reads, std::cmp::Reverse(accesses.iter().map(|it| Access::weight([*it])).max()))
     });
     // The busiest read is what the writes hold up.
     let victim = groups.iter().position(|((.., only_reads), _)| *only_reads);
@@ -41,14 +41,11 @@ pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
     (groups.iter().filter_map(|(_, accesses)| row(accesses, size)).collect(), hidden)
 }
 
-/// Only ranks accesses: a side that never stalls is known by its hits alone.
-fn weight(access: &Access) -> (u64, u64) {
-    (access.samples, access.watch_hits)
-}
-
 fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
     // Only some of the samples in a lock's function know their caller.
-    let main = accesses.iter().max_by_key(|it| (!it.in_lock || it.via.is_some(), weight(it)))?;
+    let main = accesses
+        .iter()
+        .max_by_key(|it| (!it.in_lock || it.via.is_some(), Access::weight([**it])))?;
     let first = u32::from(main.offset);
     let bytes = match main.size {
         Some(..=1) => format!("byte {first}"),

@@ -72,8 +72,7 @@ impl<'a> Nester<'a> {
                     // An empty base class has the address of a real member.
                     let (index, member) = there.max_by_key(|(_, it)| it.end.unwrap_or(i64::MAX))?;
                     let shape = self.record(ty, index).or_else(|| library(ty, into.last()));
-                    let is_union = ty.definition().tag() == Some(gimli::DW_TAG_union_type);
-                    let is_closed = ty.hides(member) || is_union && ty.is_users();
+                    let is_closed = ty.hides(member) || ty.is_union() && ty.is_users();
                     (shape, (!is_closed).then_some(member.ty), member.start)
                 }
                 _ => (library(ty, into.last()), None, 0),

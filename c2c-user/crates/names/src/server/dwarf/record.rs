@@ -17,8 +17,7 @@ impl Type {
             (self.name().unwrap_or_default(), die.language().unwrap_or(language));
         // rustc's closures and tuples have such names.
         let is_declared = self.is_users() && !name.starts_with(['{', '(']);
-        let is_union = die.tag() == Some(gimli::DW_TAG_union_type);
-        (is_declared && !is_union && members.len() <= MOST_MEMBERS).then_some(())?;
+        (is_declared && !self.is_union() && members.len() <= MOST_MEMBERS).then_some(())?;
         let (bytes, mut visits) = (self.size()?.unsigned_abs(), MOST_VISITS);
         // What a packed struct's offsets and size allow.
         let at_most = |alignment: i64, offset: u64| {

@@ -90,9 +90,7 @@ impl Die {
         }
         None
     }
-}
 
-impl Die {
     /// Of one dimension of an array.
     pub fn length(self) -> Option<i64> {
         let first = self.number(gimli::DW_AT_lower_bound);
@@ -142,6 +140,10 @@ impl Type {
             DW_TAG_class_type as CLASS, DW_TAG_structure_type as STRUCT, DW_TAG_union_type as UNION,
         };
         matches!(self.die.tag(), Some(CLASS | STRUCT | UNION))
+    }
+
+    pub fn is_union(self) -> bool {
+        self.definition().tag() == Some(gimli::DW_TAG_union_type)
     }
 
     /// Whether it is a struct of the program's own.
