@@ -4,8 +4,10 @@
 mod benches;
 mod cli;
 mod doctor;
+mod footprint;
 mod live;
 mod replay;
 mod save_key;
+mod serve;
 
 pub use cli::main;

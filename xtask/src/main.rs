@@ -86,7 +86,7 @@ fn main() -> Result<ExitCode> {
 
 fn run(args: Vec<OsString>) -> Result<ExitCode> {
     let binary = release_binary()?;
-    let unprivileged = ["report", "diff", "help", "--help", "-h", "--version", "-V"];
+    let unprivileged = ["report", "diff", "merge", "help", "--help", "-h", "--version", "-V"];
     let mut command = match args.first() {
         Some(first) if unprivileged.iter().any(|word| first == word) => {
             std::process::Command::new(binary)

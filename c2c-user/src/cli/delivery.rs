@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
 use c2c_snapshot::{Snapshot, file, gate};
-use c2c_views::{Display, Report, html, markdown, sarif, tables, words};
+use c2c_views::{Display, Report, html, markdown, pprof, sarif, tables, words};
 use clap::{Args, ValueEnum};
 
 use super::repository::Repository;
@@ -32,6 +32,8 @@ enum Format {
     Markdown,
     /// For code scanning, with paths from the root of the current repository
     Sarif,
+    /// For `go tool pprof` and flame graphs, with each field as a leaf
+    Pprof,
 }
 
 #[derive(Args, Debug, Default)]
@@ -98,6 +100,10 @@ impl DeliveryArgs {
     pub fn prepare(&self, display: Display) -> Result<Delivery> {
         let is_saved = self.output.is_some() && !display.stats_only;
         let terminal = io::stdout().is_terminal() && self.output.is_none();
+        ensure!(
+            !(terminal && self.format == Some(Format::Pprof)),
+            "a pprof profile is binary, and standard output is a terminal. Give -o a file"
+        );
         let columns = terminal.then(crossterm::terminal::size).and_then(Result::ok);
         let columns = columns.map(|(columns, _)| columns.into()).filter(|columns| *columns > 0);
         Ok(Delivery {
@@ -174,6 +180,7 @@ impl Delivery {
                 let repository = Repository::around_us();
                 sarif::write(snapshot, &|path| repository.relative(path.as_ref()), out)
             }
+            Format::Pprof => pprof::Profile::of(snapshot).write(out),
             Format::Text => {
                 if !self.display.stats_only {
                     words::write(snapshot, &self.display, out)?;

@@ -7,10 +7,12 @@ mod input;
 mod journal;
 mod live;
 mod manuals;
+mod merge;
 mod perf_flags;
 mod record;
 mod report;
 mod repository;
+mod serve;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -61,6 +63,10 @@ enum Command {
     Report(report::ReportArgs),
     /// Show what was fixed, what is new and what got worse between two snapshots
     Diff(diff::DiffArgs),
+    /// Sum the snapshots of many hosts or runs into one
+    Merge(merge::MergeArgs),
+    /// Keep profiling for a part of the time, and serve the results to Prometheus and pprof
+    Serve(serve::ServeArgs),
     /// Write the man pages and shell completions below this directory
     #[command(hide = true)]
     Manuals { share: PathBuf },
@@ -103,6 +109,8 @@ fn run(cli: Cli) -> Result<ExitCode> {
         Some(Command::Record(options)) => options.run(),
         Some(Command::Report(options)) => options.run(),
         Some(Command::Diff(files)) => files.run(),
+        Some(Command::Merge(files)) => files.run(),
+        Some(Command::Serve(options)) => options.run(),
         Some(Command::Manuals { share }) => manuals::write(Cli::command(), &share)
             .map(|()| ExitCode::SUCCESS)
             .with_context(|| format!("cannot write below {}", share.display())),

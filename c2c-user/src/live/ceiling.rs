@@ -4,8 +4,10 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use c2c_model::{Bucket, Effort};
-use nix::time::{ClockId, clock_gettime};
+use c2c_model::{Bucket, Effort, TIMER_HZ};
+use nix::time::ClockId;
+
+use crate::footprint::{cpu_time, own_cpu_time};
 
 /// In seconds: so much at once, and then so much a second, with more for each sampled CPU.
 const BURST: RangeInclusive<f64> = 0.2..=2.0;
@@ -18,6 +20,7 @@ pub struct Ceiling {
     burst: f64,
     /// How many times the default rate of samples the user has asked for, and so will pay for.
     scale: f64,
+    clock: ClockId,
     used: Duration,
     checked: Instant,
     /// For how long the run has made the least effort.
@@ -25,16 +28,35 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
-    /// `start_up` is the CPU time taken so far. No target changes it, so it is not counted. It does
-    /// show how slow the machine is, and a slow one needs longer for the same first windows.
-    pub fn new(scale: f64, start_up: Duration) -> Self {
+    /// For all our threads. `frequency` is the rate that the user has chosen, if any.
+    pub fn of_process(frequency: Option<u64>) -> Self {
+        let scale = (frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0);
+        Self::new(ClockId::CLOCK_PROCESS_CPUTIME_ID, scale, own_cpu_time())
+    }
+
+    /// For this thread alone, so that what the others do cannot hold it back.
+    pub fn of_thread(start_up: Duration) -> Self {
+        Self::new(ClockId::CLOCK_THREAD_CPUTIME_ID, 1.0, start_up)
+    }
+
+    /// `start_up` is the CPU time that we took to start. No target changes it, so it is not counted.
+    /// It does show how slow the machine is, and a slow one needs longer for the same first windows.
+    fn new(clock: ClockId, scale: f64, start_up: Duration) -> Self {
         let burst = (3.0 * start_up.as_secs_f64()).clamp(*BURST.start(), *BURST.end());
         let (budget, checked) = (Bucket::new(burst, RATE), Instant::now());
-        Self { budget, burst, scale, used: start_up, checked, held_back: Duration::ZERO }
+        Self {
+            budget,
+            burst,
+            scale,
+            clock,
+            used: cpu_time(clock),
+            checked,
+            held_back: Duration::ZERO,
+        }
     }
 
     pub fn check(&mut self, cpus: usize) -> Effort {
-        let (used, now) = (own_cpu_time(), Instant::now());
+        let (used, now) = (cpu_time(self.clock), Instant::now());
         let spent = used.saturating_sub(std::mem::replace(&mut self.used, used));
         let elapsed = now - std::mem::replace(&mut self.checked, now);
         self.charge(spent, elapsed, cpus)
@@ -63,11 +85,6 @@ impl Ceiling {
     }
 }
 
-/// That of all our threads.
-pub fn own_cpu_time() -> Duration {
-    clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).map(Duration::from).unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -75,7 +92,7 @@ mod tests {
     /// The share of a core that a run takes in ten minutes if it would like this much.
     fn taken(wanted: f64, cpus: usize) -> (f64, bool) {
         let (mut ceiling, mut effort, mut total) =
-            (Ceiling::new(1.0, Duration::ZERO), Effort::Full, 0.0);
+            (Ceiling::of_thread(Duration::ZERO), Effort::Full, 0.0);
         let step = Duration::from_millis(100);
         for _ in 0..6000 {
             let spent = step.mul_f64(if effort == Effort::Full { wanted } else { 0.001 });

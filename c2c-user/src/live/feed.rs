@@ -8,7 +8,7 @@ use c2c_snapshot::Snapshot;
 use c2c_views::tui::{Live, Update};
 use tokio::sync::watch;
 
-use super::ceiling::own_cpu_time;
+use crate::footprint::{own_cpu_time, own_memory_bytes};
 use crate::save_key::SaveKey;
 
 pub struct Feed {
@@ -67,11 +67,10 @@ impl Feed {
             self.own_cpu_percent =
                 100.0 * self.used.0.saturating_sub(used).div_duration_f64(elapsed);
         }
-        let memory = procfs::process::Process::myself().and_then(|myself| myself.statm());
         let live = Live {
             elapsed: self.start.elapsed(),
             own_cpu_percent: self.own_cpu_percent,
-            own_memory_bytes: memory.map_or(0, |pages| pages.resident * procfs::page_size()),
+            own_memory_bytes: own_memory_bytes(),
         };
         let waiting = self.wants_save.then(|| "Saving, once the names are in".into());
         let message = self.message.take().or(waiting).or(download);

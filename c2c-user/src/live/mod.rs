@@ -12,16 +12,18 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use c2c_analysis::Pacing;
 use c2c_capture::machine::{caches, geometry, host, isolation, topology};
 use c2c_capture::{self as capture, Capture, Walk};
 use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
-use c2c_model::{LiveSource, Run};
+use c2c_model::{LiveSource, Run, Text};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_snapshot::Snapshot;
 use c2c_views::Display;
 use c2c_views::tui;
+pub use ceiling::Ceiling;
 use feed::Feed;
-use sampling::Sampling;
+pub use sampling::Sampling;
 use session::Session;
 pub use target::Target;
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,10 +31,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::save_key::SaveKey;
 
 /// A command that ends with its last process is reaped this soon after.
-const REAPING_TIME: Duration = Duration::from_secs(2);
+pub const REAPING_TIME: Duration = Duration::from_secs(2);
 
 /// Enough to get out of a lock's functions, and a few beyond.
-const USUAL_FRAMES: usize = 12;
+pub const USUAL_FRAMES: usize = 12;
 const DEEP_FRAMES: usize = 64;
 
 pub struct Config {
@@ -76,20 +78,10 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let depth = if capture.walk == Some(Walk::Unwinding) { DEEP_FRAMES } else { USUAL_FRAMES };
     let unwinder = Box::new(Unwinder::live(names.clone(), depth));
     let capture = Capture::open(capture::Options { scope: target.scope(), ..capture }, unwinder)?;
-    let processors = host::Processors::read();
-    let run = Run {
-        target: description,
-        geometry: capture.geometry(),
-        topology: topology::read(),
-        caches: caches::measure(),
-        cannot_report_hitm: processors.cannot_report_hitm(),
-        timer_period,
-        host: processors.host(),
-        date: Some(SystemTime::now()),
-        started: capture.now(),
-        ..Run::default()
-    };
-    let mut sampling = Sampling::new(capture, run, names.clone(), priority, frequency);
+    let run = describe_machine(&capture, description, timer_period);
+    let pacing = if frequency.is_some() { Pacing::Steady } else { Pacing::Adaptive };
+    let ceiling = Ceiling::of_process(frequency);
+    let mut sampling = Sampling::new(capture, run, names.clone(), priority, ceiling, pacing);
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
@@ -161,8 +153,25 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     Ok(FinishedRun { snapshot, journal, failure: status.filter(|status| *status != 0) })
 }
 
+/// For a run that starts now.
+pub fn describe_machine(capture: &Capture, target: Text, timer_period: Option<Duration>) -> Run {
+    let processors = host::Processors::read();
+    Run {
+        target,
+        geometry: capture.geometry(),
+        topology: topology::read(),
+        caches: caches::measure(),
+        cannot_report_hitm: processors.cannot_report_hitm(),
+        timer_period,
+        host: processors.host(),
+        date: Some(SystemTime::now()),
+        started: capture.now(),
+        ..Run::default()
+    }
+}
+
 /// Never finishes, if there is nothing to wait for.
-async fn when<T>(future: Option<impl Future<Output = T>>) -> T {
+pub async fn when<T>(future: Option<impl Future<Output = T>>) -> T {
     match future {
         Some(future) => future.await,
         None => std::future::pending().await,

@@ -7,12 +7,12 @@ use c2c_analysis::{Pacing, Profile, Scheduler};
 use c2c_capture::Capture;
 use c2c_journal::Transcript;
 use c2c_launch::{Output, Priority};
-use c2c_model::{Effort, EventKind, LiveSource, Observation, Run, TIMER_HZ, Text};
+use c2c_model::{Effort, EventKind, LiveSource, Observation, Run, Text};
 use c2c_names::Names;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::{ask_jvms, assemble};
 
-use super::ceiling::{Ceiling, own_cpu_time};
+use super::ceiling::Ceiling;
 use super::journal::Journal;
 
 /// Any number would do, since the samples that the scheduler chooses among are random already.
@@ -20,11 +20,13 @@ const SEED: u64 = 1;
 /// A step this late means that the CPUs have queues.
 const LATE: Duration = Duration::from_millis(10);
 
+type Onlooker<'a> = &'a mut dyn FnMut(&Observation);
+
 pub struct Sampling {
     pub capture: Capture,
     pub names: Names,
     scheduler: Scheduler,
-    priority: Priority,
+    pub priority: Priority,
     ceiling: Ceiling,
     pub effort: Effort,
     journal: Option<Journal>,
@@ -33,18 +35,15 @@ pub struct Sampling {
 }
 
 impl Sampling {
-    /// `frequency` is the rate that the user has chosen, if any.
     pub fn new(
         capture: Capture,
         run: Run,
         names: Names,
         priority: Priority,
-        frequency: Option<u64>,
+        ceiling: Ceiling,
+        pacing: Pacing,
     ) -> Self {
-        let pacing = if frequency.is_some() { Pacing::Steady } else { Pacing::Adaptive };
         let scheduler = Scheduler::new(&run, pacing, SEED);
-        let scale = (frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0);
-        let ceiling = Ceiling::new(scale, own_cpu_time());
         Self {
             capture,
             names,
@@ -79,12 +78,13 @@ impl Sampling {
         self.scheduler.due().since(self.capture.now())
     }
 
-    /// Returns whether a second has ended.
-    pub fn step(&mut self) -> Result<bool> {
+    /// Returns whether a second has ended. `onlooker` sees each observation as it is made.
+    pub fn step(&mut self, onlooker: Onlooker) -> Result<bool> {
         if self.capture.now().since(self.scheduler.due()) > LATE {
             self.priority.run_promptly();
         }
-        let mut witness = |observation: &_| witness(observation, &self.names, &mut self.journal);
+        let mut witness =
+            |observation: &_| witness(observation, &self.names, &mut self.journal, onlooker);
         let second_ended = self.scheduler.step(&mut self.capture, &mut witness)?;
         let mut followed = self.capture.follow_affinity();
         if second_ended {
@@ -101,9 +101,10 @@ impl Sampling {
         Ok(second_ended)
     }
 
-    pub fn finish(&mut self) -> Result<()> {
+    pub fn finish(&mut self, onlooker: Onlooker) -> Result<()> {
         self.capture.stop_sampling()?;
-        let mut witness = |observation: &_| witness(observation, &self.names, &mut self.journal);
+        let mut witness =
+            |observation: &_| witness(observation, &self.names, &mut self.journal, onlooker);
         self.scheduler.finish(&mut self.capture, &mut witness)
     }
 
@@ -129,7 +130,13 @@ impl Sampling {
     }
 }
 
-fn witness(observation: &Observation, names: &Names, journal: &mut Option<Journal>) {
+fn witness(
+    observation: &Observation,
+    names: &Names,
+    journal: &mut Option<Journal>,
+    onlooker: Onlooker,
+) {
+    onlooker(observation);
     journal.iter_mut().for_each(|journal| journal.observe(observation));
     let Observation::Batch(batch) = observation else { return };
     // A process or its files may be gone by the time that names are wanted.

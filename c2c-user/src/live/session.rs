@@ -9,9 +9,9 @@ use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::{assemble, assemble_now, prepare};
 use c2c_views::tui::Request;
 
-use super::ceiling::own_cpu_time;
 use super::feed::Feed;
 use super::sampling::Sampling;
+use crate::footprint::own_cpu_time;
 
 pub struct Session {
     pub sampling: Sampling,
@@ -30,7 +30,7 @@ impl Session {
                 _ if left().is_zero() => break,
                 received => received.ok(),
             };
-            let second_ended = self.sampling.step()?;
+            let second_ended = self.sampling.step(&mut |_| ())?;
             if let Some(feed) = &mut feed {
                 self.serve(feed, request, second_ended);
             }
@@ -38,7 +38,7 @@ impl Session {
                 break;
             }
         }
-        self.sampling.finish()
+        self.sampling.finish(&mut |_| ())
     }
 
     fn snapshot(&self) -> Snapshot {

@@ -16,6 +16,7 @@ mod tests;
 mod timeline;
 mod watch;
 
+pub use constants::LAYOUT_ERROR;
 pub use count::{
     AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site, Unresolved,
 };

@@ -66,6 +66,14 @@ impl Copies {
         }
     }
 
+    /// For when exits have gone unseen, so that another process may have a JVM's id.
+    pub fn forget(&mut self) {
+        self.surroundings = VecDeque::new();
+        for pid in Vec::from_iter(self.jvms.keys().map_while(Result::ok)) {
+            _ = self.jvms.remove(&pid);
+        }
+    }
+
     /// Does `watch`, which gets all the room in the ring.
     pub fn during<T>(&mut self, request: &WindowRequest, watch: impl FnOnce() -> T) -> Result<T> {
         self.fetch();

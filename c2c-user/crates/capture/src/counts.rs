@@ -41,6 +41,7 @@ struct Losses {
     timer: u64,
     hardware: u64,
     pairs: u64,
+    ticks: u64,
 }
 
 impl Counts {
@@ -98,13 +99,13 @@ impl Counts {
         self.fullness = f64::from(entries) / f64::from(self.capacity.rows);
 
         let mut losses = Losses::default();
-        self.throttled.timer = 0;
         for state in self.cpus.all() {
             losses.timer += state.lost_timer + state.missed_ticks;
             losses.hardware += state.lost_hardware;
             losses.pairs += state.refused_pairs;
-            self.throttled.timer += state.missed_ticks;
+            losses.ticks += state.missed_ticks;
         }
+        self.throttled.timer += losses.ticks - self.reported.ticks;
         batch.timer_samples += lost(losses.timer - self.reported.timer);
         batch.hardware_samples += lost(losses.hardware - self.reported.hardware);
         if losses.pairs > self.reported.pairs {
@@ -113,6 +114,13 @@ impl Counts {
         }
         self.reported = losses;
         Ok(batch)
+    }
+
+    /// Forgets all that was about earlier samples.
+    pub fn start_afresh(&mut self) -> Result<()> {
+        (self.throttled, self.readmitted) = Default::default();
+        self.stacks.copies.forget();
+        Ok(self.admitted.drain(|_, _| ())?)
     }
 
     pub fn set_timer_period(&mut self, period: Duration) -> Result<()> {

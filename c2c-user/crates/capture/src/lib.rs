@@ -26,6 +26,7 @@ mod options;
 mod pmu_samplers;
 mod recipes;
 mod rereads;
+mod rest;
 #[cfg(test)]
 mod rig;
 mod ring;
@@ -59,7 +60,8 @@ use hotplug::Online;
 pub use options::{Options, Scope, Sources, Walk};
 use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
-use targets::Targets;
+pub use stacks::Uninspected;
+pub use targets::Targets;
 use tasks::Tasks;
 use window::Windows;
 
@@ -70,6 +72,8 @@ pub struct Capture {
     options: Options,
     counts: Counts,
     targets: Targets,
+    /// The processes that were attached or launched.
+    roots: Vec<Pid>,
     tasks: Tasks,
     online: Online,
     coverage: Coverage,
@@ -86,7 +90,7 @@ pub struct Capture {
     geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
     hardware_failure: Option<String>,
-    _bpf: Bpf,
+    bpf: Bpf,
 }
 
 impl Capture {
@@ -100,16 +104,9 @@ impl Capture {
         privileges::check_descriptor_limit(online.all().len())?;
         let capacity = Capacity::for_machine(online.all().len(), plan.is_some(), options.walk);
         let mut bpf = Bpf::load(config, capacity)?;
-        let mut cpuset = None;
-        match &options.scope {
-            Scope::Processes => {
-                bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
-                bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
-            }
-            Scope::Cgroup(path) => {
-                cpuset = coverage::cpuset_file(&targets::select_cgroup(&mut bpf, path)?)
-            }
-            Scope::Machine => {}
+        if options.scope == Scope::Processes {
+            bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
+            bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
         }
 
         let timer_period = options.timer_period();
@@ -123,10 +120,11 @@ impl Capture {
             geometry: machine::geometry::read(),
             counts: Counts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
+            roots: Vec::new(),
             tasks: Tasks::new(&options.scope),
             online,
             coverage: Coverage::new(),
-            cpuset,
+            cpuset: None,
             covered: Vec::new(),
             sampled: Vec::new(),
             logger: EbpfLogger::init(&mut bpf.ebpf)?,
@@ -135,7 +133,7 @@ impl Capture {
             timer_period: timer_period.unwrap_or_default(),
             hardware,
             options,
-            _bpf: bpf,
+            bpf,
         };
         let online = capture.online.all();
         ensure!(
@@ -146,17 +144,30 @@ impl Capture {
                 .is_none_or(|chosen| chosen.iter().any(|it| online.contains(it))),
             "none of the chosen CPUs is online; `lscpu` lists those that are"
         );
-        capture.set_pace(Pace::FULL)?;
-        capture.follow_set();
-        capture.cover()?;
+        capture.start()?;
         Ok(capture)
+    }
+
+    fn start(&mut self) -> Result<()> {
+        if let Scope::Cgroup(path) = &self.options.scope {
+            self.cpuset = coverage::cpuset_file(&targets::select_cgroup(&mut self.bpf, path)?);
+        }
+        self.set_pace(Pace::FULL)?;
+        self.follow_set();
+        self.cover()
     }
 
     pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
         self.targets.add_trees(roots)?;
+        self.roots = roots.into();
+        self.follow_running()
+    }
+
+    fn follow_running(&mut self) -> Result<()> {
         while !self.follow_threads() {}
         self.cover()?;
-        roots.iter().for_each(|pid| self.tasks.adopt(*pid));
+        self.roots.retain(|pid| self.targets.has(*pid));
+        self.roots.iter().for_each(|pid| self.tasks.adopt(*pid));
         Ok(())
     }
 
@@ -166,6 +177,7 @@ impl Capture {
         self.cover()?;
         let (child, pid) = self.targets.adopt(spawn)?;
         self.tasks.follow(pid);
+        self.roots.push(pid);
         Ok(child)
     }
 
@@ -246,6 +258,11 @@ impl Capture {
     /// The attached or launched processes and their descendants, as far as they still run.
     pub fn running(&self) -> impl Iterator<Item = Pid> {
         self.targets.running()
+    }
+
+    /// The same, for another thread to look at.
+    pub fn targets(&self) -> Result<Targets> {
+        self.targets.duplicate()
     }
 
     pub fn target_has_ended(&mut self) -> bool {

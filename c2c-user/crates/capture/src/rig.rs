@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
-use c2c_model::{
-    Address, Cpu, Inspector, LEAST_HITS, ObjectCopy, Pid, Processes, Stack, StackCopy, Tid,
-    WatchPlace, Watched, WindowRequest, Word,
-};
+use c2c_model::{Address, Cpu, LEAST_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
 use super::bpf::{Bpf, Capacity};
 use super::counts::Counts;
+use super::stacks::Uninspected;
 use super::targets::Targets;
 use super::window::Windows;
 
@@ -86,16 +84,6 @@ impl Rig {
     pub fn split(&mut self) -> (Injector<'_>, &mut Counts) {
         (Injector::new(&self.bpf), &mut self.counts)
     }
-}
-
-struct Uninspected;
-
-impl Inspector for Uninspected {
-    fn unwind(&mut self, _: &Processes, _: &[StackCopy]) -> Vec<Stack> {
-        Vec::new()
-    }
-
-    fn identify(&mut self, _: Pid, _: Vec<ObjectCopy>) {}
 }
 
 pub struct Injector<'a>(pub &'a RawTracePoint);

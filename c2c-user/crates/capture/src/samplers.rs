@@ -84,6 +84,12 @@ impl Sampler {
         Ok(self.open.values().filter_map(|group| group.last()).try_for_each(PerfEvent::disable)?)
     }
 
+    /// Until it is next told to cover some CPUs.
+    pub fn close(&mut self) {
+        self.keep_only(&[]);
+        (self.is_stopped, self.most_throttles) = (false, 0);
+    }
+
     pub fn keep_only(&mut self, cpus: &[Cpu]) {
         self.throttles.retain(|cpu, _| cpus.contains(cpu));
         self.open.retain(|cpu, _| cpus.contains(cpu));

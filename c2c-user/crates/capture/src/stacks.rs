@@ -5,7 +5,7 @@ use std::hash::Hash;
 
 use anyhow::Result;
 use c2c_ebpf::layout::{Frames, RowKey};
-use c2c_model::{Address, Inspector, LineSize, Processes, Stack};
+use c2c_model::{Address, Inspector, LineSize, ObjectCopy, Pid, Processes, Stack, StackCopy};
 use perf_event_open_sys::bindings::PERF_CONTEXT_MAX;
 use rustc_hash::FxHashMap;
 
@@ -15,7 +15,7 @@ use super::copies::{Copies, CopyId};
 
 pub struct Stacks {
     pub copies: Copies,
-    inspector: Box<dyn Inspector>,
+    pub inspector: Box<dyn Inspector>,
     map: BatchedMap<u64, Frames>,
     walked: Aging<u64>,
     unwound: Aging<CopyId>,
@@ -72,6 +72,16 @@ impl Stacks {
             own().next().map(|_| [key.ip].into_iter().chain(own()).map(Address).collect())
         })
     }
+}
+
+pub struct Uninspected;
+
+impl Inspector for Uninspected {
+    fn unwind(&mut self, _: &Processes, _: &[StackCopy]) -> Vec<Stack> {
+        Vec::new()
+    }
+
+    fn identify(&mut self, _: Pid, _: Vec<ObjectCopy>) {}
 }
 
 /// A stack can come one drain before its row, so two drains' worth are kept.

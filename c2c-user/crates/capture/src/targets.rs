@@ -1,10 +1,11 @@
 //! The set of processes that the BPF programs count. The kernel adds children and removes the dead.
 
 use std::fs::File;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use aya::maps::{CgroupArray, HashMap, MapData};
+use aya::maps::{CgroupArray, HashMap, IterableMap, Map, MapData};
 use c2c_model::Pid;
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashSet;
@@ -19,13 +20,22 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn new(bpf: &mut Bpf) -> Result<Self> {
+    pub(crate) fn new(bpf: &mut Bpf) -> Result<Self> {
         Ok(Self { pids: bpf.map("TARGETS")?.try_into()?, witness: None })
+    }
+
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        let map = MapData::from_fd(self.pids.map().fd().as_fd().try_clone_to_owned()?)?;
+        Ok(Self { pids: Map::HashMap(map).try_into()?, witness: None })
+    }
+
+    pub(crate) fn has(&self, pid: Pid) -> bool {
+        self.pids.get(&pid.0, 0).is_ok()
     }
 
     /// Adds the processes and their present descendants. Each is added before its children are
     /// looked for, so a child born meanwhile is found either here or by the kernel.
-    pub fn add_trees(&mut self, roots: &[Pid]) -> Result<()> {
+    pub(crate) fn add_trees(&mut self, roots: &[Pid]) -> Result<()> {
         let mut added = FxHashSet::from_iter([Pid(std::process::id())]);
         let mut found = roots.to_vec();
         while !found.is_empty() {
@@ -53,7 +63,7 @@ impl Targets {
     }
 
     /// Whatever `spawn` starts is a target from its first instruction.
-    pub fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(crate) fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
         self.pids.insert(std::process::id(), 0, 0)?;
         let child = spawn();
         self.remove(Pid(std::process::id()));
@@ -66,7 +76,7 @@ impl Targets {
     }
 
     pub fn have_ended(&mut self) -> bool {
-        let still_running = self.witness.filter(|pid| self.pids.get(pid, 0).is_ok());
+        let still_running = self.witness.filter(|pid| self.has(Pid(*pid)));
         self.witness = still_running.or_else(|| self.pids.keys().next()?.ok());
         self.witness.is_none()
     }

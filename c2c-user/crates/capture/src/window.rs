@@ -35,6 +35,10 @@ impl Windows {
         Ok(Self { program, hits: bpf.map("HITS")?.try_into()?, anchor: None })
     }
 
+    pub fn close(&mut self) {
+        self.anchor = None;
+    }
+
     /// The first word leads its group, which goes quiet when that word's hits are used up.
     pub fn watch(&mut self, request: &WindowRequest) -> io::Result<RawWindow> {
         let is_on_threads =

@@ -1,5 +1,6 @@
 //! Starts a command, and creates output files, as the user who called sudo. Also raises our own
-//! limits and priority, which the command must not inherit, and sets up our allocator.
+//! limits and priority, which the command must not inherit, gives up capabilities, and sets up our
+//! allocator.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -8,6 +9,7 @@
 #[cfg(target_env = "gnu")]
 mod allocator;
 mod caller;
+mod capabilities;
 mod command;
 mod inheritance;
 mod output;
@@ -18,6 +20,7 @@ pub use allocator::return_large_blocks;
 pub use caller::Caller;
 #[cfg(target_feature = "crt-static")]
 pub use caller::use_local_accounts_only;
+pub use capabilities::Capabilities;
 pub use command::{Launched, Streams};
 pub use inheritance::Inheritance;
 pub use output::Output;

@@ -121,6 +121,13 @@ impl Priority {
         Self { prompt_thread, _watcher: watcher }
     }
 
+    /// Gives every thread back the priority that we were started with.
+    pub fn relax(self) {
+        drop(self);
+        give_to_other_threads(Niceness::original(), 0);
+        Niceness::original().give_to_this_thread();
+    }
+
     /// Lets this thread, which does little, keep its deadlines. Only for when it cannot otherwise:
     /// a thread that it displaces is then slower to get its CPU back, and misses the window.
     pub fn run_promptly(&self) {

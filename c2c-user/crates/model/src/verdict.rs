@@ -15,6 +15,21 @@ pub enum Verdict {
     Unconfirmed,
 }
 
+impl Verdict {
+    pub const ALL: [Self; 4] =
+        [Self::FalseSharing, Self::Mixed, Self::TrueSharing, Self::Unconfirmed];
+
+    /// As the JSON spells it.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::FalseSharing => "false-sharing",
+            Self::Mixed => "mixed",
+            Self::TrueSharing => "true-sharing",
+            Self::Unconfirmed => "unconfirmed",
+        }
+    }
+}
+
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -37,6 +52,15 @@ pub struct Evidence {
     pub confirmed_windows: u64,
     /// Hardware samples that found the line in another core's cache: HITMs and peer hits.
     pub transfers: u64,
+}
+
+impl AddAssign for Evidence {
+    fn add_assign(&mut self, other: Self) {
+        self.timer_samples += other.timer_samples;
+        self.windows += other.windows;
+        self.confirmed_windows += other.confirmed_windows;
+        self.transfers += other.transfers;
+    }
 }
 
 /// A number, and the interval that is expected to hold the truth.

@@ -34,6 +34,11 @@ pub fn spawn(argument: &str, patience: Duration) -> io::Result<(process::Child, 
     Ok((process, ours))
 }
 
+pub fn resident_bytes(child: Pid) -> Option<u64> {
+    let pages = procfs::process::Process::new(child.as_raw()).ok()?.statm().ok()?.resident;
+    Some(pages * procfs::page_size())
+}
+
 pub struct Child {
     process: process::Child,
     socket: BufReader<UnixStream>,
@@ -65,7 +70,7 @@ impl Child {
         total.saturating_sub(std::mem::replace(&mut self.cpu_time, total))
     }
 
-    fn pid(&self) -> Pid {
+    pub fn pid(&self) -> Pid {
         Pid::from_raw(self.process.id().cast_signed())
     }
 }

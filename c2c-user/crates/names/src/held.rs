@@ -63,6 +63,13 @@ impl Held {
         }
     }
 
+    /// A held file cannot be unmounted, and keeps its space on the disk.
+    pub fn keep_only_read_files(&mut self) {
+        self.files.entries.retain(|_, entry| entry.asked.is_some());
+        self.compilers.entries.clear();
+        self.jvms.entries.clear();
+    }
+
     pub fn file(&mut self, file: &Arc<MappedFile>, lease: &mut Lease) -> FileSource {
         self.files.lend(file, lease).unwrap_or_else(|| unheld(file))
     }

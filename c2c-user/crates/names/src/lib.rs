@@ -105,6 +105,18 @@ impl Names {
         lock(&self.shared.answers).cpu_time
     }
 
+    /// The resident size of the child process.
+    pub fn memory_bytes(&self) -> u64 {
+        lock(&self.shared.answers).child.and_then(child::resident_bytes).unwrap_or(0)
+    }
+
+    /// For another run. Only the files that the child has read stay held, and loaded.
+    pub fn start_afresh(&self) {
+        lock(&self.shared.held).keep_only_read_files();
+        let answers = &mut *lock(&self.shared.answers);
+        (answers.known, answers.interim, answers.java_lines) = Default::default();
+    }
+
     /// Does `work` again for as long as the files that it found missing keep arriving.
     pub fn with_downloads<T>(&self, mut work: impl FnMut() -> T) -> T {
         loop {

@@ -141,7 +141,10 @@ impl Worker {
             self.child = None;
             self.loaded.clear();
             match Child::start(&self.setup) {
-                Ok(child) => self.child = Some(child),
+                Ok(child) => {
+                    lock(&self.shared.answers).child = Some(child.pid());
+                    self.child = Some(child);
+                }
                 Err(error) => self.note(format!("Names are missing: the process that reads them could not start: {error}. Check `ulimit -n` and `ulimit -u`.").into()),
             }
         }

@@ -45,7 +45,7 @@ pub fn parse(bytes: &[u8]) -> Result<Snapshot> {
         Ok(snapshot) if snapshot.version == VERSION => snapshot,
         other => return check_header(json).and_then(|()| other.map_err(damaged)),
     };
-    check(&snapshot).map_err(damaged)?;
+    sum_of_counts(&snapshot).map_err(damaged)?;
     agreement::check(&snapshot).map_err(|cause| {
         anyhow!(
             "the snapshot's findings and executables disagree: {cause}. Copy or record it again"
@@ -118,7 +118,8 @@ fn damaged(cause: impl ToString) -> anyhow::Error {
     anyhow!("the snapshot is damaged or cut short ({what}{place}). Copy or record it again")
 }
 
-fn check(snapshot: &Snapshot) -> Result<()> {
+/// Fails if any of its numbers is impossible.
+pub(crate) fn sum_of_counts(snapshot: &Snapshot) -> Result<u64> {
     let mut totals = Totals::default();
     measure("duration_s", [Some(snapshot.duration_s)])?;
     measure("busy_cpus", [snapshot.busy_cpus])?;
@@ -150,6 +151,7 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         measure("waste_percent", waste.map(Some))?;
         measure("transfers_per_second", [finding.transfers_per_second])?;
         measure("samples", finding.executables.iter().map(|blame| Some(blame.samples)))?;
+        measure("false_samples", finding.executables.iter().map(|blame| blame.false_samples))?;
         measure("saves_percent", finding.cures.iter().map(|cure| cure.saves_percent))?;
         let costs = finding.timeline.iter().flat_map(Costs::steps);
         measure("a finding's timeline", costs.copied().map(Some))?;
@@ -162,8 +164,9 @@ fn check(snapshot: &Snapshot) -> Result<()> {
         check_line(line, snapshot.line_bytes, snapshot.findings.len(), &mut totals)
             .map_err(|cause| anyhow!("cache line {}: {cause}", line.address))?;
     }
-    ensure!(totals.are_possible(), "its counts are impossibly large");
-    Ok(())
+    let sum = totals.sum();
+    ensure!(sum < MAX_TOTAL, "its counts are impossibly large");
+    Ok(sum)
 }
 
 fn check_line(line: &Line, length: LineSize, findings: usize, totals: &mut Totals) -> Result<()> {
@@ -222,9 +225,9 @@ impl Totals {
         }
     }
 
-    fn are_possible(mut self) -> bool {
+    fn sum(mut self) -> u64 {
         self.add(self.hardware.values().chain(self.cycles.values()));
-        self.counts < MAX_TOTAL
+        self.counts
     }
 }
 

@@ -1,7 +1,8 @@
-//! The snapshot, which is a run's result: its format, its assembly, the gate and `diff`.
+//! The snapshot, which is a run's result: its format, its assembly, the gate, `diff` and `merge`.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
+pub mod abridge;
 mod advice;
 pub mod assemble;
 mod attribution;
@@ -10,6 +11,8 @@ pub mod file;
 mod format;
 pub mod gate;
 pub mod identity;
+pub mod merge;
+pub mod redact;
 pub mod rename;
 #[cfg(any(test, feature = "samples"))]
 pub mod sample;
@@ -18,5 +21,6 @@ mod schema;
 mod scope;
 mod spelling;
 
+pub use assemble::caveats::{Blindness, blindness};
 pub use format::*;
 pub use scope::Scope;

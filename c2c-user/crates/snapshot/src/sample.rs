@@ -182,7 +182,8 @@ impl Snapshot {
             cures: Vec::new(),
             timeline: None,
             listings: Vec::new(),
-            executables: vec![Blame { path: PROGRAM.into(), samples }],
+            executables: vec![Blame { path: PROGRAM.into(), samples, false_samples: None }],
+            seen: None,
         });
         crate::spelling::restore(&mut self);
         crate::identity::add_ids(&mut self);

@@ -19,8 +19,7 @@ impl Snapshot {
     /// That of the executable which has most of the finding, as the gate judges it.
     pub fn scope<'a>(&self, finding: &'a Finding) -> Scope<'a> {
         let own = || {
-            let blame =
-                finding.executables.iter().max_by(|a, b| a.samples.total_cmp(&b.samples))?;
+            let blame = finding.main_blame()?;
             let samples = self.executables.iter().find(|it| it.path == blame.path)?.samples as f64;
             let all = self.samples.total.saturating_sub(self.samples.lost) as f64;
             let time = finding.time_percent.filter(|time| *time > 0.0)?;

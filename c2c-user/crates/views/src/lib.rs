@@ -14,10 +14,13 @@ pub mod html;
 mod lines;
 mod listing;
 pub mod markdown;
+pub mod metrics;
 mod names;
 mod picture;
+pub mod pprof;
 mod prose;
 pub mod sarif;
+mod stacks;
 pub mod tables;
 #[cfg(test)]
 mod tests;

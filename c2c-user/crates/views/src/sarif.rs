@@ -26,31 +26,28 @@ const ACCESS: Rule = (
 );
 
 fn rule(verdict: Verdict) -> Rule {
-    match verdict {
+    let (level, meaning) = match verdict {
         Verdict::FalseSharing => (
-            "false-sharing",
             "warning",
             "Threads use different bytes of one cache line. Another layout would end the \
              transfers.",
         ),
         Verdict::Mixed => (
-            "mixed",
             "warning",
             "Threads use both the same and different bytes of one cache line. Another layout \
              would end some transfers.",
         ),
         Verdict::TrueSharing => (
-            "true-sharing",
             "note",
             "Threads use the same bytes of one cache line. No layout would end the transfers.",
         ),
         Verdict::Unconfirmed => (
-            "unconfirmed",
             "note",
             "Threads may be taking this cache line from each other. There is too little evidence \
              to say.",
         ),
-    }
+    };
+    (verdict.key(), level, meaning)
 }
 
 /// `in_repository` gives a source file's path from the repository's root, if it is in there.

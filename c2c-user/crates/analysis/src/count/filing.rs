@@ -77,6 +77,7 @@ impl Filing<'_> {
         thread.samples += row.count;
         thread.periods += periods;
         let path = executable(self.processes, row.pid, row.first);
+        thread.process = Some((row.pid, path.clone()));
         let executable = self.tally.executables.entry(path).or_default();
         executable.samples += row.count;
         executable.in_parallel += row.in_parallel;

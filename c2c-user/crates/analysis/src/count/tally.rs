@@ -89,6 +89,7 @@ impl SampleTally {
             sum.samples += thread.samples;
             sum.periods += thread.periods;
             sum.name = thread.name.clone().or(sum.name.take());
+            sum.process = thread.process.clone().or(sum.process.take());
         }
         for (path, executable) in &later.executables {
             let sum = self.executables.entry(path.clone()).or_default();
@@ -139,6 +140,8 @@ pub struct ThreadTally {
     pub samples: u64,
     pub periods: u64,
     pub name: Option<Text>,
+    /// Its process, and that one's executable, as of its latest timer sample.
+    pub process: Option<(Pid, Text)>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -13,7 +13,6 @@ const LEAST_THREAD_SAMPLES: u64 = 20;
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
     pub(super) total: Charge,
-    /// Each thread's time, and its waste.
     by_thread: FxHashMap<Tid, (f64, f64)>,
     /// Time.
     pub by_executable: FxHashMap<Text, f64>,
@@ -62,6 +61,11 @@ impl Cost {
             estimate,
             high: (estimate + margin(high, STALL_ERROR)).max(with_skid).min(most.max(high)),
         }
+    }
+
+    /// Each thread's time, and its waste.
+    pub fn by_thread(&self) -> &FxHashMap<Tid, (f64, f64)> {
+        &self.by_thread
     }
 
     pub fn transfers(&self) -> f64 {

@@ -41,10 +41,7 @@ impl Group<'_> {
         self.line_count += other.line_count;
         self.cost.absorb(other.cost);
         self.sites.extend(other.sites);
-        self.evidence.timer_samples += other.evidence.timer_samples;
-        self.evidence.windows += other.evidence.windows;
-        self.evidence.confirmed_windows += other.evidence.confirmed_windows;
-        self.evidence.transfers += other.evidence.transfers;
+        self.evidence += other.evidence;
     }
 
     pub fn worst_first(&self, other: &Self) -> Ordering {

@@ -1,7 +1,7 @@
 //! Tells "nothing is contended" apart from "I cannot see", and says what would help.
 
 use c2c_analysis::Unresolved;
-use c2c_model::{Run, Samples, Source};
+use c2c_model::{Run, Samples, Source, Text};
 
 use crate::{Executable, Snapshot};
 
@@ -22,14 +22,10 @@ pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
     let causes = Causes { unresolved, throttled: run.throttled.timer };
     let mut notes = Vec::new();
     if snapshot.sources.contains(&Source::Timer) {
-        snapshot.blind = timer_blindness(snapshot, causes).map(Into::into);
+        snapshot.blind = timer_blindness(snapshot, causes).map(|(_, why)| why.into());
         if snapshot.blind.is_none() {
-            notes.extend([
-                few_samples(snapshot),
-                little_parallelism(snapshot),
-                many_unresolved(snapshot.samples, unresolved),
-                unwatched(snapshot),
-            ]);
+            snapshot.notes.extend(Vec::from_iter(on_amount(snapshot)));
+            notes.push(many_unresolved(snapshot.samples, unresolved));
         }
         // It may be behind another reason for blindness.
         let loss = loss("timer", snapshot.samples, causes.throttled);
@@ -40,6 +36,33 @@ pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
     );
     snapshot.notes.extend(notes.into_iter().flatten().map(Into::into));
     snapshot.blind = snapshot.blind.take().or(run.blind.clone());
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blindness {
+    /// The target hardly ran.
+    Idle,
+    /// Its threads hardly ran in parallel.
+    Serial,
+    /// Too few samples have a data address, or too many were lost.
+    NoAddresses,
+    Other,
+}
+
+/// Why a snapshot is blind, by its figures or by its own account.
+pub fn blindness(snapshot: &Snapshot) -> Option<(Blindness, Text)> {
+    let is_timed = snapshot.sources.contains(&Source::Timer);
+    match is_timed.then(|| timer_blindness(snapshot, Causes::default())).flatten() {
+        Some((kind, why)) => Some((kind, snapshot.blind.clone().unwrap_or_else(|| why.into()))),
+        None => Some((Blindness::Other, snapshot.blind.clone()?)),
+    }
+}
+
+/// The notes on how much a run has seen, which follow from its figures alone.
+pub fn on_amount(snapshot: &Snapshot) -> impl Iterator<Item = Text> + use<> {
+    let is_timed = snapshot.sources.contains(&Source::Timer);
+    let notes = [few_samples(snapshot), little_parallelism(snapshot), unwatched(snapshot)];
+    notes.into_iter().flatten().filter(move |_| is_timed).map(Text::from)
 }
 
 /// What a run knows, and its snapshot does not, of why timer samples have no address.
@@ -73,23 +96,22 @@ pub fn lack_of_addresses(snapshot: &Snapshot, causes: Causes) -> Option<String> 
     }
 }
 
-fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<String> {
+fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<(Blindness, String)> {
     let total = snapshot.samples.total;
     if total == 0 {
-        Some("The target hardly ran, so there are no samples. Profile it under load.".into())
+        let why = "The target hardly ran, so there are no samples. Profile it under load.";
+        Some((Blindness::Idle, why.into()))
     } else if total < LEAST_SAMPLES {
-        few_samples(snapshot)
+        Some((Blindness::Idle, few_samples(snapshot)?))
     } else if let Some(why) = lack_of_addresses(snapshot, causes) {
-        Some(why)
+        Some((Blindness::NoAddresses, why))
     } else if parallel_percent(snapshot).is_some()
         && !snapshot.executables.iter().any(ran_in_parallel)
         && snapshot.findings.is_empty()
     {
-        Some(
-            "The target's threads hardly ran in parallel, so they had no chance to contend. Give \
-             it two or more CPUs, and enough load to keep them busy."
-                .into(),
-        )
+        let why = "The target's threads hardly ran in parallel, so they had no chance to contend. \
+                   Give it two or more CPUs, and enough load to keep them busy.";
+        Some((Blindness::Serial, why.into()))
     } else {
         None
     }

@@ -7,12 +7,9 @@ use rustc_hash::FxHashMap;
 use super::rounded;
 use crate::{Blame, Executable};
 
-/// Busiest first.
 pub fn all(tally: &SampleTally, run: &Run) -> Vec<Executable> {
-    let seconds = |periods: u64| {
-        let microseconds = periods as f64 * run.timer_period?.as_secs_f64() * 1e6;
-        Some(microseconds.round() / 1e6)
-    };
+    let seconds =
+        |periods: u64| Some(to_the_microsecond(periods as f64 * run.timer_period?.as_secs_f64()));
     let all = tally.executables.iter().map(|(path, counts)| Executable {
         path: path.clone(),
         samples: counts.samples,
@@ -22,6 +19,14 @@ pub fn all(tally: &SampleTally, run: &Run) -> Vec<Executable> {
         unwatched_samples: 0,
         cpu_seconds: seconds(counts.periods),
     });
+    busiest_first(all)
+}
+
+pub fn to_the_microsecond(seconds: f64) -> f64 {
+    (seconds * 1e6).round() / 1e6
+}
+
+pub fn busiest_first(all: impl Iterator<Item = Executable>) -> Vec<Executable> {
     let mut executables: Vec<_> = all.collect();
     executables.sort_by(|a, b| b.samples.cmp(&a.samples).then(a.path.cmp(&b.path)));
     executables
@@ -37,8 +42,13 @@ pub fn blame(group: &Group, tally: &SampleTally) -> Vec<Blame> {
     let blame = |(path, periods): (&Text, &f64)| Blame {
         path: path.clone(),
         samples: rounded(samples(*periods, path, tally)),
+        false_samples: None,
     };
-    let mut blame: Vec<_> = group.cost.by_executable.iter().map(blame).collect();
+    most_blamed_first(group.cost.by_executable.iter().map(blame))
+}
+
+pub fn most_blamed_first(all: impl Iterator<Item = Blame>) -> Vec<Blame> {
+    let mut blame: Vec<_> = all.collect();
     blame.sort_by(|a, b| b.samples.total_cmp(&a.samples).then(a.path.cmp(&b.path)));
     blame
 }

@@ -3,7 +3,7 @@
 mod binaries;
 mod blind_hardware;
 pub(crate) mod caveats;
-mod executables;
+pub(crate) mod executables;
 pub(crate) mod layout;
 mod lines;
 mod listings;
@@ -40,6 +40,15 @@ const DETAILED_FINDINGS: usize = 20;
 
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
+    assemble_with_groups(profile, run, names).0
+}
+
+/// With the group behind each finding.
+pub fn assemble_with_groups<'a>(
+    profile: &'a Profile,
+    run: &Run,
+    names: &dyn Naming,
+) -> (Snapshot, Vec<Group<'a>>) {
     // A verdict from hardware samples can turn on what their instructions do.
     let shared = profile.totals().lines.values().filter(|line| line.transfers > 0);
     let mut seen = FxHashSet::default();
@@ -65,7 +74,7 @@ pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
     names.settle();
     code.add_to(&mut snapshot, names);
     identity::add_ids(&mut snapshot);
-    snapshot
+    (snapshot, code.groups)
 }
 
 /// Sets the naming of the totals going, so that [`assemble`] need not wait long for it later.
@@ -201,6 +210,7 @@ fn snapshot<'a>(
             executables: executables::blame(group, tally),
             timeline: None,
             listings: Vec::new(),
+            seen: None,
         };
         advise(&mut finding, &mut lines, line_size);
         findings.push(finding);
@@ -251,6 +261,7 @@ fn snapshot<'a>(
         binaries,
         timeline,
         passages: Vec::new(),
+        merged: None,
     };
     blind_hardware::check(&mut snapshot, run);
     // HITMs show a writer that never stalls, with no need of a window.

@@ -2,6 +2,7 @@
 
 mod code;
 mod cure;
+mod merged;
 mod timeline;
 
 use std::cmp::Reverse;
@@ -16,6 +17,7 @@ use c2c_model::{
 };
 pub use code::*;
 pub use cure::*;
+pub use merged::*;
 use serde::{Deserialize, Serialize};
 pub use timeline::*;
 
@@ -82,6 +84,9 @@ pub struct Snapshot {
     /// The source around the worst findings' accesses, in order.
     #[serde(default)]
     pub passages: Vec<Passage>,
+    /// Given if it is a sum of runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merged: Option<Merged>,
 }
 
 /// The lines that one cause explains.
@@ -136,6 +141,9 @@ pub struct Finding {
     /// The functions that make its accesses, busiest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listings: Vec<Listing>,
+    /// In a sum of runs, those that had it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Runs>,
 }
 
 impl Finding {
@@ -143,11 +151,29 @@ impl Finding {
     pub fn cost_percent(&self) -> Option<f64> {
         self.waste_percent.map(|waste| waste.estimate).or(self.time_percent)
     }
+
+    /// That of the executable which has most of it.
+    pub fn main_blame(&self) -> Option<&Blame> {
+        self.executables.iter().max_by(|a, b| a.samples.total_cmp(&b.samples))
+    }
+
+    /// The part of `false_percent` that is in one of its executables, in that one's samples.
+    pub fn false_samples(&self, blame: &Blame) -> f64 {
+        let time = self.time_percent.filter(|time| *time > 0.0);
+        let share = self.false_percent.zip(time).map_or(1.0, |(part, time)| part / time);
+        blame.false_samples.unwrap_or(blame.samples * share)
+    }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(test, derive(schemars::JsonSchema))]
 pub struct FindingId(Text);
+
+impl From<FindingId> for Text {
+    fn from(id: FindingId) -> Self {
+        id.0
+    }
+}
 
 impl FindingId {
     /// By FNV-1a, since every release has to arrive at the same id.
@@ -164,6 +190,10 @@ pub struct Blame {
     pub path: Text,
     /// Fractional, since samples are weighted by the confirmed share of windows.
     pub samples: f64,
+    /// What a better layout saves, in the same unit. Only a sum has it, since only there can the
+    /// executables differ in that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub false_samples: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -42,7 +42,7 @@ impl<'a> Case<'a> {
             for blame in charge.finding.executables.iter().filter(|blame| blame.samples > 0.0) {
                 let (samples, charges) = blamed.entry(&blame.path).or_default();
                 *samples += blame.samples;
-                charges.push((charge, charge.waste(blame.samples)));
+                charges.push((charge, charge.waste(blame)));
             }
         }
         let listed = executables.iter().map(|executable| {

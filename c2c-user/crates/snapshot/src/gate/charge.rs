@@ -3,7 +3,7 @@
 use c2c_model::{Estimate, Verdict};
 
 use crate::identity::{Identity, Index};
-use crate::{Finding, Snapshot};
+use crate::{Blame, Finding, Snapshot};
 
 pub struct Charges<'a> {
     pub all: Vec<Charge<'a>>,
@@ -58,16 +58,12 @@ impl Charge<'_> {
         self.finding.verdict != Verdict::Unconfirmed
     }
 
-    /// What false sharing wastes, or may waste, of so many samples at its accesses.
-    pub fn waste(&self, samples: f64) -> Estimate {
-        let Finding { false_percent, time_percent, waste_percent, .. } = *self.finding;
-        let estimate = match (false_percent, time_percent) {
-            (Some(part), Some(time)) if self.is_confirmed() && time > 0.0 => {
-                samples * (part / time)
-            }
-            _ => samples,
-        };
-        match waste_percent.filter(|whole| whole.estimate > 0.0) {
+    /// What false sharing wastes, or may waste, of one executable's samples.
+    pub fn waste(&self, blame: &Blame) -> Estimate {
+        let samples = blame.samples;
+        let estimate =
+            if self.is_confirmed() { self.finding.false_samples(blame) } else { samples };
+        match self.finding.waste_percent.filter(|whole| whole.estimate > 0.0) {
             Some(whole) => whole.map(|it| estimate * (it / whole.estimate)),
             // The first release gave only time at the accesses, whose error is that of sampling.
             None => {

@@ -152,7 +152,8 @@ fn a_finding_counts_in_an_executable_that_is_too_brief_to_be_cleared() {
     let decision = |samples, blamed| {
         let mut snapshot = guilty();
         snapshot.executables.push(executable("/opt/test1", samples, samples));
-        snapshot.findings[0].executables[0] = Blame { path: "/opt/test1".into(), samples: blamed };
+        snapshot.findings[0].executables[0] =
+            Blame { path: "/opt/test1".into(), samples: blamed, false_samples: None };
         decision(&snapshot)
     };
     assert_eq!([decision(150, 120.0), decision(10, 8.0)], [Decision::Tripped; 2]);

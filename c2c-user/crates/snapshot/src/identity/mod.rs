@@ -76,6 +76,18 @@ impl Identity {
         self.functions.main().chain(self.callers.main()).map(Text::from).collect()
     }
 
+    /// The field that its id rests on, if it is in an object of the program's own.
+    pub fn id_field(&self) -> Option<&str> {
+        let field = self.written_fields.main().next().or(self.fields.main().next());
+        field.filter(|_| self.has_own_object)
+    }
+
+    /// The function that its id rests on, if it is not.
+    pub fn id_function(&self) -> Option<&str> {
+        let function = self.callers.main().next().or(self.functions.main().next());
+        function.filter(|_| !self.has_own_object)
+    }
+
     /// Without a name of its own, a finding cannot be told from others, and matches none.
     pub fn is_named(&self) -> bool {
         self.has_other_names() || self.callers.stand_out()
@@ -125,8 +137,7 @@ impl Identity {
     fn id(&self, uses: &[Use]) -> Option<FindingId> {
         let object = self.objects.first().map(String::as_str);
         if self.has_own_object {
-            let field = self.written_fields.main().next().or(self.fields.main().next());
-            return field.or(object).map(FindingId::of);
+            return self.id_field().or(object).map(FindingId::of);
         }
         let unnamed_code = Names::new(uses, |access| {
             let offset = access
@@ -134,8 +145,7 @@ impl Identity {
                 .filter(|_| !is_common_code(None, access.object_file.as_deref()))?;
             Some(format!("{offset:>18}"))
         });
-        let function = self.callers.main().next().or(self.functions.main().next());
-        let code = function.or(unnamed_code.main().next())?;
+        let code = self.id_function().or(unnamed_code.main().next())?;
         Some(FindingId::of(&format!("{} in {code}", object.unwrap_or_default())))
     }
 }

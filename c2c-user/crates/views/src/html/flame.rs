@@ -9,6 +9,7 @@ use maud::{Markup, html};
 use super::percent;
 use crate::Display;
 use crate::names::shorten;
+use crate::stacks::{Measure, steps};
 
 const MOST_FRAMES: usize = 24;
 /// Of the whole graph. A narrower box could not be seen.
@@ -23,28 +24,11 @@ struct Node {
     children: BTreeMap<(Text, bool), Node>,
 }
 
-/// One source's count for an access, and its name. Counts from two sources are never added.
-type Measure = (fn(&Access) -> u64, &'static str);
-
-const MEASURES: [Measure; 3] = [
-    (|it| it.watch_hits, "watchpoint hits"),
-    (|it| if it.hardware.is_none() { it.samples } else { 0 }, "timer samples"),
-    (|it| if it.hardware.is_some() { it.samples } else { 0 }, "hardware samples"),
-];
-
 pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
     let lines = snapshot.lines.iter().filter(|line| line.finding == Some(finding));
     let accesses: Vec<_> = lines.flat_map(|line| &line.accesses).collect();
-    // The source whose stacks go furthest.
-    let depth = |(count, _): &Measure| {
-        accesses
-            .iter()
-            .filter(|it| count(it) > 0)
-            .map(|it| it.callers.as_ref().map_or(0, |all| all.len()))
-            .max()
-    };
-    let chosen = MEASURES.into_iter().filter(|it| depth(it).is_some()).max_by_key(depth);
-    let Some(measure @ (count, unit)) = chosen.filter(|_| display.callers.limit > 0) else {
+    let chosen = Measure::deepest(&accesses).filter(|_| display.callers.limit > 0);
+    let Some(measure @ Measure { count, unit }) = chosen else {
         return html! {};
     };
     let mut root = Node::default();
@@ -58,7 +42,7 @@ pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
             "Each box is a function, and stands on the one that called it. The outlined ones \
              are the fields. Width is the share of "
             (root.weight) " " (unit) "."
-            @if depth(&measure) == Some(0) {
+            @if measure.depth(&accesses) == Some(0) {
                 " No caller was recorded: " code { "-g dwarf" } " collects them."
             }
         }
@@ -68,14 +52,8 @@ pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
 
 /// Outermost first.
 fn path(access: &Access) -> Vec<(Text, bool)> {
-    let via = access.via.iter().flat_map(|via| via.iter()).map(Frame::function);
-    let own = access.frame().map(|frame| frame.function()).or(access.symbol.clone());
-    let callers = access.callers.iter().flat_map(|all| all.iter()).map(Frame::function);
-    let functions = via.chain(own).chain(access.inlined_into.iter().cloned()).chain(callers);
-    let field = access.field.clone().unwrap_or_else(|| format!("offset {}", access.offset).into());
-    let mut path = Vec::from_iter(
-        [(field, true)].into_iter().chain(functions.map(|it| (it, false))).take(MOST_FRAMES),
-    );
+    let steps = steps(access, Frame::function).take(MOST_FRAMES);
+    let mut path = Vec::from_iter(steps.enumerate().map(|(depth, step)| (step.name, depth == 0)));
     path.reverse();
     path
 }

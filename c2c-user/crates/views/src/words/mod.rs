@@ -5,7 +5,7 @@ mod takers;
 mod uses;
 
 use c2c_model::{Estimate, Evidence, Machine, Samples, Source, Text, Verdict};
-use c2c_snapshot::{Cure, Finding, Line, Remedy, Scope, Snapshot, Storage};
+use c2c_snapshot::{Cure, Finding, Line, Remedy, Runs, Scope, Snapshot, Storage};
 pub use page::write;
 pub use uses::{cells, uses};
 
@@ -54,7 +54,11 @@ pub fn notes(snapshot: &Snapshot) -> Vec<&str> {
         "Waste is an estimate of the CPU time spent waiting for cache lines, not a promised \
          speed-up. Time asleep on a lock is not measured.",
     );
-    snapshot.notes.iter().map(|note| &**note).chain(scoped).chain(timed).collect()
+    let merged = snapshot.merged.as_ref().filter(|_| !snapshot.findings.is_empty()).map(|_| {
+        "A finding's cost and evidence are summed over all runs. Its lines, callers and advice are \
+         those of the run in which it cost most, and of any that adds a field or a function."
+    });
+    snapshot.notes.iter().map(|note| &**note).chain(merged).chain(scoped).chain(timed).collect()
 }
 
 /// Such as "at 2026-03-01T09:30:00Z on build-7 (Intel Xeon, 2 CPUs, Linux 6.1)".
@@ -96,11 +100,29 @@ pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
     let facts = [
         ("Target", Some(snapshot.target.to_string())),
         ("Run", origin(&snapshot.host, &snapshot.machine, &snapshot.started_at)),
+        ("Merged", snapshot.merged.as_ref().map(|it| merged(&it.all, snapshot.cpu_seconds()))),
         ("Sources", Some(sources)),
         ("Samples", has_timer.then(|| accounts("timer", "at no memory access", snapshot.samples))),
         ("Samples", snapshot.hardware_samples.map(|it| accounts("hardware", "not admitted", it))),
     ];
     facts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
+}
+
+fn merged(all: &Runs, cpu_seconds: f64) -> String {
+    let mut text = count(all.runs.into(), "run");
+    let hosts = all.hosts.len() as u64;
+    text.extend((hosts > 0).then(|| format!(" on {}", count(hosts, "host"))));
+    text.extend((cpu_seconds > 0.0).then(|| format!(", with {cpu_seconds:.1} s of CPU time")));
+    text
+}
+
+/// Such as "3 of 10 runs, on 2 of 5 hosts", for a finding in a sum.
+fn seen(snapshot: &Snapshot, finding: &Finding) -> Option<String> {
+    let (own, all) = (finding.seen.as_ref()?, &snapshot.merged.as_ref()?.all);
+    let mut text = format!("{} of {}", own.runs, count(all.runs.into(), "run"));
+    let (hosts, all_hosts) = (own.hosts.len(), all.hosts.len());
+    text.extend((all_hosts > 1).then(|| format!(", on {hosts} of {all_hosts} hosts")));
+    Some(text)
 }
 
 /// Such as "CPU time", or "`bench`'s CPU time".
@@ -172,6 +194,7 @@ pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> 
     let facts: Vec<_> = facts.chain([spread]).flatten().collect();
     text.extend((!facts.is_empty()).then(|| format!(" ({})", facts.join(", "))));
     text.extend(line.and_then(takers::takers).map(|takers| format!(": {takers}")));
+    text.extend(seen(snapshot, finding).map(|seen| format!("; seen in {seen}")));
     text
 }
 

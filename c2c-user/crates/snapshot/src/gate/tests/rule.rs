@@ -73,7 +73,8 @@ fn snapshot<'a>(programs: impl Iterator<Item = &'a Program> + Clone) -> Snapshot
         if *blamed > 0 {
             let percent = 100.0 * *blamed as f64 / total as f64;
             run = run.with(*verdict, percent, &counts.path, &["a@read", "b@write"]);
-            let blame = Blame { path: counts.path.clone(), samples: *blamed as f64 };
+            let blame =
+                Blame { path: counts.path.clone(), samples: *blamed as f64, false_samples: None };
             run.findings.last_mut().unwrap().executables = vec![blame];
         }
     }

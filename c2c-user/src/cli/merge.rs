@@ -1,0 +1,37 @@
+//! `c2c-live merge`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use c2c_snapshot::file;
+use c2c_snapshot::merge::Merger;
+use c2c_views::Display;
+use clap::Args;
+
+use super::delivery::DeliveryArgs;
+use super::input;
+
+#[derive(Args, Debug)]
+pub struct MergeArgs {
+    /// As -o saves them, as an agent serves them, or earlier sums
+    #[arg(required = true, value_name = "SNAPSHOT")]
+    snapshots: Vec<PathBuf>,
+    /// Write the sum to this file, instead of printing it
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl MergeArgs {
+    pub fn run(self) -> Result<ExitCode> {
+        let destination = DeliveryArgs::snapshot(self.output);
+        self.snapshots.iter().try_for_each(|path| destination.spare(path))?;
+        let delivery = destination.prepare(Display::default())?;
+        let mut merger = Merger::default();
+        for path in &self.snapshots {
+            let added = merger.add(&file::open(path)?);
+            added.with_context(|| format!("cannot merge {}", input::name(path)))?;
+        }
+        delivery.deliver(merger.finish().context("give at least one snapshot")?)
+    }
+}

@@ -1,0 +1,69 @@
+//! The sum of the last few minutes' spells, in the same room at any duty.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use c2c_snapshot::Snapshot;
+use c2c_snapshot::abridge::abridge;
+use c2c_snapshot::merge::Merger;
+
+const KEPT: Duration = Duration::from_secs(300);
+/// The spells of so long are summed, and are dropped together.
+const STRIDE: Duration = Duration::from_secs(60);
+
+const NOTE: &str = "Each run is one of an agent's short spells. Times and counts are those of the \
+                    spells alone, and shares hold for the time between them too.";
+
+#[derive(Default)]
+pub struct Recent {
+    /// Oldest first, each with when its first spell ended.
+    sums: VecDeque<(Instant, Snapshot)>,
+}
+
+impl Recent {
+    /// The latest spell is always kept, however long the rests are.
+    pub fn add(&mut self, spell: &Snapshot, now: Instant) {
+        self.sums.retain(|(start, _)| now - *start < KEPT);
+        let (start, earlier) = self.sums.pop_back_if(|(start, _)| now - *start < STRIDE).unzip();
+        let mut spell = spell.clone();
+        spell.notes.insert(0, NOTE.into());
+        self.sums.extend(sum(earlier.iter().chain([&spell])).map(|it| (start.unwrap_or(now), it)));
+    }
+
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        sum(self.sums.iter().map(|(_, sum)| sum))
+    }
+}
+
+fn sum<'a>(snapshots: impl Iterator<Item = &'a Snapshot>) -> Option<Snapshot> {
+    let mut merger = Merger::default();
+    for snapshot in snapshots {
+        if let Err(error) = merger.add(snapshot) {
+            log::warn!("a spell is left out of the recent findings: {error}");
+        }
+    }
+    let mut sum = merger.finish()?;
+    abridge(&mut sum);
+    Some(sum)
+}
+
+#[cfg(test)]
+mod tests {
+    use c2c_model::Verdict;
+    use c2c_snapshot::sample::healthy;
+
+    use super::*;
+
+    #[test]
+    fn a_finding_is_gone_after_five_minutes_and_an_hour_takes_no_more_room() {
+        let (mut recent, start) = (Recent::default(), Instant::now());
+        let buggy = healthy().with(Verdict::FalseSharing, 30.0, "a", &["a.x@f", "a.y@g"]);
+        recent.add(&buggy, start);
+        for second in (10..3600).step_by(10) {
+            recent.add(&healthy(), start + Duration::from_secs(second));
+            let sum = recent.snapshot().unwrap();
+            assert_eq!(sum.findings.len(), usize::from(second < 300));
+            assert!(recent.sums.len() <= 5 && sum.merged.unwrap().all.runs <= 30);
+        }
+    }
+}

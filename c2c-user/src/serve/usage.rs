@@ -1,0 +1,173 @@
+//! Whose CPU time a spell saw, and what became of it.
+
+use std::collections::BTreeMap;
+
+use c2c_analysis::{Group, SampleTally};
+use c2c_model::{Text, Tid, Verdict};
+use c2c_snapshot::identity::Identity;
+use c2c_snapshot::redact::without_addresses;
+use c2c_snapshot::{Finding, Snapshot};
+use c2c_views::metrics::{Labels, label};
+
+use super::capped::Amount;
+use super::cgroups::{Cgroups, Home};
+
+/// The label of all that has no series of its own.
+const OTHER: &str = "(other)";
+
+/// In seconds of CPU time.
+#[derive(Default)]
+pub struct Usage {
+    pub workloads: BTreeMap<Workload, Times>,
+    /// What each wasted.
+    pub findings: BTreeMap<Culprit, f64>,
+    /// The time at the accesses that nothing has cleared or convicted.
+    pub unwatched: f64,
+}
+
+/// One executable in one container or unit.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Workload {
+    pub executable: Text,
+    pub home: Home,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Times {
+    pub profiled: f64,
+    pub contended: BTreeMap<Verdict, f64>,
+    /// An unconfirmed finding has none.
+    pub wasted: BTreeMap<Verdict, f64>,
+    /// The waste that a better layout removes.
+    pub removable: f64,
+}
+
+/// A confirmed finding, by the names that are the same on every host.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Culprit {
+    pub id: Text,
+    pub object: Text,
+    /// Its id rests on one of these two.
+    pub field: Text,
+    pub function: Text,
+    pub verdict: Option<Verdict>,
+    pub executable: Text,
+}
+
+impl Usage {
+    /// `groups` are those behind the findings.
+    pub fn of(
+        snapshot: &Snapshot,
+        groups: &[Group],
+        tally: &SampleTally,
+        cgroups: &Cgroups,
+    ) -> Self {
+        let (mut usage, cpu_seconds) = (Self::default(), snapshot.cpu_seconds());
+        let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
+        let workload = |tid: &Tid| match tally.threads.get(tid).and_then(|it| it.process.as_ref()) {
+            Some((pid, path)) => Workload { executable: label(path), home: cgroups.home(*pid) },
+            None => Workload::other(),
+        };
+        let periods = tally.threads.iter().map(|(tid, it)| (workload(tid), it.periods as f64));
+        usage.share_out(cpu_seconds, periods, |times, part| times.profiled += part);
+        for ((finding, group), identity) in
+            snapshot.findings.iter().zip(groups).zip(Identity::all(snapshot))
+        {
+            let (threads, verdict) = (group.cost.by_thread(), finding.verdict);
+            let by_time = threads.iter().map(|(tid, (time, _))| (workload(tid), *time));
+            usage.share_out(finding.time_percent.map_or(0.0, seconds), by_time, |times, part| {
+                *times.contended.entry(verdict).or_default() += part;
+            });
+            let Some(waste) = finding.waste_percent.map(|waste| seconds(waste.estimate)) else {
+                continue;
+            };
+            let removable = finding.false_percent.map_or(0.0, seconds);
+            let by_waste = threads.iter().map(|(tid, (_, waste))| (workload(tid), *waste));
+            usage.share_out(waste, by_waste, |times, part| {
+                *times.wasted.entry(verdict).or_default() += part;
+                times.removable += part / waste * removable;
+            });
+            *usage.findings.entry(Culprit::of(finding, &identity)).or_default() += waste;
+        }
+        for it in snapshot.executables.iter().filter(|it| it.samples > 0) {
+            usage.unwatched +=
+                it.cpu_seconds.unwrap_or(0.0) * it.unwatched_samples as f64 / it.samples as f64;
+        }
+        usage
+    }
+
+    /// By their weights. With none, it is nobody's in particular.
+    fn share_out(
+        &mut self,
+        seconds: f64,
+        weights: impl Iterator<Item = (Workload, f64)>,
+        mut add: impl FnMut(&mut Times, f64),
+    ) {
+        let mut weights = Vec::from_iter(weights.filter(|(_, weight)| *weight > 0.0));
+        weights.extend(weights.is_empty().then(|| (Workload::other(), 1.0)));
+        let all: f64 = weights.iter().map(|(_, weight)| weight).sum();
+        for (workload, weight) in weights.into_iter().filter(|_| seconds > 0.0) {
+            add(self.workloads.entry(workload).or_default(), seconds * weight / all);
+        }
+    }
+}
+
+impl Workload {
+    pub fn other() -> Self {
+        Self { executable: OTHER.into(), home: Home::default() }
+    }
+
+    pub fn labels(&self) -> Labels {
+        let Home { container, pod, unit } = self.home.clone();
+        vec![
+            ("executable", self.executable.clone()),
+            ("container", container),
+            ("pod", pod),
+            ("unit", unit),
+        ]
+    }
+}
+
+impl Culprit {
+    fn of(finding: &Finding, identity: &Identity) -> Self {
+        let name = |name: Option<&str>| label(&without_addresses(name.unwrap_or_default()));
+        Self {
+            id: finding.id.clone().map_or("(unnamed)".into(), Text::from),
+            object: name(finding.object.as_deref()),
+            field: name(identity.id_field()),
+            function: name(identity.id_function()),
+            verdict: Some(finding.verdict),
+            executable: label(finding.main_blame().map_or("", |blame| &blame.path)),
+        }
+    }
+
+    pub fn other() -> Self {
+        Self { id: OTHER.into(), ..Self::default() }
+    }
+
+    pub fn labels(&self) -> Labels {
+        let Self { id, object, field, function, verdict, executable } = self.clone();
+        let verdict = verdict.map_or("", Verdict::key).into();
+        let names = ["id", "object", "field", "function", "verdict", "executable"];
+        names.into_iter().zip([id, object, field, function, verdict, executable]).collect()
+    }
+}
+
+impl Amount for Times {
+    /// Contention is what the series are for, so a little of it outranks much clean work.
+    fn worth(&self) -> f64 {
+        self.profiled + 1000.0 * self.contended.values().sum::<f64>()
+    }
+
+    fn add(&mut self, other: &Self, scale: f64) {
+        self.profiled += other.profiled * scale;
+        self.removable += other.removable * scale;
+        for (sums, parts) in
+            [(&mut self.contended, &other.contended), (&mut self.wasted, &other.wasted)]
+        {
+            parts
+                .iter()
+                .for_each(|(verdict, part)| *sums.entry(*verdict).or_default() += part * scale);
+        }
+    }
+}
