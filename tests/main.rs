@@ -5,6 +5,7 @@
 mod advice;
 mod callers;
 mod debug_files;
+mod fleet;
 mod gate;
 mod hard_cases;
 mod journals;

@@ -1,6 +1,8 @@
 //! What the end-to-end tests share.
 
+pub mod agent;
 pub mod browser;
+pub mod http;
 pub mod patient;
 pub mod running;
 pub mod terminal;

@@ -1,5 +1,6 @@
 //! Processes that a test starts, and that end with it.
 
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
@@ -24,6 +25,14 @@ impl Running {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
+    /// Waits for it.
+    pub fn next_error_line(&mut self) -> String {
+        let pipe = self.0.as_mut().unwrap().stderr.as_mut().unwrap();
+        let mut line = String::new();
+        BufReader::with_capacity(1, pipe).read_line(&mut line).unwrap();
+        line
+    }
+
     /// What its descriptors point at, such as `anon_inode:[perf_event]`.
     pub fn descriptors(&self) -> Vec<String> {
         let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
@@ -33,9 +42,12 @@ impl Running {
 
     /// For the profiler, which starts its threads once everything is open.
     pub fn wait_until_sampling(&self) {
-        let has_events = || self.descriptors().iter().any(|it| it.ends_with("[perf_event]"));
-        wait_until("sampling starts", has_events);
+        wait_until("sampling starts", || self.has_perf_events());
         std::thread::sleep(Duration::from_millis(100));
+    }
+
+    pub fn has_perf_events(&self) -> bool {
+        self.descriptors().iter().any(|it| it.ends_with("[perf_event]"))
     }
 
     pub fn has_ended(&mut self) -> bool {

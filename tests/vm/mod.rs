@@ -1,10 +1,12 @@
 //! Tests that `cargo xtask vm` runs in a guest. They load modules and change kernel settings.
 
+mod agent;
 mod hardware;
 mod isolated;
 mod lockdown;
 mod probe;
 mod script;
+mod service;
 mod sparse;
 mod survival;
 mod wide;

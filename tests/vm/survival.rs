@@ -10,7 +10,7 @@ use super::script;
 use super::{Setting, StandIn, require_guest};
 use crate::support::{BINARY, c2c_live, json, stderr, stdout};
 
-const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
+pub const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
 pub const SPIN: [&str; 2] = ["--", "spin"];
 
 pub fn assert_sampled(snapshot: &Value) {

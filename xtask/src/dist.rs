@@ -1,7 +1,8 @@
-//! A tarball that runs on any x86-64 Linux: one static binary, man pages and completions.
+//! A tarball that runs on any x86-64 Linux, and a Debian package of the same files: one static
+//! binary, man pages, completions, and what operators need.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
@@ -10,8 +11,46 @@ use crate::shell::{Run, cargo, root, target_dir};
 
 /// Naming the target keeps the flags away from build scripts and macros, which cannot be static.
 const TARGET: &str = "x86_64-unknown-linux-gnu";
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn run() -> Result<()> {
+    let (binary, dist) = (build_static()?, target_dir().join("dist"));
+    let name = format!("c2c-live-{VERSION}-x86_64-linux");
+    lay_out(&binary, &empty(dist.join(&name))?)?;
+    let tarball = dist.join(format!("{name}.tar.gz"));
+    let mut tar = Command::new("tar");
+    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&tarball);
+    tar.arg("-C").arg(&dist).arg(name).run()?;
+    println!("{}\n{}", tarball.display(), package(&binary, &dist)?.display());
+    Ok(())
+}
+
+/// Builds the Debian package in a directory, and returns its path.
+pub fn package(binary: &Path, directory: &Path) -> Result<PathBuf> {
+    let name = format!("c2c-live_{VERSION}_amd64");
+    let (tree, debian) = (empty(directory.join(&name))?, root().join("deploy/debian"));
+    lay_out(binary, &tree.join("usr"))?;
+    install("644", &root().join("deploy/c2c-live.default"), &tree.join("etc/default/c2c-live"))?;
+    install("644", &debian.join("conffiles"), &tree.join("DEBIAN/conffiles"))?;
+    install("644", &debian.join("copyright"), &tree.join("usr/share/doc/c2c-live/copyright"))?;
+    for script in ["postinst", "prerm"] {
+        install("755", &debian.join(script), &tree.join("DEBIAN").join(script))?;
+    }
+    let control = fs::read_to_string(debian.join("control"))?;
+    fs::write(tree.join("DEBIAN/control"), format!("{control}Version: {VERSION}\n"))?;
+    // Debian's zsh looks here, and not where it does below /usr/local.
+    let zsh = tree.join("usr/share/zsh");
+    fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
+    Command::new("gzip").arg("-9nr").arg(tree.join("usr/share/man")).run()?;
+    Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(&tree).run()?;
+
+    let package = directory.join(format!("{name}.deb"));
+    let mut dpkg = Command::new("dpkg-deb");
+    dpkg.args(["--root-owner-group", "-Zgzip", "--build"]).args([&tree, &package]).read()?;
+    Ok(package)
+}
+
+fn build_static() -> Result<PathBuf> {
     // Both remaps keep the builder's paths out of the debug information, which `demo` needs.
     let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
@@ -22,25 +61,35 @@ pub fn run() -> Result<()> {
         .arg(TARGET)
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .run()?;
+    Ok(target_dir().join(TARGET).join("release/c2c-live"))
+}
 
-    let name = format!("c2c-live-{}-x86_64-linux", env!("CARGO_PKG_VERSION"));
-    let dist = target_dir().join("dist");
-    let tree = dist.join(&name);
-    if tree.exists() {
-        fs::remove_dir_all(&tree)?;
+/// As below `/usr` or `/usr/local`.
+fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
+    let deploy = root().join("deploy");
+    install("755", binary, &prefix.join("bin/c2c-live"))?;
+    let unit = prefix.join("lib/systemd/system/c2c-live.service");
+    install("644", &deploy.join("c2c-live.service"), &unit)?;
+    for entry in fs::read_dir(deploy)? {
+        let entry = entry?;
+        if entry.file_type()?.is_file() {
+            install("644", &entry.path(), &prefix.join("share/c2c-live").join(entry.file_name()))?;
+        }
     }
-    let (binary, documents) = (tree.join("bin/c2c-live"), tree.join("share/doc/c2c-live"));
-    fs::create_dir_all(tree.join("bin"))?;
-    fs::create_dir_all(&documents)?;
-    fs::copy(target_dir().join(TARGET).join("release/c2c-live"), &binary)?;
-    Command::new(&binary).arg("manuals").arg(tree.join("share")).run()?;
+    Command::new(binary).arg("manuals").arg(prefix.join("share")).run()?;
+    let documents = empty(prefix.join("share/doc/c2c-live"))?;
     let copied = ["-r", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
-    Command::new("cp").current_dir(root()).args(copied).arg(documents).run()?;
+    Command::new("cp").current_dir(root()).args(copied).arg(documents).run()
+}
 
-    let tarball = dist.join(format!("{name}.tar.gz"));
-    let mut tar = Command::new("tar");
-    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&tarball);
-    tar.arg("-C").arg(dist).arg(name).run()?;
-    println!("{}", tarball.display());
-    Ok(())
+fn install(mode: &str, from: &Path, to: &Path) -> Result<()> {
+    Command::new("install").args(["-D", "-m", mode]).args([from, to]).run()
+}
+
+fn empty(directory: PathBuf) -> Result<PathBuf> {
+    if directory.exists() {
+        fs::remove_dir_all(&directory)?;
+    }
+    fs::create_dir_all(&directory)?;
+    Ok(directory)
 }

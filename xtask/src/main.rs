@@ -6,6 +6,8 @@ mod bench;
 mod browser;
 mod dist;
 mod ebpf;
+#[path = "../../tests/support/http.rs"]
+mod http;
 mod picture;
 mod shell;
 mod simulate;
@@ -52,7 +54,7 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
     },
-    /// Build a tarball with a static binary, man pages and shell completions
+    /// Build a tarball and a Debian package, with a static binary, man pages and the files of deploy/
     Dist,
     /// Measure speed and memory beside their baselines
     Bench(bench::Options),

@@ -19,7 +19,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9622", value_parser = address)]
     listen: SocketAddr,
     /// Profile for this share of the time, in spells of 2 seconds
-    #[arg(long, value_name = "PERCENT", default_value = "2")]
+    #[arg(long, value_name = "PERCENT", default_value = "1")]
     duty: Duty,
     /// So many executables, each in one container or unit, get series of their own
     #[arg(long, value_name = "COUNT", default_value_t = 40, value_parser = series())]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use c2c_names::{Names, Options};
 
 /// A child lives so many times as long as it has worked, so that starting again costs little.
-const LIFE_TO_WORK: u32 = 2000;
+const LIFE_TO_WORK: u32 = 4000;
 const LONGEST_LIFE: Duration = Duration::from_secs(3600);
 
 pub struct Namer {

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
 use c2c_analysis::Pacing;
+use c2c_capture::machine::caches;
 use c2c_capture::{self as capture, Capture, Uninspected};
 use c2c_launch::Priority;
 use c2c_model::{LiveSource, Run, Source, Text};
@@ -85,6 +86,8 @@ impl Plan {
     fn spell(&mut self, mut capture: Capture) -> (Capture, Result<Findings>) {
         let (priority, names) = (Priority::follow_load(), self.namer.names());
         let ceiling = Ceiling::of_thread(self.start_up);
+        // A host moves a VM's CPUs about, and a transfer's latency changes with that.
+        self.run.caches = caches::measure();
         let woken = capture.wake(Box::new(Unwinder::live(names.clone(), USUAL_FRAMES)));
         let run = Run { started: capture.now(), date: Some(SystemTime::now()), ..self.run.clone() };
         let mut sampling = Sampling::new(capture, run, names, priority, ceiling, Pacing::Adaptive);

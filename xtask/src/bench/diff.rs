@@ -33,7 +33,7 @@ pub fn run(binary: &Path) -> Result<()> {
 
 /// The fixture's finding many times over, each in an object of its own. All have one function in
 /// common, and have the other to themselves.
-fn snapshot(name: &str, first: usize, findings: usize) -> Result<PathBuf> {
+pub fn snapshot(name: &str, first: usize, findings: usize) -> Result<PathBuf> {
     let mut snapshot: Value =
         serde_json::from_slice(&fs::read(root().join("tests/fixtures/snapshot-v1.json"))?)?;
     let mut finding = snapshot["findings"][0].clone();

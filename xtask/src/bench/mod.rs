@@ -1,7 +1,10 @@
 //! The figures of docs/performance.md, each beside its baseline.
 
+mod agent;
 mod diff;
 mod footprint;
+mod merge;
+mod probe;
 mod report;
 mod slowdown;
 
@@ -28,13 +31,19 @@ enum Bench {
     Diff,
     /// Memory while threads, processes and addresses keep changing
     Memory,
+    /// The agent's own CPU time and memory, under the same churn
+    Agent,
+    /// The slowdown of the agent's target
+    AgentSlowdown,
+    /// `merge` of many snapshots
+    Merge,
 }
 
 #[derive(clap::Args)]
 pub struct Options {
     /// All of them by default
     benches: Vec<Bench>,
-    /// How long the memory benchmark runs
+    /// How long the memory and agent benchmarks run
     #[arg(long, default_value_t = 60)]
     minutes: u32,
     /// Measure this c2c-live instead of a fresh release build
@@ -53,6 +62,9 @@ pub fn run(options: Options) -> Result<()> {
         Bench::Report => report::run(&binary),
         Bench::Diff => diff::run(&binary),
         Bench::Memory => footprint::memory(&binary, options.minutes),
+        Bench::Agent => agent::footprint(&binary, options.minutes),
+        Bench::AgentSlowdown => slowdown::of_agent(&binary),
+        Bench::Merge => merge::run(&binary),
     })
 }
 

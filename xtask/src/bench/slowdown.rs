@@ -15,30 +15,28 @@ const ROUNDS: usize = 25;
 const STRETCH: Duration = Duration::from_secs(1);
 /// Loading the BPF programs, and the first burst of watchpoint windows.
 const SETTLING: Duration = Duration::from_secs(2);
+/// The agent's.
+const SPELL: Duration = Duration::from_secs(2);
+const DEFAULT_DUTY: f64 = 0.01;
+
+/// Each with the meter's arguments.
+const LOADS: [(&str, &str); 4] = [
+    ("private data", "2 16"),
+    ("contended data", "2 1"),
+    ("500 threads", "500 1"),
+    ("60,000 changing mappings", "2 16 30000"),
+];
 
 pub fn run(binary: &Path) -> Result<()> {
-    let program = compile("meter")?;
-    for (title, arguments) in [
-        ("private data", "2 16"),
-        ("contended data", "2 1"),
-        ("500 threads", "500 1"),
-        ("60,000 changing mappings", "2 16 30000"),
-    ] {
-        let mut command = Command::new(&program);
-        command.args(arguments.split(' '));
-        let mut meter = Meter(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
-        // The first round's baseline must not include the meter's own start.
-        meter.measure(STRETCH)?;
-        let rounds = (0..ROUNDS).map(|_| meter.round(binary)).collect::<Result<Vec<_>>>()?;
-        meter.0.wait()?;
-
-        let slowdown = |profiled: fn(&Round) -> Reading| {
-            let percent = |round: &Round| {
-                100.0 * (1.0 - 2.0 * profiled(round).rate / (round.before.rate + round.after.rate))
-            };
-            let [low, middle, high] = quartiles(rounds.iter().map(percent));
-            format!("{middle:.2}% (quartiles {low:.2} to {high:.2})")
-        };
+    let profiler = |pid: &str| {
+        let seconds = (SETTLING + STRETCH).as_secs_f64().to_string();
+        let mut command = as_root(binary)?;
+        command.args(["-o", "/dev/null", "--duration", &seconds, "-p", pid]);
+        Ok(command)
+    };
+    for (title, arguments) in LOADS {
+        let rounds = Meter::rounds(arguments, STRETCH, &profiler)?;
+        let slowdown = |profiled| in_words(slowdown(&rounds, profiled));
         println!(
             "slowdown, {title}: steady {}; first 2 s {}",
             slowdown(|it| it.steady),
@@ -57,6 +55,37 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
+/// At the default duty it would be far below the noise. All spells cost alike, so it is derived
+/// from spells that follow each other without a rest.
+pub fn of_agent(binary: &Path) -> Result<()> {
+    let agent = |pid: &str| {
+        let seconds = (SETTLING + SPELL).as_secs_f64().to_string();
+        let mut command = as_root("timeout".as_ref())?;
+        command.args(["--preserve-status", &seconds]).arg(binary).stderr(Stdio::null());
+        command.args(["serve", "--listen=127.0.0.1:0", "--duty=100", "-p", pid]);
+        Ok(command)
+    };
+    for (title, arguments) in LOADS {
+        let percent = slowdown(&Meter::rounds(arguments, SPELL, &agent)?, |it| it.steady);
+        let (in_spells, derived) = (in_words(percent), percent[1] * DEFAULT_DUTY);
+        println!("agent's slowdown, {title}: {in_spells} in a spell, so {derived:.3}% by default");
+    }
+    Ok(())
+}
+
+/// Its quartiles, in percent.
+fn slowdown(rounds: &[Round], profiled: fn(&Round) -> Reading) -> [f64; 3] {
+    let alone = |round: &Round| (round.before.rate + round.after.rate) / 2.0;
+    quartiles(rounds.iter().map(|round| 100.0 * (1.0 - profiled(round).rate / alone(round))))
+}
+
+fn in_words([low, middle, high]: [f64; 3]) -> String {
+    format!("{middle:.2}% (quartiles {low:.2} to {high:.2})")
+}
+
+/// The command that profiles a process, and ends by itself.
+type Profiler<'a> = &'a dyn Fn(&str) -> Result<Command>;
+
 #[derive(Clone, Copy)]
 struct Reading {
     rate: f64,
@@ -74,13 +103,23 @@ struct Round {
 struct Meter(Child);
 
 impl Meter {
-    fn round(&mut self, binary: &Path) -> Result<Round> {
+    /// `steady` is how long each round measures for, once the profiler has settled.
+    fn rounds(arguments: &str, steady: Duration, profiler: Profiler) -> Result<Vec<Round>> {
+        let mut command = Command::new(compile("meter")?);
+        command.args(arguments.split(' '));
+        let mut meter = Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+        // The first round's baseline must not include the meter's own start.
+        meter.measure(STRETCH)?;
+        let rounds = (0..ROUNDS).map(|_| meter.round(steady, profiler)).collect();
+        meter.0.wait()?;
+        rounds
+    }
+
+    fn round(&mut self, steady: Duration, profiler: Profiler) -> Result<Round> {
         let before = self.measure(STRETCH / 2)?;
-        let seconds = (SETTLING + STRETCH).as_secs_f64().to_string();
-        let mut command = as_root(binary)?;
-        command.args(["-o", "/dev/null", "--duration", &seconds, "-p", &self.0.id().to_string()]);
+        let mut command = profiler(&self.0.id().to_string())?;
         let mut profiler = command.stdout(Stdio::null()).spawn()?;
-        let (settling, steady) = (self.measure(SETTLING)?, self.measure(STRETCH)?);
+        let (settling, steady) = (self.measure(SETTLING)?, self.measure(steady)?);
         ensure!(profiler.wait()?.success(), "{command:?} failed");
         // The kernel frees the maps a little later.
         sleep(STRETCH / 10);

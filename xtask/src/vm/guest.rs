@@ -23,10 +23,10 @@ const TWO_NODES: &str = "-smp 4,sockets=2 \
     -object memory-backend-ram,id=m0,size=512M -numa node,nodeid=0,cpus=0-1,memdev=m0 \
     -object memory-backend-ram,id=m1,size=512M -numa node,nodeid=1,cpus=2-3,memdev=m1";
 /// Lockdown cannot be undone, so it comes last.
-const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "lockdown"];
+const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "agent", "lockdown"];
 
 /// The slowest first.
-pub const GUESTS: [Guest; 6] = [
+pub const GUESTS: [Guest; 7] = [
     Guest { name: "wide", kernel: "6.12", options: "-smp 64", parameters: "", modules: &["wide"] },
     Guest {
         name: "5.10",
@@ -55,6 +55,13 @@ pub const GUESTS: [Guest; 6] = [
         options: "-smp 4",
         parameters: "isolcpus=2 nohz_full=3",
         modules: &["isolated"],
+    },
+    Guest {
+        name: "systemd",
+        kernel: "6.1",
+        options: "-smp 2",
+        parameters: "C2C_SYSTEMD=1",
+        modules: &["service"],
     },
     Guest {
         name: "sparse",

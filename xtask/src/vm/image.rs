@@ -8,10 +8,17 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::debian::Archive;
+use crate::dist;
 use crate::shell::{Run, cargo, root};
 
 /// Copied from this machine, with their libraries.
-const TOOLS: [&str; 3] = ["/usr/bin/perf", "/usr/bin/setpriv", "/usr/bin/unshare"];
+const TOOLS: [&str; 5] = [
+    "/usr/bin/perf",
+    "/usr/bin/setpriv",
+    "/usr/bin/unshare",
+    "/usr/bin/systemctl",
+    "/usr/lib/systemd/systemd",
+];
 
 pub struct Tree(PathBuf);
 
@@ -21,6 +28,8 @@ impl Tree {
         if tree.0.exists() {
             fs::remove_dir_all(&tree.0)?;
         }
+        let package = dist::package(binary, &directory.join("dist"))?;
+        Command::new("dpkg-deb").arg("--extract").args([&package, &tree.0]).run()?;
         tree.copy(&Archive::open(directory, None)?.busybox()?, "/bin/busybox".as_ref())?;
         tree.copy(&root().join("tests/vm/init"), "/init".as_ref())?;
         for tool in TOOLS {

@@ -1,0 +1,72 @@
+//! What a running profiler takes, as /proc has it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::time::ClockId;
+use nix::unistd::Pid;
+
+use crate::shell::target_dir;
+
+/// How its command line ends.
+const NAMES_CHILD: &[u8] = b"--serve-names\0";
+
+pub struct Probe {
+    /// The profiler's own, which is not our child's under sudo.
+    pid: String,
+}
+
+fn pid_file() -> PathBuf {
+    target_dir().join("bench.pid")
+}
+
+impl Probe {
+    /// Adds the words that go before the profiler's, for it to be found.
+    pub fn prepare(command: &mut Command) -> Result<()> {
+        fs::write(pid_file(), "")?;
+        command.args(["sh", "-c", "echo $$ > \"$0\"; exec \"$@\""]).arg(pid_file());
+        Ok(())
+    }
+
+    pub fn find() -> Result<Self> {
+        Ok(Self { pid: fs::read_to_string(pid_file())?.trim().into() })
+    }
+
+    /// The child that reads names, if it runs now. The other child is the target.
+    fn names_child(&self) -> Result<Option<String>> {
+        let of_thread = |entry: std::io::Result<fs::DirEntry>| {
+            Ok(fs::read_to_string(entry?.path().join("children"))?)
+        };
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.pid))?;
+        let children = tasks.map(of_thread).collect::<Result<String>>()?;
+        let is_ours = |pid: &&str| {
+            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(NAMES_CHILD))
+        };
+        Ok(children.split_whitespace().find(is_ours).map(String::from))
+    }
+
+    /// With that of the child, and of any earlier one that has ended.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let of_process = |pid: &String| -> Result<Duration> {
+            Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(pid.parse()?))?.now()?.into())
+        };
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid))?;
+        let ticks = stat.split(' ').skip(15).take(2).map(str::parse::<u32>);
+        let ended = Duration::from_millis(10) * ticks.sum::<Result<u32, _>>()?;
+        let running = self.names_child()?.iter().map(of_process).sum::<Result<Duration>>()?;
+        Ok(of_process(&self.pid)? + running + ended)
+    }
+
+    /// The resident sizes of the profiler and of its child.
+    pub fn memory(&self) -> Result<String> {
+        let megabytes = |pid: &String| -> Result<f64> {
+            let pages = fs::read_to_string(format!("/proc/{pid}/statm"))?;
+            Ok(pages.split(' ').nth(1).context("an empty statm")?.parse::<f64>()? * 4096.0 / 1e6)
+        };
+        let child = self.names_child()?.as_ref().map_or(Ok(0.0), megabytes)?;
+        Ok(format!("{:.1} MB, and {child:.1} MB in the child", megabytes(&self.pid)?))
+    }
+}
