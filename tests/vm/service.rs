@@ -26,7 +26,8 @@ fn the_hardened_unit_takes_its_settings_and_names_another_users_private_program(
     wait_until("it listens", || TcpStream::connect(server.0).is_ok());
 
     // The unit has a /tmp of its own, and only the file's owner may read it.
-    succeed(Command::new("install").args(["-m700", "-o65534", "/usr/bin/inject", "/tmp/private"]));
+    let script = "cp /usr/bin/inject $0; chown 65534 $0; chmod 700 $0";
+    succeed(Command::new("sh").args(["-ec", script, "/tmp/private"]));
     script::write(&script::contended());
     let metrics = server.wait_for("the program's names", |metrics| {
         let mut program = Command::new("setpriv");

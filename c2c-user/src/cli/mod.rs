@@ -38,6 +38,7 @@ Examples:
   sudo c2c-live demo
   sudo c2c-live -p PID
   sudo c2c-live --duration 10 --stdio --fail-above 5 -- ./benchmark
+  sudo c2c-live serve
 
 Exit status: 0 fine, 1 error or nothing to judge, 2 usage, 3 --fail-above tripped.
 A launched command's own failure is passed on.")]

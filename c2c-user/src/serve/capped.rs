@@ -12,11 +12,18 @@ const MARGIN: f64 = 2.0;
 const MEMORY: f64 = 0.75;
 
 pub trait Amount: Default {
+    /// One that is worth less in a spell gets no counter, or each passing process would make a series.
+    const LEAST_WORTH: f64;
+
     fn worth(&self) -> f64;
     fn add(&mut self, other: &Self, scale: f64);
 }
 
+/// Seconds of waste.
 impl Amount for f64 {
+    /// Half a percent of a core.
+    const LEAST_WORTH: Self = 0.01;
+
     fn worth(&self) -> f64 {
         *self
     }
@@ -54,7 +61,7 @@ impl<K: Clone + Ord, V: Amount> Capped<K, V> {
             counter.grown = if latest > 0.0 { now } else { counter.grown };
         }
         let is_new = |key: &K| *key != self.rest.0 && !self.own.contains_key(key);
-        let new = amounts.iter().filter(|(key, _)| is_new(key));
+        let new = amounts.iter().filter(|(key, it)| is_new(key) && it.worth() >= V::LEAST_WORTH);
         let mut new = Vec::from_iter(new.map(|(key, amount)| (key, amount.worth())));
         new.sort_by(|a, b| b.1.total_cmp(&a.1));
         for (key, worth) in new {
@@ -122,9 +129,10 @@ mod tests {
     }
 
     #[test]
-    fn a_counter_goes_ten_minutes_after_it_last_grew() {
+    fn a_trifle_gets_no_counter_and_one_goes_ten_minutes_after_it_last_grew() {
         let (mut capped, start) = (Capped::new(5, (REST, 0.0)), Instant::now());
-        capped.admit(&[(1, 1.0), (2, 1.0)].into(), start);
+        capped.admit(&[(1, 1.0), (2, 1.0), (3, 0.001)].into(), start);
+        assert_eq!(Vec::from_iter(totals(&capped).into_keys()), [1, 2, REST]);
         capped.add(&[(2, 1.0)].into(), 1.0, start + EXPIRY / 2);
         capped.expire(start + EXPIRY);
         assert_eq!(totals(&capped), [(2, 1.0), (REST, 0.0)].into());

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 /// Long enough for the watchpoints' first burst to reach a verdict.
 pub const SPELL: Duration = Duration::from_secs(2);
-/// With this, a rest lasts about half an hour.
+/// With this, a rest lasts about half an hour, and any less would say too little.
 const LEAST_PERCENT: f64 = 0.1;
 
 /// The share of the time that is spent in spells.

@@ -54,7 +54,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let mut hangup = signal(SignalKind::hangup())?;
     let listener = http::listen(listen)?;
 
-    // No thread outlives this, since each has capabilities of its own, and a command gets them all.
+    // Capabilities belong to a thread. So a command starts before they go, and our threads after.
     let options = capture::Options { scope: target.scope(), ..capture };
     let mut sampler = Sampler::open(options, description, names, duty)?;
     let mut command = match &target {
@@ -81,6 +81,9 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let thread = std::thread::Builder::new().name("spells".into());
     thread.spawn(move || sampler.run(&spells)).context("cannot start a thread; see `ulimit -u`")?;
     log::warn!("serving on http://{}/", listener.local_addr()?);
+    if !are_processes && privileges::pid_namespace().is_some() {
+        log::warn!("warning: only this pid namespace is seen; in a container, share the host's");
+    }
 
     let count = async {
         while let Some(spell) = ended.recv().await {

@@ -154,6 +154,9 @@ impl Culprit {
 }
 
 impl Amount for Times {
+    /// Two percent of a core.
+    const LEAST_WORTH: f64 = 0.04;
+
     /// Contention is what the series are for, so a little of it outranks much clean work.
     fn worth(&self) -> f64 {
         self.profiled + 1000.0 * self.contended.values().sum::<f64>()

@@ -59,7 +59,7 @@ pub const GUESTS: [Guest; 7] = [
     Guest {
         name: "systemd",
         kernel: "6.1",
-        options: "-smp 2",
+        options: "-smp 4",
         parameters: "C2C_SYSTEMD=1",
         modules: &["service"],
     },

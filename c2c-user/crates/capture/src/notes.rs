@@ -2,7 +2,8 @@
 
 use c2c_model::{Run, Text};
 
-use crate::Capture;
+use crate::machine::privileges;
+use crate::{Capture, Scope};
 
 impl Capture {
     /// Adds its sources, and all that limits them, to a run's description.
@@ -42,6 +43,11 @@ impl Capture {
                 self.tasks.gaps.flooded,
                 "Data was mapped faster than the profiler's CPU budget lets it follow, so for a time \
                  it only read /proc now and then. Short-lived mappings may be unnamed.",
+            ),
+            (
+                self.options.scope != Scope::Processes && privileges::pid_namespace().is_some(),
+                "This is a pid namespace, as in a container, so only its own processes are counted. \
+                 To see the others, share the host's: --pid=host, or hostPID.",
             ),
             (
                 self.coverage.left_out_isolated,

@@ -252,9 +252,13 @@ mod tests {
             let first = first.get_or_insert_with(|| Arc::clone(mapping.file().unwrap()));
             assert!(held.file(first, &mut Lease::new()).handle.is_some());
         }
-        let open = std::fs::read_dir("/proc/self/fd")
-            .unwrap()
-            .filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
-        assert_eq!(open.filter(|path| path.starts_with(directory.path())).count(), 8);
+        let open = || {
+            let entries = std::fs::read_dir("/proc/self/fd").unwrap();
+            let paths = entries.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
+            paths.filter(|path| path.starts_with(directory.path())).count()
+        };
+        assert_eq!(open(), 8);
+        held.keep_only_read_files();
+        assert_eq!(open(), 1);
     }
 }
