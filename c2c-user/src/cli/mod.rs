@@ -66,7 +66,7 @@ enum Command {
     Diff(diff::DiffArgs),
     /// Sum the snapshots of many hosts or runs into one
     Merge(merge::MergeArgs),
-    /// Keep profiling for a part of the time, and serve the results to Prometheus and pprof
+    /// Profile now and then for Prometheus and pprof, by default the whole machine
     Serve(serve::ServeArgs),
     /// Write the man pages and shell completions below this directory
     #[command(hide = true)]

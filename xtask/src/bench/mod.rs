@@ -5,6 +5,7 @@ mod diff;
 mod footprint;
 mod merge;
 mod probe;
+mod prometheus;
 mod report;
 mod slowdown;
 
@@ -37,6 +38,8 @@ enum Bench {
     AgentSlowdown,
     /// `merge` of many snapshots
     Merge,
+    /// Prometheus's load, with 10,000 simulated agents
+    Prometheus,
 }
 
 #[derive(clap::Args)]
@@ -65,6 +68,7 @@ pub fn run(options: Options) -> Result<()> {
         Bench::Agent => agent::footprint(&binary, options.minutes),
         Bench::AgentSlowdown => slowdown::of_agent(&binary),
         Bench::Merge => merge::run(&binary),
+        Bench::Prometheus => prometheus::run(),
     })
 }
 
