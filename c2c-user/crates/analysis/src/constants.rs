@@ -48,9 +48,10 @@ pub const INTERRUPTED_GAPS: f64 = 0.2;
 
 /// Fewer transfers in a window can be one handoff, or two sweeps that cross.
 pub const CONFIRMING_TRANSFERS: usize = 6;
-/// With so many loads for each write, a window's hits can run out before it has that many. Windows
-/// in which the threads plainly ran side by side are then joined.
-pub const LOADS_THAT_DROWN: usize = 5;
+/// With so many hits for each transfer, as from a spinner's loads or a run of writes, a window's hits
+/// can run out before it has that many. Windows in which the threads plainly ran side by side are
+/// then joined.
+pub const HITS_THAT_DROWN: usize = 3;
 /// Fewer HITMs can be a thread's migration, or the start and the end of a job.
 pub const CONFIRMING_HITMS: u64 = 4;
 /// A thread that always starts so soon after another's last trap was waiting for it. Such a loop

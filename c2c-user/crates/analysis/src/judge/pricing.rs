@@ -95,9 +95,9 @@ impl<'a> Pricing<'a> {
         let mut price = Price::default();
         let Price { charge, has_buffered_stores } = &mut price;
         let (mut mean, mut mean_square, mut decided) = (0.0, 0.0, 0.0);
-        let of_drowned = Reading::of_drowned(readings);
+        let of_cut_short = Reading::of_cut_short(readings);
         for &(weight, reading) in readings {
-            let joined = of_drowned.as_ref().filter(|_| reading.transfers.is_drowned);
+            let joined = of_cut_short.as_ref().filter(|_| reading.transfers.are_cut_short());
             let Reading { transfers, removable, .. } = joined.unwrap_or(reading);
             let share = load.waiting_share(transfers);
             let waste = weight * share;

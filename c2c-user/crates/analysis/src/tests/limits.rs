@@ -1,6 +1,8 @@
 //! Windows that their hit limits cut short.
 
-use c2c_model::Verdict::{Mixed, Unconfirmed};
+use std::iter::once;
+
+use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 use super::*;
 
@@ -27,6 +29,24 @@ fn writes_that_loads_drown_are_gathered_over_several_windows() {
     blinkered.windows[0].traps = vec![(Word(1), 80), (Word(2), 0)];
     assert_eq!(verdicts(&rows, [vec![blinkered], drowned].concat()), [Mixed]);
     assert_eq!(verdicts(&rows[..2], vec![with("Ar8"); 12]), []);
+}
+
+/// B loads between each two of A's accesses until its hits run out. A goes on until its own do.
+fn beside_loads(load: &str, run: &str) -> Vec<Visit> {
+    let of_a = Vec::from_iter(run.split(' ').zip(0..)).repeat(LEAST_HITS.into());
+    let with_load = |(index, of_a)| once(of_a).chain((index < LEAST_HITS).then_some((load, 1000)));
+    let (words, steps): (Vec<_>, Vec<_>) = (0..).zip(of_a).flat_map(with_load).unzip();
+    let mut visit = limited(&words.join(" "));
+    visit.windows[0].hits.iter_mut().zip(steps).for_each(|(hit, it)| hit.code = Address(CODE + it));
+    vec![visit; 6]
+}
+
+#[test]
+fn a_run_of_writes_that_outlasts_a_readers_hits_is_gathered_too() {
+    let update = "Ar8+ Aw8+ Ar16+ Aw16+ Ar24+ Aw24+ Ar8+ Aw8";
+    assert_eq!(verdicts(&["Ar8", "Br0"], beside_loads("Br0", update)), [FalseSharing]);
+    let under_lock = "Ax0+ Ar16+ Ai8+ Ar24+ Aw16+ Aw24+ Aw0";
+    assert_eq!(verdicts(&["Ax0", "Br0"], beside_loads("Br0", under_lock)), [TrueSharing]);
 }
 
 #[test]

@@ -29,15 +29,14 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// One for all the drowned ones. Each holds a write or none by chance, so only their sum says
-    /// how often the line moves.
-    pub fn of_drowned(readings: &[(f64, &Self)]) -> Option<Self> {
-        let drowned = || readings.iter().filter(|(_, it)| it.transfers.is_drowned);
+    /// One for all that were cut short. Only their sum says how often the line moves.
+    pub fn of_cut_short(readings: &[(f64, &Self)]) -> Option<Self> {
+        let cut_short = || readings.iter().filter(|(_, it)| it.transfers.are_cut_short());
         let sum = |part: fn(&Transfers) -> f64| {
-            drowned().map(|(weight, it)| weight * part(&it.transfers)).sum::<f64>()
+            cut_short().map(|(weight, it)| weight * part(&it.transfers)).sum::<f64>()
         };
         let (waiting, at_hand) = (sum(|it| it.count as f64 * it.latency), sum(|it| it.at_hand));
-        let confirming = drowned().map(|(_, it)| **it).filter(|it| it.transfers.confirm());
+        let confirming = cut_short().map(|(_, it)| **it).filter(|it| it.transfers.confirm());
         let latest = confirming.max_by_key(|it| (it.removable.is_some(), it.time))?;
         let transfers =
             Transfers { waiting_share: waiting / (waiting + at_hand), ..latest.transfers };

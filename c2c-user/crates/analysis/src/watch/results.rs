@@ -139,7 +139,7 @@ impl WatchResults {
         let (last_use, replay) = self.replays.entry(id).or_default();
         *last_use = time;
         let used = trace.hits.iter().map(|(_, bytes)| *bytes).collect();
-        if trace.is_drowned && replay.forget_narrower(trace.watched, used) {
+        if transfers.is_drowned && replay.forget_narrower(trace.watched, used) {
             self.lines.entry(id).and_modify(WatchHistory::forget_layouts);
         }
         match transfers.are_many() {

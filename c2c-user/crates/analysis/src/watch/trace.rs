@@ -11,8 +11,7 @@ use c2c_model::{Address, Armed, Bytes, Hit, LEAST_HITS, LineSize, Tid, Time, Win
 use rustc_hash::FxHashMap;
 
 use crate::constants::{
-    CONFIRMING_TRANSFERS, INTERRUPTED_GAPS, LOADS_THAT_DROWN, SLOWEST_TRAP, TRAP_JITTER,
-    TRAP_SLOWDOWN,
+    CONFIRMING_TRANSFERS, INTERRUPTED_GAPS, SLOWEST_TRAP, TRAP_JITTER, TRAP_SLOWDOWN,
 };
 
 /// What a hit costs its thread: the shortest usual gap between hits that windows have lately shown.
@@ -68,9 +67,8 @@ pub struct Trace<'a> {
     /// wait for the next to start. A thread that waits at a barrier for one that we displaced does
     /// that, though they usually run side by side.
     pub relay: Option<Duration>,
-    /// Whether threads used up their hits side by side, nearly all on loads, and only they wrote.
-    /// The window then ends within a write or two, however costly those are.
-    pub is_drowned: bool,
+    /// Whether threads used up their hits side by side, and only they wrote.
+    pub is_spent_together: bool,
     /// How much of the line's use was in view. If every watched word was used, the others may be
     /// too.
     pub share_in_view: f64,
@@ -109,7 +107,7 @@ impl<'a> Trace<'a> {
             is_spent_apart(&sights, &hits).then(|| handover(window, sights.len())).flatten();
         let common = in_view_together(&sights, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
-        let is_drowned = is_drowned(&sights, &hits);
+        let is_spent_together = is_spent_together(&sights, &hits);
         let length = common.map(|it| it.end().since(*it.start())).unwrap_or_default();
         let own_time = threads.into_iter().map(|(tid, own)| {
             let count = hits.iter().filter(|(hit, _)| hit.tid == tid).count() as u32;
@@ -132,7 +130,7 @@ impl<'a> Trace<'a> {
             watched,
             share_in_view,
             relay,
-            is_drowned,
+            is_spent_together,
             met_new_code: window.met_new_code,
             own_time: own_time.collect(),
             hits,
@@ -194,18 +192,16 @@ fn handover(window: &Window, places: usize) -> Option<Duration> {
 }
 
 /// `hits` are those from when two places were in view.
-fn is_drowned(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
-    let (writes, loads): (Vec<&Hit>, Vec<_>) =
-        hits.iter().map(|(hit, _)| *hit).partition(|hit| hit.operand.kind.writes());
-    // Each has to have been reading both before and after the other did.
-    let reads_along = |sight: &&Sight| {
-        let turns = loads.chunk_by(|a, b| sight.armed.watched.saw(a) == sight.armed.watched.saw(b));
+fn is_spent_together(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
+    // Each has to have been on the line both before and after another was.
+    let runs_along = |sight: &&Sight| {
+        let is_own = |hit| sight.armed.watched.saw(hit);
+        let turns = hits.chunk_by(|(a, _), (b, _)| is_own(a) == is_own(b));
         sight.is_spent() && turns.count() >= CONFIRMING_TRANSFERS
     };
-    let readers: Vec<_> = sights.iter().filter(reads_along).collect();
-    readers.len() > 1
-        && writes.len() * LOADS_THAT_DROWN <= loads.len()
-        && writes.iter().all(|hit| readers.iter().any(|it| it.armed.watched.saw(hit)))
+    let together: Vec<_> = sights.iter().filter(runs_along).collect();
+    let mut writes = hits.iter().filter(|(hit, _)| hit.operand.kind.writes());
+    together.len() > 1 && writes.all(|(hit, _)| together.iter().any(|it| it.armed.watched.saw(hit)))
 }
 
 /// From the second place's arming to when only one was left.

@@ -6,7 +6,7 @@ use super::Trace;
 use super::touches::{Timed, touches};
 use crate::access_times::AccessTimes;
 use crate::coherence::Copies;
-use crate::constants::{CONFIRMING_TRANSFERS, LINES_IN_FLIGHT, PLAIN_ACCESS_S};
+use crate::constants::{CONFIRMING_TRANSFERS, HITS_THAT_DROWN, LINES_IN_FLIGHT, PLAIN_ACCESS_S};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Transfers {
@@ -24,7 +24,8 @@ pub struct Transfers {
     /// The share of them at each distance, as far as that is known.
     pub distances: ByDistance<f64>,
     pub storers: Storers,
-    /// As in [`Trace::is_drowned`].
+    /// Whether threads used up their hits side by side, mostly on accesses that need no transfer. The
+    /// window then ends within a few transfers, however costly those are.
     pub is_drowned: bool,
 }
 
@@ -53,7 +54,7 @@ struct Waits {
 
 impl Transfers {
     pub fn of(trace: &Trace, access_times: &AccessTimes, sweeps: impl Fn(&Hit) -> bool) -> Self {
-        let mut found = Self { is_drowned: trace.is_drowned, ..Self::default() };
+        let mut found = Self::default();
         let (mut copies, [mut direct, mut prefetched]) = (Copies::default(), [Waits::default(); 2]);
         for Timed { touch, first, follows_pause, .. } in &touches(trace) {
             let Some((cpu, tid)) = copies.access(touch, !touch.written.is_empty()) else {
@@ -94,11 +95,18 @@ impl Transfers {
             found.latency = seconds / found.count as f64;
             found.distances.0 = found.distances.0.map(|count| count / all);
         }
+        found.is_drowned =
+            trace.is_spent_together && found.count * HITS_THAT_DROWN <= trace.hits.len();
         found
     }
 
     pub fn confirm(&self) -> bool {
         self.are_many() || self.is_drowned && self.count > 0
+    }
+
+    /// Whether chance decides how many the window holds, so that it counts only with others like it.
+    pub fn are_cut_short(&self) -> bool {
+        self.is_drowned && !self.are_many()
     }
 
     pub fn are_many(&self) -> bool {
