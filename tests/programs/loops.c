@@ -13,8 +13,8 @@ int main(void) {
 #pragma omp parallel for schedule(static, 1) num_threads(THREADS)
         for (int i = 0; i < CELLS; i++) heat[i] = heat[i] / 2 + step;
 #elif defined BINNED
-#pragma omp parallel for num_threads(THREADS) /* So short that each soon waits for the other. */
-        for (unsigned i = 0; i < 1 << 16; i++) bins[i * 2654435761u >> 28][omp_get_thread_num()]++;
+#pragma omp parallel for num_threads(THREADS) /* Short, but longer than arming takes. */
+        for (unsigned i = 0; i < 1 << 20; i++) bins[i * 2654435761u >> 28][omp_get_thread_num()]++;
 #elif defined SUMMED
 #pragma omp parallel for num_threads(THREADS)
         for (int i = 0; i < 1 << 28; i++) {
