@@ -93,7 +93,10 @@ impl Guest {
         let mut qemu = Command::new("timeout");
         qemu.args(["--foreground", TIMEOUT, "qemu-system-x86_64"]);
         // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
-        qemu.args(["-accel", "tcg,thread=single", "-cpu", "qemu64,vendor=GenuineIntel"]);
+        qemu.args(["-accel", "tcg,thread=single"]);
+        // QEMU 7.2's cmpxchg16b can leave a pointer's bits in the flags. The kernel's allocator uses
+        // it if it is offered, and an interrupt just after it then crashes the guest.
+        qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,cx16=off"]);
         qemu.args(self.options.split_whitespace()).args(["-m", "1G", "-nic", "none", "-no-reboot"]);
         qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
         qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
