@@ -25,7 +25,7 @@ pub fn pin(thread: i32, cpus: &str) {
     succeed(Command::new("taskset").args(["-pc", cpus, &thread.to_string()]));
 }
 
-/// The CPUs on which some perf event has a timer running.
+/// The CPUs on which some perf event has a timer running. One whose timer is firing is left out.
 pub fn timed_cpus() -> Vec<usize> {
     let timers = fs::read_to_string("/proc/timer_list").unwrap();
     let has_one = |cpu: &&str| cpu.contains("perf_swevent_hrtimer");
@@ -45,12 +45,16 @@ pub struct Footprint {
 }
 
 /// Of a profiler on the whole machine, which has so many CPUs. It may have 1,024 descriptors.
+///
+/// The rate changes neither figure. At the default, the timers of 64 CPUs take all of QEMU's one
+/// thread, so that a look at them can take seconds, and often misses one.
 pub fn footprint(cpus: usize) -> Footprint {
     let available = || Meminfo::current().unwrap().mem_available.unwrap();
     let (before, start) = (available(), Instant::now());
-    let script = "ulimit -n 1024; exec \"$0\" --stdio";
-    let profiler = Running::start(Command::new("sh").args(["-c", script, BINARY]));
-    wait_for_timers(&Vec::from_iter(0..cpus));
+    let script = "ulimit -n 1024; exec \"$0\" --stdio -F 20";
+    let mut profiler = Running::start(Command::new("sh").args(["-c", script, BINARY]));
+    wait_until("every CPU is sampled", || profiler.has_ended() || timed_cpus().len() == cpus);
+    assert!(!profiler.has_ended(), "{:?}", profiler.finish());
     let (seconds, process) =
         (start.elapsed().as_secs_f64(), Process::new(profiler.pid() as i32).unwrap());
     let cpu_seconds = process.stat().map(|it| (it.utime + it.stime) as f64 / 100.0).unwrap();
