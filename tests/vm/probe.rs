@@ -53,7 +53,8 @@ pub fn footprint(cpus: usize) -> Footprint {
     let (before, start) = (available(), Instant::now());
     let script = "ulimit -n 1024; exec \"$0\" --stdio -F 20";
     let mut profiler = Running::start(Command::new("sh").args(["-c", script, BINARY]));
-    wait_until("every CPU is sampled", || profiler.has_ended() || timed_cpus().len() == cpus);
+    let all = Vec::from_iter(0..cpus);
+    wait_until("every CPU is sampled", || profiler.has_ended() || timed_cpus() == all);
     assert!(!profiler.has_ended(), "{:?}", profiler.finish());
     let (seconds, process) =
         (start.elapsed().as_secs_f64(), Process::new(profiler.pid() as i32).unwrap());
