@@ -10,8 +10,8 @@ pub const SHALLOW_CHUNKS: usize = 32;
 pub const DEEP_CHUNKS: usize = 128;
 /// Of a Java heap: the accessed chunk, eight before it, and one after it.
 pub const NEAR_CHUNKS: usize = 10;
-/// The general registers come first in the kernel's `pt_regs`, all but the stack pointer.
-pub const POINTERS: usize = 15;
+/// The most registers that can point to data.
+pub const POINTERS: usize = 31;
 
 /// The watchpoint window that is open, or zeros.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -19,8 +19,18 @@ pub const POINTERS: usize = 15;
 pub struct OpenWindow {
     /// No copy may touch it, since each watched byte that the kernel reads is a trap of its own.
     pub line: u64,
+    pub line_bytes: u32,
     /// Nonzero if its hits copy their stacks.
-    pub wants_stacks: u64,
+    pub wants_stacks: u32,
+}
+
+impl OpenWindow {
+    #[inline(always)]
+    pub fn overlaps(self, start: u64, bytes: usize) -> bool {
+        let line_bytes = u64::from(self.line_bytes);
+        let last = start.wrapping_add(bytes as u64 - 1);
+        last.wrapping_sub(self.line) < (bytes as u64 - 1) + line_bytes
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
@@ -53,6 +63,8 @@ pub struct Registers {
     pub ip: u64,
     pub sp: u64,
     pub fp: u64,
+    /// Zero if there is no such register.
+    pub link: u64,
 }
 
 /// Where the header of the Java object that was accessed can be. It is read with the sample, since

@@ -4,7 +4,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::class::Class;
 use crate::parallel::Presence;
-use crate::recipe::OperandInfo;
+use crate::recipe::{OperandInfo, Slot};
 
 /// Set once, before loading, so that the verifier drops what a run does not use.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -29,6 +29,38 @@ pub struct Config {
     pub deep_stacks: u32,
     pub unused: u32,
     pub kernel: KernelOffsets,
+    pub cpu: Processor,
+}
+
+/// All that the programs need to know of the architecture, so that one object serves each.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Processor {
+    /// The bits of a return address that are no signature.
+    pub code_mask: u64,
+    /// Code is 32-bit if these bits of the `mode` register have this value.
+    pub mode_mask: u32,
+    pub narrow_mode: u32,
+    pub mode: Slot,
+    pub ip: Slot,
+    pub sp: Slot,
+    pub fp: Slot,
+    /// [`Slot::ZERO`] if a call pushes its return address.
+    pub link: Slot,
+    /// How many words the kernel saves, and how many at their start can point to data.
+    pub words: u8,
+    pub pointers: u8,
+    /// Nonzero if accesses ignore the top byte of an address.
+    pub has_tags: u8,
+}
+
+impl Processor {
+    /// Only what is then a user address counts as tagged. Other values may be the target's data,
+    /// which must not come to look like an address.
+    #[inline(always)]
+    pub fn untagged(address: u64) -> u64 {
+        if address >> 48 & 0xff == 0 { address & (u64::MAX >> 8) } else { address }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -54,7 +86,7 @@ pub struct KernelOffsets {
     pub task_comm: u32,
     /// [`Self::ABSENT`] in RHEL 8, which keeps it elsewhere.
     pub task_exec_id: u32,
-    pub task_fs_base: u32,
+    pub task_thread_pointer: u32,
     pub task_leader: u32,
     pub task_mm: u32,
     pub task_pid: u32,

@@ -1,4 +1,4 @@
-//! How to get from a sample's registers to the address that the previous instruction accessed.
+//! How to get from a sample's registers to the address that its instruction accessed.
 //!
 //! A recipe is keyed by a hash of the code around the sampled address, not by that address. So it
 //! cannot go stale when code is replaced, and it serves every process that runs the same code.
@@ -23,6 +23,16 @@ pub struct UnknownCode {
     pub position: u32,
     /// An [`Arrival`].
     pub arrival: u32,
+    pub call: LastCall,
+}
+
+/// The call that the link register shows, if that lies in the keyed chunks. Otherwise zeros.
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct LastCall {
+    pub position: u64,
+    /// The start of the code that it calls.
+    pub callee: [u64; 3],
 }
 
 /// How execution stopped at the sampled address.
@@ -30,15 +40,28 @@ pub struct UnknownCode {
 pub enum Arrival {
     /// It may have jumped there.
     Interrupt = 0,
-    /// A watchpoint fired, so the previous instruction ran and accessed memory.
+    /// A watchpoint fired, at an access or just after it.
     Trap = 1,
+    /// One fired in a loop of exclusives, in the helper that is called there.
+    ExclusiveTrap = 2,
 }
 
 impl UnknownCode {
     #[inline(always)]
     pub fn key(&self) -> u64 {
-        let seed = u64::from(self.position) << 1 | u64::from(self.arrival);
+        let mut seed = u64::from(self.position) << 2 | u64::from(self.arrival);
+        if self.call.position != 0 {
+            seed = hash(seed | self.call.position << 32, &self.call.callee);
+        }
         self.chunks[KEYED_CHUNKS].iter().fold(seed, hash)
+    }
+
+    pub fn arrival(&self) -> Arrival {
+        match self.arrival {
+            0 => Arrival::Interrupt,
+            1 => Arrival::Trap,
+            _ => Arrival::ExclusiveTrap,
+        }
     }
 }
 
@@ -55,12 +78,49 @@ pub fn hash<const N: usize>(seed: u64, words: &[u64; N]) -> u64 {
 pub struct Recipe {
     pub operand: OperandInfo,
     /// How many of `steps` to run. The last one gives the address.
-    pub length: u16,
-    /// If the function returns at once: how far that moves the stack pointer. Otherwise zero.
-    pub frame_bytes: u32,
+    pub length: u8,
+    /// A late sample may be of any of so many accesses. The others' recipes have the next keys.
+    pub choices: u8,
+    pub helper: Helper,
+    pub exit: Exit,
     pub steps: [Step; MAX_STEPS],
     /// After a trap: where to find the value that [`Effects::written`] speaks of.
     pub value: Term,
+}
+
+/// Where a sample lies in a helper that stands for one atomic instruction. It then counts at the
+/// helper's call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Helper(u16);
+
+impl Helper {
+    pub const OUTSIDE: Self = Self(0);
+    pub const BEFORE_ACCESS: Self = Self(1);
+    pub const AFTER_ACCESS: Self = Self(2);
+    /// No helper is longer.
+    pub const MOST_BYTES: u64 = 96;
+}
+
+/// How a function that returns at once does so.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Exit {
+    pub by: ReturnAddress,
+    /// From the stack pointer to the return address, if that is on the stack.
+    pub offset: u16,
+    /// How far the stack pointer moves.
+    pub frame_bytes: u16,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct ReturnAddress(u16);
+
+impl ReturnAddress {
+    pub const UNKNOWN: Self = Self(0);
+    pub const ON_STACK: Self = Self(1);
+    pub const IN_LINK: Self = Self(2);
 }
 
 /// A register's value plus a constant.
@@ -131,8 +191,8 @@ impl Resolution {
 pub struct Effects(u8);
 
 impl Effects {
-    pub const fn new(reads: bool, writes: bool, locked: bool, acquires: bool) -> Self {
-        Self(reads as u8 | (writes as u8) << 1 | (acquires as u8) << 2 | (locked as u8) << 3)
+    pub const fn new(reads: bool, writes: bool, locking: Locking) -> Self {
+        Self(reads as u8 | (writes as u8) << 1 | (locking as u8) << 2)
     }
 
     /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed
@@ -166,13 +226,24 @@ impl Effects {
         self.0 & 2 != 0
     }
 
-    pub const fn locked(self) -> bool {
-        self.0 & 8 != 0
+    pub const fn locking(self) -> Locking {
+        match self.0 >> 2 & 3 {
+            0 => Locking::Plain,
+            1 => Locking::Counts,
+            2 => Locking::Acquires,
+            _ => Locking::Exclusive,
+        }
     }
+}
 
-    pub const fn acquires(self) -> bool {
-        self.0 & 4 != 0
-    }
+/// How an access is made atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Locking {
+    Plain = 0,
+    Counts = 1,
+    Acquires = 2,
+    /// By a pair of exclusives, which a trap makes fail.
+    Exclusive = 3,
 }
 
 /// An index into [`Values`]: the kernel's `pt_regs`, then the slots below.
@@ -181,38 +252,33 @@ impl Effects {
 pub struct Slot(pub u8);
 
 impl Slot {
-    pub const FP: Self = Self(4);
-    pub const IP: Self = Self(16);
-    pub const CS: Self = Self(17);
-    pub const SP: Self = Self(19);
-    pub const FS_BASE: Self = Self(21);
-    pub const ZERO: Self = Self(22);
+    pub const IP: Self = Self(40);
+    pub const THREAD: Self = Self(41);
+    pub const ZERO: Self = Self(42);
 
     /// The result of an earlier step.
     pub const fn step(index: usize) -> Self {
-        Self(24 + index as u8)
+        Self(48 + index as u8)
     }
 }
 
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Values(pub [u64; 32]);
+pub struct Values(pub [u64; 64]);
 
 impl Values {
-    pub const REGISTERS: usize = 21;
-
     #[inline(always)]
     pub fn get(&self, slot: Slot) -> u64 {
-        self.0[usize::from(slot.0) % 32]
+        self.0[usize::from(slot.0) % 64]
     }
 
     #[inline(always)]
     pub fn set(&mut self, slot: Slot, value: u64) {
-        self.0[usize::from(slot.0) % 32] = value;
+        self.0[usize::from(slot.0) % 64] = value;
     }
 }
 
-/// An x86 addressing mode, optionally dereferenced, masked and narrowed. That one shape covers
+/// An addressing mode, optionally dereferenced, masked and narrowed. That one shape covers
 /// moves, `lea`, adds, left shifts, constant multiplies and extensions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]

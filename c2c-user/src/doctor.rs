@@ -9,7 +9,7 @@ use c2c_capture::machine::{btf, pmu, privileges};
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
 use c2c_launch::Streams;
-use c2c_model::Source;
+use c2c_model::{Source, UNCHECKED_ON_ARM};
 use c2c_names as names;
 use c2c_snapshot::Snapshot;
 
@@ -18,6 +18,7 @@ use crate::live::{self, Target};
 /// A trial ends as soon as it has its evidence. On a busy machine or host, the demo's two threads
 /// may wait for seconds before they run at the same time.
 const LONGEST_TRIAL: Duration = Duration::from_secs(8);
+const WIDTH: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
@@ -59,7 +60,11 @@ pub fn diagnose() -> Diagnosis {
     }
 
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    match trial(Sources::Timer, |snapshot| watchpoints(snapshot).is_ok()) {
+    let has_answer = |snapshot: &Snapshot| match snapshot.sources.contains(&Source::Watchpoint) {
+        true => watchpoints(snapshot).is_ok(),
+        false => timer(snapshot).is_ok(),
+    };
+    match trial(Sources::Timer, has_answer) {
         Ok(snapshot) => {
             check(
                 "kernel",
@@ -75,6 +80,9 @@ pub fn diagnose() -> Diagnosis {
     if privileges::pid_namespace().is_some() {
         diagnosis.text +=
             "This is a pid namespace, as in a container: only its own processes can be seen.\n";
+    }
+    if cfg!(target_arch = "aarch64") {
+        diagnosis.text += &(textwrap::fill(UNCHECKED_ON_ARM, WIDTH) + "\n");
     }
     if !diagnosis.cannot_profile {
         diagnosis.text += "Ready to profile.\n";
@@ -92,7 +100,8 @@ impl Diagnosis {
             (Err(error), Need::Optional) => ("missing", format!("{error:#}")),
         };
         let (label, indent) = (format!("{name:<13}{mark:<9}"), " ".repeat(22));
-        let options = textwrap::Options::new(100).initial_indent(&label).subsequent_indent(&indent);
+        let options =
+            textwrap::Options::new(WIDTH).initial_indent(&label).subsequent_indent(&indent);
         // Writing to a string cannot fail.
         let _ = writeln!(self.text, "{}", textwrap::fill(&words, options));
         passed
@@ -142,6 +151,11 @@ fn watchpoints(snapshot: &Snapshot) -> Result<String> {
 }
 
 fn hardware() -> Result<String> {
+    ensure!(
+        cfg!(target_arch = "x86_64"),
+        "c2c-live does not sample Arm's SPE, and verdicts do not need it. For latencies, record with \
+         perf on a bare-metal machine, and open the file with `c2c-live report -i`."
+    );
     ensure!(
         !pmu::discover(Path::new("/sys")).is_empty(),
         "no PEBS or IBS, as is usual in a VM. Verdicts do not need it; HITM counts and latencies \

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::probe::{timed_cpus, wait_for_timers};
 use super::survival::PARANOID;
-use super::{Setting, StandIn, require_guest, script};
+use super::{Module, Setting, require_guest, script};
 use crate::support::agent::Agent;
 use crate::support::running::Running;
 use crate::support::succeed;
@@ -65,7 +65,7 @@ fn a_cgroup_that_goes_is_blind_time_and_is_found_again_under_debians_paranoia() 
 #[ignore = "runs in the guest"]
 fn hardware_events_come_back_after_a_rest_and_no_physical_address_is_served() {
     require_guest();
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     script::write(&script::contended());
     let agent = Agent::start(|agent| agent.arg("--duty=100"));
     agent.server.wait_for_more_spells(1);

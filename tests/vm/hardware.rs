@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::script::{self, Burst, KERNEL_SITE};
-use super::{StandIn, kernel};
+use super::{Module, kernel};
 use crate::recordings::figures::{Figures, our_report, perf_report};
 use crate::recordings::scenes::{L1_HIT, LOCAL_HITM, NO_ACCESS, STORE_HIT};
 use crate::support::{c2c_live, json, succeed};
@@ -47,7 +47,7 @@ fn assert_pages_are_on_their_nodes(snapshot: &Value) {
 #[test]
 #[ignore = "runs in the guest"]
 fn intel_beside_the_timer() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let bursts = script::contended();
     let snapshot = record("", &bursts);
     assert_exact(&snapshot, &bursts, false);
@@ -62,7 +62,7 @@ fn intel_beside_the_timer() {
 #[test]
 #[ignore = "runs in the guest"]
 fn intel_with_the_aux_leader_and_stacks() {
-    let _pmu = StandIn::load("aux=1");
+    let _pmu = Module::stand_in("aux=1");
     let bursts = script::contended();
     assert_exact(&record("--source hardware -g", &bursts), &bursts, true);
 }
@@ -70,7 +70,7 @@ fn intel_with_the_aux_leader_and_stacks() {
 #[test]
 #[ignore = "runs in the guest"]
 fn ibs_on_the_whole_machine_and_two_nodes() {
-    let _pmu = StandIn::load("ibs=1");
+    let _pmu = Module::stand_in("ibs=1");
     let bursts = script::contended();
     let others = [
         Burst { offset: -1, data_src: NO_ACCESS, count: 500, ..Burst::default() },
@@ -91,7 +91,7 @@ fn ibs_on_the_whole_machine_and_two_nodes() {
 #[test]
 #[ignore = "runs in the guest"]
 fn flags_choose_events_latencies_modes_and_cpus() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let wanted = Burst {
         cpu: 1,
         site: KERNEL_SITE,
@@ -115,7 +115,7 @@ fn flags_choose_events_latencies_modes_and_cpus() {
 #[test]
 #[ignore = "runs in the guest"]
 fn samples_without_addresses_are_not_a_clean_result() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let bursts =
         [Burst { offset: -1, data_src: NO_ACCESS, cycles: 50, count: 500, ..Burst::default() }];
     assert!(
@@ -129,7 +129,7 @@ fn samples_without_addresses_are_not_a_clean_result() {
 #[test]
 #[ignore = "runs in the guest"]
 fn heavy_throttling_is_counted_and_is_not_a_clean_result() {
-    let _pmu = StandIn::load("throttle=1 aux=1");
+    let _pmu = Module::stand_in("throttle=1 aux=1");
     let bursts = [Burst { data_src: L1_HIT, cycles: 50, count: 1000, ..Burst::default() }; 300];
     let _limit = super::Setting::change("/proc/sys/kernel/perf_event_max_sample_rate", "1000");
     let snapshot = record("--source hardware", &bursts);
@@ -141,7 +141,7 @@ fn heavy_throttling_is_counted_and_is_not_a_clean_result() {
 #[test]
 #[ignore = "runs in the guest"]
 fn what_perf_records_is_reported_as_perf_reports_it() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let bursts = script::contended();
     script::write(&bursts);
     succeed(Command::new("perf").args([

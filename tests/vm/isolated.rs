@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::hardware::record;
 use super::probe::{pin, spin_on, threads, wait_for_timers};
 use super::survival::assert_sampled;
-use super::{StandIn, require_guest, script};
+use super::{Module, require_guest, script};
 use crate::support::running::Running;
 use crate::support::{BINARY, c2c_live, succeed};
 
@@ -58,7 +58,7 @@ fn a_command_keeps_the_cpus_that_the_profiler_gave_up() {
 #[test]
 #[ignore = "runs in the guest"]
 fn hardware_events_have_a_period_and_no_frequency() {
-    let _pmu = StandIn::load("fixed=1");
+    let _pmu = Module::stand_in("fixed=1");
     let mut bursts = script::contended();
     bursts.iter_mut().for_each(|burst| burst.cpu %= 2);
     let snapshot = record("--source hardware", &bursts);

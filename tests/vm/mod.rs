@@ -1,6 +1,7 @@
 //! Tests that `cargo xtask vm` runs in a guest. They load modules and change kernel settings.
 
 mod agent;
+mod arm64;
 mod hardware;
 mod isolated;
 mod lockdown;
@@ -28,21 +29,27 @@ fn kernel() -> [u32; 2] {
     [(); 2].map(|()| numbers.next().unwrap())
 }
 
-/// The stand-in PMU, loaded until this is dropped.
-struct StandIn;
+/// A kernel module of this directory, loaded until this is dropped.
+struct Module(&'static str);
 
-impl StandIn {
-    fn load(parameters: &str) -> Self {
+impl Module {
+    fn load(name: &'static str, parameters: &str) -> Self {
         require_guest();
-        succeed(Command::new("insmod").arg("/stand_in.ko").args(parameters.split_whitespace()));
-        Self
+        succeed(
+            Command::new("insmod").arg(format!("/{name}.ko")).args(parameters.split_whitespace()),
+        );
+        Self(name)
+    }
+
+    fn stand_in(parameters: &str) -> Self {
+        Self::load("stand_in", parameters)
     }
 }
 
-impl Drop for StandIn {
+impl Drop for Module {
     fn drop(&mut self) {
         // A failure shows when the next test loads it.
-        let _ = Command::new("rmmod").arg("stand_in").status();
+        let _ = Command::new("rmmod").arg(self.0).status();
     }
 }
 

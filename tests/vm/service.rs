@@ -6,7 +6,7 @@ use std::process::Command;
 
 use super::agent::{CAP_SYS_ADMIN, PROFILED};
 use super::survival::PARANOID;
-use super::{Setting, StandIn, script};
+use super::{Module, Setting, script};
 use crate::support::agent::{Server, capabilities};
 use crate::support::running::wait_until;
 use crate::support::succeed;
@@ -18,7 +18,7 @@ fn systemctl(words: &str) -> String {
 #[test]
 #[ignore = "runs in the guest"]
 fn the_hardened_unit_takes_its_settings_and_names_another_users_private_program() {
-    let (_paranoid, _pmu) = (Setting::change(PARANOID, "2"), StandIn::load(""));
+    let (_paranoid, _pmu) = (Setting::change(PARANOID, "2"), Module::stand_in(""));
     let settings = fs::read_to_string("/etc/default/c2c-live").unwrap();
     fs::write("/etc/default/c2c-live", settings + "C2C_LIVE_DUTY=100\n").unwrap();
     systemctl("enable --now");

@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use serde_json::Value;
 
 use super::script;
-use super::{Setting, StandIn, require_guest};
+use super::{Module, Setting, require_guest};
 use crate::support::{BINARY, c2c_live, json, stderr, stdout};
 
 pub const PARANOID: &str = "/proc/sys/kernel/perf_event_paranoid";
@@ -70,7 +70,7 @@ fn the_whole_machine_and_a_cgroup_cover_processes_that_we_did_not_start() {
 #[test]
 #[ignore = "runs in the guest"]
 fn a_cpu_is_sampled_again_after_going_offline() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let _offline_at_first = Setting::change("/sys/devices/system/cpu/cpu3/online", "0");
     let bursts = script::contended();
     script::write(&bursts);
@@ -108,7 +108,7 @@ fn a_restrictive_paranoid_level_is_named_and_does_not_stop_root() {
 #[test]
 #[ignore = "runs in the guest"]
 fn a_pid_namespace_works_from_inside_and_from_outside() {
-    let _pmu = StandIn::load("");
+    let _pmu = Module::stand_in("");
     let bursts = script::contended();
     script::write(&bursts);
     let unshare = ["unshare", "--pid", "--fork", "--mount-proc"];

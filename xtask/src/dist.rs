@@ -1,5 +1,5 @@
-//! A tarball that runs on any x86-64 Linux, and a Debian package of the same files: one static
-//! binary, man pages, completions, and what operators need.
+//! For each architecture, a tarball that runs on any Linux, and a Debian package of the same files:
+//! one static binary, man pages, completions, and what operators need.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,29 +7,39 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, root, target_dir};
+use crate::arch::Arch;
+use crate::shell::{Run, root, target_dir};
 
-/// Naming the target keeps the flags away from build scripts and macros, which cannot be static.
-const TARGET: &str = "x86_64-unknown-linux-gnu";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub fn run() -> Result<()> {
-    let (binary, dist) = (build_static()?, target_dir().join("dist"));
-    let name = format!("c2c-live-{VERSION}-x86_64-linux");
-    lay_out(&binary, &empty(dist.join(&name))?)?;
-    let tarball = dist.join(format!("{name}.tar.gz"));
-    let mut tar = Command::new("tar");
-    tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&tarball);
-    tar.arg("-C").arg(&dist).arg(name).run()?;
-    println!("{}\n{}", tarball.display(), package(&binary, &dist)?.display());
+pub struct Build<'a> {
+    pub arch: Arch,
+    pub binary: &'a Path,
+    /// One that runs here, and writes the manuals.
+    pub native: &'a Path,
+}
+
+pub fn run(only: Option<Arch>) -> Result<()> {
+    let (native, dist) = (&build_static(Arch::HOST)?, target_dir().join("dist"));
+    for arch in Arch::ALL.into_iter().filter(|arch| only.is_none_or(|only| only == *arch)) {
+        let build = Build { arch, binary: &build_static(arch)?, native };
+        let name = format!("c2c-live-{VERSION}-{}-linux", arch.machine());
+        lay_out(&build, &empty(dist.join(&name))?)?;
+        let tarball = dist.join(format!("{name}.tar.gz"));
+        let mut tar = Command::new("tar");
+        tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&tarball);
+        tar.arg("-C").arg(&dist).arg(name).run()?;
+        println!("{}\n{}", tarball.display(), package(&build, &dist)?.display());
+    }
     Ok(())
 }
 
 /// Builds the Debian package in a directory, and returns its path.
-pub fn package(binary: &Path, directory: &Path) -> Result<PathBuf> {
-    let name = format!("c2c-live_{VERSION}_amd64");
+pub fn package(build: &Build, directory: &Path) -> Result<PathBuf> {
+    let arch = build.arch.debian();
+    let name = format!("c2c-live_{VERSION}_{arch}");
     let (tree, debian) = (empty(directory.join(&name))?, root().join("deploy/debian"));
-    lay_out(binary, &tree.join("usr"))?;
+    lay_out(build, &tree.join("usr"))?;
     install("644", &root().join("deploy/c2c-live.default"), &tree.join("etc/default/c2c-live"))?;
     install("644", &debian.join("conffiles"), &tree.join("DEBIAN/conffiles"))?;
     install("644", &debian.join("copyright"), &tree.join("usr/share/doc/c2c-live/copyright"))?;
@@ -37,7 +47,10 @@ pub fn package(binary: &Path, directory: &Path) -> Result<PathBuf> {
         install("755", &debian.join(script), &tree.join("DEBIAN").join(script))?;
     }
     let control = fs::read_to_string(debian.join("control"))?;
-    fs::write(tree.join("DEBIAN/control"), format!("{control}Version: {VERSION}\n"))?;
+    fs::write(
+        tree.join("DEBIAN/control"),
+        format!("{control}Architecture: {arch}\nVersion: {VERSION}\n"),
+    )?;
     // Debian's zsh looks here, and not where it does below /usr/local.
     let zsh = tree.join("usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
@@ -50,24 +63,24 @@ pub fn package(binary: &Path, directory: &Path) -> Result<PathBuf> {
     Ok(package)
 }
 
-fn build_static() -> Result<PathBuf> {
+fn build_static(arch: Arch) -> Result<PathBuf> {
     // Both remaps keep the builder's paths out of the debug information, which `demo` needs.
     let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
     let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
     flags.extend(home.map(|home| format!("--remap-path-prefix={}=cargo", home.display())));
     flags.push(format!("--remap-path-prefix={}=.", root().display()));
-    cargo("build --locked --release --package c2c-live --target")
-        .arg(TARGET)
+    // Naming the target keeps the flags away from build scripts and macros, which cannot be static.
+    arch.cargo("build --locked --release --package c2c-live")?
         .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .run()?;
-    Ok(target_dir().join(TARGET).join("release/c2c-live"))
+    Ok(target_dir().join(arch.target()).join("release/c2c-live"))
 }
 
 /// As below `/usr` or `/usr/local`.
-fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
+fn lay_out(build: &Build, prefix: &Path) -> Result<()> {
     let deploy = root().join("deploy");
-    install("755", binary, &prefix.join("bin/c2c-live"))?;
+    install("755", build.binary, &prefix.join("bin/c2c-live"))?;
     let unit = prefix.join("lib/systemd/system/c2c-live.service");
     install("644", &deploy.join("c2c-live.service"), &unit)?;
     for entry in fs::read_dir(deploy)? {
@@ -76,7 +89,7 @@ fn lay_out(binary: &Path, prefix: &Path) -> Result<()> {
             install("644", &entry.path(), &prefix.join("share/c2c-live").join(entry.file_name()))?;
         }
     }
-    Command::new(binary).arg("manuals").arg(prefix.join("share")).run()?;
+    Command::new(build.native).arg("manuals").arg(prefix.join("share")).run()?;
     let documents = empty(prefix.join("share/doc/c2c-live"))?;
     let copied = ["-r", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
     Command::new("cp").current_dir(root()).args(copied).arg(documents).run()

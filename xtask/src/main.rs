@@ -1,6 +1,7 @@
 //! Development tasks: `cargo xtask --help`.
 
 mod accuracy;
+mod arch;
 mod bench;
 #[path = "../../tests/support/browser.rs"]
 mod browser;
@@ -54,11 +55,15 @@ enum Task {
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         args: Vec<OsString>,
     },
-    /// Build a tarball and a Debian package, with a static binary, man pages and the files of deploy/
-    Dist,
+    /// Build tarballs and Debian packages, with a static binary, man pages and the files of deploy/
+    Dist {
+        /// Build for this architecture alone
+        #[arg(long)]
+        arch: Option<arch::Arch>,
+    },
     /// Measure speed and memory beside their baselines
     Bench(bench::Options),
-    /// Test the hardware path and whole-machine mode in QEMU, with a stand-in PMU
+    /// Test the hardware path, whole-machine mode and Arm64 in QEMU
     Vm(vm::Options),
     /// Redraw the README's picture from the real view
     Picture,
@@ -80,7 +85,7 @@ fn main() -> Result<ExitCode> {
         Task::Simulate { args } => simulate::run(args)?,
         Task::Vm(options) => vm::run(options)?,
         Task::Bench(options) => bench::run(options)?,
-        Task::Dist => dist::run()?,
+        Task::Dist { arch } => dist::run(arch)?,
         Task::Picture => picture::run()?,
     }
     Ok(ExitCode::SUCCESS)

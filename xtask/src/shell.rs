@@ -18,6 +18,14 @@ pub fn target_dir() -> PathBuf {
 
 pub fn cargo(words: &str) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    // `cargo run` describes this package in variables. A build script that depends on one would run
+    // again, and all that uses its crate would be built again.
+    let inherited = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in
+        inherited.filter(|it| it.starts_with("CARGO_PKG_") || it.starts_with("CARGO_MANIFEST_"))
+    {
+        command.env_remove(name);
+    }
     command.current_dir(root()).args(words.split_whitespace());
     command
 }

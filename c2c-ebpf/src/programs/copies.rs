@@ -5,7 +5,8 @@ use core::mem::MaybeUninit;
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use bytemuck::bytes_of_mut;
 use c2c_ebpf::copy::{
-    CHUNK, Contents, DEEP_CHUNKS, Header, NEAR_CHUNKS, Registers, SHALLOW_CHUNKS, Surroundings,
+    CHUNK, Contents, DEEP_CHUNKS, Header, NEAR_CHUNKS, OpenWindow, Registers, SHALLOW_CHUNKS,
+    Surroundings,
 };
 use c2c_ebpf::layout::RowKey;
 use c2c_ebpf::recipe::{Slot, Values};
@@ -47,8 +48,9 @@ pub fn copy_stack(local: &mut Local, key: &mut RowKey, time: u64) {
 #[inline(always)]
 pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()> {
     let start = chunk_of(key.address).wrapping_sub(((NEAR_CHUNKS - 2) * CHUNK) as u64);
-    let watched = watched_line();
-    (watched.wrapping_sub(start) >= (NEAR_CHUNKS * CHUNK) as u64).then_some(())?;
+    let window = open_window();
+    (!window.overlaps(start, NEAR_CHUNKS * CHUNK)).then_some(())?;
+    let pointers = config!(cpu.pointers).into();
     submit(Contents::SURROUNDINGS, key, time, |copy: &mut Surroundings| {
         copy.instruction = key.ip.wrapping_add(key.operand.instruction as u64);
         (copy.address, copy.size, copy.start) = (key.address, key.operand.size.into(), start);
@@ -56,8 +58,8 @@ pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()>
         for (index, chunk) in copy.near.iter_mut().enumerate() {
             read_user(start.wrapping_add((index * CHUNK) as u64), chunk);
         }
-        for (pointee, &address) in copy.far.iter_mut().zip(&values.0) {
-            pointee.address = read_pointee(address, start, watched, &mut pointee.words);
+        for (pointee, &address) in copy.far.iter_mut().zip(&values.0).take(pointers) {
+            pointee.address = read_pointee(address, start, window, &mut pointee.words);
         }
         NEAR_CHUNKS
     })
@@ -65,25 +67,25 @@ pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()>
 
 /// Returns the address, or zero if it is no array's that could reach `start`.
 #[inline(always)]
-fn read_pointee(address: u64, start: u64, watched: u64, words: &mut [u64; 3]) -> u64 {
+fn read_pointee(address: u64, start: u64, window: OpenWindow, words: &mut [u64; 3]) -> u64 {
     let is_wanted = start.wrapping_sub(address) < LARGEST_ARRAY
-        && address.wrapping_sub(watched).wrapping_add(CHUNK as u64) >= 2 * CHUNK as u64;
+        && !window.overlaps(address, size_of_val(words));
     if is_wanted && read_user(address, bytes_of_mut(words)) { address } else { 0 }
 }
 
 /// Returns how many chunks there are before the stack's end.
 #[inline(always)]
 fn fill_stack<const CHUNKS: usize>(copy: &mut Stack<CHUNKS>, values: &Values) -> usize {
-    let sp = values.get(Slot::SP);
-    copy.registers = Registers { ip: values.get(Slot::IP), sp, fp: values.get(Slot::FP) };
-    let (start, watched) = (chunk_of(sp), watched_line());
-    let is_clear = watched.wrapping_sub(start) >= (CHUNKS * CHUNK) as u64;
-    if is_clear && read_user(start, copy.chunks.as_flattened_mut()) {
+    let [sp, fp, link] = [config!(cpu.sp), config!(cpu.fp), config!(cpu.link)];
+    let (sp, fp, link) = (values.get(sp), values.get(fp), values.get(link));
+    copy.registers = Registers { ip: values.get(Slot::IP), sp, fp, link };
+    let (start, window) = (chunk_of(sp), open_window());
+    if !window.overlaps(start, CHUNKS * CHUNK) && read_user(start, copy.chunks.as_flattened_mut()) {
         return CHUNKS;
     }
     for (index, chunk) in copy.chunks.iter_mut().enumerate() {
         let address = start.wrapping_add((index * CHUNK) as u64);
-        if address == watched {
+        if window.overlaps(address, CHUNK) {
             *chunk = [0; CHUNK];
         } else if !read_user(address, chunk) {
             return index;
@@ -98,8 +100,8 @@ fn chunk_of(address: u64) -> u64 {
 }
 
 #[inline(always)]
-fn watched_line() -> u64 {
-    WINDOW.get(0).map_or(0, |window| window.line)
+fn open_window() -> OpenWindow {
+    WINDOW.get(0).copied().unwrap_or_default()
 }
 
 /// `T` must be plain numbers. `fill` returns how many chunks it has read.

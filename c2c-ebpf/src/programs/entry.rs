@@ -9,11 +9,11 @@ use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::{debug, warn};
 use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
-use c2c_ebpf::recipe::{Resolution, Slot, Values};
+use c2c_ebpf::recipe::{Locking, Resolution, Slot};
 
 use crate::copies::{copy_stack, copy_surroundings};
 use crate::maps::{JVMS, Local, TARGETS, WINDOW, config};
-use crate::memory::{field, is_kernel, read_kernel};
+use crate::memory::{field, is_kernel, read_kernel_bytes};
 use crate::rows::{kernel_returns, mode_is_wanted, store_stack};
 use crate::task::{Task, identify};
 use crate::{hardware, timer};
@@ -33,16 +33,29 @@ impl Context {
         hardware::Sample::read(field(self.0 as u64, 8))
     }
 
-    /// A plain load from the context, which the verifier redirects to the right place.
-    #[inline(always)]
-    fn official<const OFFSET: usize>(self) -> u64 {
-        // SAFETY: callers pass offsets within `bpf_perf_event_data`.
-        unsafe { self.0.byte_add(OFFSET).cast::<u64>().read_volatile() }
-    }
-
     #[inline(always)]
     fn ip(self) -> u64 {
-        self.official::<128>()
+        self.word::<16>(config!(cpu.ip).0, || {
+            field(self.registers(), 8 * u32::from(config!(cpu.ip).0))
+        })
+    }
+
+    /// The address of the watchpoint that fired. It follows the registers and the period.
+    #[inline(always)]
+    fn watched(self) -> u64 {
+        let data = || field(field(self.0 as u64, 8), config!(kernel.sample_address));
+        self.word::<22>(config!(cpu.words) + 1, data)
+    }
+
+    /// A plain load from the context is quickest, but the verifier wants its offset in the
+    /// instruction. So that serves where a word is at x86-64's place, and `read` serves elsewhere.
+    #[inline(always)]
+    fn word<const USUAL: u8>(self, place: u8, read: impl FnOnce() -> u64) -> u64 {
+        if place != USUAL {
+            return read();
+        }
+        // SAFETY: the place is within `bpf_perf_event_data`.
+        unsafe { self.0.cast::<u64>().add(USUAL.into()).read_volatile() }
     }
 
     /// Starts a sample's key, unless the sample is none of our business.
@@ -54,8 +67,10 @@ impl Context {
 
     #[inline(always)]
     fn copy_registers(self, local: &mut Local) -> Option<()> {
-        let registers = local.scratch.values.0.first_chunk_mut::<{ Values::REGISTERS }>()?;
-        read_kernel(self.registers(), registers);
+        let values = &mut local.scratch.values;
+        let registers = values.0.get_mut(..config!(cpu.words).into())?;
+        read_kernel_bytes(self.registers(), bytemuck::cast_slice_mut(registers));
+        values.set(Slot::IP, values.get(config!(cpu.ip)));
         Some(())
     }
 
@@ -97,7 +112,8 @@ fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
             return key.returns = kernel_returns(context.0);
         }
         // Each call of a lock's function may be for another lock.
-        if config!(deep_stacks) != 0 || key.operand.effects.locked() && key.returns[0] == 0 {
+        let is_locked = key.operand.effects.locking() != Locking::Plain;
+        if config!(deep_stacks) != 0 || is_locked && key.returns[0] == 0 {
             copy_stack(local, key, time);
         }
         if key.operand.resolution == Resolution::ADDRESS && JVMS.get_ptr(key.pid).is_some() {
@@ -114,10 +130,8 @@ fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
     let mut local = context.begin(&mut key)?;
     context.copy_registers(&mut local)?;
     context.walk::<STACKS>(&mut local, &mut key);
-    if WINDOW.get(0)?.wants_stacks != 0 {
-        copy_stack(&mut local, &mut key, time);
-    }
-    timer::record_hit(&mut local, &mut key, time, context.official::<176>());
+    let wants_stack = WINDOW.get(0)?.wants_stacks != 0;
+    timer::record_hit(&mut local, &mut key, time, context.watched(), wants_stack);
     Some(())
 }
 
@@ -196,11 +210,11 @@ fn inject(context: RawTracePointContext) {
     let Some(mut local) = in_target(&mut key) else { return };
     let address = context.arg(2);
     if context.arg::<u64>(0) == INJECT_TIMER {
-        for slot in 0..Values::REGISTERS as u8 {
+        for slot in 0..config!(cpu.words) {
             local.scratch.values.set(Slot(slot), address);
         }
         local.scratch.values.set(Slot::IP, key.ip);
-        local.scratch.values.set(Slot::CS, 0);
+        local.scratch.values.set(config!(cpu.mode), 0);
         timer::record(&mut local, &mut key, now(), |_, _| ());
     } else {
         let (source, cycles, physical) = (context.arg(3), context.arg(4), context.arg(5));

@@ -14,6 +14,8 @@ mod maps;
 #[cfg(target_arch = "bpf")]
 mod memory;
 #[cfg(target_arch = "bpf")]
+mod resolve;
+#[cfg(target_arch = "bpf")]
 mod rows;
 #[cfg(target_arch = "bpf")]
 mod task;

@@ -32,15 +32,24 @@ pub fn read_user(address: u64, into: &mut [u8]) -> bool {
 }
 
 #[inline(always)]
-pub fn read_kernel<T: Pod>(address: u64, into: &mut T) {
-    let destination = core::ptr::from_mut(into).cast();
-    // SAFETY: as above; any bytes are a valid `Pod`.
-    unsafe { bpf_probe_read_kernel(destination, size_of::<T>() as u32, address as *const _) };
+pub fn read_kernel_bytes(address: u64, into: &mut [u8]) {
+    // SAFETY: as above.
+    unsafe {
+        bpf_probe_read_kernel(into.as_mut_ptr().cast(), into.len() as u32, address as *const _)
+    };
 }
 
 #[inline(always)]
 pub fn field<T: Pod>(structure: u64, offset: u32) -> T {
     let mut value = T::zeroed();
-    read_kernel(structure.wrapping_add(offset.into()), &mut value);
+    read_kernel_bytes(structure.wrapping_add(offset.into()), bytemuck::bytes_of_mut(&mut value));
     value
+}
+
+/// So many bytes, from 1 to 8.
+#[inline(always)]
+pub fn read_value(address: u64, bytes: u8) -> Option<u64> {
+    let mut value = [0; 8];
+    let length = usize::from(bytes.wrapping_sub(1) & 7) + 1;
+    read_bytes(address, &mut value[..length]).then_some(u64::from_le_bytes(value))
 }

@@ -50,8 +50,8 @@ impl Task {
     }
 
     #[inline(always)]
-    pub fn fs_base(self) -> u64 {
-        field(self.0, config!(kernel.task_fs_base))
+    pub fn thread_pointer(self) -> u64 {
+        field(self.0, config!(kernel.task_thread_pointer))
     }
 
     /// Equal for processes that run the same file.

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
+use crate::arch::Arch;
 use crate::shell::{Run, root};
 
 const MIRROR: &str = "http://deb.debian.org/debian";
@@ -19,11 +20,13 @@ pub struct Archive {
 }
 
 impl Archive {
-    /// Without a suite, that of this machine. Another gets lists of its own, so that this machine's
-    /// apt is left as it is.
-    pub fn open(directory: &Path, suite: Option<&str>) -> Result<Self> {
+    /// Without a suite, that of this machine. Another, or another architecture, gets lists of its
+    /// own, so that this machine's apt is left as it is.
+    pub fn open(directory: &Path, arch: Arch, suite: Option<&str>) -> Result<Self> {
         let mut archive = Self { directory: directory.into(), options: Vec::new() };
-        let Some(suite) = suite else { return Ok(archive) };
+        let Some(suite) = suite.or((arch != Arch::HOST).then_some("bookworm")) else {
+            return Ok(archive);
+        };
         let state = directory.join(suite);
         fs::create_dir_all(state.join("partial"))?;
         let sources = directory.join(format!("{suite}.list"));
@@ -31,6 +34,8 @@ impl Archive {
         archive.options = vec![
             format!("-oDir::Etc::SourceList={}", sources.display()),
             format!("-oDir::State::Lists={}", state.display()),
+            format!("-oAPT::Architecture={}", arch.debian()),
+            format!("-oAPT::Architectures={}", arch.debian()),
             "-oDir::Etc::SourceParts=-".into(),
             "-oDir::State::Status=/dev/null".into(),
             "-oDir::Cache::pkgcache=".into(),
@@ -41,7 +46,9 @@ impl Archive {
     }
 
     pub fn busybox(&self) -> Result<PathBuf> {
-        Ok(self.unpacked("busybox", &["busybox-static".into()])?.join("bin/busybox"))
+        Ok(self
+            .unpacked("busybox", |into| self.download(&["busybox-static".into()], into))?
+            .join("bin/busybox"))
     }
 
     fn apt(&self, program: &str) -> Command {
@@ -56,8 +63,12 @@ impl Archive {
         Ok(names.filter(|name| name.starts_with("linux-")).map(Into::into).collect())
     }
 
-    /// Downloads the packages only if an earlier run has not.
-    fn unpacked(&self, name: &str, packages: &[String]) -> Result<PathBuf> {
+    fn download(&self, packages: &[String], into: &Path) -> Result<()> {
+        self.apt("apt-get").current_dir(into).args(["download", "-qq"]).args(packages).run()
+    }
+
+    /// Downloads its packages only if an earlier run has not.
+    fn unpacked(&self, name: &str, download: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
         let (tree, partial) = (self.directory.join(name), self.directory.join("partial"));
         if tree.exists() {
             return Ok(tree);
@@ -66,9 +77,7 @@ impl Archive {
             fs::remove_dir_all(&partial)?;
         }
         fs::create_dir_all(&partial)?;
-        let mut download = self.apt("apt-get");
-        download.current_dir(&partial).args(["download", "-qq"]);
-        download.args(packages).run()?;
+        download(&partial)?;
         for archive in fs::read_dir(&partial)?.collect::<Result<Vec<_>, _>>()? {
             Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(&partial).run()?;
             fs::remove_file(archive.path())?;
@@ -78,46 +87,71 @@ impl Archive {
     }
 }
 
+/// Which of Debian's kernels to boot.
+pub struct Choice {
+    pub arch: Arch,
+    pub name: &'static str,
+    /// Unless it is Debian 12.
+    pub suite: Option<&'static str>,
+    /// How the names of its meta-packages end.
+    pub flavour: &'static str,
+    /// The module of tests/vm that its tests load.
+    pub module: Option<&'static str>,
+}
+
 pub struct Kernel {
+    pub choice: &'static Choice,
     pub release: String,
     tree: PathBuf,
 }
 
 impl Kernel {
     /// Whichever kernel the meta-packages point to today.
-    pub fn fetch(archive: &Archive, flavour: &str) -> Result<Self> {
-        let meta = format!("linux-image-{flavour}");
+    pub fn fetch(directory: &Path, choice: &'static Choice) -> Result<Self> {
+        let archive = Archive::open(directory, choice.arch, choice.suite)?;
+        let meta = format!("linux-image-{}", choice.flavour);
         let image = archive.linux_dependencies(&meta)?.pop().with_context(|| {
             format!("apt knows no {meta}: this task needs Debian 12, and `apt-get update`")
         })?;
         let release = image.trim_start_matches("linux-image-").to_owned();
-        let headers = format!("linux-headers-{release}");
-        let mut packages = archive.linux_dependencies(&headers)?;
-        packages.retain(|name| name.ends_with("-common") || name.starts_with("linux-kbuild"));
-        packages.extend([headers, image]);
-        Ok(Self { tree: archive.unpacked(&release, &packages)?, release })
+        let download = |into: &Path| {
+            archive.download(&[image], into)?;
+            if choice.module.is_none() {
+                return Ok(());
+            }
+            let headers = format!("linux-headers-{release}");
+            let needs = archive.linux_dependencies(&headers)?;
+            let needed =
+                |part| Vec::from_iter(needs.iter().filter(|it| it.contains(part)).cloned());
+            archive.download(&[needed("-common"), vec![headers]].concat(), into)?;
+            // These are programs, and run here.
+            Archive::open(directory, Arch::HOST, choice.suite)?.download(&needed("-kbuild"), into)
+        };
+        Ok(Self { choice, tree: archive.unpacked(&release, download)?, release })
     }
 
     pub fn image(&self) -> PathBuf {
         self.tree.join(format!("boot/vmlinuz-{}", self.release))
     }
 
-    pub fn build_stand_in(&self) -> Result<PathBuf> {
+    pub fn build_module(&self, name: &str) -> Result<PathBuf> {
         let headers = self.tree.join(format!("usr/src/linux-headers-{}", self.release));
         // The package's Makefile includes the common one by its installed path.
         let makefile = fs::read_to_string(headers.join("Makefile"))?;
         let moved = makefile.replace(" /usr/src/", &format!(" {}/usr/src/", self.tree.display()));
         fs::write(headers.join("Makefile"), moved)?;
 
-        let build = self.tree.join("stand_in");
+        let build = self.tree.join(name);
         fs::create_dir_all(&build)?;
-        fs::write(build.join("Kbuild"), "obj-m := stand_in.o\n")?;
-        fs::copy(root().join("tests/vm/stand_in.c"), build.join("stand_in.c"))?;
+        fs::write(build.join("Kbuild"), format!("obj-m := {name}.o\n"))?;
+        fs::copy(root().join(format!("tests/vm/{name}.c")), build.join(format!("{name}.c")))?;
         let mut make = Command::new("make");
         // An older kernel asks for the compiler of its own release.
-        make.args(["--silent", "CC=gcc", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules", "-C"])
-            .arg(headers);
+        let tools = self.choice.arch.tool("");
+        make.args([format!("CC={tools}gcc"), format!("CROSS_COMPILE={tools}")]);
+        make.args((self.choice.arch == Arch::Arm64).then_some("ARCH=arm64"));
+        make.args(["--silent", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules", "-C"]).arg(headers);
         make.arg(format!("M={}", build.display())).run()?;
-        Ok(build.join("stand_in.ko"))
+        Ok(build.join(format!("{name}.ko")))
     }
 }

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
+use crate::arch::Arch;
+
 pub const TIMEOUT: &str = "900s";
 
 pub struct Guest {
@@ -26,7 +28,7 @@ const TWO_NODES: &str = "-smp 4,sockets=2 \
 const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "agent", "lockdown"];
 
 /// The slowest first.
-pub const GUESTS: [Guest; 7] = [
+const X86_64: [Guest; 7] = [
     Guest { name: "wide", kernel: "6.12", options: "-smp 64", parameters: "", modules: &["wide"] },
     Guest {
         name: "5.10",
@@ -72,6 +74,52 @@ pub const GUESTS: [Guest; 7] = [
     },
 ];
 
+/// Each has another kind of CPU.
+const ARM64: [Guest; 3] = [
+    Guest {
+        name: "neoverse",
+        kernel: "6.1",
+        options: "-cpu neoverse-n1",
+        parameters: "",
+        modules: &["arm64::any", "arm64::neoverse"],
+    },
+    // It has no atomic instructions, so every atomic operation is a pair of exclusives.
+    Guest {
+        name: "cortex",
+        kernel: "5.10",
+        options: "-cpu cortex-a72",
+        parameters: "",
+        modules: &["arm64::any"],
+    },
+    // It gives Apple as its maker, and signs return addresses.
+    Guest {
+        name: "apple",
+        kernel: "6.12",
+        options: "-cpu max,midr=0x610f0000,pauth-impdef=on,sve=off",
+        parameters: "",
+        modules: &["arm64::any", "arm64::apple"],
+    },
+];
+
+pub fn all(arch: Arch) -> &'static [Guest] {
+    match arch {
+        Arch::X86_64 => &X86_64,
+        Arch::Arm64 => &ARM64,
+    }
+}
+
+pub fn emulator(arch: Arch) -> String {
+    format!("qemu-system-{}", arch.machine())
+}
+
+/// How many of this machine's CPUs a guest keeps busy.
+pub fn threads(arch: Arch) -> usize {
+    match arch {
+        Arch::X86_64 => 1,
+        Arch::Arm64 => 2,
+    }
+}
+
 impl Guest {
     /// The starts of the names of its tests that also start with `filter`.
     pub fn tests(&self, filter: &str) -> Vec<String> {
@@ -85,23 +133,35 @@ impl Guest {
     /// It has no network.
     pub fn command(
         &self,
+        arch: Arch,
         kernel: &Path,
         initramfs: &Path,
         filter: &str,
         log: &Path,
     ) -> Result<Command> {
         let mut qemu = Command::new("timeout");
-        qemu.args(["--foreground", TIMEOUT, "qemu-system-x86_64"]);
-        // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
-        qemu.args(["-accel", "tcg,thread=single"]);
-        // QEMU 7.2's cmpxchg16b can leave a pointer's bits in the flags. The kernel's allocator uses
-        // it if it is offered, and an interrupt just after it then crashes the guest.
-        qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,cx16=off"]);
+        qemu.args(["--foreground", TIMEOUT, &emulator(arch)]);
+        let console = match arch {
+            Arch::X86_64 => {
+                // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
+                qemu.args(["-accel", "tcg,thread=single"]);
+                // QEMU 7.2's cmpxchg16b can leave a pointer's bits in the flags. The kernel's
+                // allocator uses it if it is offered, and an interrupt just after it then crashes the
+                // guest.
+                qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,cx16=off"]);
+                "ttyS0"
+            }
+            Arch::Arm64 => {
+                // Hits count only from threads that run side by side.
+                qemu.args(["-accel", "tcg,thread=multi", "-machine", "virt", "-smp", "2"]);
+                "ttyAMA0"
+            }
+        };
         qemu.args(self.options.split_whitespace()).args(["-m", "1G", "-nic", "none", "-no-reboot"]);
         qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
         qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
         qemu.arg(format!(
-            "console=ttyS0 quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {} C2C_GUEST={}",
+            "console={console} quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {} C2C_GUEST={}",
             self.parameters,
             self.tests(filter).join(",")
         ));

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::debian::Archive;
+use crate::arch::Arch;
 use crate::dist;
-use crate::shell::{Run, cargo, root};
+use crate::shell::{Run, cargo, release_binary, root};
 
 /// Copied from this machine, with their libraries.
 const TOOLS: [&str; 5] = [
@@ -19,63 +20,97 @@ const TOOLS: [&str; 5] = [
     "/usr/bin/systemctl",
     "/usr/lib/systemd/systemd",
 ];
+const ARM64_LIBRARIES: [&str; 4] =
+    ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"];
+const BUILD_TESTS: &str = "test --locked --test end-to-end --no-run";
 
-pub struct Tree(PathBuf);
+pub struct Tree {
+    root: PathBuf,
+    arch: Arch,
+}
 
 impl Tree {
-    pub fn build(directory: &Path, binary: &Path) -> Result<Self> {
-        let tree = Self(directory.join("tree"));
-        if tree.0.exists() {
-            fs::remove_dir_all(&tree.0)?;
+    pub fn build(directory: &Path, arch: Arch, binary: Option<PathBuf>) -> Result<Self> {
+        let tree = Self { root: directory.join("tree"), arch };
+        if tree.root.exists() {
+            fs::remove_dir_all(&tree.root)?;
         }
-        let package = dist::package(binary, &directory.join("dist"))?;
-        Command::new("dpkg-deb").arg("--extract").args([&package, &tree.0]).run()?;
-        tree.copy(&Archive::open(directory, None)?.busybox()?, "/bin/busybox".as_ref())?;
+        match arch {
+            Arch::X86_64 => tree.fill_for_x86_64(directory, binary)?,
+            Arch::Arm64 => tree.fill_for_arm64(binary)?,
+        }
+        tree.copy(&Archive::open(directory, arch, None)?.busybox()?, "/bin/busybox".as_ref())?;
         tree.copy(&root().join("tests/vm/init"), "/init".as_ref())?;
-        for tool in TOOLS {
-            tree.install(tool.as_ref(), tool.as_ref())?;
-        }
-        let (tests, expected_binary) = test_executables()?;
-        tree.install(&tests, "/usr/bin/tests".as_ref())?;
-        tree.install(binary, &expected_binary)?;
-        for name in ["inject", "spin"] {
-            let mut gcc = Command::new("gcc");
-            gcc.args(["-O0", "-g", "-no-pie", "-pthread", "-o"])
-                .arg(tree.0.join("usr/bin").join(name));
-            gcc.arg(root().join(format!("tests/vm/{name}.c"))).run()?;
-        }
         Ok(tree)
     }
 
-    pub fn pack(&self, module: &Path, initramfs: &Path) -> Result<()> {
-        self.copy(module, "/stand_in.ko".as_ref())?;
-        let script = "find . | bin/busybox cpio -o -H newc -R 0:0 >\"$0\" 2>/dev/null";
-        Command::new("sh").current_dir(&self.0).args(["-c", script]).arg(initramfs).run()
+    pub fn pack(&self, module: Option<&Path>, initramfs: &Path) -> Result<()> {
+        if let Some(module) = module {
+            self.copy(module, &Path::new("/").join(module.file_name().unwrap_or_default()))?;
+        }
+        let script = "find . | cpio --quiet -o -H newc -R 0:0 >\"$0\"";
+        Command::new("sh").current_dir(&self.root).args(["-c", script]).arg(initramfs).run()
+    }
+
+    fn fill_for_x86_64(&self, directory: &Path, binary: Option<PathBuf>) -> Result<()> {
+        let binary = &binary.map_or_else(release_binary, Ok)?;
+        let build = dist::Build { arch: self.arch, binary, native: binary };
+        let package = dist::package(&build, &directory.join("dist"))?;
+        Command::new("dpkg-deb").arg("--extract").args([&package, &self.root]).run()?;
+        let (tests, expected_binary) = test_executables(cargo(BUILD_TESTS).arg("--workspace"))?;
+        let own = [(&*tests, "/usr/bin/tests".as_ref()), (binary, &*expected_binary)];
+        for (program, to) in TOOLS.map(Path::new).map(|it| (it, it)).into_iter().chain(own) {
+            self.install(program, to)?;
+            let libraries = Command::new("ldd").arg(program).output()?.stdout;
+            let words = String::from_utf8_lossy(&libraries);
+            for library in words.split_whitespace().filter(|word| word.starts_with('/')) {
+                self.copy(library.as_ref(), library.as_ref())?;
+            }
+        }
+        ["inject", "spin"].iter().try_for_each(|name| self.compile(name, "-O0 -no-pie"))
+    }
+
+    /// The binary is the tests' own, since a release build would double the time that this takes.
+    fn fill_for_arm64(&self, binary: Option<PathBuf>) -> Result<()> {
+        let mut build = self.arch.cargo(BUILD_TESTS)?;
+        let (tests, built) = test_executables(build.args(["--package", "c2c-live"]))?;
+        self.install(&tests, "/usr/bin/tests".as_ref())?;
+        // `demo` names its fields from the debug information.
+        self.copy(binary.as_ref().unwrap_or(&built), &built)?;
+        for name in ARM64_LIBRARIES {
+            let mut gcc = Command::new(self.arch.tool("gcc"));
+            let library = gcc.arg(format!("-print-file-name={name}")).read()?;
+            self.copy(library.trim().as_ref(), &Path::new("/lib").join(name))?;
+        }
+        self.compile("pairs", "-O2 -mbranch-protection=standard")
+    }
+
+    fn compile(&self, name: &str, flags: &str) -> Result<()> {
+        let mut gcc = Command::new(self.arch.tool("gcc"));
+        gcc.args(flags.split(' ')).args(["-g", "-pthread", "-o"]);
+        gcc.arg(self.root.join("usr/bin").join(name))
+            .arg(root().join(format!("tests/vm/{name}.c")))
+            .run()
     }
 
     fn install(&self, program: &Path, to: &Path) -> Result<()> {
-        Command::new("strip").arg("--strip-debug").arg(self.copy(program, to)?).run()?;
-        let libraries = Command::new("ldd").arg(program).output()?.stdout;
-        for word in String::from_utf8_lossy(&libraries).split_whitespace() {
-            if word.starts_with('/') {
-                self.copy(word.as_ref(), word.as_ref())?;
-            }
-        }
-        Ok(())
+        Command::new(self.arch.tool("strip"))
+            .arg("--strip-debug")
+            .arg(self.copy(program, to)?)
+            .run()
     }
 
     fn copy(&self, file: &Path, to: &Path) -> Result<PathBuf> {
-        let copy = self.0.join(to.strip_prefix("/")?);
-        fs::create_dir_all(copy.parent().unwrap_or(&self.0))?;
+        let copy = self.root.join(to.strip_prefix("/")?);
+        fs::create_dir_all(copy.parent().unwrap_or(&self.root))?;
         fs::copy(file, &copy).with_context(|| format!("the guest needs {}", file.display()))?;
         Ok(copy)
     }
 }
 
 /// The end-to-end tests, and the path at which they look for c2c-live.
-fn test_executables() -> Result<(PathBuf, PathBuf)> {
-    let build = "test --locked --workspace --test end-to-end --no-run";
-    let messages = cargo(build).arg("--message-format=json-render-diagnostics").read()?;
+fn test_executables(build: &mut Command) -> Result<(PathBuf, PathBuf)> {
+    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
     let executable = |name: &str| {
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let mut named = messages.filter(|message| message["target"]["name"] == name);

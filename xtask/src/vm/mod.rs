@@ -10,16 +10,44 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use debian::{Archive, Kernel};
-use guest::{GUESTS, TIMEOUT};
+use debian::{Choice, Kernel};
+use guest::TIMEOUT;
 
-use crate::shell::{Run, release_binary, target_dir};
+use crate::arch::Arch::{self, Arm64, X86_64};
+use crate::shell::{Run, target_dir};
 
-/// Each kernel's name, its suite if that is not Debian 12, and how the names of its meta-packages end.
-const KERNELS: [(&str, Option<&str>, &str); 3] = [
-    ("5.10", Some("bullseye"), "cloud-amd64"),
-    ("6.1", None, "cloud-amd64"),
-    ("6.12", None, "6.12-cloud-amd64"),
+const STAND_IN: Option<&str> = Some("stand_in");
+static KERNELS: [Choice; 6] = [
+    Choice {
+        arch: X86_64,
+        name: "5.10",
+        suite: Some("bullseye"),
+        flavour: "cloud-amd64",
+        module: STAND_IN,
+    },
+    Choice { arch: X86_64, name: "6.1", suite: None, flavour: "cloud-amd64", module: STAND_IN },
+    Choice {
+        arch: X86_64,
+        name: "6.12",
+        suite: None,
+        flavour: "6.12-cloud-amd64",
+        module: STAND_IN,
+    },
+    Choice {
+        arch: Arm64,
+        name: "5.10",
+        suite: Some("bullseye"),
+        flavour: "cloud-arm64",
+        module: None,
+    },
+    Choice {
+        arch: Arm64,
+        name: "6.1",
+        suite: None,
+        flavour: "cloud-arm64",
+        module: Some("never_steps"),
+    },
+    Choice { arch: Arm64, name: "6.12", suite: Some("trixie"), flavour: "arm64-16k", module: None },
 ];
 /// What tests/vm/init prints last, if all went well.
 const PASSED: &str = "guest: all tests passed";
@@ -29,45 +57,50 @@ pub struct Options {
     /// Run only the tests whose names start with this, such as hardware::ibs
     #[arg(default_value = "", hide_default_value = true)]
     filter: String,
+    /// The guests' architecture
+    #[arg(long, default_value = "x86-64")]
+    arch: Arch,
     /// Boot only this kernel
-    #[arg(long, value_parser = KERNELS.map(|(name, ..)| name))]
+    #[arg(long, value_parser = ["5.10", "6.1", "6.12"])]
     kernel: Option<String>,
-    /// Test this binary rather than a release build
+    /// Test this binary rather than a fresh build
     #[arg(long)]
     binary: Option<PathBuf>,
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let directory = target_dir().join("vm");
-    let binary = options.binary.map_or_else(release_binary, Ok)?;
-    Command::new("qemu-system-x86_64").arg("--version").read()?;
-    let tree = image::Tree::build(&directory, &binary)?;
+    let arch = options.arch;
+    let directory = target_dir().join("vm").join(arch.debian());
+    Command::new(guest::emulator(arch)).arg("--version").read()?;
     let mut wanted: Vec<_> =
-        GUESTS.iter().filter(|it| !it.tests(&options.filter).is_empty()).collect();
+        guest::all(arch).iter().filter(|it| !it.tests(&options.filter).is_empty()).collect();
     wanted.retain(|guest| options.kernel.as_ref().is_none_or(|only| only == guest.kernel));
     ensure!(!wanted.is_empty(), "no guest has such tests");
 
+    let tree = image::Tree::build(&directory, arch, options.binary)?;
     let log = |name| directory.join(format!("{name}.log"));
     let mut kernels = Vec::new();
-    for (name, suite, flavour) in KERNELS {
-        if wanted.iter().any(|guest| guest.kernel == name) {
-            let kernel = Kernel::fetch(&Archive::open(&directory, suite)?, flavour)?;
-            let initramfs = directory.join(format!("{name}.cpio"));
-            tree.pack(&kernel.build_stand_in()?, &initramfs)?;
-            kernels.push((name, kernel, initramfs));
+    for choice in KERNELS.iter().filter(|choice| choice.arch == arch) {
+        if wanted.iter().any(|guest| guest.kernel == choice.name) {
+            let kernel = Kernel::fetch(&directory, choice)?;
+            let module = choice.module.map(|name| kernel.build_module(name)).transpose()?;
+            let initramfs = directory.join(format!("{}.cpio", choice.name));
+            tree.pack(module.as_deref(), &initramfs)?;
+            kernels.push((kernel, initramfs));
         }
     }
     let with_kernel = |guest: &&'static guest::Guest| {
-        Some((*guest, kernels.iter().find(|it| it.0 == guest.kernel)?))
+        Some((*guest, kernels.iter().find(|(it, _)| it.choice.name == guest.kernel)?))
     };
     let guests: Vec<_> = wanted.iter().filter_map(with_kernel).collect();
-    let commands = guests.iter().map(|(guest, (_, kernel, initramfs))| {
-        guest.command(&kernel.image(), initramfs, &options.filter, &log(guest.name))
+    let commands = guests.iter().map(|(guest, (kernel, initramfs))| {
+        guest.command(arch, &kernel.image(), initramfs, &options.filter, &log(guest.name))
     });
-    run_on_each_cpu(commands.collect::<Result<_>>()?);
+    let cpus = std::thread::available_parallelism().map_or(1, usize::from);
+    run_side_by_side(commands.collect::<Result<_>>()?, (cpus / guest::threads(arch)).max(1));
 
     let mut failed = Vec::new();
-    for (guest, (_, kernel, _)) in guests {
+    for (guest, (kernel, _)) in guests {
         let console = String::from_utf8_lossy(&fs::read(log(guest.name))?).replace('\r', "");
         println!("Guest {}, on Linux {}\n{console}", guest.name, kernel.release);
         if !console.contains(PASSED) {
@@ -79,11 +112,11 @@ pub fn run(options: Options) -> Result<()> {
 }
 
 /// A guest that shared a CPU would get too few samples. Its log shows how it fared.
-fn run_on_each_cpu(commands: Vec<Command>) {
+fn run_side_by_side(commands: Vec<Command>, at_once: usize) {
     let waiting = Mutex::new(commands.into_iter());
     let next = || waiting.lock().ok()?.next();
     std::thread::scope(|scope| {
-        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+        for _ in 0..at_once {
             scope.spawn(|| std::iter::from_fn(next).for_each(|mut guest| drop(guest.status())));
         }
     });

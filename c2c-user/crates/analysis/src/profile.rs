@@ -3,16 +3,16 @@
 use std::time::Duration;
 
 use c2c_model::{
-    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Run, Source, Text, Time,
-    Visit,
+    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Row, Run, Source, Text,
+    Time, Visit,
 };
 use rustc_hash::FxHashMap;
 
 use crate::access_times::AccessTimes;
-use crate::count::{Filing, Intervals, SampleTally, Site, Sites};
+use crate::count::{Filing, Intervals, SampleTally, Site, Sites, late};
 use crate::judge::{Group, Judge, SampleReader, settle, unwatched};
 use crate::timeline::Timeline;
-use crate::watch::WatchResults;
+use crate::watch::{WatchHistory, WatchResults};
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
 const SWEEP_SECONDS: u64 = 60;
@@ -53,12 +53,19 @@ impl Profile {
     pub fn add(&mut self, batch: &Batch) {
         batch.events.iter().for_each(|event| self.processes.apply(event));
         batch.visits.iter().for_each(|visit| self.add_visit(visit));
+        let rows = late::settle(&batch.rows, |row, operand| self.contends(row, operand.address));
         let Self { processes, sites, intervals, watched, pace, .. } = self;
-        Filing { processes, sites, tally: intervals.open() }.add_batch(
-            batch,
-            *pace,
-            &watched.walks,
-        );
+        let mut filing = Filing { processes, sites, tally: intervals.open() };
+        filing.add_batch(batch, &rows, *pace, &watched.walks);
+    }
+
+    /// By the windows on its line, or else by those on its instruction's other lines.
+    fn contends(&self, row: &Row, address: Address) -> bool {
+        let line = self.processes.line(row.pid, address, row.first);
+        let own = self.watched.of_line(line).filter(|history| history.is_conclusive());
+        let of_site =
+            || self.watched.of_site(self.known_site(row.pid, row.code, row.first)?, line.owner);
+        own.or_else(of_site).is_some_and(WatchHistory::confirms)
     }
 
     fn add_visit(&mut self, visit: &Visit) {

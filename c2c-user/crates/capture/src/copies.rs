@@ -13,6 +13,7 @@ use c2c_model::{
 use rustc_hash::FxHashMap;
 
 use super::bpf::{Bpf, Plain};
+use super::machine::processor;
 
 /// What may wait for the next drain. Further samples go without their callers.
 const MOST_WAITING_BYTES: usize = 32 << 20;
@@ -75,10 +76,16 @@ impl Copies {
     }
 
     /// Does `watch`, which gets all the room in the ring.
-    pub fn during<T>(&mut self, request: &WindowRequest, watch: impl FnOnce() -> T) -> Result<T> {
+    pub fn during<T>(
+        &mut self,
+        request: &WindowRequest,
+        size: LineSize,
+        watch: impl FnOnce() -> T,
+    ) -> Result<T> {
         self.fetch();
         let line = request.places.first().map_or(0, |place| place.line.0);
-        self.window.set(0, Plain(OpenWindow { line, wants_stacks: request.measures.into() }), 0)?;
+        let (line_bytes, wants_stacks) = (size.bytes() as u32, request.measures.into());
+        self.window.set(0, Plain(OpenWindow { line, line_bytes, wants_stacks }), 0)?;
         let result = watch();
         self.window.set(0, Plain(OpenWindow::default()), 0)?;
         Ok(result)
@@ -122,7 +129,8 @@ impl Copies {
 
 fn object(copy: &Surroundings) -> ObjectCopy {
     let piece = |start, bytes: &[u8]| Piece { start: Address(start), bytes: bytes.into() };
-    let far = copy.far.iter().filter(|it| it.address != 0);
+    let pointers = c2c_isa::NATIVE.sampling().saved_pointers.into();
+    let far = copy.far.iter().take(pointers).filter(|it| it.address != 0);
     ObjectCopy {
         code: Address(copy.instruction),
         address: Address(copy.address),
@@ -133,7 +141,7 @@ fn object(copy: &Surroundings) -> ObjectCopy {
 }
 
 fn stack(header: &Header, body: &[u8]) -> Option<StackCopy> {
-    let (Registers { ip, sp, fp }, bytes) = split(body)?;
+    let (Registers { ip, sp, fp, link }, bytes) = split(body)?;
     let bytes = bytes.get(..header.chunks as usize * CHUNK)?.into();
     Some(StackCopy {
         pid: Pid(header.pid),
@@ -141,6 +149,8 @@ fn stack(header: &Header, body: &[u8]) -> Option<StackCopy> {
         ip: Address(ip),
         stack_pointer: Address(sp),
         frame_pointer: Address(fp),
+        link: (link != 0).then_some(Address(link)),
+        code_mask: processor::code_mask(),
         stack: Piece { start: Address(sp - sp % CHUNK as u64), bytes },
     })
 }

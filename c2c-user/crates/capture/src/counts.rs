@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::maps::{Array, ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{RowKey, RowValue};
-use c2c_ebpf::recipe::{OperandInfo, Resolution};
+use c2c_ebpf::recipe::{Locking, OperandInfo, Resolution};
 use c2c_model::{
     Address, Atomicity, Batch, Cpu, Inspector, Kind, Operand, Pid, Processes, Row, Sampled,
     Samples, Throttled, Tid, Time,
@@ -195,6 +195,9 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
         Resolution::NO_ACCESS => Sampled::Elsewhere,
         Resolution::UNSTALLED => Sampled::Unstalled,
         Resolution::ADDRESS | Resolution::CHASE if early => Sampled::Early,
+        Resolution::ADDRESS if c2c_isa::NATIVE.sampling().skid > 1 => {
+            Sampled::Nearby { operand: operand(key.address, key.operand), landed: Address(key.ip) }
+        }
         Resolution::ADDRESS => Sampled::Access(operand(key.address, key.operand)),
         Resolution::CHASE => Sampled::Chase(operand(key.address, key.operand)),
         Resolution::UNDECODABLE => Sampled::Undecodable,
@@ -213,10 +216,10 @@ pub fn operand(address: u64, info: OperandInfo) -> Operand {
         (false, true) => Kind::Store,
         (_, false) => Kind::Load,
     };
-    let atomicity = match (info.effects.acquires(), info.effects.locked()) {
-        (true, _) => Atomicity::Acquires,
-        (false, true) => Atomicity::Counts,
-        (false, false) => Atomicity::Plain,
+    let atomicity = match info.effects.locking() {
+        Locking::Plain => Atomicity::Plain,
+        Locking::Counts => Atomicity::Counts,
+        Locking::Acquires | Locking::Exclusive => Atomicity::Acquires,
     };
     Operand { address: Address(address), size: info.size, kind, atomicity }
 }

@@ -52,6 +52,13 @@ impl PerfEvent {
         self.control(perf::REFRESH, samples.into())
     }
 
+    /// How often it has fired.
+    pub fn count(&self) -> io::Result<u64> {
+        let mut count = [0; 8];
+        nix::unistd::read(&self.0, &mut count)?;
+        Ok(u64::from_ne_bytes(count))
+    }
+
     pub fn set_period(&self, period: u64) -> io::Result<()> {
         // SAFETY: the request only reads the number that it is pointed to.
         checked(unsafe { libc::ioctl(self.0.as_raw_fd(), perf::PERIOD.into(), &raw const period) })

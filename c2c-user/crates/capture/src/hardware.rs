@@ -72,7 +72,9 @@ fn wanted_ops(names: &[String]) -> Result<Vec<Op>> {
             "ldlat-stores" | "mem-stores" => stores = true,
             "mem-ldst" => (loads, stores) = (true, true),
             "spe-load" | "spe-store" | "spe-ldst" => {
-                bail!("{name} is an Arm event, and c2c-live samples on x86-64 only")
+                bail!(
+                    "{name} is an event of Arm's SPE, which c2c-live cannot sample: use --source timer, or record it with perf and open that with `report -i`"
+                )
             }
             _ => bail!("{name:?} is not a memory event: use ldlat-loads, ldlat-stores or mem-ldst"),
         }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
-use c2c_ebpf::recipe::Resolution;
+use c2c_ebpf::recipe::{Locking, Resolution};
 use c2c_model::{
     Address, CodeContext, Cpu, Hit, LineSize, Outcome, Pid, Processes, Tid, Time, Window, Word,
 };
@@ -70,6 +70,11 @@ fn hit(&WatchHit { time, word, mut key, .. }: &WatchHit, counts: &Counts) -> Opt
         return None;
     }
     let addressed = resolution == Resolution::ADDRESS;
+    let outcome = match key.operand.effects {
+        effects if effects.locking() == Locking::Exclusive => Outcome::Failed,
+        effects if effects.probes() => Outcome::Unused,
+        _ => Outcome::Unknown,
+    };
     Some(Hit {
         time: Time(time),
         pid: Pid(key.pid),
@@ -84,7 +89,7 @@ fn hit(&WatchHit { time, word, mut key, .. }: &WatchHit, counts: &Counts) -> Opt
         leads_to: (resolution == Resolution::CHASE).then_some(Address(key.address)),
         context: CodeContext {
             straight_bytes: key.operand.straight_bytes,
-            outcome: if key.operand.effects.probes() { Outcome::Unused } else { Outcome::Unknown },
+            outcome,
             sweeps: key.operand.effects.sweeps(),
         },
     })

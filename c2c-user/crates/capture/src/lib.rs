@@ -42,6 +42,7 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod throttling;
+mod trial;
 mod window;
 
 use std::path::PathBuf;
@@ -63,6 +64,7 @@ use samplers::Sampler;
 pub use stacks::Uninspected;
 pub use targets::Targets;
 use tasks::Tasks;
+use trial::Unusable;
 use window::Windows;
 
 use crate::machine::privileges;
@@ -87,6 +89,8 @@ pub struct Capture {
     timer_period: Duration,
     hardware: Option<PmuSamplers>,
     windows: Option<Windows>,
+    /// How many a thread can have.
+    watchpoints: Result<usize, Unusable>,
     geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
     hardware_failure: Option<String>,
@@ -115,8 +119,12 @@ impl Capture {
         let timer = timer.transpose()?;
         let hardware = plan.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose()?;
         let watches = timer.is_some() && !options.no_watchpoints;
+        let windows = watches.then(|| Windows::new(&mut bpf)).transpose()?;
+        let watchpoints =
+            windows.as_ref().map_or(Err(Unusable::Unwanted), trial::usable_watchpoints);
         let mut capture = Self {
-            windows: watches.then(|| Windows::new(&mut bpf)).transpose()?,
+            windows: windows.filter(|_| watchpoints.is_ok()),
+            watchpoints,
             geometry: machine::geometry::read(),
             counts: Counts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
@@ -326,17 +334,16 @@ impl LiveSource for Capture {
         self.timer.iter_mut().try_for_each(|timer| timer.set_period(period))
     }
 
-    fn has_watchpoints(&self) -> bool {
-        self.windows.is_some()
+    fn watchpoints(&self) -> usize {
+        self.watchpoints.as_ref().copied().unwrap_or(0)
     }
 
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt> {
         let windows = self.windows.as_mut().context("this run has no watchpoints")?;
         let before = clock::own_time();
-        let window = match self.counts.stacks.copies.during(request, || windows.watch(request))? {
-            Ok(raw) => {
-                Ok(hits::decode(raw, request.words, self.geometry.line, &mut self.counts, known)?)
-            }
+        let (copies, line) = (&mut self.counts.stacks.copies, self.geometry.line);
+        let window = match copies.during(request, line, || windows.watch(request))? {
+            Ok(raw) => Ok(hits::decode(raw, request.words, line, &mut self.counts, known)?),
             Err(error) => Err(match error.raw_os_error() {
                 Some(libc::ENOSPC) => Refusal::RegistersTaken,
                 Some(libc::EMFILE) => Refusal::TooManyFiles,
@@ -344,7 +351,7 @@ impl LiveSource for Capture {
             }),
         };
         if let Some(place) = request.places.first().filter(|_| request.measures) {
-            self.counts.stacks.identify_objects(place.line, self.geometry.line);
+            self.counts.stacks.identify_objects(place.line, line);
         }
         Ok(WindowAttempt { window, own_time: clock::own_time().saturating_sub(before) })
     }

@@ -1,6 +1,6 @@
 //! What a capture has had to do without, in words.
 
-use c2c_model::{Run, Text};
+use c2c_model::{Run, Text, UNCHECKED_ON_ARM};
 
 use crate::machine::privileges;
 use crate::{Capture, Scope};
@@ -29,11 +29,6 @@ impl Capture {
         let at_limit =
             format!("The rate is {frequency} Hz, the limit in kernel.perf_event_max_sample_rate.");
         let notes = [
-            (
-                self.timer.is_some() && self.windows.is_none(),
-                "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
-                 stalls goes unseen. Leave out --no-watchpoints for verdicts.",
-            ),
             (
                 self.tasks.gaps.overflowed,
                 "Processes or their code changed faster than could be followed, so short-lived ones \
@@ -65,8 +60,11 @@ impl Capture {
                  may lack a few samples. A shorter run or a narrower target keeps counts exact.",
             ),
             (self.options.frequency.is_some_and(|wanted| wanted > frequency), &at_limit),
+            (cfg!(target_arch = "aarch64"), UNCHECKED_ON_ARM),
         ];
         let holding = notes.map(|(holds, note)| holds.then(|| note.to_owned()));
-        self.hardware_failure.clone().into_iter().chain(holding.into_iter().flatten())
+        let unwatched = self.watchpoints.as_ref().err().filter(|_| self.timer.is_some());
+        let failures = [self.hardware_failure.clone(), unwatched.map(ToString::to_string)];
+        failures.into_iter().chain(holding).flatten()
     }
 }

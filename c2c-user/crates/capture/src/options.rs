@@ -8,7 +8,7 @@ use c2c_ebpf::layout::{self, Config};
 use c2c_model::{HARDWARE_HZ, TIMER_HZ};
 
 use super::hardware::HardwareOptions;
-use crate::machine::{btf, geometry, privileges};
+use crate::machine::{btf, geometry, privileges, processor};
 
 /// perf's rate, for a run that has nothing else to go on.
 const HARDWARE_ALONE_HZ: u64 = 4000;
@@ -92,6 +92,7 @@ impl Options {
             skip_kernel: self.hardware.user_only.into(),
             deep_stacks: (self.walk == Some(Walk::Unwinding)).into(),
             kernel: btf::kernel_offsets(btf::PATH.as_ref())?,
+            cpu: processor::describe(),
             ..Config::default()
         };
         if let Some(comm) = &self.comm {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use aya::maps::{HashMap, MapData};
-use c2c_ebpf::recipe::{Arrival, OperandInfo, Recipe, UnknownCode};
+use c2c_ebpf::recipe::{OperandInfo, Recipe, UnknownCode};
 use rustc_hash::FxHashMap;
 
 use super::batched::BatchedMap;
@@ -31,26 +31,21 @@ impl Recipes {
         let mut requests = Vec::new();
         self.unknown.drain(|key, code| requests.push((key, code)))?;
         requests.retain(|(key, _)| !self.known.contains_key(key));
-        if self.known.len() + requests.len() > self.capacity {
+        let mut answers = Vec::new();
+        for (key, code) in &requests {
+            // The first tells of the others, so it goes in last.
+            let recipes = decode::recipes(c2c_isa::NATIVE, code).into_iter().enumerate().rev();
+            answers.extend(recipes.map(|(choice, it)| (key.wrapping_add(choice as u64), it)));
+        }
+        if self.known.len() + answers.len() > self.capacity {
             // Those that still matter are asked for again at once.
             for (key, _) in self.known.drain() {
                 self.recipes.remove(&key)?;
             }
         }
-        for (key, code) in &requests {
-            let arrival = if code.arrival == Arrival::Trap as u32 {
-                Arrival::Trap
-            } else {
-                Arrival::Interrupt
-            };
-            let recipe = decode::recipe(
-                c2c_isa::NATIVE,
-                bytemuck::bytes_of(&code.chunks),
-                code.position as usize,
-                arrival,
-            );
+        for (key, recipe) in answers.into_iter().take(self.capacity) {
             self.recipes.insert(key, Plain(recipe), 0)?;
-            self.known.insert(*key, recipe.operand);
+            self.known.insert(key, recipe.operand);
         }
         Ok(requests.len())
     }

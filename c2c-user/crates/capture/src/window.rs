@@ -81,7 +81,8 @@ impl Windows {
         Ok(RawWindow { armed, closed, traps })
     }
 
-    fn group(&self, place: WatchPlace, words: &[Word]) -> io::Result<Vec<PerfEvent>> {
+    /// None of them is on until the first is.
+    pub fn group(&self, place: WatchPlace, words: &[Word]) -> io::Result<Vec<PerfEvent>> {
         let mut group = Vec::new();
         for word in words {
             let mut attr = attributes(perf::PERF_TYPE_BREAKPOINT, 0);

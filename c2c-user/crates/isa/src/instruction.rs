@@ -8,15 +8,21 @@ pub struct Instruction {
     pub length: u8,
     pub flow: Flow,
     pub operation: Operation,
-    /// The one that it names. Pushes, pops and block operations have none.
+    /// The one that it names. x86's pushes, pops and block operations have none.
     pub memory: Option<MemoryOperand>,
     /// Every general register that it may change, in whole or in part.
     pub writes: RegisterSet,
     /// Every one whose value it may use, or may leave partly as it was.
     pub reads: RegisterSet,
     pub flags: Flags,
-    /// How far a push, a pop or a return moves the stack pointer.
-    pub stack_change: i32,
+    pub advance: Option<Advance>,
+}
+
+/// A pointer that an instruction moves in passing, as a push or a post-indexed load does.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Advance {
+    pub register: Register,
+    pub bytes: i32,
 }
 
 impl Instruction {
@@ -26,6 +32,25 @@ impl Instruction {
 
     pub fn is_valid(&self) -> bool {
         self.operation != Operation::Invalid
+    }
+
+    /// The address that it puts in a register, if that is a page near the code.
+    pub fn page(&self) -> Option<(Register, u64)> {
+        let Operation::Assign { to, value: Expression::Page(distance) } = self.operation else {
+            return None;
+        };
+        Some((to.register()?, (self.address & !(CODE_PAGE - 1)).wrapping_add_signed(distance)))
+    }
+
+    /// The address of its memory operand, if that is fixed by itself or by the instructions that
+    /// ran just before it.
+    pub fn fixed_address_after(&self, earlier: &[Self]) -> Option<u64> {
+        let memory = self.memory?;
+        memory.fixed_address().or_else(|| {
+            let base = memory.base.register().filter(|_| memory.index == Operand::Constant(0))?;
+            let (_, page) = earlier.iter().rfind(|it| it.writes.contains(base))?.page()?;
+            Some(page.wrapping_add_signed(memory.displacement))
+        })
     }
 
     /// The size of what it accesses, or of each element for a block operation.
@@ -71,6 +96,9 @@ pub enum Operation {
     },
     Push(Operand),
     Pop(Operand),
+    /// Of two registers, each from or to one half of the memory operand.
+    LoadPair([Operand; 2]),
+    StorePair([Operand; 2]),
     /// Of a function, under the calling conventions.
     Call,
     /// It only sets flags, and the CPU may fuse it with the branch that follows.
@@ -79,6 +107,9 @@ pub enum Operation {
     /// These two leave what was in memory in the operand.
     Exchange(Operand),
     FetchAdd(Operand),
+    /// The two halves of an atomic operation. The store fails if anything came between them.
+    LoadExclusive,
+    StoreExclusive,
     /// It waits for earlier stores.
     Fence,
     /// It copies, fills or compares memory, through registers that it advances.
@@ -97,6 +128,9 @@ pub enum Operation {
     Invalid,
 }
 
+/// What A64 reaches a global by, whatever the size of the machine's pages.
+pub const CODE_PAGE: u64 = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expression {
     /// Extended with zeros, if it is narrower than where it goes.
@@ -104,10 +138,14 @@ pub enum Expression {
     SignExtend(Operand),
     /// That of the instruction's memory operand.
     Address,
+    /// So far from the start of the instruction's own [`CODE_PAGE`].
+    Page(i64),
     Add(Operand, Operand),
     Subtract(Operand, Operand),
     /// A left shift is one too.
     Multiply(Operand, i64),
+    /// The first, plus the product of the others.
+    AddProduct(Operand, Operand, Operand),
     And(Operand, Operand),
     Or(Operand, Operand),
     /// One or the other, by a condition.
@@ -147,12 +185,21 @@ pub struct MemoryOperand {
     pub anchor: Anchor,
     pub base: Operand,
     pub index: Operand,
-    pub scale: u8,
+    pub extension: Extension,
+    pub scale: i64,
     pub displacement: i64,
     pub bytes: usize,
     /// Unset if only the address is used, as by a prefetch.
     pub access: Option<Kind>,
     pub atomicity: Atomicity,
+}
+
+/// How many low bits of an index count, and what fills the others.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Extension {
+    None,
+    Zero(u8),
+    Sign(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -167,6 +214,21 @@ pub enum Anchor {
 }
 
 impl MemoryOperand {
+    /// An address alone.
+    pub fn at(base: Operand, displacement: i64) -> Self {
+        Self {
+            anchor: Anchor::Zero,
+            base,
+            index: Operand::Constant(0),
+            extension: Extension::None,
+            scale: 1,
+            displacement,
+            bytes: 0,
+            access: None,
+            atomicity: Atomicity::Plain,
+        }
+    }
+
     /// If it lies at a fixed distance from the code.
     pub fn fixed_address(&self) -> Option<u64> {
         (self.anchor == Anchor::Code).then_some(self.displacement.cast_unsigned())

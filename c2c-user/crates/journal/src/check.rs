@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use c2c_model::{
-    Activity, Batch, DEBUG_REGISTERS, LineSize, MAX_TOTAL, MOST_HITS, MOST_PLACES, Observation,
+    Activity, Batch, LineSize, MAX_TOTAL, MOST_HITS, MOST_PLACES, MOST_WATCHPOINTS, Observation,
     Operand, Pace, Sampled, Samples, Visit,
 };
 
 /// Twice what the hit limits let into the widest window.
-const MOST_WINDOW_HITS: usize = 2 * MOST_PLACES * DEBUG_REGISTERS * MOST_HITS as usize;
+const MOST_WINDOW_HITS: usize = 2 * MOST_PLACES * MOST_WATCHPOINTS * MOST_HITS as usize;
 
 #[derive(Default)]
 pub struct Check {
@@ -41,7 +41,9 @@ impl Check {
         for row in &batch.rows {
             self.add([row.count, row.in_parallel])?;
             match row.sampled {
-                Sampled::Access(operand) | Sampled::Chase(operand) => access(operand)?,
+                Sampled::Access(operand)
+                | Sampled::Chase(operand)
+                | Sampled::Nearby { operand, .. } => access(operand)?,
                 Sampled::Hardware { cycles, .. } => self.add([cycles])?,
                 Sampled::Early
                 | Sampled::Unresolved
@@ -70,7 +72,7 @@ fn visit(visit: &Visit) -> Result<()> {
         ensure!(
             window.hits.len() <= MOST_WINDOW_HITS
                 && window.armed.len() <= MOST_PLACES
-                && window.traps.len() <= DEBUG_REGISTERS,
+                && window.traps.len() <= MOST_WATCHPOINTS,
             "a window is impossibly large"
         );
         window.hits.iter().try_for_each(|hit| access(hit.operand))?;

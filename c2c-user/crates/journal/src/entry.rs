@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::transcript::Transcript;
 
 /// Raise it with any change to how an [`Entry`] is encoded, and keep the earlier types for reading.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Entry<'a> {

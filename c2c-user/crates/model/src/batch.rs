@@ -140,6 +140,9 @@ pub enum Sampled {
     Undecodable,
     /// As `Elsewhere`, but among accesses at which the timer would have stopped, had they stalled.
     Unstalled,
+    /// Timer samples that land some instructions late, and so may be of any of several accesses.
+    /// Those that `landed` at one address went to each by chance.
+    Nearby { operand: Operand, landed: Address },
 }
 
 /// The memory that an instruction accessed.

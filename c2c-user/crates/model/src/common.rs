@@ -22,7 +22,8 @@ const LIBRARIES: [&str; 13] = [
 ];
 
 /// How the functions of standard and well-known libraries start, less any underscores.
-const NAMESPACES: [&str; 28] = [
+const NAMESPACES: [&str; 29] = [
+    "aarch64_",
     "pthread_",
     "GI_",
     "lll_",

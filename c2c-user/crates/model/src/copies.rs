@@ -20,6 +20,10 @@ pub struct StackCopy {
     pub ip: Address,
     pub stack_pointer: Address,
     pub frame_pointer: Address,
+    /// The register in which a call leaves its return address, if there is one.
+    pub link: Option<Address>,
+    /// The bits of a return address that are no signature.
+    pub code_mask: u64,
     pub stack: Piece,
 }
 

@@ -47,7 +47,8 @@ pub trait LiveSource {
 
     fn set_pace(&mut self, pace: Pace) -> Result<()>;
 
-    fn has_watchpoints(&self) -> bool;
+    /// How many words one window can watch. Zero if it opens none.
+    fn watchpoints(&self) -> usize;
 
     /// Returns once the window has closed.
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt>;

@@ -22,7 +22,10 @@ impl Veil {
         for row in &mut batch.rows {
             let place = Place { processes, pid: row.pid, code: row.code, time: row.first };
             let loaded = matches!(row.sampled, Sampled::Chase(_));
-            if let Sampled::Access(operand) | Sampled::Chase(operand) = &mut row.sampled {
+            if let Sampled::Access(operand)
+            | Sampled::Chase(operand)
+            | Sampled::Nearby { operand, .. } = &mut row.sampled
+            {
                 self.cover_value(&mut operand.address, loaded, place);
             }
             [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| place.cut(it));

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
-/// Each covers one word.
-pub const DEBUG_REGISTERS: usize = 4;
+/// Each covers one word. Every x86-64 CPU has so many, as do most of Arm's.
+pub const USUAL_WATCHPOINTS: usize = 4;
+pub const MOST_WATCHPOINTS: usize = 16;
 /// The most threads or CPUs that one window watches.
 pub const MOST_PLACES: usize = 16;
 /// How long a window usually stays open.
@@ -118,4 +119,7 @@ pub enum Outcome {
     /// A write of what was there already.
     Unchanged,
     Changed,
+    /// Part of a pair of exclusives, which the trap itself made fail. Its thread tries again until
+    /// its hits are used up.
+    Failed,
 }

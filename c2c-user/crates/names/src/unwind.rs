@@ -31,6 +31,8 @@ struct Registers {
     sp: Address,
     /// Unset if it was saved beyond the copy.
     fp: Option<Address>,
+    /// Only the innermost frame can still have its return address there.
+    link: Option<Address>,
 }
 
 impl Unwinder {
@@ -95,7 +97,12 @@ impl Inspector for Unwinder {
 
 impl<'a> Walk<'a> {
     pub fn new(copy: &'a StackCopy) -> Self {
-        let next = Registers { ip: copy.ip, sp: copy.stack_pointer, fp: Some(copy.frame_pointer) };
+        let next = Registers {
+            ip: copy.ip,
+            sp: copy.stack_pointer,
+            fp: Some(copy.frame_pointer),
+            link: copy.link,
+        };
         Self { copy, frames: Vec::new(), next: Some(next) }
     }
 
@@ -124,14 +131,19 @@ impl<'a> Walk<'a> {
             FrameBase::StackPointer => own.sp,
             FrameBase::FramePointer => own.fp?,
         };
-        let sp = Some(base.plus(rule.size.cast_unsigned())).filter(|sp| *sp > own.sp)?;
+        let has_no_frame = |sp| sp == own.sp && rule.return_at.is_none();
+        let sp = Some(base.plus(rule.size.cast_unsigned()));
+        let sp = sp.filter(|sp| *sp > own.sp || has_no_frame(*sp))?;
         let place = |offset: i64| sp.plus(offset.cast_unsigned());
         // An epilogue's rules still give the place of a register that it has popped.
         let fp = match rule.frame_pointer_at.map(place).filter(|at| *at >= own.sp) {
             Some(at) => self.copy.stack.word(at).map(Address),
             None => own.fp,
         };
-        let ip = self.copy.stack.word(Some(place(rule.return_at)).filter(|at| *at >= own.sp)?)?;
-        Some(Registers { ip: Address(ip), sp, fp })
+        let ip = match rule.return_at {
+            Some(at) => self.copy.stack.word(Some(place(at)).filter(|at| *at >= own.sp)?)?,
+            None => own.link?.0,
+        };
+        Some(Registers { ip: Address(ip & self.copy.code_mask), sp, fp, link: None })
     }
 }

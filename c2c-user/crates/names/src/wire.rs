@@ -97,7 +97,8 @@ pub struct FrameRule {
     /// The caller's stack pointer is this plus `size`, and the other offsets count from there.
     pub base: FrameBase,
     pub size: i64,
-    pub return_at: i64,
+    /// Unset if the link register still has it.
+    pub return_at: Option<i64>,
     /// Unset if the register still has the caller's.
     pub frame_pointer_at: Option<i64>,
 }

@@ -156,10 +156,6 @@ impl Attrs {
         self.attrs.iter().map(|attr| &attr.name)
     }
 
-    pub fn have_stack_copies(&self) -> bool {
-        self.attrs.iter().any(|attr| attr.has(perf::PERF_SAMPLE_STACK_USER))
-    }
-
     /// Whether calls were recorded as branches, with their places in the processor's ring.
     pub fn can_be_stitched(&self) -> bool {
         let needed =

@@ -26,7 +26,7 @@ pub use container::check_magic;
 use count::{Preview, Samples};
 use indicatif::ProgressBar;
 pub use stacks::MOST_FRAMES;
-use stacks::Stacks;
+use stacks::{Registers, Stacks};
 use survey::Survey;
 
 const PASSES: u64 = 3;
@@ -113,7 +113,8 @@ impl Recording {
         let Self { container, survey, events, processes, preview, ring, progress } = self;
         observe(&Batch { events, ..Batch::default() });
         let samples = Samples { container: &container, survey: &survey, progress: &progress };
-        let stacks = Stacks::new(&processes, (!survey.features.is_arm).then_some(unwinder), ring);
+        let registers = if survey.features.is_arm { Registers::ARM64 } else { Registers::X86_64 };
+        let stacks = Stacks::new(&processes, unwinder, registers, ring);
         samples.count(&preview, &processes, stacks, observe)
     }
 }

@@ -11,16 +11,36 @@ use super::attr::{Branches, Bulk, Sample};
 /// perf's own limit.
 pub const MOST_FRAMES: usize = 127;
 const MOST_THREADS: usize = 1 << 16;
-/// perf's numbers for x86's frame pointer, stack pointer and instruction pointer.
-const REGISTERS: [u32; 3] = [6, 7, 8];
+
+/// How perf numbers an architecture's registers.
+pub struct Registers {
+    frame_pointer: u32,
+    stack_pointer: u32,
+    ip: u32,
+    link: Option<u32>,
+    code_mask: u64,
+}
+
+impl Registers {
+    pub const X86_64: Self =
+        Self { frame_pointer: 6, stack_pointer: 7, ip: 8, link: None, code_mask: u64::MAX };
+    /// A recording does not say how wide an address is. On servers it has 48 bits.
+    pub const ARM64: Self = Self {
+        frame_pointer: 29,
+        stack_pointer: 31,
+        ip: 32,
+        link: Some(30),
+        code_mask: u64::MAX >> 16,
+    };
+}
 
 /// From, to and flags.
 type Branch = [u64; 3];
 
 pub struct Stacks<'a> {
     processes: &'a Processes,
-    /// Unset for another architecture's recording.
-    unwinder: Option<&'a mut dyn Inspector>,
+    unwinder: &'a mut dyn Inspector,
+    registers: Registers,
     /// The size of the processor's ring, if stacks are to be stitched.
     ring: Option<u64>,
     latest: FxHashMap<Tid, Latest>,
@@ -37,10 +57,11 @@ struct Latest {
 impl<'a> Stacks<'a> {
     pub fn new(
         processes: &'a Processes,
-        unwinder: Option<&'a mut dyn Inspector>,
+        unwinder: &'a mut dyn Inspector,
+        registers: Registers,
         ring: Option<u64>,
     ) -> Self {
-        Self { processes, unwinder, ring, latest: FxHashMap::default() }
+        Self { processes, unwinder, registers, ring, latest: FxHashMap::default() }
     }
 
     /// For a sample whose stack is not wanted. A later one may be stitched to it.
@@ -63,9 +84,9 @@ impl<'a> Stacks<'a> {
             frames.extend(
                 self.calls(sample.tid, calls).iter().map(|[from, ..]| Address(*from).plus(1)),
             );
-        } else if let Some((unwinder, copy)) = self.unwinder.as_mut().zip(copy(sample, &bulk)) {
+        } else if let Some(copy) = copy(sample, &bulk, &self.registers) {
             frames.truncate(in_kernel);
-            frames.extend(unwinder.unwind(self.processes, &[copy]).concat());
+            frames.extend(self.unwinder.unwind(self.processes, &[copy]).concat());
         }
         (frames.len() > 1).then(|| frames.into())
     }
@@ -99,18 +120,21 @@ impl Latest {
     }
 }
 
-fn copy(sample: &Sample, bulk: &Bulk) -> Option<StackCopy> {
+fn copy(sample: &Sample, bulk: &Bulk, numbers: &Registers) -> Option<StackCopy> {
     let (present, values): (u64, Fields) = bulk.registers.filter(|_| !bulk.stack.is_empty())?;
-    let [fp, sp, ip] = REGISTERS.map(|number| {
+    let register = |number: u32| {
         let index = (present & ((1 << number) - 1)).count_ones() as usize;
         values.rest_as_words().nth(index).filter(|_| present >> number & 1 == 1).map(Address)
-    });
+    };
+    let sp = register(numbers.stack_pointer)?;
     Some(StackCopy {
         pid: sample.pid,
         time: sample.time,
-        ip: ip?,
-        stack_pointer: sp?,
-        frame_pointer: fp.unwrap_or_default(),
-        stack: Piece { start: sp?, bytes: bulk.stack.into() },
+        ip: register(numbers.ip)?,
+        stack_pointer: sp,
+        frame_pointer: register(numbers.frame_pointer).unwrap_or_default(),
+        link: numbers.link.and_then(register),
+        code_mask: numbers.code_mask,
+        stack: Piece { start: sp, bytes: bulk.stack.into() },
     })
 }

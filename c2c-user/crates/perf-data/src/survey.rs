@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use c2c_model::Origin;
-use c2c_model::{Address, Event, Text, Time};
+use c2c_model::{Address, Event, Text, Time, UNCHECKED_ON_ARM};
 use c2c_perf_record::{Fields, Record};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings as perf;
@@ -126,11 +126,8 @@ impl Survey {
     }
 
     pub fn notes(&self, unreadable_samples: u64) -> Vec<Text> {
-        let stacks = (self.features.is_arm && self.attrs.have_stack_copies()).then(|| {
-            "Arm's stacks are not unwound, so its callers are not shown: use --call-graph fp."
-                .into()
-        });
-        self.damage(unreadable_samples).into_iter().chain(stacks).map(Text::from).collect()
+        let unchecked = self.features.is_arm.then(|| UNCHECKED_ON_ARM.into());
+        self.damage(unreadable_samples).into_iter().chain(unchecked).map(Text::from).collect()
     }
 
     pub fn why_no_memory_samples(&self, unreadable_samples: u64) -> String {

@@ -27,14 +27,12 @@ pub struct Sample {
 pub enum Seen {
     Timer {
         access: Option<Operand>,
+        /// Set if it came late.
+        landed: Option<Address>,
         period: Duration,
     },
     /// Without an address, it is of memory that the scenario does not describe, or of none.
-    Hardware {
-        class: Class,
-        address: Option<Address>,
-        cycles: u64,
-    },
+    Hardware { class: Class, address: Option<Address>, cycles: u64 },
 }
 
 /// An instruction has no data address until the profiler has been asked for its recipe, and has
@@ -62,8 +60,8 @@ impl Recipes {
     }
 }
 
-/// A thread, an instruction, an address and a class. A thread never leaves its CPU.
-type Key = (Tid, Address, Option<Address>, Option<Class>);
+/// A thread, an instruction, where its sample landed, an address and a class. A thread never leaves its CPU.
+type Key = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
 
 pub struct Counting {
     pub recipes: Recipes,
@@ -96,7 +94,9 @@ impl Counting {
 
     pub fn count(&mut self, sample: Sample) {
         match sample.seen {
-            Seen::Timer { access, period } => self.count_timer(sample, access, period),
+            Seen::Timer { access, landed, period } => {
+                self.count_timer(sample, access, landed, period)
+            }
             Seen::Hardware { class, address, cycles } => {
                 self.count_hardware(sample, class, address, cycles)
             }
@@ -114,12 +114,23 @@ impl Counting {
         (Batch { time, rows, ..std::mem::take(&mut self.totals) }, fullness)
     }
 
-    fn count_timer(&mut self, sample: Sample, access: Option<Operand>, period: Duration) {
+    fn count_timer(
+        &mut self,
+        sample: Sample,
+        access: Option<Operand>,
+        landed: Option<Address>,
+        period: Duration,
+    ) {
         let Sample { time, pid, tid, cpu, code, .. } = sample;
         let (sampled, address) = match access {
             None => (Sampled::Elsewhere, None),
-            Some(_) if !self.recipes.has(code, Arrival::Interrupt) => (Sampled::Early, None),
-            Some(operand) => (Sampled::Access(operand), Some(operand.address)),
+            Some(_) if !self.recipes.has(landed.unwrap_or(code), Arrival::Interrupt) => {
+                (Sampled::Early, None)
+            }
+            Some(operand) => {
+                let nearby = landed.map(|landed| Sampled::Nearby { operand, landed });
+                (nearby.unwrap_or(Sampled::Access(operand)), Some(operand.address))
+            }
         };
         let ring = &mut self.recent[usize::from(cpu.0)];
         if ring.len() == RECENT_SAMPLES {
@@ -131,7 +142,7 @@ impl Counting {
         self.presences[usize::from(cpu.0)] = presence;
         let on = |cpu: u32| self.presences.get(cpu as usize).copied();
         let in_parallel = presence.is_parallel(&mut self.board, period.as_nanos() as u64, on);
-        let row = self.row(sample, (tid, code, address, None), sampled);
+        let row = self.row(sample, (tid, code, landed, address, None), sampled);
         let fits = row.map(|row| row.in_parallel += u64::from(in_parallel)).is_some();
         let fates = &mut self.totals.timer_samples;
         fates.total += 1;
@@ -152,7 +163,7 @@ impl Counting {
     ) {
         self.totals.hardware_samples.total += 1;
         if let Some(address) = address.filter(|address| self.admits(sample.cpu, *address, class)) {
-            let key = (sample.tid, sample.code, Some(address), Some(class));
+            let key = (sample.tid, sample.code, None, Some(address), Some(class));
             match self.row(
                 sample,
                 key,

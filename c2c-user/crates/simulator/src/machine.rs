@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, LineSize};
+use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, LineSize, USUAL_WATCHPOINTS};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
@@ -117,6 +117,20 @@ pub struct Setup {
     /// The share of timer samples at an access that land too late to be traced to it.
     pub skid: f64,
     pub pmu: Option<Pmu>,
+    #[serde(default = "usual_watchpoints")]
+    pub watchpoints: usize,
+    /// In place of the topology's.
+    pub line_bytes: Option<LineSize>,
+    /// Whether timer samples land two to four instructions after their access, as on Arm.
+    #[serde(default)]
+    pub lands_late: bool,
+    /// Whether an atomic operation is a pair of exclusives, which a trap makes fail.
+    #[serde(default)]
+    pub exclusives: bool,
+}
+
+fn usual_watchpoints() -> usize {
+    USUAL_WATCHPOINTS
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]

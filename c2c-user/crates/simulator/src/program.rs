@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use c2c_model::{Address, Atomicity, CodeContext, Cpu, Operand, Pid, Tid};
 use rustc_hash::FxHashMap;
 
-use crate::machine::{Nanoseconds, Topology};
+use crate::machine::{Nanoseconds, Setup, Topology};
 use crate::scenario::{Duty, Order, Placement, Scenario, Step, Team};
 
 pub const CODE: Range<Address> = Address(0x40_0000)..Address(0x50_0000);
@@ -85,6 +85,15 @@ impl Program {
         }
         program.list_users()?;
         Ok(program)
+    }
+
+    pub fn under(setup: &Setup, scenario: &Scenario, topology: Topology) -> Result<Self> {
+        let line_bytes = setup.line_bytes.unwrap_or(topology.line_bytes);
+        let topology = Topology { line_bytes, ..topology };
+        match setup.lands_late {
+            true => Self::new(&scenario.clone().with_bystanders(), topology),
+            false => Self::new(scenario, topology),
+        }
     }
 
     pub fn users(&self, line: LineId) -> Option<&Users> {

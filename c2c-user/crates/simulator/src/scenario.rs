@@ -29,6 +29,29 @@ impl Scenario {
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { name, ..read_toml(path)? })
     }
+
+    /// Real code has other accesses near each one, which a late sample cannot be told from. So this
+    /// puts a load from the thread's own stack just before each access, and another just after it.
+    pub fn with_bystanders(mut self) -> Self {
+        const STACKS: u32 = 0xe000_0000;
+        const STACK_BYTES: u32 = 256;
+        const TEAM_BYTES: u32 = 8 << 20;
+        for (team, number) in self.threads.iter_mut().zip((0..64).cycle()) {
+            let load = |work_ns, offset| Step {
+                work_ns,
+                op: Op::Load,
+                size: word(),
+                at: STACKS + number * TEAM_BYTES + offset,
+                per_thread: STACK_BYTES,
+                rotate: 0,
+                walk: None,
+            };
+            let among =
+                |step: &Step| [load(step.work_ns, 0), Step { work_ns: 0, ..*step }, load(0, 8)];
+            team.steps = team.steps.iter().flat_map(among).collect();
+        }
+        self
+    }
 }
 
 /// Threads that run the same loop.

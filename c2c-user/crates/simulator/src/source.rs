@@ -91,16 +91,29 @@ impl<'a> SimulatedMachine<'a> {
         let moment = self.rng.f64() * pace.round();
         let step = pace.accesses.iter().position(|access| access.contains(&moment));
         let step = step.filter(|_| self.rng.f64() >= self.setup.skid);
+        let (landed, step) = match step.filter(|_| self.setup.lands_late) {
+            Some(step) => Some(self.land_late(thread, step)).unzip(),
+            None => (None, step),
+        };
         let access = step.map(|step| {
             let address = self.world.address(thread, step, time, &mut self.rng);
             self.world.program.threads[thread].accesses[step].operand(address)
         });
-        self.queue(
-            thread,
-            step,
-            time,
-            Seen::Timer { access, period: TIMER_PERIOD * self.pace.periods() },
-        );
+        let period = TIMER_PERIOD * self.pace.periods();
+        self.queue(thread, step, time, Seen::Timer { access, landed, period });
+    }
+
+    /// Where a step's sample lands, and which step it is then taken for: any of the last few that
+    /// ran with no work between them. Each step stands for two instructions.
+    fn land_late(&mut self, thread: usize, step: usize) -> (Address, usize) {
+        let accesses = &self.world.program.threads[thread].accesses;
+        let follows_at_once =
+            |step: usize| accesses.get(step).is_some_and(|it| it.step.work_ns == 0);
+        let instructions = self.rng.usize(2..=4);
+        let last = step + usize::from(instructions > 2 && follows_at_once(step + 1));
+        let earlier = (1..=last).rev().take(2).take_while(|it| follows_at_once(*it)).count();
+        let landed = accesses[last].code.plus(4 * (instructions - 2 * (last - step)) as u64);
+        (landed, last - self.rng.usize(..=earlier))
     }
 
     fn sample_hardware(&mut self, thread: usize, time: Nanoseconds) {
@@ -173,8 +186,8 @@ impl LiveSource for SimulatedMachine<'_> {
         Ok(())
     }
 
-    fn has_watchpoints(&self) -> bool {
-        true
+    fn watchpoints(&self) -> usize {
+        self.setup.watchpoints
     }
 
     fn watch(&mut self, request: &WindowRequest, _: &Processes) -> Result<WindowAttempt> {

@@ -58,9 +58,11 @@ impl Case {
     }
 
     pub fn run_on_each(&self, setups: &[Setup], plan: Plan) -> Result<CaseResult> {
-        let program = &Program::new(&self.scenario, self.topology)?;
+        let run = |setup| {
+            run(&Program::under(setup, &self.scenario, self.topology)?, setup, plan, &mut |_| {})
+        };
         let trials = std::thread::scope(|scope| {
-            let start = |setup| scope.spawn(move || run(program, setup, plan, &mut |_| {}));
+            let start = |setup| scope.spawn(move || run(setup));
             let threads: Vec<_> = setups.iter().map(start).collect();
             let joined = threads.into_iter().map(|thread| thread.join());
             joined

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use c2c_ebpf::recipe::Arrival;
-use c2c_model::{Armed, Hit, Time, WORD_BYTES, Watched, Window, WindowAttempt, WindowRequest};
+use c2c_model::{
+    Armed, Atomicity, CodeContext, Hit, Outcome, Time, WORD_BYTES, Watched, Window, WindowAttempt,
+    WindowRequest,
+};
 use fastrand::Rng;
 
 use crate::counting::Recipes;
@@ -76,12 +79,10 @@ impl Watchpoints<'_> {
                     // It can neither trap nor hold up another, so it need not go on.
                     continue;
                 }
-                let trapped = group.and_then(|it| self.trap(&touch, it, &mut window)).is_some();
-                untrapped[touch.user] = if trapped { 0 } else { untrapped[touch.user] + 1 };
+                let lost = group.map_or(0.0, |group| self.traps(&touch, group, &mut window, rng));
+                untrapped[touch.user] = if lost > 0.0 { 0 } else { untrapped[touch.user] + 1 };
                 match untrapped[touch.user] {
-                    0 => {
-                        run.resume_from_trap(&touch, self.setup.trap_ns * (0.95 + 0.1 * rng.f64()))
-                    }
+                    0 => run.resume_from_trap(&touch, lost),
                     1..UNTRAPPED_ACCESSES => run.resume(&touch, 0.0),
                     _ => run.resume(&touch, (THINNED_GAP - touch.stall).max(0.0)),
                 }
@@ -110,11 +111,38 @@ impl Watchpoints<'_> {
         lines
     }
 
+    /// Returns the time that an access loses to them. Exclusives trap until they are let through.
+    fn traps(
+        &mut self,
+        touch: &Touch,
+        group: &mut Group,
+        window: &mut Window,
+        rng: &mut Rng,
+    ) -> Nanoseconds {
+        let op = self.world.program.threads[touch.thread].accesses[touch.step].step.op;
+        let fails = self.setup.exclusives && op.atomicity() != Atomicity::Plain;
+        let mut lost = 0.0;
+        while self.trap(touch, touch.done + lost, fails, group, window).is_some() {
+            lost += self.setup.trap_ns * (0.95 + 0.1 * rng.f64());
+            if !fails {
+                break;
+            }
+        }
+        lost
+    }
+
     /// Adds an access to the window, if a watchpoint is waiting for it.
-    fn trap(&mut self, touch: &Touch, group: &mut Group, window: &mut Window) -> Option<()> {
+    fn trap(
+        &mut self,
+        touch: &Touch,
+        time: Nanoseconds,
+        fails: bool,
+        group: &mut Group,
+        window: &mut Window,
+    ) -> Option<()> {
         let size = self.world.program.topology.line_bytes;
         let word = self.request.words.iter().position(|it| *it == size.word_of(touch.address));
-        let word = word.filter(|_| (group.armed..group.closed).contains(&touch.done))?;
+        let word = word.filter(|_| (group.armed..group.closed).contains(&time))?;
         let thread = &self.world.program.threads[touch.thread];
         let (pid, tid, cpu) = (thread.pid, thread.tid_in(touch.turn), thread.cpu);
         group.hits_left[word] = group.hits_left[word].checked_sub(1)?;
@@ -125,7 +153,7 @@ impl Watchpoints<'_> {
         window.met_new_code |= !has_recipe;
         let in_word = self.request.words[word].in_line(size.line_of(touch.address));
         window.hits.push(Hit {
-            time: Time((touch.done + self.setup.trap_ns / 2.0) as u64),
+            time: Time((time + self.setup.trap_ns / 2.0) as u64),
             pid,
             tid,
             cpu,
@@ -135,7 +163,10 @@ impl Watchpoints<'_> {
             operand: access.operand(if has_recipe { touch.address } else { in_word }),
             exact: has_recipe || access.step.size == WORD_BYTES,
             leads_to: None,
-            context: access.context(),
+            context: CodeContext {
+                outcome: if fails { Outcome::Failed } else { Outcome::Unknown },
+                ..access.context()
+            },
         });
         Some(())
     }

@@ -26,9 +26,10 @@ pub struct Filing<'a> {
 }
 
 impl Filing<'_> {
-    pub fn add_batch(&mut self, batch: &Batch, pace: Pace, walks: &ListWalks) {
+    /// `rows` stand for the batch's own.
+    pub fn add_batch(&mut self, batch: &Batch, rows: &[Row], pace: Pace, walks: &ListWalks) {
         let (mut timed, periods) = (Vec::new(), u64::from(pace.periods()));
-        for row in &batch.rows {
+        for row in rows {
             self.count_time(row, row.count * periods);
             let lines = self.add_row(row, row.count * periods, walks);
             if let Sampled::Access(operand) = row.sampled {
@@ -108,7 +109,9 @@ impl Filing<'_> {
                 self.tally.sites.entry(site).or_default().early += count;
                 return [None; 2];
             }
-            Sampled::Access(operand) | Sampled::Chase(operand) => (
+            Sampled::Access(operand)
+            | Sampled::Chase(operand)
+            | Sampled::Nearby { operand, .. } => (
                 operand.address,
                 decoded(operand, true, CodeContext::default()),
                 AccessTally::default(),

@@ -3,6 +3,7 @@
 mod charge;
 mod filing;
 mod intervals;
+pub mod late;
 mod sites;
 mod tally;
 

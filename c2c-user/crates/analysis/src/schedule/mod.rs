@@ -156,7 +156,7 @@ impl Scheduler {
     /// Returns how many CPUs are busy, if any watchpoint was set.
     fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<Option<usize>> {
         self.visitor.budget.refill(source.now());
-        let can_watch = source.has_watchpoints() && self.visitor.budget.allowance([]).is_some();
+        let can_watch = source.watchpoints() > 0 && self.visitor.budget.allowance([]).is_some();
         let mut samples = if can_watch { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
         let running = samples.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
@@ -171,7 +171,7 @@ impl Scheduler {
         if is_urgent(&candidate) {
             pacer.unsettle();
         }
-        let suspect = Suspect::new(&candidate, &recent, rng);
+        let suspect = Suspect::new(&candidate, &recent, source.watchpoints(), rng);
         // One thread can be the partner on many others' lines, and takes traps for each.
         if visitor.budget.allowance(suspect.places.chosen.iter().map(|it| it.watched)).is_none() {
             return Ok(None);

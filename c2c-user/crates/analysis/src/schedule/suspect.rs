@@ -1,6 +1,6 @@
 //! What a visit needs to know about its line: which words to watch, in which threads, and how long.
 
-use c2c_model::{Activity, Address, Bytes, DEBUG_REGISTERS, LineSize, RecentSample, Word};
+use c2c_model::{Activity, Address, Bytes, LineSize, RecentSample, Word};
 use fastrand::Rng;
 
 use super::ahead::predict;
@@ -30,7 +30,7 @@ pub struct Suspect {
 }
 
 impl Suspect {
-    pub fn new(sampled: &Candidate, recent: &Recent, rng: &mut Rng) -> Self {
+    pub fn new(sampled: &Candidate, recent: &Recent, watchpoints: usize, rng: &mut Rng) -> Self {
         let Candidate { profile, sample, activity, .. } = *sampled;
         let mapping = |address| profile.processes().mapping(sample.pid, address, sample.time);
         let ahead = predict(&sample, recent, profile.line_size()).filter(|address| {
@@ -44,7 +44,8 @@ impl Suspect {
             // The partner is whichever thread runs next, and its word may not be a watched one.
             let of_others =
                 size.words().filter(|word| is_in(word, known.others - known.own)).count();
-            places.coverage *= ((DEBUG_REGISTERS - 1) as f64 / of_others as f64).min(1.0);
+            places.coverage *=
+                (watchpoints.saturating_sub(1).max(1) as f64 / of_others as f64).min(1.0);
             // Samples gather in the moments when a partner runs, since accesses are slow then. By
             // the time of a window that moment is over, so a quiet one stands for fewer of them.
             places.coverage *=

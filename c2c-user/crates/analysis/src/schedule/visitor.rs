@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Bytes, DEBUG_REGISTERS, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, Visit, WINDOW,
+    Bytes, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, USUAL_WATCHPOINTS, Visit, WINDOW,
     WatchPlace, Window, WindowRequest, Word,
 };
 
@@ -23,7 +23,8 @@ const SCOUTING_HITS: u16 = 2;
 /// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we
 /// displaced is back.
 const LEAST_VIEW: Duration = Duration::from_micros(75);
-/// However slow the arming, the traps on all four words together take under a millisecond.
+/// However slow the arming, the traps on the usual four words together take under a millisecond.
+/// More words share that time.
 const LONGEST_VIEW: Duration = Duration::from_micros(225);
 
 pub struct Visitor {
@@ -78,7 +79,7 @@ impl Visitor {
     ) -> Result<Option<Visit>> {
         let Suspect { sample, address, activity, ref places, .. } = *suspect;
         let (time, coverage) = (source.now(), places.coverage);
-        let (registers, delay, windows) = (DEBUG_REGISTERS, Duration::ZERO, Vec::new());
+        let (registers, delay, windows) = (source.watchpoints(), Duration::ZERO, Vec::new());
         let mut call =
             Call { visitor: self, source, profile, suspect, busy_cpus, registers, delay, windows };
         if !places.chosen.is_empty() {
@@ -218,8 +219,10 @@ impl<S: LiveSource> Call<'_, S> {
     /// A place that is armed early gets the hits that it will take while the others are armed.
     fn places(&self, purpose: Purpose) -> Vec<WatchPlace> {
         let chosen = &self.suspect.places.chosen;
+        let words = self.registers.max(USUAL_WATCHPOINTS);
         let hit_limit = |later: usize| {
-            let view = (LEAST_VIEW + self.visitor.arming * later as u32).min(LONGEST_VIEW);
+            let longest = LONGEST_VIEW * USUAL_WATCHPOINTS as u32 / words as u32;
+            let view = (LEAST_VIEW + self.visitor.arming * later as u32).min(longest);
             let hits = view.div_duration_f64(self.profile.watched.trap.0) as u16;
             match purpose {
                 Purpose::Scout => SCOUTING_HITS,

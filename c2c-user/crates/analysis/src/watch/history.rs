@@ -104,8 +104,12 @@ impl WatchHistory {
 
     /// Whether it has seen a line change hands, or has looked often enough to clear it.
     pub fn is_conclusive(&self) -> bool {
+        self.confirms() || self.thoroughness() >= CLEARING_VISITS
+    }
+
+    /// Whether its latest visits have seen a line change hands.
+    pub fn confirms(&self) -> bool {
         self.readings().any(|reading| reading.transfers.confirm())
-            || self.thoroughness() >= CLEARING_VISITS
     }
 
     /// The same, or else its lines are out of use whenever they are visited.

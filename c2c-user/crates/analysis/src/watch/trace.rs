@@ -2,13 +2,16 @@
 //!
 //! A trap holds its thread up for microseconds, so an owner at 100 MHz and a visitor at 100 kHz
 //! take turns like equals. And a thread is seen only from when it is armed until its hits are used
-//! up.
+//! up. One that traps in a pair of exclusives gets no further until then: it is *held*, and all its
+//! later hits are the same access again.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use c2c_model::{Address, Armed, Bytes, Hit, LEAST_HITS, LineSize, Tid, Time, Window, Word};
-use rustc_hash::FxHashMap;
+use c2c_model::{
+    Address, Armed, Bytes, Hit, LEAST_HITS, LineSize, Outcome, Tid, Time, Window, Word,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::constants::{
     CONFIRMING_TRANSFERS, INTERRUPTED_GAPS, SLOWEST_TRAP, TRAP_JITTER, TRAP_SLOWDOWN,
@@ -74,6 +77,8 @@ pub struct Trace<'a> {
     pub share_in_view: f64,
     /// Those from when at least two of the line's users were in view, each with its bytes.
     pub hits: Vec<(&'a Hit, Bytes)>,
+    /// How many there were with the retries of held threads.
+    pub traps: usize,
     /// Up to this much of a gap between hits can be the trap's.
     pub trap: Duration,
     /// The least time that each thread would have needed for these hits unwatched, in seconds. It
@@ -108,12 +113,22 @@ impl<'a> Trace<'a> {
         let common = in_view_together(&sights, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
         let is_spent_together = is_spent_together(&sights, &hits);
+        let held: FxHashMap<_, _> = (threads.iter())
+            .filter_map(|(tid, own)| Some((*tid, own.iter().position(|hit| has_failed(hit))?)))
+            .collect();
+        let traps = hits.len();
+        drop_retries(&mut hits, |tid| Some(threads.get(&tid)?[*held.get(&tid)?]));
         let length = common.map(|it| it.end().since(*it.start())).unwrap_or_default();
         let own_time = threads.into_iter().map(|(tid, own)| {
             let count = hits.iter().filter(|(hit, _)| hit.tid == tid).count() as u32;
-            let time = match used_up(own[0]) {
-                Some(_) => mean_own_gap(&own, trap).saturating_mul(count),
-                None => length.saturating_sub(trap * count),
+            let time = match (held.get(&tid), sight_of(own[0])) {
+                (Some(&first), Some(sight)) => {
+                    let hits = first as u32 + 1;
+                    let free = own[first].time.since(sight.armed.time).saturating_sub(trap * hits);
+                    (free / hits).saturating_mul(count)
+                }
+                _ if used_up(own[0]).is_some() => mean_own_gap(&own, trap).saturating_mul(count),
+                _ => length.saturating_sub(trap * count),
             };
             (tid, time.as_secs_f64())
         });
@@ -134,6 +149,7 @@ impl<'a> Trace<'a> {
             met_new_code: window.met_new_code,
             own_time: own_time.collect(),
             hits,
+            traps,
             trap,
         }
     }
@@ -151,6 +167,23 @@ impl Sight<'_> {
     fn is_spent(&self) -> bool {
         self.used_up.is_some() && self.armed.hit_limit >= LEAST_HITS
     }
+}
+
+fn has_failed(hit: &Hit) -> bool {
+    hit.context.outcome == Outcome::Failed
+}
+
+/// Leaves one hit for the access at which a thread is held. `first_failure` gives a thread's, which
+/// may be from before the hits in view.
+fn drop_retries<'a>(
+    hits: &mut Vec<(&'a Hit, Bytes)>,
+    first_failure: impl Fn(Tid) -> Option<&'a Hit>,
+) {
+    let mut counted = FxHashSet::default();
+    hits.retain(|(hit, _)| match first_failure(hit.tid).filter(|first| first.time <= hit.time) {
+        Some(_) => has_failed(hit) && counted.insert(hit.tid),
+        None => true,
+    });
 }
 
 fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<Bytes> {

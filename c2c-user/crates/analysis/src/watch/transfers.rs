@@ -95,8 +95,7 @@ impl Transfers {
             found.latency = seconds / found.count as f64;
             found.distances.0 = found.distances.0.map(|count| count / all);
         }
-        found.is_drowned =
-            trace.is_spent_together && found.count * HITS_THAT_DROWN <= trace.hits.len();
+        found.is_drowned = trace.is_spent_together && found.count * HITS_THAT_DROWN <= trace.traps;
         found
     }
 

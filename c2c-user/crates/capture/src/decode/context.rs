@@ -1,6 +1,6 @@
 //! What the code around a watched access shows, which a trap's delay hides from its timing.
 
-use c2c_ebpf::recipe::{Recipe, Slot, Term, Written};
+use c2c_ebpf::recipe::{Locking, Recipe, Slot, Term, Written};
 use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
 use c2c_model::Kind;
 
@@ -29,8 +29,10 @@ pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
     recipe.operand.straight_bytes =
         last.map_or(0, |last| last.address - instruction.address).min(255) as u8;
     let (probes, sweeps) = (is_unused_load(instruction, later), sweeps(listing, access).is_some());
-    let (written, value) =
-        value(listing, instruction).unwrap_or((Written::Unknown, Term::default()));
+    let fails = recipe.operand.effects.locking() == Locking::Exclusive;
+    let (written, value) = value(listing, instruction)
+        .filter(|_| !fails)
+        .unwrap_or((Written::Unknown, Term::default()));
     recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps, written);
     recipe.value = value;
 }
@@ -44,6 +46,7 @@ fn value(listing: &Listing, write: &Instruction) -> Option<(Written, Term)> {
         Operation::Assign { to: Operand::Memory, value: Expression::Or(_, bits) } => {
             (Written::Set, bits)
         }
+        Operation::Exchange(new) if listing.sampling.traps_before => (Written::Stored, new),
         Operation::Exchange(old) => (Written::Replaced, old),
         _ => return None,
     };
@@ -89,13 +92,14 @@ fn changes(body: &[Instruction], register: Register) -> bool {
 }
 
 fn steps(body: &[Instruction], register: Register) -> bool {
+    let advances = |it: &Instruction| it.advance.is_some_and(|by| by.register == register);
     let is_fixed = |step| match step {
         Operand::Constant(bytes) => bytes.unsigned_abs() <= LONGEST_STEP,
         Operand::Register { register, .. } => !changes(body, register),
         Operand::Memory | Operand::Unknown => false,
     };
     body.iter().filter(|it| it.writes.contains(register)).all(|it| {
-        matches!(
+        advances(it) || matches!(
             it.operation,
             Operation::Assign { value: Expression::Add(_, step) | Expression::Subtract(_, step), .. }
                 if is_fixed(step)

@@ -5,46 +5,90 @@
 
 use std::collections::VecDeque;
 
-use c2c_isa::{Architecture, Expression, Flow, Instruction, Operand, Operation};
+use c2c_ebpf::recipe::{Exit, ReturnAddress};
+use c2c_isa::{Conventions, Expression, Flow, Instruction, Operand, Operation};
+
+use super::listing::Listing;
 
 const MOST_INSTRUCTIONS: usize = 48;
 
-/// How far the stack pointer moves from `position` until just after the return. Every way to a
-/// return frees the same frame, so any will do that makes no call.
-pub fn bytes_to_return(isa: &dyn Architecture, code: &[u8], position: u64) -> Option<u16> {
-    let mut ways = VecDeque::from([(position, 0i64)]);
+/// What is known part of the way to a return.
+#[derive(Clone, Copy)]
+struct Progress {
+    /// How far the stack pointer has moved.
+    depth: i64,
+    link: Link,
+}
+
+/// What the link register holds.
+#[derive(Clone, Copy)]
+enum Link {
+    AsSampled,
+    /// What lay so far above the sampled stack pointer.
+    Restored(i64),
+    Lost,
+}
+
+/// Every way to a return frees the same frame, so any will do that makes no call.
+pub fn exit(listing: &Listing) -> Option<Exit> {
+    let start = Progress { depth: 0, link: Link::AsSampled };
+    let mut ways = VecDeque::from([(listing.position, start)]);
     for _ in 0..MOST_INSTRUCTIONS {
-        let (position, depth) = ways.pop_front()?;
-        let lifted = code.get(position as usize..).and_then(|it| isa.lift(it, position).next());
-        let Some((instruction, change)) = lifted.and_then(|it| Some((it, stack_change(isa, &it)?)))
-        else {
-            continue;
-        };
+        let (position, before) = ways.pop_front()?;
+        let Some(instruction) = listing.at(position) else { continue };
+        let Some(after) = before.after(&instruction, listing.conventions) else { continue };
         let (next, target) = match instruction.flow {
-            Flow::Return => return (depth + change).try_into().ok(),
+            Flow::Return => return after.exit(listing.conventions),
             Flow::Next => (Some(instruction.end()), None),
             Flow::Branch(target) if target > position => (Some(instruction.end()), Some(target)),
             Flow::Jump(target) => (None, target.filter(|target| *target > position)),
             _ => (None, None),
         };
-        ways.extend(next.into_iter().chain(target).map(|position| (position, depth + change)));
+        ways.extend(next.into_iter().chain(target).map(|position| (position, after)));
     }
     None
 }
 
-/// `None` if it is unknown.
-fn stack_change(isa: &dyn Architecture, instruction: &Instruction) -> Option<i64> {
-    let stack_pointer = isa.conventions().stack_pointer;
-    let whole = Operand::whole(stack_pointer);
-    match (instruction.operation, instruction.flow) {
-        (Operation::Assign { to, value: Expression::Add(from, Operand::Constant(bytes)) }, _)
-            if to == whole && from == whole =>
-        {
-            Some(bytes)
-        }
-        (Operation::Push(_) | Operation::Pop(_), _) | (_, Flow::Return) => {
-            Some(instruction.stack_change.into())
-        }
-        _ => (!instruction.writes.contains(stack_pointer)).then_some(0),
+impl Progress {
+    /// `None` if the stack pointer is unknown from then on.
+    fn after(self, instruction: &Instruction, conventions: &Conventions) -> Option<Self> {
+        let stack_pointer = conventions.stack_pointer;
+        let whole = Operand::whole(stack_pointer);
+        let change = match (instruction.operation, instruction.advance) {
+            (Operation::Assign { to, value: Expression::Add(from, Operand::Constant(by)) }, _)
+                if to == whole && from == whole =>
+            {
+                by
+            }
+            (_, Some(advance)) if advance.register == stack_pointer => advance.bytes.into(),
+            _ => (!instruction.writes.contains(stack_pointer)).then_some(0)?,
+        };
+        let link = match conventions.link_register.filter(|it| instruction.writes.contains(*it)) {
+            None => self.link,
+            Some(link) => (offset_loaded(instruction, Operand::whole(link), whole))
+                .map_or(Link::Lost, |offset| Link::Restored(self.depth + offset)),
+        };
+        Some(Self { depth: self.depth + change, link })
     }
+
+    fn exit(self, conventions: &Conventions) -> Option<Exit> {
+        let (by, offset) = match (conventions.link_register, self.link) {
+            (None, _) => (ReturnAddress::ON_STACK, self.depth - conventions.return_address_bytes),
+            (_, Link::AsSampled) => (ReturnAddress::IN_LINK, 0),
+            (_, Link::Restored(offset)) => (ReturnAddress::ON_STACK, offset),
+            (_, Link::Lost) => return None,
+        };
+        Some(Exit { by, offset: offset.try_into().ok()?, frame_bytes: self.depth.try_into().ok()? })
+    }
+}
+
+/// How far from `base` an instruction loads a register from.
+fn offset_loaded(load: &Instruction, register: Operand, base: Operand) -> Option<i64> {
+    let memory = load.memory.filter(|it| (it.base, it.index) == (base, Operand::Constant(0)))?;
+    let within = match load.operation {
+        Operation::Assign { value: Expression::Copy(Operand::Memory), .. } => 0,
+        Operation::LoadPair(pair) => 8 * pair.iter().position(|it| *it == register)? as i64,
+        _ => return None,
+    };
+    Some(memory.displacement + within)
 }

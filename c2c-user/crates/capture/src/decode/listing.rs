@@ -1,33 +1,78 @@
 //! The instructions around a sampled address.
 
-use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS};
-use c2c_isa::{Anchor, Architecture, Conventions, Flow, Instruction, Operand};
+use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS, UnknownCode};
+use c2c_isa::{Anchor, Architecture, Conventions, Flow, Instruction, Operand, Operation, Sampling};
 use c2c_model::Kind;
 
+/// Arm promises progress only to a pair of exclusives that lies within 128 bytes.
+const LONGEST_PAIR: usize = 32;
+
 /// An instruction's address is its position in the code.
-pub struct Listing {
+pub struct Listing<'a> {
     pub instructions: Vec<Instruction>,
+    pub position: u64,
     /// The index of the one at the sampled address.
     pub sampled: usize,
     pub conventions: &'static Conventions,
+    pub sampling: &'static Sampling,
+    isa: &'a dyn Architecture,
+    unknown: &'a UnknownCode,
+    /// The addresses of the calls that stand for an atomic instruction, and are listed as it.
+    outlined: Vec<u64>,
     /// The index of each jump, and its target.
     jumps: Vec<(usize, u64)>,
 }
 
-impl Listing {
-    pub fn around(isa: &dyn Architecture, code: &[u8], position: usize) -> Self {
-        let from = |at: u64| code.get(at as usize..).unwrap_or_default();
-        let start = isa.earliest_start(code, position) as u64;
-        // Unreadable code arrives as zeros.
-        let is_code = |it: &Instruction| it.is_valid() && !from(it.address).starts_with(&[0, 0]);
-        let instructions: Vec<_> = isa.lift(from(start), start).take_while(is_code).collect();
-        let sampled = instructions.partition_point(|it| it.address < position as u64);
+impl<'a> Listing<'a> {
+    pub fn around(isa: &'a dyn Architecture, unknown: &'a UnknownCode) -> Self {
+        let (code, position) = (bytemuck::bytes_of(&unknown.chunks), u64::from(unknown.position));
+        let from = |at: u64| isa.lift(code.get(at as usize..).unwrap_or_default(), at);
+        let start = isa.earliest_start(code, position as usize) as u64;
+        let mut instructions: Vec<_> = from(start).take_while(Instruction::is_valid).collect();
+        let last_call = from(unknown.call.position).next().filter(|_| unknown.call.position != 0);
+        let (callee, mut outlined) = (last_call.map(|it| it.flow), Vec::new());
+        for call in instructions.iter_mut().filter(|it| Some(it.flow) == callee) {
+            let atomic = isa.outlined_atomic(call, bytemuck::bytes_of(&unknown.call.callee));
+            outlined.extend(atomic.map(|it| it.address));
+            *call = atomic.unwrap_or(*call);
+        }
+        let sampled = instructions.partition_point(|it| it.address < position);
         let jumps = instructions.iter().enumerate().filter_map(|(index, it)| match it.flow {
             Flow::Jump(Some(target)) | Flow::Branch(target) => Some((index, target)),
             _ => None,
         });
         let jumps = jumps.collect();
-        Self { instructions, sampled, jumps, conventions: isa.conventions() }
+        let (conventions, sampling) = (isa.conventions(), isa.sampling());
+        Self {
+            instructions,
+            position,
+            sampled,
+            conventions,
+            sampling,
+            isa,
+            unknown,
+            outlined,
+            jumps,
+        }
+    }
+
+    /// Even where the listing has stopped short of it, at data or at a trap.
+    pub fn at(&self, address: u64) -> Option<Instruction> {
+        let listed = self.instructions.iter().find(|it| it.address == address).copied();
+        let code = bytemuck::bytes_of(&self.unknown.chunks).get(address as usize..);
+        listed.or_else(|| self.isa.lift(code?, address).next())
+    }
+
+    pub fn is_outlined(&self, instruction: &Instruction) -> bool {
+        self.outlined.contains(&instruction.address)
+    }
+
+    /// A load-exclusive with no store after it only waits for a change.
+    pub fn is_in_exclusive_pair(&self, access: &Instruction) -> bool {
+        let from_here = self.instructions.iter().skip_while(|it| it.address < access.address);
+        matches!(access.operation, Operation::LoadExclusive | Operation::StoreExclusive)
+            && (from_here.take(LONGEST_PAIR))
+                .any(|it| it.operation == Operation::StoreExclusive && place(it) == place(access))
     }
 
     /// The instruction before this one, if execution can go straight on from it.

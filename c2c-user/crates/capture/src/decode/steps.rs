@@ -1,10 +1,13 @@
 //! Expresses an access's address in the registers as they are at the sample.
 //!
-//! Where a register has been overwritten since, as in `mov rax, [rax]`, the instructions that gave
-//! it its value are replayed.
+//! Where a register has only been moved on since, the steps move it back. Where it has been
+//! overwritten, as in `mov rax, [rax]`, the instructions that gave it its value are replayed.
 
 use c2c_ebpf::recipe::{MAX_STEPS, Slot, Step};
-use c2c_isa::{Anchor, Conventions, Expression, Instruction, Operand, Operation, Register};
+use c2c_isa::{
+    Anchor, CODE_PAGE, Conventions, Expression, Extension, Instruction, MemoryOperand, Operand,
+    Operation, Register,
+};
 use c2c_model::Kind;
 
 use super::listing::{memory_access, place};
@@ -40,12 +43,18 @@ impl<'a> Replay<'a> {
     }
 
     /// For `mov rax, [rax + 8]`: the address that it will read next time round.
-    pub fn steps_to_next_node(self, load: &Instruction) -> Option<Vec<Step>> {
+    pub fn steps_to_next_node(self, load: &Instruction, is_pending: bool) -> Option<Vec<Step>> {
         let memory = load.memory.filter(|memory| memory.index == Operand::Constant(0))?;
         let walk = Operation::Assign { to: memory.base, value: Expression::Copy(Operand::Memory) };
         let displacement =
             memory.displacement.try_into().ok().filter(|_| load.operation == walk)?;
-        Some(vec![Step { base: self.sampled(memory.base.register()?)?, displacement, ..COPY }])
+        let register = memory.base.register()?;
+        let last_change = self.path.iter().rfind(|it| it.writes.contains(register));
+        last_change.filter(|it| it.address == load.address)?;
+        let next = Step { base: self.sampled(register)?, displacement, ..COPY };
+        // A trap's handler can read the watched word without another trap.
+        let loading = [Step { loads: 1, ..next }, Step { base: Slot::step(0), ..next }];
+        Some(if is_pending { loading.into() } else { vec![next] })
     }
 
     fn push(&mut self, step: Step) -> Option<Slot> {
@@ -60,8 +69,9 @@ impl<'a> Replay<'a> {
     /// The address of instruction `at`'s memory operand, as a step that is not pushed yet.
     fn address(&mut self, at: usize) -> Option<Step> {
         let memory = self.path.get(at)?.memory?;
-        let terms = [memory.base, memory.index];
-        let narrow = terms.iter().any(|term| matches!(term, Operand::Register { bytes: 4, .. }));
+        let is_narrow = |term| matches!(term, Operand::Register { bytes: 4, .. });
+        let narrow = is_narrow(memory.base)
+            || is_narrow(memory.index) && memory.extension == Extension::None;
         let mut step = Step { width: if narrow { 4 } else { 8 }, ..COPY };
         let mut displacement = memory.displacement;
         if memory.anchor == Anchor::Code {
@@ -69,12 +79,12 @@ impl<'a> Replay<'a> {
             displacement = displacement.wrapping_sub_unsigned(self.position);
         } else {
             step.base = self.term(memory.base, at)?;
-            step.index = self.term(memory.index, at)?;
-            step.scale = memory.scale.into();
+            step.index = self.index(&memory, at)?;
+            step.scale = memory.scale.try_into().ok()?;
         }
         step.displacement = immediate(displacement, step.width)?;
         if memory.anchor == Anchor::Thread {
-            step = Step { base: self.push(step)?, index: Slot::FS_BASE, ..COPY };
+            step = Step { base: self.push(step)?, index: Slot::THREAD, ..COPY };
         }
         Some(step)
     }
@@ -83,21 +93,67 @@ impl<'a> Replay<'a> {
         if term == Operand::Constant(0) { Some(Slot::ZERO) } else { self.slot(term, at) }
     }
 
+    fn index(&mut self, memory: &MemoryOperand, at: usize) -> Option<Slot> {
+        let whole = Step { base: self.term(memory.index, at)?, ..COPY };
+        self.push(match memory.extension {
+            Extension::None => return Some(whole.base),
+            Extension::Zero(32) => Step { width: 4, ..whole },
+            Extension::Zero(bits @ ..32) => Step { mask: !(-1 << bits), ..whole },
+            Extension::Sign(bits @ (8 | 16 | 32)) => Step { width: -(bits as i8 / 8), ..whole },
+            _ => return None,
+        })
+    }
+
     /// The value that a register had just before instruction `at`.
     fn register(&mut self, register: Register, at: usize) -> Option<Slot> {
         let overwrites = |it: &Instruction| it.writes.contains(register);
         let (before, since) = self.path.split_at_checked(at)?;
-        if !since.iter().any(overwrites) {
-            return self.sampled(register);
-        }
-        let step = self.result(before.iter().rposition(overwrites)?, register)?;
+        let Some(next) = since.iter().position(overwrites) else { return self.sampled(register) };
+        let steps = self.steps.len();
+        let step = self.undone(at + next, register).or_else(|| {
+            self.steps.truncate(steps);
+            self.result(before.iter().rposition(overwrites)?, register)
+        })?;
         self.push(step)
+    }
+
+    /// The value that instruction `at` found in a register, if it only moved that on.
+    fn undone(&mut self, at: usize, register: Register) -> Option<Step> {
+        let instruction = self.path.get(at)?;
+        let (by, width) = match (instruction.advance, instruction.operation) {
+            (Some(it), _) if it.register == register => (Operand::Constant(it.bytes.into()), 8),
+            (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
+                let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
+                (to.register() == Some(register)).then_some((by, bytes as i8))?
+            }
+            _ => return None,
+        };
+        let later = self.path.get(at + 1..)?;
+        let stays = |other: Register| later.iter().all(|it| !it.writes.contains(other));
+        let moved =
+            Step { base: self.sampled(register).filter(|_| stays(register))?, width, ..COPY };
+        Some(match by {
+            Operand::Constant(number) => {
+                Step { displacement: immediate(number, width)?.checked_neg()?, ..moved }
+            }
+            _ => {
+                let step = by.register().filter(|it| *it != register && stays(*it))?;
+                Step { index: self.sampled(step)?, scale: -1, ..moved }
+            }
+        })
     }
 
     /// The value that instruction `at` left in `wanted`.
     fn result(&mut self, at: usize, wanted: Register) -> Option<Step> {
+        let instruction = self.path.get(at)?;
+        if let Operation::LoadPair(pair) = instruction.operation {
+            let half = pair.iter().position(|it| *it == Operand::whole(wanted))?;
+            let both = self.load(at)?;
+            let displacement = both.displacement.checked_add(8 * half as i32)?;
+            return Some(Step { displacement, width: 8, ..both });
+        }
         let Operation::Assign { to: Operand::Register { register, bytes: bytes @ 4.. }, value } =
-            self.path.get(at)?.operation
+            instruction.operation
         else {
             return None;
         };
@@ -105,6 +161,11 @@ impl<'a> Replay<'a> {
         let fit = |constant| immediate(constant, copy.width);
         Some(match value {
             Expression::Address => Step { width: copy.width, ..self.address(at)? },
+            Expression::Page(distance) => {
+                let displacement = fit(instruction.address.wrapping_sub(self.position) as i64)?;
+                let page = Step { base: Slot::IP, displacement, mask: -(CODE_PAGE as i32), ..COPY };
+                Step { base: self.push(page)?, displacement: fit(distance)?, ..copy }
+            }
             Expression::Copy(Operand::Constant(number)) => {
                 Step { displacement: fit(number)?, ..copy }
             }
@@ -134,6 +195,7 @@ impl<'a> Replay<'a> {
                 Step { base: self.slot(base, at)?, index: self.slot(index, at)?, scale: -1, ..copy }
             }
             Expression::SignExtend(_)
+            | Expression::AddProduct(..)
             | Expression::And(..)
             | Expression::Or(..)
             | Expression::Either(..) => {

@@ -35,7 +35,8 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
         sample_physical: sample("phys_addr")?,
         task_comm: task("comm")?,
         task_exec_id: task("self_exec_id").unwrap_or(KernelOffsets::ABSENT),
-        task_fs_base: task("thread")? + at("thread_struct", "fsbase")?,
+        task_thread_pointer: task("thread")?
+            + at("thread_struct", c2c_isa::NATIVE.sampling().thread_pointer)?,
         task_leader: task("group_leader")?,
         task_mm: task("mm")?,
         task_pid: task("thread_pid")?,

@@ -2,10 +2,15 @@
 
 use c2c_model::{Geometry, LineSize};
 
-/// A VM need not describe its caches, and its lines then have the usual size.
+use super::host::ArmCore;
+
 pub fn read() -> Geometry {
     let path = "/sys/devices/system/cpu/cpu0/cache/index0/coherency_line_size";
-    let bytes = std::fs::read_to_string(path).ok().and_then(|text| text.trim().parse::<u64>().ok());
-    let line = bytes.and_then(|bytes| LineSize::try_from(bytes).ok());
+    let listed = std::fs::read_to_string(path).ok().and_then(|text| text.trim().parse().ok());
+    // A VM need not describe its caches, but the C library can still ask the CPU.
+    // SAFETY: the call takes only an integer.
+    let asked = || unsafe { libc::sysconf(libc::_SC_LEVEL1_DCACHE_LINESIZE) }.try_into().ok();
+    let bytes = ArmCore::read().and_then(ArmCore::line_bytes).or(listed).or_else(asked);
+    let line = bytes.and_then(|bytes| LineSize::LONGEST.bytes().min(bytes).try_into().ok());
     Geometry { line: line.unwrap_or_default(), page_bytes: procfs::page_size() }
 }

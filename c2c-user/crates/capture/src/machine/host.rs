@@ -1,5 +1,7 @@
 //! Which machine this is, and of what kind.
 
+use std::fmt;
+
 use c2c_model::{Host, Machine, Text, cannot_report_hitm};
 use procfs::{CpuInfo, Current};
 
@@ -18,7 +20,8 @@ impl Processors {
         };
         let info = self.0.as_ref();
         let machine = Machine {
-            processor: info.and_then(|info| info.model_name(0)).map(Text::from),
+            processor: (ArmCore::read().map(|core| core.to_string().into()))
+                .or_else(|| info?.model_name(0).map(Text::from)),
             cpus: info.and_then(|info| info.num_cores().try_into().ok()),
             kernel: setting("osrelease"),
         };
@@ -31,5 +34,35 @@ impl Processors {
             Some(cannot_report_hitm(info.vendor_id(0)?, number("cpu family")?, number("model")?))
         };
         self.0.as_ref().and_then(ask).unwrap_or(false)
+    }
+}
+
+/// Arm's CPUs have numbers, and no name.
+#[derive(Clone, Copy)]
+pub struct ArmCore {
+    implementer: u8,
+    part: u16,
+}
+
+impl ArmCore {
+    const APPLE: u8 = 0x61;
+
+    /// `None` on another architecture.
+    pub fn read() -> Option<Self> {
+        let path = "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
+        let text = std::fs::read_to_string(path).ok()?;
+        let id = u64::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok()?;
+        Some(Self { implementer: (id >> 24) as u8, part: (id >> 4) as u16 & 0xfff })
+    }
+
+    /// Where the lines that move between cores are longer than the CPU says.
+    pub fn line_bytes(self) -> Option<u64> {
+        (self.implementer == Self::APPLE).then_some(128)
+    }
+}
+
+impl fmt::Display for ArmCore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Arm64, implementer {:#04x}, part {:#05x}", self.implementer, self.part)
     }
 }

@@ -7,4 +7,5 @@ pub mod host;
 pub mod isolation;
 pub mod pmu;
 pub mod privileges;
+pub mod processor;
 pub mod topology;

@@ -6,8 +6,11 @@ use iced_x86::{
     UsedRegister,
 };
 
-use super::registers::{self, RAX, RDI};
-use crate::{Anchor, Expression, Flags, Flow, Instruction, MemoryOperand, Operand, Operation};
+use super::registers::{self, RAX, RDI, RSP};
+use crate::{
+    Advance, Anchor, Expression, Extension, Flags, Flow, Instruction, MemoryOperand, Operand,
+    Operation,
+};
 
 pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
     let written =
@@ -24,7 +27,9 @@ pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
         writes: written.filter_map(|used| registers::containing(used.register())).collect(),
         reads: read.filter_map(|used| registers::containing(used.register())).collect(),
         flags: flags(decoded),
-        stack_change: decoded.stack_pointer_increment(),
+        // A callee takes its return address off again.
+        advance: Some(Advance { register: RSP, bytes: decoded.stack_pointer_increment() })
+            .filter(|it| it.bytes != 0 && decoded.mnemonic() != Mnemonic::Call),
     }
 }
 
@@ -41,7 +46,7 @@ pub fn undecodable(address: u64, length: u8, twin: Option<Instruction>) -> Instr
         writes: registers::all(),
         reads: registers::all(),
         flags: Flags::Reads,
-        stack_change: 0,
+        advance: None,
     }
 }
 
@@ -160,7 +165,8 @@ fn memory(decoded: &Decoded, info: &InstructionInfo) -> Option<MemoryOperand> {
         },
         base: term(decoded.memory_base()),
         index: term(decoded.memory_index()),
-        scale: decoded.memory_index_scale() as u8,
+        extension: Extension::None,
+        scale: decoded.memory_index_scale().into(),
         displacement: decoded.memory_displacement64().cast_signed(),
         bytes: decoded.memory_size().size(),
         access: kind(info.op_access(number as u32)),

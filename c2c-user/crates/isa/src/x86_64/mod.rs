@@ -10,11 +10,14 @@ use iced_x86::{
     Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic,
 };
 
-use crate::{Architecture, Conventions, Instruction};
+use crate::{Architecture, Conventions, Instruction, Operation, Sampling};
 
 const BITNESS: u32 = 64;
 /// Without its prefixes, each of which leaves a shorter call behind it.
 const LONGEST_CALL: usize = 7;
+
+/// Code that could not be read. As an instruction, no compiler has a use for it.
+const UNREAD: &[u8] = &[0, 0];
 
 pub struct X86_64;
 
@@ -27,7 +30,11 @@ impl Architecture for X86_64 {
             let decoded = decoder.decode();
             let unknown = code.get(position..).filter(|_| decoded.is_invalid());
             let Some(apx) = unknown.and_then(apx::recognise) else {
-                return Some(lift::instruction(&decoded, factory.info(&decoded)));
+                let lifted = lift::instruction(&decoded, factory.info(&decoded));
+                return Some(match code.get(position..)?.starts_with(UNREAD) {
+                    true => Instruction { operation: Operation::Invalid, ..lifted },
+                    false => lifted,
+                });
             };
             decoder.set_position(position + apx.length).ok()?;
             decoder.set_ip(decoded.ip().wrapping_add(apx.length as u64));
@@ -41,7 +48,7 @@ impl Architecture for X86_64 {
     fn earliest_start(&self, code: &[u8], position: usize) -> usize {
         let mut decoder = Decoder::new(BITNESS, code, DecoderOptions::NONE);
         let mut length = |at: usize| {
-            let rest = code.get(at..).filter(|bytes| !bytes.starts_with(&[0, 0]))?;
+            let rest = code.get(at..).filter(|bytes| !bytes.starts_with(UNREAD))?;
             decoder.set_position(at).ok()?;
             let known = Some(decoder.decode()).filter(|it| !it.is_invalid()).map(|it| it.len());
             known.or_else(|| Some(apx::recognise(rest)?.length))
@@ -84,5 +91,9 @@ impl Architecture for X86_64 {
 
     fn conventions(&self) -> &'static Conventions {
         &registers::CONVENTIONS
+    }
+
+    fn sampling(&self) -> &'static Sampling {
+        &registers::SAMPLING
     }
 }

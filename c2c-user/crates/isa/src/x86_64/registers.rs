@@ -1,6 +1,6 @@
 //! The general registers, under the System V conventions.
 
-use crate::{Conventions, Operand, Register, RegisterSet};
+use crate::{Conventions, Operand, Register, RegisterSet, Sampling};
 
 pub const RAX: Register = Register(0);
 const RDX: Register = Register(1);
@@ -9,18 +9,31 @@ const RBX: Register = Register(3);
 const RSI: Register = Register(4);
 pub const RDI: Register = Register(5);
 const RBP: Register = Register(6);
-const RSP: Register = Register(7);
+pub const RSP: Register = Register(7);
 
 pub static CONVENTIONS: Conventions = Conventions {
     saved_at: &[10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0],
     stack_pointer: RSP,
     frame_pointer: RBP,
+    link_register: None,
     return_address_bytes: 8,
     arguments: &[RDI, RSI, RDX, RCX, Register(8), Register(9)],
     scratch: &[Register(10), Register(11)],
     // It holds a second result.
     go_scratch: &[RBX],
     result: RAX,
+};
+
+pub static SAMPLING: Sampling = Sampling {
+    skid: 1,
+    traps_before: false,
+    saved_ip: 16,
+    saved_words: 21,
+    saved_pointers: 15,
+    // The code segment.
+    narrow_mode: (17, 0xffff, 0x23),
+    thread_pointer: "fsbase",
+    has_tags: false,
 };
 
 pub fn all() -> RegisterSet {

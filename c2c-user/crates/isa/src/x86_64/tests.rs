@@ -33,6 +33,7 @@ fn a_memory_operand_has_its_address_size_and_effect() {
         anchor: Anchor::Zero,
         base: Operand::whole(RDI),
         index: Operand::whole(RAX),
+        extension: Extension::None,
         scale: 4,
         displacement: -8,
         bytes: 4,

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
-use c2c_isa::Instruction;
+use c2c_isa::{Flow, Instruction};
 use c2c_model::{Address, Build, BuildId, Excerpt, Language, Text, is_common_code};
 
 use super::Unnamed;
@@ -193,7 +193,16 @@ impl Binary {
 
     pub fn instruction(&self, address: u64) -> Option<Instruction> {
         let mut lifted = self.elf.architecture()?.lift(self.code_at(address)?, address);
-        lifted.next().filter(Instruction::is_valid)
+        lifted.next().filter(Instruction::is_valid).map(|it| self.inlined(it))
+    }
+
+    /// A call of a helper that stands for one atomic instruction becomes that instruction.
+    pub fn inlined(&self, instruction: Instruction) -> Instruction {
+        let Flow::Call(Some(callee)) = instruction.flow else { return instruction };
+        let helper = self.elf.architecture().zip(self.code_at(callee));
+        helper
+            .and_then(|(isa, code)| isa.outlined_atomic(&instruction, code))
+            .unwrap_or(instruction)
     }
 
     /// By the marks that a toolchain leaves even in a stripped file.

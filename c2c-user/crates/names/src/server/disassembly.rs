@@ -19,15 +19,17 @@ pub fn around(binary: &Binary, address: u64, depth: Depth) -> Option<Disassembly
     let all: Vec<_> = lifted.take_while(|it| it.address < extent.end).collect();
     let asked = all.iter().position(|it| address < it.end())?;
     let reach = if all.len() <= WHOLE_FUNCTION { WHOLE_FUNCTION } else { ON_EACH_SIDE };
-    let describe = |instruction: &Instruction| {
+    let describe = |(index, instruction): (usize, &Instruction)| {
         let Instruction { address, length, .. } = *instruction;
         let mut text = architecture.disassemble(binary.code_at(address)?, address);
-        text.extend(target(binary, instruction).map(|name| format!("  <{name:.60}>")));
+        text.extend(
+            target(binary, instruction, &all[..index]).map(|name| format!("  <{name:.60}>")),
+        );
         let frames = (depth == Depth::Everything).then(|| code::frames(binary, address).ok());
         let source = frames.flatten().and_then(|frames| code::by_frames(&frames).source);
         Some(Disassembled { address: Address(address), length, text: text.into(), source })
     };
-    let shown = all.iter().take(asked + reach + 1).skip(asked.saturating_sub(reach));
+    let shown = all.iter().enumerate().take(asked + reach + 1).skip(asked.saturating_sub(reach));
     Some(Disassembly {
         function: binary.symbol(address).map(|symbol| Text::from(&*symbol.name)),
         start: Address(extent.start),
@@ -37,10 +39,11 @@ pub fn around(binary: &Binary, address: u64, depth: Depth) -> Option<Disassembly
 }
 
 /// The function that it calls, or the variable that it names.
-fn target(binary: &Binary, instruction: &Instruction) -> Option<String> {
+fn target(binary: &Binary, instruction: &Instruction, earlier: &[Instruction]) -> Option<String> {
+    let mut blocks = earlier.rsplit(|it| it.flow != Flow::Next);
     let address = match instruction.flow {
         Flow::Call(Some(target)) => target,
-        _ => instruction.memory?.fixed_address()?,
+        _ => instruction.fixed_address_after(blocks.next()?)?,
     };
     let symbol = binary.symbol(address)?;
     Some(match symbol.offset {

@@ -9,7 +9,8 @@ use std::time::SystemTime;
 
 use blazesym::Mmap;
 use object::elf::{
-    ELFMAG, PF_X, PT_LOAD, R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE,
+    ELFMAG, PF_X, PT_LOAD, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE,
+    R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE,
 };
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{
@@ -195,11 +196,15 @@ impl Elf {
 
     fn slots(&self) -> &FxHashMap<u64, Slot> {
         let slot = |relocation: Relocation| match (relocation.flags(), relocation.target()) {
-            (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE }, _) => {
+            (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE | R_AARCH64_RELATIVE }, _) => {
                 Some(Slot::Own(relocation.addend().cast_unsigned()))
             }
             (
-                RelocationFlags::Elf { r_type: R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT },
+                RelocationFlags::Elf {
+                    r_type:
+                        R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT | R_AARCH64_GLOB_DAT
+                        | R_AARCH64_JUMP_SLOT,
+                },
                 RelocationTarget::Symbol(index),
             ) => {
                 let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;

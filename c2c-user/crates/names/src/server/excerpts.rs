@@ -8,7 +8,8 @@ use super::flow::Flows;
 
 const LARGEST_EXCERPT: u64 = 32 << 10;
 
-/// The function at an address, and those that it jumps to, as to its rarely run part.
+/// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
+/// of its atomic operations count as such parts.
 pub fn around(binary: &'static Binary, address: u64, flows: &mut Flows) -> Vec<(BuildId, Excerpt)> {
     let Some((own, jumps)) = excerpt(binary, address, flows) else { return Vec::new() };
     let parts = jumps.into_iter().filter_map(|target| Some(excerpt(binary, target, flows)?.0));
@@ -25,12 +26,15 @@ fn excerpt(
     let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
     let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
     let trace = flows.untyped(binary, extent.clone())?;
-    let slots = trace.instructions.iter().filter_map(|it| it.memory?.fixed_address());
+    let operands = trace.instructions.iter().filter_map(|it| trace.operands.get(&it.address));
+    let slots = operands.filter_map(|it| Some(it.address?.exact()?.cast_unsigned()));
     let table = slots.filter_map(|slot| Some((Address(slot), Address(binary.table_entry(slot)?))));
     let (plt, stubs) = binary.elf.placed_section(".plt");
     // A handler of exceptions is reached from no other code, and may jump out too.
-    let jumps = trace.instructions.iter().filter_map(|instruction| match instruction.flow {
+    let lifted = binary.elf.architecture()?.lift(code, extent.start);
+    let jumps = lifted.filter_map(|instruction| match instruction.flow {
         Flow::Jump(Some(target)) | Flow::Branch(target) => Some(target),
+        Flow::Call(helper) if binary.inlined(instruction) != instruction => helper,
         _ => None,
     });
     let leaves =

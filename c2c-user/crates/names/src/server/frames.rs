@@ -31,10 +31,10 @@ impl Server {
 }
 
 fn rule(binary: &Binary, address: u64) -> Result<Option<FrameRule>, Unnamed> {
-    if let Some(table) = binary.go_table().and_then(Result::ok).filter(|it| it.covers(address)) {
-        return Ok(table.rule(address));
-    }
     let Some(isa) = binary.elf.architecture() else { return Ok(None) };
+    if let Some(table) = binary.go_table().and_then(Result::ok).filter(|it| it.covers(address)) {
+        return Ok(table.rule(address, isa.conventions()));
+    }
     binary.unwind_table().rule(address, isa.conventions()).map_err(|error| match error {
         gimli::Error::NoUnwindInfoForAddress => {
             "it has no unwind table there; build it with -fasynchronous-unwind-tables".into()

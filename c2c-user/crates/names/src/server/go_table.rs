@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use c2c_isa::Conventions;
+
 use super::code::Frame;
 use super::elf::Elf;
 use crate::wire::{FrameBase, FrameRule};
@@ -158,11 +160,16 @@ impl GoTable {
         None
     }
 
-    pub fn rule(&self, address: u64) -> Option<FrameRule> {
+    pub fn rule(&self, address: u64, isa: &Conventions) -> Option<FrameRule> {
         let function = self.function(address)?;
         let size = self.value(&function, function.get(Member::FrameSizes)?, address)?;
-        let (base, size) = (FrameBase::StackPointer, i64::try_from(size).ok()? + 8);
-        Some(FrameRule { base, size, return_at: -8, frame_pointer_at: None })
+        let size = i64::try_from(size).ok()? + isa.return_address_bytes;
+        let return_at = match isa.link_register {
+            // Go saves it at the bottom of a frame.
+            Some(_) => (size > 0).then_some(-size),
+            None => Some(-isa.return_address_bytes),
+        };
+        Some(FrameRule { base: FrameBase::StackPointer, size, return_at, frame_pointer_at: None })
     }
 
     fn frame(&self, function: &Function, name: usize, address: u64) -> Option<Frame> {

@@ -23,6 +23,7 @@ pub fn of(
             let next = later.find(|it| it.flags != Flags::Other || it.flow != Flow::Next)?;
             Some(if next.flags == Flags::Reads { Sum::Used } else { Sum::Ignored })
         }
+        Operation::FetchAdd(Operand::Constant(_)) => Some(Sum::Ignored),
         Operation::FetchAdd(result) => follow(add.end(), result.register()?, code, conventions),
         _ => None,
     }

@@ -6,7 +6,7 @@ use c2c_isa::Conventions;
 use gimli::{
     BaseAddresses, CfaRule, CommonInformationEntry, EhFrame, EhFrameHdr, EndianSlice,
     EvaluationResult, Expression, FrameDescriptionEntry, LittleEndian, ParsedEhFrameHdr,
-    RegisterRule, UnwindContext, UnwindSection, Value,
+    RegisterRule, UnwindContext, UnwindSection, Value, Vendor,
 };
 
 use super::elf::Elf;
@@ -30,7 +30,10 @@ impl UnwindTable {
     pub fn new(entries: (u64, &'static [u8]), index: (u64, &'static [u8])) -> Self {
         let bases = BaseAddresses::default().set_eh_frame(entries.0).set_eh_frame_hdr(index.0);
         let index = EhFrameHdr::new(index.1, LittleEndian).parse(&bases, 8).ok();
-        Self { entries: EhFrame::new(entries.1, LittleEndian), index, bases }
+        let mut entries = EhFrame::new(entries.1, LittleEndian);
+        // It only adds the mark of a signed return address, which x86-64 has no use for.
+        entries.set_vendor(Vendor::AArch64);
+        Self { entries, index, bases }
     }
 
     pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
@@ -70,12 +73,12 @@ impl UnwindTable {
             None | Some(RegisterRule::SameValue | RegisterRule::Undefined) => None,
             Some(_) => return Ok(None),
         };
-        Ok(match row.register(entry.cie().return_address_register()) {
-            Some(RegisterRule::Offset(return_at)) => {
-                Some(FrameRule { base, size, return_at, frame_pointer_at })
-            }
-            _ => None,
-        })
+        let return_at = match row.register(entry.cie().return_address_register()) {
+            Some(RegisterRule::Offset(at)) => Some(at),
+            None | Some(RegisterRule::SameValue) if isa.link_register.is_some() => None,
+            _ => return Ok(None),
+        };
+        Ok(Some(FrameRule { base, size, return_at, frame_pointer_at }))
     }
 
     fn entry(&self, address: u64) -> gimli::Result<FrameDescriptionEntry<Reader>> {

@@ -1,6 +1,6 @@
 //! What each instruction does to what is known.
 
-use c2c_isa::{Conventions, Expression, Instruction, Operand, Operation};
+use c2c_isa::{Advance, Conventions, Expression, Instruction, Operand, Operation};
 use c2c_model::Kind;
 
 use super::facts::Facts;
@@ -22,27 +22,33 @@ pub struct Execution<'a> {
 impl Execution<'_> {
     pub fn run(mut self) {
         let stack_pointer = self.conventions.stack_pointer;
-        let before = self.state.get(stack_pointer);
-        let after = before.clone().moved(Linear::exactly(self.instruction.stack_change.into()));
+        let advanced = self.instruction.advance.map(|Advance { register, bytes }| {
+            (register, self.state.get(register).moved(Linear::exactly(bytes.into())))
+        });
+        let halves = |address: Value| [0, 8].map(|by| address.clone().moved(Linear::exactly(by)));
+        let is_of_words = self.instruction.accessed_bytes() == Some(16);
         match self.instruction.operation {
             Operation::Call => self.call(),
             Operation::Push(operand) => {
-                self.state.store(&after, 8, self.read(operand));
-                self.state.set(stack_pointer, after);
+                let top = advanced.clone().map_or(Value::UNKNOWN, |(_, top)| top);
+                self.state.store(&top, 8, self.read(operand));
             }
             Operation::Pop(operand) => {
-                self.state.set(stack_pointer, after);
-                self.write(operand, self.state.load(&before));
+                self.write(operand, self.state.load(&self.state.get(stack_pointer)))
+            }
+            Operation::LoadPair(pair) if is_of_words => {
+                let values =
+                    halves(self.address()).map(|it| self.facts.load(self.state, self.at, &it));
+                pair.into_iter().zip(values).for_each(|(to, value)| self.write(to, value));
+            }
+            Operation::StorePair(pair) if is_of_words => {
+                let places = pair.into_iter().zip(halves(self.address()));
+                places.for_each(|(from, address)| self.store_word(from, &address));
             }
             Operation::Assign {
                 to: Operand::Memory,
-                value: Expression::Copy(Operand::Register { register, bytes: 8 }),
-            } => {
-                let mut value = self.state.get(register);
-                self.facts.learn_from_slot(self.state, self.at, &self.address(), &mut value);
-                self.state.set(register, value.clone());
-                self.write(Operand::Memory, value);
-            }
+                value: Expression::Copy(from @ Operand::Register { bytes: 8, .. }),
+            } => self.store_word(from, &self.address()),
             Operation::Assign { to, value } => {
                 let mut value = self.evaluate(to, value).unwrap_or(Value::UNKNOWN);
                 if value.as_number() == Some(Linear::ANY) {
@@ -52,12 +58,29 @@ impl Execution<'_> {
             }
             _ => self.forget(),
         }
+        if let Some((register, value)) = advanced {
+            self.state.set(register, value);
+        }
+    }
+
+    fn store_word(&mut self, from: Operand, address: &Value) {
+        let mut value = self.state.read(from);
+        self.facts.learn_from_slot(self.state, self.at, address, &mut value);
+        self.write(from, value.clone());
+        self.state.store(address, 8, value);
     }
 
     fn evaluate(&self, to: Operand, expression: Expression) -> Option<Value> {
         Some(match expression {
             Expression::Copy(source) | Expression::SignExtend(source) => self.read(source),
             Expression::Address => self.address(),
+            Expression::Page(_) => Value::constant(self.instruction.page()?.1.cast_signed()),
+            Expression::AddProduct(base, a, b) => {
+                let (a, b) = (self.read(a), self.read(b));
+                let times =
+                    |one: &Value, other: &Value| Some(one.times(other.as_number()?.exact()?));
+                self.read(base).plus(times(&a, &b).or(times(&b, &a)).unwrap_or(Value::UNKNOWN))
+            }
             Expression::Add(a, b) => self.read(a).plus(self.read(b)),
             Expression::Subtract(a, b) => {
                 let (a, b) = (self.read(a), self.read(b));
@@ -118,7 +141,8 @@ impl Execution<'_> {
     }
 
     fn call(&mut self) {
-        let Conventions { arguments, scratch, go_scratch, result, .. } = *self.conventions;
+        let Conventions { arguments, scratch, go_scratch, link_register, result, .. } =
+            *self.conventions;
         for &register in arguments {
             self.state.store(&self.state.get(register), OUTPUT_BYTES, Value::UNKNOWN);
         }
@@ -126,7 +150,7 @@ impl Execution<'_> {
         // Go returns its results in any of them.
         let left = if self.facts.is_go { Provenance::Unknown } else { Provenance::Dead };
         let for_go = go_scratch.iter().filter(|_| self.facts.is_go);
-        for &register in arguments.iter().chain(scratch).chain(for_go) {
+        for &register in arguments.iter().chain(scratch).chain(for_go).chain(&link_register) {
             self.state.set(register, Value::from(left));
         }
         self.state.set(result, self.facts.returned(self.instruction));

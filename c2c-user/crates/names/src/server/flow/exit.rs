@@ -10,7 +10,7 @@ use crate::server::binary::Binary;
 use crate::server::elf::Slot;
 
 /// A stub of the procedure linkage table jumps within so many instructions.
-const STUB_INSTRUCTIONS: usize = 2;
+const STUB_INSTRUCTIONS: usize = 6;
 
 /// A call, or a jump out of the function.
 pub struct Exit {
@@ -54,9 +54,14 @@ pub fn target(
 }
 
 fn through_stub(binary: &Binary, address: u64) -> Option<Slot> {
-    let code = binary.elf.architecture()?.lift(binary.code_at(address)?, address);
-    let changes_nothing =
-        |it: &Instruction| it.flow == Flow::Next && it.writes.iter().next().is_none();
-    let jump = code.take(STUB_INSTRUCTIONS).find(|it| !changes_nothing(it))?;
-    binary.elf.table_slot(jump.memory.filter(|_| jump.flow == Flow::Jump(None))?.fixed_address()?)
+    let isa = binary.elf.architecture()?;
+    let code = isa.lift(binary.code_at(address)?, address);
+    let stub: Vec<_> = code.take(STUB_INSTRUCTIONS).collect();
+    let last = stub.iter().position(|it| it.flow != Flow::Next)?;
+    let load = stub.iter().position(|it| it.memory.is_some_and(|it| it.access.is_some()))?;
+    // A function that does more, such as moving an argument, is no stub.
+    let scratch = isa.conventions().scratch;
+    let mut changed = stub[..last].iter().flat_map(|it| it.writes.iter());
+    (stub[last].flow == Flow::Jump(None) && load <= last && changed.all(|it| scratch.contains(&it)))
+        .then(|| binary.elf.table_slot(stub[load].fixed_address_after(&stub[..load])?))?
 }

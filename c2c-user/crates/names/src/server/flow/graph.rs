@@ -35,7 +35,8 @@ impl Graph {
             // A snapshot keeps no part of a function that only an exception leads to.
             let Some(code) = binary.code_at(range.start) else { continue };
             let bytes = code.get(..usize::try_from(range.end - range.start).ok()?)?;
-            instructions.extend(isa.lift(bytes, range.start).take(MOST_INSTRUCTIONS));
+            let lifted = isa.lift(bytes, range.start).take(MOST_INSTRUCTIONS);
+            instructions.extend(lifted.map(|it| binary.inlined(it)));
             if instructions.len() >= MOST_INSTRUCTIONS {
                 return None;
             }

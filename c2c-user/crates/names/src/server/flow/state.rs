@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use c2c_isa::{Anchor, Conventions, MemoryOperand, Operand, Register};
+use c2c_isa::{Anchor, Conventions, Extension, MemoryOperand, Operand, Register};
 use c2c_model::Argument;
 
 use super::value::{Base, Edge, Linear, Provenance, Value};
@@ -75,12 +75,18 @@ impl State {
         if matches!(memory.anchor, Anchor::Thread | Anchor::Cpu) {
             return Value::UNKNOWN;
         }
-        let (base, scale) = (self.read(memory.base), i64::from(memory.scale));
+        let (base, scale) = (self.read(memory.base), memory.scale);
+        let index = match memory.extension {
+            Extension::None => self.read(memory.index),
+            Extension::Zero(bits) | Extension::Sign(bits) => {
+                self.read(memory.index).narrowed(bits / 8)
+            }
+        };
         // `lea rax, [rdx + rdx * 2]` is a multiplication.
         let sum = if memory.base == memory.index {
-            base.times(scale + 1)
+            base.times(scale.wrapping_add(1))
         } else {
-            base.plus(self.read(memory.index).times(scale))
+            base.plus(index.times(scale))
         };
         sum.plus(Value::constant(memory.displacement))
     }

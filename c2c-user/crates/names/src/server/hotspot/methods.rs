@@ -87,7 +87,7 @@ impl Reading<'_> {
         (address >= blob.code.checked_add_signed(built.into())?).then_some(FrameRule {
             base: FrameBase::StackPointer,
             size: 8 * i64::from(words),
-            return_at: -8,
+            return_at: Some(-8),
             frame_pointer_at: Some(-16),
         })
     }

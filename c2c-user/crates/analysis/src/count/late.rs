@@ -1,0 +1,47 @@
+//! Settles which access a late sample was of.
+//!
+//! Such a sample goes by chance to one of the accesses just before it. An access to a line at hand
+//! takes next to no time. So once watchpoints have caught some of those accesses contending, the
+//! others' samples are theirs.
+
+use std::borrow::Cow;
+
+use c2c_model::{Operand, Row, Sampled};
+use rustc_hash::FxHashMap;
+
+/// The same samples, with each late one at an access.
+pub fn settle(rows: &[Row], contends: impl Fn(&Row, Operand) -> bool) -> Cow<'_, [Row]> {
+    let mut settled = Cow::from(rows);
+    let mut landings: FxHashMap<_, [Vec<usize>; 2]> = FxHashMap::default();
+    for (index, row) in rows.iter().enumerate() {
+        let Sampled::Nearby { operand, landed } = row.sampled else { continue };
+        settled.to_mut()[index].sampled = Sampled::Access(operand);
+        let [innocent, guilty] = landings.entry((row.tid, landed)).or_default();
+        if contends(row, operand) { guilty } else { innocent }.push(index);
+    }
+    for [innocent, guilty] in landings.values().filter(|[_, guilty]| !guilty.is_empty()) {
+        let rows = settled.to_mut();
+        let (mut count, mut in_parallel) = (0, 0);
+        for &index in innocent {
+            count += std::mem::take(&mut rows[index].count);
+            in_parallel += std::mem::take(&mut rows[index].in_parallel);
+        }
+        // Each takes a share of what is left that is as its own share of the samples.
+        let mut own: u64 = guilty.iter().map(|index| rows[*index].count).sum();
+        for &index in guilty {
+            let (row, all) = (&mut rows[index], u128::from(own.max(1)));
+            let take = |left: &mut u64| {
+                let share = (u128::from(*left) * u128::from(row.count) / all) as u64;
+                *left -= share;
+                share
+            };
+            let (more, more_in_parallel) = (take(&mut count), take(&mut in_parallel));
+            own -= row.count;
+            (row.count, row.in_parallel) = (row.count + more, row.in_parallel + more_in_parallel);
+        }
+    }
+    if let Cow::Owned(rows) = &mut settled {
+        rows.retain(|row| row.count > 0);
+    }
+    settled
+}

@@ -1,0 +1,79 @@
+//! The way from an access to its sample.
+
+use c2c_ebpf::recipe::{Arrival, Effects, Locking, OperandInfo, Recipe, Resolution};
+use c2c_isa::{Instruction, Operation, RegisterSet};
+use c2c_model::{Atomicity, Kind};
+
+use super::listing::{Listing, memory_access};
+use super::steps::Replay;
+
+/// Instructions that ran in this order just before the sample.
+pub struct Path {
+    instructions: Vec<Instruction>,
+    /// Which of them accessed memory.
+    access: usize,
+    /// Whether that one has in fact yet to run, so that it has changed no register.
+    is_pending: bool,
+}
+
+impl Path {
+    /// `way` starts with the access, and gives places in the listing.
+    pub fn of(listing: &Listing, way: &[usize]) -> Self {
+        let before = way.first().map_or(0..0, |access| listing.block_start(*access)..*access);
+        let access = before.len();
+        let ran = before.chain(way.iter().copied()).filter_map(|it| listing.instructions.get(it));
+        // A sample at a helper's call may have been moved there from inside it.
+        let entered =
+            listing.instructions.get(listing.sampled).filter(|it| listing.is_outlined(it));
+        let entered = entered.map(|it| Instruction { operation: Operation::Other, ..*it });
+        Self { instructions: ran.copied().chain(entered).collect(), access, is_pending: false }
+    }
+
+    /// To the instruction at the sampled address.
+    pub fn about_to_run(listing: &Listing) -> Option<Self> {
+        let path = Self::of(listing, &[listing.sampled]);
+        (path.access < path.instructions.len()).then_some(Self { is_pending: true, ..path })
+    }
+
+    /// `None` if it has no access.
+    pub fn recipe(&self, listing: &Listing, arrival: Arrival) -> Option<Recipe> {
+        let instruction = self.instructions.get(self.access)?;
+        let is_undecodable = instruction.operation == Operation::Undecodable;
+        let lacking = if is_undecodable { Resolution::UNDECODABLE } else { Resolution::UNRESOLVED };
+        let Some((kind, memory)) = memory_access(instruction).zip(instruction.memory) else {
+            let operand = OperandInfo { resolution: lacking, ..OperandInfo::default() };
+            return is_undecodable.then(|| Recipe { operand, ..Recipe::default() });
+        };
+        let pending = [Instruction { writes: RegisterSet::default(), ..*instruction }];
+        let replay = |path| Replay::new(listing.conventions, path, listing.position);
+        let after = replay(&self.instructions).steps_to_address(self.access);
+        // A timer sample of a list walk has only the next node, so a hit has to say which that is.
+        let walk = replay(&self.instructions).steps_to_next_node(instruction, self.is_pending);
+        let (resolution, steps) = match (after, walk) {
+            (None, Some(steps)) => Some((Resolution::CHASE, steps)),
+            _ if self.is_pending => {
+                replay(&pending).steps_to_address(0).map(|steps| (Resolution::ADDRESS, steps))
+            }
+            (after, _) => after.map(|steps| (Resolution::ADDRESS, steps)),
+        }
+        .unwrap_or((lacking, Vec::new()));
+        let effects = match memory.atomicity {
+            _ if arrival == Arrival::ExclusiveTrap || listing.is_in_exclusive_pair(instruction) => {
+                Effects::new(true, true, Locking::Exclusive)
+            }
+            Atomicity::Plain => Effects::new(kind != Kind::Store, kind.writes(), Locking::Plain),
+            Atomicity::Counts => Effects::new(true, true, Locking::Counts),
+            Atomicity::Acquires => Effects::new(true, true, Locking::Acquires),
+        };
+        let mut recipe = Recipe { length: steps.len() as u8, ..Recipe::default() };
+        recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
+        recipe.operand = OperandInfo {
+            instruction: instruction.address.wrapping_sub(listing.position) as i16,
+            resolution,
+            size: memory.bytes.clamp(1, 64) as u8,
+            effects,
+            straight_bytes: 0,
+        };
+        Some(recipe)
+    }
+}

@@ -1,0 +1,108 @@
+//! Which accesses may have been stalling when the timer fired.
+
+use c2c_isa::{Flow, Instruction, Operand, Operation};
+use c2c_model::Kind;
+
+use super::listing::{Listing, memory_access};
+use super::path::Path;
+
+/// Where branches meet, the ways back to still more are left out.
+const MOST_SUSPECTS: usize = 8;
+
+/// The nearest first.
+pub fn suspects(listing: &Listing) -> Vec<Path> {
+    let ways = match listing.sampling.skid {
+        1 => Vec::from_iter(just_before(listing)),
+        skid => within(listing, skid),
+    };
+    ways.iter().map(|way| Path::of(listing, way)).collect()
+}
+
+/// An interrupt that waits for the stalling instruction lands on the one that runs next.
+fn just_before(listing: &Listing) -> Option<Vec<usize>> {
+    let sampled = listing.instructions.get(listing.sampled);
+    if sampled.is_some_and(|it| matches!(it.operation, Operation::Block { repeats: true, .. })) {
+        // It is interrupted part-way, and the time is its own.
+        return None;
+    }
+    previous(listing, listing.sampled).into_iter().find_map(|last| {
+        let access = culprit(listing, last).filter(|access| listing.is_keyed(*access))?;
+        Some((access..=last).collect())
+    })
+}
+
+/// The way from each access among the last few instructions.
+fn within(listing: &Listing, skid: usize) -> Vec<Vec<usize>> {
+    let (mut found, mut ways) = (Vec::<Vec<usize>>::new(), vec![Vec::new()]);
+    for _ in 0..skid {
+        let longer = ways.iter().flat_map(|way| {
+            let earlier = previous(listing, way.first().copied().unwrap_or(listing.sampled));
+            let keyed = earlier.into_iter().filter(|it| listing.is_keyed(*it));
+            keyed.map(move |index| [&[index], &way[..]].concat())
+        });
+        ways = longer.take(MOST_SUSPECTS).collect();
+        let start = |way: &[usize]| listing.instructions.get(*way.first()?);
+        for way in &ways {
+            let is_new = found.iter().all(|known| known.first() != way.first());
+            if is_new && start(way).is_some_and(|it| is_suspect(listing, it)) {
+                found.push(way.clone());
+            }
+        }
+        // A helper has run several instructions before its access.
+        ways.retain(|way| !start(way).is_some_and(|it| listing.is_outlined(it)));
+    }
+    found.truncate(MOST_SUSPECTS);
+    found
+}
+
+/// Making a frame and leaving it do not count, as pushes and pops do not.
+fn is_suspect(listing: &Listing, instruction: &Instruction) -> bool {
+    let stack_pointer = listing.conventions.stack_pointer;
+    (memory_access(instruction).is_some() || may_access(instruction))
+        && instruction.advance.is_none_or(|it| it.register != stack_pointer)
+}
+
+/// The instructions that are likeliest to have run just before one. The top of a loop was most
+/// likely reached round it, unless the loop only retries an atomic operation.
+fn previous(listing: &Listing, index: usize) -> Vec<usize> {
+    let may_fail = |it: &Instruction| {
+        matches!(it.operation, Operation::CompareAndSwap | Operation::StoreExclusive)
+    };
+    let is_loop = |jump: &usize| {
+        let body = listing.instructions.get(index..*jump).unwrap_or_default();
+        listing.closes_loop(*jump, index) && !body.iter().any(may_fail)
+    };
+    let mut previous: Vec<_> = listing.jumps_to(index).filter(is_loop).collect();
+    if previous.is_empty() {
+        previous.extend(listing.falls_into(index).into_iter().chain(listing.jumps_to(index)));
+    }
+    previous
+}
+
+fn may_access(instruction: &Instruction) -> bool {
+    instruction.operation == Operation::Undecodable && instruction.flow == Flow::Next
+}
+
+/// The access that kept instruction `last` from finishing.
+fn culprit(listing: &Listing, last: usize) -> Option<usize> {
+    let instruction = listing.instructions.get(last)?;
+    let earlier = (listing.block_start(last)..last)
+        .zip(listing.instructions.get(listing.block_start(last)..)?);
+    let mut earlier = earlier.collect::<Vec<_>>().into_iter().rev();
+    if instruction.operation == Operation::Fence {
+        // It waits for the store before it, as after a Java volatile write.
+        let stack = Operand::whole(listing.conventions.stack_pointer);
+        let stores = |it: &Instruction| {
+            it.memory.is_some_and(|memory| memory.base != stack)
+                && memory_access(it).is_some_and(Kind::writes)
+        };
+        return earlier.find(|(_, it)| stores(it) || may_access(it)).map(|(index, _)| index);
+    }
+    if matches!(instruction.flow, Flow::Branch(_)) {
+        // CPUs fuse a comparison with its branch.
+        let (index, compare) = earlier.next()?;
+        let fuses = compare.operation == Operation::Compare && memory_access(compare).is_some();
+        return (fuses || may_access(compare)).then_some(index);
+    }
+    (memory_access(instruction).is_some() || may_access(instruction)).then_some(last)
+}

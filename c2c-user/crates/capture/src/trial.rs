@@ -1,0 +1,94 @@
+//! Tries watchpoints that stop a thread before its access, on a thread of our own.
+//!
+//! The kernel then has to step the thread over the access. Some do not if a BPF program is attached,
+//! and the thread traps at one instruction until its hits are used up.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::channel;
+use std::time::Duration;
+use std::{fmt, io, thread};
+
+use c2c_model::{
+    Address, Cpu, LEAST_HITS, MOST_WATCHPOINTS, Tid, USUAL_WATCHPOINTS, WatchPlace, Watched, Word,
+};
+
+use crate::window::Windows;
+
+/// For one access, however busy the machine is.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Debug)]
+pub enum Unusable {
+    Unwanted,
+    NeverSteps,
+    NeverFire,
+    Refused(io::Error),
+}
+
+/// How many one thread can have.
+pub fn usable_watchpoints(windows: &Windows) -> Result<usize, Unusable> {
+    if !c2c_isa::NATIVE.sampling().traps_before {
+        return Ok(USUAL_WATCHPOINTS);
+    }
+    #[repr(align(128))]
+    struct Line([AtomicU64; MOST_WATCHPOINTS]);
+    static LINE: Line = Line([const { AtomicU64::new(0) }; MOST_WATCHPOINTS]);
+
+    let ((started, has_started), (go, may_go), (done, is_done)) = (channel(), channel(), channel());
+    let access = move || {
+        started.send(nix::unistd::gettid()).ok()?;
+        may_go.recv().ok()?;
+        LINE.0[0].store(1, Ordering::Relaxed);
+        done.send(()).ok()
+    };
+    thread::Builder::new().spawn(access)?;
+    let tid = Tid(has_started.recv().map_err(io::Error::other)?.as_raw().cast_unsigned());
+    let line = Address((&raw const LINE).addr() as u64);
+    let place =
+        WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: LEAST_HITS };
+    // Each takes its register as it is opened, whether or not it is on.
+    let mut watchpoints = windows.group(place, &[Word(0)])?;
+    let others = (1..MOST_WATCHPOINTS as u8).map_while(|it| windows.group(place, &[Word(it)]).ok());
+    watchpoints.extend(others.flatten());
+
+    watchpoints[0].enable_for(place.hit_limit)?;
+    go.send(()).map_err(io::Error::other)?;
+    // Closing the watchpoint frees the thread, even if the kernel ignores the limit too.
+    _ = is_done.recv_timeout(PATIENCE);
+    match watchpoints[0].count()? {
+        0 => Err(Unusable::NeverFire),
+        1 => Ok(watchpoints.len()),
+        _ => Err(Unusable::NeverSteps),
+    }
+}
+
+impl From<io::Error> for Unusable {
+    fn from(error: io::Error) -> Self {
+        Self::Refused(error)
+    }
+}
+
+impl fmt::Display for Unusable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            "Without watchpoints, timer samples cannot confirm a line, and a writer that never \
+             stalls goes unseen. ",
+        )?;
+        match self {
+            Self::Unwanted => f.write_str("Leave out --no-watchpoints for verdicts."),
+            Self::NeverSteps => f.write_str(
+                "They are off, because this kernel does not step a thread past one. Use a kernel \
+                 with commit d11a69873d9a, such as Linux 6.1.55 or later.",
+            ),
+            Self::NeverFire => f.write_str(
+                "They are off, because one that was tried did not fire. Use a machine whose \
+                 hypervisor passes on the debug registers.",
+            ),
+            Self::Refused(error) => write!(
+                f,
+                "They are off, because none could be set: {error}. Detach any debugger that holds \
+                 them, and use a kernel with CONFIG_HAVE_HW_BREAKPOINT=y."
+            ),
+        }
+    }
+}

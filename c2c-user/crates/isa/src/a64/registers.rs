@@ -1,0 +1,97 @@
+//! The general registers, under Arm's procedure call standard.
+
+use yaxpeax_arm::armv8::a64::{Operand as Field, SizeCode};
+
+use crate::{Conventions, Operand, Register, RegisterSet, Sampling};
+
+pub const LINK: Register = Register(30);
+/// In most fields of an instruction, this number stands for zero instead.
+const SP: Register = Register(31);
+
+pub static CONVENTIONS: Conventions = Conventions {
+    saved_at: &[
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24,
+        25, 26, 27, 28, 29, 30, 31,
+    ],
+    stack_pointer: SP,
+    frame_pointer: Register(29),
+    link_register: Some(LINK),
+    return_address_bytes: 0,
+    arguments: &run::<8>(0),
+    scratch: &run::<11>(8),
+    go_scratch: &run::<9>(19),
+    result: Register(0),
+};
+
+pub static SAMPLING: Sampling = Sampling {
+    // Published profiles peak two to four instructions on.
+    skid: 6,
+    traps_before: true,
+    saved_ip: 32,
+    saved_words: 34,
+    saved_pointers: 31,
+    // A bit of the processor's state.
+    narrow_mode: (33, 0x10, 0x10),
+    thread_pointer: "uw",
+    has_tags: true,
+};
+
+const fn run<const COUNT: usize>(first: u8) -> [Register; COUNT] {
+    let (mut registers, mut index) = ([Register(first); COUNT], 0);
+    while index < COUNT {
+        registers[index].0 += index as u8;
+        index += 1;
+    }
+    registers
+}
+
+pub fn all() -> RegisterSet {
+    (0..=SP.0).map(Register).collect()
+}
+
+/// Where 31 stands for zero.
+pub fn general(size: SizeCode, number: u16) -> Operand {
+    if number == SP.0.into() { Operand::Constant(0) } else { pointer(size, number) }
+}
+
+/// Where it stands for the stack pointer.
+pub fn pointer(size: SizeCode, number: u16) -> Operand {
+    let bytes = if size == SizeCode::X { 8 } else { 4 };
+    Operand::Register { register: Register(number as u8), bytes }
+}
+
+/// A whole general register, or a constant.
+pub fn operand(field: Field) -> Operand {
+    match field {
+        Field::Register(size, number) | Field::RegisterPair(size, number) => general(size, number),
+        Field::RegisterOrSP(size, number) => pointer(size, number),
+        Field::Immediate(number) => Operand::Constant(number.into()),
+        Field::Imm64(number) => Operand::Constant(number.cast_signed()),
+        Field::Imm16(number) => Operand::Constant(number.into()),
+        Field::ImmShift(number, shift) => {
+            Operand::Constant(i64::from(number).wrapping_shl(shift.into()))
+        }
+        _ => Operand::Unknown,
+    }
+}
+
+/// The general registers that some fields mention.
+pub fn named_in(fields: &[Field]) -> impl Iterator<Item = Register> {
+    let wide = |number| general(SizeCode::X, number);
+    let base = |number| pointer(SizeCode::X, number);
+    let operands = fields.iter().flat_map(move |field| match *field {
+        Field::RegisterPair(_, first) => [wide(first), wide((first + 1).min(SP.0.into()))],
+        Field::RegShift(.., number) => [wide(number), Operand::Unknown],
+        Field::RegRegOffset(at, index, ..) | Field::RegPostIndexReg(at, index) => {
+            [base(at), wide(index)]
+        }
+        Field::RegPreIndex(at, ..) | Field::RegPostIndex(at, _) => [base(at), Operand::Unknown],
+        _ => [operand(*field), Operand::Unknown],
+    });
+    operands.filter_map(Operand::register)
+}
+
+/// The low bytes of a register, or as it is.
+pub fn narrowed(operand: Operand, bytes: u8) -> Operand {
+    operand.register().map_or(operand, |register| Operand::Register { register, bytes })
+}
