@@ -32,7 +32,7 @@ pub struct UnknownCode {
 pub struct LastCall {
     pub position: u64,
     /// The start of the code that it calls.
-    pub callee: [u64; 3],
+    pub callee: [u64; 8],
 }
 
 /// How execution stopped at the sampled address.
@@ -83,6 +83,9 @@ pub struct Recipe {
     pub choices: u8,
     pub helper: Helper,
     pub exit: Exit,
+    /// Nonzero if the access was in a function that has returned since: the distance to its return,
+    /// at which the sample then counts.
+    pub returned_from: i32,
     pub steps: [Step; MAX_STEPS],
     /// After a trap: where to find the value that [`Effects::written`] speaks of.
     pub value: Term,

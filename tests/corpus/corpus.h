@@ -12,4 +12,9 @@
 /* Code that invites a wrong name. None at all is a fair answer. */
 #define TRAP(field, name) LIST("trap", &(field), sizeof(field), name)
 #define START() (puts("start"), fflush(stdout), raise(SIGSTOP))
+#ifdef __aarch64__
+#define PAUSE() __asm__ volatile("yield")
+#else
+#define PAUSE() __builtin_ia32_pause()
+#endif
 #define APART __attribute__((noinline))

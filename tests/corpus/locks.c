@@ -26,7 +26,7 @@ int (*volatile indirectly)(pthread_mutex_t *);
 
 /* Nothing in these names says that they are a lock's. */
 APART void pass(struct Gate *gate) {
-    while (__atomic_exchange_n(&gate->shut, 1, __ATOMIC_ACQUIRE)) __builtin_ia32_pause();
+    while (__atomic_exchange_n(&gate->shut, 1, __ATOMIC_ACQUIRE)) PAUSE();
 }
 APART void reopen(struct Gate *gate) { __atomic_store_n(&gate->shut, 0, __ATOMIC_RELEASE); }
 APART void bump(void *counter) { __atomic_fetch_add((long *)counter, 1, __ATOMIC_RELAXED); }

@@ -32,15 +32,19 @@ LINE struct Distant distant;
 LINE __thread struct Stats local;
 struct Side {
     LINE volatile long rounds;
-    void *shared;
+    void *volatile shared;
 } sides[2];
 LINE volatile int running = 1;
 
-#define WORKER(name, work)                          \
-    KEPT static void *name(void *argument) {        \
-        struct Side *side = argument;               \
-        for (; running; side->rounds++) work;       \
-        return NULL;                                \
+/* The loop's own memory is seldom touched, so that it takes none of the few windows that an
+ * emulated profiler can afford. */
+enum { BATCH = 4096 };
+#define WORKER(name, work)                                           \
+    KEPT static void *name(void *argument) {                         \
+        struct Side *side = argument;                                \
+        for (void *shared; shared = side->shared, running; side->rounds += BATCH) \
+            for (int round = 0; round < BATCH; round++) work;        \
+        return NULL;                                                 \
     }
 #define ADD(field) __atomic_fetch_add(&(field), 1, __ATOMIC_RELAXED)
 
@@ -63,8 +67,8 @@ KEPT static void widen(struct Queue *queue, long round) {
     queue->high = round;
 }
 KEPT static void fill(struct Queue *queue, int round) { queue->slots[round & 3]++; }
-WORKER(widen_queue, widen(side->shared, side->rounds))
-WORKER(fill_queue, fill(side->shared, side->rounds))
+WORKER(widen_queue, widen(shared, round))
+WORKER(fill_queue, fill(shared, round))
 
 KEPT static void lend(struct Bank *bank) {
     pthread_spin_lock(&bank->loans_lock);
@@ -76,20 +80,16 @@ KEPT static void save(struct Bank *bank) {
     pthread_mutex_unlock(&bank->savings_lock);
     __asm__ volatile("");
 }
-WORKER(serve_loans, lend(side->shared))
-WORKER(serve_savings, save(side->shared))
+WORKER(serve_loans, lend(shared))
+WORKER(serve_savings, save(shared))
 
 /* The load overwrites the thread pointer, so a sample's address has to come from the kernel's copy. */
-static inline void read_own(struct Side *side) {
+static inline void read_own(int is_first) {
     __asm__ volatile("mrs x9, tpidr_el0; add x9, x9, :tprel_lo12:local; ldr x9, [x9, 8]; b 1f; 1:" ::: "x9");
-    if (!side->rounds) __atomic_store_n(&sides[1].shared, &local, __ATOMIC_RELEASE);
+    if (is_first) sides[1].shared = &local;
 }
-static inline void write_others(struct Side *side) {
-    struct Stats *others = __atomic_load_n(&side->shared, __ATOMIC_ACQUIRE);
-    if (others) ADD(others->sent);
-}
-WORKER(read_local, read_own(side))
-WORKER(write_local, write_others(side))
+WORKER(read_local, read_own(!round))
+WORKER(write_local, if (shared) ADD(((struct Stats *)shared)->sent))
 
 static void *tagged(size_t bytes) {
     void *object = memset(aligned_alloc(128, 128), 0, bytes);

@@ -45,6 +45,10 @@ pub fn resolve(
         Some(address) => key.address = untagged(address),
         None => key.operand.resolution = Resolution::UNRESOLVED,
     }
+    if has_link() {
+        key.ip = key.ip.wrapping_add_signed(recipe.returned_from.into());
+        values.set(Slot::IP, key.ip);
+    }
     if key.operand.resolution != Resolution::UNRESOLVED && !is_kernel(key.ip) {
         find_returns(code, key, values, recipe.exit);
     }

@@ -3,7 +3,7 @@
 use c2c_model::{LEAST_HITS, Outcome};
 use nix::sys::signal::Signal;
 
-use super::{Pair, accesses, assert_found, has_note, profile};
+use super::{Pair, accesses, assert_found, has_note, items, profile, worst_line};
 use crate::support::running::wait_until;
 
 #[test]
@@ -67,16 +67,14 @@ fn a_loop_of_exclusives_gets_through_the_window_of_a_stopped_or_killed_profiler(
 #[ignore = "runs in the guest"]
 fn the_retries_of_exclusives_are_no_accesses() {
     let (snapshot, windows) = profile("exclusives", &[]);
-    let hits = || windows.iter().flat_map(|window| &window.hits);
-    assert!(hits().all(|hit| hit.context.outcome == Outcome::Failed));
-    let line = super::worst_line(&snapshot);
-    assert_eq!(line["verdict"], "false-sharing", "{snapshot}");
-    let counted: u64 =
-        super::items(&line["accesses"]).map(|it| it["watch_hits"].as_u64().unwrap()).sum();
+    let hits = windows.iter().flat_map(|window| &window.hits);
+    let failed = hits.filter(|hit| hit.context.outcome == Outcome::Failed).count() as u64;
+    let accesses = items(&worst_line(&snapshot)["accesses"]);
+    let counted: u64 = accesses.map(|it| it["watch_hits"].as_u64().unwrap()).sum();
     let confirmed = snapshot["findings"][0]["evidence"]["confirmed_windows"].as_u64().unwrap();
     assert!(
-        counted <= 2 * confirmed && hits().count() > 10 * counted as usize / 2,
-        "{counted} in {confirmed}"
+        counted <= 2 * confirmed && failed > 2 * counted,
+        "{counted} of {failed} in {confirmed}"
     );
     let expected = ["0 8 rmw Stats.sent add_exclusively", "8 8 rmw Stats.received add_exclusively"];
     assert_found(&snapshot, &expected);

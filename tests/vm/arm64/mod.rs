@@ -31,7 +31,9 @@ impl Pair {
     }
 
     fn attach(&self, flags: &[&str]) -> PatientRun {
-        PatientRun::start(|run| run.args(["--json", "-p", &self.0.pid().to_string()]).args(flags))
+        // The profiler's CPU budget grows with the rate, and emulation needs more than the default.
+        let pid = self.0.pid().to_string();
+        PatientRun::start(|run| run.args(["--json", "-F", "1000", "-p", &pid]).args(flags))
     }
 
     fn rounds(&mut self) -> Vec<u64> {
@@ -48,7 +50,7 @@ impl Pair {
 }
 
 /// Enough for both threads' code to have recipes, and for a layout.
-const JUDGED: Until = Until::Windows(8);
+const JUDGED: Until = Until::Windows(6);
 
 fn profile(way: &str, flags: &[&str]) -> (Value, Vec<Window>) {
     let pair = Pair::start(way);

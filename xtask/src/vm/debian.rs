@@ -27,7 +27,7 @@ impl Archive {
         let Some(suite) = suite.or((arch != Arch::HOST).then_some("bookworm")) else {
             return Ok(archive);
         };
-        let state = directory.join(suite);
+        let state = directory.join(suite).join(arch.debian());
         fs::create_dir_all(state.join("partial"))?;
         let sources = directory.join(format!("{suite}.list"));
         fs::write(&sources, format!("deb [signed-by={KEYRING}] {MIRROR} {suite} main\n"))?;
@@ -49,6 +49,13 @@ impl Archive {
         Ok(self
             .unpacked("busybox", |into| self.download(&["busybox-static".into()], into))?
             .join("bin/busybox"))
+    }
+
+    /// Its libraries are those of this machine's own QEMU.
+    pub fn qemu_for_arm64(&self) -> Result<PathBuf> {
+        let tree =
+            self.unpacked("qemu", |into| self.download(&["qemu-system-arm".into()], into))?;
+        Ok(tree.join("usr/bin/qemu-system-aarch64"))
     }
 
     fn apt(&self, program: &str) -> Command {

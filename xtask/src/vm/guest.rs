@@ -1,11 +1,12 @@
 //! The machines that QEMU emulates, and the tests that each of them runs.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
+use super::debian::{Archive, Kernel};
 use crate::arch::Arch;
 
 pub const TIMEOUT: &str = "900s";
@@ -108,8 +109,14 @@ pub fn all(arch: Arch) -> &'static [Guest] {
     }
 }
 
-pub fn emulator(arch: Arch) -> String {
-    format!("qemu-system-{}", arch.machine())
+pub fn emulator(arch: Arch, directory: &Path) -> Result<PathBuf> {
+    match arch {
+        Arch::X86_64 => Ok("qemu-system-x86_64".into()),
+        // In Debian 12's own QEMU, an atomic instruction trips no watchpoint if CPUs run side by side.
+        Arch::Arm64 => {
+            Archive::open(directory, Arch::HOST, Some("bookworm-backports"))?.qemu_for_arm64()
+        }
+    }
 }
 
 /// How many of this machine's CPUs a guest keeps busy.
@@ -133,15 +140,15 @@ impl Guest {
     /// It has no network.
     pub fn command(
         &self,
-        arch: Arch,
-        kernel: &Path,
+        emulator: &Path,
+        kernel: &Kernel,
         initramfs: &Path,
         filter: &str,
         log: &Path,
     ) -> Result<Command> {
         let mut qemu = Command::new("timeout");
-        qemu.args(["--foreground", TIMEOUT, &emulator(arch)]);
-        let console = match arch {
+        qemu.args(["--foreground", TIMEOUT]).arg(emulator);
+        let console = match kernel.choice.arch {
             Arch::X86_64 => {
                 // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
                 qemu.args(["-accel", "tcg,thread=single"]);
@@ -154,12 +161,14 @@ impl Guest {
             Arch::Arm64 => {
                 // Hits count only from threads that run side by side.
                 qemu.args(["-accel", "tcg,thread=multi", "-machine", "virt", "-smp", "2"]);
+                // It would otherwise try to load the other QEMU's sound drivers.
+                qemu.args(["-audio", "none"]);
                 "ttyAMA0"
             }
         };
         qemu.args(self.options.split_whitespace()).args(["-m", "1G", "-nic", "none", "-no-reboot"]);
         qemu.args(["-display", "none", "-monitor", "none", "-serial", "stdio"]);
-        qemu.arg("-kernel").arg(kernel).arg("-initrd").arg(initramfs).arg("-append");
+        qemu.arg("-kernel").arg(kernel.image()).arg("-initrd").arg(initramfs).arg("-append");
         qemu.arg(format!(
             "console={console} quiet panic=-1 oops=panic mitigations=off no_timer_check nowatchdog {} C2C_GUEST={}",
             self.parameters,

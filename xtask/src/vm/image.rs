@@ -22,7 +22,6 @@ const TOOLS: [&str; 5] = [
 ];
 const ARM64_LIBRARIES: [&str; 4] =
     ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"];
-const BUILD_TESTS: &str = "test --locked --test end-to-end --no-run";
 
 pub struct Tree {
     root: PathBuf,
@@ -57,7 +56,8 @@ impl Tree {
         let build = dist::Build { arch: self.arch, binary, native: binary };
         let package = dist::package(&build, &directory.join("dist"))?;
         Command::new("dpkg-deb").arg("--extract").args([&package, &self.root]).run()?;
-        let (tests, expected_binary) = test_executables(cargo(BUILD_TESTS).arg("--workspace"))?;
+        let (tests, expected_binary) =
+            test_executables(cargo("test --locked --workspace --test end-to-end --no-run"), &[])?;
         let own = [(&*tests, "/usr/bin/tests".as_ref()), (binary, &*expected_binary)];
         for (program, to) in TOOLS.map(Path::new).map(|it| (it, it)).into_iter().chain(own) {
             self.install(program, to)?;
@@ -70,10 +70,12 @@ impl Tree {
         ["inject", "spin"].iter().try_for_each(|name| self.compile(name, "-O0 -no-pie"))
     }
 
-    /// The binary is the tests' own, since a release build would double the time that this takes.
     fn fill_for_arm64(&self, binary: Option<PathBuf>) -> Result<()> {
-        let mut build = self.arch.cargo(BUILD_TESTS)?;
-        let (tests, built) = test_executables(build.args(["--package", "c2c-live"]))?;
+        // An unoptimised profiler would use up its CPU budget at once. The tests need no speed.
+        let build =
+            self.arch.cargo("rustc --locked --release --package c2c-live --test end-to-end")?;
+        let (tests, built) =
+            test_executables(build, &["--", "-Copt-level=0", "-Ccodegen-units=16"])?;
         self.install(&tests, "/usr/bin/tests".as_ref())?;
         // `demo` names its fields from the debug information.
         self.copy(binary.as_ref().unwrap_or(&built), &built)?;
@@ -109,8 +111,8 @@ impl Tree {
 }
 
 /// The end-to-end tests, and the path at which they look for c2c-live.
-fn test_executables(build: &mut Command) -> Result<(PathBuf, PathBuf)> {
-    let messages = build.arg("--message-format=json-render-diagnostics").read()?;
+fn test_executables(mut build: Command, last: &[&str]) -> Result<(PathBuf, PathBuf)> {
+    let messages = build.arg("--message-format=json-render-diagnostics").args(last).read()?;
     let executable = |name: &str| {
         let messages = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
         let mut named = messages.filter(|message| message["target"]["name"] == name);

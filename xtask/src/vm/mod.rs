@@ -71,7 +71,8 @@ pub struct Options {
 pub fn run(options: Options) -> Result<()> {
     let arch = options.arch;
     let directory = target_dir().join("vm").join(arch.debian());
-    Command::new(guest::emulator(arch)).arg("--version").read()?;
+    let emulator = guest::emulator(arch, &directory)?;
+    Command::new(&emulator).arg("--version").read()?;
     let mut wanted: Vec<_> =
         guest::all(arch).iter().filter(|it| !it.tests(&options.filter).is_empty()).collect();
     wanted.retain(|guest| options.kernel.as_ref().is_none_or(|only| only == guest.kernel));
@@ -94,7 +95,7 @@ pub fn run(options: Options) -> Result<()> {
     };
     let guests: Vec<_> = wanted.iter().filter_map(with_kernel).collect();
     let commands = guests.iter().map(|(guest, (kernel, initramfs))| {
-        guest.command(arch, &kernel.image(), initramfs, &options.filter, &log(guest.name))
+        guest.command(&emulator, kernel, initramfs, &options.filter, &log(guest.name))
     });
     let cpus = std::thread::available_parallelism().map_or(1, usize::from);
     run_side_by_side(commands.collect::<Result<_>>()?, (cpus / guest::threads(arch)).max(1));

@@ -28,7 +28,7 @@ pub const CONTENDED_SLOWDOWN: f64 = 8.0;
 
 // The watchpoints.
 
-/// What a trap costs at most, in a VM.
+/// What a trap costs at most, in a VM, unless one was timed and took longer.
 pub const SLOWEST_TRAP: Duration = Duration::from_micros(15);
 /// A gap between hits has to be so many times a trap's usual cost before the rest can be trusted to
 /// be the thread's own time.

@@ -12,7 +12,7 @@ use crate::access_times::AccessTimes;
 use crate::count::{Filing, Intervals, SampleTally, Site, Sites, late};
 use crate::judge::{Group, Judge, SampleReader, settle, unwatched};
 use crate::timeline::Timeline;
-use crate::watch::{WatchHistory, WatchResults};
+use crate::watch::{TrapCost, WatchHistory, WatchResults};
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
 const SWEEP_SECONDS: u64 = 60;
@@ -47,6 +47,7 @@ impl Profile {
             Observation::Batch(batch) => self.add(batch),
             Observation::SecondEnded => self.end_second(),
             Observation::Paced(pace) => self.pace = *pace,
+            Observation::TrapTried(cost) => self.watched.trap = TrapCost::tried(*cost),
         }
     }
 

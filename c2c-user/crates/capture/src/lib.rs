@@ -53,7 +53,7 @@ use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
 use c2c_model::{
     Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes, RecentSample,
-    Refusal, Source, Time, WindowAttempt, WindowRequest,
+    Refusal, Source, Time, Watchpoints, WindowAttempt, WindowRequest,
 };
 use counts::Counts;
 use coverage::Coverage;
@@ -89,8 +89,7 @@ pub struct Capture {
     timer_period: Duration,
     hardware: Option<PmuSamplers>,
     windows: Option<Windows>,
-    /// How many a thread can have.
-    watchpoints: Result<usize, Unusable>,
+    watchpoints: Result<Watchpoints, Unusable>,
     geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
     hardware_failure: Option<String>,
@@ -334,8 +333,8 @@ impl LiveSource for Capture {
         self.timer.iter_mut().try_for_each(|timer| timer.set_period(period))
     }
 
-    fn watchpoints(&self) -> usize {
-        self.watchpoints.as_ref().copied().unwrap_or(0)
+    fn watchpoints(&self) -> Watchpoints {
+        self.watchpoints.as_ref().copied().unwrap_or_default()
     }
 
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt> {

@@ -5,16 +5,19 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::channel;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use c2c_model::{
-    Address, Cpu, LEAST_HITS, MOST_WATCHPOINTS, Tid, USUAL_WATCHPOINTS, WatchPlace, Watched, Word,
+    Address, Cpu, LEAST_HITS, MOST_WATCHPOINTS, Tid, USUAL_WATCHPOINTS, WatchPlace, Watched,
+    Watchpoints, Word,
 };
 
 use crate::window::Windows;
 
-/// For one access, however busy the machine is.
+/// Fewer than the hit limit, which a thread that is never stepped uses up at the first.
+const ACCESSES: usize = 7;
+/// For those, however busy the machine is.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -25,10 +28,9 @@ pub enum Unusable {
     Refused(io::Error),
 }
 
-/// How many one thread can have.
-pub fn usable_watchpoints(windows: &Windows) -> Result<usize, Unusable> {
+pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
     if !c2c_isa::NATIVE.sampling().traps_before {
-        return Ok(USUAL_WATCHPOINTS);
+        return Ok(Watchpoints { count: USUAL_WATCHPOINTS, trap: None });
     }
     #[repr(align(128))]
     struct Line([AtomicU64; MOST_WATCHPOINTS]);
@@ -38,8 +40,13 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<usize, Unusable> {
     let access = move || {
         started.send(nix::unistd::gettid()).ok()?;
         may_go.recv().ok()?;
-        LINE.0[0].store(1, Ordering::Relaxed);
-        done.send(()).ok()
+        let mut times = [(); ACCESSES].map(|()| {
+            let start = Instant::now();
+            std::hint::black_box(&LINE).0[0].store(1, Ordering::Relaxed);
+            start.elapsed()
+        });
+        times.sort();
+        done.send(times[ACCESSES / 2]).ok()
     };
     thread::Builder::new().spawn(access)?;
     let tid = Tid(has_started.recv().map_err(io::Error::other)?.as_raw().cast_unsigned());
@@ -54,10 +61,11 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<usize, Unusable> {
     watchpoints[0].enable_for(place.hit_limit)?;
     go.send(()).map_err(io::Error::other)?;
     // Closing the watchpoint frees the thread, even if the kernel ignores the limit too.
-    _ = is_done.recv_timeout(PATIENCE);
-    match watchpoints[0].count()? {
-        0 => Err(Unusable::NeverFire),
-        1 => Ok(watchpoints.len()),
+    let trap = is_done.recv_timeout(PATIENCE).ok();
+    log::debug!("there are {} watchpoints, and a trap takes {trap:?}", watchpoints.len());
+    match (watchpoints[0].count()? as usize, trap) {
+        (..ACCESSES, Some(_)) => Err(Unusable::NeverFire),
+        (ACCESSES, Some(_)) => Ok(Watchpoints { count: watchpoints.len(), trap }),
         _ => Err(Unusable::NeverSteps),
     }
 }

@@ -21,6 +21,10 @@ impl Check {
         match observation {
             Observation::Batch(batch) => self.batch(batch),
             Observation::SecondEnded => Ok(()),
+            Observation::TrapTried(trap) => {
+                ensure!(trap.as_secs() < 3600, "a trap is impossibly slow");
+                Ok(())
+            }
             Observation::Paced(pace) => {
                 self.pace = *pace;
                 Ok(())

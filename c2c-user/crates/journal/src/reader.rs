@@ -82,7 +82,7 @@ impl<R: Read> Entries<R> {
             2 => take_from_bytes(bytes).map(|(old, rest)| (version_2::upgrade(old), rest)),
             3 => take_from_bytes(bytes).map(|(old, rest)| (version_3::upgrade(old), rest)),
             4 => take_from_bytes(bytes).map(|(old, rest)| (version_4::upgrade(old), rest)),
-            // Version 6 only adds kinds of sample and of outcome.
+            // Version 6 only adds kinds of observation, of sample and of outcome.
             _ => take_from_bytes(bytes),
         };
         let (entry, rest) = taken.map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;

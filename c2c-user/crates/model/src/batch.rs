@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZeroU8;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
+use std::time::Duration;
 
 use c2c_ebpf::class::Class;
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,8 @@ pub enum Observation {
     SecondEnded,
     /// The timer's pace in later batches. It changes only between two seconds.
     Paced(Pace),
+    /// What a watchpoint's trap cost when it was tried, before any window.
+    TrapTried(Duration),
 }
 
 /// How many of the run's timer periods pass between two samples, and so what each stands for.

@@ -47,11 +47,19 @@ pub trait LiveSource {
 
     fn set_pace(&mut self, pace: Pace) -> Result<()>;
 
-    /// How many words one window can watch. Zero if it opens none.
-    fn watchpoints(&self) -> usize;
+    fn watchpoints(&self) -> Watchpoints;
 
     /// Returns once the window has closed.
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt>;
+}
+
+/// What a machine's watchpoints are like.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Watchpoints {
+    /// How many words one window can watch. Zero if the source opens none.
+    pub count: usize,
+    /// What a trap cost a thread of the profiler's own, if that was tried.
+    pub trap: Option<Duration>,
 }
 
 /// One of the last few timer samples of a CPU.

@@ -186,8 +186,8 @@ impl LiveSource for SimulatedMachine<'_> {
         Ok(())
     }
 
-    fn watchpoints(&self) -> usize {
-        self.setup.watchpoints
+    fn watchpoints(&self) -> c2c_model::Watchpoints {
+        c2c_model::Watchpoints { count: self.setup.watchpoints, trap: None }
     }
 
     fn watch(&mut self, request: &WindowRequest, _: &Processes) -> Result<WindowAttempt> {

@@ -42,7 +42,7 @@ fn in_a_vm(name: &str, topology: Topology) -> Trial {
 fn visits(observations: &[Observation]) -> impl Iterator<Item = &Visit> {
     observations.iter().flat_map(|observation| match observation {
         Observation::Batch(batch) => &batch.visits[..],
-        Observation::SecondEnded | Observation::Paced(_) => &[],
+        _ => &[],
     })
 }
 

@@ -93,6 +93,9 @@ impl Replay {
         let (all_watched, joined) = &mut self.pieces;
         *all_watched |= watched;
         for touch in touches {
+            // A thread's move to another CPU between two windows is no sharing, so each gets its own.
+            let own = joined.iter().find(|it| it.tid == touch.tid).map(|it| it.cpu);
+            let touch = Touch { cpu: own.unwrap_or(Cpu(joined.len() as u16)), ..touch };
             // Until the next write, a load that comes again finds its copy there.
             let mut since_write = joined.iter().rev().take_while(|it| it.written.is_empty());
             if !touch.written.is_empty() || !since_write.any(|it| *it == touch) {

@@ -15,7 +15,12 @@ pub fn settle(rows: &[Row], contends: impl Fn(&Row, Operand) -> bool) -> Cow<'_,
     let mut landings: FxHashMap<_, [Vec<usize>; 2]> = FxHashMap::default();
     for (index, row) in rows.iter().enumerate() {
         let Sampled::Nearby { operand, landed } = row.sampled else { continue };
-        settled.to_mut()[index].sampled = Sampled::Access(operand);
+        let Row { sampled, stack, returns, .. } = &mut settled.to_mut()[index];
+        *sampled = Sampled::Access(operand);
+        // Wherever they landed, an access's samples have the same callers.
+        for frames in [stack, returns].into_iter().flatten() {
+            *frames = [row.code].into_iter().chain(frames.iter().copied().skip(1)).collect();
+        }
         let [innocent, guilty] = landings.entry((row.tid, landed)).or_default();
         if contends(row, operand) { guilty } else { innocent }.push(index);
     }

@@ -14,6 +14,8 @@ const REFILL: f64 = 0.002;
 const SETTLING: Duration = Duration::from_secs(10);
 /// How far urgent visits may overdraw it.
 const RESERVE: Duration = Duration::from_millis(15);
+/// Slow traps make those two larger, so that they buy the same windows, but by no more than this.
+const MOST_STRETCH: f64 = 10.0;
 /// Our own work displaces one of the busy threads, so each loses a part of it. Sharing it among no
 /// more than these keeps that work to a few percent of one CPU.
 const MOST_SHARERS: usize = 32;
@@ -33,13 +35,25 @@ pub struct Budget {
     shared_debt: f64,
     /// The same for traps. A CPU has a debt too, or each new thread would bring a new budget.
     debts: FxHashMap<Watched, f64>,
+    stretch: f64,
     started: Time,
     refilled: Time,
 }
 
 impl Budget {
     pub fn new(now: Time) -> Self {
-        Self { shared_debt: 0.0, debts: FxHashMap::default(), started: now, refilled: now }
+        Self {
+            shared_debt: 0.0,
+            debts: FxHashMap::default(),
+            stretch: 1.0,
+            started: now,
+            refilled: now,
+        }
+    }
+
+    /// For a machine whose traps take so many times longer than usual.
+    pub fn stretch(&mut self, times: f64) {
+        self.stretch = times.min(MOST_STRETCH);
     }
 
     pub fn refill(&mut self, now: Time) {
@@ -58,7 +72,8 @@ impl Budget {
     /// For a window on these. `None` if it cannot be afforded.
     pub fn allowance(&self, places: impl IntoIterator<Item = Watched>) -> Option<Allowance> {
         let own = places.into_iter().filter_map(|place| self.debts.get(&place).copied());
-        let overdraft = self.shared_debt + own.fold(0.0, f64::max) - BURST.as_secs_f64();
+        let debt = self.shared_debt + own.fold(0.0, f64::max);
+        let overdraft = debt / self.stretch - BURST.as_secs_f64();
         let allowance = if overdraft < 0.0 { Allowance::Any } else { Allowance::Urgent };
         (overdraft < RESERVE.as_secs_f64()).then_some(allowance)
     }

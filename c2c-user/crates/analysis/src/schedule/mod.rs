@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Batch, Effort, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil,
+    Batch, Effort, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil, Watchpoints,
 };
 use fastrand::Rng;
 use nominate::{is_urgent, nominate};
@@ -49,6 +49,8 @@ pub struct Scheduler {
     veil: Veil,
     /// Whether any was mapped since the last step.
     has_new_code: bool,
+    /// Whether the profile has been told what a trap costs.
+    knows_trap: bool,
     pause: Duration,
     drain_every: Duration,
     next_step: Time,
@@ -69,6 +71,7 @@ impl Scheduler {
             rng: Rng::with_seed(seed),
             veil: Veil::default(),
             has_new_code: false,
+            knows_trap: false,
             pause: SHORTEST_PAUSE,
             drain_every: SHORTEST_DRAIN,
             next_step: run.started + SHORTEST_PAUSE,
@@ -156,7 +159,12 @@ impl Scheduler {
     /// Returns how many CPUs are busy, if any watchpoint was set.
     fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<Option<usize>> {
         self.visitor.budget.refill(source.now());
-        let can_watch = source.watchpoints() > 0 && self.visitor.budget.allowance([]).is_some();
+        let Watchpoints { count, trap } = source.watchpoints();
+        if let Some(cost) = trap.filter(|_| !std::mem::replace(&mut self.knows_trap, true)) {
+            self.observe(Observation::TrapTried(cost), witness);
+            self.visitor.budget.stretch(self.profile.watched.trap.stretch());
+        }
+        let can_watch = count > 0 && self.visitor.budget.allowance([]).is_some();
         let mut samples = if can_watch { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
         let running = samples.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
@@ -171,7 +179,7 @@ impl Scheduler {
         if is_urgent(&candidate) {
             pacer.unsettle();
         }
-        let suspect = Suspect::new(&candidate, &recent, source.watchpoints(), rng);
+        let suspect = Suspect::new(&candidate, &recent, count, rng);
         // One thread can be the partner on many others' lines, and takes traps for each.
         if visitor.budget.allowance(suspect.places.chosen.iter().map(|it| it.watched)).is_none() {
             return Ok(None);

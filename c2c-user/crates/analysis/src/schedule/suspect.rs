@@ -22,6 +22,8 @@ pub struct Suspect {
     pub activity: Activity,
     /// All of the line's: the sampled one, and then the likeliest.
     pub words: Vec<Word>,
+    /// How many of them one window can watch.
+    pub watchpoints: usize,
     pub places: Places,
     /// Whether its instruction takes much time, over so many lines that each is seldom touched.
     pub is_spread: bool,
@@ -56,6 +58,7 @@ impl Suspect {
             address: candidate.address,
             activity,
             words: known.likeliest_first(size.word_of(candidate.address), size, rng),
+            watchpoints,
             places,
             is_spread: is_spread(sampled),
             lies_ahead: ahead.is_some(),

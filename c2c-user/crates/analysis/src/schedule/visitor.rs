@@ -77,9 +77,9 @@ impl Visitor {
         busy_cpus: usize,
         source: &mut impl LiveSource,
     ) -> Result<Option<Visit>> {
-        let Suspect { sample, address, activity, ref places, .. } = *suspect;
+        let Suspect { sample, address, activity, ref places, watchpoints, .. } = *suspect;
         let (time, coverage) = (source.now(), places.coverage);
-        let (registers, delay, windows) = (source.watchpoints(), Duration::ZERO, Vec::new());
+        let (registers, delay, windows) = (watchpoints, Duration::ZERO, Vec::new());
         let mut call =
             Call { visitor: self, source, profile, suspect, busy_cpus, registers, delay, windows };
         if !places.chosen.is_empty() {
@@ -137,7 +137,8 @@ impl<S: LiveSource> Call<'_, S> {
             let size = self.profile.line_size();
             let by_others: Bytes =
                 others.map(|hit| size.word_of(hit.operand.address).into()).collect();
-            let is_seldom_touched = *is_spread && seen == 0 && !is_busy(&window);
+            let is_seldom_touched =
+                *is_spread && seen == 0 && !is_busy(&window, self.stretched(WINDOW));
             seen += self.registers;
             self.windows.push(window);
 
@@ -177,10 +178,11 @@ impl<S: LiveSource> Call<'_, S> {
     /// Watches as many of the words as there are registers for.
     fn watch(&mut self, words: &[Word], purpose: Purpose) -> Result<Window, Stop> {
         let places = self.places(purpose);
-        let (delay, length) = match purpose {
-            Purpose::Scout => (Duration::ZERO, WINDOW),
-            Purpose::Measure(length) => (self.delay, length),
-        };
+        let [delay, length] = match purpose {
+            Purpose::Scout => [Duration::ZERO, WINDOW],
+            Purpose::Measure(length) => [self.delay, length],
+        }
+        .map(|time| self.stretched(time));
         loop {
             let words = &words[..words.len().min(self.registers)];
             let request = WindowRequest {
@@ -216,6 +218,10 @@ impl<S: LiveSource> Call<'_, S> {
         }
     }
 
+    fn stretched(&self, time: Duration) -> Duration {
+        time.mul_f64(self.profile.watched.trap.stretch()).min(LONG_WINDOW)
+    }
+
     /// A place that is armed early gets the hits that it will take while the others are armed.
     fn places(&self, purpose: Purpose) -> Vec<WatchPlace> {
         let chosen = &self.suspect.places.chosen;
@@ -223,7 +229,7 @@ impl<S: LiveSource> Call<'_, S> {
         let hit_limit = |later: usize| {
             let longest = LONGEST_VIEW * USUAL_WATCHPOINTS as u32 / words as u32;
             let view = (LEAST_VIEW + self.visitor.arming * later as u32).min(longest);
-            let hits = view.div_duration_f64(self.profile.watched.trap.0) as u16;
+            let hits = view.div_duration_f64(self.profile.watched.trap.usual) as u16;
             match purpose {
                 Purpose::Scout => SCOUTING_HITS,
                 Purpose::Measure(LONG_WINDOW) => LEAST_HITS,
@@ -240,10 +246,10 @@ impl<S: LiveSource> Call<'_, S> {
 }
 
 /// Whether a scouting window had all the hits that it allowed on the sampled word, at once.
-fn is_busy(window: &Window) -> bool {
+fn is_busy(window: &Window, length: Duration) -> bool {
     let last = window.hits.last().zip(window.armed.first());
     window.traps.first().is_some_and(|(_, traps)| *traps >= SCOUTING_HITS.into())
-        && last.is_some_and(|(hit, armed)| hit.time.since(armed.time) < WINDOW / 4)
+        && last.is_some_and(|(hit, armed)| hit.time.since(armed.time) < length / 4)
 }
 
 /// Whether many hits lack their bytes only because their code was new, which it no longer is.

@@ -19,24 +19,38 @@ use crate::constants::{
 
 /// What a hit costs its thread: the shortest usual gap between hits that windows have lately shown.
 #[derive(Clone, Copy, Debug)]
-pub struct TrapCost(pub Duration);
+pub struct TrapCost {
+    pub usual: Duration,
+    slowest: Duration,
+}
 
 impl Default for TrapCost {
     fn default() -> Self {
-        Self(SLOWEST_TRAP)
+        Self { usual: SLOWEST_TRAP, slowest: SLOWEST_TRAP }
     }
 }
 
 impl TrapCost {
+    /// On a machine where one was timed. A busy host can make later ones slower.
+    pub fn tried(cost: Duration) -> Self {
+        let slowest = cost.saturating_mul(TRAP_SLOWDOWN).max(SLOWEST_TRAP);
+        Self { usual: slowest, slowest }
+    }
+
+    /// How many times longer than usual a window needs for its hits.
+    pub fn stretch(self) -> f64 {
+        self.slowest.div_duration_f64(SLOWEST_TRAP)
+    }
+
     pub fn learn(&mut self, window: &Window) {
         if let Some(gap) = shortest_usual_gap(window) {
             // It can rise again, but a slow thread's long gaps must hardly move it.
-            self.0 = gap.min(self.0 + self.0 / 128).min(SLOWEST_TRAP);
+            self.usual = gap.min(self.usual + self.usual / 128).min(self.slowest);
         }
     }
 
     pub fn in_window(self, window: &Window) -> Duration {
-        shortest_usual_gap(window).map_or(self.0, |gap| gap.min(self.0 * TRAP_SLOWDOWN))
+        shortest_usual_gap(window).map_or(self.usual, |gap| gap.min(self.usual * TRAP_SLOWDOWN))
     }
 }
 
@@ -101,7 +115,11 @@ impl<'a> Trace<'a> {
             .collect();
         let sights: Vec<_> = (window.armed.iter())
             .filter(|armed| hits.iter().any(|(hit, _)| armed.watched.saw(hit)))
-            .map(|armed| Sight { armed, used_up: used_up(window, armed, size) })
+            .map(|armed| Sight {
+                armed,
+                used_up: used_up(window, armed, size),
+                is_held: hits.iter().any(|(hit, _)| armed.watched.saw(hit) && has_failed(hit)),
+            })
             .collect();
         let sight_of = |hit: &Hit| sights.iter().find(|sight| sight.armed.watched.saw(hit));
         let used_up = |hit: &Hit| sight_of(hit).and_then(|sight| sight.used_up);
@@ -160,12 +178,14 @@ struct Sight<'a> {
     armed: &'a Armed,
     /// When it reached its limit on some word.
     used_up: Option<Time>,
+    /// It shows no further access, even if the window ends before its hits do.
+    is_held: bool,
 }
 
 impl Sight<'_> {
     /// In a window that measures. One that scouts allows too few hits to tell.
     fn is_spent(&self) -> bool {
-        self.used_up.is_some() && self.armed.hit_limit >= LEAST_HITS
+        (self.used_up.is_some() || self.is_held) && self.armed.hit_limit >= LEAST_HITS
     }
 }
 

@@ -63,6 +63,18 @@ impl<'a> Listing<'a> {
         listed.or_else(|| self.isa.lift(code?, address).next())
     }
 
+    /// The code of the function that has returned to an instruction, if the link register shows that
+    /// it has, and it runs straight to its end.
+    pub fn returned_to(&self, index: usize) -> Option<Vec<Instruction>> {
+        let call = self.instructions.get(index.checked_sub(1)?)?;
+        let Flow::Call(Some(callee)) = call.flow else { return None };
+        (call.address == self.unknown.call.position && call.address != 0).then_some(())?;
+        let mut code: Vec<_> =
+            self.isa.lift(bytemuck::bytes_of(&self.unknown.call.callee), callee).collect();
+        code.truncate(code.iter().position(|it| it.flow != Flow::Next)? + 1);
+        (code.last()?.flow == Flow::Return).then_some(code)
+    }
+
     pub fn is_outlined(&self, instruction: &Instruction) -> bool {
         self.outlined.contains(&instruction.address)
     }

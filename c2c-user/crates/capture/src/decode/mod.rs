@@ -7,7 +7,7 @@ mod path;
 mod stall;
 mod steps;
 
-use c2c_ebpf::recipe::{Arrival, Helper, Recipe, Resolution, UnknownCode};
+use c2c_ebpf::recipe::{Arrival, Exit, Helper, Recipe, Resolution, ReturnAddress, UnknownCode};
 use c2c_isa::{Architecture, Progress};
 use listing::Listing;
 use path::Path;
@@ -27,7 +27,12 @@ pub fn recipes(isa: &dyn Architecture, unknown: &UnknownCode) -> Vec<Recipe> {
         Some(Progress::After) => Helper::AFTER_ACCESS,
     };
     let (choices, exit) = (recipes.len() as u8, frame::exit(&listing).unwrap_or_default());
-    recipes.into_iter().map(|recipe| Recipe { choices, helper, exit, ..recipe }).collect()
+    let complete = |recipe: Recipe| {
+        let returned = Exit { by: ReturnAddress::IN_LINK, ..Exit::default() };
+        let exit = if recipe.returned_from == 0 { exit } else { returned };
+        Recipe { choices, helper, exit, ..recipe }
+    };
+    recipes.into_iter().map(complete).collect()
 }
 
 fn interrupted(listing: &Listing) -> Vec<Recipe> {

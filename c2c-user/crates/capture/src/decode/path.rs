@@ -14,6 +14,8 @@ pub struct Path {
     access: usize,
     /// Whether that one has in fact yet to run, so that it has changed no register.
     is_pending: bool,
+    /// The return of its function, if that has run since.
+    returned_from: Option<u64>,
 }
 
 impl Path {
@@ -26,7 +28,26 @@ impl Path {
         let entered =
             listing.instructions.get(listing.sampled).filter(|it| listing.is_outlined(it));
         let entered = entered.map(|it| Instruction { operation: Operation::Other, ..*it });
-        Self { instructions: ran.copied().chain(entered).collect(), access, is_pending: false }
+        Self {
+            instructions: ran.copied().chain(entered).collect(),
+            access,
+            is_pending: false,
+            returned_from: None,
+        }
+    }
+
+    /// `way` starts with a call, and `access` is one of the `callee`'s instructions.
+    pub fn through(
+        listing: &Listing,
+        way: &[usize],
+        callee: &[Instruction],
+        access: usize,
+    ) -> Self {
+        let Self { mut instructions, access: call, .. } = Self::of(listing, way);
+        let start = instructions.len().min(call + 1);
+        instructions.splice(start..start, callee.iter().copied());
+        let returned_from = callee.last().map(|it| it.address);
+        Self { instructions, access: start + access, is_pending: false, returned_from }
     }
 
     /// To the instruction at the sampled address.
@@ -67,8 +88,11 @@ impl Path {
         };
         let mut recipe = Recipe { length: steps.len() as u8, ..Recipe::default() };
         recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
+        let counts_at =
+            self.returned_from.filter(|_| !steps.is_empty()).unwrap_or(listing.position);
+        recipe.returned_from = counts_at.wrapping_sub(listing.position) as i32;
         recipe.operand = OperandInfo {
-            instruction: instruction.address.wrapping_sub(listing.position) as i16,
+            instruction: instruction.address.wrapping_sub(counts_at) as i16,
             resolution,
             size: memory.bytes.clamp(1, 64) as u8,
             effects,

@@ -11,11 +11,10 @@ const MOST_SUSPECTS: usize = 8;
 
 /// The nearest first.
 pub fn suspects(listing: &Listing) -> Vec<Path> {
-    let ways = match listing.sampling.skid {
-        1 => Vec::from_iter(just_before(listing)),
+    match listing.sampling.skid {
+        1 => Vec::from_iter(just_before(listing).map(|way| Path::of(listing, &way))),
         skid => within(listing, skid),
-    };
-    ways.iter().map(|way| Path::of(listing, way)).collect()
+    }
 }
 
 /// An interrupt that waits for the stalling instruction lands on the one that runs next.
@@ -32,27 +31,34 @@ fn just_before(listing: &Listing) -> Option<Vec<usize>> {
 }
 
 /// The way from each access among the last few instructions.
-fn within(listing: &Listing, skid: usize) -> Vec<Vec<usize>> {
-    let (mut found, mut ways) = (Vec::<Vec<usize>>::new(), vec![Vec::new()]);
-    for _ in 0..skid {
-        let longer = ways.iter().flat_map(|way| {
-            let earlier = previous(listing, way.first().copied().unwrap_or(listing.sampled));
-            let keyed = earlier.into_iter().filter(|it| listing.is_keyed(*it));
-            keyed.map(move |index| [&[index], &way[..]].concat())
-        });
-        ways = longer.take(MOST_SUSPECTS).collect();
-        let start = |way: &[usize]| listing.instructions.get(*way.first()?);
-        for way in &ways {
-            let is_new = found.iter().all(|known| known.first() != way.first());
-            if is_new && start(way).is_some_and(|it| is_suspect(listing, it)) {
-                found.push(way.clone());
+fn within(listing: &Listing, skid: usize) -> Vec<Path> {
+    let (mut paths, mut accesses, mut ways) = (Vec::new(), Vec::new(), vec![Vec::new()]);
+    for left in (1..=skid).rev() {
+        let mut longer = Vec::new();
+        for way in ways.iter().take(MOST_SUSPECTS) {
+            let start = way.first().copied().unwrap_or(listing.sampled);
+            let from = |earlier: usize| [&[earlier], &way[..]].concat();
+            if let Some(callee) = listing.returned_to(start) {
+                let last = callee.iter().enumerate().rev().take(left);
+                let suspects = last.filter(|(_, it)| is_suspect(listing, it));
+                paths.extend(
+                    suspects.map(|(at, _)| Path::through(listing, &from(start - 1), &callee, at)),
+                );
+            }
+            for earlier in previous(listing, start).into_iter().filter(|it| listing.is_keyed(*it)) {
+                let instruction = &listing.instructions[earlier];
+                if is_suspect(listing, instruction) && !accesses.contains(&earlier) {
+                    accesses.push(earlier);
+                    paths.push(Path::of(listing, &from(earlier)));
+                }
+                // A helper has run several instructions before its access.
+                longer.extend((!listing.is_outlined(instruction)).then(|| from(earlier)));
             }
         }
-        // A helper has run several instructions before its access.
-        ways.retain(|way| !start(way).is_some_and(|it| listing.is_outlined(it)));
+        ways = longer;
     }
-    found.truncate(MOST_SUSPECTS);
-    found
+    paths.truncate(MOST_SUSPECTS);
+    paths
 }
 
 /// Making a frame and leaving it do not count, as pushes and pops do not.

@@ -109,36 +109,28 @@ impl<'a> Replay<'a> {
         let overwrites = |it: &Instruction| it.writes.contains(register);
         let (before, since) = self.path.split_at_checked(at)?;
         let Some(next) = since.iter().position(overwrites) else { return self.sampled(register) };
-        let steps = self.steps.len();
-        let step = self.undone(at + next, register).or_else(|| {
-            self.steps.truncate(steps);
-            self.result(before.iter().rposition(overwrites)?, register)
-        })?;
+        let moves = |it: &Instruction| movement(it, register).is_some();
+        let step = match since.iter().filter(|it| overwrites(it)).all(moves) {
+            true => self.undone(at + next, register)?,
+            false => self.result(before.iter().rposition(overwrites)?, register)?,
+        };
         self.push(step)
     }
 
-    /// The value that instruction `at` found in a register, if it only moved that on.
+    /// The value that instruction `at` found in a register that it only moved on.
     fn undone(&mut self, at: usize, register: Register) -> Option<Step> {
-        let instruction = self.path.get(at)?;
-        let (by, width) = match (instruction.advance, instruction.operation) {
-            (Some(it), _) if it.register == register => (Operand::Constant(it.bytes.into()), 8),
-            (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
-                let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
-                (to.register() == Some(register)).then_some((by, bytes as i8))?
-            }
-            _ => return None,
-        };
-        let later = self.path.get(at + 1..)?;
-        let stays = |other: Register| later.iter().all(|it| !it.writes.contains(other));
-        let moved =
-            Step { base: self.sampled(register).filter(|_| stays(register))?, width, ..COPY };
+        let (by, width) = movement(self.path.get(at)?, register)?;
+        // A second change is undone first.
+        let moved = Step { base: self.register(register, at + 1)?, width, ..COPY };
         Some(match by {
             Operand::Constant(number) => {
                 Step { displacement: immediate(number, width)?.checked_neg()?, ..moved }
             }
             _ => {
-                let step = by.register().filter(|it| *it != register && stays(*it))?;
-                Step { index: self.sampled(step)?, scale: -1, ..moved }
+                let stays = |step: &Register| {
+                    self.path.iter().skip(at).all(|it| !it.writes.contains(*step))
+                };
+                Step { index: self.sampled(by.register().filter(stays)?)?, scale: -1, ..moved }
             }
         })
     }
@@ -232,6 +224,19 @@ impl<'a> Replay<'a> {
     fn slot(&mut self, operand: Operand, at: usize) -> Option<Slot> {
         let value = self.read(operand, at)?;
         if value.loads == 0 { Some(value.base) } else { self.push(value) }
+    }
+}
+
+/// What an instruction adds to a register, and at what width, if that is all that it does to it.
+fn movement(instruction: &Instruction, register: Register) -> Option<(Operand, i8)> {
+    match (instruction.advance, instruction.operation) {
+        (Some(it), _) if it.register == register => Some((Operand::Constant(it.bytes.into()), 8)),
+        (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
+            let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
+            let is_known = matches!(by, Operand::Constant(_) | Operand::Register { .. });
+            (to.register() == Some(register) && is_known).then_some((by, bytes as i8))
+        }
+        _ => None,
     }
 }
 

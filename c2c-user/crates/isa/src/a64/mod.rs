@@ -9,7 +9,9 @@ mod registers;
 mod tests;
 
 use yaxpeax_arch::{Decoder, U8Reader};
-use yaxpeax_arm::armv8::a64::{InstDecoder, Instruction as Decoded, Opcode, Operand as Field};
+use yaxpeax_arm::armv8::a64::{
+    InstDecoder, Instruction as Decoded, Opcode, Operand as Field, ShiftStyle, SizeCode,
+};
 
 use crate::{Architecture, Conventions, Instruction, Operation, Progress, Sampling};
 
@@ -65,8 +67,18 @@ impl Architecture for A64 {
 }
 
 fn decode(word: [u8; LENGTH]) -> Option<Decoded> {
-    let decoded = InstDecoder::default().decode(&mut U8Reader::new(&word)).ok();
-    decoded.filter(|it| it.opcode != Opcode::Invalid)
+    let mut decoded = InstDecoder::default().decode(&mut U8Reader::new(&word)).ok()?;
+    // yaxpeax takes `uxtw` for a plain shift, even where the result is wider.
+    if let [
+        Field::Register(SizeCode::X, _) | Field::RegisterOrSP(SizeCode::X, _),
+        _,
+        Field::RegShift(style @ ShiftStyle::LSL, _, SizeCode::W, _),
+        _,
+    ] = &mut decoded.operands
+    {
+        *style = ShiftStyle::UXTW;
+    }
+    (decoded.opcode != Opcode::Invalid).then_some(decoded)
 }
 
 fn target_of(decoded: &Decoded, address: u64) -> Option<u64> {

@@ -51,7 +51,7 @@ pub fn all() -> RegisterSet {
 
 /// Where 31 stands for zero.
 pub fn general(size: SizeCode, number: u16) -> Operand {
-    if number == SP.0.into() { Operand::Constant(0) } else { pointer(size, number) }
+    if number == u16::from(SP.0) { Operand::Constant(0) } else { pointer(size, number) }
 }
 
 /// Where it stands for the stack pointer.

@@ -2,10 +2,12 @@
 
 use super::binary::Binary;
 use super::{Server, Unnamed};
-use crate::wire::{FrameFacts, FrameRule, Site};
+use crate::wire::{FrameBase, FrameFacts, FrameRule, Site};
 
 /// No call is longer.
 const CALL_BYTES: u64 = 8;
+/// The code before the stubs of the procedure linkage table, which does make a frame.
+const PLT_HEADER_BYTES: u64 = 32;
 
 impl Server {
     pub fn frame(&mut self, site: &Site) -> FrameFacts {
@@ -34,6 +36,13 @@ fn rule(binary: &Binary, address: u64) -> Result<Option<FrameRule>, Unnamed> {
     let Some(isa) = binary.elf.architecture() else { return Ok(None) };
     if let Some(table) = binary.go_table().and_then(Result::ok).filter(|it| it.covers(address)) {
         return Ok(table.rule(address, isa.conventions()));
+    }
+    let (table, stubs) = binary.elf.placed_section(".plt");
+    let is_stub = (PLT_HEADER_BYTES..stubs.len() as u64).contains(&address.wrapping_sub(table));
+    if is_stub && isa.conventions().link_register.is_some() {
+        // Arm's linkers give these no rule, and they make no frame.
+        let base = FrameBase::StackPointer;
+        return Ok(Some(FrameRule { base, size: 0, return_at: None, frame_pointer_at: None }));
     }
     binary.unwind_table().rule(address, isa.conventions()).map_err(|error| match error {
         gimli::Error::NoUnwindInfoForAddress => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use c2c_model::{Address, Author, FieldPath, LineSize, Step, Text, responsible};
 
-use super::program::{Access, Program, alone, shell};
+use super::program::{self, Access, Program, alone, shell};
 use super::{last_used, spelled};
 use crate::server::Server;
 use crate::wire::Setup;
@@ -38,6 +38,24 @@ const LOCK_BUILDS: [&str; 10] = [
     "GOCACHE=$PWD/cache go build -o program $CORPUS/locks.go #",
 ];
 
+const ARM64_BUILDS: [&str; 7] = [
+    "aarch64-linux-gnu-gcc -g -O0 $CORPUS/fields.c",
+    "aarch64-linux-gnu-gcc -g -O2 $CORPUS/fields.c",
+    "aarch64-linux-gnu-g++ -g -O0 $CORPUS/fields.cpp",
+    "aarch64-linux-gnu-g++ -g -O2 $CORPUS/fields.cpp",
+    "clang --target=aarch64-linux-gnu -g -O0 $CORPUS/fields.c",
+    "clang++ --target=aarch64-linux-gnu -g -O2 -march=armv8.2-a $CORPUS/fields.cpp",
+    "GOARCH=arm64 GOCACHE=$PWD/cache go build -o program $CORPUS/fields.go #",
+];
+
+const ARM64_LOCK_BUILDS: [&str; 5] = [
+    "aarch64-linux-gnu-gcc -g -O0 $CORPUS/locks.c",
+    "aarch64-linux-gnu-gcc -g -O2 -mbranch-protection=standard $CORPUS/locks.c",
+    "aarch64-linux-gnu-g++ -g -O2 $CORPUS/locks.cpp",
+    "clang++ --target=aarch64-linux-gnu -std=c++17 -g -O2 $CORPUS/locks.cpp",
+    "GOARCH=arm64 GOCACHE=$PWD/cache go build -o program $CORPUS/locks.go #",
+];
+
 /// Counts instructions, once for each field that they access and each way that they were called.
 #[derive(Clone, Copy, Default)]
 pub struct Score {
@@ -67,7 +85,7 @@ pub type Scores = BTreeMap<String, Score>;
 /// Returns whether it could be built. A stripped program is scored by its callers alone.
 pub fn score(build: &str, totals: &mut Scores) -> bool {
     let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), &format!("{build} -o program")) {
+    if !program::build(directory.path(), build) {
         return false;
     }
     let mut program = Program::start(directory.path().join("program"));
@@ -178,27 +196,42 @@ fn a_name_carries_its_type_and_size() {
     assert_eq!(name.accessed[0].as_ref().unwrap().paths(), [expected]);
 }
 
-#[test]
-fn every_global_and_most_heap_fields_are_named_and_none_wrongly() {
+fn score_all(builds: &[&str]) -> Option<Scores> {
     let mut totals = Scores::new();
-    for build in BUILDS {
-        score(build, &mut totals);
-    }
+    let built = builds.iter().filter(|build| score(build, &mut totals)).count();
     show("all", &totals);
+    (built > 0).then_some(totals)
+}
+
+fn assert_fields_are_named(builds: &[&str]) {
+    let Some(totals) = score_all(builds) else { return };
     let (global, heap) = (totals["global"], totals["heap"]);
     assert!(totals.values().all(|score| score.wrong == 0));
     assert_eq!((global.right, global.right_alone), (global.accesses, global.accesses));
     assert!(heap.accesses >= 30 && heap.right_alone * 100 >= heap.accesses * 85);
 }
 
+fn assert_locks_are_named(builds: &[&str]) {
+    let Some(totals) = score_all(builds) else { return };
+    assert!(totals["lock"].is_good() && totals["caller"].is_good() && totals["trap"].wrong == 0);
+}
+
+#[test]
+fn every_global_and_most_heap_fields_are_named_and_none_wrongly() {
+    assert_fields_are_named(&BUILDS);
+}
+
 #[test]
 fn most_locks_and_their_takers_are_named_and_none_wrongly() {
-    let mut totals = Scores::new();
-    let built = LOCK_BUILDS.into_iter().filter(|build| score(build, &mut totals)).count();
-    show("all", &totals);
-    if built > 0 {
-        assert!(
-            totals["lock"].is_good() && totals["caller"].is_good() && totals["trap"].wrong == 0
-        );
-    }
+    assert_locks_are_named(&LOCK_BUILDS);
+}
+
+#[test]
+fn fields_are_named_as_well_on_arm64() {
+    assert_fields_are_named(&ARM64_BUILDS);
+}
+
+#[test]
+fn locks_are_named_as_well_on_arm64() {
+    assert_locks_are_named(&ARM64_LOCK_BUILDS);
 }

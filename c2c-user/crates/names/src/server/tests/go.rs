@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use c2c_isa::Operation;
+use c2c_isa::{Architecture, Operation};
 use object::{Object, ObjectSection};
 
 use super::corpus::{Scores, score, show};
@@ -117,7 +117,9 @@ fn a_damaged_table_costs_names_and_says_so() {
             let name = code::name(binary, address, Depth::Everything, &mut flows);
             assert!(name.symbol.is_some() || name.unnamed.is_some());
             lost += usize::from(name.unnamed.is_some_and(|why| why.contains(".gopclntab")));
-            let rule = binary.go_table().and_then(|table| table.ok()?.rule(address));
+            let rule = binary
+                .go_table()
+                .and_then(|table| table.ok()?.rule(address, c2c_isa::X86_64.conventions()));
             assert!(rule.is_none_or(|rule| rule.size >= 8));
         }
     }

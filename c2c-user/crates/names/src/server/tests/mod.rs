@@ -2,11 +2,13 @@
 
 mod corpus;
 mod damage;
+mod emulator;
 mod finding;
 mod go;
 mod hostile;
 mod java;
 mod program;
+mod stepping;
 mod unwinding;
 
 use c2c_model::{DataName, FieldName};

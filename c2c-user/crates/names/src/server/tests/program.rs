@@ -1,21 +1,19 @@
 //! Runs a program from tests/corpus, one instruction at a time, to learn what each one accesses.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
 use c2c_model::{Address, DataName, FileId, Lead, LineSize, Mapping, Memory, Pid};
-use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, Mnemonic, OpAccess, Register};
-use nix::sys::ptrace;
-use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use procfs::process::{MMPermissions, MMapPath, Process};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
+use super::emulator::{self, Emulator};
+use super::stepping::{self, Step};
 use crate::held::{Held, Lease};
 use crate::server::Server;
 use crate::wire::{AccessRequest, Depth, LineRequest, PathPlace, Site};
@@ -40,6 +38,14 @@ pub fn shell(directory: &Path, script: &str) -> bool {
     let errors = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() || output.status.code() == Some(127), "{script}: {errors}");
     have(output.status.success(), errors.trim())
+}
+
+/// Builds `program`. `false` if it cannot be built or run here.
+pub fn build(directory: &Path, command: &str) -> bool {
+    let is_for_arm64 = command.contains("aarch64") || command.contains("arm64");
+    let tools =
+        if is_for_arm64 { "qemu-aarch64 -version; aarch64-linux-gnu-g++ --version" } else { "" };
+    shell(directory, &format!("{tools}\n{command} -o program"))
 }
 
 /// The directory of the newest release of a toolchain, which `.ci/run` gives in a variable.
@@ -77,15 +83,6 @@ impl Listed {
     }
 }
 
-/// A program that is about to run an instruction.
-pub struct Step<'a> {
-    pub registers: libc::user_regs_struct,
-    pub instruction: iced_x86::Instruction,
-    pub memory: &'a File,
-    /// Of the calls that were stepped through and have not returned, innermost first.
-    pub returns: Vec<u64>,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Access {
     pub address: u64,
@@ -99,27 +96,45 @@ pub struct Access {
 pub struct Program {
     pub fields: Vec<Listed>,
     child: Child,
+    emulator: Option<Emulator>,
     code: Vec<Mapping>,
     held: Held,
 }
 
 impl Program {
     pub fn start(path: impl Into<PathBuf>) -> Self {
-        Self::run(&mut Command::new(path.into()))
+        let path = path.into();
+        if !emulator::is_for_arm64(&path) {
+            return Self::run(&mut Command::new(path));
+        }
+        let (child, emulator) = Emulator::start(&path);
+        let mut program = Self::listed_by(child);
+        // The emulator only reads code, which is at the start of each file.
+        program.code = hold(program.child.id(), &mut program.held, |map| {
+            map.offset == 0
+                && matches!(&map.pathname, MMapPath::Path(it) if emulator::is_for_arm64(it))
+        });
+        program.emulator = Some(emulator);
+        program
     }
 
     pub fn run(command: &mut Command) -> Self {
-        let mut child = command.env("LD_BIND_NOW", "1").stdout(Stdio::piped()).spawn().unwrap();
-        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let fields = lines.take_while(|line| line != "start").map(|line| Listed::parse(&line));
-        let mut program =
-            Self { fields: fields.collect(), child, code: Vec::new(), held: Held::default() };
+        let mut program = Self::listed_by(
+            command.env("LD_BIND_NOW", "1").stdout(Stdio::piped()).spawn().unwrap(),
+        );
         assert!(matches!(
             waitpid(program.id(), Some(WaitPidFlag::WUNTRACED)),
             Ok(WaitStatus::Stopped(..))
         ));
         program.code = hold_code(program.child.id(), &mut program.held);
         program
+    }
+
+    fn listed_by(mut child: Child) -> Self {
+        let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let fields = lines.take_while(|line| line != "start").map(|line| Listed::parse(&line));
+        let fields = fields.collect();
+        Self { fields, child, emulator: None, code: Vec::new(), held: Held::default() }
     }
 
     /// Holds it as a compiler at run time, and returns a site in its anonymous code.
@@ -138,54 +153,24 @@ impl Program {
     }
 
     /// Steps its first thread to its end.
-    pub fn step(&self, mut visit: impl FnMut(&Step)) {
-        ptrace::seize(self.id(), ptrace::Options::PTRACE_O_EXITKILL).unwrap();
-        // Go's first thread cannot do without the others.
-        kill(self.id(), Signal::SIGCONT).unwrap();
+    pub fn step(&self, visit: impl FnMut(&Step)) {
         let memory = File::open(format!("/proc/{}/mem", self.id())).unwrap();
-        // By where each return address is, since Go changes stacks.
-        let mut calls = BTreeMap::new();
-        while !matches!(
-            waitpid(self.id(), None).unwrap(),
-            WaitStatus::Exited(..) | WaitStatus::Signaled(..)
-        ) {
-            let (registers, mut bytes) = (ptrace::getregs(self.id()).unwrap(), [0; 15]);
-            let (ip, sp) = (registers.rip, registers.rsp);
-            let length = memory.read_at(&mut bytes, ip).unwrap();
-            let instruction =
-                Decoder::with_ip(64, &bytes[..length], ip, DecoderOptions::NONE).decode();
-            let returns = calls.range(sp..sp + (1 << 12)).map(|(_, address)| *address).collect();
-            visit(&Step { registers, instruction, memory: &memory, returns });
-            match instruction.mnemonic() {
-                Mnemonic::Call => _ = calls.insert(sp - 8, instruction.next_ip()),
-                Mnemonic::Ret => _ = calls.remove(&sp),
-                _ => {}
-            }
-            ptrace::step(self.id(), None).unwrap();
+        match &self.emulator {
+            Some(emulator) => emulator.step(&memory, visit),
+            None => stepping::step(self.id(), &memory, visit),
         }
     }
 
     /// Steps it to its end. Returns its accesses to the listed fields.
     pub fn trace(&self) -> BTreeSet<Access> {
-        let (mut accesses, mut info) = (BTreeSet::new(), InstructionInfoFactory::new());
-        self.step(|Step { registers: r, instruction, returns, .. }| {
-            let values = [
-                r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi, r.r8, r.r9, r.r10, r.r11,
-                r.r12, r.r13, r.r14, r.r15,
-            ];
-            let value = |register: Register, _, _| match register {
-                Register::FS => Some(r.fs_base),
-                _ if register.is_gpr() => Some(values[register.full_register().number()]),
-                _ => Some(0),
-            };
-            let used = info.info(instruction).used_memory().iter();
-            let all =
-                used.filter(|used| used.access() != OpAccess::NoMemAccess).map(|used| Access {
-                    address: used.virtual_address(0, value).unwrap(),
-                    size: used.memory_size().size() as u8,
-                    code: Some(r.rip),
-                    returns: returns.clone(),
-                });
+        let mut accesses = BTreeSet::new();
+        self.step(|Step { ip, accessed, returns, .. }| {
+            let all = accessed.iter().map(|&(address, size)| Access {
+                address,
+                size,
+                code: Some(*ip),
+                returns: returns.clone(),
+            });
             accesses.extend(all.filter(|access| self.field(access).is_some()));
         });
         accesses
@@ -247,8 +232,12 @@ impl Program {
 }
 
 pub fn hold_code(pid: u32, held: &mut Held) -> Vec<Mapping> {
+    hold(pid, held, |map| map.perms.contains(MMPermissions::EXECUTE))
+}
+
+fn hold(pid: u32, held: &mut Held, is_code: fn(&MemoryMap) -> bool) -> Vec<Mapping> {
     let maps = Process::new(pid.cast_signed()).unwrap().maps().unwrap().into_iter();
-    let code = maps.filter(|map| map.perms.contains(MMPermissions::EXECUTE)).filter_map(|map| {
+    let code = maps.filter(is_code).filter_map(|map| {
         let memory = match map.pathname {
             MMapPath::Path(path) => {
                 Memory::named(path, FileId { inode: map.inode, ..FileId::default() }, None)

@@ -6,7 +6,7 @@ use c2c_model::{Address, Pid, Piece, StackCopy, Time};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::program::{Program, alone, shell};
+use super::program::{self, Program, alone, shell};
 use crate::server::Server;
 use crate::unwind::Walk;
 use crate::wire::Setup;
@@ -15,15 +15,17 @@ use crate::wire::Setup;
 fn copies(program: &Program) -> Vec<(StackCopy, Vec<u64>)> {
     let mut copies = Vec::new();
     program.step(|step| {
-        let (sp, mut bytes) = (Address(step.registers.rsp), vec![0; 2048]);
+        let (sp, mut bytes) = (Address(step.sp), vec![0; 2048]);
         let length = step.memory.read_at(&mut bytes, sp.0).unwrap();
         bytes.truncate(length);
         let copy = StackCopy {
             pid: Pid(0),
             time: Time(0),
-            ip: Address(step.registers.rip),
+            ip: Address(step.ip),
             stack_pointer: sp,
-            frame_pointer: Address(step.registers.rbp),
+            frame_pointer: Address(step.fp),
+            link: step.link.map(Address),
+            code_mask: u64::MAX >> 16,
             stack: Piece { start: sp, bytes },
         };
         copies.push((copy, step.returns.clone()));
@@ -70,9 +72,12 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
         "gcc -O0 -s -static $CORPUS/locks.c",
         "clang++ -O2 -s $CORPUS/fields.cpp",
         "rustc --edition 2024 -Cstrip=symbols $CORPUS/locks.rs",
+        "aarch64-linux-gnu-gcc -O2 -s -mbranch-protection=standard $CORPUS/locks.c",
+        "clang++ --target=aarch64-linux-gnu -O0 -s $CORPUS/fields.cpp",
+        "GOARCH=arm64 GOCACHE=$PWD/cache go build -ldflags=-s -o program $CORPUS/locks.go #",
     ] {
         let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
-        if shell(directory.path(), &format!("{build} -o program")) {
+        if program::build(directory.path(), build) {
             let mut program = Program::start(directory.path().join("program"));
             let copies = copies(&program);
             let outcome = walk_all(&mut program, &copies);

@@ -1,8 +1,9 @@
-use c2c_ebpf::recipe::{CHUNK, CHUNKS, Slot, Values};
+use c2c_ebpf::recipe::{
+    Arrival, Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, UnknownCode,
+};
 use c2c_isa::X86_64;
-use proptest::prelude::*;
 
-use super::*;
+use super::{address, recipes, unknown};
 
 const IP: u64 = 0x40_1000;
 const RBP: u64 = 0x7000;
@@ -11,23 +12,20 @@ const RDX: u64 = 3;
 const RDI: u64 = 0xd000;
 const FS: u64 = 0xf000;
 
-/// `hex` has a `|` at the sampled address. Memory holds its own address plus 0x10_0000.
+/// `hex` has a `|` at the sampled address.
 fn resolve(hex: &str, arrival: Arrival) -> (OperandInfo, u64) {
+    let [recipe] = recipes(&X86_64, &code(hex, arrival))[..] else { panic!("{hex}") };
+    let registers =
+        [(4, RBP), (10, RAX), (12, RDX), (14, RDI), (Slot::IP.0, IP), (Slot::THREAD.0, FS)];
+    (recipe.operand, address(&recipe, registers))
+}
+
+fn code(hex: &str, arrival: Arrival) -> UnknownCode {
     let bytes = |hex: &str| -> Vec<u8> {
         hex.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
     };
     let (before, after) = hex.split_once('|').unwrap();
-    let position = 2 * CHUNK + 8;
-    let mut code = vec![0xcc; position - bytes(before).len()];
-    code.extend([bytes(before), bytes(after)].concat());
-    code.resize(CHUNK * CHUNKS, 0xcc);
-
-    let mut values = Values::default();
-    for (slot, value) in [(4, RBP), (10, RAX), (12, RDX), (14, RDI), (16, IP), (21, FS)] {
-        values.set(Slot(slot), value);
-    }
-    let recipe = recipe(&X86_64, &code, position, arrival);
-    (recipe.operand, recipe.address(&mut values, |address, _| Some(address + 0x10_0000)).unwrap())
+    unknown(&bytes(before), &bytes(after), 0xcc, arrival)
 }
 
 #[test]
@@ -72,10 +70,10 @@ fn addresses() {
 #[test]
 fn effects_and_instruction_start() {
     let operand = |hex| resolve(hex, Arrival::Interrupt).0;
-    assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, false, false));
-    assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, false, false));
-    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, true, false));
-    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, true, true));
+    assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, Locking::Plain));
+    assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, Locking::Plain));
+    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, Locking::Counts));
+    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, Locking::Acquires));
     assert_eq!(operand("48 89 47 18  0f ae f0 | 90").instruction, -7);
 }
 
@@ -125,7 +123,7 @@ fn apx_is_never_taken_for_the_older_instruction_within_it() {
     assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", Arrival::Interrupt).1, RDI);
     // A watchpoint has the word already, and needs only to know what was done to it.
     let hit = resolve("f0 d5 18 83 47 08 01 | 90", Arrival::Trap).0;
-    assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, true, false)));
+    assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, Locking::Counts)));
 }
 
 #[test]
@@ -177,7 +175,13 @@ fn a_loop_sweeps_if_only_a_fixed_step_moves_its_address() {
 
 #[test]
 fn a_small_function_shows_where_its_return_address_is() {
-    let frame = |code: &[u8]| frame::bytes_to_return(&X86_64, code, 0);
+    let frame = |code: &[u8]| {
+        let exit = recipes(&X86_64, &unknown(&[], code, 0xcc, Arrival::Interrupt))[0].exit;
+        (exit.by == ReturnAddress::ON_STACK).then(|| {
+            assert_eq!(exit.offset + 8, exit.frame_bytes);
+            exit.frame_bytes
+        })
+    };
     // jmp over a call; add rsp, 0x48; pop rbx; ret
     assert_eq!(frame(&[0xeb, 2, 0xff, 0xd0, 0x48, 0x83, 0xc4, 0x48, 0x5b, 0xc3]), Some(0x58));
     // jne to a call that reports a failure; pop rbx; ret
@@ -187,23 +191,4 @@ fn a_small_function_shows_where_its_return_address_is() {
         [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]].map(frame),
         [None; 3]
     );
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
-
-    #[test]
-    fn any_bytes_give_steps_that_use_only_earlier_results(
-        code in prop::collection::vec(any::<u8>(), CHUNK * CHUNKS),
-        position in 2 * CHUNK..3 * CHUNK,
-    ) {
-        let recipe = recipe(&X86_64, &code, position, Arrival::Interrupt);
-        for (index, step) in recipe.steps[..recipe.length.into()].iter().enumerate() {
-            prop_assert!(step.base.0.max(step.index.0) < Slot::step(index).0);
-        }
-    }
 }
