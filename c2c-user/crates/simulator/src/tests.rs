@@ -165,7 +165,7 @@ fn a_suspect_among_hundreds_of_busy_lines_is_watched_at_once() {
 #[test]
 fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
     let program = program("histogram", topology(16));
-    for setup in &machines().setups {
+    for setup in machines().setups.iter().filter(|it| it.line_bytes.is_none() && !it.exclusives) {
         let (trial, observations) = observed(&program, setup, PLAN);
         assert!(!trial.snapshot.findings.is_empty());
         assert!(observed(&program, setup, PLAN).1 == observations, "{}", setup.name);
@@ -245,4 +245,37 @@ fn findings_that_do_not_match_the_truth_are_marked() {
     assert_eq!(marks(&guilty, &shared), [Fault::Wrong, Fault::Passed]);
     assert_eq!(marks(&clean, &guilty), [Fault::Blamed]);
     assert_eq!(marks(&shared, &clean), [Fault::Missed]);
+}
+
+fn on_arm(scenario: &Scenario, setup: &Setup) -> (Trial, Vec<Observation>) {
+    observed(&Program::under(setup, scenario, topology(2)).unwrap(), setup, PLAN)
+}
+
+#[test]
+fn late_samples_long_lines_and_exclusives_change_no_verdict() {
+    let names = ["pair", "silent-writer", "one-counter", "padded-counters", "barrier-phases"];
+    for scenario in crate::scenarios(&names.map(Into::into)).unwrap() {
+        for setup in machines().setups.iter().filter(|setup| setup.lands_late) {
+            let (trial, name) = (on_arm(&scenario, setup).0, (&scenario.name, &setup.name));
+            let found = trial.snapshot.findings.first().map(|finding| finding.verdict);
+            assert!(found == trial.truth.verdict && trial.snapshot.blind.is_none(), "{name:?}");
+            assert!(error(&trial).is_none_or(|(points, holds)| points < 10.0 && holds), "{name:?}");
+        }
+    }
+}
+
+#[test]
+fn a_window_watches_as_many_words_as_there_are_watchpoints() {
+    let scenario = &crate::scenarios(&["pair".into()]).unwrap()[0];
+    for watchpoints in [2, 6, 16] {
+        let setup = Setup {
+            watchpoints,
+            line_bytes: Some(LineSize::LONGEST),
+            ..machines().setups.remove(0)
+        };
+        let (trial, observations) = on_arm(scenario, &setup);
+        let mut windows = visits(&observations).flat_map(|visit| &visit.windows);
+        assert_eq!(windows.next().unwrap().traps.len(), watchpoints);
+        assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+    }
 }

@@ -66,13 +66,8 @@ const MOST_TOUCHES: usize = 128;
 
 impl Replay {
     pub fn add(&mut self, watched: Bytes, mut touches: Vec<Touch>) {
-        // Bytes that were touched just once would pass for one thread's own, whoever uses them.
-        let (mut once, mut twice) = (Bytes::default(), Bytes::default());
         touches.truncate(MOST_TOUCHES);
-        for touch in &touches {
-            twice |= once & touch.used;
-            once |= touch.used;
-        }
+        let twice = touched_twice(&touches);
         touches.retain(|touch| touch.used.is_empty() || touch.used.overlaps(twice));
         if self.windows.len() == MOST_WINDOWS {
             self.windows.remove(0);
@@ -102,7 +97,8 @@ impl Replay {
                 joined.push(touch);
             }
         }
-        let writes = joined.iter().filter(|touch| !touch.written.is_empty()).count();
+        let twice = touched_twice(joined);
+        let writes = joined.iter().filter(|touch| touch.written.overlaps(twice)).count();
         if writes >= CONFIRMING_TRANSFERS || joined.len() >= MOST_TOUCHES {
             let (watched, touches) = std::mem::take(&mut self.pieces);
             self.add(watched, touches);
@@ -127,6 +123,16 @@ impl Replay {
         });
         transfers.sum::<usize>() as f64
     }
+}
+
+/// Bytes that were touched just once would pass for one thread's own, whoever uses them.
+fn touched_twice(touches: &[Touch]) -> Bytes {
+    let (mut once, mut twice) = (Bytes::default(), Bytes::default());
+    for touch in touches {
+        twice |= once & touch.used;
+        once |= touch.used;
+    }
+    twice
 }
 
 impl Traffic for Replay {

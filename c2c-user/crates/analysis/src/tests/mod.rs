@@ -1,5 +1,6 @@
 //! Made-up observations, and what must be made of them.
 
+mod arm;
 mod hardware;
 mod limits;
 mod time;

@@ -142,7 +142,7 @@ impl WatchResults {
         if transfers.is_drowned && replay.forget_narrower(trace.watched, used) {
             self.lines.entry(id).and_modify(WatchHistory::forget_layouts);
         }
-        match transfers.are_many() {
+        match transfers.are_many() && !trace.has_held_threads() {
             true => replay.add(trace.watched, touches.collect()),
             false => replay.add_piece(trace.watched, touches),
         }

@@ -171,6 +171,11 @@ impl<'a> Trace<'a> {
             trap,
         }
     }
+
+    /// Each shows just one access, however many threads there are.
+    pub fn has_held_threads(&self) -> bool {
+        self.hits.iter().any(|(hit, _)| has_failed(hit))
+    }
 }
 
 /// One of the places that used the line.

@@ -22,7 +22,7 @@ const BUILDS: [&str; 13] = [
     "clang++ -g -O2 $CORPUS/fields.cpp",
     "rustc --edition 2024 -g $CORPUS/fields.rs",
     "rustc --edition 2024 -g -O $CORPUS/fields.rs",
-    "GOCACHE=$PWD/cache go build -o program $CORPUS/fields.go #",
+    "GOCACHE=$TARGET/go-cache go build -o program $CORPUS/fields.go #",
 ];
 
 const LOCK_BUILDS: [&str; 10] = [
@@ -35,7 +35,7 @@ const LOCK_BUILDS: [&str; 10] = [
     "clang++ -std=c++17 -g -O2 $CORPUS/locks.cpp",
     "rustc --edition 2024 -g $CORPUS/locks.rs",
     "rustc --edition 2024 -g -O $CORPUS/locks.rs",
-    "GOCACHE=$PWD/cache go build -o program $CORPUS/locks.go #",
+    "GOCACHE=$TARGET/go-cache go build -o program $CORPUS/locks.go #",
 ];
 
 const ARM64_BUILDS: [&str; 7] = [
@@ -45,7 +45,7 @@ const ARM64_BUILDS: [&str; 7] = [
     "aarch64-linux-gnu-g++ -g -O2 $CORPUS/fields.cpp",
     "clang --target=aarch64-linux-gnu -g -O0 $CORPUS/fields.c",
     "clang++ --target=aarch64-linux-gnu -g -O2 -march=armv8.2-a $CORPUS/fields.cpp",
-    "GOARCH=arm64 GOCACHE=$PWD/cache go build -o program $CORPUS/fields.go #",
+    "GOARCH=arm64 GOCACHE=$TARGET/go-cache go build -o program $CORPUS/fields.go #",
 ];
 
 const ARM64_LOCK_BUILDS: [&str; 5] = [
@@ -53,7 +53,7 @@ const ARM64_LOCK_BUILDS: [&str; 5] = [
     "aarch64-linux-gnu-gcc -g -O2 -mbranch-protection=standard $CORPUS/locks.c",
     "aarch64-linux-gnu-g++ -g -O2 $CORPUS/locks.cpp",
     "clang++ --target=aarch64-linux-gnu -std=c++17 -g -O2 $CORPUS/locks.cpp",
-    "GOARCH=arm64 GOCACHE=$PWD/cache go build -o program $CORPUS/locks.go #",
+    "GOARCH=arm64 GOCACHE=$TARGET/go-cache go build -o program $CORPUS/locks.go #",
 ];
 
 /// Counts instructions, once for each field that they access and each way that they were called.

@@ -26,13 +26,15 @@ pub fn alone() -> File {
     lock
 }
 
-/// Runs a shell script that must succeed, with `$CORPUS` set. `false` if a tool is missing.
+/// Runs a shell script that must succeed, with `$CORPUS` and `$TARGET` set. `false` if a tool is missing.
 pub fn shell(directory: &Path, script: &str) -> bool {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/corpus");
+    let tests = std::env::current_exe().unwrap();
     let output = Command::new("sh")
         .args(["-ec", script])
         .current_dir(directory)
         .env("CORPUS", corpus)
+        .env("TARGET", tests.parent().unwrap())
         .output()
         .unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);

@@ -73,8 +73,8 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
         "clang++ -O2 -s $CORPUS/fields.cpp",
         "rustc --edition 2024 -Cstrip=symbols $CORPUS/locks.rs",
         "aarch64-linux-gnu-gcc -O2 -s -mbranch-protection=standard $CORPUS/locks.c",
-        "clang++ --target=aarch64-linux-gnu -O0 -s $CORPUS/fields.cpp",
-        "GOARCH=arm64 GOCACHE=$PWD/cache go build -ldflags=-s -o program $CORPUS/locks.go #",
+        // Before Clang 15, its tables for Arm are right only between a prologue and an epilogue.
+        "aarch64-linux-gnu-g++ -O0 -s $CORPUS/fields.cpp",
     ] {
         let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
         if program::build(directory.path(), build) {
@@ -88,6 +88,25 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
             );
         }
     }
+}
+
+#[test]
+fn go_is_unwound_by_its_own_table_on_arm64() {
+    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let build = "GOARCH=arm64 GOCACHE=$TARGET/go-cache go build -o program $CORPUS/locks.go #";
+    if !program::build(directory.path(), build) {
+        return;
+    }
+    let mut program = Program::start(directory.path().join("program"));
+    let (mut copies, mut server) = (copies(&program), Server::new(Setup::default()));
+    // The runtime changes stacks, and makes calls that never return.
+    copies.retain(|(copy, _)| {
+        let name = program.site_if_mapped(copy.ip.0).and_then(|site| server.code(&site).symbol);
+        name.is_some_and(|name| name.starts_with("main.(") || name.starts_with("sync."))
+    });
+    copies.iter_mut().for_each(|(_, returns)| returns.truncate(1));
+    let outcome = walk_all(&mut program, &copies);
+    assert!(outcome.wrong == 0 && outcome.short == 0 && outcome.whole > 50, "{outcome:?}");
 }
 
 #[test]
