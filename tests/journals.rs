@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::names::of_accesses;
 use crate::support::running::{Running, compile, wait_until};
-use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, succeed};
+use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, stdout, succeed};
 use crate::targets::{NOBODY, counters};
 use crate::workloads::{Layout, Workload};
 
@@ -152,14 +152,46 @@ fn version_1_opens_whole() {
 }
 
 #[test]
-fn versions_3_and_4_open_whole() {
+pub fn versions_3_to_5_open_whole() {
     let _alone = alone();
-    for (file, samples) in [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571)] {
+    for (file, samples) in
+        [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571), ("journal-v5.c2c", 1575)]
+    {
         let snapshot = json(&mut report(&in_repository("tests/fixtures").join(file)));
         assert_eq!(snapshot["samples"]["total"], samples);
         assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
         assert_eq!(Vec::from_iter(of_accesses(&snapshot, "field")), ["Pool.head", "Pool.tail"]);
         assert_eq!(Vec::from_iter(of_accesses(&snapshot, "symbol")), ["first", "second"]);
+    }
+}
+
+#[test]
+fn one_from_arm64_opens_and_every_report_of_it_says_what_is_unchecked() {
+    let (_alone, file) = (alone(), in_repository("tests/fixtures/journal-arm64.c2c"));
+    let snapshot = json(&mut report(&file));
+    assert_eq!(
+        (&snapshot["line_bytes"], &snapshot["samples"]["total"]),
+        (&128.into(), &1579.into())
+    );
+    assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
+    assert_eq!(
+        Vec::from_iter(of_accesses(&snapshot, "field")),
+        ["Distant.first", "Distant.second"]
+    );
+    for format in ["text", "json", "html", "markdown", "sarif", "pprof"] {
+        let saved = tempfile::NamedTempFile::new().unwrap();
+        succeed(
+            c2c_live()
+                .args(["report", "--format", format, "-i"])
+                .arg(&file)
+                .arg("-o")
+                .arg(saved.path()),
+        );
+        let plain = Command::new("sh")
+            .args(["-c", "zcat <\"$0\" || cat \"$0\""])
+            .arg(saved.path())
+            .output();
+        assert!(stdout(&plain.unwrap()).contains("real Arm hardware"), "{format}");
     }
 }
 

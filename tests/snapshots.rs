@@ -62,7 +62,7 @@ fn version_1_opens_and_loses_nothing() {
 }
 
 #[test]
-fn a_saved_run_can_be_gated_and_compared() {
+pub fn a_saved_run_can_be_gated_and_compared() {
     let _alone = alone();
     let gate = |limit| {
         let mut command = c2c_live();

@@ -53,7 +53,7 @@ fn contents(mut snapshot: Value) -> Value {
 }
 
 #[test]
-fn every_form_of_a_recording_gives_the_same_snapshot() {
+pub fn every_form_of_a_recording_gives_the_same_snapshot() {
     let directory = tempdir().unwrap();
     let write = |name: &str, data: &[u8]| {
         let path = directory.path().join(name);

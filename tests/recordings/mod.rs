@@ -4,7 +4,7 @@ mod call_graphs;
 mod damaged;
 mod differential;
 pub mod figures;
-mod formats;
+pub mod formats;
 mod meaning;
 pub mod scenes;
 mod writer;

@@ -89,22 +89,20 @@ static inline void read_own(int is_first) {
     if (is_first) sides[1].shared = &local;
 }
 WORKER(read_local, read_own(!round))
-WORKER(write_local, if (shared) ADD(((struct Stats *)shared)->sent))
-
-static void *tagged(size_t bytes) {
-    void *object = memset(aligned_alloc(128, 128), 0, bytes);
-    return (void *)((uintptr_t)object | (uintptr_t)0xb4 << 56);
-}
+WORKER(write_local, ADD(((struct Stats *)shared)->sent))
 
 static const struct {
     const char *name;
     void *(*workers[2])(void *);
     long *counters[2];
+    /* Of the heap object that both are given. */
+    uint8_t tag;
 } ways[] = {
     {"helpers", {send_packets, receive_packets}, {&stats.sent, &stats.received}},
     {"exclusives", {send_exclusively, receive_exclusively}, {&stats.sent, &stats.received}},
     {"distant", {count_first, count_second}, {&distant.first, &distant.second}},
-    {"tagged", {widen_queue, fill_queue}},
+    {"heap", {widen_queue, fill_queue}},
+    {"tagged", {widen_queue, fill_queue}, .tag = 0xb4},
     {"locks", {serve_loans, serve_savings}},
     {"local", {read_local, write_local}},
 };
@@ -112,9 +110,8 @@ static const struct {
 int main(int argc, char **argv) {
     __auto_type way = ways;
     while (strcmp(way->name, argv[1])) way++;
-    if (way->workers[0] == widen_queue) sides[0].shared = sides[1].shared = tagged(sizeof(struct Queue));
-    if (way->workers[0] == serve_loans)
-        sides[0].shared = sides[1].shared = memset(aligned_alloc(128, 128), 0, sizeof(struct Bank));
+    uintptr_t object = (uintptr_t)memset(aligned_alloc(128, 128), 0, 128);
+    sides[0].shared = sides[1].shared = (void *)(object | (uintptr_t)way->tag << 56);
 
     sigset_t signals;
     sigemptyset(&signals);

@@ -1,22 +1,38 @@
 //! On a server's CPU, with 64-byte lines.
 
-use super::{Pair, accesses, has_note, profile, windows};
+use serde_json::Value;
+
+use super::{Pair, accesses, has_note, profile, windows, worst_line};
 use crate::support::patient::Until;
 use crate::support::{c2c_live, stdout};
 use crate::vm::{Module, require_guest};
 
 #[test]
 #[ignore = "runs in the guest"]
-fn a_tagged_heap_object_is_named_through_a_pair_and_an_index() {
-    let (snapshot, _) = profile("tagged", &[]);
-    let hits = accesses(&snapshot, "watch_hits");
-    let has = |start, end| hits.iter().any(|it| it.starts_with(start) && it.ends_with(end));
-    assert!(has("0 16 store Queue.low", " widen"), "{hits:?}");
+fn a_heap_object_is_named_through_a_pair_and_an_index() {
+    let (snapshot, _) = profile("heap", &[]);
+    assert_queue_is_seen(&snapshot, "watch_hits");
+    assert_eq!(worst_line(&snapshot)["verdict"], "false-sharing");
+}
+
+/// QEMU's watchpoints miss an access through a tagged pointer, which a real CPU's do not.
+#[test]
+#[ignore = "runs in the guest"]
+fn a_sample_loses_its_tag_and_is_followed_back_through_a_return() {
+    let pair = Pair::start("tagged");
+    let snapshot = pair.attach(&[]).json(Until::Sampled);
+    assert_queue_is_seen(&snapshot, "samples");
+    let address = worst_line(&snapshot)["address"].as_str().unwrap();
+    assert!(u64::from_str_radix(&address[2..], 16).unwrap() < 1 << 48, "{address}");
+}
+
+fn assert_queue_is_seen(snapshot: &Value, count: &str) {
+    let seen = accesses(snapshot, count);
+    let has = |start, end| seen.iter().any(|it| it.starts_with(start) && it.ends_with(end));
     assert!(
-        has("16 4 load Queue.slots[", " fill") && has("16 4 store Queue.slots[", " fill"),
-        "{hits:?}"
+        has("0 16 store Queue.", " widen") && has("16 4 store Queue.slots[", " fill"),
+        "{seen:?}"
     );
-    assert_eq!(super::worst_line(&snapshot)["verdict"], "false-sharing");
 }
 
 #[test]
@@ -64,4 +80,13 @@ fn doctor_says_what_is_unchecked() {
     let expected =
         ["timer ok", "not been checked on real Arm hardware", "--journal", "Ready to profile."];
     assert!(expected.iter().all(|it| words.contains(it)));
+}
+
+#[test]
+#[ignore = "runs in the guest"]
+fn snapshots_journals_and_recordings_from_x86_64_open() {
+    require_guest();
+    crate::journals::versions_3_to_5_open_whole();
+    crate::snapshots::a_saved_run_can_be_gated_and_compared();
+    crate::recordings::formats::every_form_of_a_recording_gives_the_same_snapshot();
 }

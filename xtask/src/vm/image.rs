@@ -79,6 +79,12 @@ impl Tree {
         self.install(&tests, "/usr/bin/tests".as_ref())?;
         // `demo` names its fields from the debug information.
         self.copy(binary.as_ref().unwrap_or(&built), &built)?;
+        // The tests look for these from the directory of their package.
+        fs::create_dir_all(self.root.join(root().join("c2c-user").strip_prefix("/")?))?;
+        for entry in fs::read_dir(root().join("tests/fixtures"))? {
+            let fixture = entry?.path();
+            fixture.is_file().then(|| self.copy(&fixture, &fixture)).transpose()?;
+        }
         for name in ARM64_LIBRARIES {
             let mut gcc = Command::new(self.arch.tool("gcc"));
             let library = gcc.arg(format!("-print-file-name={name}")).read()?;

@@ -160,8 +160,8 @@ fn many_unresolved(
         ),
         (
             causes.undecodable,
-            ", mostly because their code is 32-bit or uses APX, which c2c-live cannot decode. Build \
-             it for plain x86-64, or use hardware samples",
+            ", mostly because their code is 32-bit or uses APX or SVE, which c2c-live cannot decode. \
+             Build it without those, or use hardware samples",
         ),
         (
             causes.overwritten,

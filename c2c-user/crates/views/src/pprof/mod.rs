@@ -51,9 +51,14 @@ impl Profile {
             counts_hitms: !snapshot.sources.contains(&Source::Timer),
             start: started_at.and_then(|date| humantime::parse_rfc3339(date).ok()),
             duration: Duration::try_from_secs_f64(snapshot.duration_s).unwrap_or_default(),
-            comments: Vec::from_iter(
-                snapshot.blind.as_ref().and(words::caveat(snapshot)).map(Text::from),
-            ),
+            comments: (snapshot
+                .blind
+                .as_ref()
+                .and(words::caveat(snapshot))
+                .map(Text::from)
+                .into_iter())
+            .chain(snapshot.notes.iter().cloned())
+            .collect(),
         };
         let cpu_seconds = snapshot.cpu_seconds();
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
