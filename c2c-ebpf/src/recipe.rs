@@ -47,7 +47,8 @@ pub enum Arrival {
 }
 
 impl UnknownCode {
-    #[inline(always)]
+    /// Copies of it would double the programs, and the time that the kernel takes to load them.
+    #[inline(never)]
     pub fn key(&self) -> u64 {
         let mut seed = u64::from(self.position) << 2 | u64::from(self.arrival);
         if self.call.position != 0 {

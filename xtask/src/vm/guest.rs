@@ -18,7 +18,7 @@ pub struct Guest {
     options: &'static str,
     /// The kernel's.
     parameters: &'static str,
-    /// The modules of tests/vm, in order.
+    /// How the names of its tests in tests/vm start, in order.
     modules: &'static [&'static str],
 }
 
@@ -98,7 +98,7 @@ const ARM64: [Guest; 3] = [
         kernel: "6.12",
         options: "-cpu max,midr=0x610f0000,pauth-impdef=on,sve=off",
         parameters: "",
-        modules: &["arm64::any", "arm64::apple"],
+        modules: &["arm64::any::an_atomic", "arm64::apple"],
     },
 ];
 
@@ -131,7 +131,7 @@ impl Guest {
     /// The starts of the names of its tests that also start with `filter`.
     pub fn tests(&self, filter: &str) -> Vec<String> {
         let narrowed = |module: &&str| match module.starts_with(filter) {
-            true => Some(format!("vm::{module}::")),
+            true => Some(format!("vm::{module}")),
             false => filter.starts_with(module).then(|| format!("vm::{filter}")),
         };
         self.modules.iter().filter_map(narrowed).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use c2c_model::{Address, Author, FieldPath, LineSize, Step, Text, responsible};
 
-use super::program::{self, Access, Program, alone, shell};
+use super::program::{self, Access, Program, no_live_test, shell};
 use super::{last_used, spelled};
 use crate::server::Server;
 use crate::wire::Setup;
@@ -84,7 +84,7 @@ pub type Scores = BTreeMap<String, Score>;
 
 /// Returns whether it could be built. A stripped program is scored by its callers alone.
 pub fn score(build: &str, totals: &mut Scores) -> bool {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !program::build(directory.path(), build) {
         return false;
     }
@@ -182,7 +182,7 @@ pub fn show(title: &str, scores: &Scores) {
 
 #[test]
 fn a_name_carries_its_type_and_size() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), "gcc -g -O2 $CORPUS/fields.c -o program") {
         return;
     }

@@ -4,7 +4,7 @@ use c2c_model::DataName;
 use c2c_model::{Address, LineSize};
 use object::{Object, ObjectSection};
 
-use super::program::{Access, Program, alone, shell};
+use super::program::{Access, Program, no_live_test, shell};
 use super::split;
 use crate::server::Server;
 use crate::wire::Setup;
@@ -27,7 +27,7 @@ fn named(names: &[DataName]) -> usize {
 
 #[test]
 fn random_damage_causes_no_panic() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !split(directory.path(), "", "") {
         return;
     }
@@ -61,7 +61,7 @@ fn types_that_contain_themselves_end() {
         ("typedef|array_type|pointer_type", "typedef|array_type|pointer_type"),
         ("structure_type|union_type", "member"),
     ] {
-        let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+        let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
         let script = format!(
             r#"gcc -g -O2 -S -dA $CORPUS/fields.c
             awk '/\(DIE \(/ {{ tag = $NF; if (tag ~ /{parents}/) self = substr($(NF-1), 2, length($(NF-1)) - 2) }}

@@ -6,7 +6,7 @@ use std::process::Command;
 use c2c_model::Address;
 use c2c_model::{BuildId, KernelAnchor, Origin};
 
-use super::program::{Program, alone, have, shell};
+use super::program::{Program, have, no_live_test, shell};
 use super::spelled;
 use super::{is_named, last_used, split};
 use crate::server::Server;
@@ -22,7 +22,7 @@ fn searching(directory: &Path) -> Setup {
 
 #[test]
 fn debug_files_are_found_by_link_and_by_build_id() {
-    let _alone = alone();
+    let _quiet = no_live_test();
     let no_id = "-Wl,--build-id=none";
     for (flags, place, found) in [
         ("", "rm program.debug".to_owned(), false),
@@ -44,7 +44,7 @@ fn debug_files_are_found_by_link_and_by_build_id() {
 
 #[test]
 fn a_container_is_searched_within_its_own_root() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     // An absolute link, as debug packages have, leads to the container's file.
     let place = "mkdir -p $(dirname usr/lib/debug/$by_id); mv program.debug only-in-here
         ln -s /only-in-here usr/lib/debug/$by_id.debug";
@@ -57,7 +57,7 @@ fn a_container_is_searched_within_its_own_root() {
 
 #[test]
 fn names_outlive_the_process_and_its_file_but_not_an_overwrite() {
-    let _alone = alone();
+    let _quiet = no_live_test();
     for (change, named) in [
         ("rm program", true),
         ("mv other program", true),
@@ -83,7 +83,7 @@ fn names_outlive_the_process_and_its_file_but_not_an_overwrite() {
 
 #[test]
 fn with_symbols_alone_a_global_has_an_offset_and_the_cure() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if shell(directory.path(), "gcc -O2 $CORPUS/fields.c -o program") {
         let name =
             last_used(&mut Program::start(directory.path().join("program")), Setup::default());
@@ -102,7 +102,7 @@ const RECORDED_ID: [u8; 3] = [0xab, 0xcd, 0xef];
 
 #[test]
 fn a_recording_is_named_only_from_the_recorded_build() {
-    let _alone = alone();
+    let _quiet = no_live_test();
     let other = "gcc -g -O2 $CORPUS/fields.c -o program";
     let cached = "mkdir -p debug/.build-id/ab/cdef; mv program debug/.build-id/ab/cdef/elf";
     for (change, id, note) in [
@@ -177,7 +177,7 @@ fn kallsyms_names_a_recording_only_of_this_kernel_at_this_address() {
 #[test]
 fn a_vmlinux_is_moved_to_the_recorded_address_and_refused_if_another_build() {
     const LOADED: u64 = 0xffff_ffff_9a00_0000;
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if shell(directory.path(), RECORDED) {
         let vmlinux = Some(directory.path().join("program").into_os_string());
         let setup = |id: &[u8]| Setup {

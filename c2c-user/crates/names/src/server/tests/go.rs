@@ -6,7 +6,7 @@ use c2c_isa::{Architecture, Operation};
 use object::{Object, ObjectSection};
 
 use super::corpus::{Scores, score, show};
-use super::program::{alone, newest, shell};
+use super::program::{newest, no_live_test, shell};
 use crate::server::binary::Binary;
 use crate::server::code::Frame;
 use crate::server::elf::Candidate;
@@ -47,7 +47,7 @@ fn addresses(binary: &Binary) -> Vec<u64> {
 fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
     let kinds = ["", "-buildmode=pie", "-buildmode=pie -ldflags=-linkmode=external"];
     for (go, flags) in builders().iter().flat_map(|go| kinds.map(|flags| (go, flags))) {
-        let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+        let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
         if !shell(
             directory.path(),
             &format!("{go} {flags} -o program $CORPUS/locks.go; strip program -o stripped"),
@@ -88,7 +88,7 @@ fn the_takers_of_a_stripped_programs_locks_are_named() {
 
 #[test]
 fn a_damaged_table_costs_names_and_says_so() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = format!("{} -ldflags='-s -w' -o program $CORPUS/locks.go", builders()[0]);
     if !shell(directory.path(), &script) {
         return;

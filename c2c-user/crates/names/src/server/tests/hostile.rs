@@ -4,7 +4,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::program::{Access, Program, alone, have, shell};
+use super::program::{Access, Program, have, no_live_test, shell};
 use super::spelled;
 use super::{is_named, last_used, split};
 use crate::server::Server;
@@ -34,7 +34,7 @@ const SUBSTITUTES: [(&str, bool); 8] = [
 
 #[test]
 fn what_stands_in_for_a_debug_file_neither_hangs_nor_leaks() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !have(nix::unistd::geteuid().is_root(), "root")
         || !split(directory.path(), "", "chmod 755 .; mv program.debug sound")
     {
@@ -60,7 +60,7 @@ impl Drop for Removed {
 
 #[test]
 fn what_stands_in_for_a_perf_map_neither_hangs_nor_leaks() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !have(nix::unistd::geteuid().is_root(), "root")
         || !split(directory.path(), "", "chmod 755 .")
     {
@@ -90,7 +90,7 @@ fn what_stands_in_for_a_perf_map_neither_hangs_nor_leaks() {
 
 #[test]
 fn a_link_from_a_file_with_its_own_debug_information_is_not_followed() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = "gcc -g -O2 $CORPUS/fields.c -o program; echo >trap; printf '%s\\0id' $PWD/trap >link
         objcopy --add-gnu-debuglink=trap --add-section .gnu_debugaltlink=link program; rm trap; mkfifo trap";
     if shell(directory.path(), script) {
@@ -103,7 +103,7 @@ fn a_link_from_a_file_with_its_own_debug_information_is_not_followed() {
 
 #[test]
 fn escapes_in_symbols_fields_and_source_paths_stay_text() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = r#"gcc -g -O2 -S $CORPUS/fields.c
         sed -i 's/"last_used"/"last\\033[2J"/; s/"touch_globals"/"touch\\n\\007"/; s/fields\.c"/f\\033]0;.c"/' fields.s
         gcc fields.s -o program"#;

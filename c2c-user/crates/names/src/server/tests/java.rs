@@ -10,7 +10,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use c2c_model::{Address, LineSize, Mapping, ObjectCopy, Pid, Piece};
 
 use super::corpus::{Scores, show};
-use super::program::{Listed, alone, hold_code, newest, shell};
+use super::program::{Listed, hold_code, newest, no_live_test, shell};
 use crate::held::{Held, Lease};
 use crate::server::Server;
 use crate::server::hotspot::{BLOCK, Jvm, Source};
@@ -128,7 +128,7 @@ fn jvms() -> Vec<(std::path::PathBuf, &'static str)> {
 
 #[test]
 fn most_fields_of_java_objects_are_named_across_collections_and_none_wrongly() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), BUILD) {
         return;
     }
@@ -160,7 +160,7 @@ fn most_fields_of_java_objects_are_named_across_collections_and_none_wrongly() {
 
 #[test]
 fn compiled_methods_have_their_lines_and_their_inlined_calls() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), BUILD) {
         return;
     }
@@ -215,7 +215,7 @@ impl Source for Damaged<'_> {
 
 #[test]
 fn damaged_structures_of_a_jvm_cause_no_panic() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), BUILD) {
         return;
     }
@@ -269,7 +269,7 @@ impl Source for Patched<'_> {
 
 #[test]
 fn an_unknown_jvm_and_one_that_has_ended_get_a_reason() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     if !shell(directory.path(), BUILD) {
         return;
     }

@@ -6,7 +6,7 @@ use c2c_model::{Address, Pid, Piece, StackCopy, Time};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::program::{self, Program, alone, shell};
+use super::program::{self, Program, no_live_test, shell};
 use crate::server::Server;
 use crate::unwind::Walk;
 use crate::wire::Setup;
@@ -76,7 +76,7 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
         // Before Clang 15, its tables for Arm are right only between a prologue and an epilogue.
         "aarch64-linux-gnu-g++ -O0 -s $CORPUS/fields.cpp",
     ] {
-        let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+        let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
         if program::build(directory.path(), build) {
             let mut program = Program::start(directory.path().join("program"));
             let copies = copies(&program);
@@ -92,7 +92,7 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
 
 #[test]
 fn go_is_unwound_by_its_own_table_on_arm64() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let build = "GOARCH=arm64 GOCACHE=$TARGET/go-cache go build -o program $CORPUS/locks.go #";
     if !program::build(directory.path(), build) {
         return;
@@ -111,7 +111,7 @@ fn go_is_unwound_by_its_own_table_on_arm64() {
 
 #[test]
 fn a_missing_or_damaged_unwind_table_costs_callers_and_says_so() {
-    let (_alone, directory) = (alone(), tempfile::tempdir().unwrap());
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = "gcc -O2 -fno-asynchronous-unwind-tables $CORPUS/locks.c -o without
         gcc -O2 $CORPUS/locks.c -o program";
     if !shell(directory.path(), script) {
