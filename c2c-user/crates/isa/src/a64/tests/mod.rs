@@ -65,11 +65,9 @@ fn code_starts_after_what_could_not_be_read() {
     assert_eq!([16, 8, 4].map(|position| A64.earliest_start(&code, position)), [8, 8, 0]);
 }
 
-/// Set `EVERY_WORD` to try all four billion, which takes a release build half an hour.
 #[test]
-fn no_word_panics() {
-    let step = if std::env::var_os("EVERY_WORD").is_some() { 1 } else { 16_411 };
-    for word in (0..=u32::MAX).step_by(step) {
+fn words_of_every_kind_are_lifted_and_written() {
+    for word in (0..=u32::MAX).step_by(16_411) {
         let instruction = lift(word);
         assert_eq!(instruction.end(), ADDRESS + 4);
         assert!(!A64.disassemble(&word.to_le_bytes(), u64::MAX - 3).is_empty());
