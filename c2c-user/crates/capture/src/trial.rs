@@ -40,12 +40,13 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
     let access = move || {
         started.send(nix::unistd::gettid()).ok()?;
         may_go.recv().ok()?;
-        let times = [(); ACCESSES].map(|()| {
+        let mut times = [(); ACCESSES].map(|()| {
             let start = Instant::now();
             std::hint::black_box(&LINE).0[0].store(1, Ordering::Relaxed);
             start.elapsed()
         });
-        done.send(times.into_iter().min()?).ok()
+        times.sort();
+        done.send(times[ACCESSES / 2]).ok()
     };
     thread::Builder::new().spawn(access)?;
     let tid = Tid(has_started.recv().map_err(io::Error::other)?.as_raw().cast_unsigned());
