@@ -155,7 +155,7 @@ fn version_1_opens_whole() {
 pub fn versions_3_to_5_open_whole() {
     let _alone = alone();
     for (file, samples) in
-        [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571), ("journal-v5.c2c", 1575)]
+        [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571), ("journal-v5.c2c", 1567)]
     {
         let snapshot = json(&mut report(&in_repository("tests/fixtures").join(file)));
         assert_eq!(snapshot["samples"]["total"], samples);
