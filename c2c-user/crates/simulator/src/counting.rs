@@ -60,7 +60,8 @@ impl Recipes {
     }
 }
 
-/// A thread, an instruction, where its sample landed, an address and a class. A thread never leaves its CPU.
+/// A thread, an instruction, where its sample landed, an address and a class. A thread never
+/// leaves its CPU.
 type Key = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
 
 pub struct Counting {

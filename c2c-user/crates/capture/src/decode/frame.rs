@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use c2c_ebpf::recipe::{Exit, ReturnAddress};
 use c2c_isa::{Conventions, Expression, Flow, Instruction, Operand, Operation};
 
-use super::listing::Listing;
+use super::listing::{Listing, movement};
 
 const MOST_INSTRUCTIONS: usize = 48;
 
 /// What is known part of the way to a return.
 #[derive(Clone, Copy)]
-struct Progress {
+struct Frame {
     /// How far the stack pointer has moved.
     depth: i64,
     link: Link,
@@ -31,7 +31,7 @@ enum Link {
 
 /// Every way to a return frees the same frame, so any will do that makes no call.
 pub fn exit(listing: &Listing) -> Option<Exit> {
-    let start = Progress { depth: 0, link: Link::AsSampled };
+    let start = Frame { depth: 0, link: Link::AsSampled };
     let mut ways = VecDeque::from([(listing.position, start)]);
     for _ in 0..MOST_INSTRUCTIONS {
         let (position, before) = ways.pop_front()?;
@@ -49,18 +49,13 @@ pub fn exit(listing: &Listing) -> Option<Exit> {
     None
 }
 
-impl Progress {
+impl Frame {
     /// `None` if the stack pointer is unknown from then on.
     fn after(self, instruction: &Instruction, conventions: &Conventions) -> Option<Self> {
         let stack_pointer = conventions.stack_pointer;
         let whole = Operand::whole(stack_pointer);
-        let change = match (instruction.operation, instruction.advance) {
-            (Operation::Assign { to, value: Expression::Add(from, Operand::Constant(by)) }, _)
-                if to == whole && from == whole =>
-            {
-                by
-            }
-            (_, Some(advance)) if advance.register == stack_pointer => advance.bytes.into(),
+        let change = match movement(instruction, stack_pointer) {
+            Some((Operand::Constant(by), 8)) => by,
             _ => (!instruction.writes.contains(stack_pointer)).then_some(0)?,
         };
         let link = match conventions.link_register.filter(|it| instruction.writes.contains(*it)) {

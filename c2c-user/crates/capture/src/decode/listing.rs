@@ -1,7 +1,10 @@
 //! The instructions around a sampled address.
 
 use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS, UnknownCode};
-use c2c_isa::{Anchor, Architecture, Conventions, Flow, Instruction, Operand, Operation, Sampling};
+use c2c_isa::{
+    Anchor, Architecture, Conventions, Expression, Flow, Instruction, Operand, Operation, Register,
+    Sampling,
+};
 use c2c_model::Kind;
 
 /// Arm promises progress only to a pair of exclusives that lies within 128 bytes.
@@ -179,4 +182,17 @@ pub fn memory_access(instruction: &Instruction) -> Option<Kind> {
 /// Equal for instructions that work out their address alike.
 pub fn place(instruction: &Instruction) -> Option<(Operand, Operand, i64)> {
     instruction.memory.map(|memory| (memory.base, memory.index, memory.displacement))
+}
+
+/// What an instruction adds to a register, and at what width, if that is all that it does to it.
+pub fn movement(instruction: &Instruction, register: Register) -> Option<(Operand, i8)> {
+    match (instruction.advance, instruction.operation) {
+        (Some(it), _) if it.register == register => Some((Operand::Constant(it.bytes.into()), 8)),
+        (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
+            let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
+            let is_known = matches!(by, Operand::Constant(_) | Operand::Register { .. });
+            (to.register() == Some(register) && is_known).then_some((by, bytes as i8))
+        }
+        _ => None,
+    }
 }

@@ -10,7 +10,7 @@ use c2c_isa::{
 };
 use c2c_model::Kind;
 
-use super::listing::{memory_access, place};
+use super::listing::{memory_access, movement, place};
 
 const COPY: Step = Step {
     displacement: 0,
@@ -224,19 +224,6 @@ impl<'a> Replay<'a> {
     fn slot(&mut self, operand: Operand, at: usize) -> Option<Slot> {
         let value = self.read(operand, at)?;
         if value.loads == 0 { Some(value.base) } else { self.push(value) }
-    }
-}
-
-/// What an instruction adds to a register, and at what width, if that is all that it does to it.
-fn movement(instruction: &Instruction, register: Register) -> Option<(Operand, i8)> {
-    match (instruction.advance, instruction.operation) {
-        (Some(it), _) if it.register == register => Some((Operand::Constant(it.bytes.into()), 8)),
-        (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
-            let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
-            let is_known = matches!(by, Operand::Constant(_) | Operand::Register { .. });
-            (to.register() == Some(register) && is_known).then_some((by, bytes as i8))
-        }
-        _ => None,
     }
 }
 

@@ -37,9 +37,7 @@ fn rule(binary: &Binary, address: u64) -> Result<Option<FrameRule>, Unnamed> {
     if let Some(table) = binary.go_table().and_then(Result::ok).filter(|it| it.covers(address)) {
         return Ok(table.rule(address, isa.conventions()));
     }
-    let (table, stubs) = binary.elf.placed_section(".plt");
-    let is_stub = (PLT_HEADER_BYTES..stubs.len() as u64).contains(&address.wrapping_sub(table));
-    if is_stub && isa.conventions().link_register.is_some() {
+    if isa.conventions().link_register.is_some() && is_in_stub(binary, address) {
         // Arm's linkers give these no rule, and they make no frame.
         let base = FrameBase::StackPointer;
         return Ok(Some(FrameRule { base, size: 0, return_at: None, frame_pointer_at: None }));
@@ -50,6 +48,11 @@ fn rule(binary: &Binary, address: u64) -> Result<Option<FrameRule>, Unnamed> {
         }
         _ => "its unwind table (.eh_frame) is damaged".into(),
     })
+}
+
+fn is_in_stub(binary: &Binary, address: u64) -> bool {
+    let (table, stubs) = binary.elf.placed_section(".plt");
+    (PLT_HEADER_BYTES..stubs.len() as u64).contains(&address.wrapping_sub(table))
 }
 
 fn ends_call(binary: &Binary, last: u64) -> Option<bool> {
