@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use c2c_model::Text;
 
-use super::{Change, Diff, Entry, Measure};
+use super::{Change, Diff, Entry, Measure, Part};
 use crate::Snapshot;
 use crate::gate::{self, Decision, Judgement};
 
@@ -62,16 +62,18 @@ pub fn judge(diff: &Diff, after: &Snapshot, limit: f64) -> Judgement {
 
 impl<'a> Growth<'a> {
     fn add(&mut self, entry: &'a Entry) {
-        let suspected = entry.unconfirmed.as_ref().map_or(0.0, |part| part.growth());
-        let Some(part) = &entry.false_part else { return self.doubtful += suspected.max(0.0) };
-        let growth = part.growth();
+        let growth_of = |part: &Option<Part>| part.as_ref().map_or(0.0, Part::growth);
+        let (growth, suspected) = (growth_of(&entry.false_part), growth_of(&entry.unconfirmed));
+        if matches!(entry.change, Change::Unseen | Change::Unconfirmed) {
+            // What is suspected now may be what was confirmed before.
+            return self.doubtful += (growth + suspected).max(growth).max(0.0);
+        }
+        self.doubtful += suspected.max(0.0);
+        let Some(part) = &entry.false_part else { return };
         match entry.change {
             Change::Unnamed => {
                 self.unnamed += growth;
                 self.doubtful += growth.max(0.0);
-            }
-            Change::Unseen | Change::Unconfirmed => {
-                return self.doubtful += (growth + suspected).max(growth).max(0.0);
             }
             _ if part.is_within_noise => return self.slight += growth,
             _ => self.certain += growth.max(0.0),

@@ -128,6 +128,12 @@ fn the_gate_fails_what_is_new_or_worse_and_passes_only_what_it_has_cleared() {
         ("unnamed", healthy(), in_a_lock(""), Decision::Tripped),
         ("unnamed in both", in_a_lock(""), in_a_lock(""), Decision::Blind),
         ("suspected", healthy(), one(Unconfirmed, 30.0, "new"), Decision::Blind),
+        (
+            "suspected beside the same",
+            old(),
+            old().with(Unconfirmed, 30.0, "old", USES),
+            Decision::Blind,
+        ),
         ("blind after", old(), blind.clone(), Decision::Blind),
         ("blind before", blind, old(), Decision::Blind),
         ("no timer", recording(), recording(), Decision::Blind),
