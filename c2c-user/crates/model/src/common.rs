@@ -5,21 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 
-const LIBRARIES: [&str; 13] = [
-    "libc.so",
-    "libc-",
-    "libpthread",
-    "ld-musl",
-    "libstdc++",
-    "libc++",
-    "libgcc_s",
-    "libatomic",
-    "libgomp",
-    "libomp",
-    "libiomp",
-    "libtbb",
-    "libjvm.so",
-];
+// How the names of their files start.
+pub const C_LIBRARIES: [&str; 4] = ["libc.so", "libc-", "libpthread", "ld-musl"];
+pub const OPENMP_LIBRARIES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
+pub const JVM_LIBRARY: &str = "libjvm.so";
+const OTHER_LIBRARIES: [&str; 6] =
+    ["libstdc++", "libc++", "libgcc_s", "libatomic", "libtbb", JVM_LIBRARY];
 
 /// How the functions of standard and well-known libraries start, less any underscores.
 const NAMESPACES: [&str; 29] = [
@@ -160,7 +151,8 @@ impl Author {
         let subject = words(name)
             .into_iter()
             .rfind(|word| word.len() > 1 && !OPERATIONS.contains(&word.as_str()));
-        if file.is_some_and(|file| LIBRARIES.iter().any(|start| file.starts_with(start)))
+        let mut libraries = C_LIBRARIES.iter().chain(&OPENMP_LIBRARIES).chain(&OTHER_LIBRARIES);
+        if file.is_some_and(|file| libraries.any(|start| file.starts_with(start)))
             || NAMESPACES.iter().any(|start| owner.starts_with(start))
         {
             Self::Library

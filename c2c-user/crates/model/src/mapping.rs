@@ -80,7 +80,7 @@ impl MappedFile {
     }
 
     pub fn is_jvm(&self) -> bool {
-        self.name().starts_with("libjvm.so")
+        self.name().starts_with(crate::JVM_LIBRARY)
     }
 }
 

@@ -22,6 +22,9 @@ impl fmt::Display for Location {
     }
 }
 
+/// The source lines that are kept on each side of a location.
+pub const CONTEXT_LINES: u32 = 2;
+
 /// The lines around a location.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SourceText {

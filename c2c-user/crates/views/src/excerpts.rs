@@ -1,13 +1,12 @@
 //! The source around a line's accesses.
 
-use c2c_model::Text;
+use c2c_model::{CONTEXT_LINES, Text};
 use c2c_snapshot::{Access, Line, Snapshot};
 
 use crate::Display;
 use crate::names::{cut_end, cut_middle};
 
 const MOST_PLACES: usize = 6;
-const CONTEXT_LINES: u32 = 2;
 pub const IS_NEWER: &str = "This file is newer than the program, so its lines may have moved.";
 
 pub struct Excerpt<'a> {

@@ -173,11 +173,17 @@ impl Binary {
 
     /// The function at an address, with its source line and inlined calls.
     pub fn frames(&self, address: u64) -> Option<Sym<'_>> {
-        let file = self.for_symbolizer.get_or_init(|| {
-            self.has_dwarf().then(|| unlinked(self.described(), self.supplement.as_ref()).ok())?
-        });
-        self.symbolize(file.as_ref()?, address, true)
+        self.symbolize(self.for_symbolizer()?, address, true)
             .filter(|symbol| symbol.code_info.is_some() && !symbol.name.is_empty())
+    }
+
+    pub fn has_frames(&self) -> bool {
+        self.for_symbolizer().is_some()
+    }
+
+    fn for_symbolizer(&self) -> Option<&File> {
+        let copy = || unlinked(self.described(), self.supplement.as_ref()).ok();
+        self.for_symbolizer.get_or_init(|| self.has_dwarf().then(copy)?).as_ref()
     }
 
     fn symbolize(&self, file: &File, address: u64, debug_syms: bool) -> Option<Sym<'_>> {
@@ -230,6 +236,15 @@ impl Binary {
             _ => "compile with -g and do not strip",
         };
         format!("{name} has no debug information here; {cure}, or pass --debug-dir").into()
+    }
+
+    /// The same for a file that gave symbols at most, though it may have more.
+    pub fn unread(&self) -> Unnamed {
+        if !self.has_dwarf() {
+            return self.undescribed();
+        }
+        let name = &self.name;
+        format!("the debug information of {name} is damaged or too large; put a sound copy in a --debug-dir").into()
     }
 
     /// The same for types, which may be kept apart from the code that uses them.

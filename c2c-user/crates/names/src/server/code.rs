@@ -104,7 +104,7 @@ pub fn by_symbol(function: &str) -> CodeName {
 pub fn name(binary: &'static Binary, address: u64, depth: Depth, flows: &mut Flows) -> CodeName {
     let frames = match depth {
         Depth::Everything => frames(binary, address),
-        _ => Err(binary.undescribed()),
+        _ => Err(binary.unread()),
     };
     let name = match &frames {
         Ok(frames) => by_frames(frames),
@@ -146,6 +146,7 @@ pub fn frames(binary: &Binary, address: u64) -> Result<Vec<Frame>, Unnamed> {
         Some(table) if table.covers(address) => {
             Ok(table.frames(address).ok_or(DAMAGED).map_err(unread)?)
         }
-        _ => Err(binary.undescribed()),
+        _ if binary.has_frames() => Err(binary.undescribed()),
+        _ => Err(binary.unread()),
     }
 }

@@ -121,6 +121,8 @@ impl Elf {
         let mut code = self.segments().filter(|segment| segment.p_flags(LittleEndian) & PF_X != 0);
         code.find_map(|segment| {
             let (start, size) = segment.file_range(LittleEndian);
+            // A recording does not give the size of a page, and the segment allows for the largest.
+            let page_bytes = page_bytes.max(segment.p_align(LittleEndian));
             let inside = (start - start.checked_rem(page_bytes)?..start.checked_add(size)?)
                 .contains(&offset);
             inside.then(|| segment.p_vaddr(LittleEndian).wrapping_add(offset).wrapping_sub(start))

@@ -108,7 +108,7 @@ impl GoTable {
     }
 
     /// `module` gives a word of the runtime's `moduledata`.
-    pub fn new(
+    fn new(
         table: &'static [u8],
         module: impl Fn(u64) -> Option<u64>,
         bytes_at: impl Fn(u64) -> Option<&'static [u8]>,

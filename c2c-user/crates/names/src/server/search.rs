@@ -1,5 +1,6 @@
 //! Finding a binary and its debug file. A file counts only if it is provably of the same build.
 
+use std::collections::VecDeque;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
@@ -8,9 +9,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use c2c_launch::Caller;
 use c2c_model::{BuildId, Origin};
 use hex::encode as hex;
-use nix::unistd::{Uid, User};
 use object::Object;
 
 use super::binary::Binary;
@@ -33,13 +34,8 @@ pub struct Search {
 
 impl Search {
     pub fn new(setup: &Setup) -> Self {
-        let caller = std::env::var("SUDO_UID")
-            .ok()
-            .and_then(|uid| User::from_uid(Uid::from_raw(uid.parse().ok()?)).ok()?);
-        let homes = std::env::var_os("HOME")
-            .map(PathBuf::from)
-            .into_iter()
-            .chain(caller.map(|user| user.dir));
+        let own = std::env::var_os("HOME").map(PathBuf::from);
+        let homes = own.into_iter().chain(Caller::find().and_then(|it| Some(it.account?.dir)));
         let given = || setup.debug_dirs.iter().map(PathBuf::from);
         // A debug package may have been unpacked there.
         let unpacked = given().map(|dir| dir.join(SYSTEM_DEBUG_DIR.trim_start_matches('/')));
@@ -121,10 +117,9 @@ impl Search {
     }
 
     fn loose(&self) -> impl Iterator<Item = File> {
-        self.given.iter().flat_map(|(dir, view)| {
-            let entries = dir.read_dir().into_iter().flatten().flatten().take(MOST_LOOSE_FILES);
-            entries.filter_map(|entry| view.open(&entry.path()).ok())
-        })
+        self.given
+            .iter()
+            .flat_map(|(dir, view)| files_below(dir).filter_map(|path| view.open(&path).ok()))
     }
 
     fn debug_file(&self, elf: &Elf, path: &Path, view: &View) -> Option<Elf> {
@@ -187,6 +182,22 @@ impl Search {
             |candidate| candidate.has_build_id(id),
         )
     }
+}
+
+/// Nearest first, so that a large subdirectory hides nothing above it. No link is descended into.
+fn files_below(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let (mut waiting, mut files, mut room) =
+        (VecDeque::from([dir.to_owned()]), Vec::new(), MOST_LOOSE_FILES);
+    while let Some(dir) = waiting.pop_front().filter(|_| room > 0) {
+        for entry in dir.read_dir().into_iter().flatten().flatten().take(room) {
+            room -= 1;
+            match entry.file_type().is_ok_and(|it| it.is_dir()) {
+                true => waiting.push_back(entry.path()),
+                false => files.push(entry.path()),
+            }
+        }
+    }
+    files.into_iter()
 }
 
 fn first(files: impl Iterator<Item = File>, wanted: impl Fn(&Candidate) -> bool) -> Option<Elf> {

@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use c2c_model::{Language, Location, Record, SourceText, Text};
+use c2c_model::{CONTEXT_LINES, Language, Location, Record, SourceText, Text};
 use rustc_hash::FxHashMap;
 
 use super::{declaration, rights};
@@ -15,8 +15,6 @@ use crate::wire::Owner;
 const EXTENSIONS: &str = "c h cc cpp cxx c++ hh hpp hxx h++ tcc inl ipp inc cu cuh rs go java kt \
     scala f for f77 f90 f95 f03 f08 s asm zig d swift m mm";
 const MOST_BYTES: u64 = 16 << 20;
-/// On each side of a location.
-const CONTEXT_LINES: usize = 2;
 const LONGEST_LINE: usize = 200;
 /// That are searched for one declaration.
 const MOST_FILES: usize = 1000;
@@ -54,8 +52,8 @@ impl Sources {
         let (text, modified) = paths.iter().find_map(|path| self.read(path).ok())?;
         let index = (location.line as usize).checked_sub(1)?;
         text.lines().nth(index)?;
-        let first = index.saturating_sub(CONTEXT_LINES);
-        let lines = text.lines().take(index + CONTEXT_LINES + 1).skip(first).map(|line| {
+        let first = index.saturating_sub(CONTEXT_LINES as usize);
+        let lines = text.lines().take(index + CONTEXT_LINES as usize + 1).skip(first).map(|line| {
             let line: String = line.trim_end().chars().take(LONGEST_LINE).collect();
             line.replace('\t', "    ").into()
         });

@@ -23,11 +23,7 @@ pub struct UnwindTable {
 
 impl UnwindTable {
     pub fn of(elf: &Elf) -> Self {
-        Self::new(elf.placed_section(".eh_frame"), elf.placed_section(".eh_frame_hdr"))
-    }
-
-    /// Each section with its address.
-    pub fn new(entries: (u64, &'static [u8]), index: (u64, &'static [u8])) -> Self {
+        let [entries, index] = [".eh_frame", ".eh_frame_hdr"].map(|name| elf.placed_section(name));
         let bases = BaseAddresses::default().set_eh_frame(entries.0).set_eh_frame_hdr(index.0);
         let index = EhFrameHdr::new(index.1, LittleEndian).parse(&bases, 8).ok();
         let mut entries = EhFrame::new(entries.1, LittleEndian);

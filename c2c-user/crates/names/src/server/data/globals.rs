@@ -1,6 +1,6 @@
 //! Lines within a program's image: variables from its symbols, and their fields from DWARF.
 
-use c2c_model::{DataName, FieldName, LineSize, Nesting, Shape, Step};
+use c2c_model::{DataName, FieldName, JVM_LIBRARY, LineSize, Nesting, Shape, Step};
 
 use super::Access;
 use super::nesting::Nester;
@@ -50,8 +50,8 @@ pub fn in_binary(
         variables,
         declarations,
         line: size,
-        in_runtime: binary.name.starts_with("libjvm.so"),
-        limit: binary.undescribed_at(users.first().copied().filter(|_| typed)),
+        in_runtime: binary.name.starts_with(JVM_LIBRARY),
+        limit: if typed { binary.undescribed_at(users.first().copied()) } else { binary.unread() },
     }
 }
 

@@ -183,7 +183,7 @@ impl Server {
     ) -> Result<Pointee, Unnamed> {
         let (binary, address) = self.locate(site)?;
         if !typed(site) {
-            return Err(format!("the debug information of {} is damaged or too large; put a sound copy in a --debug-dir", binary.name).into());
+            return Err(binary.unread());
         }
         pick(&*self.flows.typed(binary, address)?, address).ok_or_else(|| UNTRACED.into())
     }

@@ -29,6 +29,7 @@ fn debug_files_are_found_by_link_and_by_build_id() {
         ("", format!("{LINK}; mkdir .debug; mv program.debug .debug"), true),
         ("", "mkdir -p $(dirname debug/$by_id); mv program.debug debug/$by_id.debug".into(), true),
         ("", "mkdir debug; objcopy --compress-debug-sections=zlib program.debug debug/program; rm program.debug".into(), true),
+        ("", "mkdir -p debug/app/usr; ln -s .. debug/app/up; mv program.debug debug/app/usr/any".into(), true),
         ("", "objcopy --compress-debug-sections=zstd program.debug".into(), true),
         ("", format!("{LINK}; {OTHER_BUILD}"), false),
         (no_id, LINK.into(), true),

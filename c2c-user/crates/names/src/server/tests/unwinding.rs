@@ -81,7 +81,6 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
             let mut program = Program::start(directory.path().join("program"));
             let copies = copies(&program);
             let outcome = walk_all(&mut program, &copies);
-            // A stub of the procedure linkage table has a rule that needs more than we keep.
             assert!(
                 outcome.wrong == 0 && outcome.whole > 20 * outcome.short.max(5),
                 "{build}: {outcome:?}"
