@@ -100,7 +100,7 @@ fn misuse_exits_2() {
         &["--duration", "0", "--", "true"],
         &["--duration", "1e30", "--", "true"],
         &["--json", "--stdio", "--", "true"],
-        &["--fail-above", "nan", "--", "true"],
+        &["-v", "record", "--", "-F", "0", "true"],
         &["--json", "doctor"],
     ];
     for arguments in cases {

@@ -141,12 +141,13 @@ fn a_command_that_outlasts_the_run_is_ended_and_has_not_failed() {
 #[test]
 fn an_interrupted_run_still_reports_and_leaves_its_target_running() {
     let Some(_alone) = live() else { return };
-    let target = Running::start(&mut counters().command(60.0));
-    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+    let mut target = Running::start(&mut counters().command(120.0));
+    for signal in [Signal::SIGHUP, Signal::SIGTERM] {
         let output = attach(&target, &["--json"]).end(Until::Confirmed, signal);
         let snapshot: Value = serde_json::from_slice(&output.stdout).unwrap();
         assert!(output.status.success());
         assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
+        assert!(!target.has_ended());
     }
 }
 

@@ -70,7 +70,6 @@ fn many_cpus() {
         drop(Report::new(snapshot, &Display::default()));
         slowest = slowest.max(start.elapsed());
     }
-    let megabytes =
-        procfs::process::Process::myself().unwrap().statm().unwrap().resident * 4096 / 1_000_000;
+    let megabytes = crate::footprint::own_memory_bytes() / 1_000_000;
     println!("128 CPUs at 8,000 Hz: the slowest second took {slowest:.0?}, in {megabytes} MB");
 }

@@ -9,5 +9,6 @@ mod live;
 mod replay;
 mod save_key;
 mod serve;
+mod stop;
 
 pub use cli::main;

@@ -38,7 +38,7 @@ pub struct DisplayArgs {
     /// Leave out source lines, and keep source text out of a snapshot
     #[arg(long)]
     pub no_source: bool,
-    /// Treat each 128-byte pair as one line, as the adjacent-line prefetcher does
+    /// Treat each aligned pair of lines as one, as the adjacent-line prefetcher does
     #[arg(long)]
     double_cl: bool,
     /// Name kernel code and data from this image

@@ -9,11 +9,12 @@ use anyhow::{Context, Result, ensure};
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
 use c2c_model::Pid;
-use clap::{Args, value_parser};
+use clap::Args;
 
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
 use super::journal::JournalArgs;
+use super::sources::{FrequencyArg, SourceArgs};
 use crate::live::{self, Target};
 
 /// How long the demo runs when nobody is there to quit it.
@@ -57,19 +58,10 @@ pub struct LiveArgs {
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
-    /// Where samples come from
-    #[arg(long, value_enum, default_value_t)]
-    source: Sources,
-    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
-    #[arg(long)]
-    no_watchpoints: bool,
-    /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer
-    /// once nothing is new; hardware 1000, or 4000 alone]
-    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = value_parser!(u64).range(1..=100_000))]
-    frequency: Option<u64>,
-    /// Look for debug files here too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
+    #[command(flatten)]
+    frequency: FrequencyArg,
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten, next_help_heading = "Output")]
@@ -81,7 +73,7 @@ pub struct LiveArgs {
 impl LiveArgs {
     pub fn run(self, target: Target) -> Result<ExitCode> {
         ensure!(
-            !(self.delivery.gates() && matches!(self.source, Sources::Hardware)),
+            !(self.delivery.gates() && matches!(self.sources.source, Sources::Hardware)),
             "--fail-above judges a share of CPU time, which only the timer measures. Leave out \
              --source hardware."
         );
@@ -91,14 +83,12 @@ impl LiveArgs {
             timed_by: None,
             capture: capture::Options {
                 comm: self.comm,
-                sources: self.source,
-                no_watchpoints: self.no_watchpoints,
-                frequency: self.frequency,
+                frequency: self.frequency.hertz,
                 walk: self.display.walk(),
-                ..capture::Options::default()
+                ..self.sources.capture()
             },
             names: super::name_sources(
-                &self.debug_dir,
+                &self.sources.debug_dir,
                 self.display.vmlinux,
                 self.display.no_source,
             ),

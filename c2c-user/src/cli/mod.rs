@@ -13,6 +13,7 @@ mod record;
 mod report;
 mod repository;
 mod serve;
+mod sources;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -93,13 +94,20 @@ pub fn main() -> ExitCode {
 
 /// Like clap's own, but only -v may come before a subcommand: anything else would be ignored.
 fn parse() -> Cli {
-    let is_verbose = |word: &OsString| word == "-v" || word == "--verbose";
     let cli = Cli::try_parse().unwrap_or_else(|error| perf_flags::explain(error).exit());
     if cli.command.is_some() {
         let strict = Cli::command().args_conflicts_with_subcommands(true);
         strict.get_matches_from(std::env::args_os().filter(|word| !is_verbose(word)));
     }
     cli
+}
+
+fn is_verbose(word: &OsString) -> bool {
+    word == "-v" || word == "--verbose"
+}
+
+fn words_from_subcommand() -> impl Iterator<Item = OsString> {
+    std::env::args_os().skip(1).skip_while(is_verbose)
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {

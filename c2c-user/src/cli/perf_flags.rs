@@ -45,7 +45,8 @@ pub fn explain(error: clap::Error) -> clap::Error {
     else {
         return error;
     };
-    let is_record = std::env::args_os().nth(1).is_some_and(|command| command == "record");
+    let is_record =
+        super::words_from_subcommand().next().is_some_and(|command| command == "record");
     let lacking = if is_record { RECORD } else { REPORT };
     match lacking.iter().find(|(flags, _)| flags.contains(&flag.as_str())) {
         Some((_, instead)) => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use c2c_capture::hardware::{self, HardwareOptions};
 use c2c_capture::machine::pmu;
 use c2c_capture::{self as capture, Sources, Walk};
@@ -18,10 +18,9 @@ use super::delivery::{self, DeliveryArgs};
 use super::journal::JournalArgs;
 use super::live::{pids, seconds};
 use super::perf_flags;
+use super::sources::{FrequencyArg, SourceArgs};
 use crate::live::{self, Target};
 use crate::save_key::DEFAULT_SNAPSHOT;
-
-const HIGHEST_FREQUENCY: u64 = 100_000;
 
 #[derive(Args, Debug)]
 #[command(args_override_self = true)]
@@ -38,10 +37,8 @@ pub struct RecordArgs {
     /// Whatever runs on these CPUs, such as 0-3,8
     #[arg(short = 'C', long = "cpu", value_name = "LIST", value_parser = cpus)]
     cpus: Option<std::vec::Vec<Cpu>>,
-    /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer
-    /// once nothing is new; hardware 1000, or 4000 alone]
-    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
-    frequency: Option<u64>,
+    #[command(flatten)]
+    frequency: FrequencyArg,
     /// Collect every sample's whole stack, by frame pointers
     #[arg(short = 'g')]
     stacks: bool,
@@ -68,15 +65,8 @@ pub struct RecordArgs {
     /// Stop after this long
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
-    /// Where samples come from
-    #[arg(long, value_enum, default_value_t)]
-    source: Sources,
-    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
-    #[arg(long)]
-    no_watchpoints: bool,
-    /// Look for debug files here too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
     /// Keep source text out of the snapshot
     #[arg(long)]
     no_source: bool,
@@ -92,7 +82,7 @@ impl RecordArgs {
         if args.events.iter().any(|event| event == "list") {
             return list_events(hardware::event_names(&pmus));
         }
-        let has_hardware = !pmus.is_empty() && args.source != Sources::Timer;
+        let has_hardware = !pmus.is_empty() && args.sources.source != Sources::Timer;
         if (args.ldlat.is_some() || !args.events.is_empty()) && !has_hardware {
             log::warn!("-e and --ldlat choose among hardware samples, and this run will have none");
         }
@@ -106,7 +96,7 @@ impl RecordArgs {
             journal: args.journal.prepare(&destination)?,
             duration: args.duration,
             has_enough: None,
-            names: super::name_sources(&args.debug_dir, None, args.no_source),
+            names: super::name_sources(&args.sources.debug_dir, None, args.no_source),
             capture: args.capture(),
             streams: delivery.streams(),
             view: None,
@@ -120,7 +110,7 @@ impl RecordArgs {
     /// Some words that follow the flags are no command. perf's manual puts the flags of `perf record`
     /// after `--`, as in `record -u -- -g -a sleep 5`, and `-p $(pidof NAME)` can give several ids.
     fn with_passed_on_flags(self) -> Self {
-        let mut words: Vec<_> = std::env::args_os().skip(1).collect();
+        let mut words: Vec<_> = super::words_from_subcommand().collect();
         let is_id = |word: &&OsString| word.to_str().is_some_and(|word| pids(word).is_ok());
         let ids = self.words.iter().take_while(is_id).filter(|_| !self.pids.is_empty()).count();
         if ids > 0 {
@@ -156,9 +146,7 @@ impl RecordArgs {
 
     fn capture(self) -> capture::Options {
         capture::Options {
-            sources: self.source,
-            no_watchpoints: self.no_watchpoints,
-            frequency: self.frequency,
+            frequency: self.frequency.hertz,
             cpus: self.cpus,
             walk: self.call_graph.or(self.stacks.then_some(Walk::FramePointers)),
             hardware: HardwareOptions {
@@ -168,7 +156,7 @@ impl RecordArgs {
                 kernel_only: self.all_kernel,
                 ..HardwareOptions::default()
             },
-            ..capture::Options::default()
+            ..self.sources.capture()
         }
     }
 }
@@ -192,12 +180,6 @@ fn summary(snapshot: &Snapshot, path: &Path) -> String {
 
 fn cpus(list: &str) -> Result<Vec<Cpu>> {
     Cpu::parse_list(list).filter(|cpus| !cpus.is_empty()).context("give CPUs such as 0-3,8")
-}
-
-fn frequency(text: &str) -> Result<u64> {
-    let hertz = if text == "max" { HIGHEST_FREQUENCY } else { text.parse().unwrap_or(0) };
-    ensure!((1..=HIGHEST_FREQUENCY).contains(&hertz), "give 1 to {HIGHEST_FREQUENCY}, or max");
-    Ok(hertz)
 }
 
 /// perf takes a size after the method, and ours is fixed.

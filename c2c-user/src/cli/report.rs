@@ -17,7 +17,6 @@ use c2c_views::tui;
 use c2c_views::tui::{Request, Update};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 
 use super::delivery::DeliveryArgs;
@@ -25,6 +24,7 @@ use super::display::DisplayArgs;
 use super::input::{self, Input};
 use crate::replay::replay;
 use crate::save_key::SaveKey;
+use crate::stop::StopSignals;
 
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
@@ -135,15 +135,11 @@ async fn browse(snapshot: Snapshot, display: Display, mut save_key: SaveKey) -> 
             }
         }
     };
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut stop = StopSignals::catch()?;
     tokio::select! {
         result = tui::run(shown, asker, display) => result?,
         () = serve => {}
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
-        _ = hangup.recv() => {}
+        () = stop.next() => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -10,6 +10,7 @@ use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::{Arg, Args};
 
 use super::live::TargetArgs;
+use super::sources::SourceArgs;
 use crate::serve::{self, Duty, SeriesCaps};
 
 #[derive(Args, Debug)]
@@ -30,15 +31,8 @@ pub struct ServeArgs {
     /// Only the processes, or threads, of this name
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     comm: Option<String>,
-    /// Where samples come from
-    #[arg(long, value_enum, default_value_t)]
-    source: Sources,
-    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
-    #[arg(long)]
-    no_watchpoints: bool,
-    /// Look for debug files here too
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: SourceArgs,
     /// Name kernel code and data from this image
     #[arg(long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
@@ -49,7 +43,7 @@ pub struct ServeArgs {
 impl ServeArgs {
     pub fn run(self) -> Result<ExitCode> {
         ensure!(
-            self.source != Sources::Hardware,
+            self.sources.source != Sources::Hardware,
             "the agent counts CPU time, which only the timer measures. Leave out --source hardware."
         );
         let failure = serve::run(serve::Config {
@@ -57,13 +51,8 @@ impl ServeArgs {
             listen: self.listen,
             duty: self.duty,
             caps: SeriesCaps { workloads: self.max_workloads, findings: self.max_findings },
-            capture: capture::Options {
-                comm: self.comm,
-                sources: self.source,
-                no_watchpoints: self.no_watchpoints,
-                ..capture::Options::default()
-            },
-            names: super::name_sources(&self.debug_dir, self.vmlinux, true),
+            capture: capture::Options { comm: self.comm, ..self.sources.capture() },
+            names: super::name_sources(&self.sources.debug_dir, self.vmlinux, true),
         })?;
         Ok(failure.map_or(ExitCode::SUCCESS, ExitCode::from))
     }

@@ -26,9 +26,9 @@ use feed::Feed;
 pub use sampling::Sampling;
 use session::Session;
 pub use target::Target;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::save_key::SaveKey;
+use crate::stop::StopSignals;
 
 /// A command that ends with its last process is reaped this soon after.
 pub const REAPING_TIME: Duration = Duration::from_secs(2);
@@ -69,9 +69,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let inheritance = Inheritance::set_aside(isolation::isolated());
     let priority = Priority::follow_load();
     let (target, description) = target.check()?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut stop = StopSignals::catch()?;
 
     let (timer_period, frequency) = (capture.timer_period(), capture.frequency);
     let names = Names::new(names::Options { geometry: geometry::read(), ..names });
@@ -112,9 +110,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         tokio::select! {
             // Ctrl-C reaches the command too, and that is not its failure.
             biased;
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            () = stop.next() => {}
             exit = when(command.as_mut().map(Launched::wait)) => status = Some(exit?),
             result = &mut sampled => ended = Some(result?),
             result = &mut screen => viewed = result,
@@ -142,8 +138,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let concluded = loop {
         tokio::select! {
             concluded = &mut concluding => break concluded?,
-            _ = interrupt.recv() => names.give_up_downloads(),
-            _ = terminate.recv() => names.give_up_downloads(),
+            () = stop.next() => names.give_up_downloads(),
         }
     };
     if let Some(command) = command {

@@ -27,10 +27,10 @@ use c2c_names as names;
 pub use duty::Duty;
 pub use ledger::SeriesCaps;
 use sampler::Sampler;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::LocalSet;
 
 use crate::live::{REAPING_TIME, Target, when};
+use crate::stop::StopSignals;
 
 pub struct Config {
     pub target: Target,
@@ -49,9 +49,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     c2c_launch::return_large_blocks();
     let inheritance = Inheritance::set_aside(isolation::isolated());
     let (target, description) = target.check()?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut hangup = signal(SignalKind::hangup())?;
+    let mut stop = StopSignals::catch()?;
     let listener = http::listen(listen)?;
 
     // Capabilities belong to a thread. So a command starts before they go, and our threads after.
@@ -95,9 +93,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let result = tokio::select! {
         // Ctrl-C reaches the command too, and that is not its failure.
         biased;
-        _ = interrupt.recv() => Ok(()),
-        _ = terminate.recv() => Ok(()),
-        _ = hangup.recv() => Ok(()),
+        () = stop.next() => Ok(()),
         exit = when(command.as_mut().map(Launched::wait)) => exit.map(|it| status = Some(it)),
         () = when(targets.as_mut().map(|it| end_of(it, matches!(target, Target::Command { .. })))) => {
             log::warn!("the target has ended");

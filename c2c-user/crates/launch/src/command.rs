@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::io::ErrorKind;
 use std::io::{self, IsTerminal, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
@@ -57,7 +58,7 @@ impl Launched {
         let child = command.spawn().map_err(|error| {
             let name = program.display();
             let searched = !program.as_encoded_bytes().contains(&b'/');
-            if searched && under_sudo {
+            if searched && under_sudo && error.kind() == ErrorKind::NotFound {
                 anyhow!(
                     "cannot find {name} on the PATH that sudo sets. Give its full path, as in \
                      `-- \"$(command -v {name})\"`, or keep your PATH with \

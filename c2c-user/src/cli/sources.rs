@@ -1,0 +1,43 @@
+//! The flags that every kind of live run has.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use c2c_capture::{self as capture, Sources};
+use clap::Args;
+
+const HIGHEST_FREQUENCY: u64 = 100_000;
+
+#[derive(Args, Debug)]
+pub struct SourceArgs {
+    /// Where samples come from
+    #[arg(long, value_enum, default_value_t)]
+    pub source: Sources,
+    /// Set no watchpoints, and so leave the timer's suspects unconfirmed
+    #[arg(long)]
+    no_watchpoints: bool,
+    /// Look for debug files here too
+    #[arg(long, value_name = "DIR")]
+    pub debug_dir: Vec<PathBuf>,
+}
+
+impl SourceArgs {
+    pub fn capture(&self) -> capture::Options {
+        let (sources, no_watchpoints) = (self.source, self.no_watchpoints);
+        capture::Options { sources, no_watchpoints, ..capture::Options::default() }
+    }
+}
+
+#[derive(Args, Debug)]
+pub struct FrequencyArg {
+    /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer
+    /// once nothing is new; hardware 1000, or 4000 alone]
+    #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
+    pub hertz: Option<u64>,
+}
+
+fn frequency(text: &str) -> Result<u64> {
+    let hertz = if text == "max" { HIGHEST_FREQUENCY } else { text.parse().unwrap_or(0) };
+    ensure!((1..=HIGHEST_FREQUENCY).contains(&hertz), "give 1 to {HIGHEST_FREQUENCY}, or max");
+    Ok(hertz)
+}
