@@ -60,7 +60,7 @@ pub static UNKNOWN: HashMap<u64, UnknownCode, 1> = HashMap::new();
 #[btf_map]
 pub static STACKS: HashMap<u64, Frames, 1> = HashMap::new();
 
-/// The 128-byte pairs of lines whose hardware samples get rows.
+/// The aligned pairs of lines whose hardware samples get rows.
 #[btf_map]
 pub static ADMITTED: HashMap<u64, u8, 1> = HashMap::new();
 

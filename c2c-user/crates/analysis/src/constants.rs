@@ -43,6 +43,9 @@ pub const TRAPS_BETWEEN_PASSES: u32 = 3;
 pub const SWEEPING_PASSES: f64 = 0.2;
 /// The share of a thread's gaps that an interrupt may have stretched.
 pub const INTERRUPTED_GAPS: f64 = 0.2;
+/// One touch of a line has so many atomics: a lock and its unlock. More on one address are an
+/// unrolled loop, which loses the line as often as any other.
+pub const ATOMICS_TO_A_TOUCH: usize = 2;
 
 // What counts as evidence.
 
@@ -63,10 +66,15 @@ pub const CLEARING_VISITS: f64 = 2.0;
 pub const OVERLAP: Duration = Duration::from_millis(2);
 /// and so many of those can show false sharing. Fewer can miss a thread's use of some bytes.
 pub const CONFIRMING_OVERLAPS: u64 = 8;
+/// Instructions this close together are taken to be one function's.
+pub const FUNCTION_BYTES: u64 = 256;
 /// A line with this share of one thread's samples, and so many of them, is judged by its own
 /// windows alone.
 pub const HOT_SHARE: f64 = 0.1;
 pub const HOT_SAMPLES: u64 = 5;
+/// From this many visits on, a line is judged by its own and no longer counts as a sample of its
+/// instruction's other lines.
+pub const VISITS_TO_STAND_ALONE: u64 = 3;
 /// A change of so many CPUs' worth of time, and by so great a factor, is a new phase of the
 /// program.
 pub const PHASE_CHANGE_CPUS: f64 = 0.5;
@@ -96,3 +104,5 @@ pub const SKIDDING_SAMPLES: f64 = 0.2;
 pub const STANDARD_ERRORS: f64 = 1.3;
 /// A finding must waste this share of some thread's time, or ten times that if it is unconfirmed.
 pub const LEAST_WASTE: f64 = 0.001;
+/// A thread with fewer samples has no meaningful share.
+pub const LEAST_THREAD_SAMPLES: u64 = 20;

@@ -18,7 +18,8 @@ mod watch;
 
 pub use constants::LAYOUT_ERROR;
 pub use count::{
-    AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally, Site, Unresolved,
+    AccessKey, AccessTally, Callers, LineTally, MAX_EXECUTABLES, Manner, SampleTally, Site,
+    Unresolved,
 };
 pub use judge::{Cost, Group, JudgedLine};
 pub use profile::Profile;

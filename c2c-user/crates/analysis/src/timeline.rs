@@ -5,10 +5,10 @@ use std::time::Duration;
 use c2c_model::{MemoryLine, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::constants::VISITS_TO_STAND_ALONE;
 use crate::count::{LineTally, Manner, SampleTally, Site};
 use crate::evict::evict_coldest;
 use crate::judge::Group;
-use crate::watch::VISITS_TO_STAND_ALONE;
 
 /// Past this, each two steps become one.
 const MOST_STEPS: usize = 120;

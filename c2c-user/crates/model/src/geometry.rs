@@ -47,6 +47,11 @@ impl TryFrom<u64> for LineSize {
 impl LineSize {
     pub const LONGEST: Self = Self(128);
 
+    /// As a machine reports it. A longer line counts as several, and nonsense as the usual.
+    pub fn reported(bytes: u64) -> Self {
+        bytes.min(Self::LONGEST.0).try_into().unwrap_or_default()
+    }
+
     /// What a prefetcher takes as one: a miss on a short line fetches its neighbour too.
     pub fn paired(self) -> Self {
         Self(self.0.saturating_mul(2).min(Self::LONGEST.0))
@@ -97,5 +102,14 @@ pub struct Word(pub u8);
 impl Word {
     pub fn in_line(self, line: Address) -> Address {
         line.plus(u64::from(self.0) * u64::from(WORD_BYTES))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_reported_size_gives_one_that_we_can_use() {
+        let sizes = [0, 32, 48, 128, 256].map(|bytes| super::LineSize::reported(bytes).bytes());
+        assert_eq!(sizes, [64, 32, 64, 128, 128]);
     }
 }

@@ -65,6 +65,13 @@ pub fn sentence(text: &str) -> String {
     letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
 }
 
+/// Such as "a, b and c". `None` if there are no items.
+pub fn prose_list(items: impl IntoIterator<Item = String>) -> Option<String> {
+    let mut items = Vec::from_iter(items);
+    let last = items.pop()?;
+    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
+}
+
 #[cfg(test)]
 mod tests {
     use super::Text;

@@ -160,7 +160,7 @@ impl Features {
         let (_version, caches) = (fields.u32()?, fields.u32()?);
         if caches > 0 {
             let (_level, bytes) = (fields.u32()?, fields.u32()?);
-            self.line_size = LineSize::try_from(u64::from(bytes)).unwrap_or_default();
+            self.line_size = LineSize::reported(bytes.into());
         }
         Some(())
     }

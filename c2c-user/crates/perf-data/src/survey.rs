@@ -60,8 +60,7 @@ impl Survey {
         let mut body = record.body;
         match record.kind {
             perf::PERF_RECORD_LOST => {
-                let (_id, count) = (body.u64()?, body.u64()?);
-                self.lost[0] = self.lost[0].saturating_add(count);
+                self.lost[0] = self.lost[0].saturating_add(record.lost()?);
             }
             perf::PERF_RECORD_LOST_SAMPLES if record.misc & DROPPED_BY_FILTER == 0 => {
                 self.lost[1] = self.lost[1].saturating_add(body.u64()?);

@@ -2,11 +2,11 @@
 
 use rustc_hash::FxHashSet;
 
+use crate::assemble::DETAILED_FINDINGS;
 use crate::{Access, Snapshot};
 
 /// Past these, a finding wastes too little to matter.
 const MOST_FINDINGS: usize = 500;
-const DETAILED_FINDINGS: usize = 20;
 const DETAILED: Room = Room { lines: 4, accesses: 128 };
 /// Enough to say what a finding is.
 const BRIEF: Room = Room { lines: 1, accesses: 8 };

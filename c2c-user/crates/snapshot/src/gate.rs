@@ -7,7 +7,6 @@ mod charge;
 
 use std::fmt;
 
-use c2c_model::Source;
 use case::{Case, Standing};
 use charge::Charges;
 
@@ -94,7 +93,7 @@ fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
     let parallel = |case: &Case| case.parallel_samples() as f64;
     let unjudged: f64 = cases.iter().filter(|case| !case.is_judged()).map(parallel).sum();
     let unjudged = unjudged / cases.iter().map(parallel).sum::<f64>().max(1.0);
-    Some(if !snapshot.sources.contains(&Source::Timer) {
+    Some(if !snapshot.has_timer() {
         "Only the timer measures a share of CPU time, and this run did not use it.".into()
     } else if any(Standing::Unconfirmed) {
         "Unconfirmed findings could cross the limit. Run for longer, with watchpoints, and with no \
@@ -103,7 +102,7 @@ fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
     } else if let Some(why) = &snapshot.blind {
         why.to_string()
     } else if let Some(why) = caveats::lack_of_addresses(snapshot, Default::default()) {
-        // An earlier release may not have called that blind.
+        // A saved snapshot need not call that blind itself.
         why
     } else if any(Standing::Unresolved) {
         "Almost no data address of a busy program is known.".into()

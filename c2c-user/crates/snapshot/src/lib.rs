@@ -24,3 +24,4 @@ mod spelling;
 pub use assemble::caveats::{Blindness, blindness};
 pub use format::*;
 pub use scope::Scope;
+pub use spelling::split_list;

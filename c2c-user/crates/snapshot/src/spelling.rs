@@ -1,4 +1,4 @@
-//! A snapshot has each name twice: as text, and as data. The first release wrote only the text, and
+//! A snapshot has each name twice: as text, and as data. A saved one may have only the text, and
 //! this is the one place where text is turned back into data.
 
 use c2c_model::{DataName, FieldName, FieldPath, Language, PlacedField, Step, Text};
@@ -83,7 +83,7 @@ pub fn restore_line(line: &mut Line) {
 
 fn restore_objects(text: &Option<Text>, objects: &mut Vec<Text>) {
     if spell_objects(objects) != *text {
-        *objects = text.iter().flat_map(|text| split(text, ", ")).map(Text::from).collect();
+        *objects = text.iter().flat_map(|text| split_list(text, ", ")).map(Text::from).collect();
     }
 }
 
@@ -95,7 +95,7 @@ fn field(text: &str, objects: &[Text]) -> FieldName {
         .filter(|at| text[*at..].starts_with('{') && text.ends_with('}') && *at <= LONGEST_PREFIX);
     let spelled_out = match group {
         Some(at) => {
-            let parts = split(&text[at + 1..text.len() - 1], ",");
+            let parts = split_list(&text[at + 1..text.len() - 1], ",");
             parts.into_iter().map(|part| format!("{}{part}", &text[..at])).collect()
         }
         None => vec![text.to_owned()],
@@ -132,7 +132,7 @@ fn step(text: &str) -> Option<Step> {
 }
 
 /// Splits a list, but not the lists within its items, such as a type's parameters.
-fn split<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+pub fn split_list<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     let cuts: Vec<_> = outermost(text).filter(|at| text[*at..].starts_with(separator)).collect();
     if cuts.len() >= MOST_PARTS {
         return vec![text];
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn a_types_parameters_are_no_list_of_objects() {
         let expected = ["Map<K, V>", "Hook<fn(u8, u8) -> u8, T>", "shards"];
-        assert_eq!(split(&expected.join(", "), ", "), expected);
+        assert_eq!(split_list(&expected.join(", "), ", "), expected);
     }
 
     #[test]
@@ -199,7 +199,7 @@ mod tests {
             let text: String =
                 (0..random.usize(..9)).filter_map(|_| random.choice(pieces)).collect();
             assert_eq!(field(&text, &[]).to_string(), text);
-            assert_eq!(split(&text, ", ").join(", "), text);
+            assert_eq!(split_list(&text, ", ").join(", "), text);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use c2c_model::{Address, Counters, Source, Text, Tid, Verdict, map_in_parallel};
+use c2c_model::{Address, Counters, Text, Tid, Verdict, map_in_parallel};
 use c2c_snapshot::{Line, Scope, Snapshot};
 
 use super::accesses::{self, AccessRow};
@@ -88,7 +88,7 @@ impl Report {
     }
 
     pub fn has_timer(&self) -> bool {
-        self.snapshot.sources.contains(&Source::Timer)
+        self.snapshot.has_timer()
     }
 
     pub fn ranks_by_time(&self) -> bool {

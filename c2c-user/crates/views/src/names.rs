@@ -1,5 +1,6 @@
 //! Fits names into a width, giving up what says least first.
 
+use c2c_snapshot::split_list;
 use textwrap::core::display_width;
 
 /// What compilers add to the name of a function's copy or part.
@@ -19,7 +20,7 @@ pub fn shorten(text: &str, width: usize) -> String {
     if display_width(text) <= width {
         return text.into();
     }
-    let mut names = split(text);
+    let mut names = split_list(text, ", ");
     let counted = |last: &&str| last.strip_prefix('+')?.parse::<usize>().ok();
     let more =
         names.pop_if(|last| counted(&&**last).is_some()).as_ref().and_then(counted).unwrap_or(0);
@@ -63,6 +64,15 @@ pub fn padded(text: &str, width: usize) -> String {
     format!("{text}{}", " ".repeat(width.saturating_sub(display_width(text))))
 }
 
+/// Text goes to the left of its column, and a number to the right.
+pub fn aligned(cell: &str, width: usize, is_text: bool) -> String {
+    if is_text {
+        padded(cell, width)
+    } else {
+        padded("", width.saturating_sub(display_width(cell))) + cell
+    }
+}
+
 /// Without its arguments and its generics.
 pub fn bare(name: &str) -> String {
     without(&without(name, ['(', ')']), ['<', '>'])
@@ -102,24 +112,6 @@ fn without(name: &str, [open, close]: [char; 2]) -> String {
         previous = letter;
     }
     if depth == 0 { kept } else { name.into() }
-}
-
-/// At the commas that are within no brackets.
-fn split(list: &str) -> Vec<&str> {
-    let (mut names, mut start, mut depth) = (Vec::new(), 0, 0usize);
-    for (at, letter) in list.char_indices() {
-        match letter {
-            '<' | '(' | '[' | '{' => depth += 1,
-            '>' if list[..at].ends_with('-') => {}
-            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
-            ' ' if depth == 0 && list[start..at].ends_with(',') => {
-                names.push(&list[std::mem::replace(&mut start, at + 1)..at - 1]);
-            }
-            _ => {}
-        }
-    }
-    names.push(&list[start..]);
-    names
 }
 
 fn end(text: &str, width: usize) -> String {

@@ -17,7 +17,7 @@ const MAX_ROWS: usize = 100_000;
 const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
-const MAX_EXECUTABLES: usize = 1_024;
+pub const MAX_EXECUTABLES: usize = 1_024;
 /// Of the lines that stand for dropped ones. No process has this id.
 const DROPPED: Owner = Owner::Process(Pid(u32::MAX), Time(0));
 

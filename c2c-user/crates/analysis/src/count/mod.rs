@@ -9,8 +9,8 @@ mod tally;
 
 pub use charge::{Charge, ChargeKey};
 pub use filing::{Filing, ListWalks};
-pub use intervals::Intervals;
 #[cfg(test)]
 pub use intervals::RECENT_SECONDS;
+pub use intervals::{Intervals, MAX_EXECUTABLES};
 pub use sites::{Callers, Site, Sites};
 pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally, Unresolved};

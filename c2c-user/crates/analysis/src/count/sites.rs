@@ -5,7 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Code, CodeName, CodePlace, Naming, Owner, Pid, Processes, Stack, Text, Time,
+    Address, C_LIBRARIES, Code, CodeName, CodePlace, Naming, Owner, Pid, Processes, Stack, Text,
+    Time,
 };
 use rustc_hash::FxHashMap;
 
@@ -74,9 +75,7 @@ impl Instruction {
     pub fn is_in_c_library(&self) -> bool {
         let Some(Code::File { file, .. }) = &self.code else { return false };
         let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
-        ["libc.so", "libc-", "libpthread", "ld-musl"]
-            .iter()
-            .any(|it| name.starts_with(it.as_bytes()))
+        C_LIBRARIES.iter().any(|it| name.starts_with(it.as_bytes()))
     }
 }
 

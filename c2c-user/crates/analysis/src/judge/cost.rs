@@ -3,11 +3,10 @@
 use c2c_model::{Distance, Estimate, Text, Tid, Verdict};
 use rustc_hash::FxHashMap;
 
-use crate::constants::{LAYOUT_ERROR, LEAST_WASTE, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS};
+use crate::constants::{
+    LAYOUT_ERROR, LEAST_THREAD_SAMPLES, LEAST_WASTE, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS,
+};
 use crate::count::{Charge, ChargeKey, SampleTally};
-
-/// A thread with fewer samples has no meaningful share.
-const LEAST_THREAD_SAMPLES: u64 = 20;
 
 /// In timer periods.
 #[derive(Clone, Debug, Default)]

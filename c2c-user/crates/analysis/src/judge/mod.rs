@@ -20,9 +20,9 @@ use rustc_hash::FxHashMap;
 pub use sampled::SampleReader;
 pub use unwatched::unwatched;
 
-use crate::constants::CONFIRMING_HITMS;
+use crate::constants::{CONFIRMING_HITMS, VISITS_TO_STAND_ALONE};
 use crate::count::{LineTally, SampleTally, Site};
-use crate::watch::{VISITS_TO_STAND_ALONE, WatchResults};
+use crate::watch::WatchResults;
 
 pub struct Judge<'a, 'b> {
     pub tally: &'a SampleTally,

@@ -5,11 +5,8 @@ use c2c_model::{Bytes, Distance, Kind, MemoryLine, Naming, Owner};
 use rustc_hash::FxHashMap;
 
 use crate::coherence::{Arrival, Arrivals, Layout, Use, User};
-use crate::constants::{CONFIRMING_HITMS, CONFIRMING_OVERLAPS, TIMER_LAYOUT_ERROR};
+use crate::constants::{CONFIRMING_HITMS, CONFIRMING_OVERLAPS, FUNCTION_BYTES, TIMER_LAYOUT_ERROR};
 use crate::count::{AccessKey, AccessTally, LineTally, Manner, Site};
-
-/// Instructions this close together are taken to be one function's.
-const FUNCTION_BYTES: u64 = 256;
 
 /// Samples show two users of a line, and some sign that they took it from each other.
 pub struct Suspicion {

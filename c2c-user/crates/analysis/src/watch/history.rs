@@ -6,11 +6,10 @@ use std::time::Duration;
 use c2c_model::Time;
 
 use super::Transfers;
-use crate::constants::{CLEARING_VISITS, HALF_LIFE, PHASE_CHANGE_CPUS, PHASE_CHANGE_FACTOR};
+use crate::constants::{
+    CLEARING_VISITS, HALF_LIFE, PHASE_CHANGE_CPUS, PHASE_CHANGE_FACTOR, VISITS_TO_STAND_ALONE,
+};
 
-/// From this many visits on, a line is judged by its own and no longer counts as a sample of its
-/// instruction's other lines.
-pub const VISITS_TO_STAND_ALONE: u64 = 3;
 const MOST_READINGS: usize = 24;
 /// One of a CPU's latest samples.
 const LEAST_ACTIVITY: f64 = 1.0 / c2c_ebpf::layout::RECENT_SAMPLES as f64;

@@ -6,7 +6,7 @@ mod touches;
 mod trace;
 mod transfers;
 
-pub use history::{Reading, VISITS_TO_STAND_ALONE, WatchHistory};
+pub use history::{Reading, WatchHistory};
 pub use results::WatchResults;
 pub use trace::{Trace, TrapCost};
 pub use transfers::{Storers, Transfers};

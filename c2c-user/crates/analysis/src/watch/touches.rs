@@ -9,12 +9,8 @@ use rustc_hash::FxHashMap;
 use super::Trace;
 use crate::coherence::Touch;
 use crate::constants::{
-    CONFIRMING_TRANSFERS, PREFETCH_LEAD, SWEEPING_PASSES, TRAPS_BETWEEN_PASSES,
+    ATOMICS_TO_A_TOUCH, CONFIRMING_TRANSFERS, PREFETCH_LEAD, SWEEPING_PASSES, TRAPS_BETWEEN_PASSES,
 };
-
-/// A lock and its unlock. More on one address are an unrolled loop, which loses the line as often as
-/// any other.
-const ATOMICS_TO_A_TOUCH: usize = 2;
 
 /// A touch, with what decides its cost.
 pub struct Timed<'a> {

@@ -11,6 +11,5 @@ pub fn read() -> Geometry {
     // SAFETY: the call takes only an integer.
     let asked = || unsafe { libc::sysconf(libc::_SC_LEVEL1_DCACHE_LINESIZE) }.try_into().ok();
     let bytes = ArmCore::read().and_then(ArmCore::line_bytes).or(listed).or_else(asked);
-    let line = bytes.and_then(|bytes| LineSize::LONGEST.bytes().min(bytes).try_into().ok());
-    Geometry { line: line.unwrap_or_default(), page_bytes: procfs::page_size() }
+    Geometry { line: LineSize::reported(bytes.unwrap_or(0)), page_bytes: procfs::page_size() }
 }

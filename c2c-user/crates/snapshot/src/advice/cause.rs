@@ -67,16 +67,18 @@ pub fn clashes<'a>(case: &'a Case<'a>) -> Vec<Clash<'a>> {
     if pairs.is_empty() {
         pairs.extend(all());
     }
-    let with = |cause: fn(&'a Part<'a>, &'a Part<'a>) -> Option<Cause<'a>>| {
+    let with = |cause: fn(&'a Part<'a>, &'a Part<'a>, LineSize) -> Option<Cause<'a>>| {
         let clash = move |&[written, other]: &[_; 2]| {
-            Some(Clash { written, other, cause: cause(written, other)? })
+            Some(Clash { written, other, cause: cause(written, other, case.size)? })
         };
         pairs.iter().filter_map(clash)
     };
     let declared: Vec<_> =
-        with(|one, other| count(one, other).or_else(|| by_types(one, other))).collect();
+        with(|one, other, size| count(one, other).or_else(|| by_types(one, other, size))).collect();
     match declared.is_empty() {
-        true => Vec::from_iter(with(as_twins).next().or_else(|| with(by_names).next())),
+        true => Vec::from_iter(
+            with(as_twins).next().or_else(|| with(|one, other, _| by_names(one, other)).next()),
+        ),
         false => declared,
     }
 }
@@ -90,7 +92,7 @@ fn count<'a>(written: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
     Some(Cause::Count(unit(value.line, value.holders())))
 }
 
-fn by_types<'a>(one: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
+fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Cause<'a>> {
     let (line, whole) = (one.line, [one.holders(), other.holders()]);
     let [own, its] = from_one_type(whole);
     let common = own.iter().zip(its).take_while(|(a, b)| is_same_object(a, b)).count();
@@ -106,7 +108,7 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
                     _ => record(line, first).map(|(record, _)| record.bytes),
                 };
                 let distance = first.start?.abs_diff(second.start?);
-                on_the_heap(line, units[0], bytes, distance, first.start)
+                on_the_heap(line, size, units[0], bytes, distance, first.start)
             }
         });
     };
@@ -182,6 +184,7 @@ fn unit<'a>(line: &'a Line, holders: &'a [Holder]) -> Unit<'a> {
 /// Of two objects of one type, whose starts are `distance` apart.
 fn on_the_heap<'a>(
     line: &Line,
+    size: LineSize,
     unit: Unit<'a>,
     bytes: Option<u64>,
     distance: u64,
@@ -203,7 +206,7 @@ fn on_the_heap<'a>(
         // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each. An
         // allocator without headers starts a block of whole lines on a line.
         (_, Some(bytes))
-            if bytes == distance && (bytes < 32 || bytes % 16 > 0 || bytes % 64 == 0) =>
+            if bytes == distance && (bytes < 32 || bytes % 16 > 0 || bytes % size.bytes() == 0) =>
         {
             elements
         }
@@ -212,7 +215,7 @@ fn on_the_heap<'a>(
 }
 
 /// If the two are the same thing, once for each thread.
-fn as_twins<'a>(one: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
+fn as_twins<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Cause<'a>> {
     let line = one.line;
     is_twin(one, other).then_some(())?;
     let path = one.paths().first();
@@ -226,13 +229,8 @@ fn as_twins<'a>(one: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
             Cause::Elements(Elements { unit, bytes, start: None, holders: &[] })
         }
         Storage::Heap if one.field.is_some() || line.language != Some(Language::Java) => {
-            on_the_heap(
-                line,
-                unit,
-                line.object_bytes,
-                one.offset.abs_diff(other.offset).into(),
-                None,
-            )
+            let distance = one.offset.abs_diff(other.offset).into();
+            on_the_heap(line, size, unit, line.object_bytes, distance, None)
         }
         _ => Cause::Slots(unit),
     })

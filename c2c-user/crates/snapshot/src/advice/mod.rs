@@ -15,7 +15,7 @@ mod writes;
 
 use std::collections::BTreeSet;
 
-use c2c_model::{LineSize, Location, Shape, Verdict, sentence};
+use c2c_model::{LineSize, Location, Shape, Verdict, prose_list, sentence};
 use dialect::Dialect;
 use parts::{Part, Parts};
 
@@ -179,7 +179,5 @@ impl Cure {
 
 /// Such as "`a`, `b` and `c`".
 fn list<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
-    let mut names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
-    let last = names.pop().unwrap_or_default();
-    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
+    prose_list(names.into_iter().map(|name| format!("`{name}`"))).unwrap_or_default()
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use c2c_model::{
-    FieldName, FieldPath, Holder, Kind, Pid, Record, Shape, Text, Tid, WORD_BYTES, mentions,
-    mentions_lock,
+    FieldName, FieldPath, Holder, Kind, OPENMP_LIBRARIES, Pid, Record, Shape, Text, Tid,
+    WORD_BYTES, mentions, mentions_lock,
 };
 
 use crate::{Access, Line};
@@ -186,6 +186,5 @@ pub fn hits<'a>(accesses: impl Iterator<Item = &'a Access>) -> u64 {
 }
 
 pub fn is_openmp_runtime(file: &Option<Text>) -> bool {
-    file.as_ref()
-        .is_some_and(|it| ["libgomp", "libomp", "libiomp"].iter().any(|n| it.starts_with(n)))
+    file.as_ref().is_some_and(|it| OPENMP_LIBRARIES.iter().any(|n| it.starts_with(n)))
 }

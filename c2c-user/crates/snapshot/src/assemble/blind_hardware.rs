@@ -13,7 +13,7 @@ pub fn check(snapshot: &mut Snapshot, run: &Run) {
     let Some(counters) = snapshot.hardware.clone() else { return };
     let useless = uselessness(&counters, run).filter(|_| counters.transfers() == 0);
     let throttled = throttling(run, &counters, snapshot.duration_s);
-    if !snapshot.sources.contains(&Source::Timer) {
+    if !snapshot.has_timer() {
         let why = useless.map(String::from).or(throttled).or_else(|| too_few_loads(&counters));
         snapshot.blind = why.map(|why| format!("{why} The timer and watchpoints do not depend on that: run c2c-live with --source auto.").into());
     } else if let Some(why) = useless.map(String::from).or(throttled) {

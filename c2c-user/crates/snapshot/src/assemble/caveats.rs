@@ -6,7 +6,9 @@ use c2c_model::{Run, Samples, Source, Text};
 use crate::{Executable, Snapshot};
 
 /// With fewer timer samples, even a large finding can be missed.
-const LEAST_SAMPLES: u64 = 200;
+pub const LEAST_SAMPLES: u64 = 200;
+/// Below this share of parallel samples, sharing had little chance to show.
+pub const LEAST_PARALLEL: f64 = 0.1;
 /// With this many, a finding of 1% has ten.
 const AMPLE_SAMPLES: u64 = 1000;
 /// Healthy code that chases pointers through cold memory, as xz does, can reach 60%.
@@ -21,7 +23,7 @@ const LEAST_UNSTALLED: f64 = 0.1;
 pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
     let causes = Causes { unresolved, throttled: run.throttled.timer };
     let mut notes = Vec::new();
-    if snapshot.sources.contains(&Source::Timer) {
+    if snapshot.has_timer() {
         snapshot.blind = timer_blindness(snapshot, causes).map(|(_, why)| why.into());
         if snapshot.blind.is_none() {
             snapshot.notes.extend(Vec::from_iter(on_amount(snapshot)));
@@ -51,8 +53,7 @@ pub enum Blindness {
 
 /// Why a snapshot is blind, by its figures or by its own account.
 pub fn blindness(snapshot: &Snapshot) -> Option<(Blindness, Text)> {
-    let is_timed = snapshot.sources.contains(&Source::Timer);
-    match is_timed.then(|| timer_blindness(snapshot, Causes::default())).flatten() {
+    match snapshot.has_timer().then(|| timer_blindness(snapshot, Causes::default())).flatten() {
         Some((kind, why)) => Some((kind, snapshot.blind.clone().unwrap_or_else(|| why.into()))),
         None => Some((Blindness::Other, snapshot.blind.clone()?)),
     }
@@ -60,7 +61,7 @@ pub fn blindness(snapshot: &Snapshot) -> Option<(Blindness, Text)> {
 
 /// The notes on how much a run has seen, which follow from its figures alone.
 pub fn on_amount(snapshot: &Snapshot) -> impl Iterator<Item = Text> + use<> {
-    let is_timed = snapshot.sources.contains(&Source::Timer);
+    let is_timed = snapshot.has_timer();
     let notes = [few_samples(snapshot), little_parallelism(snapshot), unwatched(snapshot)];
     notes.into_iter().flatten().filter(move |_| is_timed).map(Text::from)
 }
@@ -118,7 +119,8 @@ fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<(Blindness, St
 }
 
 fn ran_in_parallel(executable: &Executable) -> bool {
-    executable.parallel_samples >= (LEAST_SAMPLES / 2).max(executable.samples / 10)
+    let least = (executable.samples as f64 * LEAST_PARALLEL) as u64;
+    executable.parallel_samples >= least.max(LEAST_SAMPLES / 2)
 }
 
 /// `None` if the CPU time alone shows parallel work, as between different executables.
@@ -172,7 +174,7 @@ fn many_unresolved(
     let main = reasons.into_iter().filter(|(samples, _)| *samples > 0).max_by_key(|it| it.0);
     (unresolved * 4 > total).then(|| {
         let why = main.map_or("", |(_, why)| why);
-        format!("{}% of the samples have no data address{why}.", unresolved * 100 / total)
+        format!("{}% of the samples have no data address{why}.", unresolved * 100 / total.max(1))
     })
 }
 

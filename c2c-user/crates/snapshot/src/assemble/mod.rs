@@ -36,7 +36,7 @@ const LIVE_LINES_PER_FINDING: usize = 4;
 /// The live view shows no more, and data is named for no more.
 const WORST_GROUPS: usize = 500;
 /// So many findings get a timeline and their instructions.
-const DETAILED_FINDINGS: usize = 20;
+pub const DETAILED_FINDINGS: usize = 20;
 
 /// The totals, once every name is in.
 pub fn assemble(profile: &Profile, run: &Run, names: &dyn Naming) -> Snapshot {
@@ -68,7 +68,7 @@ pub fn assemble_with_groups<'a>(
     }
     lines::ask(&wanted(totals, &groups, profile.line_size()).0, Round::Data, names);
     names.settle();
-    let (mut snapshot, code) = snapshot(profile, totals, groups, run, names);
+    let (mut snapshot, code) = snapshot(profile, totals, groups, usize::MAX, run, names);
     // The first time only asks.
     code.add_to(&mut snapshot, names);
     names.settle();
@@ -114,7 +114,7 @@ pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming
     let recent = (span == Span::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
     let groups = listed(profile.judge(tally, run, names), WORST_GROUPS, LIVE_LINES_PER_FINDING);
-    let (mut snapshot, code) = snapshot(profile, tally, groups, run, names);
+    let (mut snapshot, code) = snapshot(profile, tally, groups, WORST_GROUPS, run, names);
     code.add_to(&mut snapshot, names);
     snapshot
 }
@@ -145,11 +145,16 @@ fn snapshot<'a>(
     profile: &Profile,
     tally: &'a SampleTally,
     mut groups: Vec<Group<'a>>,
+    most_groups: usize,
     run: &Run,
     names: &dyn Naming,
 ) -> (Snapshot, CodeClues<'a>) {
     let line_size = profile.line_size();
-    let (wanted, others) = wanted(tally, &groups, line_size);
+    // Past the limit, what is not judged is not wanted either.
+    let (wanted, others) = match groups.len() < most_groups {
+        true => wanted(tally, &groups, line_size),
+        false => (grouped(&groups).collect(), 0),
+    };
     let Built { lines: mut other_lines, binaries, notes: notes_on_names, dates } =
         lines::build(&wanted, names, tally, line_size);
     let mut of_groups = other_lines.split_off(others).into_iter();
@@ -288,15 +293,15 @@ fn wanted<'a>(
 ) -> (Vec<Wanted<'a>>, usize) {
     let mut wanted: Vec<_> = unjudged(tally, groups, size).collect();
     let others = wanted.len();
-    for (rank, group) in groups.iter().enumerate() {
-        let with_data = rank < WORST_GROUPS;
-        wanted.extend(group.lines.iter().map(|it| Wanted {
-            id: it.id,
-            tally: it.tally,
-            with_data,
-        }));
-    }
+    wanted.extend(grouped(groups));
     (wanted, others)
+}
+
+fn grouped<'a>(groups: &[Group<'a>]) -> impl Iterator<Item = Wanted<'a>> {
+    groups.iter().enumerate().flat_map(|(rank, group)| {
+        let with_data = rank < WORST_GROUPS;
+        group.lines.iter().map(move |it| Wanted { id: it.id, tally: it.tally, with_data })
+    })
 }
 
 /// Lines with no verdict that perf's tables still need.
@@ -309,9 +314,7 @@ fn unjudged<'a>(
         groups.iter().flat_map(|group| &group.lines).map(|line| line.id).collect();
     let shared = tally.lines.iter().filter(|(_, line)| line.transfers > 0);
     let halves = shared.flat_map(|(id, _)| [*id, id.partner(line_size)]);
-    // Past the live view's limit, what is not judged is not wanted either.
-    let limit = if groups.len() == WORST_GROUPS { 0 } else { usize::MAX };
-    let ids: BTreeSet<_> = halves.filter(|id| !judged.contains(id)).take(limit).collect();
+    let ids: BTreeSet<_> = halves.filter(|id| !judged.contains(id)).collect();
     let mut lines: Vec<_> =
         ids.into_iter().filter_map(|id| Some((id, tally.lines.get(&id)?))).collect();
     lines.sort_by_key(|(_, line)| Reverse(line.transfers));

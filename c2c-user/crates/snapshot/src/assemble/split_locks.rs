@@ -16,7 +16,7 @@ pub fn sites(tally: &SampleTally) -> Vec<(&Site, u64)> {
 
 pub fn notes(tally: &SampleTally, names: &dyn Naming) -> Vec<Text> {
     let note = |(site, periods): (&Site, u64)| {
-        let name = site.code.as_ref().and_then(|code| names.code(code)).unwrap_or_default();
+        let name = site.name(names);
         let function = name.symbol.unwrap_or_else(|| site.executable.clone());
         let source = name.source.map(|source| format!(" ({source})")).unwrap_or_default();
         let percent = 100.0 * periods as f64 / tally.periods.max(1) as f64;

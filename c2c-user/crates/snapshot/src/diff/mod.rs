@@ -5,7 +5,7 @@ mod groups;
 mod parts;
 mod verdict;
 
-use c2c_model::{Machine, Source, Text, Verdict};
+use c2c_model::{Machine, Text, Verdict};
 use parts::Side;
 use serde::Serialize;
 pub use verdict::judge;
@@ -44,7 +44,7 @@ pub struct Origin {
 #[serde(rename_all = "lowercase")]
 pub enum Measure {
     Waste,
-    /// The first release did not estimate waste.
+    /// For a snapshot without `waste_percent`.
     Time,
     Transfers,
     Nothing,
@@ -139,7 +139,7 @@ impl Measure {
             let mut confirmed = run.findings.iter().filter(|it| it.verdict != Verdict::Unconfirmed);
             confirmed.all(|finding| finding.waste_percent.is_some())
         };
-        if both(|run| run.sources.contains(&Source::Timer)) {
+        if both(Snapshot::has_timer) {
             if both(is_priced) { Self::Waste } else { Self::Time }
         } else if both(|run| run.hardware.is_some()) {
             Self::Transfers

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::{Executable, Finding, Snapshot};
 
 /// A run keeps the totals of this many executables, however many it has seen.
-const LEAST_KEPT: usize = 512;
+const LEAST_KEPT: usize = c2c_analysis::MAX_EXECUTABLES / 2;
 /// An access that straddles two lines counts on both, and early samples can double that.
 const MOST_BLAME: f64 = 4.0;
 

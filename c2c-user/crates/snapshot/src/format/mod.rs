@@ -146,6 +146,13 @@ pub struct Finding {
     pub seen: Option<Runs>,
 }
 
+impl Snapshot {
+    /// Only the timer measures shares of CPU time.
+    pub fn has_timer(&self) -> bool {
+        self.sources.contains(&Source::Timer)
+    }
+}
+
 impl Finding {
     /// Its estimated waste, or else the time at its accesses.
     pub fn cost_percent(&self) -> Option<f64> {

@@ -6,10 +6,8 @@ use c2c_model::{Estimate, Text};
 
 use super::charge::Charge;
 use crate::Executable;
-use crate::assemble::caveats::MOST_UNRESOLVED;
+use crate::assemble::caveats::{LEAST_PARALLEL, LEAST_SAMPLES, MOST_UNRESOLVED};
 
-/// Below this share of parallel samples, sharing had little chance to show.
-const LEAST_PARALLEL: f64 = 0.1;
 /// What takes so many samples is unlikely to go unseen, and what takes fewer can be chance.
 const TELLING_SAMPLES: f64 = 3.0;
 
@@ -68,7 +66,7 @@ impl<'a> Case<'a> {
         }
         let Executable { samples, parallel_samples, .. } = executable;
         // Enough that a finding at the limit would not go unseen.
-        let needed = (100.0 * TELLING_SAMPLES / limit).clamp(200.0, 600.0) as u64;
+        let needed = (100.0 * TELLING_SAMPLES / limit).clamp(LEAST_SAMPLES as f64, 600.0) as u64;
         let percent = |part: f64| 100.0 * part / samples.max(1) as f64;
         let is_over = |more: f64| {
             let waste = confirmed.estimate + more;

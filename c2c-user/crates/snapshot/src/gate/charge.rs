@@ -65,7 +65,7 @@ impl Charge<'_> {
             if self.is_confirmed() { self.finding.false_samples(blame) } else { samples };
         match self.finding.waste_percent.filter(|whole| whole.estimate > 0.0) {
             Some(whole) => whole.map(|it| estimate * (it / whole.estimate)),
-            // The first release gave only time at the accesses, whose error is that of sampling.
+            // All that it has is time at the accesses, whose error is that of sampling.
             None => {
                 let margin = 2.0 * estimate / samples.max(4.0).sqrt();
                 Estimate { low: estimate - margin, estimate, high: estimate + margin }

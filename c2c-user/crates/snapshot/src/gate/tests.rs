@@ -83,6 +83,13 @@ fn a_blind_run_never_passes_and_says_why() {
 }
 
 #[test]
+fn counts_that_do_not_add_up_are_blind() {
+    let samples = c2c_model::Samples { unresolved: 1, ..Default::default() };
+    let damaged = Snapshot { samples, executables: Vec::new(), ..healthy() };
+    assert_eq!(decision(&damaged), Decision::Blind);
+}
+
+#[test]
 fn a_program_that_chases_pointers_passes_with_a_caveat() {
     let mut snapshot = healthy();
     snapshot.executables[0].unresolved_samples = 2400;

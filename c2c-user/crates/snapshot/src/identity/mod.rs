@@ -203,7 +203,7 @@ fn own_caller(access: &Access) -> Option<&str> {
     if !is_common_code(symbol, file) {
         return symbol.filter(|_| access.called().next().is_some());
     }
-    // Earlier releases show an access at the lock's own function.
+    // A saved snapshot may show an access at the lock's own function.
     let callers = access.callers.iter().flat_map(|frames| frames.iter());
     let callers = callers.map_while(|it| Some((it.symbol.as_deref()?, it.object_file.as_deref())));
     let mut outwards = access.inlined_into.iter().map(|name| (&**name, file)).chain(callers);

@@ -33,10 +33,10 @@ impl Snapshot {
     /// The CPU time that its shares are of. Zero without the timer.
     pub fn cpu_seconds(&self) -> f64 {
         let samples = self.samples.total.saturating_sub(self.samples.lost);
-        if super::is_timed(self) { samples as f64 * self.sample_seconds() } else { 0.0 }
+        if self.has_timer() { samples as f64 * self.sample_seconds() } else { 0.0 }
     }
 
-    /// What a timer sample stands for, on average. The first release gave only the busy CPUs.
+    /// What a timer sample stands for, on average. A saved snapshot may give only the busy CPUs.
     fn sample_seconds(&self) -> f64 {
         let samples: u64 = self.executables.iter().map(|it| it.samples).sum();
         let seconds: Option<f64> = self.executables.iter().map(|it| it.cpu_seconds).sum();

@@ -6,7 +6,6 @@ use c2c_analysis::LAYOUT_ERROR;
 use c2c_model::{Estimate, Evidence, Text, Verdict};
 
 use super::executables::{Executables, SampleTimes};
-use super::is_timed;
 use super::specimen::{Exhibits, Specimen, Specimens};
 use crate::assemble::executables::most_blamed_first;
 use crate::assemble::rounded;
@@ -78,7 +77,7 @@ impl Findings {
     /// Gives the sum its findings, with their lines, threads and source.
     pub fn finish(self, snapshot: &mut Snapshot, executables: &Executables) {
         let percent = |seconds: f64| rounded(100.0 * seconds / self.cpu_seconds.max(1e-9));
-        let share = |seconds: f64| is_timed(snapshot).then(|| percent(seconds));
+        let share = |seconds: f64| snapshot.has_timer().then(|| percent(seconds));
         let mut sums = Vec::from_iter(self.sums.into_values());
         sums.sort_by(|a, b| {
             let by_transfers = b.evidence.transfers.cmp(&a.evidence.transfers);

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use c2c_model::{BuildId, MAX_TOTAL, Machine, Source, Text, Topology};
+use c2c_model::{BuildId, MAX_TOTAL, Machine, Text, Topology};
 use executables::Executables;
 use findings::Findings;
 
@@ -65,7 +65,7 @@ impl Merger {
     pub fn finish(self) -> Option<Snapshot> {
         let Self { sum, merged, executables, findings, binaries, busy_seconds, .. } = self;
         let mut sum = sum?;
-        sum.busy_cpus = is_timed(&sum).then(|| rounded(busy_seconds / sum.duration_s.max(1e-3)));
+        sum.busy_cpus = sum.has_timer().then(|| rounded(busy_seconds / sum.duration_s.max(1e-3)));
         findings.finish(&mut sum, &executables);
         sum.executables = executables.list();
         sum.duration_s = rounded(sum.duration_s);
@@ -76,10 +76,6 @@ impl Merger {
         caveats::finish(&mut sum, merged);
         Some(sum)
     }
-}
-
-fn is_timed(run: &Snapshot) -> bool {
-    run.sources.contains(&Source::Timer)
 }
 
 fn totals(run: &Snapshot) -> Snapshot {
@@ -105,7 +101,7 @@ fn totals(run: &Snapshot) -> Snapshot {
 
 fn add_totals(sum: &mut Snapshot, run: &Snapshot) -> Result<()> {
     ensure!(
-        is_timed(sum) == is_timed(run),
+        sum.has_timer() == run.has_timer(),
         "only the timer measures CPU time, and some of these runs did not use it. Merge those of \
          perf.data files and of --source hardware by themselves"
     );

@@ -39,8 +39,8 @@ const TERMS: [(&str, &str); 7] = [
     ),
     (
         "Sample",
-        "One look at what a CPU is doing. The timer takes them at a steady rate, so they count \
-         time.",
+        "One look at what a CPU is doing. Each of the timer's stands for the time since the one \
+         before.",
     ),
     (
         "Watchpoint window",

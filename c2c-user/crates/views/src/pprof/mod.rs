@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
-use c2c_model::{Source, Text};
+use c2c_model::Text;
 use c2c_snapshot::identity::lines_by_finding;
 use c2c_snapshot::redact::without_addresses;
 use c2c_snapshot::{Access, Finding, Frame, Line, Snapshot};
@@ -48,7 +48,7 @@ impl Profile {
         let started_at = snapshot.started_at.as_ref();
         let mut profile = Self {
             samples: BTreeMap::new(),
-            counts_hitms: !snapshot.sources.contains(&Source::Timer),
+            counts_hitms: !snapshot.has_timer(),
             start: started_at.and_then(|date| humantime::parse_rfc3339(date).ok()),
             duration: Duration::try_from_secs_f64(snapshot.duration_s).unwrap_or_default(),
             comments: (snapshot

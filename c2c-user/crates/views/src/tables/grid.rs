@@ -4,11 +4,10 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use c2c_model::map_in_parallel;
-use textwrap::core::display_width;
 
 use crate::Report;
 use crate::columns::{Column, Value};
-use crate::names::shorten;
+use crate::names::{aligned, shorten};
 
 const GAP: &str = "  ";
 const NARROWEST_TEXT: usize = 13;
@@ -92,7 +91,10 @@ impl<'a, Row: Sync> Grid<'a, Row> {
             });
             write_line("# ", &blank, groups, out)?;
         }
-        let titles = self.columns.iter().map(|(column, width)| pad(column, column.title, *width));
+        let titles = self
+            .columns
+            .iter()
+            .map(|(column, width)| aligned(column.title, *width, column.is_text));
         write_line("# ", self.margin, titles, out)?;
         let dotted = if blank.is_empty() { "" } else { ".....  " };
         write_line("# ", dotted, self.columns.iter().map(|(_, width)| ".".repeat(*width)), out)?;
@@ -105,9 +107,11 @@ impl<'a, Row: Sync> Grid<'a, Row> {
             line += GAP;
             match (column.value)(self.report, row) {
                 Value::Text(text) if self.report.display.full_symbols => {
-                    line += &pad(column, &text, width)
+                    line += &aligned(&text, width, column.is_text)
                 }
-                Value::Text(text) => line += &pad(column, &shorten(&text, width), width),
+                Value::Text(text) => {
+                    line += &aligned(&shorten(&text, width), width, column.is_text)
+                }
                 value if column.is_text => {
                     write!(line, "{value:width$}").map_err(io::Error::other)?
                 }
@@ -116,11 +120,6 @@ impl<'a, Row: Sync> Grid<'a, Row> {
         }
         writeln!(out, "{}", line.trim_end())
     }
-}
-
-fn pad<Row>(column: &Column<Row>, text: &str, width: usize) -> String {
-    let padding = " ".repeat(width.saturating_sub(display_width(text)));
-    if column.is_text { format!("{text}{padding}") } else { format!("{padding}{text}") }
 }
 
 fn write_line(

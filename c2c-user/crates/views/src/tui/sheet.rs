@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 
 use super::trends::TrendId;
 use crate::columns::{Column, Value};
-use crate::names::shorten;
+use crate::names::{aligned, shorten};
 use crate::{LineRow, Report};
 
 const GAP: usize = 2;
@@ -162,11 +162,7 @@ impl<'a> Fit<'a> {
     }
 
     fn pad(&self, column: usize, text: &str, width: usize) -> String {
-        let padding = " ".repeat(width.saturating_sub(display_width(text)));
-        match self.headings.get(column).is_some_and(|heading| heading.is_text) {
-            true => format!("{text}{padding}"),
-            false => format!("{padding}{text}"),
-        }
+        aligned(text, width, self.headings.get(column).is_some_and(|heading| heading.is_text))
     }
 }
 

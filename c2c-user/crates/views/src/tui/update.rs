@@ -18,7 +18,6 @@ pub struct Update {
     pub message: Option<Text>,
 }
 
-/// The part of the run that a snapshot covers.
 #[derive(Clone, Copy, Debug)]
 pub struct Live {
     pub elapsed: Duration,

@@ -22,7 +22,7 @@ pub fn worst_line(snapshot: &Snapshot, finding: usize) -> Option<&Line> {
     snapshot.lines.iter().find(|line| line.finding == Some(finding))
 }
 
-/// The first release gave only their text.
+/// A saved snapshot may have only their text.
 pub fn cures(finding: &Finding) -> Vec<Cure> {
     let text = finding.advice.clone().filter(|_| finding.cures.is_empty());
     let only = text.map(|text| Cure {
@@ -50,7 +50,7 @@ pub fn notes(snapshot: &Snapshot) -> Vec<&str> {
         "Several programs ran, so a finding's shares are of its own program's CPU time, as the gate's \
          are. Those in a snapshot are of the whole target.",
     );
-    let timed = snapshot.sources.contains(&Source::Timer).then_some(
+    let timed = snapshot.has_timer().then_some(
         "Waste is an estimate of the CPU time spent waiting for cache lines, not a promised \
          speed-up. Time asleep on a lock is not measured.",
     );
@@ -96,7 +96,7 @@ pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
              unresolved, {lost} lost)"
         )
     };
-    let has_timer = snapshot.sources.contains(&Source::Timer);
+    let has_timer = snapshot.has_timer();
     let facts = [
         ("Target", Some(snapshot.target.to_string())),
         ("Run", origin(&snapshot.host, &snapshot.machine, &snapshot.started_at)),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use c2c_model::{Text, releases_lock};
+use c2c_model::{Text, prose_list, releases_lock};
 use c2c_snapshot::{Access, Line};
 
 use crate::names::bare;
@@ -36,9 +36,9 @@ pub fn takers(line: &Line) -> Option<String> {
             None => format!("`{function}`"),
         }
     });
-    let named = list(named.chain((more > 0).then(|| format!("{more} more"))).collect())?;
+    let named = prose_list(named.chain((more > 0).then(|| format!("{more} more"))))?;
     let fields = fields.iter().take(MOST_TAKERS).map(|(field, _)| format!("`{field}`"));
-    let subject = list(fields.collect()).or_else(|| is_lock.then(|| "a lock".into()));
+    let subject = prose_list(fields).or_else(|| is_lock.then(|| "a lock".into()));
     let verb = if is_lock { "taken in" } else { "used from" };
     Some(format!("{}{verb} {named}", subject.map(|it| it + ", ").unwrap_or_default()))
 }
@@ -76,9 +76,4 @@ fn ranked<'a>(
 fn share(part: (u64, u64), total: (u64, u64)) -> f64 {
     let of = |part: u64, all: u64| part as f64 / all.max(1) as f64;
     of(part.0, total.0).max(of(part.1, total.1))
-}
-
-fn list(mut items: Vec<String>) -> Option<String> {
-    let last = items.pop()?;
-    Some(if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) })
 }

@@ -89,6 +89,14 @@ fn a_written_field_is_moved_away_from_a_read_one() {
 }
 
 #[test]
+fn blocks_of_half_a_long_line_may_be_allocations() {
+    let uses = [(1, 0, Kind::Rmw, 1, "Slot.hits"), (2, 64, Kind::Rmw, 1, "Slot.hits")];
+    let line = line(Storage::Heap, None, "Slot", 64, &uses);
+    let advice = advised(finding(Verdict::FalseSharing), &line, LineSize::LONGEST).advice.unwrap();
+    assert!(advice.contains("array element, or align each allocation"), "{advice}");
+}
+
+#[test]
 fn arrays_allocations_and_variables_are_told_apart() {
     let two =
         |first, second, offset| [(1, 0, Kind::Rmw, 1, first), (2, offset, Kind::Rmw, 1, second)];

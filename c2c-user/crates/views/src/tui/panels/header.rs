@@ -66,8 +66,7 @@ fn facts(Update { snapshot, live, .. }: &Update) -> Vec<Span<'static>> {
     let mut facts = vec![Span::raw(sources.join(" + "))];
     facts.extend(count(samples, "samples"));
     facts.push(format!("{:.1}% unresolved", percent(samples.unresolved, samples.total)).into());
-    let beside_timer =
-        snapshot.hardware_samples.filter(|_| snapshot.sources.contains(&Source::Timer));
+    let beside_timer = snapshot.hardware_samples.filter(|_| snapshot.has_timer());
     facts.extend(beside_timer.into_iter().flat_map(|samples| count(samples, "hardware samples")));
     facts.extend(snapshot.busy_cpus.map(|cpus| format!("{cpus:.1} CPUs busy").into()));
     facts.extend(live.map(|live| {
