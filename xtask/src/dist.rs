@@ -64,7 +64,7 @@ pub fn package(build: &Build, directory: &Path) -> Result<PathBuf> {
 }
 
 fn build_static(arch: Arch) -> Result<PathBuf> {
-    // Both remaps keep the builder's paths out of the debug information, which `demo` needs.
+    // `demo` needs debug information, whose paths would otherwise be the builder's.
     let home = std::env::var_os("CARGO_HOME").map(PathBuf::from);
     let home = home.or_else(|| Some(std::env::home_dir()?.join(".cargo")));
     let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];

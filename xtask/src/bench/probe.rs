@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use nix::time::ClockId;
 use nix::unistd::Pid;
 
@@ -63,8 +63,11 @@ impl Probe {
     /// The resident sizes of the profiler and of its child.
     pub fn memory(&self) -> Result<String> {
         let megabytes = |pid: &String| -> Result<f64> {
-            let pages = fs::read_to_string(format!("/proc/{pid}/statm"))?;
-            Ok(pages.split(' ').nth(1).context("an empty statm")?.parse::<f64>()? * 4096.0 / 1e6)
+            let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+            let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+            // A child that has ended has none.
+            let kibibytes = resident.unwrap_or("0").trim_end_matches("kB").trim();
+            Ok(kibibytes.parse::<f64>()? * 1024.0 / 1e6)
         };
         let child = self.names_child()?.as_ref().map_or(Ok(0.0), megabytes)?;
         Ok(format!("{:.1} MB, and {child:.1} MB in the child", megabytes(&self.pid)?))

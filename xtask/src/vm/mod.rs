@@ -104,11 +104,16 @@ pub fn run(options: Options) -> Result<()> {
     for (guest, (kernel, _)) in guests {
         let console = String::from_utf8_lossy(&fs::read(log(guest.name))?).replace('\r', "");
         println!("Guest {}, on Linux {}\n{console}", guest.name, kernel.release);
-        if !console.contains(PASSED) {
+        // A name that matches no test would pass.
+        if !console.contains(PASSED) || console.contains("running 0 tests") {
             failed.push(guest.name);
         }
     }
-    ensure!(failed.is_empty(), "failed, or took over {TIMEOUT}, in {}", failed.join(" and "));
+    ensure!(
+        failed.is_empty(),
+        "failed, found no test, or took over {TIMEOUT}, in {}",
+        failed.join(" and ")
+    );
     Ok(())
 }
 
