@@ -31,9 +31,10 @@ fn the_whole_machine_is_told_apart_by_container_pod_and_unit_and_is_left_alone_i
     let _paranoid = Setting::change(PARANOID, "2");
     let (id, uid) = ("5e".repeat(32), "1b2c3d4e-0000-4a5b-8c7d-9e0f1a2b3c4d");
     let pod = format!("kubepods.slice/kubepods-burstable-pod{}.slice", uid.replace('-', "_"));
+    // It starts first, or the spinners would leave it little of the emulator's one thread.
+    let agent = Agent::start(|agent| agent.arg("--duty=40"));
     let _in_a_pod = spin_in(&cgroup(&format!("{pod}/cri-containerd-{id}.scope")));
     let _in_a_unit = spin_in(&cgroup("system.slice/shop.service"));
-    let agent = Agent::start(|agent| agent.arg("--duty=40"));
     let (container, pod) = (format!("container=\"{id}\""), format!("pod=\"{uid}\""));
     let metrics = agent.server.wait_for("both workloads", |it| {
         it.sum(PROFILED, &[SPIN, &container, &pod]) > 0.0
