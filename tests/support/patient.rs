@@ -12,7 +12,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::running::Running;
+use super::running::{Running, wait_until};
 use super::{c2c_live, stderr};
 
 /// The seconds that a workload is given, which outlast any wait.
@@ -60,6 +60,11 @@ impl PatientRun {
 
     pub fn journal(&self) -> &Path {
         self.journal.path()
+    }
+
+    /// The journal begins once everything is open.
+    pub fn wait_until_attached(&self) {
+        wait_until("it has its target", || self.journal().metadata().unwrap().len() > 0);
     }
 
     /// If the evidence never comes, the test's own assertions fail, and show the run.

@@ -10,6 +10,7 @@ mod script;
 mod service;
 mod sparse;
 mod survival;
+mod verifier;
 mod wide;
 
 use std::process::Command;

@@ -60,9 +60,9 @@ impl Context {
 
     /// Starts a sample's key, unless the sample is none of our business.
     #[inline(always)]
-    fn begin(self, key: &mut RowKey) -> Option<Local> {
-        key.ip = self.ip();
-        mode_is_wanted(key.ip).then(|| in_target(key))?
+    fn begin(self) -> Option<(Local, &'static mut RowKey)> {
+        let ip = self.ip();
+        mode_is_wanted(ip).then(|| in_target(ip))?
     }
 
     #[inline(always)]
@@ -84,11 +84,9 @@ impl Context {
 }
 
 #[inline(always)]
-fn in_target(key: &mut RowKey) -> Option<Local> {
-    identify(key).then_some(())?;
-    let local = Local::get()?;
-    key.cpu = local.cpu as u16;
-    Some(local)
+fn in_target(ip: u64) -> Option<(Local, &'static mut RowKey)> {
+    let mut key = RowKey { ip, ..RowKey::default() };
+    identify(&mut key).then(|| Local::get(&key))?
 }
 
 #[inline(always)]
@@ -99,14 +97,14 @@ fn now() -> u64 {
 
 #[inline(always)]
 fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
-    let (mut key, time) = (RowKey { ip: context.ip(), ..RowKey::default() }, now());
-    let mut local = in_target(&mut key)?;
+    let time = now();
+    let (mut local, key) = in_target(context.ip())?;
     if config!(counts_missed_ticks) != 0 {
         timer::count_missed_ticks(local.state, key.tid, time);
     }
     mode_is_wanted(key.ip).then_some(())?;
     context.copy_registers(&mut local)?;
-    timer::record(&mut local, &mut key, time, |local, key| {
+    timer::record(&mut local, key, time, |local, key| {
         context.walk::<STACKS>(local, key);
         if is_kernel(key.ip) {
             return key.returns = kernel_returns(context.0);
@@ -126,21 +124,19 @@ fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
 #[inline(always)]
 fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
     let time = now();
-    let mut key = RowKey::default();
-    let mut local = context.begin(&mut key)?;
+    let (mut local, key) = context.begin()?;
     context.copy_registers(&mut local)?;
-    context.walk::<STACKS>(&mut local, &mut key);
+    context.walk::<STACKS>(&mut local, key);
     let wants_stack = WINDOW.get(0)?.wants_stacks != 0;
-    timer::record_hit(&mut local, &mut key, time, context.watched(), wants_stack);
+    timer::record_hit(&mut local, key, time, context.watched(), wants_stack);
     Some(())
 }
 
 #[inline(always)]
 fn on_hardware<const STACKS: bool>(context: Context, op: Op) -> Option<()> {
-    let mut key = RowKey::default();
-    let mut local = context.begin(&mut key)?;
+    let (mut local, key) = context.begin()?;
     let sample = context.sample();
-    hardware::record(&mut local, &mut key, &sample, op, |local, key| {
+    hardware::record(&mut local, key, &sample, op, |local, key| {
         context.walk::<STACKS>(local, key);
         let unwinds = STACKS && config!(deep_stacks) != 0 && !is_kernel(key.ip);
         if unwinds && context.copy_registers(local).is_some() {
@@ -206,8 +202,7 @@ fn inject(context: RawTracePointContext) {
     if context.arg::<u64>(0) == INJECT_NOTHING {
         return;
     }
-    let mut key = RowKey { ip: context.arg(1), ..RowKey::default() };
-    let Some(mut local) = in_target(&mut key) else { return };
+    let Some((mut local, key)) = in_target(context.arg(1)) else { return };
     let address = context.arg(2);
     if context.arg::<u64>(0) == INJECT_TIMER {
         for slot in 0..config!(cpu.words) {
@@ -215,11 +210,11 @@ fn inject(context: RawTracePointContext) {
         }
         local.scratch.values.set(Slot::IP, key.ip);
         local.scratch.values.set(config!(cpu.mode), 0);
-        timer::record(&mut local, &mut key, now(), |_, _| ());
+        timer::record(&mut local, key, now(), |_, _| ());
     } else {
         let (source, cycles, physical) = (context.arg(3), context.arg(4), context.arg(5));
         let sample = hardware::Sample { address, source, cycles, physical };
-        hardware::record(&mut local, &mut key, &sample, Op::Other, |_, _| ());
+        hardware::record(&mut local, key, &sample, Op::Other, |_, _| ());
     }
 }
 

@@ -100,8 +100,15 @@ pub struct Scratch {
     pub seen_pairs: [u64; SEEN_PAIRS],
 }
 
+#[repr(C)]
+struct Room {
+    scratch: Scratch,
+    /// On the stack, the verifier would check all that follows once for each way of filling it in.
+    key: RowKey,
+}
+
 #[btf_map]
-static SCRATCH: PerCpuArray<Scratch, 1> = PerCpuArray::new();
+static SCRATCH: PerCpuArray<Room, 1> = PerCpuArray::new();
 
 /// This CPU's own memory.
 pub struct Local {
@@ -111,13 +118,16 @@ pub struct Local {
 }
 
 impl Local {
+    /// With this CPU's copy of a sample's key.
     #[inline(always)]
-    pub fn get() -> Option<Self> {
+    pub fn get(start: &RowKey) -> Option<(Self, &'static mut RowKey)> {
         // SAFETY: the helper takes no arguments.
         let cpu = unsafe { bpf_get_smp_processor_id() };
-        let (state, scratch) = (CPUS.get_ptr_mut(cpu)?, SCRATCH.get_ptr_mut(0)?);
+        let (state, room) = (CPUS.get_ptr_mut(cpu)?, SCRATCH.get_ptr_mut(0)?);
         // SAFETY: array values live as long as the map, and the kernel runs one perf event
         // program at a time on a CPU.
-        Some(unsafe { Self { cpu, state: &mut *state, scratch: &mut *scratch } })
+        let (state, Room { scratch, key }) = unsafe { (&mut *state, &mut *room) };
+        *key = RowKey { cpu: cpu as u16, ..*start };
+        Some((Self { cpu, state, scratch }, key))
     }
 }

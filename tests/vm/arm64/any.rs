@@ -37,18 +37,19 @@ fn a_lock_in_the_c_library_is_named_at_its_caller() {
 #[ignore = "runs in the guest"]
 fn a_loop_of_exclusives_gets_through_the_window_of_a_stopped_or_killed_profiler() {
     let mut pair = Pair::start("exclusives");
-    let run = pair.attach(&[]);
-    run.profiler.wait_until_sampling();
-    let events =
-        || run.profiler.descriptors().iter().filter(|it| it.ends_with("[perf_event]")).count();
-    let at_rest = (0..20).map(|_| events()).min().unwrap();
     let goes_on = |pair: &mut Pair| {
         let before = pair.rounds();
         wait_until("both loops go on", || {
             pair.rounds().iter().zip(&before).all(|(now, then)| *now > then + 10_000)
         });
     };
-    for _ in 0..3 {
+    // Each time with a new profiler, since only a run's first windows come close together.
+    for _ in 0..2 {
+        let run = pair.attach(&[]);
+        run.wait_until_attached();
+        let events =
+            || run.profiler.descriptors().iter().filter(|it| it.ends_with("[perf_event]")).count();
+        let at_rest = (0..20).map(|_| events()).min().unwrap();
         wait_until("it is stopped with a window open", || {
             run.profiler.signal(Signal::SIGCONT);
             std::thread::sleep(std::time::Duration::from_millis(2));
@@ -56,10 +57,10 @@ fn a_loop_of_exclusives_gets_through_the_window_of_a_stopped_or_killed_profiler(
             events() >= at_rest + 8
         });
         goes_on(&mut pair);
+        run.profiler.signal(Signal::SIGKILL);
+        run.profiler.finish();
+        goes_on(&mut pair);
     }
-    run.profiler.signal(Signal::SIGKILL);
-    run.profiler.finish();
-    goes_on(&mut pair);
     pair.assert_unharmed();
 }
 

@@ -26,7 +26,7 @@ const TWO_NODES: &str = "-smp 4,sockets=2 \
     -object memory-backend-ram,id=m0,size=512M -numa node,nodeid=0,cpus=0-1,memdev=m0 \
     -object memory-backend-ram,id=m1,size=512M -numa node,nodeid=1,cpus=2-3,memdev=m1";
 /// Lockdown cannot be undone, so it comes last.
-const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "agent", "lockdown"];
+const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "agent", "verifier", "lockdown"];
 
 /// The slowest first.
 const X86_64: [Guest; 7] = [
@@ -82,7 +82,7 @@ const ARM64: [Guest; 3] = [
         kernel: "6.1",
         options: "-cpu neoverse-n1",
         parameters: "",
-        modules: &["arm64::any", "arm64::neoverse"],
+        modules: &["arm64::any", "arm64::neoverse", "verifier"],
     },
     // It has no atomic instructions, so every atomic operation is a pair of exclusives.
     Guest {
@@ -90,7 +90,7 @@ const ARM64: [Guest; 3] = [
         kernel: "5.10",
         options: "-cpu cortex-a72",
         parameters: "",
-        modules: &["arm64::any"],
+        modules: &["arm64::any", "verifier"],
     },
     // It gives Apple as its maker, and signs return addresses.
     Guest {
@@ -98,7 +98,7 @@ const ARM64: [Guest; 3] = [
         kernel: "6.12",
         options: "-cpu max,midr=0x610f0000,pauth-impdef=on,sve=off",
         parameters: "",
-        modules: &["arm64::any::an_atomic", "arm64::apple"],
+        modules: &["arm64::any::an_atomic", "arm64::apple", "verifier"],
     },
 ];
 
