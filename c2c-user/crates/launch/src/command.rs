@@ -58,7 +58,10 @@ impl Launched {
         let child = command.spawn().map_err(|error| {
             let name = program.display();
             let searched = !program.as_encoded_bytes().contains(&b'/');
-            if searched && under_sudo && error.kind() == ErrorKind::NotFound {
+            // A search that met a closed directory fails with the second.
+            let is_missing =
+                matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied);
+            if searched && under_sudo && is_missing {
                 anyhow!(
                     "cannot find {name} on the PATH that sudo sets. Give its full path, as in \
                      `-- \"$(command -v {name})\"`, or keep your PATH with \
