@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo};
+use crate::shell::{Run, cargo, target_dir};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Arch {
@@ -54,6 +54,9 @@ impl Arch {
         let library = rustc.args(["--print", "target-libdir", "--target", &target]).read()?;
         if !Path::new(library.trim()).exists() {
             command.arg("-Zbuild-std").env("RUSTC_BOOTSTRAP", "1");
+            // That variable changes some build scripts, so this build and the native one would
+            // keep undoing each other.
+            command.env("CARGO_BUILD_BUILD_DIR", target_dir().join("build-std"));
         }
         Ok(command)
     }
