@@ -2,8 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::ErrorKind;
-use std::io::{self, IsTerminal, Seek};
+use std::io::{self, ErrorKind, IsTerminal, Seek};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;

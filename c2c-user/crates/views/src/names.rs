@@ -61,16 +61,13 @@ pub fn cut_end(text: &str, width: usize) -> String {
 
 /// Spaces up to a width.
 pub fn padded(text: &str, width: usize) -> String {
-    format!("{text}{}", " ".repeat(width.saturating_sub(display_width(text))))
+    aligned(text, width, true)
 }
 
 /// Text goes to the left of its column, and a number to the right.
 pub fn aligned(cell: &str, width: usize, is_text: bool) -> String {
-    if is_text {
-        padded(cell, width)
-    } else {
-        padded("", width.saturating_sub(display_width(cell))) + cell
-    }
+    let padding = " ".repeat(width.saturating_sub(display_width(cell)));
+    if is_text { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
 }
 
 /// Without its arguments and its generics.
