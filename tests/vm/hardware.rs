@@ -22,7 +22,7 @@ pub fn record(flags: &str, bursts: &[Burst]) -> Value {
     snapshot
 }
 
-fn assert_exact(snapshot: &Value, bursts: &[Burst], stacks: bool) {
+pub fn assert_exact(snapshot: &Value, bursts: &[Burst], stacks: bool) {
     let (found, expected) = (script::found(snapshot), script::expected(bursts, stacks));
     let difference = found.iter().zip(&expected).find(|(found, expected)| found != expected);
     assert_eq!((difference, found.len()), (None, expected.len()), "{}", snapshot["notes"]);

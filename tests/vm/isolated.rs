@@ -5,12 +5,13 @@ use std::process::Command;
 use nix::sys::signal::Signal;
 use serde_json::Value;
 
-use super::hardware::record;
+use super::hardware::{assert_exact, record};
 use super::probe::{pin, spin_on, threads, wait_for_timers};
 use super::survival::assert_sampled;
 use super::{Module, require_guest, script};
+use crate::recordings::scenes::LOCAL_HITM;
 use crate::support::running::Running;
-use crate::support::{BINARY, c2c_live, succeed};
+use crate::support::{BINARY, c2c_live, json, succeed};
 
 fn end(profiler: Running) -> Value {
     profiler.signal(Signal::SIGINT);
@@ -55,12 +56,25 @@ fn a_command_keeps_the_cpus_that_the_profiler_gave_up() {
     assert!(printed.starts_with("Cpus_allowed_list:\t0-3\nCpus_allowed_list:\t0-1\n"), "{printed}");
 }
 
+/// `time` stays on the ordinary CPUs, so that they are sampled throughout.
 #[test]
 #[ignore = "runs in the guest"]
-fn hardware_events_have_a_period_and_no_frequency() {
+fn hardware_events_have_no_frequency_and_name_a_brief_program_that_starts_on_one() {
     let _pmu = Module::stand_in("fixed=1");
     let mut bursts = script::contended();
     bursts.iter_mut().for_each(|burst| burst.cpu %= 2);
-    let snapshot = record("--source hardware", &bursts);
-    assert!(script::found(&snapshot) == script::expected(&bursts, false), "{}", snapshot["notes"]);
+    assert_exact(&record("--source hardware time taskset -c 3", &bursts), &bursts, false);
+}
+
+/// The high rate lifts the profiler's CPU ceiling, at which it would not read /proc. The emulator
+/// charges it for the turns of the other CPUs too.
+#[test]
+#[ignore = "runs in the guest"]
+fn the_whole_machine_names_a_program_that_starts_on_one_and_works_on_another() {
+    let _pmu = Module::stand_in("fixed=1");
+    let row = format!("0 0 0 0 {LOCAL_HITM:x} 90 1");
+    let script = format!("yes {row} | timeout 4 taskset -c 3 inject /proc/self/fd/0; true");
+    let flags = ["record", "-o", "-", "--source=hardware", "-F", "40000", "--", "-a"];
+    let found = script::found(&json(c2c_live().args(flags).args(["sh", "-c", &script])));
+    assert!(found.keys().any(|(_, _, function, _)| function == "reader"), "{found:?}");
 }

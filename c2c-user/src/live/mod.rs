@@ -83,7 +83,8 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            Some(sampling.capture.launch(|| Launched::spawn(words, streams, inheritance))?)
+            let spawn = || Launched::spawn(words, streams, inheritance);
+            Some(sampling.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };

@@ -59,7 +59,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
         Target::Processes(pids) => sampler.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
             let spawn = || Launched::spawn(words, Streams::Inherited, inheritance);
-            Some(sampler.capture.launch(spawn)?)
+            Some(sampler.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };

@@ -1,4 +1,4 @@
-//! Which CPUs get events: those on which the target may run. An isolated CPU gets them only while
+//! Which CPUs get events: those on which the target may run. An isolated CPU is sampled only while
 //! the target is on it, or has nowhere else to be.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -24,6 +24,9 @@ pub struct Coverage {
     isolated: BTreeSet<Cpu>,
     /// Each with the start of the last round that found it in use.
     wanted: BTreeMap<Cpu, Time>,
+    /// The same for isolated CPUs to which the scheduler may move the target. They need rings all
+    /// along, since an exec there would be over before it was noticed.
+    within_reach: BTreeMap<Cpu, Time>,
     round: Time,
     unasked: Option<Box<dyn Iterator<Item = Tid> + Send>>,
     /// Whether the target may have used isolated CPUs on which it would not have been noticed.
@@ -35,14 +38,20 @@ impl Coverage {
         Self {
             isolated: isolation::isolated(),
             wanted: BTreeMap::new(),
+            within_reach: BTreeMap::new(),
             round: Time(0),
             unasked: None,
             left_out_isolated: false,
         }
     }
 
-    pub fn cpus(&self) -> impl Iterator<Item = Cpu> {
+    pub fn to_sample(&self) -> impl Iterator<Item = Cpu> {
         self.wanted.keys().copied()
+    }
+
+    pub fn in_need_of_rings(&self) -> impl Iterator<Item = Cpu> {
+        let unsampled = self.within_reach.keys().filter(|cpu| !self.wanted.contains_key(cpu));
+        self.wanted.keys().chain(unsampled).copied()
     }
 
     /// For a target whose threads cannot be asked: the machine, or a cgroup. The user has asked for
@@ -50,13 +59,15 @@ impl Coverage {
     pub fn follow_set(&mut self, allowed: &[Cpu], chosen: &[Cpu]) {
         self.wanted = chosen.iter().map(|cpu| (*cpu, self.round)).collect();
         self.allow(allowed);
-        self.left_out_isolated |= chosen.is_empty() && self.wanted.len() < allowed.len();
+        self.left_out_isolated |= allowed.iter().any(|cpu| !self.wanted.contains_key(cpu));
     }
 
-    /// For a command that we are about to start.
-    pub fn inherit(&mut self, online: &[Cpu], now: Time) {
+    /// For a command that we are about to start. It has our CPUs, and the isolated ones that it `regains`.
+    pub fn inherit(&mut self, online: &[Cpu], regains: impl Fn(Cpu) -> bool, now: Time) {
         self.round = now;
         self.allow(&affinity(Tid(0), online));
+        let regained = self.isolated.iter().filter(|cpu| regains(**cpu));
+        self.within_reach.extend(regained.map(|cpu| (*cpu, now)));
     }
 
     /// Asks some more of the target's threads where they may run. Returns whether a round is over.
@@ -83,7 +94,9 @@ impl Coverage {
             let is_settled = online.iter().all(|cpu| self.wanted.get(cpu) == Some(&self.round));
             let unasked = self.unasked.as_mut().filter(|_| !is_settled);
             let Some(thread) = unasked.and_then(Iterator::next) else {
-                self.wanted.retain(|_, used| self.round.since(*used) < LINGER);
+                for cpus in [&mut self.wanted, &mut self.within_reach] {
+                    cpus.retain(|_, used| self.round.since(*used) < LINGER);
+                }
                 self.unasked = None;
                 return true;
             };
@@ -97,6 +110,7 @@ impl Coverage {
             affinity(thread, online).into_iter().partition(|cpu| self.isolated.contains(cpu));
         let is_on = (!isolated.is_empty()).then(|| existing::last_cpu(thread)).flatten();
         self.wanted.extend(ordinary.into_iter().chain(is_on).map(|cpu| (cpu, self.round)));
+        self.within_reach.extend(isolated.into_iter().map(|cpu| (cpu, self.round)));
     }
 
     fn allow(&mut self, allowed: &[Cpu]) {

@@ -178,9 +178,14 @@ impl Capture {
         Ok(())
     }
 
-    /// `spawn` starts a process, and returns it with its id.
-    pub fn launch<T>(&mut self, spawn: impl FnOnce() -> Result<(T, Pid)>) -> Result<T> {
-        self.coverage.inherit(&self.online.all(), clock::now());
+    /// `spawn` starts a process, and returns it with its id. `regains` says whether that may run on
+    /// an isolated CPU, which we keep off.
+    pub fn launch<T>(
+        &mut self,
+        regains: impl Fn(Cpu) -> bool,
+        spawn: impl FnOnce() -> Result<(T, Pid)>,
+    ) -> Result<T> {
+        self.coverage.inherit(&self.online.all(), regains, clock::now());
         self.cover()?;
         let (child, pid) = self.targets.adopt(spawn)?;
         self.tasks.follow(pid);
@@ -235,9 +240,11 @@ impl Capture {
 
     /// Brings the events into line with the coverage.
     fn cover(&mut self) -> Result<()> {
-        let covered: Vec<_> = self.coverage.cpus().filter(|cpu| self.online.has(*cpu)).collect();
+        let is_online = |cpu: &Cpu| self.online.has(*cpu);
+        let covered: Vec<_> = self.coverage.in_need_of_rings().filter(is_online).collect();
         let is_chosen = |cpu: &Cpu| self.options.cpus.as_ref().is_none_or(|it| it.contains(cpu));
-        let sampled: Vec<_> = covered.iter().copied().filter(is_chosen).collect();
+        let sampled: Vec<_> =
+            self.coverage.to_sample().filter(is_online).filter(is_chosen).collect();
         if (&covered, &sampled) == (&self.covered, &self.sampled) {
             return Ok(());
         }
@@ -310,6 +317,9 @@ impl LiveSource for Capture {
     }
 
     fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
+        if self.coverage.left_out_isolated {
+            self.tasks.note_gap();
+        }
         let events = self.tasks.events(known, sampled);
         events.iter().for_each(|event| self.counts.stacks.copies.follow(event));
         events

@@ -45,7 +45,7 @@ impl Capture {
                  To see the others, share the host's: --pid=host, or hostPID.",
             ),
             (
-                self.coverage.left_out_isolated,
+                self.coverage.left_out_isolated && self.options.cpus.is_none(),
                 "Isolated CPUs were left alone, and what ran there is not counted. To sample them, \
                  name a process with -p, or the CPUs with `record -C`.",
             ),

@@ -65,10 +65,15 @@ impl Tasks {
     /// `is_late` if the target may have run on them already.
     pub fn cover(&mut self, cpus: &[Cpu], is_late: bool) -> Result<()> {
         if self.sideband.cover(cpus, now())? && is_late {
-            self.rereads.note_gap(now());
+            self.note_gap();
             self.may_lack_exits = true;
         }
         Ok(())
+    }
+
+    /// The target may have run on a CPU that has no rings, so /proc must make up for them.
+    pub fn note_gap(&mut self) {
+        self.rereads.note_gap(now());
     }
 
     /// For a process whose birth is in the rings.

@@ -46,6 +46,10 @@ impl Inheritance {
         Self { limits, cpus, niceness: Niceness::original() }
     }
 
+    pub fn restores(&self, cpu: Cpu) -> bool {
+        self.cpus.is_some_and(|cpus| cpus.is_set(cpu.0.into()) == Ok(true))
+    }
+
     /// It only makes system calls, so it may run between a fork and an exec.
     pub(crate) fn restore(&self) -> nix::Result<()> {
         self.niceness.give_to_this_thread();
