@@ -2,6 +2,8 @@
 
 use std::process::Command;
 
+use tempfile::TempDir;
+
 use crate::names::{of_accesses, profile};
 use crate::support::patient::Until;
 use crate::support::running::Running;
@@ -22,12 +24,18 @@ fn a_stripped_go_program_has_its_functions_and_lines() {
     assert!(worst_line(&snapshot).to_string().contains("mutex.go"), "{snapshot:#}");
 }
 
-#[test]
-fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
-    let Some(_alone) = live().filter(|_| have_program("javac")) else { return };
+/// A directory with the class `Stats`.
+fn compile_stats() -> TempDir {
     let directory = tempfile::tempdir().unwrap();
     let source = in_repository("tests/programs/Stats.java");
     succeed(Command::new("javac").arg(source).arg("-d").arg(directory.path()));
+    directory
+}
+
+#[test]
+fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
+    let Some(_alone) = live().filter(|_| have_program("javac")) else { return };
+    let directory = compile_stats();
     for flags in [&[][..], &["-XX:+UseZGC"]] {
         let mut java = Command::new("java");
         java.args(flags).arg("-cp").arg(directory.path()).args(["Stats", "fields"]);
@@ -44,4 +52,14 @@ fn a_running_jvm_with_no_flags_has_its_fields_and_methods() {
             assert!(accesses().any(is_right), "no {field} with {flags:?} in {snapshot:#}");
         }
     }
+}
+
+#[test]
+fn a_contended_monitor_is_named_after_its_object() {
+    let Some(_alone) = live().filter(|_| have_program("javac")) else { return };
+    let directory = compile_stats();
+    let mut java = Command::new("java");
+    let target = Running::start(java.arg("-cp").arg(directory.path()).args(["Stats", "monitor"]));
+    let snapshot = attach(&target, &["--json"]).json(Until::Windows(12));
+    assert!(of_accesses(&snapshot, "field").contains("Stats.(monitor)"), "{snapshot:#}");
 }

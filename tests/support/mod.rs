@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod browser;
 pub mod http;
+mod lock;
 pub mod patient;
 pub mod running;
 pub mod terminal;
@@ -45,8 +46,7 @@ pub fn have_program(name: &str) -> bool {
 
 /// The machine to one test until this is dropped: other work on the cores spoils a measurement.
 pub fn alone() -> File {
-    let path = std::env::temp_dir().join(format!("c2c-live-tests-{}.lock", nix::unistd::geteuid()));
-    let lock = File::create(path).unwrap();
+    let lock = File::create(lock::path()).unwrap();
     lock.lock().unwrap();
     lock
 }

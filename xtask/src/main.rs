@@ -9,6 +9,8 @@ mod dist;
 mod ebpf;
 #[path = "../../tests/support/http.rs"]
 mod http;
+#[path = "../../tests/support/lock.rs"]
+mod lock;
 mod picture;
 mod shell;
 mod simulate;

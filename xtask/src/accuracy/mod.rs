@@ -3,8 +3,7 @@
 mod score;
 mod seen;
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -63,8 +62,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// The lock that the live tests take, since neither can measure beside the other.
 pub fn alone() -> Result<File> {
-    let user = fs::metadata("/proc/self")?.uid();
-    let path = std::env::temp_dir().join(format!("c2c-live-tests-{user}.lock"));
+    let path = crate::lock::path();
     let lock = File::create(&path)?;
     if lock.try_lock().is_err() {
         eprintln!("waiting for {}, which this task locks by itself", path.display());

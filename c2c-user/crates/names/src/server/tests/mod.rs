@@ -7,6 +7,8 @@ mod finding;
 mod go;
 mod hostile;
 mod java;
+#[path = "../../../../../../tests/support/lock.rs"]
+mod lock;
 mod program;
 mod stepping;
 mod unwinding;

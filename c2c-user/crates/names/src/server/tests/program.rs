@@ -20,8 +20,7 @@ use crate::wire::{AccessRequest, Depth, LineRequest, PathPlace, Site};
 
 /// Compiling is work that would spoil a live test's measurement, so this waits for any to end.
 pub fn no_live_test() -> File {
-    let name = format!("c2c-live-tests-{}.lock", nix::unistd::geteuid());
-    let lock = File::create(std::env::temp_dir().join(name)).unwrap();
+    let lock = File::create(super::lock::path()).unwrap();
     lock.lock_shared().unwrap();
     lock
 }
