@@ -90,6 +90,52 @@ pub struct Recipe {
     pub steps: [Step; MAX_STEPS],
     /// After a trap: where to find the value that [`Effects::written`] speaks of.
     pub value: Term,
+    pub entry: EntryCheck,
+}
+
+/// Tells whether an indirect jump, such as a `switch`'s, has entered the code that a recipe takes to
+/// have run straight through. The code does not show such a jump's targets, but the target that was
+/// taken is still in a register, or in a table at the index that a register holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct EntryCheck {
+    /// The address of the table that a nearby jump takes its target from, or zero.
+    pub table: i32,
+    pub index: Slot,
+    /// How many bytes before the sample the access starts.
+    pub access: u8,
+    /// The same for the earliest instruction that the steps depend on. Zero turns the check off.
+    pub earliest: u8,
+    pub unused: u8,
+}
+
+impl EntryCheck {
+    /// No architecture has more registers that a jump can go through, besides its link register.
+    const MAX_REGISTERS: u8 = 30;
+    /// A larger value is no index, and the memory that it would lead to is left alone.
+    const MAX_CASES: u64 = 1024;
+
+    /// What the sample at `ip` comes to if a jump has entered, and otherwise `None`. The first
+    /// `registers` slots are looked at.
+    #[inline(always)]
+    pub fn resolution(
+        self,
+        ip: u64,
+        values: &Values,
+        registers: u8,
+        read: impl Fn(u64, u8) -> Option<u64>,
+    ) -> Option<Resolution> {
+        let enters = |target: &u64| ip.wrapping_sub(*target) < self.earliest.into();
+        let from_table = || {
+            let case = values.get(self.index);
+            (self.table != 0 && case < Self::MAX_CASES).then_some(())?;
+            read((self.table as u64).wrapping_add(8 * case), 8).filter(enters)
+        };
+        let mut held = (0..registers.min(Self::MAX_REGISTERS)).map(|slot| values.get(Slot(slot)));
+        let target = held.find(enters).or_else(from_table)?;
+        let skips_access = ip.wrapping_sub(target) < self.access.into();
+        Some(if skips_access { Resolution::NO_ACCESS } else { Resolution::UNRESOLVED })
+    }
 }
 
 /// Where a sample lies in a helper that stands for one atomic instruction. It then counts at the

@@ -40,6 +40,12 @@ pub fn resolve(
     if recipe.length == 0 {
         return None;
     }
+    // A function's return address stays in the link register, and is no sign of a jump.
+    let registers = if has_link() { config!(cpu.link).0 } else { config!(cpu.pointers) };
+    if let Some(resolution) = recipe.entry.resolution(key.ip, values, registers, read_value) {
+        key.operand.resolution = resolution;
+        return None;
+    }
     values.set(Slot::THREAD, Task::current().thread_pointer());
     match recipe.address(values, |address, bytes| read_value(untagged(address), bytes)) {
         Some(address) => key.address = untagged(address),

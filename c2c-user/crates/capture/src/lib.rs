@@ -23,6 +23,7 @@ mod hotplug;
 pub mod machine;
 mod notes;
 mod options;
+mod pages;
 mod pmu_samplers;
 mod recipes;
 mod rereads;
@@ -52,13 +53,14 @@ use anyhow::{Context, Result, ensure};
 use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
 use c2c_model::{
-    Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes, RecentSample,
-    Refusal, Source, Time, Watchpoints, WindowAttempt, WindowRequest,
+    Address, Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes,
+    RecentSample, Refusal, Source, Tid, Time, Watchpoints, WindowAttempt, WindowRequest,
 };
 use counts::Counts;
 use coverage::Coverage;
 use hotplug::Online;
 pub use options::{Options, Scope, Sources, Walk};
+use pages::Pages;
 use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
 pub use stacks::Uninspected;
@@ -77,6 +79,7 @@ pub struct Capture {
     /// The processes that were attached or launched.
     roots: Vec<Pid>,
     tasks: Tasks,
+    pages: Pages,
     online: Online,
     coverage: Coverage,
     /// The file that lists the CPUs of the target's cgroup.
@@ -121,10 +124,12 @@ impl Capture {
         let windows = watches.then(|| Windows::new(&mut bpf)).transpose()?;
         let watchpoints =
             windows.as_ref().map_or(Err(Unusable::Unwanted), trial::usable_watchpoints);
+        let geometry = machine::geometry::read();
         let mut capture = Self {
             windows: windows.filter(|_| watchpoints.is_ok()),
             watchpoints,
-            geometry: machine::geometry::read(),
+            geometry,
+            pages: Pages::new(geometry.page_bytes),
             counts: Counts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
             roots: Vec::new(),
@@ -325,7 +330,12 @@ impl LiveSource for Capture {
         events
     }
 
+    fn has_page(&mut self, pid: Pid, tid: Tid, address: Address) -> bool {
+        self.pages.has(pid, tid, address)
+    }
+
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)> {
+        self.pages.refresh();
         let mut batch = self.counts.drain(known)?;
         let is_target = |pid| known.at(pid, batch.time).is_some();
         let stops: Duration = self.samplers().map(|it| it.take_stops(batch.time, &is_target)).sum();

@@ -6,6 +6,7 @@ use c2c_model::{Inspector, Processes};
 
 use crate::coverage::Coverage;
 use crate::hotplug::Online;
+use crate::pages::Pages;
 use crate::stacks::Uninspected;
 use crate::tasks::Tasks;
 use crate::{Capture, Sampler, Scope, Windows};
@@ -17,6 +18,7 @@ impl Capture {
         self.windows.iter_mut().for_each(Windows::close);
         self.counts.stacks.inspector = Box::new(Uninspected);
         (self.tasks, self.coverage) = (Tasks::new(&self.options.scope), Coverage::new());
+        self.pages = Pages::new(self.geometry.page_bytes);
         (self.covered, self.sampled) = Default::default();
     }
 

@@ -42,6 +42,10 @@ pub trait LiveSource {
     /// not `known` yet.
     fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event>;
 
+    /// Whether the page tables of a thread's process have a page at an address. It is asked only
+    /// about addresses in no known mapping.
+    fn has_page(&mut self, pid: Pid, tid: Tid, address: Address) -> bool;
+
     /// The samples since the last drain, and how full they made the table of rows, from 0 to 1.
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)>;
 

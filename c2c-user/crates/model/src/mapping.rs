@@ -35,6 +35,24 @@ impl Mapping {
             && (self.file().is_none() || self.file_offset(other.start) == other.offset)
     }
 
+    /// Whether an address in both can still hold the same variable: neither has a file, or both have
+    /// it at the same place. The kernel's records and /proc can differ on a file's device and path.
+    pub(crate) fn holds_same_data(&self, other: &Self) -> bool {
+        match (self.file(), other.file()) {
+            (None, None) => true,
+            (Some(own), Some(its)) => {
+                (own.id.inode, &own.build_id) == (its.id.inode, &its.build_id)
+                    && (own.id.inode != 0 || own.path == its.path)
+                    && self.file_offset(other.start) == other.offset
+            }
+            _ => false,
+        }
+    }
+
+    pub fn is_code_of_file(&self) -> bool {
+        self.executable && self.file().is_some()
+    }
+
     pub fn file(&self) -> Option<&Arc<MappedFile>> {
         match &self.memory {
             Memory::File(file) => Some(file),

@@ -16,11 +16,23 @@ pub enum Owner {
     Kernel,
 }
 
+/// Tells apart the private memories that one process has had at one address, such as the variables
+/// of an unloaded library and those of the next one. Memory that no file ever backed has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Generation(u32);
+
+impl Generation {
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+}
+
 /// A cache line, whatever address it is mapped at.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemoryLine {
     pub owner: Owner,
     pub offset: u64,
+    pub generation: Generation,
 }
 
 impl MemoryLine {

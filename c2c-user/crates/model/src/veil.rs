@@ -2,54 +2,89 @@
 //!
 //! Three things that pass for addresses can be data instead: what a load left in the register that
 //! held its own address, what a misjudged instruction's registers add up to, and what a stack walk
-//! finds in code without frame pointers.
+//! finds in code without frame pointers. So a value is kept only if it points into the kernel, or
+//! into a mapping of its process.
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::{Address, Batch, Pid, Processes, RecentSample, Sampled, Stack, Time};
+use crate::{
+    Address, Batch, Pid, Processes, RecentSample, Row, Sampled, Samples, Stack, Tid, Time,
+};
 
 /// No user address has this bit or a higher one.
 const BEYOND_USER_MEMORY: u64 = 1 << 56;
+/// No kernel address is lower, with any number of levels of page tables.
+const KERNEL_START: u64 = 0xff << 56;
 
-/// Puts a token in place of each value that is no address. Equal values get equal tokens, which is
-/// all that the analysis needs. The key is random, and is never stored.
+/// Answers as [`crate::LiveSource::has_page`] does.
+pub type HasPage<'a> = &'a mut dyn FnMut(Pid, Tid, Address) -> bool;
+
+/// Takes each value that is no address out of a batch. A loaded one gets a token in its place, and
+/// equal values get equal tokens, which is all that the analysis needs of them. The key is random,
+/// and is never stored.
 #[derive(Default)]
 pub struct Veil(RandomState);
 
 impl Veil {
     /// `processes` must know the mappings that the batch's samples could use.
-    pub fn cover(&self, batch: &mut Batch, processes: &Processes) {
-        for row in &mut batch.rows {
-            let place = Place { processes, pid: row.pid, code: row.code, time: row.first };
-            let loaded = matches!(row.sampled, Sampled::Chase(_));
-            if let Sampled::Access(operand)
-            | Sampled::Chase(operand)
-            | Sampled::Nearby { operand, .. } = &mut row.sampled
-            {
-                self.cover_value(&mut operand.address, loaded, place);
-            }
+    pub fn cover(&self, batch: &mut Batch, processes: &Processes, has_page: HasPage) {
+        batch.rows.retain_mut(|row| {
+            let Row { pid, tid, code, first: time, count, .. } = *row;
+            let place = Place { processes, pid, tid, code, time };
             [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| place.cut(it));
-        }
+            match &mut row.sampled {
+                Sampled::Chase(operand) => self.cover_loaded(&mut operand.address, place),
+                Sampled::Access(operand) | Sampled::Nearby { operand, .. }
+                    if !place.may_access(operand.address, has_page) =>
+                {
+                    row.sampled = Sampled::Unresolved;
+                    count_as_unresolved(&mut batch.timer_samples, count);
+                }
+                // A prefetch can be of any value, but only memory comes from another core's cache.
+                Sampled::Hardware { address, class, .. }
+                    if !(class.proves_sharing()
+                        || address.0 >= KERNEL_START
+                        || place.may_access(*address, has_page)) =>
+                {
+                    count_as_unresolved(&mut batch.hardware_samples, count);
+                    return false;
+                }
+                _ => {}
+            }
+            true
+        });
+        // A hit's own address is that of a watched word, which the trap proves to be memory.
         let windows = batch.visits.iter_mut().flat_map(|visit| &mut visit.windows);
         for hit in windows.flat_map(|window| &mut window.hits) {
-            let place = Place { processes, pid: hit.pid, code: hit.code, time: hit.time };
-            hit.leads_to.iter_mut().for_each(|next| self.cover_value(next, true, place));
+            let place =
+                Place { processes, pid: hit.pid, tid: hit.tid, code: hit.code, time: hit.time };
+            hit.leads_to.iter_mut().for_each(|next| self.cover_loaded(next, place));
             [&mut hit.stack, &mut hit.returns].into_iter().flatten().for_each(|it| place.cut(it));
         }
     }
 
-    fn cover_value(&self, value: &mut Address, loaded: bool, place: Place) {
-        if !place.is_address(*value, loaded) {
+    fn cover_loaded(&self, value: &mut Address, place: Place) {
+        if !place.is_mapped(*value) {
             *value = Address(BEYOND_USER_MEMORY | (self.0.hash_one(*value) % BEYOND_USER_MEMORY));
         }
     }
 }
 
+fn count_as_unresolved(samples: &mut Samples, count: u64) {
+    let moved = count.min(samples.on_lines);
+    samples.on_lines -= moved;
+    samples.unresolved += moved;
+}
+
 impl RecentSample {
     /// Where there is no memory there is nothing to watch, so this needs no token.
-    pub fn forget_data(&mut self, processes: &Processes) {
-        let Self { pid, code, time, loaded, .. } = *self;
-        self.address.take_if(|it| !Place { processes, pid, code, time }.is_address(*it, loaded));
+    pub fn forget_data(&mut self, processes: &Processes, has_page: HasPage) {
+        let Self { pid, tid, code, time, loaded, .. } = *self;
+        let place = Place { processes, pid, tid, code, time };
+        self.address.take_if(|it| match loaded {
+            true => !place.is_mapped(*it),
+            false => !place.may_access(*it, has_page),
+        });
     }
 }
 
@@ -58,16 +93,24 @@ impl RecentSample {
 struct Place<'a> {
     processes: &'a Processes,
     pid: Pid,
+    tid: Tid,
     code: Address,
     time: Time,
 }
 
 impl Place<'_> {
-    /// An access needs no known mapping, since no event reports the moves of `mremap`.
-    fn is_address(self, value: Address, loaded: bool) -> bool {
-        let is_possible =
-            value.0 < BEYOND_USER_MEMORY || self.code.is_kernel() && value.is_kernel();
-        is_possible && (!loaded || self.processes.mapping(self.pid, value, self.time).is_some())
+    fn is_mapped(self, value: Address) -> bool {
+        self.processes.mapping(self.pid, value, self.time).is_some()
+    }
+
+    /// Whether the instruction can have accessed memory there. Not every mapping is known, since no
+    /// event reports the moves of `mremap`, so the page tables have the last word.
+    fn may_access(self, value: Address, has_page: HasPage) -> bool {
+        match value.0 {
+            KERNEL_START.. => self.code.is_kernel(),
+            BEYOND_USER_MEMORY.. => false,
+            _ => self.is_mapped(value) || has_page(self.pid, self.tid, value),
+        }
     }
 
     /// Ends a stack before its first caller that is not code. The kernel never calls user code.
@@ -93,8 +136,15 @@ mod tests {
 
     const CODE: u64 = 0x40_0000;
     const HEAP: u64 = 0x50_0000;
+    /// It is in the page tables, and in no known mapping.
+    const MOVED: u64 = 0x7f00_0000_0000;
+    const CARD: u64 = 4111_1111_1111_1111;
 
     fn covered(samples: &[Sampled], stack: &[u64]) -> Vec<Row> {
+        covered_batch(samples, stack).rows
+    }
+
+    fn covered_batch(samples: &[Sampled], stack: &[u64]) -> Batch {
         let mut processes = Processes::default();
         for (start, executable) in [(CODE, true), (HEAP, false)] {
             let (start, end) = (Address(start), Address(start + 4096));
@@ -122,9 +172,16 @@ mod tests {
             in_parallel: 0,
             sampled,
         };
-        let mut batch = Batch { rows: samples.iter().map(row).collect(), ..Batch::default() };
-        Veil::default().cover(&mut batch, &processes);
-        batch.rows
+        let total = samples.len() as u64;
+        let counted = Samples { total, on_lines: total, ..Samples::default() };
+        let mut batch = Batch {
+            rows: samples.iter().map(row).collect(),
+            timer_samples: counted,
+            hardware_samples: counted,
+            ..Batch::default()
+        };
+        Veil::default().cover(&mut batch, &processes, &mut |_, _, address| address.0 == MOVED);
+        batch
     }
 
     fn at(address: u64) -> Operand {
@@ -138,7 +195,7 @@ mod tests {
 
     #[test]
     fn addresses_stay_and_equal_data_gets_equal_tokens() {
-        let addresses = [Sampled::Chase(at(HEAP + 8)), Sampled::Access(at(0x7f00_0000_0000))];
+        let addresses = [Sampled::Chase(at(HEAP + 8)), Sampled::Access(at(MOVED))];
         assert_eq!(Vec::from_iter(covered(&addresses, &[]).iter().map(|it| it.sampled)), addresses);
 
         let text = u64::from_le_bytes(*b"password");
@@ -146,12 +203,33 @@ mod tests {
             Sampled::Chase(at(1234)),
             Sampled::Chase(at(1234)),
             Sampled::Chase(at(1235)),
-            Sampled::Access(at(text)),
+            Sampled::Chase(at(text)),
         ];
         let rows = covered(&data, &[]);
         assert!(rows.iter().zip(data).all(|(row, sampled)| row.sampled != sampled));
         assert!(rows[0] == rows[1] && rows[1] != rows[2]);
         assert_ne!(covered(&data, &[]), rows, "each run has a key of its own");
+    }
+
+    #[test]
+    fn an_access_to_no_memory_loses_its_address_and_counts_as_unresolved() {
+        let values = [1234, CARD, u64::from_le_bytes(*b"password"), CARD.wrapping_neg()];
+        let batch = covered_batch(&values.map(|it| Sampled::Access(at(it))), &[]);
+        assert_eq!(
+            Vec::from_iter(batch.rows.iter().map(|it| it.sampled)),
+            [Sampled::Unresolved; 4]
+        );
+        assert_eq!((batch.timer_samples.on_lines, batch.timer_samples.unresolved), (0, 4));
+
+        let prefetches = [HEAP, CARD].map(|address| Sampled::Hardware {
+            address: Address(address),
+            class: Default::default(),
+            cycles: 0,
+            physical: None,
+        });
+        let batch = covered_batch(&prefetches, &[]);
+        assert_eq!(Vec::from_iter(batch.rows.iter().map(|it| it.sampled)), prefetches[..1]);
+        assert_eq!((batch.hardware_samples.on_lines, batch.hardware_samples.unresolved), (1, 1));
     }
 
     #[test]

@@ -30,7 +30,8 @@ pub struct Visit {
     pub address: Address,
     /// None if no other thread was running that could have used the line.
     pub windows: Vec<Window>,
-    /// The chance that a thread sharing the line was among those watched.
+    /// The chance that a thread sharing the line was among those watched. It is zero if the windows
+    /// missed an access that samples had shown.
     pub coverage: f64,
     pub activity: Activity,
 }

@@ -74,10 +74,10 @@ impl Inspector for Unwinder {
             let mut seen = FxHashMap::default();
             for walk in &mut walks {
                 let copy = walk.copy;
-                let owner = known.during(copy.pid, copy.time).owner();
+                let layout = known.during(copy.pid, copy.time).code_layout();
                 walk.go_on(self.most_frames, |address| {
                     *seen
-                        .entry((owner, address))
+                        .entry((layout, address))
                         .or_insert_with(|| self.facts(known, copy, address))
                 });
             }

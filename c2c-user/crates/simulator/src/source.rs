@@ -177,6 +177,11 @@ impl LiveSource for SimulatedMachine<'_> {
         new.into_iter().flat_map(events).collect()
     }
 
+    /// Every simulated address is that of an access.
+    fn has_page(&mut self, _: Pid, _: Tid, _: Address) -> bool {
+        true
+    }
+
     fn drain(&mut self, _: &Processes) -> Result<(Batch, f64)> {
         Ok(self.counting.drain(self.now()))
     }

@@ -1,8 +1,8 @@
 //! Files samples and watchpoint hits under their lines.
 
 use c2c_model::{
-    Address, Atomicity, Batch, CodeContext, Hit, Kind, MemoryLine, Operand, Pace, Pid, Processes,
-    Row, Sampled, Stack, Time,
+    Address, Atomicity, Batch, CodeContext, Hit, Kind, MemoryLine, Operand, Owner, Pace, Pid,
+    Processes, Row, Sampled, Stack, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -60,7 +60,7 @@ impl Filing<'_> {
             walks.predecessors.insert(led_to, (id, key.offset));
             walks.loads.insert(key.site.clone());
         }
-        self.line(id, pid, address, time).rows.entry(key).or_default().watch_hits += 1;
+        self.line_used_by(who, id, address, time).rows.entry(key).or_default().watch_hits += 1;
     }
 
     pub fn site(&mut self, pid: Pid, code: Address, time: Time) -> Site {
@@ -125,20 +125,15 @@ impl Filing<'_> {
                 )
             }
         };
-        let mut key = self.key(
-            Who { pid, tid, cpu, code },
-            [&row.stack, &row.returns],
-            address,
-            manner,
-            time,
-        );
+        let who = Who { pid, tid, cpu, code };
+        let mut key = self.key(who, [&row.stack, &row.returns], address, manner, time);
         let (mut id, mut address) = (self.processes.line(pid, address, time), address);
         tally.samples = count;
         if let Sampled::Chase(_) = row.sampled {
             (tally.samples, tally.chased) = (0, count);
             if let Some(&(line, offset)) =
                 walks.predecessors.get(&(key.site.clone(), id, key.offset))
-                && let Some(place) = self.processes.address_of(line, pid)
+                && let Some(&place) = self.processes.addresses_of(line, pid).first()
             {
                 (id, key.offset, address) = (line, offset, place);
             }
@@ -157,9 +152,15 @@ impl Filing<'_> {
             // Either line may be the one that it waits for.
             let offset = key.offset.wrapping_sub_unsigned(size.bytes() as u8);
             let id = *next.insert(self.processes.line(pid, last, time));
-            self.line(id, pid, last, time).add_samples(AccessKey { offset, ..key.clone() }, tally);
+            let key = AccessKey { offset, ..key.clone() };
+            self.line_used_by(who, id, last, time).add_samples(key, tally);
         }
-        self.line(id, pid, address, time).add_samples(key, tally);
+        match row.sampled {
+            // The address may be that of the node before, which no sample has shown.
+            Sampled::Chase(_) => self.line(id, pid, address, time),
+            _ => self.line_used_by(who, id, address, time),
+        }
+        .add_samples(key, tally);
         [Some(id), next]
     }
 
@@ -201,6 +202,22 @@ impl Filing<'_> {
         }
     }
 
+    /// As `line`, and notes where the thread has it, if that can be in several places.
+    fn line_used_by(
+        &mut self,
+        who: Who,
+        id: MemoryLine,
+        address: Address,
+        time: Time,
+    ) -> &mut LineTally {
+        let start = self.processes.line_size().line_of(address);
+        let line = self.line(id, who.pid, address, time);
+        if matches!(id.owner, Owner::File(_)) {
+            line.addresses.insert(who.tid, start);
+        }
+        line
+    }
+
     pub fn line(
         &mut self,
         id: MemoryLine,
@@ -214,7 +231,7 @@ impl Filing<'_> {
             LineTally::new(Place {
                 address: self.processes.line_size().line_of(address),
                 mapping: space.and_then(|space| space.at(address, time)).cloned(),
-                image: space.and_then(|space| space.image_below(address)).cloned(),
+                image: space.and_then(|space| space.image_below(address, time)).cloned(),
             })
         })
     }

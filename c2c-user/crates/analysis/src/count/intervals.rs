@@ -150,7 +150,11 @@ impl Intervals {
             self.dropped_transfers += line.transfers;
             for (key, charge) in line.charges.into_iter().filter(|(_, it)| it.waste.estimate > 0.0)
             {
-                let rest = MemoryLine { owner: DROPPED, offset: key.site.serial() };
+                let rest = MemoryLine {
+                    owner: DROPPED,
+                    offset: key.site.serial(),
+                    generation: Default::default(),
+                };
                 self.totals.lines.entry(rest).or_default().add_charges([(key, charge)]);
             }
         }
@@ -186,6 +190,8 @@ impl Intervals {
             if line.rows.len() <= keep {
                 continue;
             }
+            // The next samples show them again.
+            line.addresses.clear();
             let running =
                 |key: &AccessKey| key.who.is_some_and(|who| processes.is_running(who.tid));
             line.rows.sort_by_cached_key(|key, row| Reverse((running(key), row.samples)));

@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, C_LIBRARIES, Code, CodeName, CodePlace, Naming, Owner, Pid, Processes, Stack, Text,
-    Time,
+    Address, C_LIBRARIES, Code, CodeLayout, CodeName, CodePlace, Naming, Pid, Processes, Stack,
+    Text, Time,
 };
 use rustc_hash::FxHashMap;
 
@@ -85,7 +85,7 @@ pub type Callers = Interned<Vec<(Address, Site)>>;
 #[derive(Debug, Default)]
 pub struct Sites {
     sites: FxHashMap<CodePlace, Vec<Site>>,
-    callers: FxHashMap<(Owner, Stack), Callers>,
+    callers: FxHashMap<(CodeLayout, Stack), Callers>,
     last_serial: u64,
 }
 
@@ -125,7 +125,7 @@ impl Sites {
         stack: &Stack,
         time: Time,
     ) -> Callers {
-        let key = (processes.during(pid, time).owner(), Arc::clone(stack));
+        let key = (processes.during(pid, time).code_layout(), Arc::clone(stack));
         if let Some(known) = self.callers.get(&key) {
             return known.clone();
         }

@@ -175,6 +175,8 @@ pub struct LineTally {
     pub place: Place,
     /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
     pub rows: IndexMap<AccessKey, AccessTally, FxBuildHasher>,
+    /// For a line of shared memory: the address at which each thread last used it.
+    pub addresses: FxHashMap<Tid, Address>,
     pub timer_samples: u64,
     /// Timer samples close in time to another thread's on another CPU, one of them a write.
     pub overlaps: u64,
@@ -235,6 +237,7 @@ impl AddAssign<&Self> for LineTally {
         for (key, row) in &other.rows {
             *self.rows.entry(key.clone()).or_default() += *row;
         }
+        self.addresses.extend(&other.addresses);
         self.timer_samples += other.timer_samples;
         self.overlaps += other.overlaps;
         self.transfers += other.transfers;

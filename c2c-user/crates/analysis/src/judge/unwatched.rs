@@ -11,9 +11,14 @@ pub fn unwatched(tally: &SampleTally, watched: &WatchResults) -> FxHashMap<Text,
     let mut on_lines: FxHashMap<_, f64> = FxHashMap::default();
     // The kernel's memory is never watched, and is judged by its samples.
     for (id, line) in tally.lines.iter().filter(|(id, _)| id.owner != Owner::Kernel) {
+        // A line that keeps being sampled is in use, so visits that miss it are no excuse.
+        let is_done = match tally.is_hot(line) {
+            true => WatchHistory::is_conclusive,
+            false => WatchHistory::has_had_its_turn,
+        };
         for (key, charge) in line.charges.iter().filter(|(_, charge)| charge.open > 0.0) {
             let histories = [watched.of_line(*id), watched.of_site(&key.site, id.owner)];
-            if !histories.into_iter().flatten().any(WatchHistory::has_had_its_turn) {
+            if !histories.into_iter().flatten().any(is_done) {
                 *at_sites.entry(&key.site).or_default() += charge.open;
                 *on_lines.entry((id, &key.site.executable)).or_default() += charge.open;
             }

@@ -7,6 +7,8 @@ use crate::count::{LineTally, Site};
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
 
+const SMALLEST_PAGE: u64 = 4096;
+
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub profile: &'a Profile,
@@ -76,8 +78,13 @@ impl<'a> Candidate<'a> {
         tallies.any(|tally| tally.lines.get(&self.line).is_some_and(|line| tally.is_hot(line)))
     }
 
-    /// The address of the line that another sample is on.
-    pub fn line_of(&self, other: &RecentSample) -> Option<Address> {
-        other.address.map(|address| self.profile.line_size().line_of(address))
+    /// The address at which another sample found this line, if it is on it.
+    pub fn address_in(&self, other: &RecentSample) -> Option<Address> {
+        let size = self.profile.line_size();
+        let start = size.line_of(other.address?);
+        // Memory has the same place within its page wherever it is mapped, which is quick to test.
+        let may_be_same = (start.0 ^ size.line_of(self.address).0).is_multiple_of(SMALLEST_PAGE);
+        let line = || self.profile.processes().line(other.pid, start, other.time);
+        (may_be_same && line() == self.line).then_some(start)
     }
 }

@@ -1,8 +1,10 @@
 //! What a live source does next: learn recipes, visit a suspect, drain.
 
+mod addresses;
 mod ahead;
 mod budget;
 mod candidate;
+mod expected;
 mod nominate;
 mod pacer;
 mod places;
@@ -20,7 +22,7 @@ use fastrand::Rng;
 use nominate::{is_urgent, nominate};
 use pacer::Pacer;
 pub use pacer::Pacing;
-use recent::Recent;
+use recent::{ACTIVE, Recent};
 use suspect::Suspect;
 use visitor::Visitor;
 
@@ -167,10 +169,11 @@ impl Scheduler {
         let can_watch = count > 0 && self.visitor.budget.allowance([]).is_some();
         let mut samples = if can_watch { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
-        let running = samples.iter().filter(|sample| now.since(sample.time) < LONGEST_PAUSE * 2);
-        let events = source.events(self.profile.processes(), running.map(|sample| sample.pid));
+        samples.retain(|sample| now.since(sample.time) < ACTIVE);
+        let events = source.events(self.profile.processes(), samples.iter().map(|it| it.pid));
         self.add_events(events, witness);
-        samples.iter_mut().for_each(|sample| sample.forget_data(self.profile.processes()));
+        let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
+        samples.iter_mut().for_each(|it| it.forget_data(self.profile.processes(), &mut has_page));
         let Self { profile, visitor, pacer, rng, .. } = self;
         let recent = Recent::new(samples, profile.line_size(), now);
         let Some(candidate) = nominate(profile, &recent, &visitor.budget, rng) else {
@@ -188,7 +191,7 @@ impl Scheduler {
             return Ok(None);
         };
         let watched = !visit.windows.is_empty();
-        self.observe(Batch { visits: vec![visit], ..Batch::default() }.into(), witness);
+        self.add_samples(Batch { visits: vec![visit], ..Batch::default() }, source, witness);
         Ok(watched.then_some(recent.busy_cpus))
     }
 
@@ -198,7 +201,7 @@ impl Scheduler {
         log::debug!("drained {} rows: {:?}", batch.rows.len(), batch.timer_samples);
         let events = source.events(self.profile.processes(), batch.rows.iter().map(|row| row.pid));
         self.add_events(events, witness);
-        self.observe(batch.into(), witness);
+        self.add_samples(batch, source, witness);
         Ok(fullness)
     }
 
@@ -213,10 +216,14 @@ impl Scheduler {
         }
     }
 
-    fn observe(&mut self, mut observation: Observation, witness: Witness) {
-        if let Observation::Batch(batch) = &mut observation {
-            self.veil.cover(batch, self.profile.processes());
-        }
+    /// Every batch with samples or hits comes this way, and so loses any of the target's data.
+    fn add_samples(&mut self, mut batch: Batch, source: &mut impl LiveSource, witness: Witness) {
+        let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
+        self.veil.cover(&mut batch, self.profile.processes(), &mut has_page);
+        self.observe(batch.into(), witness);
+    }
+
+    fn observe(&mut self, observation: Observation, witness: Witness) {
         witness(&observation);
         self.profile.observe(&observation);
     }

@@ -4,6 +4,7 @@ use c2c_model::{Address, Cpu, MOST_PLACES, Tid, WatchPlace, Watched};
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::addresses::Addresses;
 use super::candidate::Candidate;
 use super::recent::Recent;
 
@@ -23,8 +24,10 @@ enum Seen {
 pub struct Sharer {
     tid: Tid,
     cpu: Cpu,
-    /// The line's address in its process.
+    /// The address at which it uses the line.
     line: Address,
+    /// The chance of that, which is under 1 if the address is a guess among several.
+    certainty: f64,
     seen: Seen,
 }
 
@@ -45,19 +48,18 @@ pub struct Places {
 /// the likeliest.
 pub fn sharers(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<Sharer> {
     let processes = candidate.profile.processes();
-    let own = candidate.profile.line_size().line_of(candidate.address);
-    let mut addresses = FxHashMap::from_iter([(candidate.sample.pid, Some(own))]);
-    let mut line_in =
-        |pid| *addresses.entry(pid).or_insert_with(|| processes.address_of(candidate.line, pid));
     let rows = candidate.all_counts().flat_map(|line| line.rows.keys());
     let mut known: FxHashMap<_, _> =
         rows.filter_map(|key| key.who).map(|it| (it.tid, it)).collect();
     let mut seen: FxHashMap<_, _> = known.keys().map(|tid| (*tid, Seen::Before)).collect();
+    let mut addresses = Addresses::new(candidate);
     for (samples, when) in [(&recent.samples, Seen::Before), (&recent.running, Seen::Now)] {
-        let on_line = samples
-            .iter()
-            .filter(|it| it.address.is_some() && candidate.line_of(it) == line_in(it.pid));
-        seen.extend(on_line.map(|sample| (sample.tid, when)));
+        for (tid, address) in
+            samples.iter().filter_map(|it| Some((it.tid, candidate.address_in(it)?)))
+        {
+            seen.insert(tid, when);
+            addresses.note(tid, address);
+        }
     }
 
     let mut active: Vec<_> = recent.samples.iter().map(|it| (it.pid, it.tid, it.cpu)).collect();
@@ -70,12 +72,9 @@ pub fn sharers(candidate: &Candidate, recent: &Recent, rng: &mut Rng) -> Vec<Sha
     let waiting = known.into_values().filter(|who| processes.is_running(who.tid));
     let all = active.into_iter().chain(waiting.map(|who| (who.pid, who.tid, who.cpu)));
     let sharer = |(pid, tid, cpu)| {
-        Some(Sharer {
-            tid,
-            cpu,
-            line: line_in(pid)?,
-            seen: seen.get(&tid).copied().unwrap_or(Seen::Never),
-        })
+        let (line, certainty) = addresses.choose(pid, tid, rng)?;
+        let seen = seen.get(&tid).copied().unwrap_or(Seen::Never);
+        Some(Sharer { tid, cpu, line, certainty, seen })
     };
     let mut sharers: Vec<_> = all.filter_map(sharer).collect();
     rng.shuffle(&mut sharers);
@@ -118,8 +117,9 @@ pub fn places(sharers: &[Sharer]) -> Places {
         line: sharer.line,
         hit_limit: 0,
     };
+    let well_placed: f64 = chosen.iter().skip(1).map(|(_, sharer)| sharer.certainty).sum();
     Places {
-        coverage: if partners > 0 { 1.0 } else { (chosen.len() - 1) as f64 / others as f64 },
+        coverage: if partners > 0 { 1.0 } else { well_placed / others as f64 },
         chosen: chosen.into_iter().map(place).collect(),
         has_partner: partners > 0,
         take_turns,

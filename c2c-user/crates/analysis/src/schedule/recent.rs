@@ -7,7 +7,7 @@ use c2c_model::{Activity, Address, LineSize, Pid, RecentSample, Time};
 use rustc_hash::FxHashMap;
 
 /// A thread that was not sampled for this long is too idle to contend.
-const ACTIVE: Duration = Duration::from_millis(200);
+pub const ACTIVE: Duration = Duration::from_millis(200);
 /// An older sample's thread has probably moved on.
 const FRESH: Duration = Duration::from_millis(40);
 
@@ -24,8 +24,8 @@ pub struct Recent {
 }
 
 impl Recent {
-    pub fn new(mut samples: Vec<RecentSample>, size: LineSize, now: Time) -> Self {
-        samples.retain(|sample| now.since(sample.time) < ACTIVE);
+    /// None of `samples` is older than [`ACTIVE`].
+    pub fn new(samples: Vec<RecentSample>, size: LineSize, now: Time) -> Self {
         let (mut on_lines, mut at_instructions) = (FxHashMap::default(), FxHashMap::default());
         for (sample, address) in samples.iter().filter_map(|it| Some((it, it.address?))) {
             *on_lines.entry((sample.pid, size.line_of(address))).or_default() += 1;

@@ -5,6 +5,7 @@ use fastrand::Rng;
 
 use super::ahead::predict;
 use super::candidate::Candidate;
+use super::expected::Expected;
 use super::places::{Places, places, sharers};
 use super::recent::Recent;
 use crate::constants::CONTENDED_SLOWDOWN;
@@ -25,6 +26,7 @@ pub struct Suspect {
     /// How many of them one window can watch.
     pub watchpoints: usize,
     pub places: Places,
+    pub expected: Expected,
     /// Whether its instruction takes much time, over so many lines that each is seldom touched.
     pub is_spread: bool,
     /// Whether the line is one that the instruction has yet to reach.
@@ -59,6 +61,7 @@ impl Suspect {
             activity,
             words: known.likeliest_first(size.word_of(candidate.address), size, rng),
             watchpoints,
+            expected: Expected::of(&candidate, recent),
             places,
             is_spread: is_spread(sampled),
             lies_ahead: ahead.is_some(),
@@ -97,14 +100,18 @@ impl KnownWords {
             *(if is_own { &mut known.own } else { &mut known.others }) |=
                 Bytes::at(key.offset.max(0), 1);
         }
-        let words = |samples: &[RecentSample], is_wanted: &dyn Fn(Address) -> bool| -> Bytes {
-            let addresses = samples.iter().filter(|it| it.tid != tid).filter_map(|it| it.address);
-            addresses.filter(|it| is_wanted(*it)).map(|it| size.word_of(it).into()).collect()
+        let words =
+            |samples: &[RecentSample], is_wanted: &dyn Fn(&RecentSample) -> bool| -> Bytes {
+                let wanted = samples.iter().filter(|it| it.tid != tid && is_wanted(it));
+                wanted.filter_map(|it| Some(size.word_of(it.address?).into())).collect()
+            };
+        let is_on_line = |other: &RecentSample| candidate.address_in(other).is_some();
+        let is_near = |other: &RecentSample| {
+            other.address.is_some_and(|it| it.0.abs_diff(address.0) < NEARBY_BYTES)
         };
-        let is_on_line = |other| size.line_of(other) == size.line_of(address);
         known.others |= words(&recent.samples, &is_on_line);
         known.running = words(&recent.running, &is_on_line);
-        known.nearby = words(&recent.samples, &|other| other.0.abs_diff(address.0) < NEARBY_BYTES);
+        known.nearby = words(&recent.samples, &is_near);
         known
     }
 

@@ -78,7 +78,7 @@ impl Visitor {
         source: &mut impl LiveSource,
     ) -> Result<Option<Visit>> {
         let Suspect { sample, address, activity, ref places, watchpoints, .. } = *suspect;
-        let (time, coverage) = (source.now(), places.coverage);
+        let time = source.now();
         let (registers, delay, windows) = (watchpoints, Duration::ZERO, Vec::new());
         let mut call =
             Call { visitor: self, source, profile, suspect, busy_cpus, registers, delay, windows };
@@ -94,6 +94,8 @@ impl Visitor {
             }
         }
         let (pid, code, windows) = (sample.pid, sample.code, call.windows);
+        let is_telling = windows.is_empty() || suspect.expected.is_met_by(&windows);
+        let coverage = if is_telling { places.coverage } else { 0.0 };
         Ok(Some(Visit { time, pid, code, address, windows, coverage, activity }))
     }
 

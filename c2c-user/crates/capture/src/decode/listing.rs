@@ -1,6 +1,6 @@
 //! The instructions around a sampled address.
 
-use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS, UnknownCode};
+use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS, Slot, UnknownCode};
 use c2c_isa::{
     Anchor, Architecture, Conventions, Expression, Flow, Instruction, Operand, Operation, Register,
     Sampling,
@@ -100,6 +100,21 @@ impl<'a> Listing<'a> {
     pub fn jumps_to(&self, index: usize) -> impl Iterator<Item = usize> {
         let target = self.instructions.get(index).map(|it| it.address);
         self.jumps.iter().filter(move |(_, to)| Some(*to) == target).map(|(index, _)| *index)
+    }
+
+    /// The table and the index register of the nearest jump through a table at a fixed address, as
+    /// code that is not position-independent has for a `switch`.
+    pub fn jump_table(&self) -> Option<(i32, Slot)> {
+        let jumps = self.instructions.iter().filter(|it| it.flow == Flow::Jump(None));
+        let tables = jumps.filter_map(|jump| {
+            let table = jump.memory.filter(|it| {
+                (it.anchor, it.base, it.scale) == (Anchor::Zero, Operand::Constant(0), 8)
+            })?;
+            let index = self.conventions.saved_at.get(usize::from(table.index.register()?.0))?;
+            let distance = jump.address.abs_diff(self.position);
+            Some((distance, (table.displacement.try_into().ok()?, Slot(*index))))
+        });
+        tables.min_by_key(|(distance, _)| *distance).map(|(_, table)| table)
     }
 
     /// The instructions of the innermost loop that this one is in.

@@ -1,6 +1,6 @@
 //! The way from an access to its sample.
 
-use c2c_ebpf::recipe::{Arrival, Effects, Locking, OperandInfo, Recipe, Resolution};
+use c2c_ebpf::recipe::{Arrival, Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution};
 use c2c_isa::{Instruction, Operation, RegisterSet};
 use c2c_model::{Atomicity, Kind};
 
@@ -98,6 +98,28 @@ impl Path {
             effects,
             straight_bytes: 0,
         };
+        // A watchpoint's trap proves that the access took place.
+        if arrival == Arrival::Interrupt {
+            recipe.entry = self.entry_check(listing).unwrap_or_default();
+        }
         Some(recipe)
+    }
+
+    /// `None` unless the path runs straight from its access into the sample.
+    fn entry_check(&self, listing: &Listing) -> Option<EntryCheck> {
+        let way = self.instructions.get(self.access..)?;
+        let next = way.iter().skip(1).map(|it| it.address).chain([listing.position]);
+        way.iter().map(Instruction::end).eq(next).then_some(())?;
+        let suffices = |start: &usize| {
+            Replay::new(listing.conventions, &self.instructions[*start..], listing.position)
+                .steps_to_address(self.access - start)
+                .is_some()
+        };
+        let earliest = (0..=self.access).rev().find(suffices).unwrap_or(self.access);
+        let distance =
+            |at: usize| (listing.position - self.instructions[at].address).try_into().ok();
+        let (table, index) = listing.jump_table().unwrap_or_default();
+        let (access, earliest) = (distance(self.access)?, distance(earliest)?);
+        Some(EntryCheck { table, index, access, earliest, unused: 0 })
     }
 }

@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use space::Space;
+use spans::Span;
 
 use crate::{
-    Address, Code, CodePlace, Event, EventKind, LineSize, Mapping, MemoryLine, Owner, Pid, Text,
-    Tid, Time,
+    Address, Code, CodePlace, Event, EventKind, Generation, LineSize, Mapping, MemoryLine, Owner,
+    Pid, Text, Tid, Time,
 };
 
 #[derive(Clone, Debug, Default)]
@@ -53,27 +54,37 @@ impl<'a> Moment<'a> {
     /// As [`Processes::line`], with the line's mapping.
     #[inline(always)]
     pub fn line(self, address: Address) -> (MemoryLine, Option<&'a Arc<Mapping>>) {
-        let (owner, offset, mapping) =
-            self.locate(self.line_size.line_of(address), |mapping| mapping.shared);
-        (MemoryLine { owner, offset }, mapping)
+        self.locate(self.line_size.line_of(address), |mapping| mapping.shared)
     }
 
-    /// Whose memory an address is, and its offset there. `by_file` picks the mappings whose memory
-    /// is their file's.
+    /// The memory that starts at an address, and its mapping. `by_file` picks the mappings whose
+    /// memory is their file's.
     #[inline(always)]
     fn locate(
         self,
         address: Address,
         by_file: fn(&Mapping) -> bool,
-    ) -> (Owner, u64, Option<&'a Arc<Mapping>>) {
+    ) -> (MemoryLine, Option<&'a Arc<Mapping>>) {
+        let of = |owner, offset| MemoryLine { owner, offset, generation: Generation::default() };
         if address.is_kernel() {
-            return (Owner::Kernel, address.0, None);
+            return (of(Owner::Kernel, address.0), None);
         }
-        let mapping = self.mapping(address);
-        match mapping.filter(|it| by_file(it)).and_then(|it| Some((it, it.file()?))) {
-            Some((it, file)) => (Owner::of_file(file), it.file_offset(address), mapping),
-            None => (self.owner(), address.0, mapping),
-        }
+        let span = self.process.and_then(|process| process.space.span_at(address, self.time));
+        let mapping = span.map(|span| &span.mapping);
+        let line = match mapping.filter(|it| by_file(it)).and_then(|it| Some((it, it.file()?))) {
+            Some((it, file)) => of(Owner::of_file(file), it.file_offset(address)),
+            None => MemoryLine {
+                generation: span.map(|span| span.generation).unwrap_or_default(),
+                ..of(self.owner(), address.0)
+            },
+        };
+        (line, mapping)
+    }
+
+    /// Equal for two moments at which every code address means the same.
+    #[inline(always)]
+    pub fn code_layout(self) -> CodeLayout {
+        CodeLayout(self.owner(), self.process.map_or(0, |it| it.space.code_version(self.time)))
     }
 
     /// The owner of the process's private memory.
@@ -82,6 +93,11 @@ impl<'a> Moment<'a> {
         Owner::Process(self.pid, self.process.map(|process| process.since).unwrap_or_default())
     }
 }
+
+/// One process, between two changes of its libraries. What was looked up by a code address holds
+/// for as long as this stays the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CodeLayout(Owner, u32);
 
 /// Addresses of one process that mean the same memory for some time.
 #[derive(Clone, Debug)]
@@ -212,7 +228,8 @@ impl Processes {
 
     /// The identity of an instruction, which is the same in every process that maps its file.
     pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> CodePlace {
-        let (owner, offset, _) = self.during(pid, time).locate(address, |_| true);
+        let (MemoryLine { owner, offset, .. }, _) =
+            self.during(pid, time).locate(address, |_| true);
         CodePlace { owner, offset }
     }
 
@@ -231,26 +248,30 @@ impl Processes {
             .filter(|span| span.since <= time && !Address(span.end.0 - 1).is_kernel())?;
         let lives = self.by_pid.get(&pid)?;
         let next_life = lives.get(lives.partition_point(|life| life.since <= process.since));
-        let (owner, offset, _) = moment.locate(span.start, |mapping| mapping.shared);
+        let (first, _) = moment.locate(span.start, |mapping| mapping.shared);
         Some(Stretch {
             addresses: span.start..span.end,
             times: span.since.max(process.since)
                 ..next_life.map_or(Time(u64::MAX), |life| life.since),
-            first: MemoryLine { owner, offset },
+            first,
         })
     }
 
-    /// Where a process has this line now, if anywhere.
-    pub fn address_of(&self, line: MemoryLine, pid: Pid) -> Option<Address> {
-        let process = self.by_pid.get(&pid)?.last()?;
+    /// Where a process has this line now. It may have mapped shared memory more than once.
+    pub fn addresses_of(&self, line: MemoryLine, pid: Pid) -> Vec<Address> {
+        let Some(process) = self.by_pid.get(&pid).and_then(|lives| lives.last()) else {
+            return Vec::new();
+        };
         if line.owner == Owner::Process(process.pid, process.since) {
-            return Some(Address(line.offset));
+            return vec![Address(line.offset)];
         }
-        process.space.mappings().filter(|mapping| mapping.shared).find_map(|mapping| {
+        let shared = process.space.spans().filter(|span| span.mapping.shared);
+        let addresses = shared.filter_map(|Span { start, end, mapping, .. }| {
             let address = mapping.start.plus(line.offset.checked_sub(mapping.offset)?);
-            (mapping.contains(address) && Owner::of_file(mapping.file()?) == line.owner)
+            ((*start..*end).contains(&address) && Owner::of_file(mapping.file()?) == line.owner)
                 .then_some(address)
-        })
+        });
+        addresses.collect()
     }
 
     /// `None` for an address that is in no mapping.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::spans::{Span, Spans};
-use crate::{Address, Mapping, Time};
+use crate::{Address, Generation, Mapping, Time};
 
 /// So many spans take too little room to be worth checking.
 const FEW_SPANS: usize = 256;
@@ -16,11 +16,14 @@ pub struct Space {
     replaced: Vec<(Time, Span)>,
     /// How many spans were left when they were last checked.
     checked: usize,
+    last_generation: Generation,
+    /// How often the code of a file has been mapped or has lost its place, and when that last was.
+    code_changes: (u32, Time),
 }
 
 impl Space {
     pub fn forked(&self) -> Self {
-        Self { current: self.current.clone(), replaced: Vec::new(), checked: self.checked }
+        Self { current: self.current.clone(), replaced: Vec::new(), ..*self }
     }
 
     /// Nothing reports an unmapping, so a span lasts until another covers it, or a check.
@@ -36,15 +39,54 @@ impl Space {
         let is_same = |old: &Span| old.mapping.is_same_memory(&mapping);
         let unchanged_since =
             covered.iter().map(|old| old.since).max().filter(|_| covered.iter().all(is_same));
-        let spans = [
+        let since = unchanged_since.unwrap_or(time);
+        let parts = self.generations(&mapping, &covered).into_iter().map(|(part, generation)| {
+            Span { start: part.start, end: part.end, since, generation, mapping: mapping.clone() }
+        });
+        let rests = [
             below.map(|old| Span { end: start, ..old.clone() }),
-            Some(Span { start, end, since: unchanged_since.unwrap_or(time), mapping }),
             above.map(|old| Span { start: end, ..old.clone() }),
         ];
-        spans.into_iter().flatten().for_each(|span| self.current.insert(span));
+        parts.chain(rests.into_iter().flatten()).for_each(|span| self.current.insert(span));
         if unchanged_since.is_none() {
+            if mapping.is_code_of_file() || covered.iter().any(|it| it.mapping.is_code_of_file()) {
+                self.code_changes = (self.code_changes.0.wrapping_add(1), time);
+            }
             self.replaced.extend(covered.into_iter().map(|old| (time, old)));
         }
+    }
+
+    /// The parts of a new mapping, each with its generation. A file's memory is new, and so is what
+    /// takes a file's place, as a library's zeroed data does. The kernel reports neighbouring
+    /// mappings as one, so the same record can also cover memory that stays as it was.
+    fn generations(
+        &mut self,
+        new: &Mapping,
+        covered: &[Span],
+    ) -> Vec<(Range<Address>, Generation)> {
+        self.last_generation = self.last_generation.next();
+        let fresh = self.last_generation;
+        let of_gaps = if new.file().is_some() { fresh } else { Generation::default() };
+        let ends = covered.iter().flat_map(|old| {
+            let kept = if old.mapping.holds_same_data(new) { old.generation } else { fresh };
+            [(old.start, of_gaps), (old.end.min(new.end), kept)]
+        });
+        let mut parts: Vec<(Range<Address>, Generation)> = Vec::new();
+        for (end, generation) in ends.chain([(new.end, of_gaps)]) {
+            let start = parts.last().map_or(new.start, |(part, _)| part.end);
+            match parts.last_mut() {
+                _ if end <= start => {}
+                Some((part, its)) if *its == generation => part.end = end,
+                _ => parts.push((start..end, generation)),
+            }
+        }
+        parts
+    }
+
+    /// A number that differs between two times if a code address may mean something else at each.
+    pub fn code_version(&self, time: Time) -> u32 {
+        let (count, last) = self.code_changes;
+        count.wrapping_sub((time < last).into())
     }
 
     pub fn needs_check(&self) -> bool {
@@ -67,11 +109,13 @@ impl Space {
 
     #[inline(always)]
     pub fn at(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
+        self.span_at(address, time).map(|span| &span.mapping)
+    }
+
+    #[inline(always)]
+    pub(super) fn span_at(&self, address: Address, time: Time) -> Option<&Span> {
         let current = self.last_at(address);
-        if let Some(current) = current.filter(|span| span.since <= time) {
-            return Some(&current.mapping);
-        }
-        self.earlier(address, time, current)
+        current.filter(|span| span.since <= time).or_else(|| self.earlier(address, time, current))
     }
 
     #[inline(always)]
@@ -85,7 +129,7 @@ impl Space {
         address: Address,
         time: Time,
         current: Option<&'a Span>,
-    ) -> Option<&'a Arc<Mapping>> {
+    ) -> Option<&'a Span> {
         // Only a check ends a span without putting another in its place.
         if current.is_none() && self.checked == 0 {
             return None;
@@ -93,21 +137,25 @@ impl Space {
         let gone = self.replaced.partition_point(|(until, _)| *until <= time);
         let holds = |span: &&Span| (span.start..span.end).contains(&address);
         let earlier = self.replaced.iter().skip(gone).map(|(_, span)| span).find(holds);
-        earlier.or(current).map(|span| &span.mapping)
+        earlier.or(current)
     }
 
-    /// The nearest executable file mapping below an address: a global's own code.
-    pub fn image_below(&self, address: Address) -> Option<&Arc<Mapping>> {
+    /// The nearest executable file mapping below an address at that time: a global's own code.
+    pub fn image_below(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
+        let at_or_below = |address| {
+            let nearest = || self.span_at(self.current.nearest_below(address)?.start, time);
+            self.span_at(address, time).or_else(nearest)
+        };
         // An ELF image has only a few segments between its code and the end of its data.
-        let next = |span: &&Span| self.current.nearest_below(Address(span.start.0.checked_sub(1)?));
-        std::iter::successors(self.current.nearest_below(address), next)
+        let next = |span: &&Span| at_or_below(Address(span.start.0.checked_sub(1)?));
+        std::iter::successors(at_or_below(address), next)
             .take(16)
             .map(|span| &span.mapping)
-            .find(|mapping| mapping.executable && mapping.file().is_some())
+            .find(|mapping| mapping.is_code_of_file())
     }
 
-    pub fn mappings(&self) -> impl Iterator<Item = &Arc<Mapping>> {
-        self.current.iter().map(|span| &span.mapping)
+    pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {
+        self.current.iter()
     }
 
     pub fn forget_before(&mut self, time: Time) {

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{Address, Mapping, Time};
+use crate::{Address, Generation, Mapping, Time};
 
 const LONGEST_RUN: usize = 256;
 
@@ -16,6 +16,7 @@ pub struct Span {
     pub start: Address,
     pub end: Address,
     pub since: Time,
+    pub generation: Generation,
     pub mapping: Arc<Mapping>,
 }
 
@@ -104,7 +105,8 @@ mod tests {
                 overlapping
             );
             list.insert(list.partition_point(|it| it.start < start), start..end);
-            spans.insert(Span { start, end, since: Time(0), mapping: Arc::clone(&mapping) });
+            let (since, generation) = Default::default();
+            spans.insert(Span { start, end, since, generation, mapping: Arc::clone(&mapping) });
             let probe = Address(random.u64(..100_000));
             let expected = list.iter().map(|it| it.start).rfind(|start| *start <= probe);
             assert_eq!(spans.nearest_below(probe).map(|it| it.start), expected);

@@ -26,13 +26,46 @@ fn a_line_is_its_memory_and_not_its_address() {
         event(1, 1, map(0x5000, 1, 8, false)),
         event(2, 2, EventKind::Fork { parent: Pid(1), parent_thread: Tid(1) }),
         event(3, 3, map(0x9000, 1, 7, true)),
+        event(3, 3, map(0xb000, 1, 7, true)),
     ]);
     let line = |pid, address| processes.line(Pid(pid), Address(address), Time(9));
     assert_eq!(line(1, 0x1048), line(3, 0x9040));
     assert_eq!(line(1, 0x1040), line(2, 0x1040));
     assert_ne!(line(1, 0x5040), line(2, 0x5040));
-    assert_eq!(processes.address_of(line(1, 0x1040), Pid(3)), Some(Address(0x9040)));
-    assert_eq!(processes.address_of(line(1, 0x5040), Pid(2)), None);
+    assert_eq!(processes.addresses_of(line(1, 0x1040), Pid(3)), [0x9040, 0xb040].map(Address));
+    assert_eq!(processes.addresses_of(line(1, 0x5040), Pid(2)), []);
+}
+
+#[test]
+fn the_variables_of_the_next_library_at_an_address_are_new_memory() {
+    let changed = |kind, change: fn(&mut Mapping)| {
+        let EventKind::Map(mut mapping) = kind else { unreachable!() };
+        change(Arc::make_mut(&mut mapping));
+        EventKind::Map(mapping)
+    };
+    // The kernel reports the zeroed data as one mapping with the heap above it.
+    let zeroed = || changed(map(0x3000, 2, 0, false), |it| it.memory = Memory::Anonymous);
+    let processes = processes(&[
+        event(1, 1, changed(map(0x4000, 1, 0, false), |it| it.memory = Memory::Anonymous)),
+        event(10, 1, map(0x1000, 3, 7, false)),
+        event(11, 1, zeroed()),
+        event(20, 1, changed(map(0x1000, 2, 7, false), |it| it.executable = false)),
+        event(21, 1, zeroed()),
+        event(30, 1, map(0x1000, 3, 8, false)),
+        event(31, 1, zeroed()),
+    ]);
+    let stays = |address, times: [u64; 2]| {
+        let [one, other] = times.map(|time| processes.line(Pid(1), Address(address), Time(time)));
+        one == other
+    };
+    let (data, zeroed, heap) = (0x2000, 0x3000, 0x4000);
+    assert_eq!([data, zeroed, heap].map(|it| stays(it, [15, 25])), [true; 3], "after an mprotect");
+    assert_eq!([data, zeroed, heap].map(|it| stays(it, [25, 35])), [false, false, true]);
+    let space = &processes.at(Pid(1), Time(0)).unwrap().space;
+    let image = |time| Some(space.image_below(Address(zeroed), Time(time))?.file()?.id.inode);
+    assert_eq!([15, 35].map(image), [Some(7), Some(8)]);
+    let layout = |time| processes.during(Pid(1), Time(time)).code_layout();
+    assert_ne!(layout(25), layout(35));
 }
 
 #[test]

@@ -1,5 +1,6 @@
+use bytemuck::Zeroable;
 use c2c_ebpf::recipe::{
-    Arrival, Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, UnknownCode,
+    Arrival, Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, UnknownCode, Values,
 };
 use c2c_isa::X86_64;
 
@@ -191,4 +192,32 @@ fn a_small_function_shows_where_its_return_address_is() {
         [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]].map(frame),
         [None; 3]
     );
+}
+
+#[test]
+fn a_jump_into_the_middle_of_a_block_has_made_no_access() {
+    let entered = |hex, arrival, rax| {
+        let mut values = Values::zeroed();
+        values.set(Slot(10), rax);
+        // The third entry of a table at 0x5000 is the sampled address.
+        let read = |address, _| Some(if address == 0x5010 { IP } else { 0 });
+        recipes(&X86_64, &code(hex, arrival))[0].entry.resolution(IP, &values, 15, read)
+    };
+    // add rdx, [rsi]; imul rdx, rsi
+    let (through_register, through_table) =
+        ("ff e0  48 03 16 | 48 0f af d6", "ff 24 c5 00 50 00 00  48 03 16 | 48 0f af d6");
+    // nop; mov rsi, rdi; mov rsi, [rsi + 8]
+    let replayed = "90  48 89 fe  48 8b 76 08 | 90";
+    for (name, hex, rax, resolution) in [
+        ("past the access", through_register, IP, Some(Resolution::NO_ACCESS)),
+        ("to the access", through_register, IP - 3, None),
+        ("past the access, by a table", through_table, 2, Some(Resolution::NO_ACCESS)),
+        ("elsewhere, by a table", through_table, 1, None),
+        ("past what set its register", replayed, IP - 4, Some(Resolution::UNRESOLVED)),
+        ("to what set its register", replayed, IP - 7, None),
+        ("to the top of a loop that has gone round", "| 48 39 17  75 fb", IP, None),
+    ] {
+        assert_eq!(entered(hex, Arrival::Interrupt, rax), resolution, "{name}");
+    }
+    assert_eq!(entered(through_register, Arrival::Trap, IP), None);
 }
