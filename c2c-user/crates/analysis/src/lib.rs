@@ -21,7 +21,7 @@ pub use count::{
     AccessKey, AccessTally, Callers, LineTally, MAX_EXECUTABLES, Manner, SampleTally, Site,
     Unresolved,
 };
-pub use judge::{Cost, Group, JudgedLine};
+pub use judge::{Cost, Group, JudgedLine, verdict_for};
 pub use profile::Profile;
 pub use schedule::{Pacing, Scheduler};
 pub use timeline::{Step, Timeline};

@@ -95,6 +95,10 @@ fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
     let unjudged = unjudged / cases.iter().map(parallel).sum::<f64>().max(1.0);
     Some(if !snapshot.has_timer() {
         "Only the timer measures a share of CPU time, and this run did not use it.".into()
+    } else if snapshot.cut_short {
+        "The run was cut short, and what it did not see may be over the limit. Let its command end by \
+         itself, or give a --duration that it lasts for."
+            .into()
     } else if any(Standing::Unconfirmed) {
         "Unconfirmed findings could cross the limit. Run for longer, with watchpoints, and with no \
          debugger attached."

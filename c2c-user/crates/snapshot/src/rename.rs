@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use c2c_analysis::verdict_for;
 use c2c_model::{
     Address, Author, Build, BuildId, Code, CodeName, DataName, DataPlace, DataQuery, FieldQuery,
     FileId, Lead, Location, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict,
@@ -12,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::advice::advise;
 use crate::assemble::merge::objects;
-use crate::assemble::{layout, passages};
+use crate::assemble::{layout, passages, rounded};
 use crate::attribution::{Attribution, named};
 use crate::spelling::spell_objects;
 use crate::{Access, Finding, Frame, Line, Passage, Place, Snapshot, Storage, identity};
@@ -233,17 +234,63 @@ fn path(access: &Access) -> Vec<(Frame, CodeName)> {
 
 /// All that follows from its lines' names, of which the first is the worst.
 fn describe(finding: &mut Finding, lines: &mut [&mut Line]) {
-    let are_whole: Vec<_> = lines.iter_mut().map(|line| layout::keep_fields_whole(line)).collect();
-    if are_whole.first() == Some(&true) {
-        finding.verdict = Verdict::TrueSharing;
-        finding.false_percent = finding.false_percent.and(Some(0.0));
+    let left = layout::keep_fields_whole(lines.iter_mut().map(|line| &mut **line));
+    if left < 1.0 && matches!(finding.verdict, Verdict::FalseSharing | Verdict::Mixed) {
+        scale_false_part(finding, left);
         for line in lines.iter_mut() {
             line.verdict = Some(finding.verdict);
-            layout::apply(line, &[]);
+            if finding.verdict == Verdict::TrueSharing {
+                layout::apply(line, &[]);
+            }
         }
     }
     finding.objects = objects(lines.iter().map(|line| &**line));
     finding.object = spell_objects(&finding.objects);
     finding.layout = lines.iter().find_map(|line| layout::names(line));
     finding.id = None;
+}
+
+/// Keeps only a share of what a better layout removes, and gives the verdict that follows.
+fn scale_false_part(finding: &mut Finding, share: f64) {
+    let measured = finding.false_percent.zip(finding.cost_percent().filter(|all| *all > 0.0));
+    // A recording gives only the verdict.
+    let by_verdict = if finding.verdict == Verdict::Mixed { 0.5 } else { 1.0 };
+    finding.verdict = verdict_for(share * measured.map_or(by_verdict, |(part, all)| part / all));
+    let share = if finding.verdict == Verdict::TrueSharing { 0.0 } else { share };
+    let of_executables = finding.executables.iter_mut().map(|blame| &mut blame.false_samples);
+    for part in of_executables.chain([&mut finding.false_percent]).flatten() {
+        *part = rounded(*part * share);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use c2c_model::Tid;
+
+    use super::*;
+    use crate::Field;
+    use crate::sample::healthy;
+
+    /// A finding of two lines, which waste so much each. The model would part the first one's words,
+    /// which turn out to be one mutex that both threads use.
+    fn described(mutex: f64, counters: f64) -> Finding {
+        let uses = ["Shard.a@add", "Shard.b@add"];
+        let mut run = healthy().with(Verdict::FalseSharing, mutex + counters, "Shard", &uses);
+        let mut line = run.lines.remove(0);
+        line.accesses.iter_mut().zip(0..).for_each(|(it, number)| it.advised_line = Some(number));
+        let mut whole = Line { time_percent: Some(mutex), ..line.clone() };
+        whole.fields = vec![Field { size: 40, ..whole.fields[0].clone() }];
+        let by_another = |it: &Access| Access { tid: Some(Tid(99)), ..it.clone() };
+        whole.accesses.extend(line.accesses.iter().map(by_another));
+        line.time_percent = Some(counters);
+        describe(&mut run.findings[0], &mut [&mut whole, &mut line]);
+        run.findings.remove(0)
+    }
+
+    #[test]
+    fn one_inseparable_object_clears_only_its_own_part_of_a_finding() {
+        let judged = |it: Finding| (it.verdict, it.false_percent);
+        assert_eq!(judged(described(36.0, 24.0)), (Verdict::Mixed, Some(24.0)));
+        assert_eq!(judged(described(59.0, 1.0)), (Verdict::TrueSharing, Some(0.0)));
+    }
 }

@@ -3,7 +3,7 @@
 
 use c2c_model::Text;
 
-use crate::{Finding, Snapshot};
+use crate::{Blame, Finding, Snapshot};
 
 /// An executable with more of the target's time is as good as all of it.
 const NEARLY_ALL: f64 = 0.995;
@@ -18,8 +18,13 @@ pub struct Scope<'a> {
 impl Snapshot {
     /// That of the executable which has most of the finding, as the gate judges it.
     pub fn scope<'a>(&self, finding: &'a Finding) -> Scope<'a> {
+        self.scope_in(finding, finding.main_blame())
+    }
+
+    /// That of one of a finding's executables. Its shares are then of the part that is in that one.
+    pub(crate) fn scope_in<'a>(&self, finding: &Finding, blame: Option<&'a Blame>) -> Scope<'a> {
         let own = || {
-            let blame = finding.main_blame()?;
+            let blame = blame?;
             let samples = self.executables.iter().find(|it| it.path == blame.path)?.samples as f64;
             let all = self.samples.total.saturating_sub(self.samples.lost) as f64;
             let time = finding.time_percent.filter(|time| *time > 0.0)?;

@@ -8,6 +8,15 @@ use crate::constants::{
 };
 use crate::count::{Charge, ChargeKey, SampleTally};
 
+/// The verdict on lines of whose waste a better layout removes this share.
+pub fn verdict_for(false_share: f64) -> Verdict {
+    match false_share {
+        ..LAYOUT_ERROR => Verdict::TrueSharing,
+        share if share > 1.0 - LAYOUT_ERROR => Verdict::FalseSharing,
+        _ => Verdict::Mixed,
+    }
+}
+
 /// In timer periods.
 #[derive(Clone, Debug, Default)]
 pub struct Cost {
@@ -25,12 +34,7 @@ impl Cost {
     }
 
     pub fn verdict(&self) -> Verdict {
-        match self.false_share() {
-            None => Verdict::Unconfirmed,
-            Some(..LAYOUT_ERROR) => Verdict::TrueSharing,
-            Some(share) if share > 1.0 - LAYOUT_ERROR => Verdict::FalseSharing,
-            Some(_) => Verdict::Mixed,
-        }
+        self.false_share().map_or(Verdict::Unconfirmed, verdict_for)
     }
 
     /// The waste that a better layout removes.
@@ -93,9 +97,11 @@ impl Cost {
         share >= least && self.total.time > tally.mean_pace()
     }
 
-    /// For when the parts that the model would move turn out to be inseparable.
-    pub fn rule_out_padding(&mut self) {
-        (self.total.removable, self.by_hitms.removable) = (0.0, 0.0);
+    /// Keeps only a share of what a better layout removes, because the other parts that the model
+    /// would move have turned out to be inseparable.
+    pub fn scale_removable(&mut self, share: f64) {
+        self.total.removable *= share;
+        self.by_hitms.removable *= share;
     }
 
     /// For when the windows that it was judged by turn out to be of other data.

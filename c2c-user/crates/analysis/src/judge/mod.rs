@@ -12,7 +12,7 @@ mod unwatched;
 use std::time::Duration;
 
 use c2c_model::{Verdict, map_in_parallel};
-pub use cost::Cost;
+pub use cost::{Cost, verdict_for};
 pub use group::{Group, JudgedLine};
 use pricing::Pricing;
 pub use pricing::settle;

@@ -14,13 +14,30 @@ pub fn apply(line: &mut Line, layout: &[Bytes]) {
     }
 }
 
-/// A program cannot rearrange the inside of a library's type, such as a mutex. So advised lines
-/// that part a field which the same threads use are joined again. Returns whether that leaves only
-/// one.
-pub fn keep_fields_whole(line: &mut Line) -> bool {
-    let numbers =
-        |line: &Line| BTreeSet::from_iter(line.accesses.iter().filter_map(|it| it.advised_line));
-    let before = numbers(line).len();
+/// A program cannot rearrange the inside of a library's type, such as a mutex. So in each of a
+/// finding's lines, advised lines that part a field which the same threads use are joined again.
+/// Returns the share of the layouts' gain that is left. A finding may pool several objects, so each
+/// line speaks only for its own time, or for its HITMs in a run without the timer.
+pub fn keep_fields_whole<'a>(lines: impl IntoIterator<Item = &'a mut Line>) -> f64 {
+    // Of each, the time, the HITMs and the number of lines.
+    let (mut advised, mut left) = ([0.0; 3], [0.0; 3]);
+    for line in lines.into_iter().filter(|line| has_layout(line)) {
+        join_parted_fields(line);
+        let weights = [line.time_percent.unwrap_or(0.0), line.evidence.transfers as f64, 1.0];
+        let add = |sums: &mut [f64; 3]| sums.iter_mut().zip(weights).for_each(|(a, b)| *a += b);
+        add(&mut advised);
+        if has_layout(line) { add(&mut left) } else { apply(line, &[]) }
+    }
+    left.into_iter().zip(advised).find(|(_, all)| *all > 0.0).map_or(1.0, |(left, all)| left / all)
+}
+
+/// Whether its accesses are advised to go to several lines, or away from a load of an unused value.
+fn has_layout(line: &Line) -> bool {
+    let numbers = BTreeSet::from_iter(line.accesses.iter().filter_map(|it| it.advised_line));
+    numbers.len() + usize::from(line.accesses.iter().any(|it| it.value_unused)) > 1
+}
+
+fn join_parted_fields(line: &mut Line) {
     for Field { offset, size, .. } in &line.fields {
         let bytes = Bytes::at(offset.cast_signed(), *size);
         let mut users: BTreeMap<u8, BTreeSet<_>> = BTreeMap::new();
@@ -39,7 +56,6 @@ pub fn keep_fields_whole(line: &mut Line) -> bool {
             }
         }
     }
-    before > 1 && numbers(line).len() == 1 && !line.accesses.iter().any(|it| it.value_unused)
 }
 
 /// The names in each advised line, or `None` unless there are several lines.

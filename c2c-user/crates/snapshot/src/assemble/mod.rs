@@ -159,19 +159,19 @@ fn snapshot<'a>(
         lines::build(&wanted, names, tally, line_size);
     let mut of_groups = other_lines.split_off(others).into_iter();
     other_lines.iter_mut().for_each(|line| line.nesting = None);
+    let percent = |time: f64| run.timer_period.map(|_| percent(time, tally.periods));
     let mut built = FxHashMap::default();
     for group in &mut groups {
-        for ((index, source), mut line) in group.lines.iter().enumerate().zip(&mut of_groups) {
-            layout::apply(&mut line, &source.layout);
-            if layout::keep_fields_whole(&mut line) && index == 0 {
-                group.cost.rule_out_padding();
-            }
-            built.insert(source.id, line);
+        let mut lines = Vec::from_iter(of_groups.by_ref().take(group.lines.len()));
+        for (source, line) in group.lines.iter().zip(&mut lines) {
+            layout::apply(line, &source.layout);
+            (line.time_percent, line.evidence) = (percent(source.time), source.evidence);
         }
+        group.cost.scale_removable(layout::keep_fields_whole(&mut lines));
+        built.extend(group.lines.iter().map(|source| source.id).zip(lines));
     }
 
     let groups = merge(groups, &built, names);
-    let percent = |time: f64| run.timer_period.map(|_| percent(time, tally.periods));
     let mut judged: Vec<(&JudgedLine, Line)> = Vec::new();
     let mut findings = Vec::new();
     for (index, group) in groups.iter().enumerate() {
@@ -185,7 +185,6 @@ fn snapshot<'a>(
                 layout::apply(&mut line, &[]);
             }
             (line.verdict, line.finding) = (Some(verdict), Some(index));
-            (line.time_percent, line.evidence) = (percent(source.time), source.evidence);
             judged.push((source, line));
         }
         let mut lines: Vec<_> = judged.iter_mut().skip(first).map(|(_, line)| line).collect();
@@ -249,6 +248,7 @@ fn snapshot<'a>(
             .timer_period
             .map(|period| rounded(busy_periods * period.as_secs_f64() / duration_s.max(1e-3))),
         blind: None,
+        cut_short: run.is_cut_short(),
         notes: [
             split_locks::notes(tally, names),
             run.notes.clone(),

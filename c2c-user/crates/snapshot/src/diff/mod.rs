@@ -6,14 +6,18 @@ mod parts;
 mod verdict;
 
 use c2c_model::{Machine, Text, Verdict};
+use groups::Occurrence;
 use parts::Side;
 use serde::Serialize;
 pub use verdict::judge;
 
+use crate::identity::Counterparts;
 use crate::{FindingId, Snapshot, identity};
 
 /// Standard errors within which a change is put down to sampling: 95% confidence.
 const NOISE: f64 = 1.96;
+const NO_EXECUTABLE_IN_COMMON: &str = "The runs have no executable in common, and findings are \
+    matched only within one. Give both builds the same file name, in any two directories.";
 
 #[derive(Debug, Serialize)]
 pub struct Diff {
@@ -109,13 +113,13 @@ pub fn compare(before: &Snapshot, after: &Snapshot) -> Diff {
         let [old, new] = [0, 1].map(|side| sides[side].shares(&group[side]));
         let mut parts = old.into_iter().zip(new).map(|(old, new)| Part::new(old, new, &sides));
         let side = usize::from(!group[1].is_empty());
-        let (run, index) = (runs[side], *group[side].first()?);
+        let (run, Occurrence { finding: index, blame }) = (runs[side], *group[side].first()?);
         let finding = run.findings.get(index)?;
         let mut entry = Entry {
             change: Change::Unnamed,
             id: finding.id.clone(),
             object: finding.object.clone(),
-            executable: run.scope(finding).executable.cloned(),
+            executable: run.scope_in(finding, blame).executable.cloned(),
             false_part: parts.next()?,
             true_part: parts.next()?,
             unconfirmed: parts.next()?,
@@ -126,10 +130,16 @@ pub fn compare(before: &Snapshot, after: &Snapshot) -> Diff {
         }
         Some(entry)
     };
-    let mut changes: Vec<_> = groups::groups(&identities).into_iter().filter_map(entry).collect();
+    let counterparts = Counterparts::new(before, after);
+    let groups = groups::groups(runs, &identities, &counterparts);
+    let mut changes: Vec<_> = groups.into_iter().filter_map(entry).collect();
     changes.sort_by_key(|entry| entry.change);
     let [before, after] = runs.map(Origin::of);
-    Diff { version: 1, warnings: warnings(&before, &after), before, after, measure, changes }
+    let mut warnings = warnings(&before, &after);
+    if counterparts.is_empty() && runs.iter().all(|run| !run.executables.is_empty()) {
+        warnings.push(NO_EXECUTABLE_IN_COMMON.into());
+    }
+    Diff { version: 1, warnings, before, after, measure, changes }
 }
 
 impl Measure {

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use c2c_model::{Evidence, Verdict};
 
+use super::groups::Occurrence;
 use super::{Measure, Share};
 use crate::assemble::rounded;
 use crate::identity::{Identity, lines_by_finding};
-use crate::{Access, Finding, Line, Snapshot};
+use crate::{Access, Finding, Line, Scope, Snapshot};
 
 const FALSE: usize = 0;
 const TRUE: usize = 1;
@@ -25,11 +26,11 @@ impl<'a> Side<'a> {
         Self { run, identities, lines: lines_by_finding(run), measure }
     }
 
-    /// The false, the true and the unconfirmed part of some findings, which are given by their
-    /// indexes. Each is named after the worst finding that has it.
-    pub fn shares(&self, findings: &[usize]) -> [Option<Share>; 3] {
+    /// The false, the true and the unconfirmed part of some occurrences. Each is named after the
+    /// worst finding that has it.
+    pub fn shares(&self, occurrences: &[Occurrence]) -> [Option<Share>; 3] {
         let mut shares = [None, None, None];
-        for (slot, new) in findings.iter().flat_map(|index| self.split(*index)) {
+        for (slot, new) in occurrences.iter().flat_map(|it| self.split(*it)) {
             match &mut shares[slot] {
                 Some(Share { percent, variance, .. }) => {
                     *percent = percent.zip(new.percent).map(|(sum, more)| sum + more);
@@ -42,16 +43,23 @@ impl<'a> Side<'a> {
     }
 
     pub fn variance_of_none(&self) -> f64 {
-        sampling_variance(0.0, self.samples(None))
+        sampling_variance(0.0, self.samples(Scope::TARGET))
     }
 
-    fn split(&self, index: usize) -> Vec<(usize, Share)> {
+    fn split(&self, Occurrence { finding: index, blame }: Occurrence) -> Vec<(usize, Share)> {
         let (finding, whole) = (&self.run.findings[index], &self.identities[index]);
-        let removable = finding.false_percent.zip(finding.cost_percent().filter(|all| *all > 0.0));
+        let scope = self.run.scope_in(finding, blame);
+        let share = |part, identity: &Identity| self.share(finding, scope, part, identity);
+        // In a sum, the executables of one finding can differ in what a layout saves.
+        let of_executable = blame
+            .filter(|it| it.samples > 0.0)
+            .and_then(|blame| Some(finding.time_percent? * blame.false_samples? / blame.samples));
+        let removable = of_executable.or(finding.false_percent);
+        let removable = removable.zip(finding.cost_percent().filter(|all| *all > 0.0));
         let removable = removable.map(|(part, all)| (part / all).min(1.0));
         match (finding.verdict, removable) {
-            (Verdict::Unconfirmed, _) => vec![(UNCONFIRMED, self.share(finding, 1.0, whole))],
-            (Verdict::TrueSharing, _) => vec![(TRUE, self.share(finding, 1.0, whole))],
+            (Verdict::Unconfirmed, _) => vec![(UNCONFIRMED, share(1.0, whole))],
+            (Verdict::TrueSharing, _) => vec![(TRUE, share(1.0, whole))],
             (Verdict::Mixed, Some(part)) => {
                 let own = |is_shared| {
                     let lines: Vec<_> =
@@ -59,18 +67,17 @@ impl<'a> Side<'a> {
                     let is_seen = lines.iter().any(|line| !line.accesses.is_empty());
                     is_seen.then(|| Identity::of_part(finding, &lines))
                 };
-                let share =
-                    |part, own: Option<_>| self.share(finding, part, own.as_ref().unwrap_or(whole));
+                let share = |part, own: Option<_>| share(part, own.as_ref().unwrap_or(whole));
                 vec![(FALSE, share(part, own(false))), (TRUE, share(1.0 - part, own(true)))]
             }
             // A recording does not say how much of mixed sharing is false.
-            (_, part) => vec![(FALSE, self.share(finding, part.unwrap_or(1.0), whole))],
+            (_, part) => vec![(FALSE, share(part.unwrap_or(1.0), whole))],
         }
     }
 
-    fn share(&self, finding: &Finding, part: f64, identity: &Identity) -> Share {
+    fn share(&self, finding: &Finding, scope: Scope, part: f64, identity: &Identity) -> Share {
         let Evidence { windows, confirmed_windows, transfers, .. } = finding.evidence;
-        let (scope, samples) = (self.run.scope(finding), self.samples(Some(finding)));
+        let samples = self.samples(scope);
         let percent = match self.measure {
             Measure::Waste => finding.cost_percent().map(|it| scope.share(it)),
             Measure::Time => finding.time_percent.map(|it| scope.share(it)),
@@ -96,9 +103,10 @@ impl<'a> Side<'a> {
     }
 
     /// Those that a finding's share is of.
-    fn samples(&self, finding: Option<&Finding>) -> f64 {
-        let path = finding.and_then(|finding| self.run.scope(finding).executable);
-        let own = path.and_then(|path| self.run.executables.iter().find(|it| it.path == *path));
+    fn samples(&self, scope: Scope) -> f64 {
+        let own = scope
+            .executable
+            .and_then(|path| self.run.executables.iter().find(|it| it.path == *path));
         let samples = match self.measure {
             Measure::Transfers => self.run.hardware_samples.unwrap_or(self.run.samples).total,
             _ => own.map_or(self.run.samples.total, |own| own.samples),

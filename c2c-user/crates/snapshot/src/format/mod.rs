@@ -54,6 +54,10 @@ pub struct Snapshot {
     pub busy_cpus: Option<f64>,
     /// Why an empty result would mean "cannot see" rather than "nothing is contended".
     pub blind: Option<Text>,
+    /// Whether the run was stopped before its command or its `--duration` had ended. The gate passes
+    /// no such run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cut_short: bool,
     /// Everything else that limits the result, each with its cure.
     #[serde(default)]
     pub notes: Vec<Text>,

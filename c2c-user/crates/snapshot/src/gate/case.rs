@@ -37,11 +37,9 @@ impl<'a> Case<'a> {
     pub fn all(executables: &[Executable], charges: &'a [Charge], limit: f64) -> Vec<Self> {
         let mut blamed: BTreeMap<&Text, (f64, Vec<_>)> = BTreeMap::new();
         for charge in charges {
-            for blame in charge.finding.executables.iter().filter(|blame| blame.samples > 0.0) {
-                let (samples, charges) = blamed.entry(&blame.path).or_default();
-                *samples += blame.samples;
-                charges.push((charge, charge.waste(blame)));
-            }
+            let (samples, charges) = blamed.entry(&charge.blame.path).or_default();
+            *samples += charge.blame.samples;
+            charges.push((charge, charge.waste()));
         }
         let listed = executables.iter().map(|executable| {
             let (_, charges) = blamed.remove(&executable.path).unwrap_or_default();

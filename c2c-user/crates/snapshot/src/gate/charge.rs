@@ -1,8 +1,10 @@
 //! The findings that can count against an executable, and how far each is accepted.
 
-use c2c_model::{Estimate, Verdict};
+use std::rc::Rc;
 
-use crate::identity::{Identity, Index};
+use c2c_model::{Estimate, Text, Verdict};
+
+use crate::identity::{Counterparts, Identity, Index, stable_name};
 use crate::{Blame, Finding, Snapshot};
 
 pub struct Charges<'a> {
@@ -11,9 +13,11 @@ pub struct Charges<'a> {
     pub has_nameless_known: bool,
 }
 
+/// The part of a finding that is in one executable.
 pub struct Charge<'a> {
-    pub finding: &'a Finding,
-    identity: Identity,
+    finding: &'a Finding,
+    pub blame: &'a Blame,
+    identity: Rc<Identity>,
     acceptance: Acceptance,
 }
 
@@ -24,33 +28,70 @@ enum Acceptance {
         but_for: f64,
     },
     Counted,
+    KnownElsewhere,
     Unmatchable,
+}
+
+/// The findings of the snapshot that was given to `--accept`.
+struct Known<'a> {
+    run: &'a Snapshot,
+    /// The index in the run of each finding that `identities` has.
+    findings: &'a [usize],
+    identities: Index<'a>,
+    counterparts: Counterparts<'a>,
 }
 
 impl<'a> Charges<'a> {
     pub fn new(snapshot: &'a Snapshot, accepted: Option<&Snapshot>) -> Self {
-        let known: Vec<_> = accepted.into_iter().flat_map(suspects).map(|(_, it)| it).collect();
-        let index = Index::new(&known);
-        let charge = |(finding, identity): (&'a Finding, Identity)| {
-            let lacking = index.covering(&identity).map(|(_, known)| known.lacks(&identity));
-            let acceptance = match lacking.min_by(f64::total_cmp) {
-                Some(but_for) => Acceptance::Accepted { but_for },
-                None if accepted.is_some() && !identity.is_named() => Acceptance::Unmatchable,
-                None => Acceptance::Counted,
-            };
-            Charge { finding, identity, acceptance }
-        };
-        Self {
-            all: suspects(snapshot).map(charge).collect(),
-            has_nameless_known: !known.iter().all(Identity::is_named),
+        let (findings, identities): (Vec<_>, Vec<_>) =
+            accepted.into_iter().flat_map(suspects).unzip();
+        let known = accepted.map(|run| Known {
+            run,
+            findings: &findings,
+            identities: Index::new(&identities),
+            counterparts: Counterparts::new(run, snapshot),
+        });
+        let mut all = Vec::new();
+        for (index, identity) in suspects(snapshot) {
+            let (finding, identity) = (&snapshot.findings[index], Rc::new(identity));
+            for blame in finding.executables.iter().filter(|blame| blame.samples > 0.0) {
+                let acceptance = known.as_ref().map(|it| it.acceptance(&identity, &blame.path));
+                let acceptance = acceptance.unwrap_or(Acceptance::Counted);
+                all.push(Charge { finding, blame, identity: Rc::clone(&identity), acceptance });
+            }
         }
+        Self { all, has_nameless_known: !identities.iter().all(Identity::is_named) }
     }
 }
 
-/// True sharing does not count, so having accepted it excuses nothing either.
-fn suspects(snapshot: &Snapshot) -> impl Iterator<Item = (&Finding, Identity)> {
-    let findings = snapshot.findings.iter().zip(Identity::all(snapshot));
-    findings.filter(|(finding, _)| finding.verdict != Verdict::TrueSharing)
+impl Known<'_> {
+    fn acceptance(&self, identity: &Identity, executable: &Text) -> Acceptance {
+        let covering = Vec::from_iter(self.identities.covering(identity));
+        let here = covering.iter().filter(|(at, _)| self.was_in(self.findings[*at], executable));
+        match here.map(|(_, known)| known.lacks(identity)).min_by(f64::total_cmp) {
+            Some(but_for) => Acceptance::Accepted { but_for },
+            None if !covering.is_empty() => Acceptance::KnownElsewhere,
+            None if !identity.is_named() => Acceptance::Unmatchable,
+            None => Acceptance::Counted,
+        }
+    }
+
+    fn was_in(&self, finding: usize, executable: &Text) -> bool {
+        let blamed = &self.run.findings[finding].executables;
+        if !blamed.is_empty() {
+            return blamed.iter().any(|blame| self.counterparts.are_same(&blame.path, executable));
+        }
+        // A run without the timer lists no executables, and has only the files that code is in.
+        let lines = self.run.lines.iter().filter(|line| line.finding == Some(finding));
+        let mut files = lines.flat_map(|it| &it.accesses).filter_map(|it| it.object_file.as_ref());
+        files.any(|file| stable_name(file) == stable_name(executable))
+    }
+}
+
+/// Each with its index. True sharing does not count, so having accepted it excuses nothing either.
+fn suspects(snapshot: &Snapshot) -> impl Iterator<Item = (usize, Identity)> {
+    let findings = Identity::all(snapshot).into_iter().enumerate();
+    findings.filter(|(index, _)| snapshot.findings[*index].verdict != Verdict::TrueSharing)
 }
 
 impl Charge<'_> {
@@ -58,11 +99,11 @@ impl Charge<'_> {
         self.finding.verdict != Verdict::Unconfirmed
     }
 
-    /// What false sharing wastes, or may waste, of one executable's samples.
-    pub fn waste(&self, blame: &Blame) -> Estimate {
-        let samples = blame.samples;
+    /// What false sharing wastes, or may waste, of the executable's samples.
+    pub fn waste(&self) -> Estimate {
+        let samples = self.blame.samples;
         let estimate =
-            if self.is_confirmed() { self.finding.false_samples(blame) } else { samples };
+            if self.is_confirmed() { self.finding.false_samples(self.blame) } else { samples };
         match self.finding.waste_percent.filter(|whole| whole.estimate > 0.0) {
             Some(whole) => whole.map(|it| estimate * (it / whole.estimate)),
             // All that it has is time at the accesses, whose error is that of sampling.
@@ -90,6 +131,7 @@ impl Charge<'_> {
             }
             Acceptance::Accepted { .. } => "; accepted".into(),
             Acceptance::Counted => String::new(),
+            Acceptance::KnownElsewhere => "; --accept has it only in another executable".into(),
             Acceptance::Unmatchable => {
                 "; --accept needs names of the program's own, so build with symbols".into()
             }

@@ -215,3 +215,57 @@ fn the_judgement_says_when_the_limit_is_inside_the_interval() {
         assert_eq!(text.contains("limit lies inside"), is_inside, "{text}");
     }
 }
+
+/// Two programs, of which those at these paths have the same bug.
+fn in_two_programs(guilty_paths: &[&str]) -> Snapshot {
+    let mut run = guilty();
+    run.executables = ["/ci/a", "/ci/b"].map(|path| executable(path, 2000, 2000)).into();
+    let samples = run.findings[0].executables[0].samples / guilty_paths.len() as f64;
+    let blame = |path: &&str| Blame { path: (*path).into(), samples, false_samples: None };
+    run.findings[0].executables = guilty_paths.iter().map(blame).collect();
+    run
+}
+
+#[test]
+fn a_bug_that_is_known_in_one_executable_is_new_in_another() {
+    let both_gates = |known: &Snapshot, run: &Snapshot| {
+        let diff = crate::diff::compare(known, run);
+        [judge(run, 5.0, Some(known)), crate::diff::judge(&diff, run, 5.0)].map(|it| it.decision)
+    };
+    let known = in_two_programs(&["/ci/a"]);
+    assert_eq!(both_gates(&known, &known), [Decision::Pass; 2]);
+    for paths in [&["/ci/b"][..], &["/ci/a", "/ci/b"]] {
+        assert_eq!(
+            both_gates(&known, &in_two_programs(paths)),
+            [Decision::Tripped; 2],
+            "{paths:?}"
+        );
+    }
+    let said = judge(&in_two_programs(&["/ci/b"]), 5.0, Some(&known)).to_string();
+    assert!(said.contains("another executable"), "{said}");
+
+    let at = |path: &str| {
+        let mut run = guilty();
+        (run.executables[0].path, run.findings[0].executables[0].path) = (path.into(), path.into());
+        run
+    };
+    let known = at("/ci/1/deps/queue-3f2a9c1d07be55e0");
+    assert_eq!(both_gates(&known, &at("/ci/2/deps/queue-77aa9c1d07be0001")), [Decision::Pass; 2]);
+    assert_eq!(
+        both_gates(&known, &at("/ci/1/deps/cache-3f2a9c1d07be55e0")),
+        [Decision::Tripped; 2]
+    );
+}
+
+#[test]
+fn a_run_that_was_cut_short_can_fail_but_not_pass_even_in_a_sum() {
+    let cut = |run| Snapshot { cut_short: true, ..run };
+    assert_eq!(decision(&cut(guilty())), Decision::Tripped);
+    let mut merger = crate::merge::Merger::default();
+    [healthy(), cut(healthy())].iter().for_each(|run| merger.add(run).unwrap());
+    for run in [cut(healthy()), merger.finish().unwrap()] {
+        assert_eq!(decision(&run), Decision::Blind);
+        let diff = crate::diff::compare(&healthy(), &run);
+        assert_eq!(crate::diff::judge(&diff, &run, 5.0).decision, Decision::Blind);
+    }
+}

@@ -1,6 +1,7 @@
 //! What makes a finding the same one in another run or another build: its object, fields and
 //! functions, and never an address, a line number, or a name that all locks have in common.
 
+mod executables;
 mod index;
 mod names;
 mod stable;
@@ -10,6 +11,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 use c2c_model::{Text, is_common_code, is_common_type};
+pub(crate) use executables::{Counterparts, stable_name};
 pub use index::Index;
 use names::{Names, Use};
 use stable::stable;

@@ -87,6 +87,7 @@ fn totals(run: &Snapshot) -> Snapshot {
         started_at: run.started_at.clone(),
         tool_version: run.tool_version.clone(),
         from_recording: run.from_recording,
+        cut_short: run.cut_short,
         sources: run.sources.clone(),
         duration_s: run.duration_s,
         samples: run.samples,
@@ -122,6 +123,7 @@ fn add_totals(sum: &mut Snapshot, run: &Snapshot) -> Result<()> {
     keep_if_same::<Topology>(&mut sum.topology, &run.topology);
     sum.started_at = sum.started_at.take().into_iter().chain(run.started_at.clone()).min();
     sum.from_recording &= run.from_recording;
+    sum.cut_short |= run.cut_short;
     add_new(&mut sum.sources, &run.sources);
     add_new(&mut sum.events, &run.events);
     sum.duration_s += run.duration_s;
