@@ -9,7 +9,7 @@ use c2c_capture::machine::{btf, pmu, privileges};
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
 use c2c_launch::Streams;
-use c2c_model::{Source, UNCHECKED_ON_ARM};
+use c2c_model::{Source, Text, UNCHECKED_ON_ARM};
 use c2c_names as names;
 use c2c_snapshot::Snapshot;
 
@@ -64,7 +64,8 @@ pub fn diagnose() -> Diagnosis {
         true => watchpoints(snapshot).is_ok(),
         false => timer(snapshot).is_ok(),
     };
-    match trial(Sources::Timer, has_answer) {
+    // With the default sources, so that whatever would stop a user's run stops this one.
+    match trial(Sources::default(), has_answer) {
         Ok(snapshot) => {
             check(
                 "kernel",
@@ -120,7 +121,8 @@ fn trial(sources: Sources, has_enough: fn(&Snapshot) -> bool) -> Result<Snapshot
         view: None,
         journal: None,
     };
-    Ok(live::run(config)?.snapshot)
+    let finished = live::run(config)?;
+    finished.outcome.map(|()| finished.snapshot)
 }
 
 fn timer(snapshot: &Snapshot) -> Result<String> {
@@ -141,7 +143,9 @@ fn watchpoints(snapshot: &Snapshot) -> Result<String> {
     if confirmed > 0 {
         return Ok(format!("{confirmed} windows confirmed the demo's contention"));
     }
-    match snapshot.notes.iter().find(|_| !snapshot.sources.contains(&Source::Watchpoint)) {
+    let is_about_them = |note: &&Text| note.to_lowercase().contains("watchpoint");
+    let has_them = snapshot.sources.contains(&Source::Watchpoint);
+    match snapshot.notes.iter().find(is_about_them).filter(|_| !has_them) {
         Some(trouble) => bail!("{trouble}"),
         None => bail!(
             "no window saw two CPUs on the demo's line. Try again with two idle CPUs; if it stays \

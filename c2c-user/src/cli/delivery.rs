@@ -1,21 +1,23 @@
 //! Where a report goes, in which form, and the gate that judges it.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use c2c_launch::outlet::{self, Wait};
+use c2c_launch::spool::Spool;
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
 use c2c_snapshot::{Snapshot, file, gate};
 use c2c_views::{Display, Report, html, markdown, pprof, sarif, tables, words};
 use clap::{Args, ValueEnum};
 
+use super::files::{self, Named};
 use super::repository::Repository;
-use crate::live::FinishedRun;
+use crate::live::{FinishedRun, Target};
 use crate::save_key::SaveKey;
 
 const GATE_TRIPPED: u8 = 3;
@@ -74,14 +76,6 @@ impl DeliveryArgs {
         self.output.is_none() && !self.gates()
     }
 
-    /// Refuses to write over the file that the report is made from.
-    pub fn spare(&self, input: &Path) -> Result<()> {
-        let file = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let same = self.output.as_deref().and_then(file).is_some_and(|it| Some(it) == file(input));
-        ensure!(!same, "-o names the input, which would be lost. Give it another file");
-        Ok(())
-    }
-
     pub fn shows_view(&self, stats_only: bool) -> bool {
         let is_dumb = std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         !(self.chosen_format().is_some() || stats_only || is_dumb) && io::stdout().is_terminal()
@@ -91,13 +85,19 @@ impl DeliveryArgs {
         self.format.or(self.stdio.then_some(Format::Text)).or(self.json.then_some(Format::Json))
     }
 
-    /// The files that it reads or writes.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        [&self.output, &self.accept].into_iter().filter_map(Option::as_deref)
-    }
-
-    /// Finds any fault in the files that it names before work begins.
-    pub fn prepare(&self, display: Display) -> Result<Delivery> {
+    /// Finds any fault in the files that it names before work begins. `inputs` are the other files
+    /// that the run reads.
+    pub fn prepare(
+        &self,
+        display: Display,
+        inputs: &[Named],
+        journal: Option<&Path>,
+    ) -> Result<Delivery> {
+        let report = self.output.as_deref().map_or(files::standard_output(), |path| ("-o", path));
+        let outputs =
+            Vec::from_iter([report].into_iter().chain(journal.map(|it| ("--journal", it))));
+        let accepted = self.accept.as_deref().map(|path| ("--accept", path));
+        files::keep_apart(&outputs, &[inputs, accepted.as_slice()].concat())?;
         let is_saved = self.output.is_some() && !display.stats_only;
         let terminal = io::stdout().is_terminal() && self.output.is_none();
         ensure!(
@@ -117,6 +117,7 @@ impl DeliveryArgs {
             limit: self.fail_above,
             accepted: self.accept.as_deref().map(file::open).transpose()?,
             display: Display { columns, ..display },
+            spool: None,
         })
     }
 }
@@ -128,24 +129,54 @@ pub struct Delivery {
     limit: Option<f64>,
     accepted: Option<Snapshot>,
     display: Display,
+    spool: Option<Spool>,
 }
 
 impl Delivery {
-    pub fn streams(&self) -> Streams {
-        if self.shows_view {
-            Streams::Deferred
+    /// Where a launched command's output goes.
+    pub fn streams(&mut self, target: &Target) -> Result<Streams> {
+        if self.shows_view && !target.words().is_empty() {
+            let streams = Spool::start().and_then(|spool| self.spool.insert(spool).streams());
+            streams.context("cannot set the command's output aside; --stdio does not need to")
         } else if self.format != Format::Text && self.output.is_none() {
-            Streams::OutputToError
+            Ok(Streams::OutputToError)
         } else {
-            Streams::Inherited
+            Ok(Streams::Inherited)
         }
     }
 
-    /// Delivers a live run's report, whatever became of its command or its journal.
-    pub fn conclude(&self, finished: FinishedRun) -> Result<ExitCode> {
-        let status = self.deliver(finished.snapshot)?;
-        let status = finished.failure.map_or(status, ExitCode::from);
-        match finished.journal {
+    /// The file that a live run's report goes to, unless that would lose a better one.
+    pub fn file_for(&self, run: &FinishedRun) -> Option<&Output> {
+        self.output.as_ref().filter(|output| !output.would_replace() || self.is_worth_having(run))
+    }
+
+    /// A run that has failed with nothing to show is not worth an earlier run's files.
+    fn is_worth_having(&self, run: &FinishedRun) -> bool {
+        let is_empty = run.snapshot.findings.is_empty() && run.snapshot.blind.is_some();
+        // A gate fails every blind run.
+        let has_failed = run.failure.is_some() || run.outcome.is_err() || self.limit.is_some();
+        !(is_empty && has_failed)
+    }
+
+    /// Delivers a live run's report, whatever became of its command or its journal. The files come
+    /// first, since the terminal may be gone.
+    pub fn conclude(&self, run: FinishedRun) -> Result<ExitCode> {
+        let (file, is_worth_having) = (self.file_for(&run), self.is_worth_having(&run));
+        let FinishedRun { snapshot, failure, outcome, journal } = run;
+        let snapshot = until_exit(snapshot);
+        let saved = file.map_or(Ok(()), |file| file.commit(|out| self.write(&snapshot, out)));
+        let journal = journal.map_or(Ok(()), |journal| journal.settle(is_worth_having));
+        if let Some(Err(error)) = self.spool.as_ref().map(|spool| print(|out| spool.replay(out))) {
+            log::warn!("the command's output is not shown: {error:#}");
+        }
+        self.output.iter().filter(|_| file.is_none()).for_each(Output::say_kept);
+        if self.output.is_none() {
+            self.print_or_save(&snapshot)?;
+        }
+        saved.and(outcome)?;
+        let status = self.judge(&snapshot);
+        let status = failure.map_or(status, ExitCode::from);
+        match journal {
             Err(error) if status == ExitCode::SUCCESS => return Err(error),
             Err(error) => log::warn!("{}", Text::from(format!("{error:#}"))),
             Ok(()) => {}
@@ -153,22 +184,43 @@ impl Delivery {
         Ok(status)
     }
 
+    /// If the view's terminal is no longer read, the report is saved as its save key would save it.
+    fn print_or_save(&self, snapshot: &Arc<Snapshot>) -> Result<()> {
+        let has_stalled = |error: &anyhow::Error| {
+            error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::TimedOut)
+        };
+        match (print(|out| self.write(snapshot, out)), self.view()) {
+            (Err(error), Some((_, mut save_key))) if has_stalled(&error) => {
+                log::warn!(
+                    "nothing reads the terminal; saved {}",
+                    save_key.save(snapshot)?.display()
+                );
+                Ok(())
+            }
+            (printed, _) => printed,
+        }
+    }
+
     /// The live view's flags, and where its save key writes.
     pub fn view(&self) -> Option<(Display, SaveKey)> {
-        let save_key = SaveKey::new(self.output.as_ref().map(|output| output.path().into()));
+        let file = self.output.as_ref().filter(|output| !output.is_stream());
+        let save_key = SaveKey::new(file.map(|file| file.path().into()));
         self.shows_view.then(|| (self.display.clone(), save_key))
     }
 
     pub fn deliver(&self, snapshot: Snapshot) -> Result<ExitCode> {
-        // The process ends next, which is quicker than freeing it row by row.
-        let snapshot = ManuallyDrop::new(Arc::new(snapshot));
+        let snapshot = until_exit(snapshot);
         let write = |out: &mut dyn Write| self.write(&snapshot, out);
         match &self.output {
             Some(output) => output.commit(write)?,
             None => print(write)?,
         }
-        let Some(limit) = self.limit else { return Ok(ExitCode::SUCCESS) };
-        Ok(announce(&gate::judge(&snapshot, limit, self.accepted.as_ref())))
+        Ok(self.judge(&snapshot))
+    }
+
+    fn judge(&self, snapshot: &Snapshot) -> ExitCode {
+        let judge = |limit| announce(&gate::judge(snapshot, limit, self.accepted.as_ref()));
+        self.limit.map_or(ExitCode::SUCCESS, judge)
     }
 
     fn write(&self, snapshot: &Arc<Snapshot>, out: &mut dyn Write) -> io::Result<()> {
@@ -192,10 +244,15 @@ impl Delivery {
     }
 }
 
+/// The process ends next, which is quicker than freeing a snapshot row by row.
+fn until_exit(snapshot: Snapshot) -> ManuallyDrop<Arc<Snapshot>> {
+    ManuallyDrop::new(Arc::new(snapshot))
+}
+
 /// Prints a gate's judgement, and gives the exit status for it.
 pub fn announce(judgement: &gate::Judgement) -> ExitCode {
     // The exit status still tells, if this cannot be written.
-    let _ = write!(io::stderr(), "{judgement}");
+    let _ = outlet::stderr().write_all(judgement.to_string().as_bytes());
     match judgement.decision {
         gate::Decision::Pass => ExitCode::SUCCESS,
         gate::Decision::Tripped => GATE_TRIPPED.into(),
@@ -205,8 +262,9 @@ pub fn announce(judgement: &gate::Judgement) -> ExitCode {
 
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
+    // On one terminal, earlier messages come first.
+    let _ = outlet::stderr().drain(Wait::Briefly);
+    match outlet::stdout().send(write) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

@@ -8,6 +8,7 @@ use c2c_snapshot::{diff, file};
 use clap::{Args, ValueEnum};
 
 use super::delivery::{announce, percent, print};
+use super::files;
 
 #[derive(Args, Debug)]
 pub struct DiffArgs {
@@ -32,6 +33,8 @@ enum Format {
 
 impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
+        let inputs = [&self.before, &self.after].map(|path| ("the input", &**path));
+        files::keep_apart(&[files::standard_output()], &inputs)?;
         let (before, after) = (file::open(&self.before)?, file::open(&self.after)?);
         let diff = diff::compare(&before, &after);
         print(|out| match self.format {

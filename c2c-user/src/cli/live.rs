@@ -13,6 +13,7 @@ use clap::Args;
 
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
+use super::files;
 use super::journal::JournalArgs;
 use super::sources::{FrequencyArg, SourceArgs};
 use crate::live::{self, Target};
@@ -77,7 +78,10 @@ impl LiveArgs {
             "--fail-above judges a share of CPU time, which only the timer measures. Leave out \
              --source hardware."
         );
-        let delivery = self.delivery.prepare(self.display.display())?;
+        let inputs = files::of_command(target.words());
+        let mut delivery =
+            self.delivery.prepare(self.display.display(), &inputs, self.journal.path())?;
+        let (journal, streams) = (self.journal.prepare()?, delivery.streams(&target)?);
         let finished = live::run(live::Config {
             target,
             timed_by: None,
@@ -94,9 +98,9 @@ impl LiveArgs {
             ),
             duration: self.duration,
             has_enough: None,
-            streams: delivery.streams(),
+            streams,
             view: delivery.view(),
-            journal: self.journal.prepare(&self.delivery)?,
+            journal,
         })?;
         delivery.conclude(finished)
     }

@@ -24,9 +24,9 @@ pub struct MergeArgs {
 
 impl MergeArgs {
     pub fn run(self) -> Result<ExitCode> {
-        let destination = DeliveryArgs::snapshot(self.output);
-        self.snapshots.iter().try_for_each(|path| destination.spare(path))?;
-        let delivery = destination.prepare(Display::default())?;
+        let inputs = Vec::from_iter(self.snapshots.iter().map(|path| ("the input", &**path)));
+        let delivery =
+            DeliveryArgs::snapshot(self.output).prepare(Display::default(), &inputs, None)?;
         let mut merger = Merger::default();
         for path in &self.snapshots {
             let added = merger.add(&file::open(path)?);

@@ -3,6 +3,7 @@
 mod delivery;
 mod diff;
 mod display;
+mod files;
 mod input;
 mod journal;
 mod live;
@@ -22,6 +23,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use c2c_demo as demo;
+use c2c_launch::outlet::{self, Wait};
+use c2c_launch::spool;
 use c2c_model::Text;
 use c2c_names as names;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -79,17 +82,23 @@ enum Command {
 pub fn main() -> ExitCode {
     #[cfg(target_feature = "crt-static")]
     c2c_launch::use_local_accounts_only();
-    let result = match std::env::args_os().nth(1) {
-        Some(first) if first == names::SERVE_ARGUMENT => names::serve().map(|()| ExitCode::SUCCESS),
-        Some(first) if first == names::FETCH_ARGUMENT => names::fetch().map(|()| ExitCode::SUCCESS),
-        Some(first) if first == demo::ARGUMENT => demo::work().map(|()| ExitCode::SUCCESS),
+    let done = |()| ExitCode::SUCCESS;
+    let result = match std::env::args_os().nth(1).as_ref().and_then(|first| first.to_str()) {
+        Some(names::PARSE_ARGUMENT) => names::parse().map(done),
+        Some(names::OPEN_ARGUMENT) => names::open().map(done),
+        Some(names::FETCH_ARGUMENT) => names::fetch().map(done),
+        Some(names::CHECK_ARGUMENT) => names::check().map(done),
+        Some(spool::ARGUMENT) => spool::keep().map(done).map_err(Into::into),
+        Some(demo::ARGUMENT) => demo::work().map(done),
         _ => run(parse()),
     };
-    result.unwrap_or_else(|error| {
-        // There is nowhere left to report a failure to write this.
-        let _ = writeln!(std::io::stderr(), "c2c-live: {}", Text::from(format!("{error:#}")));
-        ExitCode::FAILURE
-    })
+    // There is nowhere left to report a failure to write to it.
+    let mut stderr = outlet::stderr();
+    if let Err(error) = &result {
+        let _ = writeln!(stderr, "c2c-live: {}", Text::from(format!("{error:#}")));
+    }
+    let _ = stderr.drain(Wait::Briefly);
+    result.unwrap_or(ExitCode::FAILURE)
 }
 
 /// Like clap's own, but only -v may come before a subcommand: anything else would be ignored.
@@ -146,5 +155,6 @@ fn start_logging(verbose: bool) {
     // The names of all our crates start with this.
     builder.filter_module("c2c_", if verbose { Debug } else { Warn });
     builder.filter_level(if verbose { Warn } else { Off });
+    builder.target(env_logger::Target::Pipe(Box::new(outlet::stderr())));
     builder.format(|out, record| writeln!(out, "c2c-live: {}", record.args())).init();
 }

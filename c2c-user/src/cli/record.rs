@@ -15,6 +15,7 @@ use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
 use super::delivery::{self, DeliveryArgs};
+use super::files;
 use super::journal::JournalArgs;
 use super::live::{pids, seconds};
 use super::perf_flags;
@@ -87,21 +88,26 @@ impl RecordArgs {
             log::warn!("-e and --ldlat choose among hardware samples, and this run will have none");
         }
         let file = Some(args.output.clone()).filter(|path| path != "-");
-        let destination = DeliveryArgs::snapshot(file.clone());
-        let delivery = destination.prepare(Display::default())?;
+        let inputs = files::of_command(&args.words);
+        let mut delivery = DeliveryArgs::snapshot(file.clone()).prepare(
+            Display::default(),
+            &inputs,
+            args.journal.path(),
+        )?;
         let (target, timed_by) = args.target();
         let finished = live::run(live::Config {
+            streams: delivery.streams(&target)?,
             target,
             timed_by,
-            journal: args.journal.prepare(&destination)?,
+            journal: args.journal.prepare()?,
             duration: args.duration,
             has_enough: None,
             names: super::name_sources(&args.sources.debug_dir, None, args.no_source),
             capture: args.capture(),
-            streams: delivery.streams(),
             view: None,
         })?;
-        let summary = file.map(|path| summary(&finished.snapshot, &path));
+        let saved = file.filter(|_| delivery.file_for(&finished).is_some());
+        let summary = saved.map(|path| summary(&finished.snapshot, &path));
         let status = delivery.conclude(finished)?;
         summary.iter().for_each(|summary| log::warn!("{summary}"));
         Ok(status)

@@ -51,9 +51,8 @@ pub struct ReportArgs {
 impl ReportArgs {
     pub fn run(self) -> Result<ExitCode> {
         let path = self.input.clone().map_or_else(input::newest, Ok)?;
-        self.delivery.spare(&path)?;
         let display = self.display.display();
-        let delivery = self.delivery.prepare(display.clone())?;
+        let delivery = self.delivery.prepare(display.clone(), &[("the input", &path)], None)?;
         let name = input::name(&path);
         let snapshot = Input::open(&path).and_then(|input| match input {
             Input::Snapshot(bytes) => file::parse(&bytes).map(|it| self.with_more_names(it)),
@@ -137,7 +136,7 @@ async fn browse(snapshot: Snapshot, display: Display, mut save_key: SaveKey) -> 
     };
     let mut stop = StopSignals::catch()?;
     tokio::select! {
-        result = tui::run(shown, asker, display) => result?,
+        result = tui::run(shown, asker, display) => drop(result?),
         () = serve => {}
         () = stop.next() => {}
     }

@@ -1,6 +1,8 @@
 //! The sampling thread's end of the live view.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use c2c_model::{Span, Text};
@@ -17,8 +19,9 @@ pub struct Feed {
     /// Whether the view was last shown before its names were in.
     pub lacks_names: bool,
     updates: watch::Sender<Option<Update>>,
-    save_key: SaveKey,
-    message: Option<Text>,
+    save_key: Arc<Mutex<SaveKey>>,
+    /// A slow disk must not hold up the sampling, so a thread saves. It returns what to tell the user.
+    saving: Option<io::Result<JoinHandle<Text>>>,
     start: Instant,
     /// Our own CPU time, and when it was read.
     used: (Duration, Instant),
@@ -33,8 +36,8 @@ impl Feed {
             wants_save: false,
             lacks_names: false,
             updates,
-            save_key,
-            message: None,
+            save_key: Arc::new(Mutex::new(save_key)),
+            saving: None,
             start,
             used: (own_cpu_time(), start),
             own_cpu_percent: 0.0,
@@ -50,12 +53,32 @@ impl Feed {
         self.used.1.elapsed() > Duration::from_secs(10)
     }
 
-    pub fn save(&mut self, snapshot: &Snapshot) {
-        let message = match self.save_key.save(snapshot) {
-            Ok(path) => format!("Saved the totals to {}", path.display()),
-            Err(error) => format!("{error:#}"),
-        };
-        (self.message, self.wants_save) = (Some(message.into()), false);
+    pub fn is_ready_to_save(&self) -> bool {
+        self.wants_save && self.saving.is_none()
+    }
+
+    pub fn save(&mut self, snapshot: Snapshot) {
+        let save_key = Arc::clone(&self.save_key);
+        let save =
+            move || match save_key.lock().unwrap_or_else(PoisonError::into_inner).save(&snapshot) {
+                Ok(path) => format!("Saved the totals to {}", path.display()).into(),
+                Err(error) => format!("{error:#}").into(),
+            };
+        let thread = std::thread::Builder::new().name("save".into());
+        (self.saving, self.wants_save) = (Some(thread.spawn(save)), false);
+    }
+
+    /// Whether a save has ended, and the user has not been told yet.
+    pub fn has_saved(&self) -> bool {
+        self.saving.as_ref().is_some_and(|it| it.as_ref().map_or(true, JoinHandle::is_finished))
+    }
+
+    /// Waits for a save that is under way, and says how it went.
+    pub fn finish_saving(&mut self) -> Option<Text> {
+        match self.saving.take()? {
+            Ok(thread) => thread.join().ok(),
+            Err(error) => Some(format!("cannot save: {error}. See `ulimit -u`.").into()),
+        }
     }
 
     /// `cpu_time` is all that the profiler has taken, with its child.
@@ -73,7 +96,8 @@ impl Feed {
             own_memory_bytes: own_memory_bytes(),
         };
         let waiting = self.wants_save.then(|| "Saving, once the names are in".into());
-        let message = self.message.take().or(waiting).or(download);
+        let saved = self.has_saved().then(|| self.finish_saving()).flatten();
+        let message = saved.or(waiting).or(download);
         self.updates.send_replace(Some(Update {
             snapshot: Arc::new(snapshot),
             span: self.span,

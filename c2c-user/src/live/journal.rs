@@ -1,23 +1,35 @@
 //! A live run's journal. If it cannot be written, the run goes on without it.
 
-use std::fs::File;
 use std::io;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use c2c_journal::{Transcript, Writer};
-use c2c_launch::Output;
+use c2c_launch::outlet::{Outlet, Wait};
+use c2c_launch::{Output, SetAside};
 use c2c_model::{Observation, Run};
 
 pub struct Journal {
     output: Output,
-    writer: io::Result<Writer<File>>,
+    earlier: Option<SetAside>,
+    writer: io::Result<Writer<Outlet>>,
+}
+
+/// A journal whose last entries may still be on their way to its file.
+pub struct EndedJournal {
+    output: Output,
+    earlier: Option<SetAside>,
+    outlet: io::Result<Outlet>,
 }
 
 impl Journal {
     pub fn begin(output: Output, run: &Run) -> Self {
-        let writer = output.begin().and_then(|file| Writer::new(file, run, SystemTime::now()));
-        Self { output, writer }
+        let mut earlier = None;
+        let writer = output.begin().and_then(|(outlet, set_aside)| {
+            earlier = set_aside;
+            Writer::new(outlet, run, SystemTime::now())
+        });
+        Self { output, earlier, writer }
     }
 
     pub fn observe(&mut self, observation: &Observation) {
@@ -28,14 +40,40 @@ impl Journal {
         self.write(|writer| writer.describe(run));
     }
 
-    pub fn end(self, names: Transcript) -> Result<()> {
-        let ended = self.writer.and_then(|writer| writer.end(names));
-        ended.map_err(|error| self.output.failure(&error)).context("the journal is cut off")
+    pub fn end(self, names: Transcript) -> EndedJournal {
+        let Self { output, earlier, writer } = self;
+        EndedJournal { output, earlier, outlet: writer.and_then(|writer| writer.end(names)) }
     }
 
-    fn write(&mut self, write: impl FnOnce(&mut Writer<File>) -> io::Result<()>) {
+    fn write(&mut self, write: impl FnOnce(&mut Writer<Outlet>) -> io::Result<()>) {
         if let Ok(Err(error)) = self.writer.as_mut().map(write) {
             self.writer = Err(error);
         }
     }
+}
+
+impl EndedJournal {
+    /// Waits until it is written. An earlier file of its name goes only if this one is whole, and
+    /// takes its place again unless this one `is_worth_having`.
+    pub fn settle(self, is_worth_having: bool) -> Result<()> {
+        let Self { output, earlier, outlet } = self;
+        if let Some(earlier) = earlier.as_ref().filter(|_| !is_worth_having) {
+            earlier.restore().with_context(|| whereabouts(earlier))?;
+            output.say_kept();
+            return Ok(());
+        }
+        let wait = if output.is_stream() { Wait::Briefly } else { Wait::Patiently };
+        let written = outlet.and_then(|outlet| outlet.drain(wait));
+        let written = written.map_err(|it| output.failure(&it)).context("the journal is cut off");
+        match earlier {
+            Some(earlier) => {
+                written.and_then(|()| Ok(earlier.discard()?)).with_context(|| whereabouts(&earlier))
+            }
+            None => written,
+        }
+    }
+}
+
+fn whereabouts(earlier: &SetAside) -> String {
+    format!("the earlier journal is now {}", earlier.path.display())
 }

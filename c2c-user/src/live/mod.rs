@@ -15,14 +15,17 @@ use anyhow::Result;
 use c2c_analysis::Pacing;
 use c2c_capture::machine::{caches, geometry, host, isolation, topology};
 use c2c_capture::{self as capture, Capture, Walk};
+use c2c_launch::signals::was_ignored;
 use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
 use c2c_model::{LiveSource, Run, Text};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_snapshot::Snapshot;
 use c2c_views::Display;
-use c2c_views::tui;
+use c2c_views::tui::{self, Ending};
 pub use ceiling::Ceiling;
 use feed::Feed;
+use journal::EndedJournal;
+use nix::sys::signal::Signal;
 pub use sampling::Sampling;
 use session::Session;
 pub use target::Target;
@@ -32,6 +35,9 @@ use crate::stop::StopSignals;
 
 /// A command that ends with its last process is reaped this soon after.
 pub const REAPING_TIME: Duration = Duration::from_secs(2);
+
+/// A shell reports the signal that killed a command as its number plus this.
+const KILLED: u8 = 128;
 
 /// Enough to get out of a lock's functions, and a few beyond.
 pub const USUAL_FRAMES: usize = 12;
@@ -56,8 +62,9 @@ pub struct FinishedRun {
     pub snapshot: Snapshot,
     /// The exit status of a launched command that failed by itself.
     pub failure: Option<u8>,
-    /// An error if a journal was asked for, and could not be written whole.
-    pub journal: Result<()>,
+    /// An error if the sampling or the view failed. The snapshot then has what came before that.
+    pub outcome: Result<()>,
+    pub journal: Option<EndedJournal>,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -83,13 +90,13 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            let spawn = || Launched::spawn(words, streams, inheritance);
+            let spawn = || Launched::spawn(words, &streams, inheritance);
             Some(sampling.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
     if let Some(words) = &timed_by {
-        command = Some(Launched::spawn(words, streams, inheritance)?.0);
+        command = Some(Launched::spawn(words, &streams, inheritance)?.0);
     }
     // Only now, so that a run which cannot start leaves an earlier journal alone.
     if let Some(output) = journal {
@@ -105,7 +112,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let mut sampled =
         tokio::task::spawn_blocking(move || (session.sample(&received, feed), session));
 
-    let mut screen = Box::pin(when(display.map(|display| tui::run(shown, asker, display))));
+    let mut screen = display.map(|display| Box::pin(tui::run(shown, asker, display)));
     let (mut ended, mut status, mut viewed) = (None, None, Ok(()));
     loop {
         tokio::select! {
@@ -114,12 +121,20 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
             () = stop.next() => {}
             exit = when(command.as_mut().map(Launched::wait)) => status = Some(exit?),
             result = &mut sampled => ended = Some(result?),
-            result = &mut screen => viewed = result,
+            ending = when(screen.as_mut()) => match ending {
+                Ok(Ending::TerminalClosed) if was_ignored(Signal::SIGHUP) => {
+                    screen = None;
+                    continue;
+                }
+                ending => viewed = ending.map(drop),
+            },
             Some(request) = asked.recv() => if requests.send(request).is_ok() { continue },
         }
         break;
     }
-    drop((screen, requests));
+    drop((requests, screen));
+    let has_planned_end = duration.is_some() || timed_by.is_some() || target.ends_by_itself();
+    let was_stopped_early = has_planned_end && ended.is_none() && status.is_none();
     let by_itself = ended.is_some();
     let (result, session) = match ended {
         Some(ended) => ended,
@@ -134,9 +149,16 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         }
         command.terminate(&family);
     }
-    let mut concluding =
-        tokio::task::spawn_blocking(|| result.and(viewed).map(|()| session.sampling.conclude()));
-    let concluded = loop {
+    let is_cut_short = was_stopped_early || status > Some(KILLED);
+    let breakdown = result.as_ref().err().map(|error| format!("The sampling failed: {error:#}"));
+    let amend = move |run: &mut Run| {
+        run.blind = breakdown.map(Text::from);
+        if is_cut_short {
+            run.cut_short();
+        }
+    };
+    let mut concluding = tokio::task::spawn_blocking(|| session.sampling.conclude(amend));
+    let (snapshot, journal) = loop {
         tokio::select! {
             concluded = &mut concluding => break concluded?,
             () = stop.next() => names.give_up_downloads(),
@@ -145,8 +167,8 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     if let Some(command) = command {
         command.finish().await;
     }
-    let (snapshot, journal) = concluded?;
-    Ok(FinishedRun { snapshot, journal, failure: status.filter(|status| *status != 0) })
+    let outcome = result.and(viewed).and(stop.leave_to_output().map_err(Into::into));
+    Ok(FinishedRun { snapshot, failure: status.filter(|status| *status != 0), outcome, journal })
 }
 
 /// For a run that starts now.

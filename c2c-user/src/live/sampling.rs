@@ -13,7 +13,7 @@ use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::{ask_jvms, assemble};
 
 use super::ceiling::Ceiling;
-use super::journal::Journal;
+use super::journal::{EndedJournal, Journal};
 
 /// Any number would do, since the samples that the scheduler chooses among are random already.
 const SEED: u64 = 1;
@@ -108,14 +108,17 @@ impl Sampling {
         self.scheduler.finish(&mut self.capture, &mut witness)
     }
 
-    /// The snapshot of a finished run, and whether its journal is whole.
-    pub fn conclude(mut self) -> (Snapshot, Result<()>) {
+    /// The snapshot and the journal of a finished run. `amend` adds how it ended to its description.
+    pub fn conclude(mut self, amend: impl FnOnce(&mut Run)) -> (Snapshot, Option<EndedJournal>) {
+        amend(&mut self.run);
         self.describe_to_journal();
         let run = self.describe();
+        // Names can take long, and need no event.
+        self.capture.rest();
         let (snapshot, names) = self.names.with_downloads(|| {
             Transcript::of(&self.names, |names| assemble(self.profile(), &run, names))
         });
-        (snapshot, self.journal.map_or(Ok(()), |journal| journal.end(names)))
+        (snapshot, self.journal.map(|journal| journal.end(names)))
     }
 
     fn name_java_code(&self) {

@@ -38,7 +38,10 @@ impl Session {
                 break;
             }
         }
-        self.sampling.finish(&mut |_| ())
+        let finished = self.sampling.finish(&mut |_| ());
+        // It must not come after the final report, which may go to the same file.
+        feed.as_mut().and_then(Feed::finish_saving);
+        finished
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -56,13 +59,12 @@ impl Session {
             None => {}
         }
         let named = self.sampling.names.is_idle();
-        let saves = named && feed.wants_save;
-        if saves {
-            feed.save(&self.snapshot());
+        if named && feed.is_ready_to_save() {
+            feed.save(self.snapshot());
         }
         let is_due = second_ended || named && feed.lacks_names;
         let is_affordable = self.sampling.effort == Effort::Full || feed.is_frozen();
-        if is_due && is_affordable || saves || request.is_some() {
+        if is_due && is_affordable || feed.has_saved() || request.is_some() {
             let (profile, names) = (self.sampling.profile(), &self.sampling.names);
             let snapshot = assemble_now(profile, feed.span, &self.sampling.describe(), names);
             feed.show(snapshot, own_cpu_time() + names.cpu_time(), names.download_progress());

@@ -10,7 +10,7 @@ use c2c_model::{Pid, Text};
 #[derive(Clone, Debug, PartialEq)]
 pub enum Target {
     Processes(Vec<Pid>),
-    /// With a title, if its words would say nothing to the user.
+    /// Only one of our own has a title, since its words would say nothing to the user.
     Command {
         words: Vec<OsString>,
         title: Option<&'static str>,
@@ -26,6 +26,16 @@ impl Target {
             Self::Cgroup(path) => Scope::Cgroup(path.clone()),
             Self::Machine => Scope::Machine,
         }
+    }
+
+    /// Whether the user expects it to end. A command of our own runs until it is stopped.
+    pub fn ends_by_itself(&self) -> bool {
+        matches!(self, Self::Command { title: None, .. })
+    }
+
+    /// A command's program and arguments, or nothing for any other target.
+    pub fn words(&self) -> &[OsString] {
+        if let Self::Command { words, .. } = self { words } else { &[] }
     }
 
     /// Makes sure that its processes exist, takes a thread's id for its process's, and puts the

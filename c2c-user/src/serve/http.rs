@@ -1,9 +1,11 @@
-//! Connections, and the limits on them. Each carries one request.
+//! Connections, and the limits on them. Each carries one request. When all places are taken, the oldest
+//! connection gives way to the newest, so slow clients cannot keep a scrape out.
 
+use std::cell::Cell;
 use std::convert::Infallible;
-use std::io::{ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,28 +15,69 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use nix::sys::resource::{Resource, getrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
-use tokio::time::sleep;
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{sleep, timeout};
 
 use super::board::Board;
 use super::routes::Routes;
 
 /// Or a quarter of the descriptors, which leaves the rest to perf events and held files.
 const MOST_CONNECTIONS: u64 = 512;
-/// So many are accepted at once, and then so many a second. Any more wait in the kernel's queue.
-const ARRIVALS: Bucket = Bucket::new(1024.0, 200.0);
+/// So many are accepted at once, and then so many a second. Any more wait in the kernel's queue, which
+/// at this rate takes no longer than a second.
+const ARRIVALS: Bucket = Bucket::new(1024.0, 1024.0);
 const BACKLOG: u32 = 1024;
 /// Of a request's line and headers. It is the least that hyper allows.
 const MOST_BYTES: usize = 8192;
 const TIME_TO_ASK: Duration = Duration::from_secs(5);
 const TIME_TO_READ: Duration = Duration::from_secs(10);
+/// Closing a socket with unread bytes resets it, and the client may lose its answer. So up to this much
+/// more is read and thrown away, for up to this long.
+const LINGER: (usize, Duration) = (64 << 10, Duration::from_secs(1));
 /// Before another try, when no connection can be accepted.
 const PAUSE: Duration = Duration::from_millis(50);
 
 const TOO_MANY: &[u8] =
     b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\nretry-after: 5\r\n\
-    content-type: text/plain\r\n\r\nToo many connections are open. Try again later.\n";
+    content-type: text/plain\r\ncontent-length: 48\r\n\r\n\
+    Too many connections are open. Try again later.\n";
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Stage {
+    #[default]
+    Asking,
+    /// It waits for us, as for a profile of some seconds. Few may, and none of them gives way.
+    Waiting,
+    Answered,
+}
+
+#[derive(Default)]
+struct Connection {
+    stage: Cell<Stage>,
+    must_give_way: Notify,
+}
+
+/// Oldest first.
+#[derive(Default)]
+struct Connections(Vec<Weak<Connection>>);
+
+impl Connections {
+    fn add(&mut self) -> Rc<Connection> {
+        let connection = Rc::default();
+        self.0.retain(|it| it.strong_count() > 0);
+        self.0.push(Rc::downgrade(&connection));
+        connection
+    }
+
+    fn displace_oldest(&self) {
+        let mut open = self.0.iter().filter_map(Weak::upgrade);
+        if let Some(oldest) = open.find(|it| it.stage.get() != Stage::Waiting) {
+            oldest.must_give_way.notify_one();
+        }
+    }
+}
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let listen = || {
@@ -61,33 +104,43 @@ pub async fn serve(listener: TcpListener, board: Rc<Board>) -> Error {
     };
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
     let room = Arc::new(Semaphore::new(MOST_CONNECTIONS.min(descriptors / 4) as usize));
-    let (mut arrivals, mut refilled) = (ARRIVALS, Instant::now());
+    let (mut arrivals, mut refilled, mut connections) =
+        (ARRIVALS, Instant::now(), Connections::default());
     loop {
         arrivals.refill(std::mem::replace(&mut refilled, Instant::now()).elapsed());
         let accepted = if arrivals.is_empty() { None } else { listener.accept().await.ok() };
-        let Some((stream, _)) = accepted else {
+        let Some((mut stream, _)) = accepted else {
             sleep(PAUSE).await;
             continue;
         };
         arrivals.spend(1.0);
-        match Arc::clone(&room).try_acquire_owned() {
-            Ok(place) => {
-                let routes = Rc::clone(&routes);
-                tokio::task::spawn_local(async move { (converse(stream, &routes).await, place) });
-            }
-            Err(_) => {
-                board.count_refusal();
-                // A new socket has room for this, so it does not wait.
-                _ = stream.into_std().and_then(|mut stream| stream.write_all(TOO_MANY));
-            }
+        if room.available_permits() == 0 {
+            connections.displace_oldest();
         }
+        let Ok(place) = Arc::clone(&room).acquire_owned().await else { continue };
+        let (connection, routes, board) =
+            (connections.add(), Rc::clone(&routes), Rc::clone(&board));
+        tokio::task::spawn_local(async move {
+            tokio::select! {
+                // A request that has come is answered first.
+                biased;
+                () = converse(&mut stream, &connection.stage, &routes) => {}
+                () = connection.must_give_way.notified() => if connection.stage.get() != Stage::Answered {
+                    board.count_refusal();
+                    _ = refuse(stream);
+                }
+            }
+            drop(place);
+        });
     }
 }
 
-async fn converse(stream: TcpStream, routes: &Routes) {
-    let answered = tokio::sync::Notify::new();
+async fn converse(stream: &mut TcpStream, stage: &Cell<Stage>, routes: &Routes) {
+    let answered = Notify::new();
     let answer = service_fn(|request| async {
+        stage.set(Stage::Waiting);
         let response = routes.answer(request).await;
+        stage.set(Stage::Answered);
         answered.notify_one();
         Ok::<_, Infallible>(response)
     });
@@ -100,7 +153,19 @@ async fn converse(stream: TcpStream, routes: &Routes) {
     };
     tokio::select! {
         // What a client does wrong is not for the log, which it could fill.
-        _ = http.serve_connection(TokioIo::new(stream), answer) => {}
-        () = reader_is_late => {}
+        _ = http.serve_connection(TokioIo::new(&mut *stream), answer) => {}
+        () = reader_is_late => return,
     }
+    stage.set(Stage::Answered);
+    let (bytes, time) = LINGER;
+    _ = stream.shutdown().await;
+    _ = timeout(time, tokio::io::copy(&mut stream.take(bytes as u64), &mut tokio::io::sink()))
+        .await;
+}
+
+/// Nothing has been written to the socket, so it has room for the answer, and this does not wait.
+fn refuse(stream: TcpStream) -> io::Result<()> {
+    let stream = stream.into_std()?;
+    io::Write::write_all(&mut &stream, TOO_MANY)?;
+    io::copy(&mut io::Read::take(&stream, LINGER.0 as u64), &mut io::sink()).map(drop)
 }

@@ -49,6 +49,8 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     c2c_launch::return_large_blocks();
     let inheritance = Inheritance::set_aside(isolation::isolated());
     let (target, description) = target.check()?;
+    // A command's arguments may hold secrets, and whoever reaches the port can read this.
+    let description = target.words().first().map_or(description, |it| it.as_encoded_bytes().into());
     let mut stop = StopSignals::catch()?;
     let listener = http::listen(listen)?;
 
@@ -58,13 +60,13 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let mut command = match &target {
         Target::Processes(pids) => sampler.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            let spawn = || Launched::spawn(words, Streams::Inherited, inheritance);
+            let spawn = || Launched::spawn(words, &Streams::Inherited, inheritance);
             Some(sampler.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
     let paranoia = privileges::kernel_setting("perf_event_paranoid");
-    Capabilities::needed(paranoia, command.is_some())?.drop_others()?;
+    Capabilities::needed(paranoia)?.drop_others()?;
 
     let are_processes = target.scope() == Scope::Processes;
     let mut targets = are_processes.then(|| sampler.capture.targets()).transpose()?;

@@ -55,6 +55,13 @@ pub fn plan(pmus: &[Pmu], options: &HardwareOptions) -> Result<Option<Plan>> {
     }))
 }
 
+/// Refuses an `-e` or an `--ldlat` that means nothing, or without which there would be a plan.
+pub fn check_flags(pmus: &[Pmu], options: &HardwareOptions) -> Result<()> {
+    wanted_ops(&options.events)?;
+    let without_them = HardwareOptions { ldlat: None, events: Vec::new(), ..options.clone() };
+    plan(pmus, &without_them).map_or(Ok(()), |_| plan(pmus, options).map(drop))
+}
+
 /// The names that `-e` takes on this machine.
 pub fn event_names(pmus: &[Pmu]) -> &'static [&'static str] {
     match pmus.first().map(|pmu| pmu.family) {

@@ -108,7 +108,8 @@ impl Capture {
         let config = options.config()?;
         let online = Online::read()?;
         privileges::check_descriptor_limit(online.all().len())?;
-        let capacity = Capacity::for_machine(online.all().len(), plan.is_some(), options.walk);
+        let capacity =
+            Capacity::for_machine(online.all().len(), matches!(plan, Ok(Some(_))), options.walk);
         let mut bpf = Bpf::load(config, capacity)?;
         if options.scope == Scope::Processes {
             bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
@@ -119,7 +120,8 @@ impl Capture {
         let timer = timer_period
             .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
         let timer = timer.transpose()?;
-        let hardware = plan.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose()?;
+        let hardware =
+            plan.and_then(|it| it.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose());
         let watches = timer.is_some() && !options.no_watchpoints;
         let windows = watches.then(|| Windows::new(&mut bpf)).transpose()?;
         let watchpoints =
@@ -143,10 +145,11 @@ impl Capture {
             hardware_failure: None,
             timer,
             timer_period: timer_period.unwrap_or_default(),
-            hardware,
+            hardware: None,
             options,
             bpf,
         };
+        hardware.map(|it| capture.hardware = it).or_else(|it| capture.give_up_hardware(it))?;
         let online = capture.online.all();
         ensure!(
             capture
@@ -259,14 +262,18 @@ impl Capture {
         self.tasks.cover(&self.covered, is_late)?;
         self.timer.iter_mut().try_for_each(|timer| timer.cover(&self.sampled))?;
         let mut samplers = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        match samplers.try_for_each(|sampler| sampler.cover(&self.sampled)) {
-            Err(error) if self.timer.is_some() => {
-                self.hardware_failure = Some(format!("There are no hardware samples: {error}"));
-                self.hardware = None;
-                Ok(())
-            }
-            result => result,
+        let covered = samplers.try_for_each(|sampler| sampler.cover(&self.sampled));
+        covered.or_else(|error| self.give_up_hardware(error))
+    }
+
+    /// A run that has the timer goes on with that alone, and any other fails.
+    fn give_up_hardware(&mut self, error: anyhow::Error) -> Result<()> {
+        if self.timer.is_none() {
+            return Err(error);
         }
+        self.hardware_failure = Some(format!("There are no hardware samples: {error:#}"));
+        self.hardware = None;
+        Ok(())
     }
 
     fn samplers(&mut self) -> impl Iterator<Item = &mut Sampler> {

@@ -12,11 +12,12 @@ impl Capture {
         run.events = self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect();
         run.notes.extend(self.notes().map(Text::from));
         (run.throttles, run.throttled) = (self.throttles(), self.counts.throttled);
-        run.blind = self.tasks.gaps.may_hide_sharing.then(|| {
+        let hidden = self.tasks.gaps.may_hide_sharing.then(|| {
             "A process mapped shared memory too fast to follow, so its sharing with the others may \
              have gone unseen. Profile it alone, or after it has made its mappings."
                 .into()
         });
+        run.blind = run.blind.take().or(hidden);
     }
 
     fn throttles(&self) -> u64 {

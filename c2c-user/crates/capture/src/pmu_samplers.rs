@@ -34,9 +34,11 @@ impl PmuSamplers {
     }
 }
 
-pub fn plan(options: &Options) -> Result<Option<hardware::Plan>> {
+/// The outer error is one that the user's own flags have caused. The inner one is the machine's, and a
+/// run that has the timer goes on without hardware samples.
+pub fn plan(options: &Options) -> Result<Result<Option<hardware::Plan>>> {
     if options.sources == Sources::Timer {
-        return Ok(None);
+        return Ok(Ok(None));
     }
     let wanted = HardwareOptions {
         frequency: options.hardware_frequency(),
@@ -44,11 +46,13 @@ pub fn plan(options: &Options) -> Result<Option<hardware::Plan>> {
         stacks: options.walk.is_some(),
         ..options.hardware.clone()
     };
-    match hardware::plan(&pmu::discover(Path::new("/sys")), &wanted)? {
-        None if options.sources == Sources::Hardware => bail!(
+    let pmus = pmu::discover(Path::new("/sys"));
+    hardware::check_flags(&pmus, &wanted)?;
+    match hardware::plan(&pmus, &wanted) {
+        Ok(None) if options.sources == Sources::Hardware => bail!(
             "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \
              VM. Use --source auto, which works with the timer and watchpoints."
         ),
-        plan => Ok(plan),
+        planned => Ok(planned),
     }
 }

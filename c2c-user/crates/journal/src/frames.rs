@@ -12,7 +12,7 @@ const MOST_FRAME_BYTES: u64 = 256 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
 
 pub struct FrameWriter<W> {
-    out: W,
+    pub out: W,
     checksum: u32,
 }
 

@@ -80,8 +80,8 @@ impl Naming for Transcribing<'_> {
         Some(name)
     }
 
-    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
-        self.names.source(location)
+    fn source(&self, code: &Code, location: &Location) -> Option<Arc<SourceText>> {
+        self.names.source(code, location)
     }
 
     fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
@@ -119,8 +119,8 @@ impl Naming for Recalling<'_> {
         self.transcript.data_name(query).or_else(|| self.others.data(query))
     }
 
-    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
-        self.others.source(location)
+    fn source(&self, code: &Code, location: &Location) -> Option<Arc<SourceText>> {
+        self.others.source(code, location)
     }
 
     fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {

@@ -46,9 +46,11 @@ impl<W: Write> Writer<W> {
         self.add(&Entry::Run(run.clone()))
     }
 
-    pub fn end(mut self, names: Transcript) -> io::Result<()> {
+    /// Gives back what it wrote to.
+    pub fn end(mut self, names: Transcript) -> io::Result<W> {
         self.add(&Entry::End(names))?;
-        self.flush()
+        self.flush()?;
+        Ok(self.frames.out)
     }
 
     fn add(&mut self, entry: &Entry) -> io::Result<()> {

@@ -9,7 +9,7 @@ pub struct Capabilities(CapsHashSet);
 
 impl Capabilities {
     /// Those of ours that are needed. `paranoia` is `kernel.perf_event_paranoid`.
-    pub fn needed(paranoia: Option<i64>, launches: bool) -> Result<Self> {
+    pub fn needed(paranoia: Option<i64>) -> Result<Self> {
         let held = caps::read(None, CapSet::Permitted).context("cannot read our capabilities")?;
         let may_lock = getrlimit(Resource::RLIMIT_MEMLOCK).is_ok_and(|it| it.0 == RLIM_INFINITY);
         let needs = [
@@ -20,7 +20,7 @@ impl Capabilities {
             (CAP_SYS_PTRACE, true),
             (CAP_DAC_READ_SEARCH, true),
             (CAP_CHECKPOINT_RESTORE, true),
-            // A path that a target chose is opened with that one's rights.
+            // A path that a target chose is opened with that one's rights, and parsed with nobody's.
             (CAP_SETUID, true),
             (CAP_SETGID, true),
             // The kernel's symbols.
@@ -34,8 +34,8 @@ impl Capabilities {
                 CAP_SYS_ADMIN,
                 paranoia > Some(2) || !(held.contains(&CAP_BPF) && held.contains(&CAP_PERFMON)),
             ),
-            // Under sudo, the command is another user's.
-            (CAP_KILL, launches),
+            // The process that parses files is another user's, and so is a command under sudo.
+            (CAP_KILL, true),
         ];
         let kept = needs.into_iter().filter(|(it, is_needed)| *is_needed && held.contains(it));
         Ok(Self(kept.map(|(capability, _)| capability).collect()))

@@ -1,8 +1,7 @@
 //! The command after `--`.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, ErrorKind, IsTerminal, Seek};
+use std::io::{self, ErrorKind, IsTerminal, PipeWriter};
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
@@ -17,31 +16,29 @@ use super::inheritance::Inheritance;
 
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub enum Streams {
     Inherited,
     /// Standard output is ours, for JSON.
     OutputToError,
-    /// The live view has the terminal, so what was meant for it is shown afterwards.
-    Deferred,
+    /// The live view has the terminal, so what was meant for it goes to a spool's pipe.
+    Deferred(PipeWriter),
 }
 
 pub struct Launched {
     child: Child,
-    deferred: Option<File>,
 }
 
 impl Launched {
     pub fn spawn(
         words: &[OsString],
-        streams: Streams,
+        streams: &Streams,
         inheritance: Inheritance,
     ) -> Result<(Self, Pid)> {
         let (program, arguments) = words.split_first().context("give a command after --")?;
         let mut command = Command::new(program);
         command.args(arguments);
-        let deferred =
-            redirect(&mut command, streams).context("cannot set the command's output aside")?;
+        redirect(&mut command, streams).context("cannot set the command's output aside")?;
         let caller = Caller::find();
         if let Some(user) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
             command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
@@ -71,7 +68,7 @@ impl Launched {
             }
         })?;
         let pid = Pid(child.id().context("the command has no process id")?);
-        Ok((Self { child, deferred }, pid))
+        Ok((Self { child }, pid))
     }
 
     /// The status that a shell would report.
@@ -89,35 +86,28 @@ impl Launched {
         }
     }
 
-    /// Gives it time to end, and then shows the output that was held back.
+    /// Gives it time to end.
     pub async fn finish(mut self) {
         if tokio::time::timeout(TIME_TO_END, self.child.wait()).await.is_err() {
             let pid = self.child.id().unwrap_or_default();
             log::warn!("the command ignored SIGTERM, and still runs as process {pid}");
         }
-        if let Some(mut held) = self.deferred
-            && let Err(error) = held.rewind().and_then(|()| io::copy(&mut held, &mut io::stdout()))
-        {
-            log::warn!("cannot show the command's output: {error}");
-        }
     }
 }
 
-fn redirect(command: &mut Command, streams: Streams) -> io::Result<Option<File>> {
+fn redirect(command: &mut Command, streams: &Streams) -> io::Result<()> {
     match streams {
         Streams::Inherited => {}
         Streams::OutputToError => drop(command.stdout(io::stderr())),
-        Streams::Deferred => {
-            let held = tempfile::tempfile()?;
-            command.stdout(held.try_clone()?);
+        Streams::Deferred(pipe) => {
+            command.stdout(pipe.try_clone()?);
             if io::stderr().is_terminal() {
-                command.stderr(held.try_clone()?);
+                command.stderr(pipe.try_clone()?);
             }
             if io::stdin().is_terminal() {
                 command.stdin(Stdio::null());
             }
-            return Ok(Some(held));
         }
     }
-    Ok(None)
+    Ok(())
 }

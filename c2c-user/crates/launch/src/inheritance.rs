@@ -1,4 +1,4 @@
-//! The limits and the CPUs that we change for ourselves, and that a launched command gets back.
+//! The limits, CPUs and signals that we change for ourselves, and that a launched command gets back.
 
 use std::sync::LazyLock;
 
@@ -7,7 +7,7 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit, setrlimit};
 use nix::unistd::Pid;
 
-use crate::Niceness;
+use crate::{Niceness, signals};
 
 /// A large machine needs more than the usual 1,024 descriptors. Before Linux 5.11, BPF maps count
 /// as locked memory.
@@ -30,6 +30,7 @@ impl Inheritance {
     /// Raises our limits, and takes this thread and its later ones off the isolated CPUs, unless it
     /// has no others.
     pub fn set_aside(isolated: impl IntoIterator<Item = Cpu>) -> Self {
+        signals::keep_exit_statuses();
         let limits = *ORIGINAL_LIMITS;
         for (resource, (_, hard)) in
             RAISED.into_iter().zip(limits).filter_map(|(a, b)| Some((a, b?)))
@@ -52,6 +53,7 @@ impl Inheritance {
 
     /// It only makes system calls, so it may run between a fork and an exec.
     pub(crate) fn restore(&self) -> nix::Result<()> {
+        signals::ignore_again()?;
         self.niceness.give_to_this_thread();
         self.cpus.iter().try_for_each(|cpus| sched_setaffinity(THIS_THREAD, cpus))?;
         let mut limits = RAISED.into_iter().zip(self.limits);

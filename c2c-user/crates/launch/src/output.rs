@@ -1,21 +1,31 @@
-//! A file that a flag names for writing.
+//! A file that a flag names for writing. A report holds addresses of the kernel and of other users'
+//! processes, so each file is created for its owner alone.
 
-use std::fs::{self, File, OpenOptions, Permissions};
+use std::fs::{self, OpenOptions};
 use std::io::{self, BufWriter, Read, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use tempfile::NamedTempFile;
 
 use super::caller::as_caller;
+use super::outlet::Outlet;
 
-#[derive(Debug)]
+/// So much may wait for a slow disk or a slow reader.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+
 pub struct Output {
     path: PathBuf,
     flag: &'static str,
     /// A device or a pipe, such as /dev/stdout, which is written in place.
-    stream: Option<File>,
+    stream: Option<Outlet>,
+}
+
+/// An earlier file, which waits under another name until it is known whether its successor is worth
+/// having. If we are killed meanwhile, both stay.
+pub struct SetAside {
+    pub path: PathBuf,
+    original: PathBuf,
 }
 
 impl Output {
@@ -23,11 +33,9 @@ impl Output {
     pub fn create(path: &Path, flag: &'static str) -> Result<Self> {
         let check = || {
             if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
-                return Ok(Self {
-                    path: path.into(),
-                    flag,
-                    stream: Some(OpenOptions::new().write(true).open(path)?),
-                });
+                let stream = OpenOptions::new().write(true).open(path)?;
+                let stream = Some(Outlet::new(stream, MAX_QUEUED_BYTES));
+                return Ok(Self { path: path.into(), flag, stream });
             }
             // A symbolic link stays one.
             let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
@@ -41,6 +49,10 @@ impl Output {
             }
             if magic == b"PERFILE2" {
                 return Err(io::Error::other("it is a perf recording, which is never replaced"));
+            } else if magic.starts_with(b"\x7fELF") {
+                return Err(io::Error::other(
+                    "it is a program or a debug file, and is never replaced",
+                ));
             }
             temporary_beside(&path)?;
             Ok(Self { path, flag, stream: None })
@@ -52,18 +64,32 @@ impl Output {
         &self.path
     }
 
+    pub fn is_stream(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    /// Whether writing it would lose anything.
+    pub fn would_replace(&self) -> bool {
+        !self.is_stream() && fs::metadata(&self.path).is_ok_and(|earlier| earlier.len() > 0)
+    }
+
+    /// Tells the user that the earlier file is still there.
+    pub fn say_kept(&self) {
+        log::warn!("the run failed with nothing to show, so {} is as it was", self.path.display());
+    }
+
     /// An earlier file stays whole until the new one is.
     pub fn commit(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
     ) -> Result<()> {
-        let replace = || {
-            if let Some(stream) = &self.stream {
-                return fill(stream, write);
+        let written = match &self.stream {
+            Some(stream) => stream.send(write),
+            None => {
+                as_caller(|| Ok(written_beside(&self.path, write)?.persist(&self.path)?)).map(drop)
             }
-            self.put_in_place(written_beside(&self.path, write)?).map(drop)
         };
-        match as_caller(replace) {
+        match written {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(self.failure(&error)),
             _ => Ok(()),
         }
@@ -88,30 +114,42 @@ impl Output {
         as_caller(create).map_err(|error| cannot_write(&path(1), flag, &error))
     }
 
-    /// For what is written bit by bit. It takes an earlier file's place at once.
-    pub fn begin(&self) -> io::Result<File> {
-        match &self.stream {
-            Some(stream) => stream.try_clone(),
-            None => as_caller(|| self.put_in_place(temporary_beside(&self.path)?)),
+    /// For what is written bit by bit. It has its name at once, so an earlier file is set aside.
+    pub fn begin(&self) -> io::Result<(Outlet, Option<SetAside>)> {
+        if let Some(stream) = &self.stream {
+            return Ok((stream.clone(), None));
         }
+        as_caller(|| {
+            let temporary = temporary_beside(&self.path)?;
+            let earlier = self.would_replace().then(|| SetAside::new(&self.path)).transpose()?;
+            Ok((Outlet::new(temporary.persist(&self.path)?, MAX_QUEUED_BYTES), earlier))
+        })
     }
 
     pub fn failure(&self, error: &io::Error) -> anyhow::Error {
         cannot_write(&self.path, self.flag, error)
     }
-
-    fn put_in_place(&self, temporary: NamedTempFile) -> io::Result<File> {
-        if let Ok(earlier) = fs::metadata(&self.path) {
-            temporary.as_file().set_permissions(earlier.permissions())?;
-        }
-        temporary.persist(&self.path).map_err(|failure| failure.error)
-    }
 }
 
-fn fill(file: &File, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut buffer = BufWriter::new(file);
-    write(&mut buffer)?;
-    buffer.flush()
+impl SetAside {
+    fn new(original: &Path) -> io::Result<Self> {
+        let mut prefix = original.file_name().unwrap_or_default().to_owned();
+        prefix.push(".");
+        let mut builder = tempfile::Builder::new();
+        let reserved =
+            builder.prefix(&prefix).suffix(".old").tempfile_in(directory_of(original))?;
+        fs::rename(original, &reserved)?;
+        Ok(Self { path: reserved.keep()?.1, original: original.into() })
+    }
+
+    /// Puts it back, in its successor's place.
+    pub fn restore(&self) -> io::Result<()> {
+        as_caller(|| fs::rename(&self.path, &self.original))
+    }
+
+    pub fn discard(&self) -> io::Result<()> {
+        as_caller(|| fs::remove_file(&self.path))
+    }
 }
 
 fn written_beside(
@@ -119,20 +157,21 @@ fn written_beside(
     write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<NamedTempFile> {
     let temporary = temporary_beside(path)?;
-    fill(temporary.as_file(), write)?;
-    temporary.as_file().sync_all()?;
+    let mut buffer = BufWriter::new(temporary.as_file());
+    write(&mut buffer)?;
+    buffer.into_inner()?.sync_all()?;
     Ok(temporary)
 }
 
+/// Its mode is 0600, whatever the umask.
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
-    let directory = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref());
-    let mut builder = tempfile::Builder::new();
-    let created = builder
-        .prefix(".c2c-live-")
-        .permissions(Permissions::from_mode(0o666))
-        .tempfile_in(directory);
+    let created = tempfile::Builder::new().prefix(".c2c-live-").tempfile_in(directory_of(path));
     // The temporary name would only confuse.
     created.map_err(|error| error.kind().into())
+}
+
+fn directory_of(path: &Path) -> &Path {
+    path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(".".as_ref())
 }
 
 fn cannot_write(path: &Path, flag: &str, error: &io::Error) -> anyhow::Error {
@@ -143,6 +182,9 @@ fn cannot_write(path: &Path, flag: &str, error: &io::Error) -> anyhow::Error {
         ),
         io::ErrorKind::StorageFull => {
             (error.to_string(), format!("Free some space, or give {flag} another path."))
+        }
+        io::ErrorKind::TimedOut => {
+            (error.to_string(), format!("Give {flag} a file on a local disk."))
         }
         _ => (error.to_string(), format!("Give {flag} a file that you may write.")),
     };

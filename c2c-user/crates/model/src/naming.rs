@@ -20,8 +20,9 @@ pub trait Naming: Sync {
 
     fn data(&self, query: &DataQuery) -> Option<DataName>;
 
-    /// This and `disassembly` also give `None` for what cannot be read.
-    fn source(&self, _: &Location) -> Option<Arc<SourceText>> {
+    /// The code is an instruction at that location, whose owner decides what may be read. This and
+    /// `disassembly` also give `None` for what cannot be read.
+    fn source(&self, _: &Code, _: &Location) -> Option<Arc<SourceText>> {
         None
     }
 

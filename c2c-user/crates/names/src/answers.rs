@@ -27,8 +27,8 @@ pub struct Answers {
     pub has_stale_child: bool,
     /// That of every child so far.
     pub cpu_time: Duration,
-    /// The latest.
-    pub child: Option<nix::unistd::Pid>,
+    /// The processes of the latest.
+    pub helpers: Vec<nix::unistd::Pid>,
 }
 
 impl Answers {

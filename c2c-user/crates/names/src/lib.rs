@@ -1,7 +1,8 @@
 //! Names for code and data.
 //!
-//! The files that names come from belong to the target's owner, so a child process reads them:
-//! whatever they do to it costs a name, never the run.
+//! The files that names come from belong to the target's owner, so a child reads them: whatever they
+//! do to it costs a name, never the run. The child is two processes. The *parser* is confined to a
+//! sandbox and has no privileges, and the *opener* opens its files for it.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -10,10 +11,12 @@ mod budget;
 mod cache;
 mod child;
 mod debuginfod;
+mod files;
 mod held;
 mod interim;
 mod java_lines;
 mod java_nesting;
+mod opener;
 mod options;
 mod question;
 mod server;
@@ -21,6 +24,7 @@ mod unwind;
 mod wire;
 mod worker;
 
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -31,18 +35,21 @@ use c2c_model::{
     Pid, SourceText, Text,
 };
 use debuginfod::Downloads;
-pub use debuginfod::{Settings as Debuginfod, fetch};
+pub use debuginfod::{Settings as Debuginfod, check, fetch};
 use held::Held;
+pub use opener::open;
 pub use options::Options;
 use question::Question;
-pub use server::serve;
+pub use server::parse;
 pub use unwind::Unwinder;
 use wire::{Answer, FrameFacts, Owner, Setup};
 use worker::Worker;
 
-/// The hidden first arguments that make this program run [`serve`] and [`fetch`].
-pub const SERVE_ARGUMENT: &str = "--serve-names";
+/// The hidden first arguments that make this program run [`parse`], [`open`], [`fetch`] and [`check`].
+pub const PARSE_ARGUMENT: &str = "--serve-names";
+pub const OPEN_ARGUMENT: &str = "--open-files";
 pub const FETCH_ARGUMENT: &str = "--fetch-debug-file";
+pub const CHECK_ARGUMENT: &str = "--check-debug-file";
 /// Past so many questions in the queue, no copy of an object joins it.
 const LONGEST_QUEUE: usize = 1024;
 
@@ -64,13 +71,20 @@ struct Shared {
 
 impl Names {
     pub fn new(options: Options) -> Self {
+        let caller = Caller::find();
+        let own_home = std::env::var_os("HOME").map(PathBuf::from);
+        let homes = own_home
+            .into_iter()
+            .chain(caller.iter().flat_map(|it| &it.account).map(|it| it.dir.clone()));
+        let downloaded = options.debuginfod.as_ref().map(|it| it.cache.clone());
         let setup = Setup {
             debug_dirs: options.debug_dirs.into_iter().map(Into::into).collect(),
-            cache: options.debuginfod.as_ref().map(|it| it.cache.clone()),
+            caches: homes.map(|home| home.join(".debug").into()).chain(downloaded).collect(),
             vmlinux: options.vmlinux.map(Into::into),
             geometry: options.geometry,
             origin: options.origin,
-            reader: Caller::find().map(|caller| {
+            no_source: options.no_source,
+            caller: caller.map(|caller| {
                 let (uid, gid, groups) = caller.ids();
                 Owner { uid, gid, groups }
             }),
@@ -100,14 +114,14 @@ impl Names {
         lock(&self.shared.answers).outstanding == 0
     }
 
-    /// What the child process has taken.
+    /// What the child has taken.
     pub fn cpu_time(&self) -> Duration {
         lock(&self.shared.answers).cpu_time
     }
 
-    /// The resident size of the child process.
+    /// The resident size of the child.
     pub fn memory_bytes(&self) -> u64 {
-        lock(&self.shared.answers).child.and_then(child::resident_bytes).unwrap_or(0)
+        lock(&self.shared.answers).helpers.iter().filter_map(|it| child::resident_bytes(*it)).sum()
     }
 
     /// For another run. Only the files that the child has read stay held, and loaded.
@@ -208,8 +222,9 @@ impl Naming for Names {
         Some(name)
     }
 
-    fn source(&self, location: &Location) -> Option<Arc<SourceText>> {
-        let question = (!self.no_source).then(|| Question::Source(location.clone()))?;
+    fn source(&self, code: &Code, location: &Location) -> Option<Arc<SourceText>> {
+        let question =
+            (!self.no_source).then(|| Question::Source(code.clone(), location.clone()))?;
         if let Answer::Source(text) = self.get(question)? { Some(text) } else { None }
     }
 

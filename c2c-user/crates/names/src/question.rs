@@ -15,7 +15,7 @@ pub enum Question {
     Leads(Vec<Code>),
     Data(DataQuery),
     Objects(Pid, Vec<ObjectCopy>),
-    Source(Location),
+    Source(Code, Location),
     Disassembly(Code),
 }
 
@@ -33,7 +33,7 @@ pub enum Topic {
 impl Question {
     pub fn topic(&self) -> Topic {
         match self {
-            Self::Code(_) | Self::Source(_) | Self::Disassembly(_) => Topic::Code,
+            Self::Code(_) | Self::Source(..) | Self::Disassembly(_) => Topic::Code,
             Self::Frame(_) | Self::Leads(_) => Topic::Callers,
             Self::Data(_) | Self::Objects(..) => Topic::Data,
         }
@@ -47,7 +47,7 @@ impl Question {
             Self::Data(query) => (query.accesses.iter())
                 .flat_map(|it| it.code.iter().chain(it.leads.iter().map(|lead| &lead.call)))
                 .collect(),
-            Self::Objects(..) | Self::Source(_) => Vec::new(),
+            Self::Objects(..) | Self::Source(..) => Vec::new(),
         };
         code.into_iter().filter_map(|code| match code {
             Code::File { file, .. } => Some(Some(Arc::clone(file))),
@@ -78,7 +78,7 @@ impl Draft<'_> {
             Question::Frame(code) => Request::Frame(self.site(code)),
             Question::Leads(path) => Request::Leads(path.iter().map(|it| self.site(it)).collect()),
             Question::Data(query) => Request::Data(self.line(query)),
-            Question::Source(location) => Request::Source(location.clone()),
+            Question::Source(code, location) => Request::Source(self.site(code), location.clone()),
             Question::Disassembly(code) => Request::Disassembly(self.site(code)),
             Question::Objects(pid, copies) => {
                 Request::Objects(self.held.jvm(*pid, &mut self.lease)?, copies.clone())

@@ -1,8 +1,10 @@
-//! What passes between us and the child: a [`Setup`], then a reply for each request, each after its
+//! What passes between us and the parser: a [`Setup`], then a reply for each request, each after its
 //! length. Paths travel as `OsString`, since they need not be UTF-8.
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -14,16 +16,37 @@ use c2c_model::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::files::FileRequest;
+
+/// No sound message is as long.
+const MAX_MESSAGE_BYTES: u32 = 256 << 20;
+pub const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Setup {
+    /// Those of `--debug-dir`, where a file may have any name.
     pub debug_dirs: Vec<OsString>,
-    /// Where downloaded files go.
-    pub cache: Option<OsString>,
+    /// Where perf and debuginfod's clients keep files.
+    pub caches: Vec<OsString>,
     pub vmlinux: Option<OsString>,
     pub origin: Origin,
     pub geometry: Geometry,
+    /// Whether no source file may be read.
+    pub no_source: bool,
     /// The user who called sudo, with whose rights source files are read.
-    pub reader: Option<Owner>,
+    pub caller: Option<Owner>,
+}
+
+impl Setup {
+    /// All the directories in which debug files are looked for, in order.
+    pub fn search_dirs(&self) -> impl Iterator<Item = OsString> {
+        // A debug package may have been unpacked there.
+        let unpacked = (self.debug_dirs.iter())
+            .map(|dir| Path::new(dir).join(SYSTEM_DEBUG_DIR.trim_start_matches('/')).into());
+        (self.debug_dirs.iter().cloned().chain(unpacked))
+            .chain([SYSTEM_DEBUG_DIR.into()])
+            .chain(self.caches.iter().cloned())
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,8 +56,16 @@ pub enum Request {
     Leads(Vec<Site>),
     Data(LineRequest),
     Objects(JvmSource, Vec<ObjectCopy>),
-    Source(Location),
+    /// With an instruction whose debug information gave the location.
+    Source(Site, Location),
     Disassembly(Site),
+}
+
+/// The parser asks for any number of files, and then replies.
+#[derive(Serialize, Deserialize)]
+pub enum FromParser {
+    Needs(FileRequest),
+    Replies(Reply),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -157,12 +188,23 @@ impl AccessRequest {
     }
 }
 
-/// An instruction, with all that the child needs to find its names.
+/// An instruction, with all that the parser needs to find its names.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Site {
     File { file: FileSource, offset: u64, depth: Depth },
     Jit { pid: Pid, process: Option<JitSource>, address: Address },
     Kernel { address: Address, depth: Depth },
+}
+
+impl Site {
+    /// That of its process, as far as one is known.
+    pub fn view(&self) -> View {
+        match self {
+            Self::File { file, .. } => file.view.clone(),
+            Self::Jit { process: Some(process), .. } => process.view.clone(),
+            Self::Jit { process: None, .. } | Self::Kernel { .. } => View::default(),
+        }
+    }
 }
 
 /// How much of a file to read: less, each time that it kills or stalls the child.
@@ -200,18 +242,24 @@ pub enum Handle {
 }
 
 /// The file system as a process sees it. Unset where the process was gone, or is in a recording.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct View {
     /// Its root directory, as a path under /proc.
     pub root: Option<OsString>,
     pub owner: Option<Owner>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Owner {
     pub uid: u32,
     pub gid: u32,
     pub groups: Vec<u32>,
+}
+
+impl Owner {
+    pub fn of(file: &Metadata) -> Self {
+        Self { uid: file.uid(), gid: file.gid(), groups: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -221,6 +269,12 @@ pub struct JitSource {
     pub own_pid: Pid,
     pub started: SystemTime,
     pub jvm: Option<JvmSource>,
+}
+
+impl JitSource {
+    pub fn perf_map(&self) -> String {
+        format!("/tmp/perf-{}.map", self.own_pid)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -242,6 +296,6 @@ pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {
 pub fn receive<T: DeserializeOwned>(mut from: impl Read) -> io::Result<T> {
     let (mut length, mut body) = ([0; 4], Vec::new());
     from.read_exact(&mut length)?;
-    from.take(u32::from_le_bytes(length).into()).read_to_end(&mut body)?;
+    from.take(u32::from_le_bytes(length).min(MAX_MESSAGE_BYTES).into()).read_to_end(&mut body)?;
     postcard::from_bytes(&body).map_err(io::Error::other)
 }

@@ -1,6 +1,7 @@
 //! The thread that puts questions to the child, and replaces it when it fails.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::sync::{Arc, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -103,8 +104,9 @@ impl Worker {
             let request = draft.request(question)?;
             let Draft { subjects, lease: _lease, .. } = draft;
             drop(held);
-            let child = self.child(&subjects)?;
-            let (reply, cpu_time) = (child.ask(&request), child.take_cpu_time());
+            self.prepare_child(&subjects);
+            let child = self.child.as_mut()?;
+            let (reply, cpu_time) = (child.ask(&request, &self.setup), child.take_cpu_time());
             self.budget.charge(need, cpu_time);
             lock(&self.shared.answers).cpu_time += cpu_time;
             match reply {
@@ -130,7 +132,7 @@ impl Worker {
         }
     }
 
-    fn child(&mut self, subjects: &HashSet<Subject>) -> Option<&mut Child> {
+    fn prepare_child(&mut self, subjects: &HashSet<Subject>) {
         if std::mem::take(&mut lock(&self.shared.answers).has_stale_child) {
             self.child = None;
             self.familiar.clear();
@@ -142,14 +144,21 @@ impl Worker {
             self.loaded.clear();
             match Child::start(&self.setup) {
                 Ok(child) => {
-                    lock(&self.shared.answers).child = Some(child.pid());
+                    lock(&self.shared.answers).helpers = child.pids().into();
                     self.child = Some(child);
                 }
-                Err(error) => self.note(format!("Names are missing: the process that reads them could not start: {error}. Check `ulimit -n` and `ulimit -u`.").into()),
+                Err(error) => {
+                    let fix = match error.kind() {
+                        io::ErrorKind::Unsupported => {
+                            "It runs only in a sandbox, so a unit or a container must allow the seccomp system call"
+                        }
+                        _ => "Check `ulimit -n` and `ulimit -u`",
+                    };
+                    self.note(format!("Names are missing: the process that reads them could not start: {error}. {fix}.").into());
+                }
             }
         }
         self.loaded.extend(subjects.iter().cloned());
-        self.child.as_mut()
     }
 
     fn read_less(&mut self, subject: Subject, topic: Topic) {

@@ -79,12 +79,7 @@ pub fn check_magic(header: &[u8]) -> Result<()> {
         _ if header.starts_with(b"PERFFILE") => {
             bail!("it is in the format of perf before Linux 3.4, which only perf itself can read")
         }
-        [0x1f, 0x8b, ..] => "a gzip file: unpack it first",
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => "an xz file: unpack it first",
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => "a zstd file: unpack it first",
-        [b'B', b'Z', b'h', ..] => "a bzip2 file, such as `perf archive` makes: unpack it first",
-        [b'P', b'K', 3, 4, ..] => "a zip file: unpack it first",
-        [0x7f, b'E', b'L', b'F', ..] => "an ELF file. To profile a program: c2c-live -- PROGRAM",
+        _ if let Some(kind) = c2c_model::mistaken_file(header) => kind,
         _ if header
             .iter()
             .take(64)

@@ -97,6 +97,9 @@ fn json_object(bytes: &[u8]) -> Result<&[u8]> {
         other if other.starts_with(JOURNAL_MAGIC) => bail!(
             "it is a journal, not a snapshot. `c2c-live report -i FILE --json` makes a snapshot of it"
         ),
+        _ if let Some(kind) = c2c_model::mistaken_file(bytes) => {
+            bail!("it is not a snapshot, but {kind}")
+        }
         _ => bail!("it is not a snapshot, which is a JSON object in UTF-8. {HOW_TO_SAVE}"),
     }
 }

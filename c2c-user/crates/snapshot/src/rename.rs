@@ -1,13 +1,11 @@
 //! Gives a snapshot the names that its own machine had no debug files for.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use c2c_analysis::verdict_for;
 use c2c_model::{
     Address, Author, Build, BuildId, Code, CodeName, DataName, DataPlace, DataQuery, FieldQuery,
-    FileId, Lead, Location, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict,
-    mentions_lock,
+    FileId, Lead, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict, mentions_lock,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -48,8 +46,8 @@ struct Renamer<'a> {
     files: FxHashMap<Arc<BuildId>, Arc<MappedFile>>,
     /// The builds that have source lines now.
     described: FxHashSet<Arc<BuildId>>,
-    /// Of each location that is new, when its debug file was written.
-    dates: FxHashMap<Arc<Location>, SystemTime>,
+    /// For the locations that are new.
+    programs: passages::Programs,
 }
 
 impl<'a> Renamer<'a> {
@@ -59,8 +57,8 @@ impl<'a> Renamer<'a> {
             let (path, build_id) = (binary.path.to_string().into(), Some(BuildId::clone(&id)));
             Some((id, Arc::new(MappedFile { id: FileId::default(), path, build_id })))
         });
-        let (described, dates) = Default::default();
-        Self { names, files: files.collect(), described, dates }
+        let (described, programs) = Default::default();
+        Self { names, files: files.collect(), described, programs }
     }
 
     fn renamed(mut self, mut snapshot: Snapshot) -> Snapshot {
@@ -86,7 +84,7 @@ impl<'a> Renamer<'a> {
         }
         snapshot.other_lines.iter_mut().for_each(|line| line.nesting = None);
         // The snapshot's own paths may be anyone's choice, so only those of the debug files are read.
-        let read = passages::read(&snapshot.lines, self.names, |it| self.dates.get(it).copied());
+        let read = passages::read(&snapshot.lines, self.names, &self.programs);
         let is_new = |new: &Passage| snapshot.passages.iter().all(|old| old.path != new.path);
         let new: Vec<_> = read.into_iter().filter(is_new).collect();
         snapshot.passages.extend(new);
@@ -139,8 +137,9 @@ impl<'a> Renamer<'a> {
 
     fn better_name(&mut self, frame: &Frame) -> Option<CodeName> {
         let place = frame.place.as_ref().filter(|_| frame.source.is_none())?;
-        let name = self.names.code(&self.code(place)?)?;
-        self.dates.extend(name.location.clone().zip(name.built));
+        let code = self.code(place)?;
+        let name = self.names.code(&code)?;
+        self.programs.add(&code, &name);
         self.described.extend(name.source.as_ref().map(|_| Arc::clone(&place.build_id)));
         (name.source.is_some() || name.symbol.is_some() && frame.symbol.is_none()).then_some(name)
     }

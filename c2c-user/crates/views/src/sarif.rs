@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use c2c_model::{Location, Verdict, sentence};
-use c2c_snapshot::{Access, Finding, Snapshot};
+use c2c_model::{Location, Text, Verdict, sentence};
+use c2c_snapshot::{Access, Finding, Line, Snapshot};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -16,38 +16,61 @@ const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(
 const MOST_FINDINGS: usize = 500;
 const MOST_ACCESSES: usize = 6;
 
-/// A rule's id, its level, and what it means.
-type Rule = (&'static str, &'static str, &'static str);
+struct Rule {
+    id: &'static str,
+    level: &'static str,
+    title: &'static str,
+    meaning: &'static str,
+    help: &'static str,
+}
 
-const ACCESS: Rule = (
-    "contended-access",
-    "note",
-    "This line uses a cache line that CPUs keep taking from each other.",
-);
+const ACCESS: Rule = Rule {
+    id: "contended-access",
+    level: "note",
+    title: "An access to a contended cache line",
+    meaning: "This line uses a cache line that CPUs keep taking from each other.",
+    help: "The result at the data's declaration gives the verdict and the cure.",
+};
 
 fn rule(verdict: Verdict) -> Rule {
-    let (level, meaning) = match verdict {
-        Verdict::FalseSharing => (
-            "warning",
-            "Threads use different bytes of one cache line. Another layout would end the \
-             transfers.",
-        ),
-        Verdict::Mixed => (
-            "warning",
-            "Threads use both the same and different bytes of one cache line. Another layout \
-             would end some transfers.",
-        ),
-        Verdict::TrueSharing => (
-            "note",
-            "Threads use the same bytes of one cache line. No layout would end the transfers.",
-        ),
-        Verdict::Unconfirmed => (
-            "note",
-            "Threads may be taking this cache line from each other. There is too little evidence \
-             to say.",
-        ),
-    };
-    (verdict.key(), level, meaning)
+    let id = verdict.key();
+    match verdict {
+        Verdict::FalseSharing => Rule {
+            id,
+            level: "warning",
+            title: "False sharing of a cache line",
+            meaning: "Threads use different bytes of one cache line. Another layout would end the \
+                transfers.",
+            help: "Put the fields that different threads write on separate cache lines, by padding \
+                or aligning them. The result's message gives the layout.",
+        },
+        Verdict::Mixed => Rule {
+            id,
+            level: "warning",
+            title: "Both false and true sharing of a cache line",
+            meaning: "Threads use both the same and different bytes of one cache line. Another \
+                layout would end some transfers.",
+            help: "Move the fields that threads do not share to cache lines of their own, and then \
+                share the rest less often. The result's message gives the layout.",
+        },
+        Verdict::TrueSharing => Rule {
+            id,
+            level: "note",
+            title: "True sharing of a cache line",
+            meaning: "Threads use the same bytes of one cache line. No layout would end the \
+                transfers.",
+            help: "Padding will not help. Give each thread a copy of its own, or write the shared \
+                data less often.",
+        },
+        Verdict::Unconfirmed => Rule {
+            id,
+            level: "note",
+            title: "Suspected sharing of a cache line",
+            meaning: "Threads may be taking this cache line from each other. There is too little \
+                evidence to say.",
+            help: "Profile for longer, with watchpoints, and with no debugger attached.",
+        },
+    }
 }
 
 /// `in_repository` gives a source file's path from the repository's root, if it is in there.
@@ -62,11 +85,13 @@ pub fn write(
         findings.map(|(index, it)| log.results(index, it)).unzip();
     let verdicts =
         [Verdict::FalseSharing, Verdict::Mixed, Verdict::TrueSharing, Verdict::Unconfirmed];
-    let rules = verdicts.map(rule).into_iter().chain([ACCESS]).map(|(id, level, meaning)| {
+    let rules = verdicts.map(rule).into_iter().chain([ACCESS]).map(|rule| {
         json!({
-            "id": id,
-            "shortDescription": { "text": meaning },
-            "defaultConfiguration": { "level": level },
+            "id": rule.id,
+            "shortDescription": { "text": rule.title },
+            "fullDescription": { "text": rule.meaning },
+            "help": { "text": rule.help },
+            "defaultConfiguration": { "level": rule.level },
         })
     });
     let left_out = snapshot.findings.len().checked_sub(MOST_FINDINGS).filter(|more| *more > 0);
@@ -129,14 +154,19 @@ impl Log<'_> {
         let mut locations = places.iter().zip(0..).map(|((place, words), id)| {
             json!({ "id": id, "physicalLocation": self.physical(place), "message": message(words) })
         });
-        let name = words::subject(finding);
-        let logical = json!({ "logicalLocations": [{ "name": name, "kind": "variable" }] });
-        let (id, level, _) = rule(finding.verdict);
+        // GitHub refuses a whole log if one result has no file, so the program stands in for its source.
+        let in_program = || {
+            json!({
+                "physicalLocation": self.physical(&Location { path: self.program(finding, line), line: 1 }),
+                "logicalLocations": [{ "name": words::subject(finding), "kind": "variable" }],
+            })
+        };
+        let Rule { id, level, .. } = rule(finding.verdict);
         let mut own = json!({
             "ruleId": id,
             "level": level,
             "message": message(&text.join("\n\n")),
-            "locations": [locations.next().unwrap_or(logical)],
+            "locations": [locations.next().unwrap_or_else(in_program)],
             "relatedLocations": Vec::from_iter(locations),
             "properties": {
                 "wastePercent": finding.waste_percent,
@@ -151,13 +181,24 @@ impl Log<'_> {
             .filter(|(place, _)| places.first().is_some_and(|(first, _)| first != place));
         let others = others.map(|(place, words)| {
             json!({
-                "ruleId": ACCESS.0,
-                "level": ACCESS.1,
+                "ruleId": ACCESS.id,
+                "level": ACCESS.level,
                 "message": message(&format!("{words} {headline}.")),
                 "locations": [{ "physicalLocation": self.physical(place) }],
             })
         });
         (own, others.collect())
+    }
+
+    /// The path of the executable that has most of a finding, or else of a file that its code is in.
+    fn program(&self, finding: &Finding, line: Option<&Line>) -> Text {
+        let of_code = || {
+            let name = line?.accesses.iter().find_map(|access| access.object_file.as_ref())?;
+            let mut paths = self.snapshot.binaries.iter().map(|binary| &binary.path);
+            Some(paths.find(|path| path.file_name() == &**name).unwrap_or(name))
+        };
+        let path = finding.main_blame().map(|blame| &blame.path).or_else(of_code);
+        path.filter(|path| !path.is_empty()).cloned().unwrap_or("unknown-program".into())
     }
 
     fn physical(&self, Location { path, line }: &Location) -> Value {

@@ -142,3 +142,20 @@ fn a_guest_without_precise_sampling_has_no_plan() {
         assert!(plan(&pmus, &options()).unwrap().is_none());
     }
 }
+
+#[test]
+fn a_pmu_with_no_cpus_is_skipped_and_only_the_users_own_flags_are_refused() {
+    let no_threshold = "format/ldlat=";
+    let p_cores_only = machine(&[
+        ("cpu_core", &[INTEL, NEW_STORES, AUX, "cpus=0-11"]),
+        ("cpu_atom", &[INTEL, ATOM, no_threshold, "cpus="]),
+    ]);
+    assert_eq!(encodings(&p_cores_only), [(4, 0x1cd, 30, Some(0x8203)), (4, 0x2cd, 0, None)]);
+
+    let (broken, amd) =
+        (machine(&[("cpu", &[INTEL, no_threshold])]), machine(&[("ibs_op", &[ZEN3])]));
+    let with_ldlat = HardwareOptions { ldlat: Some(200), ..options() };
+    let misspelt = HardwareOptions { events: vec!["loads".into()], ..options() };
+    assert!(plan(&broken, &options()).is_err() && check_flags(&broken, &with_ldlat).is_ok());
+    assert!(check_flags(&amd, &with_ldlat).is_err() && check_flags(&broken, &misspelt).is_err());
+}

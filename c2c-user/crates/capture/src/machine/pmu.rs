@@ -59,8 +59,10 @@ impl Pmu {
             events: files(&directory.join("events")),
             capabilities: files(&directory.join("caps")),
         };
+        // A hybrid CPU with all cores of one kind turned off still lists their PMU.
+        let has_cpus = pmu.cpus.as_ref().is_none_or(|cpus| !cpus.is_empty());
         // A guest can list the events and still lack the precision that carries their addresses.
-        (family == Family::Ibs || pmu.capability("max_precise") >= 2).then_some(pmu)
+        (has_cpus && (family == Family::Ibs || pmu.capability("max_precise") >= 2)).then_some(pmu)
     }
 
     pub fn has_event(&self, name: &str) -> bool {

@@ -1,19 +1,21 @@
-//! The process that downloads one file.
+//! The process that downloads one file, and the one that checks it within a sandbox.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::sync::Arc;
 
-use c2c_launch::Caller;
+use c2c_launch::{Caller, sandbox};
+use c2c_model::BuildId;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
-use ureq::Agent;
-use ureq::tls::{RootCerts, TlsConfig};
 
 use super::Settings;
-use crate::server::{Candidate, wait_for_parent_to_go};
+use super::transport::Transport;
+use crate::CHECK_ARGUMENT;
+use crate::child::{Helper, own_socket};
+use crate::files::{self, Opened};
+use crate::server::Candidate;
 use crate::wire::{self, Wanted};
 
 #[derive(Serialize, Deserialize)]
@@ -35,23 +37,42 @@ struct Download<'a> {
     wanted: &'a Wanted,
     /// Where the file is until it has been checked.
     partial: &'a Path,
-    parent: &'a File,
+    parent: &'a UnixStream,
+    checker: &'a UnixStream,
 }
 
-/// Its `main`.
+/// The checker's `main`. It says of each file that it is sent whether that is of the wanted build.
+pub fn check() -> anyhow::Result<()> {
+    sandbox::enter()?;
+    let parent = own_socket()?;
+    let id: BuildId = wire::receive(&parent)?;
+    while let Opened::File(file) = files::receive(&parent)? {
+        wire::send(&parent, &Candidate::new(file).is_ok_and(|file| file.has_build_id(&id.0)))?;
+    }
+    Ok(())
+}
+
+/// The downloader's `main`.
 pub fn fetch() -> anyhow::Result<()> {
+    let parent = own_socket()?;
+    let (settings, wanted): (Settings, Wanted) = wire::receive(&parent)?;
+    let checker = Helper::start(Helper::confined(CHECK_ARGUMENT), settings.timeout)?;
+    wire::send(&checker.socket, &wanted.id)?;
     // There is no other thread yet, so this is for the whole process.
     Caller::find().map_or(Ok(()), |caller| caller.become_in_this_thread())?;
-    let (settings, wanted): (Settings, Wanted) = wire::receive(io::stdin().lock())?;
     let directory = Path::new(&settings.cache).join(wanted.id.to_string());
     let whole = directory.join(wanted.artifact.name());
     let partial = whole.with_extension(format!("{}.part", std::process::id()));
-    let parent = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let download =
-        Download { settings: &settings, wanted: &wanted, partial: &partial, parent: &parent };
+    let download = Download {
+        settings: &settings,
+        wanted: &wanted,
+        partial: &partial,
+        parent: &parent,
+        checker: &checker.socket,
+    };
     std::thread::scope(|scope| {
         scope.spawn(|| {
-            wait_for_parent_to_go();
+            c2c_launch::wait_for_hang_up(io::stdin());
             _ = fs::remove_file(&partial);
             _ = fs::remove_dir(&directory);
             std::process::exit(0)
@@ -67,18 +88,9 @@ pub fn fetch() -> anyhow::Result<()> {
 
 impl Download<'_> {
     fn by_any_server(&self) -> Result<(), Failure> {
-        #[expect(deprecated, reason = "the other provider would add minutes to a first build")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
-        let config = Agent::config_builder()
-            .tls_config(tls.unversioned_rustls_crypto_provider(provider).build())
-            .timeout_resolve(Some(self.settings.timeout))
-            .timeout_connect(Some(self.settings.timeout))
-            .timeout_recv_response(Some(self.settings.timeout))
-            .timeout_global(Some(self.settings.most_time));
-        let (agent, mut failure) = (config.build().new_agent(), None);
+        let (transport, mut failure) = (Transport::new(self.settings)?, None);
         for server in &self.settings.servers {
-            match (self.by_server(&agent, server), &failure) {
+            match (self.by_server(&transport, server), &failure) {
                 (Ok(()), _) => return Ok(()),
                 (Err(_), Some(Failure::Refused(_))) => {}
                 (Err(new), _) => failure = Some(new),
@@ -87,26 +99,13 @@ impl Download<'_> {
         failure.map_or(Ok(()), Err)
     }
 
-    fn by_server(&self, agent: &Agent, server: &str) -> Result<(), Failure> {
+    fn by_server(&self, transport: &Transport, server: &str) -> Result<(), Failure> {
         self.report(0, None);
         let url = format!("{server}/buildid/{}/{}", self.wanted.id, self.wanted.artifact.name());
-        let body = agent
-            .get(url)
-            .call()
-            .map_err(|error| match error {
-                ureq::Error::StatusCode(404) => Failure::Refused("no server has this build".into()),
-                ureq::Error::StatusCode(code) => {
-                    Failure::Refused(format!("a server answered {code}"))
-                }
-                ureq::Error::Timeout(_) => Failure::Unreachable(
-                    "no answer in time; DEBUGINFOD_TIMEOUT sets the limit".into(),
-                ),
-                _ => Failure::Unreachable(format!("{error}; check DEBUGINFOD_URLS")),
-            })?
-            .into_body();
-        self.save(body.content_length(), body.into_reader())?;
-        let file = File::open(self.partial).and_then(Candidate::new);
-        match file.is_ok_and(|file| file.has_build_id(&self.wanted.id.0)) {
+        let (length, body) = transport.get(&url)?;
+        self.save(length, body)?;
+        let sent = files::send(self.checker, File::open(self.partial).map(Opened::File));
+        match sent.and_then(|()| wire::receive(self.checker)).unwrap_or(false) {
             true => Ok(()),
             false => {
                 Err(Failure::Refused("what a server sent is damaged, or of another build".into()))

@@ -3,26 +3,29 @@
 
 mod fetch;
 mod settings;
+mod transport;
 
 use std::collections::{HashSet, VecDeque};
 use std::io;
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use c2c_model::{BuildId, Text};
-pub use fetch::fetch;
 use fetch::{Failure, Report};
-use indicatif::{HumanBytes, ProgressBar};
+pub use fetch::{check, fetch};
+use indicatif::HumanBytes;
 pub use settings::Settings;
 
-use crate::child::spawn;
+use crate::child::Helper;
 use crate::wire::{self, Artifact, Wanted};
 use crate::{FETCH_ARGUMENT, lock};
 
 const MOST_DOWNLOADS: usize = 256;
 const MOST_NOTES: usize = 5;
+/// How often a final report that waits for a download says how far that has come.
+const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Downloads {
     pub settings: Settings,
@@ -75,17 +78,18 @@ impl Downloads {
     /// Waits for all, with their progress on standard error. Returns whether any has arrived since
     /// the last call.
     pub fn wait(&self) -> bool {
-        let (bar, mut announced) = (ProgressBar::new_spinner(), None);
+        let (mut announced, mut told) = (None, Instant::now());
         let mut state = lock(&self.state);
         while let (Some(wanted), Some(progress)) = (state.queue.front(), state.progress()) {
-            if bar.is_hidden() && announced.replace(wanted.clone()).as_ref() != Some(wanted) {
+            if announced.replace(wanted.clone()).as_ref() != Some(wanted) {
                 log::warn!("asking debuginfod for the {} of {}", what(wanted), wanted.name);
+            } else if told.elapsed() >= PROGRESS_EVERY {
+                log::warn!("{progress}");
+                told = Instant::now();
             }
-            bar.set_message(progress.to_string());
-            let waited = self.changed.wait_timeout(state, Duration::from_millis(100));
+            let waited = self.changed.wait_timeout(state, PROGRESS_EVERY);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
         }
-        bar.finish_and_clear();
         std::mem::take(&mut state.has_news)
     }
 
@@ -130,11 +134,13 @@ impl Downloads {
 
     fn download(&self, wanted: &Wanted) -> io::Result<Result<(), Failure>> {
         // The child is silent while it connects, and again while it waits for an answer.
-        let (mut child, socket) = spawn(FETCH_ARGUMENT, self.settings.timeout.saturating_mul(3))?;
+        let patience = self.settings.timeout.saturating_mul(3);
+        let mut child = Helper::start(c2c_launch::helper(FETCH_ARGUMENT), patience)?;
+        let socket = &child.socket;
         lock(&self.state).socket = socket.try_clone().ok();
-        let result = wire::send(&socket, &(&self.settings, wanted)).and_then(|()| {
+        let result = wire::send(socket, &(&self.settings, wanted)).and_then(|()| {
             loop {
-                match wire::receive(&socket)? {
+                match wire::receive(socket)? {
                     Report::Progress(done, all) => lock(&self.state).progress = (done, all),
                     Report::Ended(result) => break Ok(result),
                 }
@@ -142,7 +148,7 @@ impl Downloads {
         });
         // It removes a part of a file, and ends.
         _ = socket.shutdown(Shutdown::Both);
-        _ = child.wait();
+        _ = child.process.wait();
         result
     }
 }

@@ -10,7 +10,10 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
+    /// Each has a scheme, and no slash at its end.
     pub servers: Vec<String>,
+    /// A file of headers for each request, such as one with a private server's token.
+    pub headers: Option<OsString>,
     pub cache: OsString,
     pub most_bytes: u64,
     /// For a connection, and for an answer to start.
@@ -25,12 +28,17 @@ impl Settings {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;
         // elfutils also takes words that set its policy on signatures.
         let servers = urls.split_whitespace().filter(|word| !word.starts_with("ima:"));
-        let servers: Vec<_> = servers.map(|url| url.trim_end_matches('/').to_owned()).collect();
+        let with_scheme = |url: &str| {
+            let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+            format!("{}://{}", scheme.to_ascii_lowercase(), rest.trim_end_matches('/'))
+        };
+        let servers: Vec<_> = servers.map(with_scheme).collect();
         let number = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|it| *it > 0);
         let seconds = |name, usual| Duration::from_secs(number(name).unwrap_or(usual).into());
         let most_bytes = env::var("DEBUGINFOD_MAXSIZE").ok().and_then(|it| it.parse().ok());
         (!servers.is_empty()).then(|| Self {
             servers,
+            headers: env::var_os("DEBUGINFOD_HEADERS_FILE").filter(|it| !it.is_empty()),
             cache: cache().into(),
             most_bytes: most_bytes.filter(|bytes| *bytes > 0).unwrap_or(2 << 30),
             timeout: seconds("DEBUGINFOD_TIMEOUT", 20),

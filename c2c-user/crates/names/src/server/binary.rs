@@ -14,11 +14,11 @@ use super::Unnamed;
 use super::dwarf::{Die, Dwarf};
 use super::elf::{self, Elf, Slot};
 use super::go_table::GoTable;
-use super::rights::path_of;
 use super::symbols::Symbols;
 use super::unlinked::unlinked;
 use super::unwind_table::UnwindTable;
-use crate::wire::Wanted;
+use crate::child::path_of;
+use crate::wire::{Owner, Wanted};
 
 pub struct Binary {
     pub name: Text,
@@ -76,6 +76,11 @@ impl Binary {
 
     fn described(&self) -> &Elf {
         self.debug.as_ref().unwrap_or(&self.elf)
+    }
+
+    /// The owner of the file that describes it.
+    pub fn author(&self) -> Option<Owner> {
+        self.described().owner()
     }
 
     fn with_symbols(&self) -> &Elf {

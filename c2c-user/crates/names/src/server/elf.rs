@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::time::SystemTime;
 
 use blazesym::Mmap;
 use object::elf::{
-    ELFMAG, PF_X, PT_LOAD, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE,
-    R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE,
+    PF_X, PT_LOAD, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT, R_AARCH64_RELATIVE, R_X86_64_GLOB_DAT,
+    R_X86_64_JUMP_SLOT, R_X86_64_RELATIVE,
 };
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{
@@ -19,7 +18,8 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
-use super::rights::path_of;
+use crate::child::path_of;
+use crate::wire::Owner;
 
 pub type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -32,10 +32,6 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(file: File) -> io::Result<Self> {
-        let mut magic = [0; 4];
-        if file.read_exact_at(&mut magic, 0).is_err() || magic != ELFMAG {
-            return Err(io::Error::other("not an ELF file"));
-        }
         let stamp = stamp(&file)?;
         let map = Mmap::builder().open(path_of(&file)).map_err(io::Error::other)?;
         Ok(Self { file, map, stamp })
@@ -88,6 +84,10 @@ pub enum Slot {
 impl Elf {
     pub fn file(&self) -> &File {
         &self.mapped.file
+    }
+
+    pub fn owner(&self) -> Option<Owner> {
+        self.file().metadata().ok().as_ref().map(Owner::of)
     }
 
     pub fn changed(&self) -> bool {

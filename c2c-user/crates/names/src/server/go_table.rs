@@ -16,6 +16,11 @@ const MODULE_SECTIONS: [&str; 3] = [".go.module", ".noptrdata", ".data"];
 /// Words of the runtime's `moduledata`.
 const MODULE_FIRST_PC: u64 = 20;
 const MODULE_TEXT: u64 = 22;
+/// One of these is `gofunc`, from which the offsets of functions' data count. Releases move it without
+/// changing the table's format.
+const MODULE_DATA: Range<u64> = 32..64;
+/// So many functions with inlined calls, among the first so many, show which word that is.
+const SAMPLED_FUNCTIONS: (usize, usize) = (32, 4096);
 const MOST_INLINED: usize = 64;
 const MOST_STEPS: usize = 1 << 20;
 const LONGEST_NAME: usize = 4096;
@@ -32,8 +37,6 @@ struct Format {
     call_bytes: usize,
     call_name_at: usize,
     call_parent_at: usize,
-    /// The word of `moduledata` that the offsets of functions' data count from.
-    module_data: u64,
 }
 
 const FORMATS: [Format; 2] = [
@@ -44,7 +47,6 @@ const FORMATS: [Format; 2] = [
         call_bytes: 20,
         call_name_at: 12,
         call_parent_at: 16,
-        module_data: 38,
     },
     // From Go 1.20.
     Format {
@@ -53,7 +55,6 @@ const FORMATS: [Format; 2] = [
         call_bytes: 16,
         call_name_at: 4,
         call_parent_at: 8,
-        module_data: 40,
     },
 ];
 
@@ -128,9 +129,35 @@ impl GoTable {
             files: before(6)?,
             values: before(7)?,
             functions: part(8)?,
-            data: module(format.module_data).and_then(bytes_at).unwrap_or_default(),
+            data: &[],
         };
-        (table.start_of(0) == module(MODULE_FIRST_PC)).then_some(table)
+        (table.start_of(0) == module(MODULE_FIRST_PC)).then_some(())?;
+        let candidates = MODULE_DATA.filter_map(|word| module(word).and_then(&bytes_at));
+        Some(Self { data: table.find_data(candidates).unwrap_or_default(), ..table })
+    }
+
+    /// The candidate in which most of the sampled functions have a first inlined call that makes sense:
+    /// it has a name, and the function itself makes it.
+    fn find_data(&self, candidates: impl Iterator<Item = &'static [u8]>) -> Option<&'static [u8]> {
+        let (wanted, among) = SAMPLED_FUNCTIONS;
+        let functions =
+            (0..self.count.min(among)).filter_map(|it| self.function(self.start_of(it)?));
+        let sampled =
+            Vec::from_iter(functions.filter(|it| self.calls_at(it).is_some()).take(wanted));
+        let score = |data| {
+            let table = Self { data, ..*self };
+            let makes_sense = |function: &&Function| {
+                table.inlined_call(function, 0).is_some_and(|(name, parent)| {
+                    let call = function.code.start.wrapping_add(parent as u64);
+                    (name > 0 && text(self.names, name).is_some())
+                        && function.code.contains(&call)
+                        && self.inlined_index(function, call).is_none()
+                })
+            };
+            (sampled.iter().filter(makes_sense).count(), data)
+        };
+        let (sound, data) = candidates.map(score).max_by_key(|(sound, _)| *sound)?;
+        (2 * sound > sampled.len()).then_some(data)
     }
 
     /// The C code of a program that uses cgo is not in the table.
@@ -190,11 +217,17 @@ impl GoTable {
 
     /// Its name, and the offset of an instruction that has the call's own line.
     fn inlined_call(&self, function: &Function, index: usize) -> Option<(usize, usize)> {
-        let Format { function_bytes, call_bytes, call_name_at, call_parent_at, .. } = self.format;
+        let Format { call_bytes, call_name_at, call_parent_at, .. } = self.format;
+        let call = self.data.get(self.calls_at(function)? + index * call_bytes..)?;
+        number(call, call_name_at).zip(number(call, call_parent_at))
+    }
+
+    /// The offset in `data` of a function's inlined calls, if it has any.
+    fn calls_at(&self, function: &Function) -> Option<usize> {
+        let function_bytes = self.format.function_bytes;
         (usize::from(*function.entry.get(function_bytes - 1)?) > INLINED_CALLS).then_some(())?;
         let at = function_bytes + 4 * (function.get(Member::ValueTables)? + INLINED_CALLS);
-        let call = self.data.get(number(function.entry, at)? + index * call_bytes..)?;
-        number(call, call_name_at).zip(number(call, call_parent_at))
+        number(function.entry, at).filter(|offset| *offset != u32::MAX as usize)
     }
 
     fn function(&self, address: u64) -> Option<Function> {

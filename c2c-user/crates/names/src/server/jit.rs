@@ -1,17 +1,18 @@
 //! Code that was compiled at run time, named from perf map files.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use c2c_model::CodeName;
 use c2c_model::{Address, Language, Pid, Text};
 
+use super::Unnamed;
 use super::code::by_symbol;
-use super::{Unnamed, rights};
+use crate::files::{FileRequest, Files};
 use crate::wire::{JitSource, Setup};
 
 const LARGEST_MAP: u64 = 256 << 20;
@@ -21,7 +22,8 @@ const MAPS_KEPT: usize = 8;
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
 pub struct PerfMaps {
-    debug_dirs: Vec<PathBuf>,
+    files: Files,
+    debug_dirs: Vec<OsString>,
     /// Whether the run is over, so that its processes cannot be asked.
     is_past: bool,
     /// The most recently loaded comes last.
@@ -35,9 +37,9 @@ struct PerfMap {
 }
 
 impl PerfMaps {
-    pub fn new(setup: &Setup) -> Self {
-        let debug_dirs = setup.debug_dirs.iter().map(PathBuf::from).collect();
-        Self { debug_dirs, is_past: !setup.origin.is_live(), maps: Vec::new() }
+    pub fn new(setup: &Setup, files: Files) -> Self {
+        let debug_dirs = setup.debug_dirs.clone();
+        Self { files, debug_dirs, is_past: !setup.origin.is_live(), maps: Vec::new() }
     }
 
     /// `unread` says why a JVM did not name the code itself.
@@ -74,20 +76,16 @@ impl PerfMaps {
     fn open(&self, pid: Pid, process: Option<&JitSource>) -> Result<File, Unnamed> {
         let Some(process) = process else {
             // A map in /tmp may be another process's, so the user has to vouch for one.
-            let mut paths = self
-                .debug_dirs
-                .iter()
-                .filter(|_| self.is_past)
-                .map(|dir| dir.join(format!("perf-{pid}.map")));
-            return paths
-                .find_map(|path| rights::open(&path).ok())
+            let name = || format!("perf-{pid}.map").into();
+            return (self.debug_dirs.iter().filter(|_| self.is_past))
+                .find_map(|dir| self.files.open(FileRequest::InSearchDir(dir.clone(), name())).ok())
                 .ok_or_else(|| "no perf map".into());
         };
-        let path = format!("/tmp/perf-{}.map", process.own_pid);
+        let path = process.perf_map();
         let unreadable = |error: std::io::Error| {
             format!("{path}: {}", error.to_string().split(" (os").next().unwrap_or_default())
         };
-        let file = process.view.open(Path::new(&path)).map_err(unreadable)?;
+        let file = self.files.open(FileRequest::PerfMap(process.clone())).map_err(unreadable)?;
         let metadata = file.metadata().map_err(unreadable)?;
         if process.view.owner.as_ref().map(|owner| owner.uid) != Some(metadata.uid()) {
             return Err(format!("{path} belongs to another user").into());

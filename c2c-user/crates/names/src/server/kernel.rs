@@ -16,7 +16,8 @@ use super::code::by_symbol;
 use super::elf::{Candidate, same_build};
 use super::search::{Search, build_id_paths};
 use super::symbols::{Symbol, Symbols};
-use super::{Unnamed, leak, rights};
+use super::{Unnamed, leak};
+use crate::files::{FileRequest, Files, KernelFile};
 use crate::wire::{Setup, View};
 
 const LARGEST_KALLSYMS: u64 = 256 << 20;
@@ -30,9 +31,9 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    pub fn load(setup: &Setup, search: &Search, notes: &mut Vec<Text>) -> Self {
-        let running = running_build_id();
-        let own = || rights::open(Path::new("/proc/kallsyms")).ok();
+    pub fn load(setup: &Setup, search: &Search, files: &Files, notes: &mut Vec<Text>) -> Self {
+        let running = running_build_id(files);
+        let own = || files.open(FileRequest::Kernel(KernelFile::Kallsyms)).ok();
         let (id, anchor, kallsyms);
         if let Origin::Recording { kernel_build_id, kernel_anchor } = &setup.origin {
             (id, anchor) = (kernel_build_id.clone().map(|id| id.0), kernel_anchor.clone());
@@ -64,7 +65,7 @@ impl Kernel {
             (_, None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
         });
         let vmlinux =
-            vmlinux(setup, search, id.as_deref(), anchor.as_ref()).unwrap_or_else(|why| {
+            vmlinux(setup, search, files, id.as_deref(), anchor.as_ref()).unwrap_or_else(|why| {
                 notes.push(why);
                 None
             });
@@ -102,6 +103,7 @@ impl Kernel {
 fn vmlinux(
     setup: &Setup,
     search: &Search,
+    files: &Files,
     id: Option<&[u8]>,
     anchor: Option<&KernelAnchor>,
 ) -> Result<Option<(&'static Binary, u64)>, Text> {
@@ -109,7 +111,8 @@ fn vmlinux(
     let unused =
         |why: &dyn std::fmt::Display| Text::from(format!("{} is not used: {why}.", path.display()));
     let elf = if setup.vmlinux.is_some() {
-        let candidate = rights::open(path)
+        let candidate = files
+            .open(FileRequest::Kernel(KernelFile::Vmlinux))
             .and_then(Candidate::new)
             .map_err(|error| unused(&format!("{error}; -k takes the uncompressed vmlinux")))?;
         // Where no build id was recorded, the user's word is all that there is.
@@ -143,8 +146,9 @@ fn shift(symbols: &Symbols, anchor: &KernelAnchor) -> Option<u64> {
     Some(symbols.address_of(&anchor.symbol)?.wrapping_sub(anchor.address.0))
 }
 
-pub fn running_build_id() -> Option<Vec<u8>> {
-    let bytes = std::fs::read("/sys/kernel/notes").ok()?;
+pub fn running_build_id(files: &Files) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    files.open(FileRequest::Kernel(KernelFile::Notes)).ok()?.read_to_end(&mut bytes).ok()?;
     let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
     let mut notes = notes.map_while(Result::ok);
     notes

@@ -1,4 +1,4 @@
-//! The child process, which alone reads the target's files.
+//! The parser: the process that alone reads what is in the target's files, from within a sandbox.
 //!
 //! What it loads lives as long as it does, hence the `'static` references: the parent bounds its
 //! memory by replacing it.
@@ -19,7 +19,6 @@ mod jit;
 mod kernel;
 mod leads;
 mod primitive;
-mod rights;
 mod search;
 mod source;
 mod sum;
@@ -30,44 +29,45 @@ mod unlinked;
 mod unwind_table;
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::io;
-use std::os::fd::AsFd;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use binary::Binary;
+use c2c_launch::sandbox;
 use c2c_model::{Author, CodeName, Disassembly, ObjectCopy, Text};
 pub use elf::Candidate;
 use jit::PerfMaps;
 use kernel::Kernel;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, setrlimit};
 use procfs::{Current, Meminfo};
 use search::Search;
 use source::Sources;
 
-use super::wire::{
-    self, Answer, Depth, FileSource, JavaObjects, JitSource, JvmSource, Reply, Request, Setup,
-    Site, Wanted,
+use crate::child::{own_socket, sibling_socket};
+use crate::files::{self, Files};
+use crate::wire::{
+    self, Answer, Depth, FileSource, FromParser, JavaObjects, JitSource, JvmSource, Owner, Reply,
+    Request, Setup, Site, View, Wanted,
 };
 
 /// Why a name is missing, and the cure.
 type Unnamed = Text;
 
-/// The child's `main`.
-pub fn serve() -> anyhow::Result<()> {
+/// The parser's `main`. Its standard input leads to us, and its standard output to the opener.
+pub fn parse() -> anyhow::Result<()> {
     spare_the_machine();
-    std::thread::spawn(|| {
-        wait_for_parent_to_go();
-        std::process::exit(0)
+    let confinement = sandbox::enter().map_err(|error| format!("{error:#}"));
+    let (parent, opener) = (own_socket()?, sibling_socket()?);
+    let (setup, parent) = (wire::receive(&parent)?, Rc::new(parent));
+    wire::send(&*parent, &confinement)?;
+    confinement.map_err(anyhow::Error::msg)?;
+    let asked = Rc::clone(&parent);
+    let files = Files::new(move |request| {
+        wire::send(&*asked, &FromParser::Needs(request)).and_then(|()| files::receive(&opener))
     });
-    // Standard output would part each message at its last newline.
-    let (mut input, mut output) =
-        (io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?));
-    let mut server = Server::new(wire::receive(&mut input)?);
+    let mut server = Server::with_files(setup, files);
     loop {
-        wire::send(&mut output, &server.reply(&wire::receive(&mut input)?))?;
+        wire::send(&*parent, &FromParser::Replies(server.reply(&wire::receive(&*parent)?)))?;
     }
 }
 
@@ -83,15 +83,12 @@ fn spare_the_machine() {
     }
 }
 
-/// The kernel's own parent-death signal would be cleared each time that we change rights.
-pub fn wait_for_parent_to_go() {
-    let input = io::stdin();
-    while poll(&mut [PollFd::new(input.as_fd(), PollFlags::empty())], PollTimeout::NONE).is_err() {}
-}
-
 struct Server {
     search: Search,
     setup: Setup,
+    files: Files,
+    /// The owner of the debug information of each file that no process is known to have.
+    authors: HashMap<FileSource, Option<Owner>>,
     binaries: HashMap<FileSource, Result<&'static Binary, Unnamed>>,
     kernel: Option<&'static Kernel>,
     perf_maps: PerfMaps,
@@ -104,11 +101,13 @@ struct Server {
 }
 
 impl Server {
-    fn new(setup: Setup) -> Self {
+    fn with_files(setup: Setup, files: Files) -> Self {
         Self {
-            search: Search::new(&setup),
-            perf_maps: PerfMaps::new(&setup),
-            sources: Sources::new(setup.reader.clone()),
+            search: Search::new(&setup, files.clone()),
+            perf_maps: PerfMaps::new(&setup, files.clone()),
+            sources: Sources::new(files.clone()),
+            files,
+            authors: HashMap::new(),
             records: data::Records::default(),
             setup,
             binaries: HashMap::new(),
@@ -126,8 +125,12 @@ impl Server {
             Request::Frame(site) => Answer::Frame(self.frame(site)),
             Request::Leads(path) => Answer::Leads(self.leads(path)),
             Request::Data(line) => Answer::Data(self.data(line)),
-            Request::Source(location) => {
-                self.sources.around(location).map(Arc::new).map_or(Answer::Nothing, Answer::Source)
+            Request::Source(site, location) => {
+                let view = self.source_view(site);
+                self.sources
+                    .around(&view, location)
+                    .map(Arc::new)
+                    .map_or(Answer::Nothing, Answer::Source)
             }
             Request::Disassembly(site) => {
                 self.disassembly(site).map_or(Answer::Nothing, Answer::Disassembly)
@@ -233,9 +236,26 @@ impl Server {
         binary.clone()
     }
 
+    /// On whose behalf the source of a site is read. With no process to ask, that is whoever owns the
+    /// debug information, and so wrote the paths in it.
+    fn source_view(&mut self, site: &Site) -> View {
+        let View { root, owner } = site.view();
+        let owner = owner.or_else(|| match site {
+            Site::File { depth: Depth::Everything, file, .. } => {
+                // Unlike `binary`, this leaves no note if the file is missing.
+                let author = || self.search.binary(file).ok()?.author();
+                self.authors.entry(file.clone()).or_insert_with(author).clone()
+            }
+            Site::Kernel { .. } => self.locate(site).ok()?.0.author(),
+            _ => None,
+        });
+        View { root, owner }
+    }
+
     fn kernel(&mut self) -> &'static Kernel {
-        self.kernel
-            .get_or_insert_with(|| leak(Kernel::load(&self.setup, &self.search, &mut self.notes)))
+        self.kernel.get_or_insert_with(|| {
+            leak(Kernel::load(&self.setup, &self.search, &self.files, &mut self.notes))
+        })
     }
 }
 

@@ -1,7 +1,6 @@
 //! Finding a binary and its debug file. A file counts only if it is provably of the same build.
 
-use std::collections::VecDeque;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -9,46 +8,33 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use c2c_launch::Caller;
 use c2c_model::{BuildId, Origin};
 use hex::encode as hex;
 use object::Object;
 
+use super::Unnamed;
 use super::binary::Binary;
 use super::elf::{self, Candidate, Elf};
-use super::{Unnamed, rights};
-use crate::wire::{Artifact, FileSource, Handle, Owner, Setup, View, Wanted};
+use crate::files::{FileRequest, Files};
+use crate::wire::{Artifact, FileSource, Handle, SYSTEM_DEBUG_DIR, Setup, View, Wanted};
 
-const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 /// A debug file with no build id has to be read whole, for its checksum.
 const LARGEST_CHECKSUMMED: usize = 2 << 30;
-const MOST_LOOSE_FILES: usize = 4096;
 
 pub struct Search {
-    /// Each is read with its owner's rights, who decides what its links lead to.
-    dirs: Vec<(PathBuf, View)>,
+    files: Files,
+    dirs: Vec<OsString>,
     /// Those of `--debug-dir`, where a file may have any name.
-    given: Vec<(PathBuf, View)>,
+    given: Vec<OsString>,
     origin: Origin,
 }
 
 impl Search {
-    pub fn new(setup: &Setup) -> Self {
-        let own = std::env::var_os("HOME").map(PathBuf::from);
-        let homes = own.into_iter().chain(Caller::find().and_then(|it| Some(it.account?.dir)));
-        let given = || setup.debug_dirs.iter().map(PathBuf::from);
-        // A debug package may have been unpacked there.
-        let unpacked = given().map(|dir| dir.join(SYSTEM_DEBUG_DIR.trim_start_matches('/')));
-        let dirs = (given().chain(unpacked).chain([SYSTEM_DEBUG_DIR.into()]))
-            .chain(homes.map(|home| home.join(".debug")))
-            .chain(setup.cache.iter().map(PathBuf::from));
-        let dirs = dirs.filter_map(|dir| {
-            let owner = Owner::of(&dir.metadata().ok()?);
-            Some((dir, View { root: None, owner: Some(owner) }))
-        });
-        let dirs: Vec<_> = dirs.collect();
-        let given = dirs.iter().filter(|(dir, _)| given().any(|it| it == *dir)).cloned().collect();
-        Self { dirs, given, origin: setup.origin.clone() }
+    pub fn new(setup: &Setup, files: Files) -> Self {
+        // The opener may be able to look into one that we cannot.
+        let may_exist = |dir: &OsString| Path::new(dir).try_exists().unwrap_or(true);
+        let dirs = setup.search_dirs().filter(may_exist).collect();
+        Self { files, dirs, given: setup.debug_dirs.clone(), origin: setup.origin.clone() }
     }
 
     pub fn binary(&self, source: &FileSource) -> Result<Binary, Unnamed> {
@@ -63,8 +49,8 @@ impl Search {
             (None, Origin::Recording { .. } | Origin::Snapshot { .. }) => {
                 return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
             }
-            (None, Origin::Journal { began }) => held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
-            (None, Origin::Live) => held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
+            (None, Origin::Journal { began }) => self.held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
+            (None, Origin::Live) => self.held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
         };
         let mut binary = self.with_debug_file(elf, path, &source.view);
         if let Origin::Snapshot { kept, .. } = &self.origin {
@@ -78,7 +64,7 @@ impl Search {
 
     pub fn with_debug_file(&self, elf: Elf, path: &Path, view: &View) -> Binary {
         // With no process to ask, whoever owns the binary wrote the paths in it.
-        let owner = view.owner.clone().or_else(|| Some(Owner::of(&elf.file().metadata().ok()?)));
+        let owner = view.owner.clone().or_else(|| elf.owner());
         let view = View { root: view.root.clone(), owner };
         let debug =
             if elf::has_dwarf(&elf.parsed) { None } else { self.debug_file(&elf, path, &view) };
@@ -105,21 +91,51 @@ impl Search {
         inside.extend(cached(id, Artifact::Executable));
         inside.extend(build_id_paths(id, &["/elf", "/vdso", "", ".debug", "/debug"]));
         inside.extend(cached(id, Artifact::DebugFile));
-        let files = view.open(path).into_iter().chain(self.in_dirs(&inside)).chain(self.loose());
+        let files =
+            self.open(view, path).into_iter().chain(self.in_dirs(&inside)).chain(self.loose());
         first(files, |candidate| candidate.has_build_id(id))
     }
 
     /// The files that exist at these paths within the debug directories.
     pub fn in_dirs<'a>(&'a self, paths: &'a [PathBuf]) -> impl Iterator<Item = File> + 'a {
-        paths.iter().flat_map(|path| {
-            self.dirs.iter().filter_map(move |(dir, view)| view.open(&dir.join(path)).ok())
-        })
+        paths.iter().flat_map(|path| self.dirs.iter().filter_map(|dir| self.in_dir(dir, path)))
     }
 
     fn loose(&self) -> impl Iterator<Item = File> {
-        self.given
-            .iter()
-            .flat_map(|(dir, view)| files_below(dir).filter_map(|path| view.open(&path).ok()))
+        self.given.iter().flat_map(|dir| {
+            let paths = self.files.list(FileRequest::ListDebugDir(dir.clone()));
+            paths.filter_map(|path| self.in_dir(dir, &path))
+        })
+    }
+
+    fn in_dir(&self, dir: &OsStr, path: &Path) -> Option<File> {
+        self.files.open(FileRequest::InSearchDir(dir.into(), path.into())).ok()
+    }
+
+    fn open(&self, view: &View, path: &Path) -> io::Result<File> {
+        self.files.open(FileRequest::Elf(view.clone(), path.into()))
+    }
+
+    /// The file that a process mapped, unless it has been written to since it was `seen`.
+    fn held(&self, source: &FileSource, path: &Path, seen: Option<SystemTime>) -> io::Result<Elf> {
+        let open = |handle: &Handle| self.files.open(FileRequest::Held(handle.clone()));
+        let file = match &source.handle {
+            Some(handle @ Handle::Mapped(_)) => open(handle),
+            Some(handle) => open(handle).and_then(|file| same_inode(file, source)),
+            None => Err(io::ErrorKind::NotFound.into()),
+        };
+        let file = file.or_else(|_| same_inode(self.open(&source.view, path)?, source))?;
+        let metadata = file.metadata()?;
+        // Deleting a file changes only its ctime, and an mtime can be set to anything.
+        let changed = SystemTime::UNIX_EPOCH.checked_add(Duration::new(
+            metadata.ctime().unsigned_abs(),
+            metadata.ctime_nsec() as u32,
+        ));
+        let written = metadata.modified().ok().filter(|&at| at <= SystemTime::now()).min(changed);
+        if seen.is_some() && written > seen {
+            return Err(io::Error::other("it was overwritten after the run began"));
+        }
+        Candidate::new(file)?.keep()
     }
 
     fn debug_file(&self, elf: &Elf, path: &Path, view: &View) -> Option<Elf> {
@@ -144,7 +160,7 @@ impl Search {
 
         first(
             self.in_dirs(&inside)
-                .chain(in_root.filter_map(|path| view.open(&path).ok()))
+                .chain(in_root.filter_map(|path| self.open(view, &path).ok()))
                 .chain(self.loose()),
             |candidate| {
                 let useful = |parsed| {
@@ -177,52 +193,15 @@ impl Search {
             .chain([path.parent()?.join(name)]);
         first(
             self.in_dirs(&inside)
-                .chain(in_root.filter_map(|path| view.open(&path).ok()))
+                .chain(in_root.filter_map(|path| self.open(view, &path).ok()))
                 .chain(self.loose()),
             |candidate| candidate.has_build_id(id),
         )
     }
 }
 
-/// Nearest first, so that a large subdirectory hides nothing above it. No link is descended into.
-fn files_below(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let (mut waiting, mut files, mut room) =
-        (VecDeque::from([dir.to_owned()]), Vec::new(), MOST_LOOSE_FILES);
-    while let Some(dir) = waiting.pop_front().filter(|_| room > 0) {
-        for entry in dir.read_dir().into_iter().flatten().flatten().take(room) {
-            room -= 1;
-            match entry.file_type().is_ok_and(|it| it.is_dir()) {
-                true => waiting.push_back(entry.path()),
-                false => files.push(entry.path()),
-            }
-        }
-    }
-    files.into_iter()
-}
-
 fn first(files: impl Iterator<Item = File>, wanted: impl Fn(&Candidate) -> bool) -> Option<Elf> {
     files.filter_map(|file| Candidate::new(file).ok()).find(wanted)?.keep().ok()
-}
-
-/// The file that a process mapped, unless it has been written to since it was `seen`.
-fn held(source: &FileSource, path: &Path, seen: Option<SystemTime>) -> io::Result<Elf> {
-    let file = match &source.handle {
-        Some(Handle::Mapped(handle)) => rights::open(handle.as_ref()),
-        Some(Handle::AtPath(handle)) => {
-            rights::open(handle.as_ref()).and_then(|file| same_inode(file, source))
-        }
-        None => Err(io::ErrorKind::NotFound.into()),
-    };
-    let file = file.or_else(|_| same_inode(source.view.open(path)?, source))?;
-    let metadata = file.metadata()?;
-    // Deleting a file changes only its ctime, and an mtime can be set to anything.
-    let changed = SystemTime::UNIX_EPOCH
-        .checked_add(Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32));
-    let written = metadata.modified().ok().filter(|&at| at <= SystemTime::now()).min(changed);
-    if seen.is_some() && written > seen {
-        return Err(io::Error::other("it was overwritten after the run began"));
-    }
-    Candidate::new(file)?.keep()
 }
 
 fn same_inode(file: File, source: &FileSource) -> io::Result<File> {

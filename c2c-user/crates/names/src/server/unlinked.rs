@@ -1,7 +1,7 @@
 //! Keeps blazesym to the files that we chose.
 //!
-//! It follows a file's links to other debug files by itself: with our rights, outside the target's
-//! root, and into a FIFO if one is there. So it gets a copy whose links are cut, or lead to a
+//! It follows a file's links to other debug files by itself, and gives up on the file if it finds one
+//! that the sandbox does not let it open. So it gets a copy whose links are cut, or lead to a
 //! descriptor of ours.
 
 use std::fs::File;
@@ -14,7 +14,7 @@ use object::elf::SectionHeader64;
 use object::{LittleEndian, Object, ObjectSection};
 
 use super::elf::Elf;
-use super::rights::path_of;
+use crate::child::path_of;
 
 type Header = SectionHeader64<LittleEndian>;
 

@@ -5,17 +5,17 @@ use std::hash::Hash;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally};
 use c2c_model::{
     Address, Author, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldQuery, Kind,
-    Latencies, Lead, LineSize, Location, Memory, MemoryLine, Naming, Outcome, Owner, Text,
+    Latencies, Lead, LineSize, Memory, MemoryLine, Naming, Outcome, Owner, Text,
     map_in_parallel_with,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binaries::Binaries;
+use super::passages::Programs;
 use super::paths::{self, Paths};
 use crate::{Access, Binary, HardwareAccess, Line, Storage};
 
@@ -42,8 +42,7 @@ pub struct Built {
     pub binaries: Vec<Binary>,
     /// On names that are missing.
     pub notes: Vec<Text>,
-    /// When the oldest program with each location was written.
-    pub dates: FxHashMap<Arc<Location>, SystemTime>,
+    pub programs: Programs,
 }
 
 /// What to ask for. Each needs the answers to those before it.
@@ -67,17 +66,15 @@ pub fn build(wanted: &[Wanted], names: &dyn Naming, tally: &SampleTally, size: L
     let mut notes = names.notes();
     notes.sort();
     let (mut reasons, mut binaries) = (BTreeSet::new(), Binaries::default());
-    let mut dates = FxHashMap::<_, SystemTime>::default();
+    let mut programs = Programs::default();
     for Lines { paths, .. } in builders {
-        for (location, date) in paths.dates() {
-            dates.entry(location).and_modify(|it| *it = date.min(*it)).or_insert(date);
-        }
+        paths.named_code().for_each(|(code, name)| programs.add(code, name));
         reasons.extend(paths.reasons);
         binaries.absorb(paths.binaries);
     }
     let is_new = |reason: &Text| !notes.iter().any(|note| note.contains(&**reason));
     let reasons: Vec<_> = reasons.into_iter().filter(is_new).take(5).collect();
-    Built { lines, binaries: binaries.list(), notes: [notes, reasons].concat(), dates }
+    Built { lines, binaries: binaries.list(), notes: [notes, reasons].concat(), programs }
 }
 
 /// Sets their naming going.

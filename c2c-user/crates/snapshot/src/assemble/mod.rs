@@ -16,11 +16,10 @@ mod timeline;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::fmt::Write;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
-use c2c_model::{Code, LineSize, Location, Naming, Run, Span, Text, Verdict};
+use c2c_model::{Code, LineSize, Naming, Run, Span, Text, Verdict};
 use lines::{Built, Round, Wanted};
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -123,15 +122,14 @@ pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming
 struct CodeClues<'a> {
     /// One for each finding.
     groups: Vec<Group<'a>>,
-    dates: FxHashMap<Arc<Location>, SystemTime>,
+    programs: passages::Programs,
 }
 
 impl CodeClues<'_> {
     fn add_to(&self, snapshot: &mut Snapshot, names: &dyn Naming) {
         let worst = snapshot.findings.iter_mut().zip(&self.groups).take(DETAILED_FINDINGS);
         worst.for_each(|(finding, group)| finding.listings = listings::of(group, names));
-        snapshot.passages =
-            passages::read(&snapshot.lines, names, |it| self.dates.get(it).copied());
+        snapshot.passages = passages::read(&snapshot.lines, names, &self.programs);
     }
 }
 
@@ -155,7 +153,7 @@ fn snapshot<'a>(
         true => wanted(tally, &groups, line_size),
         false => (grouped(&groups).collect(), 0),
     };
-    let Built { lines: mut other_lines, binaries, notes: notes_on_names, dates } =
+    let Built { lines: mut other_lines, binaries, notes: notes_on_names, programs } =
         lines::build(&wanted, names, tally, line_size);
     let mut of_groups = other_lines.split_off(others).into_iter();
     other_lines.iter_mut().for_each(|line| line.nesting = None);
@@ -274,7 +272,7 @@ fn snapshot<'a>(
         executables::add_unwatched(&mut snapshot.executables, &profile.unwatched(tally), tally);
     }
     caveats::add(&mut snapshot, run, tally.unresolved);
-    (snapshot, CodeClues { groups, dates })
+    (snapshot, CodeClues { groups, programs })
 }
 
 /// `None` for a date that only a damaged file can have.

@@ -1,9 +1,11 @@
 //! The source around the worst findings' accesses.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
-use c2c_model::{Location, Naming, Text};
+use c2c_model::{Code, CodeName, Location, Naming, Text};
+use rustc_hash::FxHashMap;
 
 use crate::{Line, Passage};
 
@@ -11,13 +13,23 @@ use crate::{Line, Passage};
 const MOST_LOCATIONS: usize = 200;
 const LOCATIONS_PER_LINE: usize = 8;
 
-/// `lines` are worst first. `built` gives when the program of a location was written, and no
-/// location is read without that.
-pub fn read(
-    lines: &[Line],
-    names: &dyn Naming,
-    built: impl Fn(&Location) -> Option<SystemTime>,
-) -> Vec<Passage> {
+/// For each location whose source may be read: when the oldest program with it was written, and an
+/// instruction of that program's there.
+#[derive(Default)]
+pub struct Programs(FxHashMap<Arc<Location>, (SystemTime, Code)>);
+
+impl Programs {
+    pub fn add(&mut self, code: &Code, name: &CodeName) {
+        let Some((location, built)) = name.location.clone().zip(name.built) else { return };
+        let known = self.0.entry(location).or_insert_with(|| (built, code.clone()));
+        if built < known.0 {
+            *known = (built, code.clone());
+        }
+    }
+}
+
+/// `lines` are worst first.
+pub fn read(lines: &[Line], names: &dyn Naming, programs: &Programs) -> Vec<Passage> {
     let mut wanted: Vec<&Location> = Vec::new();
     for line in lines {
         let own = line.locations().into_iter().take(LOCATIONS_PER_LINE).map(|(it, _)| it);
@@ -28,9 +40,10 @@ pub fn read(
         }
     }
     let mut rows = BTreeMap::<(&Text, u32), (Text, bool)>::new();
-    for (location, built) in wanted.into_iter().filter_map(|it| Some((it, built(it)?))) {
-        let Some(text) = names.source(location) else { continue };
-        let is_newer = built < text.modified;
+    for location in wanted {
+        let Some((built, code)) = programs.0.get(location) else { continue };
+        let Some(text) = names.source(code, location) else { continue };
+        let is_newer = *built < text.modified;
         for (number, line) in (text.first_line..=u32::MAX).zip(&text.lines) {
             rows.entry((&location.path, number)).or_insert((line.clone(), false)).1 |= is_newer;
         }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use c2c_analysis::{AccessKey, LineTally, Site};
-use c2c_model::{Address, Author, Code, CodeName, Lead, Location, Naming, Text, responsible};
+use c2c_model::{Address, Author, Code, CodeName, Lead, Naming, Text, responsible};
 use rustc_hash::FxHashMap;
 
 use super::binaries::Binaries;
@@ -51,9 +50,9 @@ impl<'a> Paths<'a> {
         &self.site(site).1
     }
 
-    /// When the program of each location that was met was written.
-    pub fn dates(&self) -> impl Iterator<Item = (Arc<Location>, SystemTime)> {
-        self.sites.values().filter_map(|(_, name)| name.location.clone().zip(name.built))
+    /// All the instructions that were met.
+    pub fn named_code(&self) -> impl Iterator<Item = (&Code, &CodeName)> {
+        self.sites.iter().filter_map(|(site, (_, name))| Some((site.code.as_ref()?, name)))
     }
 
     /// One for each row, in order.

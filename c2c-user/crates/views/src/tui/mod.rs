@@ -11,9 +11,13 @@ mod sheets;
 mod trends;
 mod update;
 
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
 use abilities::Abilities;
 use anyhow::{Context, Result};
 use app::App;
+use c2c_launch::signals::was_ignored;
 use crossterm::event::{Event, EventStream};
 use futures_util::StreamExt;
 use keys::Effect;
@@ -25,21 +29,51 @@ pub use update::{Live, Request, Update};
 
 use crate::Display;
 
-/// Returns when the user quits. The terminal is restored then, and also if this is dropped.
+/// How soon a terminal that has not taken the last frame is looked at again.
+const RETRY: Duration = Duration::from_millis(20);
+
+/// Why the view has ended.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Ending {
+    Quit,
+    TerminalClosed,
+}
+
+/// The terminal is restored when this returns, and also if it is dropped.
 pub async fn run(
-    mut updates: watch::Receiver<Option<Update>>,
+    updates: watch::Receiver<Option<Update>>,
     requests: mpsc::UnboundedSender<Request>,
     display: Display,
-) -> Result<()> {
-    let mut stops = signal(SignalKind::from_raw(libc::SIGTSTP))?;
+) -> Result<Ending> {
+    let screen = Screen::open().context("the view needs a terminal; use --stdio or --json")?;
+    let shown = tokio::select! {
+        Ok(()) = screen::hang_up() => return Ok(Ending::TerminalClosed),
+        shown = show(screen, App::new(display), updates, requests) => shown,
+    };
+    match shown {
+        // A closed terminal is none any more.
+        Err(_) if !io::stdout().is_terminal() => Ok(Ending::TerminalClosed),
+        other => Ok(other.map(|()| Ending::Quit)?),
+    }
+}
+
+/// Returns when the user quits.
+async fn show(
+    mut screen: Screen,
+    mut app: App,
+    mut updates: watch::Receiver<Option<Update>>,
+    requests: mpsc::UnboundedSender<Request>,
+) -> io::Result<()> {
+    let may_stop = !was_ignored(Signal::SIGTSTP);
+    let mut stops = may_stop.then(|| signal(SignalKind::from_raw(libc::SIGTSTP))).transpose()?;
     let mut resumes = signal(SignalKind::from_raw(libc::SIGCONT))?;
-    let abilities = Abilities::from_environment();
-    let mut app = App::new(display);
-    let mut screen = Screen::open().context("the view needs a terminal; use --stdio or --json")?;
-    let mut events = EventStream::new();
+    let (abilities, mut events) = (Abilities::from_environment(), EventStream::new());
     app.update(updates.borrow_and_update().clone());
     loop {
-        screen.draw(|frame| panels::draw(&mut app, frame, abilities))?;
+        let is_drawn = screen.is_ready();
+        if is_drawn {
+            screen.draw(|frame| panels::draw(&mut app, frame, abilities))?;
+        }
         let effect = tokio::select! {
             Ok(()) = updates.changed() => {
                 app.update(updates.borrow_and_update().clone());
@@ -50,20 +84,21 @@ pub async fn run(
                 Some(_) => None,
                 None => Some(Effect::Quit),
             },
-            _ = stops.recv() => {
+            Some(()) = async { stops.as_mut()?.recv().await } => {
                 screen::give_back();
                 raise(Signal::SIGSTOP)?;
                 None
             }
             _ = resumes.recv() => Some(Effect::Repaint),
+            () = tokio::time::sleep(RETRY), if !is_drawn => None,
         };
-        match effect {
-            None => {}
-            Some(Effect::Quit) => return Ok(()),
-            Some(Effect::Repaint) => screen.take()?,
+        match (effect, &mut stops) {
+            (None, _) | (Some(Effect::Suspend), None) => {}
+            (Some(Effect::Quit), _) => return Ok(()),
+            (Some(Effect::Repaint), _) => screen.take()?,
             // A run that has just ended no longer listens.
-            Some(Effect::Ask(request)) => drop(requests.send(request)),
-            Some(Effect::Suspend) => {
+            (Some(Effect::Ask(request)), _) => drop(requests.send(request)),
+            (Some(Effect::Suspend), Some(stops)) => {
                 // In raw mode the terminal signals nobody, and the shell waits for the whole job.
                 screen::give_back();
                 killpg(nix::unistd::getpgrp(), Signal::SIGTSTP)?;

@@ -1,10 +1,11 @@
 //! The terminal: taken for the view, and given back however the view ends.
 
-use std::io::{self, Stdout};
+use std::io::{self, BufWriter};
 use std::mem::ManuallyDrop;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use c2c_launch::outlet::{self, Outlet, Wait};
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, terminal};
 use ratatui::backend::CrosstermBackend;
@@ -15,7 +16,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Screen {
     /// Its own `drop` panics once the terminal has hung up.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<Stdout>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Outlet>>>>,
 }
 
 impl Screen {
@@ -28,7 +29,7 @@ impl Screen {
                 print(panic);
             }));
         });
-        let terminal = Terminal::new(CrosstermBackend::new(io::stdout()))?;
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(outlet::stdout())))?;
         let mut screen = Self { terminal: ManuallyDrop::new(terminal) };
         screen.take()?;
         Ok(screen)
@@ -39,9 +40,14 @@ impl Screen {
         give_back();
         terminal::enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
-        execute!(io::stdout(), EnterAlternateScreen)?;
+        execute!(self.terminal.backend_mut(), EnterAlternateScreen)?;
         let area = self.terminal.size()?.into();
         self.terminal.resize(area)
+    }
+
+    /// Whether the terminal has taken all that was drawn. Until then, more would only pile up.
+    pub fn is_ready(&self) -> bool {
+        outlet::stdout().is_empty()
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
@@ -59,10 +65,24 @@ impl Drop for Screen {
     }
 }
 
+/// Finishes when the terminal is closed, which no key or signal need tell us.
+pub async fn hang_up() -> io::Result<()> {
+    let (sender, closed) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().name("terminal".into()).spawn(|| {
+        c2c_launch::wait_for_hang_up(io::stdout());
+        sender.send(())
+    })?;
+    closed.await.map_err(io::Error::other)
+}
+
 /// Errors are ignored: they mean that the terminal is gone.
 pub fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
-        let _ = execute!(io::stdout(), LeaveAlternateScreen, cursor::Show);
+        let _ = execute!(outlet::stdout(), LeaveAlternateScreen, cursor::Show);
+        if outlet::stdout().drain(Wait::Briefly).is_err() {
+            // Nobody is reading it, so the report must not wait for it either.
+            outlet::IMPATIENT.store(true, Ordering::Relaxed);
+        }
         let _ = terminal::disable_raw_mode();
     }
 }

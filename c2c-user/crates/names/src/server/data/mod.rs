@@ -6,9 +6,7 @@ mod nesting;
 mod object;
 mod sighting;
 
-use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use c2c_model::{Author, BuildId, DataName, Excerpt, Language, Lead, WORD_BYTES};
@@ -17,6 +15,7 @@ pub use nesting::Records;
 
 use super::binary::Binary;
 use super::flow::{Linear, Pointee, Trace, UNTRACED};
+use super::source::SourceFiles;
 use super::{Server, Unnamed, code, excerpts};
 use crate::wire::{AccessRequest, Depth, LineRequest, Site};
 
@@ -45,7 +44,7 @@ impl Server {
             let name = heap::name(&accesses, self.setup.geometry.line, self.nester(request));
             DataName { excerpts: self.excerpts(request), ..name }
         });
-        if name.nesting.records.iter().any(|record| record.location.is_none()) {
+        if !self.setup.no_source && name.nesting.records.iter().any(|it| it.location.is_none()) {
             let files = self.source_files(request);
             let records = Arc::make_mut(&mut name.nesting).records.iter_mut();
             records.for_each(|record| self.sources.find_declaration(record, &files));
@@ -54,26 +53,30 @@ impl Server {
     }
 
     fn nester(&mut self, request: &LineRequest) -> Nester<'_> {
-        let language = self.code_of(request).iter().find_map(|(binary, _)| binary.language());
+        let language = self.code_of(request).iter().find_map(|(_, binary, _)| binary.language());
         Nester::new(&mut self.records, language.unwrap_or(Language::C))
     }
 
     /// Those of the user's that access the line.
-    fn source_files(&mut self, request: &LineRequest) -> BTreeSet<PathBuf> {
-        let frames = self.code_of(request).into_iter().flat_map(|(it, at)| code::frames(it, at));
-        frames
-            .flatten()
-            .filter(|it| it.author() != Author::Library)
-            .filter_map(|it| it.path)
-            .collect()
+    fn source_files(&mut self, request: &LineRequest) -> SourceFiles {
+        let mut files = SourceFiles::new();
+        for (site, binary, address) in self.code_of(request) {
+            let frames = code::frames(binary, address).into_iter().flatten();
+            let paths = frames.filter(|it| it.author() != Author::Library).filter_map(|it| it.path);
+            let view = self.source_view(site);
+            files.extend(paths.map(|path| (path, view.clone())));
+        }
+        files
     }
 
     /// The accesses and their leads, as far as debug information may be read for them.
-    fn code_of(&mut self, request: &LineRequest) -> Vec<(&'static Binary, u64)> {
+    fn code_of<'a>(&mut self, request: &'a LineRequest) -> Vec<(&'a Site, &'static Binary, u64)> {
         let sites = request.accesses.iter().flat_map(AccessRequest::sites).filter(|it| typed(it));
-        let mut code: Vec<_> = sites.filter_map(|site| self.locate(site).ok()).collect();
-        code.sort_by_key(|(_, address)| *address);
-        code.dedup_by_key(|(_, address)| *address);
+        let located =
+            |site| self.locate(site).ok().map(|(binary, address)| (site, binary, address));
+        let mut code: Vec<_> = sites.filter_map(located).collect();
+        code.sort_by_key(|(.., address)| *address);
+        code.dedup_by_key(|(.., address)| *address);
         code
     }
 

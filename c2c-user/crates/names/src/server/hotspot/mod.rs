@@ -11,7 +11,6 @@ mod objects;
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::Path;
 use std::rc::Rc;
 
 use c2c_model::{Address, CodeName, LineSize, ObjectCopy};
@@ -21,7 +20,8 @@ use memory::Memory;
 pub use memory::{BLOCK, Source};
 
 use super::binary::Binary;
-use super::{Server, Unnamed, rights};
+use super::{Server, Unnamed};
+use crate::files::FileRequest;
 use crate::wire::{FrameRule, JavaObjects, JvmSource};
 
 const JVMS_KEPT: usize = 16;
@@ -52,7 +52,7 @@ impl Server {
             return Ok(Rc::clone(jvm));
         }
         let library = self.jvm_library(source)?;
-        let memory = rights::open(&Path::new(&source.process).join("mem"));
+        let memory = self.files.open(FileRequest::Memory(source.clone()));
         let (memory, reader) = memory
             .and_then(|file| Ok((file.try_clone()?, file)))
             .map_err(|error| format!("the JVM has ended, or cannot be read ({})", error.kind()))?;

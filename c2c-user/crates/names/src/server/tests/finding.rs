@@ -156,11 +156,11 @@ fn kallsyms_names_a_recording_only_of_this_kernel_at_this_address() {
     let kallsyms = std::fs::read_to_string("/proc/kallsyms").unwrap_or_default();
     let line =
         kallsyms.lines().find(|line| line.ends_with(" T schedule") && !line.starts_with('0'));
-    if !have(line.is_some() && running_build_id().is_some(), "the addresses in /proc/kallsyms") {
+    let running = running_build_id(&Server::new(Setup::default()).files);
+    if !have(line.is_some() && running.is_some(), "the addresses in /proc/kallsyms") {
         return;
     }
-    let (id, address) =
-        (running_build_id().unwrap(), u64::from_str_radix(&line.unwrap()[..16], 16).unwrap());
+    let (id, address) = (running.unwrap(), u64::from_str_radix(&line.unwrap()[..16], 16).unwrap());
     let named = |setup| kernel_function(setup, address + 1);
     assert_eq!(named(Setup::default()).as_deref(), Some("schedule"));
     assert_eq!(

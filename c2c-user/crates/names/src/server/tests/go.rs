@@ -76,6 +76,29 @@ fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
     }
 }
 
+/// This rearranges an older release's program as Go 1.27 lays out `moduledata`.
+#[test]
+fn inlined_calls_are_found_wherever_moduledata_has_their_address() {
+    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
+    let Some(go) = builders().into_iter().nth(1) else { return };
+    assert!(shell(directory.path(), &format!("{go} -ldflags='-s -w' -o program $CORPUS/locks.go")));
+    let [path, moved] = ["program", "moved"].map(|name| directory.path().join(name));
+    let mut bytes = std::fs::read(&path).unwrap();
+    let module =
+        object::File::parse(&*bytes).unwrap().section_by_name(".go.module").unwrap().file_range();
+    let (words, _) = bytes[module.unwrap().0 as usize..].as_chunks_mut::<8>();
+    // Three words of sizes and offsets now come before `rodata` and `gofunc`.
+    words.copy_within(39..42, 42);
+    words[39..42].fill(0x1000_u64.to_le_bytes());
+    std::fs::write(&moved, bytes).unwrap();
+
+    let [original, moved] = [path, moved].map(|it| open(&it));
+    let frames =
+        |binary| Vec::from_iter(addresses(original).iter().map(|it| code::frames(binary, *it)));
+    assert!(frames(original).iter().flatten().any(|it| it.len() > 1));
+    assert!(frames(moved) == frames(original));
+}
+
 #[test]
 fn the_takers_of_a_stripped_programs_locks_are_named() {
     let mut totals = Scores::new();

@@ -17,7 +17,17 @@ use c2c_model::{DataName, FieldName};
 use program::{Access, Program};
 
 use super::Server;
+use crate::files::Files;
+use crate::opener;
 use crate::wire::Setup;
+
+impl Server {
+    /// One that opens its files in this process, as the opener would.
+    pub fn new(setup: Setup) -> Self {
+        let of_opener = setup.clone();
+        Self::with_files(setup, Files::new(move |request| opener::answer(request, &of_opener)))
+    }
+}
 
 /// Builds `program`, stripped, and `program.debug`.
 const SPLIT: &str = "gcc -g -O2 $FLAGS $CORPUS/fields.c -o program

@@ -1,0 +1,98 @@
+//! Opening files whose paths someone else controls.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use caps::CapSet::Effective;
+use caps::Capability::{CAP_SETGID, CAP_SETUID};
+use nix::errno::Errno;
+use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
+use nix::unistd::{Gid, Uid, getegid, geteuid, getgroups, setfsgid, setfsuid};
+use rustix::thread::set_thread_groups;
+
+use crate::child::path_of;
+use crate::wire::{Owner, View};
+
+impl Owner {
+    /// Runs `action` with this user's access to files, and with no capability. An ordinary user, who
+    /// cannot take on another's ids, keeps their own.
+    pub(super) fn acting<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if self.uid == 0 {
+            return action();
+        }
+        let held = caps::read(None, Effective).map_err(io::Error::other)?;
+        let without_capabilities = || {
+            caps::clear(None, Effective).map_err(io::Error::other)?;
+            let result = action();
+            caps::set(None, Effective, &held).map_err(io::Error::other).and(result)
+        };
+        if !(geteuid().is_root() || held.contains(&CAP_SETUID) && held.contains(&CAP_SETGID)) {
+            return without_capabilities();
+        }
+        let groups = getgroups()?.into_iter().map(Gid::as_raw).collect();
+        let ours = Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups };
+        let result = self.take_ids().and_then(|()| without_capabilities());
+        ours.take_ids().and(result)
+    }
+
+    /// For this thread's access to files.
+    fn take_ids(&self) -> io::Result<()> {
+        set_thread_groups(&Vec::from_iter(
+            self.groups.iter().copied().map(rustix::thread::Gid::from_raw),
+        ))?;
+        let uid = Uid::from_raw(self.uid);
+        setfsgid(Gid::from_raw(self.gid));
+        setfsuid(uid);
+        // The call reports no error, only the id that was in force.
+        if setfsuid(uid) == uid { Ok(()) } else { Err(Errno::EPERM.into()) }
+    }
+}
+
+impl View {
+    /// Opens a regular file as the process would: within its root, and with its rights.
+    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
+        let root = self.root.as_ref().map(|root| locate(root.as_ref())).transpose()?;
+        let open =
+            || reopen(&root.as_ref().map_or_else(|| locate(path), |root| locate_in(root, path))?);
+        match &self.owner {
+            Some(owner) => owner.acting(open),
+            None => open(),
+        }
+    }
+
+    pub(super) fn has_our_root(&self) -> bool {
+        let inode = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        self.root.as_ref().is_none_or(|root| inode(root.as_ref()) == inode("/".as_ref()))
+    }
+}
+
+/// Opens a regular file with the rights that are in force.
+pub fn open(path: impl AsRef<Path>) -> io::Result<File> {
+    reopen(&locate(path.as_ref())?)
+}
+
+/// Finds a file without opening it: opening a FIFO waits, and opening a device acts on it.
+fn locate(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_PATH).open(path)
+}
+
+fn locate_in(root: &File, path: &Path) -> io::Result<File> {
+    let resolve = ResolveFlag::RESOLVE_IN_ROOT | ResolveFlag::RESOLVE_NO_MAGICLINKS;
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(resolve);
+    // A rename elsewhere on the machine can make the kernel ask for another try.
+    let mut tries = std::iter::repeat_with(|| openat2(root, path, how)).take(8);
+    let found: nix::Result<OwnedFd> =
+        tries.find(|tried| !matches!(tried, Err(Errno::EAGAIN))).unwrap_or(Err(Errno::EAGAIN));
+    Ok(found?.into())
+}
+
+fn reopen(found: &File) -> io::Result<File> {
+    if !found.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // Without the flag, a lease on the file would keep us waiting.
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path_of(found))
+}
