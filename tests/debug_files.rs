@@ -173,6 +173,80 @@ fn a_bad_download_costs_the_names_and_says_why() {
     assert!(of_accesses(&json(&mut release.report("--json")), "field").is_empty(), "none is set");
 }
 
+/// A server on loopback that gives every request the same reply, and passes on what it was asked.
+fn answer_all(reply: Vec<u8>) -> (String, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, (sender, requests)) = (listener.local_addr().unwrap(), mpsc::channel());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
+            _ = sender
+                .send(lines.take_while(|line| !line.is_empty()).collect::<String>().to_lowercase());
+            _ = stream.write_all(&reply);
+        }
+    });
+    (address.to_string(), requests)
+}
+
+#[test]
+fn a_server_may_be_a_directory_a_bare_address_private_or_behind_a_proxy() {
+    let Some(_alone) = live() else { return };
+    let id = "ab".repeat(20);
+    let release =
+        Release::build("patterns", &["-DWRITERS", &format!("-Wl,--build-id=0x{id}")]).record();
+    let file = fs::read(release.debug_file()).unwrap();
+    let is_named = |variables: &[(&str, &str)]| {
+        _ = fs::remove_dir_all(release.path("cache"));
+        let mut report = release.report("--json");
+        report.env_clear().env("DEBUGINFOD_CACHE_PATH", release.path("cache"));
+        !of_accesses(&json(report.envs(variables.iter().copied())), "field").is_empty()
+    };
+    let mirror = release.path("a mirror/buildid").join(&id);
+    fs::create_dir_all(&mirror).and_then(|()| fs::write(mirror.join("debuginfo"), &file)).unwrap();
+    let directory = format!("file://{}/a%20mirror/", release.directory.path().display());
+    assert!(is_named(&[("DEBUGINFOD_URLS", &directory)]));
+
+    // The private server sends us on to a store, which has no need of the token.
+    let (store, asked_of_store) = answer_all(reply(200, file.len(), &file));
+    let redirect =
+        format!("HTTP/1.1 302 -\r\nLocation: http://{store}/file\r\nContent-Length: 0\r\n\r\n");
+    let (private, asked_of_private) = answer_all(redirect.into());
+    let headers = release.path("headers").display().to_string();
+    fs::write(&headers, "# A comment\nX-Token: opensesame\n").unwrap();
+    assert!(is_named(&[("DEBUGINFOD_URLS", &private), ("DEBUGINFOD_HEADERS_FILE", &headers)]));
+    assert!(asked_of_private.recv().unwrap().contains("x-token: opensesame"));
+    assert!(!asked_of_store.recv().unwrap().contains("opensesame"));
+
+    let (empty, _) = answer_all(reply(404, 0, b""));
+    assert!(is_named(&[("DEBUGINFOD_URLS", &store), ("https_proxy", &empty)]));
+    let by_proxy = [("DEBUGINFOD_URLS", &*empty), ("https_proxy", &empty), ("http_proxy", &store)];
+    assert!(is_named(&by_proxy));
+    assert!(!is_named(&[&by_proxy[..], &[("no_proxy", "127.0.0.1")]].concat()));
+}
+
+#[test]
+fn capabilities_do_not_open_what_the_owner_of_a_directory_cannot() {
+    let Some(_alone) = live() else { return };
+    let release = Release::build("patterns", &["-DWRITERS"]).record();
+    std::os::unix::fs::chown(release.path("debug"), Some(NOBODY), None).unwrap();
+    for capabilities in ["+dac_read_search", "+dac_read_search,+setuid,+setgid"] {
+        for (mode, is_named) in [(0o644, true), (0o600, false)] {
+            fs::set_permissions(release.debug_file(), fs::Permissions::from_mode(mode)).unwrap();
+            let mut command = Command::new("setpriv");
+            command.args(["--reuid=4242", "--regid=4242", "--clear-groups"]);
+            command.args(["--inh-caps", capabilities, "--ambient-caps", capabilities, BINARY]);
+            command.args(["report", "--json", "-i", "run.json", "--debug-dir", "debug"]);
+            let snapshot =
+                json(command.current_dir(&release.directory).env_remove("DEBUGINFOD_URLS"));
+            assert_eq!(
+                !of_accesses(&snapshot, "field").is_empty(),
+                is_named,
+                "{capabilities} {mode:o}"
+            );
+        }
+    }
+}
+
 #[test]
 fn the_view_goes_on_during_a_download() -> Result<()> {
     let Some(_alone) = live().filter(|_| have_program("tmux")) else { return Ok(()) };

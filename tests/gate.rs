@@ -2,14 +2,15 @@
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Output;
+use std::process::{Command, Output};
 
 use anyhow::Result;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::snapshots::assert_follows_schema;
 use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
-use crate::support::running::compile;
+use crate::support::running::{Running, compile};
 use crate::support::{c2c_live, live, stderr, succeed};
 use crate::workloads::{Layout, Workload};
 
@@ -17,10 +18,14 @@ fn workload(name: &str, layout: Layout) -> Result<Vec<OsString>> {
     Ok(Workload::named(name)?.build(layout)?.command_line(UNTIL_ENDED))
 }
 
+/// It attaches, since a gate that is stopped before its command has ended passes nothing.
 fn gate(directory: &Path, flags: &str, words: Vec<OsString>, until: Until) -> Output {
+    let target = Running::start(Command::new(&words[0]).args(&words[1..]));
     let flags = ["--fail-above", "5"].into_iter().chain(flags.split_whitespace());
-    PatientRun::start(|run| run.current_dir(directory).args(flags).arg("--").args(words))
-        .output(until)
+    PatientRun::start(|run| {
+        run.current_dir(directory).args(flags).args(["-p", &target.pid().to_string()])
+    })
+    .output(until)
 }
 
 #[track_caller]
@@ -35,7 +40,14 @@ fn a_bug_is_found_accepted_fixed_and_compared() -> Result<()> {
     let Some(_alone) = live() else { return Ok(()) };
     let directory = tempfile::tempdir()?;
     let gate = |flags, words, until| gate(directory.path(), flags, words, until);
-    let bug = workload("counters-c", Layout::AsWritten)?;
+    // Each build goes under a name of the test's choosing.
+    let installed = |name, layout, file: &str| -> Result<_> {
+        let mut words = workload(name, layout)?;
+        succeed(Command::new("cp").arg(&words[0]).arg(directory.path().join(file)));
+        words[0] = directory.path().join(file).into();
+        Ok(words)
+    };
+    let bug = installed("counters-c", Layout::AsWritten, "bench-3f2a9c1d07be55e0")?;
     assert_ends(
         gate("-o before.json", bug, Until::Confirmed),
         3,
@@ -43,17 +55,26 @@ fn a_bug_is_found_accepted_fixed_and_compared() -> Result<()> {
     );
     assert_follows_schema(&directory.path().join("before.json"));
 
-    // The same source, under another name and at other addresses.
-    let rebuilt = workload("counters-pie", Layout::AsWritten)?;
+    // The same source, with another hash and at other addresses.
+    let rebuilt = installed("counters-pie", Layout::AsWritten, "bench-77aa9c1d07be0001")?;
     assert_ends(
         gate("--accept before.json", rebuilt, Until::Confirmed),
         0,
         &["passed", "accepted"],
     );
-    let another = workload("four-bytes", Layout::AsWritten)?;
+    let another = installed("four-bytes", Layout::AsWritten, "bench-0123456789abcdef")?;
     assert_ends(gate("--accept before.json", another, Until::Confirmed), 3, &["states"]);
+    let elsewhere = installed("counters-c", Layout::AsWritten, "server")?;
+    assert_ends(
+        gate("--accept before.json -o server.json", elsewhere, Until::Confirmed),
+        3,
+        &["only in another executable"],
+    );
+    let mut diff = c2c_live();
+    diff.current_dir(&directory).args(["diff", "before.json", "server.json", "--fail-above=5"]);
+    assert_ends(diff.output()?, 3, &["FAILED"]);
 
-    let fixed = workload("counters-c", Layout::Padded)?;
+    let fixed = installed("counters-c", Layout::Padded, "bench-fedcba9876543210")?;
     assert_ends(gate("-o after.json", fixed, Until::Sampled), 0, &["passed"]);
     let diff =
         succeed(c2c_live().current_dir(&directory).args(["diff", "before.json", "after.json"]));
@@ -76,7 +97,42 @@ fn true_sharing_passes_and_a_blind_run_does_not() -> Result<()> {
         1,
         &["cannot judge"],
     );
-    assert_ends(gate(vec!["true".into()], Until::Sampled), 1, &["cannot judge", "samples"]);
+    let brief = c2c_live().args(["--fail-above", "5", "--", "true"]).output()?;
+    assert_ends(brief, 1, &["cannot judge", "samples"]);
+    Ok(())
+}
+
+#[test]
+fn a_run_that_a_signal_cuts_short_is_not_passed_then_or_later() -> Result<()> {
+    let Some(_alone) = live() else { return Ok(()) };
+    let directory = tempfile::tempdir()?;
+    let (clean, saved) =
+        (workload("counters-c", Layout::Padded)?, directory.path().join("run.json"));
+    let start = |add_target: &dyn Fn(&mut Command) -> &mut Command| {
+        let mut run =
+            PatientRun::start(|run| add_target(run.args(["--fail-above=5", "-o"]).arg(&saved)));
+        run.wait(Until::Sampled);
+        run
+    };
+    let cannot_judge = &["cannot judge", "cut short"];
+
+    let run = start(&|run| run.arg("--").args(&clean));
+    let journal = std::fs::hard_link(run.journal(), directory.path().join("run.c2c"));
+    assert_ends(journal.map(|()| run.end(Until::Sampled, Signal::SIGTERM))?, 1, cannot_judge);
+    for file in ["run.json", "run.c2c"] {
+        let mut later = c2c_live();
+        later.current_dir(&directory).args(["report", "--fail-above=5", "-i", file]);
+        assert_ends(later.output()?, 1, cannot_judge);
+    }
+
+    let target = Running::start(Command::new(&clean[0]).args(&clean[1..]));
+    let run = start(&|run| run.args(["--duration=60", "-p", &target.pid().to_string()]));
+    assert_ends(run.end(Until::Sampled, Signal::SIGINT), 1, cannot_judge);
+
+    let mut killed = c2c_live();
+    killed.args(["--fail-above=5", "--", "timeout", "--foreground", "--preserve-status", "0.5"]);
+    drop(target);
+    assert_ends(killed.args(&clean).output()?, 143, cannot_judge);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use serde_json::Value;
 
 use crate::names::of_accesses;
-use crate::support::running::{Running, compile, wait_until};
+use crate::support::running::{Running, wait_until};
 use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, stdout, succeed};
 use crate::targets::{NOBODY, counters};
 use crate::workloads::{Layout, Workload};
@@ -28,7 +28,7 @@ fn report(journal: &Path) -> Command {
 }
 
 /// All that a journal observed, as text, or `None` if it cannot be read yet.
-fn observed(journal: &Path) -> Option<String> {
+pub fn observed(journal: &Path) -> Option<String> {
     let mut text = String::new();
     let reader = Reader::new(fs::File::open(journal).ok()?).ok()?;
     reader.replay(|observation| text += &format!("{observation:?}")).ok()?;
@@ -50,6 +50,7 @@ fn a_replay_is_the_runs_own_snapshot_without_root_or_the_program() {
         let own = succeed(profiler.args(["--", "./program", "3"]));
         assert!(own.contains(r#""symbol": ""#), "{name} has nothing to compare: {own}");
         fs::remove_file(path("program")).unwrap();
+        std::os::unix::fs::chown(path("run"), Some(NOBODY), None).unwrap();
         for _ in 0..2 {
             let mut replay = Command::new(path("c2c-live"));
             replay.uid(NOBODY).gid(NOBODY).args(["report", "--json", "-i"]).arg(path("run"));
@@ -84,28 +85,6 @@ fn a_killed_profilers_journal_opens_and_is_named_only_from_the_same_build() {
     let snapshot = json(&mut report(&journal));
     assert_eq!(snapshot["findings"][0]["object"], Value::Null, "{snapshot:#}");
     assert!(snapshot["notes"].to_string().contains("overwritten"), "{snapshot:#}");
-}
-
-#[test]
-fn a_journal_holds_none_of_the_targets_data() {
-    let Some(_alone) = live() else { return };
-    let directory = tempfile::tempdir().unwrap();
-    let journal = directory.path().join("run");
-    // One would pass for a user's address, and the other for the kernel's.
-    for secret in ["0x5ec2e75ec2", "0xf5ec2e75ec2e75ec"] {
-        let program = compile("secret", &[&format!("-DSECRET={secret}")], directory.path());
-        succeed(
-            c2c_live()
-                .args(["--json", "-g", "--journal"])
-                .arg(&journal)
-                .arg("--")
-                .arg(program)
-                .arg("1"),
-        );
-        let text = observed(&journal).unwrap();
-        assert!(text.contains("Chase") && text.contains("leads_to: Some"), "it was never in reach");
-        assert!(!text.contains(&secret[..secret.len() - 2]), "{secret} is in the journal");
-    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::support::{BINARY, c2c_live, live, stderr, stdout, succeed};
+use crate::support::{BINARY, c2c_live, in_repository, live, stderr, stdout, succeed};
 
 #[track_caller]
 fn assert_refused(command: &mut Command, phrases: &[&str]) {
@@ -118,5 +118,44 @@ fn doctor_tries_the_timer_and_watchpoints() {
     let report = succeed(c2c_live().arg("doctor"));
     for check in ["privileges", "BTF", "lockdown", "kernel", "timer", "watchpoints"] {
         assert!(report.contains(&format!("{check:<13}ok")), "{report}");
+    }
+}
+
+#[test]
+fn no_fault_of_the_pmu_stops_a_default_run_or_doctor() {
+    let Some(_alone) = live() else { return };
+    // The E-cores' PMU cannot encode a threshold. With no E-core online, it has no CPUs either.
+    let with_e_cores = |cpus: &str, then: &str| {
+        with_own_mounts(&format!(
+            "mount -t tmpfs none /sys/bus/event_source; mkdir /sys/bus/event_source/devices; cd /sys/bus/event_source/devices
+            mkdir -p cpu_atom/events cpu_atom/format cpu_atom/caps; cd cpu_atom
+            echo 4000 >type; echo {cpus} >cpus; echo 3 >caps/max_precise; echo config:0-7 >format/event
+            echo event=0xd0,ldlat=3 >events/mem-loads; $0 {then}"
+        ))
+    };
+    let no_hardware = "There are no hardware samples";
+    assert!(!succeed(&mut with_e_cores("", "--stdio -- true")).contains(no_hardware));
+    assert!(succeed(&mut with_e_cores("0", "--stdio -- true")).contains(no_hardware));
+    assert!(succeed(&mut with_e_cores("0", "doctor")).contains("Ready to profile"));
+    assert_refused(&mut with_e_cores("0", "--source hardware -- true"), &["ldlat"]);
+}
+
+#[test]
+fn a_snapshot_that_is_packed_or_in_utf_16_is_called_that_by_every_command() {
+    let directory = tempfile::tempdir().unwrap();
+    let text = fs::read_to_string(in_repository("tests/fixtures/snapshot-v1.json")).unwrap();
+    let wide = |mark: &str| {
+        Vec::from_iter((mark.to_owned() + &text).encode_utf16().flat_map(u16::to_le_bytes))
+    };
+    for (bytes, kind) in [
+        (wide("\u{feff}"), "UTF-16"),
+        (wide(""), "UTF-16"),
+        (zstd::encode_all(text.as_bytes(), 1).unwrap(), "zstd"),
+        (b"\x1f\x8b\x08\0".into(), "gzip"),
+    ] {
+        fs::write(directory.path().join("run"), bytes).unwrap();
+        for words in ["report -i run", "diff run run", "merge run"] {
+            assert_refused(c2c_live().current_dir(&directory).args(words.split(' ')), &[kind]);
+        }
     }
 }

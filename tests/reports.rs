@@ -102,6 +102,37 @@ fn sarif_follows_its_schema_and_has_paths_from_the_repositorys_root() -> Result<
 }
 
 #[test]
+fn sarif_has_what_github_needs_even_for_a_program_with_no_source() -> Result<()> {
+    let _alone = alone();
+    let unnamed = tempfile::NamedTempFile::new()?;
+    let mut stripped = c2c_snapshot::sample::in_a_lock("");
+    for (is_recording, program) in [(false, "file:///opt/server"), (true, "libc.so.6")] {
+        if is_recording {
+            (stripped.findings[0].executables, stripped.findings[0].time_percent) =
+                Default::default();
+            stripped.findings[0].false_percent = None;
+        }
+        fs::write(&unnamed, serde_json::to_vec(&stripped)?)?;
+        let log = support::json(&mut report("sarif", unnamed.path()));
+        let [result] = &log["runs"][0]["results"].as_array().unwrap()[..] else {
+            panic!("{log:#}")
+        };
+        let place = &result["locations"][0]["physicalLocation"];
+        assert_eq!(
+            (&place["artifactLocation"]["uri"], &place["region"]["startLine"]),
+            (&json!(program), &json!(1))
+        );
+        let mut rules = items(&log["runs"][0]["tool"]["driver"]["rules"]);
+        assert!(
+            rules
+                .all(|it| it["fullDescription"]["text"].is_string()
+                    && it["help"]["text"].is_string())
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn source_is_read_with_the_callers_rights_and_only_if_wanted() -> Result<()> {
     let Some(_alone) = live() else { return Ok(()) };
     let directory = tempfile::tempdir()?;

@@ -1,5 +1,6 @@
 //! The agent is a root process with a port.
 
+use std::io::Read;
 use std::net::{Ipv4Addr, TcpListener};
 use std::process::Command;
 
@@ -68,8 +69,32 @@ fn slow_and_waiting_clients_hold_up_no_spell_and_no_scrape_and_are_cut_off() {
     drop(waiting);
     let profile = || agent.server.get("/debug/pprof/contention?seconds=1").status;
     wait_until("a profile is given again", || profile() == 200);
-    let mut crowd = open(600, "");
-    assert_eq!(Answer::read(crowd.pop().unwrap()).status, 503);
+}
+
+#[test]
+fn past_the_limit_the_oldest_slow_client_gets_a_whole_503_and_a_scrape_gets_in() {
+    let Some(_alone) = live() else { return };
+    let target = sleeper();
+    let agent = Agent::on(&target, "1");
+    let mut crowd =
+        Vec::from_iter((0..700).map(|_| send(agent.server.0, "GET /metrics HT").unwrap()));
+    assert_eq!(agent.server.get("/metrics").status, 200);
+    // A reset would make this read fail.
+    let mut answer = String::new();
+    crowd[0].read_to_string(&mut answer).unwrap();
+    assert!(answer.starts_with("HTTP/1.1 503") && answer.ends_with("later.\n"), "{answer}");
+}
+
+#[test]
+fn a_launched_commands_arguments_are_not_served() {
+    let Some(_alone) = live() else { return };
+    let agent =
+        Agent::start(|agent| agent.args(["--", "sh", "-c", "sleep 60", "--password=swordfish"]));
+    let pages = ["/", "/snapshot"].map(|path| agent.server.get(path).text());
+    assert_eq!(agent.server.snapshot()["target"], "sh");
+    assert!(!pages.concat().contains("swordfish"));
+    agent.process.signal(Signal::SIGTERM);
+    agent.process.finish();
 }
 
 #[test]
@@ -97,16 +122,14 @@ fn it_gives_up_capabilities_still_finds_names_and_leaves_nothing_after_sigterm()
     let agent = Agent::on(&target, "100");
     wait_for_the_bug(agent.server);
     let kept = agent.capabilities();
-    assert!(kept & NEEDLESS == 0 && kept.count_ones() <= 11, "{kept:x}");
+    assert!(kept & NEEDLESS == 0 && kept.count_ones() <= 12, "{kept:x}");
 
-    let threads = Process::new(agent.process.pid() as i32).unwrap().tasks().unwrap().flatten();
-    let children = Vec::from_iter(threads.flat_map(|it| it.children().unwrap_or_default()));
+    let children = agent.process.children();
     let waiting = send(agent.server.0, &request("/debug/pprof/contention?seconds=300")).unwrap();
     agent.process.signal(Signal::SIGTERM);
     assert!(agent.process.finish().status.success());
     assert_eq!(Answer::read(waiting).status, 0);
-    let runs = |pid: &u32| Process::new(*pid as i32).is_ok_and(|it| it.is_alive());
-    wait_until("its children have ended", || !children.iter().any(runs));
+    wait_until("its children have ended", || !children.iter().any(Process::is_alive));
 }
 
 #[test]

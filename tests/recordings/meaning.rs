@@ -133,6 +133,64 @@ fn blind_hardware_is_not_a_clean_result() {
     }
 }
 
+/// The code of a small program that is not position-independent.
+fn text_of(name: &str) -> Mapping<'_> {
+    Mapping { start: 0x40_1000, bytes: 0x1000, offset: 0x1000, name, inode: 5, mode: "r-xp" }
+}
+
+/// The section that gives a program the build id `abab...`.
+fn build_id_of(path: &str) -> (u64, Vec<u8>) {
+    let entry = [&[0xff; 4][..], &[0xab; 20], &[0; 4], &padded(path)].concat();
+    (2, [words(&[2 << 32 | (8 + entry.len() as u64) << 48]), entry].concat())
+}
+
+#[test]
+fn a_mutex_does_not_make_true_sharing_of_the_counters_that_are_pooled_with_it() {
+    if !have_program("gcc") {
+        return;
+    }
+    let home = tempdir().unwrap();
+    let (source, program) = (home.path().join("pool.c"), home.path().join("pool"));
+    let code = "#include <pthread.h>\n_Alignas(64) pthread_mutex_t lock;\n_Alignas(64) long counts[2];\n\
+        void bump(long *word) { ++*word; }\nint main() {}";
+    fs::write(&source, code).unwrap();
+    let id = format!("-Wl,--build-id=0x{}", "ab".repeat(20));
+    succeed(
+        Command::new("gcc").args(["-g", "-O2", "-no-pie", &id, "-o"]).args([&program, &source]),
+    );
+    let image = fs::read(&program).unwrap();
+    let elf = object::File::parse(&*image).unwrap();
+    let [lock, counts, bump] =
+        ["lock", "counts", "bump"].map(|it| elf.symbol_by_name(it).unwrap().address());
+
+    let (path, file) = (program.to_str().unwrap(), home.path().join("perf.data"));
+    let fill = |records: &mut Records| {
+        records.map(100, text_of(path))?;
+        // Two pairs of threads use the mutex, each pair at a word of its own.
+        for (thread, address, times) in [
+            (0, lock, 9),
+            (1, lock, 9),
+            (2, lock + 16, 9),
+            (3, lock + 16, 9),
+            (0, counts, 15),
+            (1, counts + 8, 15),
+        ] {
+            let at = |data_src| Sample { code: bump, address, ..sample(thread, 0, data_src) };
+            repeat(records, times, &[at(LOCAL_HITM), at(STORE_HIT)])?;
+            // In so long a run neither line is busy enough to stand alone.
+            records.time += 10_000_000_000;
+        }
+        Ok(())
+    };
+    INTEL.write(&file, &[build_id_of(path)], fill).unwrap();
+    let snapshot = json(report(&file).arg("--json"));
+    let [finding] = &snapshot["findings"].as_array().unwrap()[..] else { panic!("{snapshot:#}") };
+    assert_eq!(
+        json!([finding["objects"], finding["verdict"]]),
+        json!([["lock", "counts"], "mixed"])
+    );
+}
+
 #[test]
 fn names_and_callers_come_from_the_recorded_build_only() {
     if !have_program("gcc") {
@@ -153,19 +211,9 @@ fn names_and_callers_come_from_the_recorded_build_only() {
     let inside = |name| elf.symbol_by_name(name).unwrap().address() + 4;
 
     let path = program.to_str().unwrap();
-    let entry = [&[0xff; 4][..], &[0xab; 20], &[0; 4], &padded(path)].concat();
-    let listed = [words(&[2 << 32 | (8 + entry.len() as u64) << 48]), entry].concat();
     let file = home.path().join("perf.data");
     let fill = |records: &mut Records| {
-        let text = Mapping {
-            start: 0x40_1000,
-            bytes: 0x1000,
-            offset: 0x1000,
-            name: path,
-            inode: 5,
-            mode: "r-xp",
-        };
-        records.map(100, text).and_then(|()| records.map(100, heap()))?;
+        records.map(100, text_of(path)).and_then(|()| records.map(100, heap()))?;
         let callers = [inside("serve"), 0x1234, inside("main")];
         repeat(
             records,
@@ -173,7 +221,7 @@ fn names_and_callers_come_from_the_recorded_build_only() {
             &[Sample { code: inside("push"), callers: &callers, ..sample(0, 0, LOCAL_HITM) }],
         )
     };
-    Machine { stacks: Stacks::Walked, ..INTEL }.write(&file, &[(2, listed)], fill).unwrap();
+    Machine { stacks: Stacks::Walked, ..INTEL }.write(&file, &[build_id_of(path)], fill).unwrap();
     let text = || succeed(report(&file).env("HOME", home.path()));
     let is_named = |text: String| text.contains("queue.c:2") && text.contains("100.0% from serve");
     assert!(is_named(text()), "{}", text());

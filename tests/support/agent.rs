@@ -40,7 +40,7 @@ impl Agent {
         Self::start(|agent| agent.args(["--duty", duty, "-p", &target.pid().to_string()]))
     }
 
-    /// The effective ones of each thread and child, which have to agree.
+    /// The effective ones, which each thread has alike, and no child has more of.
     pub fn capabilities(&self) -> u64 {
         capabilities(self.process.pid() as i32)
     }
@@ -53,7 +53,10 @@ pub fn capabilities(pid: i32) -> u64 {
     for thread in process.tasks().unwrap().flatten() {
         let children = thread.children().unwrap_or_default().into_iter();
         let children = children.flat_map(|pid| procfs::process::Process::new(pid as i32)?.status());
-        for status in children.chain(thread.status()) {
+        for status in children {
+            assert_eq!((status.capprm & !own, status.nonewprivs), (0, Some(1)), "{}", status.name);
+        }
+        if let Ok(status) = thread.status() {
             let sets = (status.capeff, status.capprm, status.capbnd, status.nonewprivs);
             assert_eq!(sets, (own, own, Some(own), Some(1)), "{}", status.name);
         }

@@ -3,10 +3,13 @@
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
+use c2c_launch::signals::was_ignored;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use procfs::process::Process;
 
 use super::{in_repository, succeed};
 
@@ -14,7 +17,21 @@ pub struct Running(Option<Child>);
 
 impl Running {
     pub fn start(command: &mut Command) -> Self {
-        Self(Some(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()))
+        Self::start_as_is(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
+    }
+
+    /// With the streams that the command already has.
+    pub fn start_as_is(command: &mut Command) -> Self {
+        // If the tests run under nohup or in the background, a child would go on ignoring these. A
+        // handler that does nothing has the same effect here, and is not inherited.
+        static ONCE: Once = Once::new();
+        ONCE.call_once(|| {
+            for signal in [Signal::SIGINT, Signal::SIGHUP].into_iter().filter(|it| was_ignored(*it))
+            {
+                signal_hook::flag::register(signal as i32, Arc::default()).unwrap();
+            }
+        });
+        Self(Some(command.spawn().unwrap()))
     }
 
     pub fn pid(&self) -> u32 {
@@ -38,6 +55,13 @@ impl Running {
         let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
         let links = entries.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
         links.map(|link| link.to_string_lossy().into_owned()).collect()
+    }
+
+    pub fn children(&self) -> Vec<Process> {
+        let threads = Process::new(self.pid() as i32).unwrap().tasks().unwrap().flatten();
+        // A thread or a child may end meanwhile.
+        let ids = threads.flat_map(|thread| thread.children().unwrap_or_default());
+        ids.flat_map(|id| Process::new(id as i32)).collect()
     }
 
     /// For the profiler, which starts its threads once everything is open.

@@ -12,7 +12,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 /// A reader that has taken nothing for so long has stalled.
-const STALL: Duration = Duration::from_secs(3);
+const STALL: Duration = Duration::from_secs(2);
 /// Each write is short enough that a slow reader is seen to make progress.
 const CHUNK_BYTES: usize = 8 << 10;
 /// The longest queue of standard output or error, and the size of a long document's pieces.

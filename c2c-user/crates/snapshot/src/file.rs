@@ -7,7 +7,9 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use c2c_model::{Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text};
+use c2c_model::{
+    Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text, mistaken_file,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Costs, Instruction, Line, Snapshot, Timeline, VERSION, identity, spelling};
@@ -88,6 +90,7 @@ const HOW_TO_SAVE: &str = "To save one, run c2c-live with `-o FILE` and without 
 fn json_object(bytes: &[u8]) -> Result<&[u8]> {
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     match json.trim_ascii_start() {
+        _ if let Some(kind) = mistaken_file(bytes) => bail!("it is not a snapshot, but {kind}"),
         [b'{', ..] => Ok(json),
         [] => bail!("it is empty. {HOW_TO_SAVE}"),
         other if other.starts_with(b"PERFILE") => bail!(
@@ -97,9 +100,6 @@ fn json_object(bytes: &[u8]) -> Result<&[u8]> {
         other if other.starts_with(JOURNAL_MAGIC) => bail!(
             "it is a journal, not a snapshot. `c2c-live report -i FILE --json` makes a snapshot of it"
         ),
-        _ if let Some(kind) = c2c_model::mistaken_file(bytes) => {
-            bail!("it is not a snapshot, but {kind}")
-        }
         _ => bail!("it is not a snapshot, which is a JSON object in UTF-8. {HOW_TO_SAVE}"),
     }
 }
