@@ -145,6 +145,33 @@ fn build_id_of(path: &str) -> (u64, Vec<u8>) {
 }
 
 #[test]
+fn the_sandbox_reads_compressed_and_supplementary_debug_information() {
+    if !have_program("gcc") || !have_program("dwz") {
+        return;
+    }
+    let home = tempdir().unwrap();
+    let script = format!(
+        "echo '#include <stdio.h>\nFILE *out;\nvoid push(void) {{ fflush(out); }}\nint main() {{}}' > queue.c
+        gcc -g -no-pie -Wl,--build-id=0x{} queue.c -o queue; gcc -g -O1 queue.c -o other
+        dwz -m $PWD/common.debug queue other; objcopy --compress-debug-sections=zstd queue
+        grep -q common.debug queue; chmod 600 queue common.debug",
+        "ab".repeat(20)
+    );
+    succeed(Command::new("sh").args(["-ec", &script]).current_dir(&home));
+    let (program, file) = (home.path().join("queue"), home.path().join("perf.data"));
+    let image = fs::read(&program).unwrap();
+    let code = object::File::parse(&*image).unwrap().symbol_by_name("push").unwrap().address();
+    let path = program.to_str().unwrap();
+    let fill = |records: &mut Records| {
+        records.map(100, text_of(path))?;
+        repeat(records, 9, &[Sample { code, ..sample(0, 0, LOCAL_HITM) }])
+    };
+    INTEL.write(&file, &[build_id_of(path)], fill).unwrap();
+    let text = succeed(&mut report(&file));
+    assert!(text.contains("push") && text.contains("queue.c:3"), "{text}");
+}
+
+#[test]
 fn a_mutex_does_not_make_true_sharing_of_the_counters_that_are_pooled_with_it() {
     if !have_program("gcc") {
         return;

@@ -91,7 +91,7 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<()> {
     }
     Command::new(build.native).arg("manuals").arg(prefix.join("share")).run()?;
     let documents = empty(prefix.join("share/doc/c2c-live"))?;
-    let copied = ["-r", "README.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
+    let copied = ["-r", "README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
     Command::new("cp").current_dir(root()).args(copied).arg(documents).run()
 }
 

@@ -3,12 +3,12 @@
 mod addresses;
 mod ahead;
 mod budget;
-mod candidate;
-mod expected;
+pub(crate) mod candidate;
+pub(crate) mod expected;
 mod nominate;
 mod pacer;
 mod places;
-mod recent;
+pub(crate) mod recent;
 mod suspect;
 mod visitor;
 

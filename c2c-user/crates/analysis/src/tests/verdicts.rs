@@ -1,6 +1,9 @@
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 use super::*;
+use crate::schedule::candidate::Candidate;
+use crate::schedule::expected::Expected;
+use crate::schedule::recent::Recent;
 
 fn busy() -> Vec<Row> {
     vec![row(LINE, "Aa0", 100), row(LINE, "Ba0", 100)]
@@ -147,4 +150,43 @@ fn a_sample_that_straddles_two_lines_counts_in_the_contended_one() {
 fn windows_on_lines_that_were_never_sampled_speak_for_their_instruction() {
     let rows = (1..=200).map(|index| row(LINE + 128 * index, "Aa0", 1)).collect();
     assert_eq!(findings(&second(rows, visits("Aa0 Ba8"))), [(FalseSharing, 200, 201)]);
+}
+
+#[test]
+fn windows_that_see_nothing_of_a_line_that_keeps_being_sampled_do_not_clear_it() {
+    let unwatched = |visits| {
+        let profile = profile(&second(vec![row(LINE, "Aa0", 300)], visits));
+        profile.unwatched(profile.totals()).into_values().sum::<f64>()
+    };
+    assert_eq!(unwatched(visits("Aa0")), 0.0);
+    assert_eq!(unwatched(vec![visit(LINE, Vec::new()); 5]), 300.0);
+}
+
+#[test]
+fn a_visit_must_catch_the_sampled_access_and_each_thread_that_is_steadily_on_the_line() {
+    let is_met = |of_b: [u64; 4], script| {
+        let profile = Profile::new(&run());
+        let sample = |(word, line, time)| {
+            let (tid, cpu, Operand { address, size, .. }) = parse(line, word);
+            let (code, address) = (Address(CODE + 99), Some(address));
+            RecentSample {
+                time: Time(time),
+                pid: Pid(1),
+                tid,
+                cpu,
+                code,
+                address,
+                size,
+                loaded: false,
+            }
+        };
+        let of_b = of_b.into_iter().zip(0..).map(|(line, time)| ("Ba8", line, time));
+        let samples = Vec::from_iter([("Aa0", LINE, 0)].into_iter().chain(of_b).map(sample));
+        let (first, recent) = (samples[0], Recent::new(samples, LineSize::default(), Time(9)));
+        let candidate = Candidate::new(&profile, &recent, first, Address(LINE));
+        Expected::of(&candidate, &recent).is_met_by(&[window(hits(LINE, script, 2))])
+    };
+    let (steadily, moved_on) = ([LINE; 4], [LINE, LINE, LINE, 2 * LINE]);
+    assert!(is_met(steadily, "Aa0 Ba8") && is_met(moved_on, "Aa0"));
+    assert!(!is_met(steadily, "Aa0") && !is_met(steadily, "Ba8"));
 }
