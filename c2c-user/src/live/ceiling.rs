@@ -66,7 +66,7 @@ impl Ceiling {
         (!self.held_back.is_zero()).then(|| {
             format!(
                 "The profiler used up its CPU budget of {:.1}% of a core. For {:.0} s it sampled more \
-                 slowly, set no watchpoints and read nothing from /proc. A narrower target costs less.",
+                 slowly, set no watchpoints and read no mappings from /proc. A narrower target costs less.",
                 100.0 * self.budget.per_second,
                 self.held_back.as_secs_f64().ceil()
             )
