@@ -3,6 +3,7 @@
  * A PMU that samples nothing: it delivers the records written to /dev/stand_in to the events on
  * the writer's CPU. It refuses the attributes that the real drivers refuse. For test guests only.
  */
+#include <linux/delay.h>
 #include <linux/kprobes.h>
 #include <linux/miscdevice.h>
 #include <linux/mm.h>
@@ -174,6 +175,9 @@ static ssize_t inject(struct file *file, const char __user *buffer, size_t size,
 		deliver(&record);
 		local_irq_enable();
 	}
+	/* An event is throttled once a tick, so bursts have to take time on a guest of any speed. */
+	if (throttle)
+		mdelay(2);
 	return done;
 }
 
