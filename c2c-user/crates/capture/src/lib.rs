@@ -120,8 +120,11 @@ impl Capture {
         let timer = timer_period
             .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
         let timer = timer.transpose()?;
-        let hardware =
-            plan.and_then(|it| it.map(|plan| PmuSamplers::new(plan, &mut bpf)).transpose());
+        let samplers = |plan| {
+            machine::btf::check_hardware_fields(&config.kernel)?;
+            PmuSamplers::new(plan, &mut bpf)
+        };
+        let hardware = plan.and_then(|it| it.map(samplers).transpose());
         let watches = timer.is_some() && !options.no_watchpoints;
         let windows = watches.then(|| Windows::new(&mut bpf)).transpose()?;
         let watchpoints =

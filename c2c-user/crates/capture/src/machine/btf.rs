@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Buf;
 use c2c_ebpf::layout::KernelOffsets;
 
@@ -30,9 +30,9 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
     Ok(KernelOffsets {
         sample_flags: sample("sample_flags").unwrap_or(KernelOffsets::ABSENT),
         sample_address: sample("addr")?,
-        sample_source: sample("data_src")?,
-        sample_weight: sample("weight")?,
-        sample_physical: sample("phys_addr")?,
+        sample_source: sample("data_src").unwrap_or(KernelOffsets::ABSENT),
+        sample_weight: sample("weight").unwrap_or(KernelOffsets::ABSENT),
+        sample_physical: sample("phys_addr").unwrap_or(KernelOffsets::ABSENT),
         task_comm: task("comm")?,
         task_exec_id: task("self_exec_id").unwrap_or(KernelOffsets::ABSENT),
         task_thread_pointer: task("thread")?
@@ -51,6 +51,17 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
         signal_live: at("signal_struct", "live")?,
         unused: 0,
     })
+}
+
+/// Fails if the kernel lacks a field that only hardware samples need.
+pub fn check_hardware_fields(kernel: &KernelOffsets) -> Result<()> {
+    let fields = [kernel.sample_source, kernel.sample_weight, kernel.sample_physical];
+    ensure!(
+        !fields.contains(&KernelOffsets::ABSENT),
+        "this kernel's perf_sample_data lacks data_src, weight or phys_addr. Upgrade c2c-live, or \
+         use --source timer."
+    );
+    Ok(())
 }
 
 /// Just the structures and unions: aya reads BTF too, but keeps their members to itself.

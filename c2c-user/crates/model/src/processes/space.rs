@@ -141,10 +141,15 @@ impl Space {
     }
 
     /// The nearest executable file mapping below an address at that time: a global's own code.
-    pub fn image_below(&self, address: Address, time: Time) -> Option<&Arc<Mapping>> {
+    pub fn image_below<'a>(&'a self, address: Address, time: Time) -> Option<&'a Arc<Mapping>> {
         let at_or_below = |address| {
             let nearest = || self.span_at(self.current.nearest_below(address)?.start, time);
             self.span_at(address, time).or_else(nearest)
+        };
+        // Code may still be listed when another file has taken the place of its data.
+        let files = |code: &'a Mapping| code.file().zip(self.at(address, time)?.file());
+        let is_its_own = |code: &&'a Arc<Mapping>| {
+            files(code).is_none_or(|(a, b)| a.id.inode == b.id.inode || a.path == b.path)
         };
         // An ELF image has only a few segments between its code and the end of its data.
         let next = |span: &&Span| at_or_below(Address(span.start.0.checked_sub(1)?));
@@ -152,6 +157,7 @@ impl Space {
             .take(16)
             .map(|span| &span.mapping)
             .find(|mapping| mapping.is_code_of_file())
+            .filter(is_its_own)
     }
 
     pub(super) fn spans(&self) -> impl Iterator<Item = &Span> {

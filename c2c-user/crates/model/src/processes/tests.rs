@@ -53,6 +53,7 @@ fn the_variables_of_the_next_library_at_an_address_are_new_memory() {
         event(21, 1, zeroed()),
         event(30, 1, map(0x1000, 3, 8, false)),
         event(31, 1, zeroed()),
+        event(40, 1, changed(map(0x3000, 1, 9, false), |it| it.executable = false)),
     ]);
     let stays = |address, times: [u64; 2]| {
         let [one, other] = times.map(|time| processes.line(Pid(1), Address(address), Time(time)));
@@ -63,7 +64,7 @@ fn the_variables_of_the_next_library_at_an_address_are_new_memory() {
     assert_eq!([data, zeroed, heap].map(|it| stays(it, [25, 35])), [false, false, true]);
     let space = &processes.at(Pid(1), Time(0)).unwrap().space;
     let image = |time| Some(space.image_below(Address(zeroed), Time(time))?.file()?.id.inode);
-    assert_eq!([15, 35].map(image), [Some(7), Some(8)]);
+    assert_eq!([15, 35, 45].map(image), [Some(7), Some(8), None]);
     let layout = |time| processes.during(Pid(1), Time(time)).code_layout();
     assert_ne!(layout(25), layout(35));
 }
