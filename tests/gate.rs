@@ -126,12 +126,14 @@ fn a_run_that_a_signal_cuts_short_is_not_passed_then_or_later() -> Result<()> {
     }
 
     let target = Running::start(Command::new(&clean[0]).args(&clean[1..]));
-    let run = start(&|run| run.args(["--duration=60", "-p", &target.pid().to_string()]));
-    assert_ends(run.end(Until::Sampled, Signal::SIGINT), 1, cannot_judge);
+    let attach = || start(&|run| run.args(["--duration=60", "-p", &target.pid().to_string()]));
+    assert_ends(attach().end(Until::Sampled, Signal::SIGINT), 1, cannot_judge);
+    let run = attach();
+    target.signal(Signal::SIGKILL);
+    assert_ends(run.finish(), 1, cannot_judge);
 
     let mut killed = c2c_live();
     killed.args(["--fail-above=5", "--", "timeout", "--foreground", "--preserve-status", "0.5"]);
-    drop(target);
     assert_ends(killed.args(&clean).output()?, 143, cannot_judge);
     Ok(())
 }

@@ -86,6 +86,7 @@ pub struct KernelOffsets {
     pub task_comm: u32,
     /// [`Self::ABSENT`] in RHEL 8, which keeps it elsewhere.
     pub task_exec_id: u32,
+    pub task_exit_code: u32,
     pub task_thread_pointer: u32,
     pub task_leader: u32,
     pub task_mm: u32,
@@ -99,11 +100,19 @@ pub struct KernelOffsets {
     pub pid_numbers: u32,
     pub namespace_inode: u32,
     pub signal_live: u32,
-    pub unused: u32,
 }
 
 impl KernelOffsets {
     pub const ABSENT: u32 = u32::MAX;
+}
+
+/// Why a process is among the targets.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub enum Membership {
+    Descendant,
+    /// The user gave its id.
+    Attached,
 }
 
 /// The kernel's locks are up to three functions deep.

@@ -83,6 +83,11 @@ impl PatientRun {
         self.profiler.finish()
     }
 
+    /// Waits until it ends by itself.
+    pub fn finish(self) -> Output {
+        self.profiler.finish()
+    }
+
     pub fn output(self, until: Until) -> Output {
         self.end(until, Signal::SIGINT)
     }

@@ -8,11 +8,11 @@ use aya_ebpf::macros::raw_tracepoint;
 use aya_ebpf::programs::RawTracePointContext;
 use aya_log_ebpf::{debug, warn};
 use c2c_ebpf::class::Op;
-use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, RowKey};
+use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, Membership, RowKey};
 use c2c_ebpf::recipe::{Locking, Resolution, Slot};
 
 use crate::copies::{copy_stack, copy_surroundings};
-use crate::maps::{JVMS, Local, TARGETS, WINDOW, config};
+use crate::maps::{FATAL_SIGNAL, JVMS, Local, TARGETS, WINDOW, config};
 use crate::memory::{field, is_kernel, read_kernel_bytes};
 use crate::rows::{kernel_returns, mode_is_wanted, store_stack};
 use crate::task::{Task, identify};
@@ -177,7 +177,7 @@ fn follow_fork(context: RawTracePointContext) {
     if parent == child || TARGETS.get_ptr(parent).is_none() {
         return;
     }
-    match TARGETS.insert(child, 0, BPF_ANY.into()) {
+    match TARGETS.insert(child, Membership::Descendant as u8, BPF_ANY.into()) {
         Ok(()) => debug!(&context, "following process {}, a child of {}", child, parent),
         Err(_) => warn!(&context, "too many processes: not following {}", child),
     }
@@ -186,11 +186,19 @@ fn follow_fork(context: RawTracePointContext) {
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 fn follow_exit(context: RawTracePointContext) {
     let task = Task::current();
-    if task.is_last_of_its_process() {
-        let pid = task.pid();
-        if TARGETS.get_ptr(pid).is_some() && TARGETS.remove(pid).is_ok() {
-            debug!(&context, "process {} ended", pid);
-        }
+    if !task.is_last_of_its_process() {
+        return;
+    }
+    let pid = task.pid();
+    let Some(membership) = TARGETS.get_ptr(pid) else { return };
+    // SAFETY: the kernel frees no value of a map while a program runs.
+    let is_attached = unsafe { *membership } == Membership::Attached as u8;
+    // This comes first, since user space asks for it as soon as the process is gone from the map.
+    if let Some(signal) = task.fatal_signal().filter(|_| is_attached) {
+        let _ = FATAL_SIGNAL.set(0, signal, 0);
+    }
+    if TARGETS.remove(pid).is_ok() {
+        debug!(&context, "process {} ended", pid);
     }
 }
 

@@ -44,8 +44,13 @@ static ROWS_A: HashMap<RowKey, RowValue, 1> = HashMap::new();
 #[btf_map]
 static ROWS_B: HashMap<RowKey, RowValue, 1> = HashMap::new();
 
+/// Each value is a [`c2c_ebpf::layout::Membership`].
 #[btf_map]
 pub static TARGETS: HashMap<u32, u8, 32768> = HashMap::new();
+
+/// The last signal that killed a process which the user attached to, or zero.
+#[btf_map]
+pub static FATAL_SIGNAL: Array<u32, 1> = Array::new();
 
 #[btf_map]
 pub static CGROUP: CgroupArray<1> = CgroupArray::new();

@@ -85,6 +85,12 @@ impl Task {
         field::<u32>(field(self.0, config!(kernel.task_signal)), config!(kernel.signal_live)) == 0
     }
 
+    /// For a task that is exiting: the signal that killed it, if one did.
+    #[inline(always)]
+    pub fn fatal_signal(self) -> Option<u32> {
+        Some(field::<u32>(self.0, config!(kernel.task_exit_code)) & 0x7f).filter(|it| *it != 0)
+    }
+
     #[inline(always)]
     fn has_wanted_name(self) -> bool {
         let [low, high]: [u64; 2] = field(self.0, config!(kernel.task_comm));

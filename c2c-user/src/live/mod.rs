@@ -149,7 +149,8 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         }
         command.terminate(&family);
     }
-    let is_cut_short = was_stopped_early || status > Some(KILLED);
+    let lost_its_target = duration.is_some() && session.sampling.capture.target_was_killed();
+    let is_cut_short = was_stopped_early || lost_its_target || status > Some(KILLED);
     let breakdown = result.as_ref().err().map(|error| format!("The sampling failed: {error:#}"));
     let amend = move |run: &mut Run| {
         run.blind = breakdown.map(Text::from);

@@ -76,6 +76,7 @@ pub struct Capture {
     options: Options,
     counts: Counts,
     targets: Targets,
+    fatal_signal: targets::FatalSignal,
     /// The processes that were attached or launched.
     roots: Vec<Pid>,
     tasks: Tasks,
@@ -137,6 +138,7 @@ impl Capture {
             pages: Pages::new(geometry.page_bytes),
             counts: Counts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
+            fatal_signal: targets::FatalSignal::new(&mut bpf)?,
             roots: Vec::new(),
             tasks: Tasks::new(&options.scope),
             online,
@@ -296,6 +298,11 @@ impl Capture {
 
     pub fn target_has_ended(&mut self) -> bool {
         self.options.scope == Scope::Processes && self.targets.have_ended()
+    }
+
+    /// Whether a signal has killed one of the processes that [`Self::attach`] was given.
+    pub fn target_was_killed(&self) -> bool {
+        self.fatal_signal.has_come()
     }
 
     pub fn stop_sampling(&mut self) -> Result<()> {

@@ -5,7 +5,8 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use aya::maps::{CgroupArray, HashMap, IterableMap, Map, MapData};
+use aya::maps::{Array, CgroupArray, HashMap, IterableMap, Map, MapData};
+use c2c_ebpf::layout::Membership;
 use c2c_model::Pid;
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashSet;
@@ -37,17 +38,18 @@ impl Targets {
     /// looked for, so a child born meanwhile is found either here or by the kernel.
     pub(crate) fn add_trees(&mut self, roots: &[Pid]) -> Result<()> {
         let mut added = FxHashSet::from_iter([Pid(std::process::id())]);
-        let mut found = roots.to_vec();
+        let (mut found, mut membership) = (roots.to_vec(), Membership::Attached);
         while !found.is_empty() {
             for pid in found {
                 self.pids
-                    .insert(pid.0, 0, 0)
+                    .insert(pid.0, membership as u8, 0)
                     .context("too many processes to follow; use -a or --cgroup")?;
                 if !existing::status(pid.0).is_some_and(|status| status.running) {
                     self.remove(pid);
                 }
                 added.insert(pid);
             }
+            membership = Membership::Descendant;
             let is_new_child = |it: &existing::Status| {
                 it.parent.0 != std::process::id()
                     && added.contains(&it.parent)
@@ -64,7 +66,7 @@ impl Targets {
 
     /// Whatever `spawn` starts is a target from its first instruction.
     pub(crate) fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.pids.insert(std::process::id(), 0, 0)?;
+        self.pids.insert(std::process::id(), Membership::Descendant as u8, 0)?;
         let child = spawn();
         self.remove(Pid(std::process::id()));
         child
@@ -83,6 +85,19 @@ impl Targets {
 
     pub fn running(&self) -> impl Iterator<Item = Pid> {
         self.pids.keys().map_while(Result::ok).map(Pid)
+    }
+}
+
+/// Tells whether a signal has killed a process that the user attached to.
+pub(crate) struct FatalSignal(Array<MapData, u32>);
+
+impl FatalSignal {
+    pub(crate) fn new(bpf: &mut Bpf) -> Result<Self> {
+        Ok(Self(bpf.map("FATAL_SIGNAL")?.try_into()?))
+    }
+
+    pub(crate) fn has_come(&self) -> bool {
+        self.0.get(&0, 0).is_ok_and(|signal| signal != 0)
     }
 }
 

@@ -35,6 +35,7 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
         sample_physical: sample("phys_addr").unwrap_or(KernelOffsets::ABSENT),
         task_comm: task("comm")?,
         task_exec_id: task("self_exec_id").unwrap_or(KernelOffsets::ABSENT),
+        task_exit_code: task("exit_code")?,
         task_thread_pointer: task("thread")?
             + at("thread_struct", c2c_isa::NATIVE.sampling().thread_pointer)?,
         task_leader: task("group_leader")?,
@@ -49,7 +50,6 @@ pub fn kernel_offsets(path: &Path) -> Result<KernelOffsets> {
         pid_numbers: at("pid", "numbers")?,
         namespace_inode: at("pid_namespace", "ns")? + at("ns_common", "inum")?,
         signal_live: at("signal_struct", "live")?,
-        unused: 0,
     })
 }
 
