@@ -11,8 +11,8 @@ use nix::unistd::Pid;
 
 use crate::shell::target_dir;
 
-/// How its command line ends.
-const NAMES_CHILD: &[u8] = b"--serve-names\0";
+/// How the command lines of its two processes end.
+const NAMES_CHILD: [&[u8]; 2] = [b"--serve-names\0", b"--open-files\0"];
 
 pub struct Probe {
     /// The profiler's own, which is not our child's under sudo.
@@ -35,17 +35,18 @@ impl Probe {
         Ok(Self { pid: fs::read_to_string(pid_file())?.trim().into() })
     }
 
-    /// The child that reads names, if it runs now. The other child is the target.
-    fn names_child(&self) -> Result<Option<String>> {
+    /// The processes of the child that reads names, if it runs now.
+    fn names_child(&self) -> Result<Vec<String>> {
         let of_thread = |entry: std::io::Result<fs::DirEntry>| {
             Ok(fs::read_to_string(entry?.path().join("children"))?)
         };
         let tasks = fs::read_dir(format!("/proc/{}/task", self.pid))?;
         let children = tasks.map(of_thread).collect::<Result<String>>()?;
         let is_ours = |pid: &&str| {
-            fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| line.ends_with(NAMES_CHILD))
+            let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            NAMES_CHILD.iter().any(|end| line.ends_with(end))
         };
-        Ok(children.split_whitespace().find(is_ours).map(String::from))
+        Ok(children.split_whitespace().filter(is_ours).map(String::from).collect())
     }
 
     /// With that of the child, and of any earlier one that has ended.
@@ -69,7 +70,11 @@ impl Probe {
             let kibibytes = resident.unwrap_or("0").trim_end_matches("kB").trim();
             Ok(kibibytes.parse::<f64>()? * 1024.0 / 1e6)
         };
-        let child = self.names_child()?.as_ref().map_or(Ok(0.0), megabytes)?;
+        let child = self
+            .names_child()?
+            .iter()
+            .map(megabytes)
+            .try_fold(0.0, |sum, it| it.map(|it| sum + it))?;
         Ok(format!("{:.1} MB, and {child:.1} MB in the child", megabytes(&self.pid)?))
     }
 }
