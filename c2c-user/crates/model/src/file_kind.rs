@@ -15,8 +15,12 @@ pub fn mistaken_file(start: &[u8]) -> Option<&'static str> {
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
             "text in UTF-16, as PowerShell's `>` writes it. Convert it with `iconv -f UTF-16 -t UTF-8`"
         }
-        [b'{', 0, ..] => "text in UTF-16. Convert it with `iconv -f UTF-16LE -t UTF-8`",
-        [0, b'{', ..] => "text in UTF-16. Convert it with `iconv -f UTF-16BE -t UTF-8`",
+        [b'{', 0, 1..=0x7f, 0, ..] => {
+            "text in UTF-16. Convert it with `iconv -f UTF-16LE -t UTF-8`"
+        }
+        [0, b'{', 0, 1..=0x7f, ..] => {
+            "text in UTF-16. Convert it with `iconv -f UTF-16BE -t UTF-8`"
+        }
         _ => return None,
     })
 }
