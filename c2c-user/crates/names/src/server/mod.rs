@@ -242,8 +242,11 @@ impl Server {
         let View { root, owner } = site.view();
         let owner = owner.or_else(|| match site {
             Site::File { depth: Depth::Everything, file, .. } => {
-                // Unlike `binary`, this leaves no note if the file is missing.
-                let author = || self.search.binary(file).ok()?.author();
+                let author = || match self.binaries.get(file) {
+                    Some(loaded) => loaded.as_ref().ok()?.author(),
+                    // Unlike `binary`, this leaves no note if the file is missing.
+                    None => self.search.binary(file).ok()?.author(),
+                };
                 self.authors.entry(file.clone()).or_insert_with(author).clone()
             }
             Site::Kernel { .. } => self.locate(site).ok()?.0.author(),
