@@ -149,7 +149,7 @@ impl Helper {
     pub const BEFORE_ACCESS: Self = Self(1);
     pub const AFTER_ACCESS: Self = Self(2);
     /// No helper is longer.
-    pub const MOST_BYTES: u64 = 96;
+    pub const MAX_BYTES: u64 = 96;
 }
 
 /// How a function that returns at once does so.

@@ -31,7 +31,7 @@ fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
                 *rows.entry((ip, address, source)).or_default() += 1;
             }
         }
-        batch.rows.extend(rows.into_iter().map(|((ip, address, source), count)| Row {
+        batch.rows.extend(rows.into_iter().map(|((ip, address, source), count)| SampleRow {
             pid: Pid(1),
             tid: Tid(cpu.into()),
             cpu: Cpu(cpu),
@@ -57,15 +57,17 @@ fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
 #[ignore = "a benchmark"]
 fn many_cpus() {
     let (mut rng, mut profile) = (Rng::with_seed(1), Profile::new(&Run::default()));
-    let (names, run) =
-        (Names::new(Default::default()), Run { sources: vec![Source::Pebs], ..Run::default() });
+    let (names, run) = (
+        Names::new(Default::default()),
+        Run { sources: vec![SampleSource::Pebs], ..Run::default() },
+    );
     let mut slowest = Duration::ZERO;
     for second in 1..=12 {
         let batch = simulated_second(second, &mut rng);
         let start = Instant::now();
         profile.add(&batch);
         profile.end_second();
-        let snapshot = Arc::new(assemble_now(&profile, Span::Recent, &run, &names));
+        let snapshot = Arc::new(assemble_now(&profile, ViewPeriod::Recent, &run, &names));
         assert_eq!(snapshot.lines.len(), 40);
         drop(Report::new(snapshot, &Display::default()));
         slowest = slowest.max(start.elapsed());

@@ -9,7 +9,7 @@ use c2c_capture::machine::{btf, pmu, privileges};
 use c2c_capture::{self as capture, Sources};
 use c2c_demo as demo;
 use c2c_launch::Streams;
-use c2c_model::{Source, Text, UNCHECKED_ON_ARM};
+use c2c_model::{SampleSource, Text, UNCHECKED_ON_ARM};
 use c2c_names as names;
 use c2c_snapshot::Snapshot;
 
@@ -60,10 +60,11 @@ pub fn diagnose() -> Diagnosis {
     }
 
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let has_answer = |snapshot: &Snapshot| match snapshot.sources.contains(&Source::Watchpoint) {
-        true => watchpoints(snapshot).is_ok(),
-        false => timer(snapshot).is_ok(),
-    };
+    let has_answer =
+        |snapshot: &Snapshot| match snapshot.sources.contains(&SampleSource::Watchpoint) {
+            true => watchpoints(snapshot).is_ok(),
+            false => timer(snapshot).is_ok(),
+        };
     // With the default sources, so that whatever would stop a user's run stops this one.
     match trial(Sources::default(), has_answer) {
         Ok(snapshot) => {
@@ -144,7 +145,7 @@ fn watchpoints(snapshot: &Snapshot) -> Result<String> {
         return Ok(format!("{confirmed} windows confirmed the demo's contention"));
     }
     let is_about_them = |note: &&Text| note.to_lowercase().contains("watchpoint");
-    let has_them = snapshot.sources.contains(&Source::Watchpoint);
+    let has_them = snapshot.sources.contains(&SampleSource::Watchpoint);
     match snapshot.notes.iter().find(is_about_them).filter(|_| !has_them) {
         Some(trouble) => bail!("{trouble}"),
         None => bail!(

@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::Result;
 use c2c_analysis::Profile;
 use c2c_journal::{Ending, Reader};
-use c2c_model::Origin;
+use c2c_model::RunOrigin;
 use c2c_names::{self as names, Names};
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::assemble;
@@ -25,7 +25,7 @@ pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
         run.blind = Some("The journal lacks the end of its run.".into());
     }
     let from_files = Names::new(names::Options {
-        origin: Origin::Journal { began },
+        origin: RunOrigin::Journal { began },
         geometry: run.geometry,
         ..options
     });

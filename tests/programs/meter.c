@@ -7,10 +7,10 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-enum { MOST_THREADS = 2048, BUCKETS = 4096, BUCKET_NS = 100, STEPS = 200 };
+enum { MAX_THREADS = 2048, BUCKETS = 4096, BUCKET_NS = 100, STEPS = 200 };
 
-static uint64_t ALIGNED counters[MOST_THREADS * 16];
-static uint32_t ALIGNED latencies[MOST_THREADS][BUCKETS];
+static uint64_t ALIGNED counters[MAX_THREADS * 16];
+static uint32_t ALIGNED latencies[MAX_THREADS][BUCKETS];
 static int threads, stride, mappings;
 static pthread_barrier_t started;
 

@@ -38,7 +38,7 @@ fn as_nobody(capabilities: &str) -> Output {
 #[test]
 #[ignore = "runs in the guest"]
 fn the_timer_and_watchpoints_work_on_this_kernel() {
-    const MOST_HITS: u64 = 2 * 4 * 15;
+    const MAX_HITS: u64 = 2 * 4 * 15;
     require_guest();
     let mut command = c2c_live();
     let output = command.args(["-v", "-g", "--json", "--duration=3"]).args(SPIN).output().unwrap();
@@ -46,7 +46,7 @@ fn the_timer_and_watchpoints_work_on_this_kernel() {
     let log = stderr(&output);
     let hits = log.lines().filter_map(|line| line.strip_suffix(" hits")?.rsplit(' ').next());
     let most = hits.map(|hits| hits.parse::<u64>().unwrap()).max();
-    assert!(most.is_some_and(|most| (1..=MOST_HITS).contains(&most)), "{log}");
+    assert!(most.is_some_and(|most| (1..=MAX_HITS).contains(&most)), "{log}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::support::patient::PatientRun;
 use crate::support::running::Running;
 
 /// It leaves room for kernels that we have not met.
-const MOST_INSTRUCTIONS: u64 = 250_000;
+const MAX_INSTRUCTIONS: u64 = 250_000;
 
 #[test]
 #[ignore = "runs in the guest"]
@@ -24,5 +24,5 @@ fn the_largest_programs_are_far_within_its_limit() {
     let most = counts.map(|count| count.trim().parse::<u64>().unwrap()).max();
     println!("at most {most:?} instructions");
     // Linux tells from 5.16 on.
-    assert!(most.map_or(kernel() < [5, 16], |most| most < MOST_INSTRUCTIONS));
+    assert!(most.map_or(kernel() < [5, 16], |most| most < MAX_INSTRUCTIONS));
 }

@@ -91,7 +91,7 @@ fn leave_helper(
 ) -> Option<Arrival> {
     let link = Some(values.get(config!(cpu.link))).filter(|_| recipe.helper != Helper::OUTSIDE)?;
     let call = link.wrapping_sub(CALL_BYTES);
-    (key.ip.wrapping_sub(callee_of(call)?) < Helper::MOST_BYTES).then_some(())?;
+    (key.ip.wrapping_sub(callee_of(call)?) < Helper::MAX_BYTES).then_some(())?;
     let is_trap = arrival == Arrival::Trap;
     key.ip = if is_trap || recipe.helper == Helper::BEFORE_ACCESS { call } else { link };
     values.set(Slot::IP, key.ip);

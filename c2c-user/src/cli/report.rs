@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use c2c_analysis::Profile;
-use c2c_model::{Geometry, Span, Text};
+use c2c_model::{Geometry, Text, ViewPeriod};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_perf_data as perf_data;
 use c2c_snapshot::assemble::assemble;
@@ -110,7 +110,7 @@ impl ReportArgs {
         let names = Names::new(names::Options { origin, geometry: run.geometry, ..self.names() });
         // Freeing it row by row would only hold up the report.
         let mut profile = ManuallyDrop::new(Profile::new(&run));
-        let mut unwinder = Unwinder::patient(names.clone(), perf_data::MOST_FRAMES);
+        let mut unwinder = Unwinder::patient(names.clone(), perf_data::MAX_FRAMES);
         recording.count(&mut unwinder, |batch| profile.add(batch))?;
         profile.finish();
         damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
@@ -120,8 +120,12 @@ impl ReportArgs {
 
 #[tokio::main(flavor = "current_thread")]
 async fn browse(snapshot: Snapshot, display: Display, mut save_key: SaveKey) -> Result<ExitCode> {
-    let update =
-        Update { snapshot: Arc::new(snapshot), span: Span::Totals, live: None, message: None };
+    let update = Update {
+        snapshot: Arc::new(snapshot),
+        span: ViewPeriod::Totals,
+        live: None,
+        message: None,
+    };
     let (updates, shown) = watch::channel(Some(update.clone()));
     let (asker, mut asked) = mpsc::unbounded_channel();
     let serve = async {

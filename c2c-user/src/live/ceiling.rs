@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use c2c_model::{Bucket, Effort, TIMER_HZ};
+use c2c_model::{Effort, TIMER_HZ, TokenBucket};
 use nix::time::ClockId;
 
 use crate::footprint::{cpu_time, own_cpu_time};
@@ -15,7 +15,7 @@ const RATE: f64 = 0.02;
 const RATE_PER_CPU: f64 = 0.0025;
 
 pub struct Ceiling {
-    budget: Bucket,
+    budget: TokenBucket,
     /// On two CPUs, at the default rate.
     burst: f64,
     /// How many times the default rate of samples the user has asked for, and so will pay for.
@@ -43,7 +43,7 @@ impl Ceiling {
     /// It does show how slow the machine is, and a slow one needs longer for the same first windows.
     fn new(clock: ClockId, scale: f64, start_up: Duration) -> Self {
         let burst = (3.0 * start_up.as_secs_f64()).clamp(*BURST.start(), *BURST.end());
-        let (budget, checked) = (Bucket::new(burst, RATE), Instant::now());
+        let (budget, checked) = (TokenBucket::new(burst, RATE), Instant::now());
         Self {
             budget,
             burst,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use c2c_model::{Span, Text};
+use c2c_model::{Text, ViewPeriod};
 use c2c_snapshot::Snapshot;
 use c2c_views::tui::{Live, Update};
 use tokio::sync::watch;
@@ -14,7 +14,7 @@ use crate::footprint::{own_cpu_time, own_memory_bytes};
 use crate::save_key::SaveKey;
 
 pub struct Feed {
-    pub span: Span,
+    pub span: ViewPeriod,
     pub wants_save: bool,
     /// Whether the view was last shown before its names were in.
     pub lacks_names: bool,
@@ -32,7 +32,7 @@ impl Feed {
     pub fn new(updates: watch::Sender<Option<Update>>, save_key: SaveKey) -> Self {
         let start = Instant::now();
         Self {
-            span: Span::Recent,
+            span: ViewPeriod::Recent,
             wants_save: false,
             lacks_names: false,
             updates,

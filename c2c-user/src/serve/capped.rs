@@ -13,7 +13,7 @@ const MEMORY: f64 = 0.75;
 
 pub trait Amount: Default {
     /// One that is worth less in a spell gets no counter, or each passing process would make a series.
-    const LEAST_WORTH: f64;
+    const MIN_WORTH: f64;
 
     fn worth(&self) -> f64;
     fn add(&mut self, other: &Self, scale: f64);
@@ -22,7 +22,7 @@ pub trait Amount: Default {
 /// Seconds of waste.
 impl Amount for f64 {
     /// Half a percent of a core.
-    const LEAST_WORTH: Self = 0.01;
+    const MIN_WORTH: Self = 0.01;
 
     fn worth(&self) -> f64 {
         *self
@@ -61,7 +61,7 @@ impl<K: Clone + Ord, V: Amount> Capped<K, V> {
             counter.grown = if latest > 0.0 { now } else { counter.grown };
         }
         let is_new = |key: &K| *key != self.rest.0 && !self.own.contains_key(key);
-        let new = amounts.iter().filter(|(key, it)| is_new(key) && it.worth() >= V::LEAST_WORTH);
+        let new = amounts.iter().filter(|(key, it)| is_new(key) && it.worth() >= V::MIN_WORTH);
         let mut new = Vec::from_iter(new.map(|(key, amount)| (key, amount.worth())));
         new.sort_by(|a, b| b.1.total_cmp(&a.1));
         for (key, worth) in new {

@@ -5,7 +5,7 @@ use c2c_views::metrics::label;
 use rustc_hash::FxHashMap;
 
 /// A process that has ended is taken to be where its forebears are, up to so many of them.
-const MOST_FOREBEARS: usize = 8;
+const MAX_FOREBEARS: usize = 8;
 const CONTAINER_DIGITS: usize = 64;
 
 /// Each is empty where it does not apply.
@@ -51,7 +51,7 @@ impl Cgroups {
 }
 
 fn lineage(parents: &FxHashMap<Pid, Pid>, pid: Pid) -> impl Iterator<Item = Pid> {
-    std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(1 + MOST_FOREBEARS)
+    std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(1 + MAX_FOREBEARS)
 }
 
 fn read(pid: Pid) -> Option<Home> {

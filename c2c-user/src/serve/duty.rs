@@ -9,7 +9,7 @@ use fastrand::Rng;
 /// Long enough for the watchpoints' first burst to reach a verdict.
 pub const SPELL: Duration = Duration::from_secs(2);
 /// With this, a rest lasts about half an hour, and any less would say too little.
-const LEAST_PERCENT: f64 = 0.1;
+const MIN_PERCENT: f64 = 0.1;
 
 /// The share of the time that is spent in spells.
 #[derive(Clone, Copy, Debug)]
@@ -32,8 +32,8 @@ impl FromStr for Duty {
     fn from_str(text: &str) -> Result<Self> {
         let percent = text.strip_suffix('%').unwrap_or(text).parse().unwrap_or(f64::NAN);
         ensure!(
-            (LEAST_PERCENT..=100.0).contains(&percent),
-            "give a percentage from {LEAST_PERCENT} to 100"
+            (MIN_PERCENT..=100.0).contains(&percent),
+            "give a percentage from {MIN_PERCENT} to 100"
         );
         Ok(Self(percent / 100.0))
     }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow};
-use c2c_model::Bucket;
+use c2c_model::TokenBucket;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -24,13 +24,13 @@ use super::board::Board;
 use super::routes::Routes;
 
 /// Or a quarter of the descriptors, which leaves the rest to perf events and held files.
-const MOST_CONNECTIONS: u64 = 512;
+const MAX_CONNECTIONS: u64 = 512;
 /// So many are accepted at once, and then so many a second. Any more wait in the kernel's queue, which
 /// at this rate takes no longer than a second.
-const ARRIVALS: Bucket = Bucket::new(1024.0, 1024.0);
+const ARRIVALS: TokenBucket = TokenBucket::new(1024.0, 1024.0);
 const BACKLOG: u32 = 1024;
 /// Of a request's line and headers. It is the least that hyper allows.
-const MOST_BYTES: usize = 8192;
+const MAX_BYTES: usize = 8192;
 const TIME_TO_ASK: Duration = Duration::from_secs(5);
 const TIME_TO_READ: Duration = Duration::from_secs(10);
 /// Closing a socket with unread bytes resets it, and the client may lose its answer. So up to this much
@@ -103,7 +103,7 @@ pub async fn serve(listener: TcpListener, board: Rc<Board>) -> Error {
         Err(error) => return error.into(),
     };
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS.min(descriptors / 4) as usize));
+    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS.min(descriptors / 4) as usize));
     let (mut arrivals, mut refilled, mut connections) =
         (ARRIVALS, Instant::now(), Connections::default());
     loop {
@@ -146,7 +146,7 @@ async fn converse(stream: &mut TcpStream, stage: &Cell<Stage>, routes: &Routes) 
     });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(TIME_TO_ASK);
-    http.max_buf_size(MOST_BYTES).keep_alive(false);
+    http.max_buf_size(MAX_BYTES).keep_alive(false);
     let reader_is_late = async {
         answered.notified().await;
         sleep(TIME_TO_READ).await;

@@ -256,7 +256,7 @@ mod tests {
 
     #[test]
     fn each_way_of_not_seeing_has_its_reason_and_a_clean_spell_has_none() {
-        let timer_alone = vec![c2c_model::Source::Timer];
+        let timer_alone = vec![c2c_model::SampleSource::Timer];
         let lost = Samples { total: 4000, lost: 3000, on_lines: 1000, ..Samples::default() };
         for (snapshot, reason) in [
             (healthy(), None),

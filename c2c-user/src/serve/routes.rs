@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use c2c_model::Bucket;
+use c2c_model::TokenBucket;
 use c2c_views::metrics::Dialect;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
@@ -18,12 +18,12 @@ use tokio::sync::Semaphore;
 use super::board::{Board, Form, in_memory};
 use crate::footprint::thread_cpu_time;
 
-const MOST_SECONDS: u64 = 300;
+const MAX_SECONDS: u64 = 300;
 /// Of the requests that wait for their `seconds`.
-const MOST_WAITING: usize = 16;
+const MAX_WAITING: usize = 16;
 /// The CPU time that answers may take: so many seconds at once, and so many a second. The metrics
 /// have a budget to themselves, so that no other route can cost Prometheus a scrape.
-const BUDGET: Bucket = Bucket::new(1.0, 0.005);
+const BUDGET: TokenBucket = TokenBucket::new(1.0, 0.005);
 
 const PPROF: &str = "application/octet-stream";
 
@@ -38,14 +38,14 @@ pub struct Routes {
 struct Refusal(StatusCode, String);
 
 /// With when it was last refilled.
-struct Budget(RefCell<(Bucket, Instant)>);
+struct Budget(RefCell<(TokenBucket, Instant)>);
 
 impl Routes {
     pub fn new(board: Rc<Board>, address: IpAddr) -> Self {
         Self {
             board,
             is_on_loopback: address.to_canonical().is_loopback(),
-            waiting: Semaphore::new(MOST_WAITING),
+            waiting: Semaphore::new(MAX_WAITING),
             for_metrics: Budget::new(),
             for_others: Budget::new(),
         }
@@ -117,7 +117,7 @@ impl Routes {
 
     async fn profile(&self, duration: Duration) -> Result<Bytes, Refusal> {
         let _place = self.waiting.try_acquire().map_err(|_| {
-            let why = format!("{MOST_WAITING} profiles are under way already. Try again later.");
+            let why = format!("{MAX_WAITING} profiles are under way already. Try again later.");
             Refusal(StatusCode::TOO_MANY_REQUESTS, why)
         })?;
         // A refusal comes before the wait, and not after it.
@@ -169,9 +169,9 @@ fn dialect(request: &Request<Incoming>) -> Dialect {
 fn seconds(query: Option<&str>) -> Result<Option<Duration>, Refusal> {
     let given = query.unwrap_or_default().split('&').find_map(|pair| pair.strip_prefix("seconds="));
     let parse = |text: &str| match text.parse() {
-        Ok(seconds @ 1..=MOST_SECONDS) => Ok(Duration::from_secs(seconds)),
+        Ok(seconds @ 1..=MAX_SECONDS) => Ok(Duration::from_secs(seconds)),
         _ => {
-            let why = format!("seconds must be a whole number from 1 to {MOST_SECONDS}.");
+            let why = format!("seconds must be a whole number from 1 to {MAX_SECONDS}.");
             Err(Refusal(StatusCode::BAD_REQUEST, why))
         }
     };
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn work_is_refused_once_it_has_used_up_the_budget() {
-        let budget = Budget((Bucket::new(1e-9, 0.0), Instant::now()).into());
+        let budget = Budget((TokenBucket::new(1e-9, 0.0), Instant::now()).into());
         let start = thread_cpu_time();
         assert!(
             budget.spend(|| while thread_cpu_time() < start + Duration::from_millis(1) {}).is_ok()

@@ -7,7 +7,7 @@ use c2c_analysis::Pacing;
 use c2c_capture::machine::caches;
 use c2c_capture::{self as capture, Capture, Uninspected};
 use c2c_launch::Priority;
-use c2c_model::{LiveSource, Run, Source, Text};
+use c2c_model::{LiveSource, Run, SampleSource, Text};
 use c2c_names::{self as names, Unwinder};
 use c2c_snapshot::assemble::assemble_with_groups;
 use c2c_snapshot::{Snapshot, VERSION};
@@ -112,7 +112,7 @@ impl Plan {
             host: self.run.host.name.clone(),
             machine: self.run.host.machine.clone(),
             tool_version: Some(env!("CARGO_PKG_VERSION").into()),
-            sources: vec![Source::Timer],
+            sources: vec![SampleSource::Timer],
             blind: Some(why.into()),
             line_bytes: self.run.geometry.line,
             ..Snapshot::default()

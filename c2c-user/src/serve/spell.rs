@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use c2c_model::Source;
+use c2c_model::SampleSource;
 use c2c_snapshot::abridge::abridge;
 use c2c_snapshot::redact::redact;
 use c2c_snapshot::{Blindness, Snapshot, blindness};
@@ -59,7 +59,7 @@ impl Blind {
     ];
 
     fn of(snapshot: &Snapshot) -> Option<Self> {
-        let can_confirm = snapshot.sources.iter().any(|source| *source != Source::Timer);
+        let can_confirm = snapshot.sources.iter().any(|source| *source != SampleSource::Timer);
         Some(match blindness(snapshot).map(|(kind, _)| kind) {
             Some(Blindness::Idle) => Self::Idle,
             Some(Blindness::Serial) => Self::Serial,

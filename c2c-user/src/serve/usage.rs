@@ -155,7 +155,7 @@ impl Culprit {
 
 impl Amount for Times {
     /// Two percent of a core.
-    const LEAST_WORTH: f64 = 0.04;
+    const MIN_WORTH: f64 = 0.04;
 
     /// Contention is what the series are for, so a little of it outranks much clean work.
     fn worth(&self) -> f64 {

@@ -1,6 +1,6 @@
 //! On every kind of CPU.
 
-use c2c_model::{LEAST_HITS, Outcome};
+use c2c_model::{MIN_HITS, Outcome};
 use nix::sys::signal::Signal;
 
 use super::{Pair, accesses, assert_found, has_note, items, profile, worst_line};
@@ -21,7 +21,7 @@ fn an_atomic_in_a_helper_counts_at_its_call_and_hit_limits_hold() {
         assert!(window.traps.iter().all(|(_, traps)| *traps <= allowed), "{window:?}");
         most = window.traps.iter().fold(most, |most, (_, traps)| most.max(*traps));
     }
-    assert!(most >= LEAST_HITS.into(), "no limit was reached");
+    assert!(most >= MIN_HITS.into(), "no limit was reached");
 }
 
 #[test]

@@ -23,7 +23,7 @@ const CONTROL_GAIN: f64 = 2.0;
 /// A host that moves them nearer or further apart changes that gain by more than this factor.
 const CONTROL_DRIFT: f64 = 1.5;
 const CONTROL_SECONDS: f64 = 0.04;
-const MOST_ATTEMPTS: usize = 5;
+const MAX_ATTEMPTS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -92,7 +92,7 @@ impl Built {
             gains.sort_by(f64::total_cmp);
             let [least, _, most] = gains;
             let is_controlled = least >= CONTROL_GAIN && most <= CONTROL_DRIFT * least;
-            if is_controlled || attempts == MOST_ATTEMPTS {
+            if is_controlled || attempts == MAX_ATTEMPTS {
                 break (gain, seen, advice, is_controlled);
             }
         };

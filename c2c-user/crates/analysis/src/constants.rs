@@ -22,7 +22,7 @@ pub const LINES_IN_FLIGHT: f64 = 10.0;
 pub const STORES_IN_A_TRANSFER: f64 = 32.0;
 /// Each transfer to one thread goes with one to another. Work that overlaps the wait can hide all
 /// but so small a part of that from the timer.
-pub const LEAST_VISIBLE_STALL: f64 = 0.25;
+pub const MIN_VISIBLE_STALL: f64 = 0.25;
 /// An access takes about so many times longer while its line is contended.
 pub const CONTENDED_SLOWDOWN: f64 = 8.0;
 
@@ -103,6 +103,6 @@ pub const SKIDDING_SAMPLES: f64 = 0.2;
 /// The standard errors of sampling that an interval takes in.
 pub const STANDARD_ERRORS: f64 = 1.3;
 /// A finding must waste this share of some thread's time, or ten times that if it is unconfirmed.
-pub const LEAST_WASTE: f64 = 0.001;
+pub const MIN_WASTE: f64 = 0.001;
 /// A thread with fewer samples has no meaningful share.
-pub const LEAST_THREAD_SAMPLES: u64 = 20;
+pub const MIN_THREAD_SAMPLES: u64 = 20;

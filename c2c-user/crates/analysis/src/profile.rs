@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use c2c_model::{
-    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Row, Run, Source, Text,
-    Time, Visit,
+    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Run, SampleRow,
+    SampleSource, Text, Time, Visit,
 };
 use rustc_hash::FxHashMap;
 
@@ -61,7 +61,7 @@ impl Profile {
     }
 
     /// By the windows on its line, or else by those on its instruction's other lines.
-    fn contends(&self, row: &Row, address: Address) -> bool {
+    fn contends(&self, row: &SampleRow, address: Address) -> bool {
         let line = self.processes.line(row.pid, address, row.first);
         let own = self.watched.of_line(line).filter(|history| history.is_conclusive());
         let of_site =
@@ -132,7 +132,8 @@ impl Profile {
         run: &Run,
         names: &dyn Naming,
     ) -> Vec<Group<'a>> {
-        let samples = SampleReader { names, are_from_ibs: run.sources.contains(&Source::Ibs) };
+        let samples =
+            SampleReader { names, are_from_ibs: run.sources.contains(&SampleSource::Ibs) };
         Judge { tally, watched: &self.watched, samples, period: self.timer_period }.groups()
     }
 

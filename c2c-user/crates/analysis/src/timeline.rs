@@ -11,9 +11,9 @@ use crate::evict::evict_coldest;
 use crate::judge::Group;
 
 /// Past this, each two steps become one.
-const MOST_STEPS: usize = 120;
+const MAX_STEPS: usize = 120;
 /// Of lines, and of instructions.
-const MOST_SERIES: usize = 1024;
+const MAX_SERIES: usize = 1024;
 /// A run's last second can be too short to give a rate of its own.
 const SHORTEST_STEP: Duration = Duration::from_millis(500);
 
@@ -73,14 +73,14 @@ impl Timeline {
                 }
             }
         }
-        for (_, (site, own)) in evict_coldest(&mut self.lines, MOST_SERIES, |_, it| it.1.worth()) {
+        for (_, (site, own)) in evict_coldest(&mut self.lines, MAX_SERIES, |_, it| it.1.worth()) {
             self.sites.entry(site).or_default().absorb(&own, 1.0);
         }
-        evict_coldest(&mut self.sites, MOST_SERIES, |_, series| series.worth());
+        evict_coldest(&mut self.sites, MAX_SERIES, |_, series| series.worth());
     }
 
     fn begin_second(&mut self) {
-        if self.seconds == MOST_STEPS * self.seconds_per_step {
+        if self.seconds == MAX_STEPS * self.seconds_per_step {
             self.seconds_per_step *= 2;
             let join =
                 |[one, other]: &[Step; 2]| Step { periods: one.periods + other.periods, ..*other };

@@ -8,7 +8,8 @@ use bytemuck::{Pod, bytes_of, try_pod_read_unaligned};
 use c2c_ebpf::copy::{CHUNK, Contents, Header, OpenWindow, Registers, Surroundings};
 use c2c_ebpf::layout::RowKey;
 use c2c_model::{
-    Address, Event, EventKind, LineSize, ObjectCopy, Pid, Piece, StackCopy, Time, WindowRequest,
+    Address, Event, EventKind, LineSize, MemoryCopy, ObjectCopy, Pid, StackCopy, Time,
+    WindowRequest,
 };
 use rustc_hash::FxHashMap;
 
@@ -16,9 +17,9 @@ use super::bpf::{Bpf, Plain};
 use super::machine::processor;
 
 /// What may wait for the next drain. Further samples go without their callers.
-const MOST_WAITING_BYTES: usize = 32 << 20;
+const MAX_WAITING_BYTES: usize = 32 << 20;
 /// The latest so many copies from Java heaps wait for a window on their line.
-const MOST_SURROUNDINGS: usize = 2048;
+const MAX_SURROUNDINGS: usize = 2048;
 const COPIES_TO_A_WINDOW: usize = 8;
 
 /// Ties a copy to its sample.
@@ -95,11 +96,11 @@ impl Copies {
         while let Some(record) = self.ring.next() {
             let Some((header, body)) = split::<Header>(&record) else { continue };
             if header.contents == Contents::SURROUNDINGS {
-                if self.surroundings.len() == MOST_SURROUNDINGS {
+                if self.surroundings.len() == MAX_SURROUNDINGS {
                     self.surroundings.pop_front();
                 }
                 self.surroundings.extend(split(body).map(|(it, _)| (Pid(header.pid), it)));
-            } else if self.stacks.len() * body.len() < MOST_WAITING_BYTES {
+            } else if self.stacks.len() * body.len() < MAX_WAITING_BYTES {
                 self.stacks
                     .extend(stack(&header, body).map(|it| (CopyId(header.cpu, header.copy), it)));
             }
@@ -128,7 +129,7 @@ impl Copies {
 }
 
 fn object(copy: &Surroundings) -> ObjectCopy {
-    let piece = |start, bytes: &[u8]| Piece { start: Address(start), bytes: bytes.into() };
+    let piece = |start, bytes: &[u8]| MemoryCopy { start: Address(start), bytes: bytes.into() };
     let pointers = c2c_isa::NATIVE.sampling().saved_pointers.into();
     let far = copy.far.iter().take(pointers).filter(|it| it.address != 0);
     ObjectCopy {
@@ -151,7 +152,7 @@ fn stack(header: &Header, body: &[u8]) -> Option<StackCopy> {
         frame_pointer: Address(fp),
         link: (link != 0).then_some(Address(link)),
         code_mask: processor::code_mask(),
-        stack: Piece { start: Address(sp - sp % CHUNK as u64), bytes },
+        stack: MemoryCopy { start: Address(sp - sp % CHUNK as u64), bytes },
     })
 }
 

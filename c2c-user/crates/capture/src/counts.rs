@@ -7,8 +7,8 @@ use aya::maps::{Array, ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{RowKey, RowValue};
 use c2c_ebpf::recipe::{Locking, OperandInfo, Resolution};
 use c2c_model::{
-    Address, Atomicity, Batch, Cpu, Inspector, Kind, Operand, Pid, Processes, Row, Sampled,
-    Samples, Throttled, Tid, Time,
+    AccessKind, Address, Atomicity, Batch, Cpu, Inspector, Operand, Pid, Processes, SampleRow,
+    Sampled, Samples, Throttled, Tid, Time,
 };
 use rustc_hash::FxHashMap;
 
@@ -139,7 +139,12 @@ fn lost(lost: u64) -> Samples {
 }
 
 /// Adds an entry to the batch's totals, and returns its row if it has one.
-fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipes) -> Option<Row> {
+fn account(
+    batch: &mut Batch,
+    mut key: RowKey,
+    value: RowValue,
+    recipes: &Recipes,
+) -> Option<SampleRow> {
     let RowValue { count, weight, .. } = value;
     let resolution = key.operand.resolution;
     let (samples, sampled) = match resolution {
@@ -160,7 +165,7 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
         (_, Resolution::ADDRESS | Resolution::ADMITTED) => &mut samples.on_lines,
         _ => &mut samples.unresolved,
     } += count;
-    (key.pid != 0).then(|| Row {
+    (key.pid != 0).then(|| SampleRow {
         pid: Pid(key.pid),
         tid: Tid(key.tid),
         cpu: Cpu(key.cpu),
@@ -175,7 +180,7 @@ fn account(batch: &mut Batch, mut key: RowKey, value: RowValue, recipes: &Recipe
     })
 }
 
-fn join(row: &mut Row, like: &Row) {
+fn join(row: &mut SampleRow, like: &SampleRow) {
     (row.first, row.last) = (row.first.min(like.first), row.last.max(like.last));
     row.count += like.count;
     row.in_parallel += like.in_parallel;
@@ -212,9 +217,9 @@ pub fn instruction(key: &RowKey) -> Address {
 
 pub fn operand(address: u64, info: OperandInfo) -> Operand {
     let kind = match (info.effects.reads(), info.effects.writes()) {
-        (true, true) => Kind::Rmw,
-        (false, true) => Kind::Store,
-        (_, false) => Kind::Load,
+        (true, true) => AccessKind::Rmw,
+        (false, true) => AccessKind::Store,
+        (_, false) => AccessKind::Load,
     };
     let atomicity = match info.effects.locking() {
         Locking::Plain => Atomicity::Plain,

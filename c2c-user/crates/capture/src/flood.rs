@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{Bucket, Time};
+use c2c_model::{Time, TokenBucket};
 
 /// For each CPU: the records that are taken at once, and in each second after that.
 const BURST: f64 = 4096.0;
@@ -13,7 +13,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(64);
 
 pub struct FloodGate {
-    records: Bucket,
+    records: TokenBucket,
     counted: Time,
     opens: Time,
     pause: Duration,
@@ -22,7 +22,7 @@ pub struct FloodGate {
 impl FloodGate {
     pub fn new() -> Self {
         Self {
-            records: Bucket::new(BURST, RATE),
+            records: TokenBucket::new(BURST, RATE),
             counted: Time(0),
             opens: Time(0),
             pause: Duration::ZERO,
@@ -40,7 +40,7 @@ impl FloodGate {
         if self.records.is_empty() {
             let goes_on = now.since(self.opens) < self.pause;
             self.pause = if goes_on { LONGEST_PAUSE.min(2 * self.pause) } else { SHORTEST_PAUSE };
-            (self.records, self.opens) = (Bucket::new(BURST, RATE), now + self.pause);
+            (self.records, self.opens) = (TokenBucket::new(BURST, RATE), now + self.pause);
         }
     }
 }

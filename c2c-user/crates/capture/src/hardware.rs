@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use c2c_ebpf::class::Op;
-use c2c_model::{Cpu, Source, Text};
+use c2c_model::{Cpu, SampleSource, Text};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
 use crate::machine::pmu::{Config, Family, Pmu};
@@ -25,7 +25,7 @@ pub struct HardwareOptions {
 
 #[derive(Clone)]
 pub struct Plan {
-    pub source: Source,
+    pub source: SampleSource,
     pub events: Vec<HardwareEvent>,
 }
 
@@ -47,10 +47,10 @@ pub fn plan(pmus: &[Pmu], options: &HardwareOptions) -> Result<Option<Plan>> {
     let ops = wanted_ops(&options.events)?;
     let Some(first) = pmus.first() else { return Ok(None) };
     Ok(Some(match first.family {
-        Family::Ibs => Plan { source: Source::Ibs, events: vec![ibs(first, &ops, options)?] },
+        Family::Ibs => Plan { source: SampleSource::Ibs, events: vec![ibs(first, &ops, options)?] },
         Family::Pebs => {
             let each = pmus.iter().flat_map(|pmu| ops.iter().map(|op| pebs(pmu, *op, options)));
-            Plan { source: Source::Pebs, events: each.collect::<Result<_>>()? }
+            Plan { source: SampleSource::Pebs, events: each.collect::<Result<_>>()? }
         }
     }))
 }

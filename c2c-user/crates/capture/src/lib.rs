@@ -54,7 +54,7 @@ use aya_log::EbpfLogger;
 use bpf::{Bpf, Capacity, Program};
 use c2c_model::{
     Address, Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes,
-    RecentSample, Refusal, Source, Tid, Time, Watchpoints, WindowAttempt, WindowRequest,
+    RecentSample, SampleSource, Tid, Time, WatchError, Watchpoints, WindowAttempt, WindowRequest,
 };
 use counts::Counts;
 use coverage::Coverage;
@@ -313,9 +313,9 @@ impl Capture {
         self.geometry
     }
 
-    fn sources(&self) -> Vec<Source> {
-        let timer = self.timer.as_ref().map(|_| Source::Timer);
-        let watchpoints = self.windows.as_ref().map(|_| Source::Watchpoint);
+    fn sources(&self) -> Vec<SampleSource> {
+        let timer = self.timer.as_ref().map(|_| SampleSource::Timer);
+        let watchpoints = self.windows.as_ref().map(|_| SampleSource::Watchpoint);
         [timer, watchpoints, self.hardware.as_ref().map(|it| it.source)]
             .into_iter()
             .flatten()
@@ -381,9 +381,9 @@ impl LiveSource for Capture {
         let window = match copies.during(request, line, || windows.watch(request))? {
             Ok(raw) => Ok(hits::decode(raw, request.words, line, &mut self.counts, known)?),
             Err(error) => Err(match error.raw_os_error() {
-                Some(libc::ENOSPC) => Refusal::RegistersTaken,
-                Some(libc::EMFILE) => Refusal::TooManyFiles,
-                _ => Refusal::Other(error.to_string()),
+                Some(libc::ENOSPC) => WatchError::RegistersTaken,
+                Some(libc::EMFILE) => WatchError::TooManyFiles,
+                _ => WatchError::Other(error.to_string()),
             }),
         };
         if let Some(place) = request.places.first().filter(|_| request.measures) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use c2c_model::{Source, Text};
+use c2c_model::{SampleSource, Text};
 
 use super::bpf::{Bpf, Program};
 use super::hardware::{self, HardwareOptions};
@@ -12,7 +12,7 @@ use super::{Options, Sources};
 use crate::machine::{isolation, pmu};
 
 pub struct PmuSamplers {
-    pub source: Source,
+    pub source: SampleSource,
     pub names: Vec<Text>,
     pub samplers: Vec<Sampler>,
     pub has_fixed_period: bool,

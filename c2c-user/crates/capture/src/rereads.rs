@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 /// Most processes end sooner than this, and are not worth a reading.
 const FIRST_WAIT: Duration = Duration::from_millis(200);
-const LEAST_WAIT: Duration = Duration::from_secs(1);
+const MIN_WAIT: Duration = Duration::from_secs(1);
 /// Some 300 times what a line of /proc costs.
 const WAIT_PER_LINE: Duration = Duration::from_micros(500);
 /// A reading would be out of date at once, and its size is not known yet.
@@ -39,7 +39,7 @@ impl Rereads {
     }
 
     pub fn note_reading(&mut self, pid: Pid, lines: usize, now: Time) {
-        let wait = WAIT_PER_LINE.saturating_mul(lines as u32).max(LEAST_WAIT);
+        let wait = WAIT_PER_LINE.saturating_mul(lines as u32).max(MIN_WAIT);
         self.processes.insert(pid, Reading { last: Some(now), not_before: now + wait });
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
-use c2c_model::{Address, Cpu, LEAST_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
+use c2c_model::{Address, Cpu, MIN_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
@@ -57,12 +57,8 @@ impl Rig {
         words: &[u8],
         length: Duration,
     ) -> io::Result<Vec<WatchHit>> {
-        let places = [WatchPlace {
-            watched: Watched::Thread(tid),
-            cpu: Cpu(0),
-            line,
-            hit_limit: LEAST_HITS,
-        }];
+        let places =
+            [WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: MIN_HITS }];
         let words = Vec::from_iter(words.iter().copied().map(Word));
         Ok(self
             .windows

@@ -71,7 +71,7 @@ fn compare(
 #[cfg(test)]
 mod tests {
     use c2c_model::Outcome::{Changed, Unchanged, Unknown};
-    use c2c_model::{Atomicity, CodeContext, Cpu, Kind, Operand, Pid, Tid, Time};
+    use c2c_model::{AccessKind, Atomicity, CodeContext, Cpu, Operand, Pid, Tid, Time};
 
     use super::Written::{Replaced, Set, Stored};
     use super::*;
@@ -89,7 +89,7 @@ mod tests {
             operand: Operand {
                 address: Address(0x1000 + offset),
                 size,
-                kind: Kind::Store,
+                kind: AccessKind::Store,
                 atomicity: Atomicity::Plain,
             },
             exact: true,

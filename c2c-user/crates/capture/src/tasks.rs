@@ -12,7 +12,7 @@ use crate::sideband::{Sideband, Taken};
 use crate::{Scope, existing};
 
 /// No further process is read from /proc in a step that has spent this long on it.
-const MOST_READING_TIME: Duration = Duration::from_millis(50);
+const MAX_READING_TIME: Duration = Duration::from_millis(50);
 
 pub struct Tasks {
     sideband: Sideband,
@@ -151,8 +151,7 @@ impl Tasks {
         let (mut events, mut start) = (Vec::new(), None);
         for (index, pid) in unknown.iter().copied().chain(others).enumerate() {
             if index < unknown.len() || self.rereads.may_read(pid, now) {
-                if own_time().saturating_sub(*start.get_or_insert_with(own_time))
-                    > MOST_READING_TIME
+                if own_time().saturating_sub(*start.get_or_insert_with(own_time)) > MAX_READING_TIME
                 {
                     break;
                 }

@@ -20,7 +20,7 @@ fn samples(on_lines: u64, not_admitted: u64, unresolved: u64, lost: u64) -> Samp
 
 /// Address, count and cycles.
 fn hardware_rows(batch: &Batch) -> Vec<(u64, u64, u64)> {
-    let row = |row: &c2c_model::Row| match row.sampled {
+    let row = |row: &c2c_model::SampleRow| match row.sampled {
         Sampled::Hardware { address, cycles, .. } => (address.0, row.count, cycles),
         other => panic!("{other:?}"),
     };
@@ -129,10 +129,10 @@ fn timer_samples_follow_the_code_that_is_there_now() {
     };
 
     // mov [rdi+8], ecx
-    assert_eq!(sample(&[0x89, 0x4f, 0x08], 0x1000), access(0x1008, 4, Kind::Store));
+    assert_eq!(sample(&[0x89, 0x4f, 0x08], 0x1000), access(0x1008, 4, AccessKind::Store));
     // mov rax, [rdi]; mov rax, [rax+16]
     let replayed = sample(&[0x48, 0x8b, 0x07, 0x48, 0x8b, 0x40, 0x10], (&raw const cell) as u64);
-    assert_eq!(replayed, access(cell + 16, 8, Kind::Load));
+    assert_eq!(replayed, access(cell + 16, 8, AccessKind::Load));
 }
 
 /// The window stays open for 200 of its usual deadlines, as if the profiler had been stopped.
@@ -156,6 +156,6 @@ fn the_kernel_holds_a_watchpoint_to_its_hit_limit() {
         // The hot word as its group's leader, and as a member.
         let counted = [hits(&[1, 0]), hits(&[0, 1, 2, 3])];
         stop.store(true, Relaxed);
-        assert_eq!(counted.map(Result::unwrap), [usize::from(LEAST_HITS); 2]);
+        assert_eq!(counted.map(Result::unwrap), [usize::from(MIN_HITS); 2]);
     });
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
 use c2c_model::{
-    Address, Cpu, LEAST_HITS, MOST_WATCHPOINTS, Tid, USUAL_WATCHPOINTS, WatchPlace, Watched,
+    Address, Cpu, MAX_WATCHPOINTS, MIN_HITS, Tid, USUAL_WATCHPOINTS, WatchPlace, Watched,
     Watchpoints, Word,
 };
 
@@ -33,8 +33,8 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
         return Ok(Watchpoints { count: USUAL_WATCHPOINTS, trap: None });
     }
     #[repr(align(128))]
-    struct Line([AtomicU64; MOST_WATCHPOINTS]);
-    static LINE: Line = Line([const { AtomicU64::new(0) }; MOST_WATCHPOINTS]);
+    struct Line([AtomicU64; MAX_WATCHPOINTS]);
+    static LINE: Line = Line([const { AtomicU64::new(0) }; MAX_WATCHPOINTS]);
 
     let ((started, has_started), (go, may_go), (done, is_done)) = (channel(), channel(), channel());
     let access = move || {
@@ -52,10 +52,10 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
     let tid = Tid(has_started.recv().map_err(io::Error::other)?.as_raw().cast_unsigned());
     let line = Address((&raw const LINE).addr() as u64);
     let place =
-        WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: LEAST_HITS };
+        WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: MIN_HITS };
     // Each takes its register as it is opened, whether or not it is on.
     let mut watchpoints = windows.group(place, &[Word(0)])?;
-    let others = (1..MOST_WATCHPOINTS as u8).map_while(|it| windows.group(place, &[Word(it)]).ok());
+    let others = (1..MAX_WATCHPOINTS as u8).map_while(|it| windows.group(place, &[Word(it)]).ok());
     watchpoints.extend(others.flatten());
 
     watchpoints[0].enable_for(place.hit_limit)?;

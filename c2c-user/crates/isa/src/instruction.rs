@@ -1,6 +1,6 @@
 //! An instruction, as far as addresses are concerned.
 
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Instruction {
@@ -190,7 +190,7 @@ pub struct MemoryOperand {
     pub displacement: i64,
     pub bytes: usize,
     /// Unset if only the address is used, as by a prefetch.
-    pub access: Option<Kind>,
+    pub access: Option<AccessKind>,
     pub atomicity: Atomicity,
 }
 

@@ -2,12 +2,12 @@
 
 use anyhow::{Result, ensure};
 use c2c_model::{
-    Activity, Batch, LineSize, MAX_TOTAL, MOST_HITS, MOST_PLACES, MOST_WATCHPOINTS, Observation,
+    Activity, Batch, LineSize, MAX_HITS, MAX_PLACES, MAX_TOTAL, MAX_WATCHPOINTS, Observation,
     Operand, Pace, Sampled, Samples, Visit,
 };
 
 /// Twice what the hit limits let into the widest window.
-const MOST_WINDOW_HITS: usize = 2 * MOST_PLACES * MOST_WATCHPOINTS * MOST_HITS as usize;
+const MAX_WINDOW_HITS: usize = 2 * MAX_PLACES * MAX_WATCHPOINTS * MAX_HITS as usize;
 
 #[derive(Default)]
 pub struct Check {
@@ -74,9 +74,9 @@ fn visit(visit: &Visit) -> Result<()> {
     ensure!(is_possible(line) && is_possible(instruction), "a count of CPUs is impossible");
     for window in &visit.windows {
         ensure!(
-            window.hits.len() <= MOST_WINDOW_HITS
-                && window.armed.len() <= MOST_PLACES
-                && window.traps.len() <= MOST_WATCHPOINTS,
+            window.hits.len() <= MAX_WINDOW_HITS
+                && window.armed.len() <= MAX_PLACES
+                && window.traps.len() <= MAX_WATCHPOINTS,
             "a window is impossibly large"
         );
         window.hits.iter().try_for_each(|hit| access(hit.operand))?;

@@ -8,7 +8,7 @@ use c2c_model::JOURNAL_MAGIC;
 use crate::entry::VERSION;
 
 /// Before compression. A drain of the largest machine takes a third of this.
-const MOST_FRAME_BYTES: u64 = 256 << 20;
+const MAX_FRAME_BYTES: u64 = 256 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
 
 pub struct FrameWriter<W> {
@@ -23,7 +23,7 @@ impl<W: Write> FrameWriter<W> {
     }
 
     pub fn write(&mut self, content: &[u8]) -> io::Result<()> {
-        if content.len() as u64 > MOST_FRAME_BYTES {
+        if content.len() as u64 > MAX_FRAME_BYTES {
             return Err(io::Error::other(too_large()));
         }
         let packed = zstd::bulk::compress(content, COMPRESSION_LEVEL)?;
@@ -74,9 +74,9 @@ impl<R: Read> FrameReader<R> {
             return Err(self.damaged("a frame fails its checksum"));
         }
         let mut content = Vec::new();
-        let mut unpacked = zstd::Decoder::with_buffer(&packed[..])?.take(MOST_FRAME_BYTES + 1);
+        let mut unpacked = zstd::Decoder::with_buffer(&packed[..])?.take(MAX_FRAME_BYTES + 1);
         match unpacked.read_to_end(&mut content) {
-            Ok(length) if length as u64 > MOST_FRAME_BYTES => Err(self.damaged(too_large())),
+            Ok(length) if length as u64 > MAX_FRAME_BYTES => Err(self.damaged(too_large())),
             Ok(_) => Ok(Some(content)),
             Err(error) => Err(self.damaged(error)),
         }
@@ -126,5 +126,5 @@ fn continued(checksum: u32, bytes: &[u8]) -> u32 {
 }
 
 fn too_large() -> String {
-    format!("a frame is over the limit of {} MiB", MOST_FRAME_BYTES >> 20)
+    format!("a frame is over the limit of {} MiB", MAX_FRAME_BYTES >> 20)
 }

@@ -119,9 +119,9 @@ fn every_kind_of_observation_is_encoded_as_in_version_1() {
     let operand = |kind, atomicity| Operand { address, size: 6, kind, atomicity };
     let class = c2c_ebpf::class::Class::of(0x106_6880_0842, c2c_ebpf::class::Op::Load);
     let samples = [
-        Sampled::Access(operand(Kind::Rmw, Atomicity::Acquires)),
-        Sampled::Access(operand(Kind::Store, Atomicity::Counts)),
-        Sampled::Chase(operand(Kind::Load, Atomicity::Plain)),
+        Sampled::Access(operand(AccessKind::Rmw, Atomicity::Acquires)),
+        Sampled::Access(operand(AccessKind::Store, Atomicity::Counts)),
+        Sampled::Chase(operand(AccessKind::Load, Atomicity::Plain)),
         Sampled::Early,
         Sampled::Unresolved,
         Sampled::Elsewhere,
@@ -137,7 +137,13 @@ fn every_kind_of_observation_is_encoded_as_in_version_1() {
     let mut counters = Counters::default();
     counters.count(class, true, 10);
     let watched = [Watched::Cpu(cpu), Watched::Thread(tid)];
-    let sources = [Source::Timer, Source::Watchpoint, Source::Pebs, Source::Ibs, Source::Spe];
+    let sources = [
+        SampleSource::Timer,
+        SampleSource::Watchpoint,
+        SampleSource::Pebs,
+        SampleSource::Ibs,
+        SampleSource::Spe,
+    ];
     let all = (
         samples,
         events,

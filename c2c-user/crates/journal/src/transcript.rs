@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use c2c_model::{
-    Code, CodeName, DataName, DataQuery, Disassembly, FieldQuery, Lead, Location, Naming,
+    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Disassembly, FieldQuery, Location, Naming,
     SourceText, Text,
 };
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Transcript {
     pub(crate) code: FxHashMap<Code, CodeName>,
-    pub(crate) leads: FxHashMap<Vec<Code>, Vec<Lead>>,
+    pub(crate) origins: FxHashMap<Vec<Code>, Vec<ArgumentOrigin>>,
     pub(crate) data: FxHashMap<DataQuery, DataName>,
     pub(crate) notes: Vec<Text>,
     pub(crate) instructions: FxHashMap<Code, Arc<Disassembly>>,
@@ -68,10 +68,10 @@ impl Naming for Transcribing<'_> {
         Some(name)
     }
 
-    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
-        let leads = self.names.leads(path)?;
-        self.transcript().leads.insert(path.into(), leads.clone());
-        Some(leads)
+    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>> {
+        let origins = self.names.origins(path)?;
+        self.transcript().origins.insert(path.into(), origins.clone());
+        Some(origins)
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {
@@ -111,8 +111,8 @@ impl Naming for Recalling<'_> {
         self.transcript.code.get(code).cloned().or_else(|| self.others.code(code))
     }
 
-    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
-        self.transcript.leads.get(path).cloned().or_else(|| self.others.leads(path))
+    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>> {
+        self.transcript.origins.get(path).cloned().or_else(|| self.others.origins(path))
     }
 
     fn data(&self, query: &DataQuery) -> Option<DataName> {

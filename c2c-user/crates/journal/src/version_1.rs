@@ -18,7 +18,7 @@ pub enum Observation {
 }
 
 // The encoding has no names, so a tuple of the fields reads the same as their struct.
-type Batch = (Time, Vec<Event>, Vec<Row>, Vec<Visit>, Samples, Samples, Counters);
+type Batch = (Time, Vec<Event>, Vec<SampleRow>, Vec<Visit>, Samples, Samples, Counters);
 type Visit = (Time, Pid, Address, Address, Vec<Window>, Option<Window>, f64, [f64; 2]);
 type Window = (Vec<(Watched, Time)>, Time, Vec<(Word, u32)>, Duration, bool, Vec<Hit>);
 type Hit = (Time, Pid, Tid, Cpu, Address, [Option<Stack>; 2], Operand, bool, Option<Address>);
@@ -26,7 +26,7 @@ pub type Run = (
     Text,
     Time,
     Geometry,
-    Vec<Source>,
+    Vec<SampleSource>,
     Vec<Text>,
     Topology,
     Option<Duration>,

@@ -7,7 +7,7 @@ use crate::version_4::{Run, run};
 use crate::{earlier, transcript};
 
 pub type Transcript =
-    (Vec<(Code, (CodeName, Option<Kind>))>, Vec<(DataQuery, DataName)>, Vec<Text>);
+    (Vec<(Code, (CodeName, Option<AccessKind>))>, Vec<(DataQuery, DataName)>, Vec<Text>);
 /// Without its operand's kind, which version 1 lacks.
 pub type CodeName =
     ([Option<Text>; 2], Vec<Text>, Option<u8>, bool, Option<Language>, Option<Text>);
@@ -28,7 +28,7 @@ pub fn transcript((code, data, notes): Transcript) -> transcript::Transcript {
     }
 }
 
-fn code_name(old: CodeName, operand_kind: Option<Kind>) -> model::CodeName {
+fn code_name(old: CodeName, operand_kind: Option<AccessKind>) -> model::CodeName {
     let ([symbol, source], inlined_into, operand_size, in_library, language, unnamed) = old;
     let author = if in_library { Author::Library } else { Author::of(symbol.as_deref(), None) };
     model::CodeName {
@@ -46,7 +46,7 @@ fn code_name(old: CodeName, operand_kind: Option<Kind>) -> model::CodeName {
 }
 
 fn data_query((line, place, accesses): DataQuery) -> model::DataQuery {
-    let access = |(offset, size, code)| FieldQuery { offset, size, code, leads: Vec::new() };
+    let access = |(offset, size, code)| FieldQuery { offset, size, code, origins: Vec::new() };
     model::DataQuery {
         line,
         place,

@@ -6,23 +6,27 @@ use crate::entry::Entry;
 use crate::{earlier, transcript, version_2, version_3};
 
 pub type Run = (version_2::Run, Throttled, Option<Text>);
-type Transcript =
-    (Vec<(Code, CodeName)>, Vec<(Vec<Code>, Vec<Lead>)>, Vec<(DataQuery, DataName)>, Vec<Text>);
+type Transcript = (
+    Vec<(Code, CodeName)>,
+    Vec<(Vec<Code>, Vec<ArgumentOrigin>)>,
+    Vec<(DataQuery, DataName)>,
+    Vec<Text>,
+);
 type CodeName = (
     ([Option<Text>; 2], Vec<Text>, Option<u8>, Author, Option<Language>, Option<Text>),
-    (Option<Kind>, bool, Option<Text>, bool, Option<Build>),
+    (Option<AccessKind>, bool, Option<Text>, bool, Option<Build>),
 );
 type DataName =
-    (version_3::DataName, Option<Build>, Option<Packing>, bool, Vec<(BuildId, Excerpt)>);
+    (version_3::DataName, Option<Build>, Option<Packing>, bool, Vec<(BuildId, FunctionCode)>);
 
 pub fn upgrade(old: earlier::Entry<Run, Observation, Transcript>) -> Entry<'static> {
     old.upgrade(run, transcript)
 }
 
-fn transcript((code, leads, data, notes): Transcript) -> transcript::Transcript {
+fn transcript((code, origins, data, notes): Transcript) -> transcript::Transcript {
     transcript::Transcript {
         code: code.into_iter().map(|(code, name)| (code, code_name(name))).collect(),
-        leads: leads.into_iter().collect(),
+        origins: origins.into_iter().collect(),
         data: data.into_iter().map(|(query, name)| (query, data_name(name))).collect(),
         notes,
         ..transcript::Transcript::default()

@@ -11,7 +11,7 @@ use crate::frames::FrameWriter;
 use crate::transcript::Transcript;
 
 /// Entries wait for the next drain, unless they come to this much.
-const MOST_PENDING_BYTES: usize = 1 << 20;
+const MAX_PENDING_BYTES: usize = 1 << 20;
 
 pub struct Writer<W> {
     frames: FrameWriter<W>,
@@ -35,7 +35,7 @@ impl<W: Write> Writer<W> {
         // Other batches have no time of their own.
         let is_drain =
             matches!(observation, Observation::Batch(it) if it.time > self.described.started);
-        if is_drain || self.pending.len() > MOST_PENDING_BYTES { self.flush() } else { Ok(()) }
+        if is_drain || self.pending.len() > MAX_PENDING_BYTES { self.flush() } else { Ok(()) }
     }
 
     pub fn describe(&mut self, run: &Run) -> io::Result<()> {

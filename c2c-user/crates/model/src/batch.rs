@@ -59,7 +59,7 @@ pub struct Batch {
     pub time: Time,
     /// In time order, and applied before the rows.
     pub events: Vec<Event>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SampleRow>,
     pub visits: Vec<Visit>,
     /// What became of every timer sample, those in `rows` included.
     pub timer_samples: Samples,
@@ -102,7 +102,7 @@ pub type Stack = Arc<[Address]>;
 
 /// Samples that agree in everything but their time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Row {
+pub struct SampleRow {
     pub pid: Pid,
     pub tid: Tid,
     pub cpu: Cpu,
@@ -153,7 +153,7 @@ pub enum Sampled {
 pub struct Operand {
     pub address: Address,
     pub size: u8,
-    pub kind: Kind,
+    pub kind: AccessKind,
     pub atomicity: Atomicity,
 }
 
@@ -169,19 +169,19 @@ pub enum Atomicity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum AccessKind {
     Load,
     Store,
     Rmw,
 }
 
-impl Kind {
+impl AccessKind {
     pub fn writes(self) -> bool {
         self != Self::Load
     }
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for AccessKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Load => "load",
@@ -194,7 +194,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub enum Source {
+pub enum SampleSource {
     Timer,
     Watchpoint,
     Pebs,
@@ -202,13 +202,13 @@ pub enum Source {
     Spe,
 }
 
-impl Source {
+impl SampleSource {
     pub fn is_hardware(self) -> bool {
         !matches!(self, Self::Timer | Self::Watchpoint)
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for SampleSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
             Self::Timer => "timer",

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 /// A token bucket. It can be overdrawn, since what a job costs is known only afterwards.
 #[derive(Clone, Copy, Debug)]
-pub struct Bucket {
+pub struct TokenBucket {
     pub size: f64,
     pub per_second: f64,
     spent: f64,
 }
 
-impl Bucket {
+impl TokenBucket {
     pub const fn new(size: f64, per_second: f64) -> Self {
         Self { size, per_second, spent: 0.0 }
     }

@@ -5,9 +5,9 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 use crate::{WORD_BYTES, Word};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Bytes(u128);
+pub struct ByteSet(u128);
 
-impl Bytes {
+impl ByteSet {
     pub const ALL: Self = Self(u128::MAX);
 
     /// Those of an access, which may start in the line before.
@@ -33,13 +33,13 @@ impl Bytes {
     }
 }
 
-impl From<Word> for Bytes {
+impl From<Word> for ByteSet {
     fn from(word: Word) -> Self {
         Self(0xff_u128.checked_shl(u32::from(word.0) * u32::from(WORD_BYTES)).unwrap_or(0))
     }
 }
 
-impl BitOr for Bytes {
+impl BitOr for ByteSet {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -47,13 +47,13 @@ impl BitOr for Bytes {
     }
 }
 
-impl BitOrAssign for Bytes {
+impl BitOrAssign for ByteSet {
     fn bitor_assign(&mut self, other: Self) {
         self.0 |= other.0;
     }
 }
 
-impl BitAnd for Bytes {
+impl BitAnd for ByteSet {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
@@ -61,7 +61,7 @@ impl BitAnd for Bytes {
     }
 }
 
-impl Sub for Bytes {
+impl Sub for ByteSet {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -69,7 +69,7 @@ impl Sub for Bytes {
     }
 }
 
-impl FromIterator<Self> for Bytes {
+impl FromIterator<Self> for ByteSet {
     fn from_iter<I: IntoIterator<Item = Self>>(all: I) -> Self {
         all.into_iter().fold(Self::default(), BitOr::bitor)
     }
@@ -81,9 +81,9 @@ mod tests {
 
     #[test]
     fn an_access_keeps_only_its_bytes_in_this_line() {
-        assert_eq!(Bytes::at(8, 8), Word(1).into());
-        assert_eq!(Bytes::at(-4, 8), Bytes::at(0, 4));
-        assert_eq!(Bytes::at(120, 64), Word(15).into());
-        assert!(Bytes::at(-8, 8).is_empty() && Bytes::at(5, 0).is_empty());
+        assert_eq!(ByteSet::at(8, 8), Word(1).into());
+        assert_eq!(ByteSet::at(-4, 8), ByteSet::at(0, 4));
+        assert_eq!(ByteSet::at(120, 64), Word(15).into());
+        assert!(ByteSet::at(-8, 8).is_empty() && ByteSet::at(5, 0).is_empty());
     }
 }

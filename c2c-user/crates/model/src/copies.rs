@@ -24,7 +24,7 @@ pub struct StackCopy {
     pub link: Option<Address>,
     /// The bits of a return address that are no signature.
     pub code_mask: u64,
-    pub stack: Piece,
+    pub stack: MemoryCopy,
 }
 
 /// The places where the header of an accessed Java object can be.
@@ -35,18 +35,18 @@ pub struct ObjectCopy {
     pub address: Address,
     pub size: u8,
     /// From well before the accessed line to just beyond it.
-    pub near: Piece,
+    pub near: MemoryCopy,
     /// What registers pointed to, further back.
-    pub far: Vec<Piece>,
+    pub far: Vec<MemoryCopy>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Piece {
+pub struct MemoryCopy {
     pub start: Address,
     pub bytes: Vec<u8>,
 }
 
-impl Piece {
+impl MemoryCopy {
     pub fn word(&self, address: Address) -> Option<u64> {
         Some(u64::from_le_bytes(*self.from(address)?.first_chunk()?))
     }

@@ -7,7 +7,7 @@ use crate::{Address, BuildId};
 /// One function's machine code. A debug file has the types, but not the code that uses them.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Excerpt {
+pub struct FunctionCode {
     /// As the linker gave it.
     pub address: Address,
     #[serde(with = "crate::encoding::hexadecimal")]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::Text;
 
 /// An access to more fields than this is named by what they are all part of.
-const MOST_LISTED: usize = 4;
+const MAX_LISTED: usize = 4;
 
 /// The way to one field, from the variable or the type that holds it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,7 +17,7 @@ pub struct FieldPath {
     pub object: Text,
     /// Whether the object is the block in which a smart pointer keeps its counts.
     pub counts_references: bool,
-    pub steps: Vec<Step>,
+    pub steps: Vec<FieldStep>,
     /// The field's type as it was declared, if that has a name.
     pub declared_type: Option<Text>,
     pub bytes: Option<u64>,
@@ -26,7 +26,7 @@ pub struct FieldPath {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub enum Step {
+pub enum FieldStep {
     Member(Text),
     /// An element of an array, with its index if that is known.
     Index(Option<u64>),
@@ -35,20 +35,20 @@ pub enum Step {
 }
 
 impl FieldPath {
-    pub fn new(object: impl Into<Text>, steps: impl IntoIterator<Item = Step>) -> Self {
+    pub fn new(object: impl Into<Text>, steps: impl IntoIterator<Item = FieldStep>) -> Self {
         Self { object: object.into(), steps: steps.into_iter().collect(), ..Self::default() }
     }
 
     pub fn members(&self) -> impl DoubleEndedIterator<Item = &Text> {
         self.steps.iter().filter_map(|step| match step {
-            Step::Member(name) => Some(name),
-            Step::Index(_) | Step::Offset(_) => None,
+            FieldStep::Member(name) => Some(name),
+            FieldStep::Index(_) | FieldStep::Offset(_) => None,
         })
     }
 
     pub fn forget_indexes(&mut self) {
         for step in &mut self.steps {
-            if let Step::Index(index) = step {
+            if let FieldStep::Index(index) = step {
                 *index = None;
             }
         }
@@ -82,7 +82,7 @@ impl FieldName {
                 ..first.clone()
             };
             let listed = paths.iter().find(|path| path.steps == steps).cloned();
-            listed.or_else(|| (paths.len() > MOST_LISTED).then(around))
+            listed.or_else(|| (paths.len() > MAX_LISTED).then(around))
         });
         Some(Self(Arc::new(whole.map_or(paths, |whole| vec![whole]))))
     }
@@ -106,7 +106,7 @@ impl FieldName {
             return spellings;
         }
         let forks = || alike.iter().map(|other| shared(other));
-        let index = steps.iter().position(|step| matches!(step, Step::Index(_)));
+        let index = steps.iter().position(|step| matches!(step, FieldStep::Index(_)));
         let first = match self.0.len() {
             1 => forks().chain(index).min().unwrap_or(0),
             _ => forks().chain(index).min().unwrap_or(steps.len()),
@@ -128,7 +128,7 @@ impl FieldName {
         let text = spell(common.iter().skip(start));
         let rests = || self.0.iter().map(|path| &path.steps[common.len()..]);
         let members = rests().map(|rest| match rest {
-            [Step::Member(name), deeper @ ..] => Some(format!("{name}{}", spell(deeper))),
+            [FieldStep::Member(name), deeper @ ..] => Some(format!("{name}{}", spell(deeper))),
             _ => None,
         });
         match members.collect::<Option<Vec<_>>>() {
@@ -140,7 +140,7 @@ impl FieldName {
 }
 
 /// The steps that all paths start with, or `None` if they are in different objects.
-fn common_steps(paths: &[FieldPath]) -> Option<&[Step]> {
+fn common_steps(paths: &[FieldPath]) -> Option<&[FieldStep]> {
     let first = paths.first()?;
     paths.iter().try_fold(&first.steps[..], |common, path| {
         let shared = common.iter().zip(&path.steps).take_while(|(a, b)| a == b).count();
@@ -148,11 +148,11 @@ fn common_steps(paths: &[FieldPath]) -> Option<&[Step]> {
     })
 }
 
-fn spell<'a>(steps: impl IntoIterator<Item = &'a Step>) -> String {
-    steps.into_iter().map(Step::to_string).collect()
+fn spell<'a>(steps: impl IntoIterator<Item = &'a FieldStep>) -> String {
+    steps.into_iter().map(FieldStep::to_string).collect()
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for FieldStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Member(name) => write!(f, ".{name}"),
@@ -178,8 +178,8 @@ impl fmt::Display for FieldName {
 mod tests {
     use super::*;
 
-    fn member(name: &str) -> Step {
-        Step::Member(name.into())
+    fn member(name: &str) -> FieldStep {
+        FieldStep::Member(name.into())
     }
 
     fn spellings(paths: impl IntoIterator<Item = FieldPath>) -> Vec<String> {
@@ -213,11 +213,11 @@ mod tests {
 
     #[test]
     fn a_name_is_shortened_by_whole_steps_and_keeps_its_index() {
-        let steps = [member("slots"), Step::Index(Some(3)), member("n")];
+        let steps = [member("slots"), FieldStep::Index(Some(3)), member("n")];
         assert_eq!(
             spellings([FieldPath::new("Map<a.K, [u8; 4]>", steps)]),
             ["Map<a.K, [u8; 4]>.slots[3].n", "slots[3].n", "[3].n", "[3]"]
         );
-        assert_eq!(spellings([FieldPath::new("table", [Step::Offset(8)])]), ["table+8"]);
+        assert_eq!(spellings([FieldPath::new("table", [FieldStep::Offset(8)])]), ["table+8"]);
     }
 }

@@ -52,7 +52,7 @@ impl Add<Duration> for Time {
 
 /// The stretch of a live run that a view covers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Span {
+pub enum ViewPeriod {
     /// The last few seconds.
     Recent,
     Totals,

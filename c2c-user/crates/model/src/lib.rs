@@ -29,11 +29,11 @@ mod program;
 mod run;
 #[cfg(feature = "schema")]
 mod schema;
+mod scrubber;
 mod source;
 mod text;
 mod threads;
 mod topology;
-mod veil;
 mod verdict;
 mod visit;
 
@@ -58,10 +58,10 @@ pub use processes::*;
 pub use processor::*;
 pub use program::*;
 pub use run::*;
+pub use scrubber::*;
 pub use source::*;
 pub use text::*;
 pub use threads::*;
 pub use topology::*;
-pub use veil::*;
 pub use verdict::*;
 pub use visit::*;

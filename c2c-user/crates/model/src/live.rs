@@ -107,14 +107,14 @@ pub struct WatchPlace {
 
 #[derive(Debug)]
 pub struct WindowAttempt {
-    pub window: Result<Window, Refusal>,
+    pub window: Result<Window, WatchError>,
     /// The profiler's own CPU time, in setting the watchpoints and taking them away.
     pub own_time: Duration,
 }
 
 /// Why watchpoints could not be set.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
+pub enum WatchError {
     RegistersTaken,
     TooManyFiles,
     Other(String),

@@ -6,8 +6,8 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Address, Author, Build, BuildId, Code, Disassembly, Excerpt, FieldName, Kind, Language,
-    Location, Mapping, Nesting, Pid, SourceText, Sum, Text,
+    AccessKind, AddResult, Address, Author, Build, BuildId, Code, Disassembly, FieldName,
+    FunctionCode, Language, Location, Mapping, Nesting, Pid, SourceText, Text,
 };
 
 /// A source of names. Asking never blocks: `None` means that there is no answer yet.
@@ -16,7 +16,7 @@ pub trait Naming: Sync {
 
     /// `path` is an accessing instruction, and then the calls that led to it. The leads are in the
     /// same order.
-    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>>;
+    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>>;
 
     fn data(&self, query: &DataQuery) -> Option<DataName>;
 
@@ -52,7 +52,7 @@ pub struct CodeName {
     /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,
     /// What the instruction does to its memory operand. IBS reports one that also writes as a load.
-    pub operand_kind: Option<Kind>,
+    pub operand_kind: Option<AccessKind>,
     /// Whether the function is a lock's.
     pub is_lock: bool,
     /// The lock's function that was inlined at `source`, if the instruction is in one.
@@ -65,7 +65,7 @@ pub struct CodeName {
     /// When its file was written.
     pub built: Option<SystemTime>,
     /// Set if the instruction adds to memory, and the code shows what becomes of the result.
-    pub sum: Option<Sum>,
+    pub sum: Option<AddResult>,
 }
 
 impl CodeName {
@@ -90,7 +90,7 @@ pub fn responsible<'a>(path: impl Iterator<Item = &'a CodeName> + Clone) -> usiz
 
 /// A call that was given the accessed address. The caller may know its type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Lead<Place = Code> {
+pub struct ArgumentOrigin<Place = Code> {
     /// Any byte of the call, or of a jump that stands for one.
     pub call: Place,
     pub argument: Argument,
@@ -133,7 +133,7 @@ pub struct FieldQuery {
     pub size: Option<u8>,
     /// The start of the accessing instruction.
     pub code: Option<Code>,
-    pub leads: Vec<Lead>,
+    pub origins: Vec<ArgumentOrigin>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -153,7 +153,7 @@ pub struct DataName {
     /// Whether the line is a language runtime's own, which no program can lay out.
     pub in_runtime: bool,
     /// The functions that would have named it, had they debug information.
-    pub excerpts: Vec<(BuildId, Excerpt)>,
+    pub excerpts: Vec<(BuildId, FunctionCode)>,
     pub nesting: Arc<Nesting>,
 }
 

@@ -8,18 +8,18 @@ use crate::{Language, Location, Text};
 pub struct Nesting {
     pub records: Vec<Record>,
     /// For each accessed offset, outermost first.
-    pub holders: Vec<(u8, Vec<Holder>)>,
+    pub containers: Vec<(u8, Vec<Container>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Holder {
+pub struct Container {
     /// From the line's first byte. Unset for what lies around an element whose index is unknown.
     pub start: Option<i64>,
-    pub shape: Shape,
+    pub shape: ContainerKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Shape {
+pub enum ContainerKind {
     Variable {
         declaration: Declaration,
         bytes: u64,
@@ -44,7 +44,7 @@ pub struct Array {
     pub element: Text,
     pub element_bytes: u64,
     pub count: Option<u64>,
-    /// That of the element with the byte, as for [`Holder::start`].
+    /// That of the element with the byte, as for [`Container::start`].
     pub element_start: Option<i64>,
 }
 

@@ -4,14 +4,16 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Build, BuildId, Caches, Excerpt, Geometry, Source, Text, Time, Topology};
+use crate::{
+    Address, Build, BuildId, Caches, FunctionCode, Geometry, SampleSource, Text, Time, Topology,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Run {
     pub target: Text,
     pub started: Time,
     pub geometry: Geometry,
-    pub sources: Vec<Source>,
+    pub sources: Vec<SampleSource>,
     pub events: Vec<Text>,
     pub topology: Topology,
     pub timer_period: Option<Duration>,
@@ -68,7 +70,7 @@ pub struct Throttled {
 
 /// Where the observations come from, which decides how their names may be found.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub enum Origin {
+pub enum RunOrigin {
     #[default]
     Live,
     /// Perhaps from another machine: its kernel is named only if these prove a match.
@@ -76,10 +78,10 @@ pub enum Origin {
     /// A file is read only if it has been in place, unchanged, since the run began.
     Journal { began: SystemTime },
     /// A snapshot, whose files are known by build id, each with what was kept of it.
-    Snapshot { from_recording: bool, kept: Vec<(Build, Vec<Excerpt>)> },
+    Snapshot { from_recording: bool, kept: Vec<(Build, Vec<FunctionCode>)> },
 }
 
-impl Origin {
+impl RunOrigin {
     pub fn is_live(&self) -> bool {
         matches!(self, Self::Live)
     }

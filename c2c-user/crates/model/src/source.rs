@@ -56,7 +56,7 @@ pub struct Disassembled {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
-pub enum Sum {
+pub enum AddResult {
     Ignored,
     Used,
 }

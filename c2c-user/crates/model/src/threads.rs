@@ -4,9 +4,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 /// Fewer rows take less time than starting a thread would save.
-const LEAST_ROWS: usize = 2000;
+const MIN_ROWS: usize = 2000;
 /// The work is bound by memory, so more would gain little.
-const MOST_THREADS: usize = 4;
+const MAX_THREADS: usize = 4;
 
 /// The results, in the order of the items. `rows` says how many they hold in all.
 pub fn map_in_parallel<'a, T: Sync, U: Send>(
@@ -25,7 +25,7 @@ pub fn map_in_parallel_with<'a, T: Sync, S: Send, U: Send>(
     work: impl Fn(&mut S, &'a T) -> U + Sync,
 ) -> (Vec<U>, Vec<S>) {
     let cpus = || thread::available_parallelism().map_or(1, usize::from);
-    let threads = if rows < LEAST_ROWS { 1 } else { cpus().min(MOST_THREADS) };
+    let threads = if rows < MIN_ROWS { 1 } else { cpus().min(MAX_THREADS) };
     let (next, share) = (AtomicUsize::new(0), items.len().div_ceil(16 * threads).max(1));
     let take_shares = || {
         let (mut state, mut done) = (new_state(), Vec::new());

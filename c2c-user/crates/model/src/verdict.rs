@@ -44,7 +44,7 @@ impl fmt::Display for Verdict {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
-pub struct Evidence {
+pub struct EvidenceCounts {
     pub timer_samples: u64,
     /// Times that watchpoints looked at one of the lines.
     pub windows: u64,
@@ -54,7 +54,7 @@ pub struct Evidence {
     pub transfers: u64,
 }
 
-impl AddAssign for Evidence {
+impl AddAssign for EvidenceCounts {
     fn add_assign(&mut self, other: Self) {
         self.timer_samples += other.timer_samples;
         self.windows += other.windows;

@@ -8,16 +8,16 @@ use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
 /// Each covers one word. Every x86-64 CPU has so many, as do most of Arm's.
 pub const USUAL_WATCHPOINTS: usize = 4;
-pub const MOST_WATCHPOINTS: usize = 16;
+pub const MAX_WATCHPOINTS: usize = 16;
 /// The most threads or CPUs that one window watches.
-pub const MOST_PLACES: usize = 16;
+pub const MAX_PLACES: usize = 16;
 /// How long a window usually stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
 /// The range of the limit on one place's hits on a word, in a window that measures. With the
 /// slowest traps, the least on all four words take under a millisecond. The kernel enforces the
 /// limit even if the profiler is stopped with a window open.
-pub const LEAST_HITS: u16 = 15;
-pub const MOST_HITS: u16 = 160;
+pub const MIN_HITS: u16 = 15;
+pub const MAX_HITS: u16 = 160;
 
 /// The watchpoint windows that followed up one timer sample.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,13 +2,13 @@
 
 use std::time::{Duration, Instant};
 
-use c2c_model::Bucket;
+use c2c_model::TokenBucket;
 
 /// In seconds, and seconds a second. The first question about a file can load gigabytes, and the
 /// report cannot do without its names.
-const UNAVOIDABLE: Bucket = Bucket::new(30.0, 0.001);
+const UNAVOIDABLE: TokenBucket = TokenBucket::new(30.0, 0.001);
 /// The live view's further questions can wait.
-const ROUTINE: Bucket = Bucket::new(0.5, 0.005);
+const ROUTINE: TokenBucket = TokenBucket::new(0.5, 0.005);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
@@ -17,8 +17,8 @@ pub enum Need {
 }
 
 pub struct Budget {
-    unavoidable: Bucket,
-    routine: Bucket,
+    unavoidable: TokenBucket,
+    routine: TokenBucket,
     refilled: Instant,
 }
 
@@ -37,7 +37,7 @@ impl Budget {
         self.bucket(need).spend(time.as_secs_f64());
     }
 
-    fn bucket(&mut self, need: Need) -> &mut Bucket {
+    fn bucket(&mut self, need: Need) -> &mut TokenBucket {
         match need {
             Need::Unavoidable => &mut self.unavoidable,
             Need::Routine => &mut self.routine,

@@ -19,7 +19,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use super::wire::{FileSource, Handle, JitSource, JvmSource, Owner, View};
 
-const MOST_FILES: u64 = 2048;
+const MAX_FILES: u64 = 2048;
 const PATH_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// A pid may have been reused after this long.
 const RECHECK: Duration = Duration::from_secs(1);
@@ -39,7 +39,7 @@ impl Default for Held {
     fn default() -> Self {
         // At two descriptors a file, this leaves most of them to perf events.
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-        Self::with_room((limit / 8).min(MOST_FILES) as usize)
+        Self::with_room((limit / 8).min(MAX_FILES) as usize)
     }
 }
 

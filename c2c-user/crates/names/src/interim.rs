@@ -4,14 +4,14 @@
 use c2c_model::{Address, DataName, DataQuery, FieldQuery, Pid};
 use rustc_hash::FxHashMap;
 
-const MOST_LINES: usize = 4096;
+const MAX_LINES: usize = 4096;
 
 #[derive(Default)]
 pub struct Interim(FxHashMap<(Option<Pid>, Address), (Vec<FieldQuery>, DataName)>);
 
 impl Interim {
     pub fn keep(&mut self, query: &DataQuery, name: &DataName) {
-        if self.0.len() >= MOST_LINES {
+        if self.0.len() >= MAX_LINES {
             self.0.clear();
         }
         self.0.insert((query.pid, query.line), (query.accesses.clone(), name.clone()));
@@ -40,7 +40,7 @@ mod tests {
             place: DataPlace::Shared,
             pid: None,
             accesses: (offsets.iter())
-                .map(|&offset| FieldQuery { offset, size: None, code: None, leads: Vec::new() })
+                .map(|&offset| FieldQuery { offset, size: None, code: None, origins: Vec::new() })
                 .collect(),
         };
         let field = FieldName::of([FieldPath { object: "total".into(), ..FieldPath::default() }]);

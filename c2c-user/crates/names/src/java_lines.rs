@@ -4,7 +4,7 @@
 use std::time::Instant;
 
 use c2c_model::{
-    Address, Bytes, Code, DataName, DataQuery, FieldName, FieldPath, FieldQuery, LineSize,
+    Address, ByteSet, Code, DataName, DataQuery, FieldName, FieldPath, FieldQuery, LineSize,
     ObjectCopy, Pid, PlacedField, Text, WORD_BYTES,
 };
 use rustc_hash::FxHashMap;
@@ -12,9 +12,9 @@ use rustc_hash::FxHashMap;
 use crate::java_nesting::nesting;
 use crate::wire::{JavaObject, JavaObjects};
 
-const MOST_LINES: usize = 8192;
-const MOST_SIGHTINGS: usize = 64;
-const MOST_INSTRUCTIONS: usize = 1 << 16;
+const MAX_LINES: usize = 8192;
+const MAX_SIGHTINGS: usize = 64;
+const MAX_INSTRUCTIONS: usize = 1 << 16;
 const UNSEEN: &str =
     "some of its Java objects moved before they were looked at; profile for longer";
 
@@ -136,12 +136,12 @@ impl JavaLines {
 
     /// The lines that windows keep coming back to are the ones in the report.
     fn make_room(&mut self) {
-        if self.lines.len() >= MOST_LINES {
+        if self.lines.len() >= MAX_LINES {
             let mut ranks: Vec<_> = self.lines.values().map(|it| (it.hits, it.seen)).collect();
-            let (_, middle, _) = ranks.select_nth_unstable(MOST_LINES / 2);
+            let (_, middle, _) = ranks.select_nth_unstable(MAX_LINES / 2);
             self.lines.retain(|_, line| (line.hits, line.seen) > *middle);
         }
-        if self.usual.len() >= MOST_INSTRUCTIONS {
+        if self.usual.len() >= MAX_INSTRUCTIONS {
             self.usual.clear();
         }
     }
@@ -151,7 +151,7 @@ impl Line {
     fn add(&mut self, code: Address, offset: i8, object: JavaObject) {
         let index = self.objects.iter().position(|known| *known == object);
         let sighting = (code, offset, index.unwrap_or(self.objects.len()));
-        if self.sightings.len() < MOST_SIGHTINGS && !self.sightings.contains(&sighting) {
+        if self.sightings.len() < MAX_SIGHTINGS && !self.sightings.contains(&sighting) {
             self.objects.extend(index.is_none().then_some(object));
             self.sightings.push(sighting);
         }
@@ -204,5 +204,5 @@ fn without_indexes(name: &FieldName) -> Option<FieldName> {
 }
 
 fn overlaps(field: &PlacedField, offset: i8, size: u8) -> bool {
-    Bytes::at(field.offset.cast_signed(), field.size).overlaps(Bytes::at(offset, size))
+    ByteSet::at(field.offset.cast_signed(), field.size).overlaps(ByteSet::at(offset, size))
 }

@@ -2,15 +2,16 @@
 //! JVM chooses where those go.
 
 use c2c_model::{
-    Array, DataQuery, Declaration, FieldName, Holder, Language, Member, MemberKind, Nesting,
-    PlacedField, Record, Shape, Step,
+    Array, Container, ContainerKind, DataQuery, Declaration, FieldName, FieldStep, Language,
+    Member, MemberKind, Nesting, PlacedField, Record,
 };
 
 use crate::wire::JavaObject;
 
 /// `accessed` has the name of each of the query's accesses.
 pub fn nesting(seen: &[JavaObject], query: &DataQuery, accessed: &[Option<FieldName>]) -> Nesting {
-    let mut nesting = Nesting { records: seen.iter().map(record).collect(), holders: Vec::new() };
+    let mut nesting =
+        Nesting { records: seen.iter().map(record).collect(), containers: Vec::new() };
     for (access, name) in query.accesses.iter().zip(accessed) {
         let Ok(offset) = u8::try_from(access.offset) else { continue };
         let is_it =
@@ -19,18 +20,20 @@ pub fn nesting(seen: &[JavaObject], query: &DataQuery, accessed: &[Option<FieldN
             let member = object.fields.iter().position(is_it)?;
             let (field, start) = (&object.fields[member], object.fields.first()?.offset.into());
             let shape = match field.name.paths().first()? {
-                path if matches!(path.steps[..], [Step::Index(_)]) => Shape::Array(Array {
-                    element: path.object.clone(),
-                    element_bytes: field.size.into(),
-                    count: None,
-                    element_start: Some(offset.into()),
-                }),
-                _ => Shape::Record { record, member },
+                path if matches!(path.steps[..], [FieldStep::Index(_)]) => {
+                    ContainerKind::Array(Array {
+                        element: path.object.clone(),
+                        element_bytes: field.size.into(),
+                        count: None,
+                        element_start: Some(offset.into()),
+                    })
+                }
+                _ => ContainerKind::Record { record, member },
             };
-            Some(Holder { start: Some(start), shape })
+            Some(Container { start: Some(start), shape })
         });
-        if nesting.holders.iter().all(|(known, _)| *known != offset) {
-            nesting.holders.extend(holder.map(|holder| (offset, vec![holder])));
+        if nesting.containers.iter().all(|(known, _)| *known != offset) {
+            nesting.containers.extend(holder.map(|holder| (offset, vec![holder])));
         }
     }
     nesting

@@ -31,8 +31,8 @@ use std::time::{Duration, Instant};
 use answers::Answers;
 use c2c_launch::Caller;
 use c2c_model::{
-    Code, CodeName, DataName, DataQuery, Disassembly, Lead, Location, Mapping, Naming, ObjectCopy,
-    Pid, SourceText, Text,
+    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Disassembly, Location, Mapping, Naming,
+    ObjectCopy, Pid, SourceText, Text,
 };
 use debuginfod::Downloads;
 pub use debuginfod::{Settings as Debuginfod, check, fetch};
@@ -197,12 +197,12 @@ impl Naming for Names {
         Some(if let Answer::Code(name) = answer { name } else { CodeName::default() })
     }
 
-    fn leads(&self, path: &[Code]) -> Option<Vec<Lead>> {
-        let Answer::Leads(leads) = self.get(Question::Leads(path.into()))? else {
+    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>> {
+        let Answer::Leads(origins) = self.get(Question::Leads(path.into()))? else {
             return Some(Vec::new());
         };
-        let placed = leads.into_iter().map_while(|Lead { call, argument }| {
-            Some(Lead { call: path.get(call.frame)?.plus(call.distance), argument })
+        let placed = origins.into_iter().map_while(|ArgumentOrigin { call, argument }| {
+            Some(ArgumentOrigin { call: path.get(call.frame)?.plus(call.distance), argument })
         });
         Some(placed.collect())
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use c2c_model::{Geometry, Origin};
+use c2c_model::{Geometry, RunOrigin};
 
 use crate::Debuginfod;
 
@@ -11,7 +11,7 @@ pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
     pub debuginfod: Option<Debuginfod>,
     pub vmlinux: Option<PathBuf>,
-    pub origin: Origin,
+    pub origin: RunOrigin,
     /// Whether to give no source text.
     pub no_source: bool,
     pub geometry: Geometry,

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use c2c_model::{Code, DataPlace, DataQuery, Lead, Location, MappedFile, ObjectCopy, Pid};
+use c2c_model::{
+    ArgumentOrigin, Code, DataPlace, DataQuery, Location, MappedFile, ObjectCopy, Pid,
+};
 
 use crate::held::{Held, Lease};
 use crate::wire::{AccessRequest, Depth, LineRequest, Request, Site};
@@ -45,7 +47,7 @@ impl Question {
             Self::Code(code) | Self::Frame(code) | Self::Disassembly(code) => vec![code],
             Self::Leads(path) => path.iter().collect(),
             Self::Data(query) => (query.accesses.iter())
-                .flat_map(|it| it.code.iter().chain(it.leads.iter().map(|lead| &lead.call)))
+                .flat_map(|it| it.code.iter().chain(it.origins.iter().map(|lead| &lead.call)))
                 .collect(),
             Self::Objects(..) | Self::Source(..) => Vec::new(),
         };
@@ -99,8 +101,8 @@ impl Draft<'_> {
             offset: access.offset,
             size: access.size,
             code: access.code.as_ref().map(|code| self.site(code)),
-            leads: (access.leads.iter())
-                .map(|lead| Lead { call: self.site(&lead.call), argument: lead.argument })
+            leads: (access.origins.iter())
+                .map(|lead| ArgumentOrigin { call: self.site(&lead.call), argument: lead.argument })
                 .collect(),
         });
         LineRequest { line: query.line, image, accesses: accesses.collect() }

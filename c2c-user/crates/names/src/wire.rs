@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use c2c_model::{
-    Address, BuildId, CodeName, DataName, Disassembly, Geometry, Lead, Location, ObjectCopy,
-    Origin, Pid, PlacedField, SourceText, Text,
+    Address, ArgumentOrigin, BuildId, CodeName, DataName, Disassembly, Geometry, Location,
+    ObjectCopy, Pid, PlacedField, RunOrigin, SourceText, Text,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub struct Setup {
     /// Where perf and debuginfod's clients keep files.
     pub caches: Vec<OsString>,
     pub vmlinux: Option<OsString>,
-    pub origin: Origin,
+    pub origin: RunOrigin,
     pub geometry: Geometry,
     /// Whether no source file may be read.
     pub no_source: bool,
@@ -79,7 +79,7 @@ pub struct Reply {
 pub enum Answer {
     Code(CodeName),
     Frame(FrameFacts),
-    Leads(Vec<Lead<PathPlace>>),
+    Leads(Vec<ArgumentOrigin<PathPlace>>),
     Data(DataName),
     /// One for each copy.
     Objects(Vec<Result<JavaObjects, Text>>),
@@ -179,7 +179,7 @@ pub struct AccessRequest {
     pub offset: i8,
     pub size: Option<u8>,
     pub code: Option<Site>,
-    pub leads: Vec<Lead<Site>>,
+    pub leads: Vec<ArgumentOrigin<Site>>,
 }
 
 impl AccessRequest {

@@ -16,10 +16,10 @@ use super::{Shared, lock};
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
 const FILES_PER_CHILD: usize = 64;
-const MOST_NOTES: usize = 20;
-const MOST_FAILED_FILES: usize = 1024;
+const MAX_NOTES: usize = 20;
+const MAX_FAILED_FILES: usize = 1024;
 /// Questions about further files count as routine.
-const MOST_FAMILIAR_FILES: usize = 256;
+const MAX_FAMILIAR_FILES: usize = 256;
 const BUDGET_CHECK: Duration = Duration::from_millis(500);
 
 pub struct Worker {
@@ -63,7 +63,7 @@ impl Worker {
 
     /// Waits until the budget allows a question, or someone waits for its answer.
     fn await_turn(&mut self, question: &Question) -> Turn {
-        let has_room = self.familiar.len() < MOST_FAMILIAR_FILES;
+        let has_room = self.familiar.len() < MAX_FAMILIAR_FILES;
         let is_new = has_room
             && question.subjects().any(|it| !self.familiar.contains(&(it, question.topic())));
         let mut answers = lock(&self.shared.answers);
@@ -89,7 +89,7 @@ impl Worker {
             return None;
         };
         let topic = question.topic();
-        if self.familiar.len() < MOST_FAMILIAR_FILES {
+        if self.familiar.len() < MAX_FAMILIAR_FILES {
             self.familiar.extend(question.subjects().map(|subject| (subject, topic)));
         }
         for _ in 0..3 {
@@ -164,7 +164,7 @@ impl Worker {
     fn read_less(&mut self, subject: Subject, topic: Topic) {
         let name = subject.as_ref().map_or("the kernel".into(), |file| file.path.to_string_lossy());
         self.note(format!("Reading names from {name} failed: it is damaged, too large, or changed meanwhile. Put a sound copy in a --debug-dir.").into());
-        if self.depths.len() >= MOST_FAILED_FILES {
+        if self.depths.len() >= MAX_FAILED_FILES {
             self.depths.clear();
         }
         let depth = self.depths.entry((subject, topic)).or_default();
@@ -173,8 +173,8 @@ impl Worker {
 
     fn note(&self, note: Text) {
         let notes = &mut lock(&self.shared.answers).notes;
-        if notes.len() <= MOST_NOTES && !notes.contains(&note) {
-            let full = notes.len() == MOST_NOTES;
+        if notes.len() <= MAX_NOTES && !notes.contains(&note) {
+            let full = notes.len() == MAX_NOTES;
             notes.push(if full {
                 "More files lack names; each line gives its reason.".into()
             } else {

@@ -12,8 +12,8 @@ use perf_event_open_sys::bindings::{
 };
 use rustc_hash::FxHashMap;
 
-const MOST_EVENTS: usize = 1 << 16;
-const MOST_IDS: usize = 1 << 22;
+const MAX_EVENTS: usize = 1 << 16;
+const MAX_IDS: usize = 1 << 22;
 /// The one-word fields before, and after, those of varying size.
 const HEAD: [u32; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TAIL: [u32; 4] = [WEIGHT, DATA_SRC, TRANSACTION, REGS_INTR];
@@ -121,7 +121,7 @@ impl<'a> Sample<'a> {
 impl Attrs {
     pub fn add(&mut self, attr: Fields, ids: Fields) -> Option<()> {
         self.ids_read += ids.0.len() / 8;
-        (self.attrs.len() < MOST_EVENTS && self.ids_read <= MOST_IDS).then_some(())?;
+        (self.attrs.len() < MAX_EVENTS && self.ids_read <= MAX_IDS).then_some(())?;
         // Each version of the kernel appends fields.
         let word = |index| attr.rest_as_words().nth(index);
         let sample_type = word(3)?;

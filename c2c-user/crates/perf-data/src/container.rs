@@ -14,7 +14,7 @@ use super::features::Features;
 const PIPE_HEADER_BYTES: u64 = 16;
 const FILE_HEADER_BYTES: u64 = 104;
 /// No section besides the records comes near this.
-const MOST_SECTION_BYTES: u64 = 64 << 20;
+const MAX_SECTION_BYTES: u64 = 64 << 20;
 const DAMAGED_HEADER: &str = "its header is damaged or cut off. Copy or record it again";
 
 pub struct Container {
@@ -100,7 +100,7 @@ struct Sections<'a> {
 impl Sections<'_> {
     fn read(&self, bytes: Range<u64>) -> Option<Vec<u8>> {
         let count = bytes.end - bytes.start;
-        (bytes.end <= self.length && count <= MOST_SECTION_BYTES).then_some(())?;
+        (bytes.end <= self.length && count <= MAX_SECTION_BYTES).then_some(())?;
         let mut buffer = vec![0; count as usize];
         self.file.read_exact_at(&mut buffer, bytes.start).ok()?;
         Some(buffer)

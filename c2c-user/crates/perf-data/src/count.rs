@@ -6,7 +6,9 @@ use std::thread;
 use anyhow::Result;
 use bytemuck::cast;
 use c2c_ebpf::class::{Class, Op};
-use c2c_model::{Batch, MemoryLine, Processes, Row, Sampled, Stack, Time, map_in_parallel_with};
+use c2c_model::{
+    Batch, MemoryLine, Processes, SampleRow, Sampled, Stack, Time, map_in_parallel_with,
+};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings::PERF_RECORD_SAMPLE;
 use rustc_hash::FxHashSet;
@@ -195,11 +197,11 @@ impl Samples<'_> {
     }
 }
 
-fn row(sample: &Sample, class: Class, stack: Option<Stack>) -> Row {
+fn row(sample: &Sample, class: Class, stack: Option<Stack>) -> SampleRow {
     let Sample { pid, tid, cpu, time, code, address, cycles, physical, .. } = *sample;
     let physical = (physical.0 != 0).then_some(physical);
     let sampled = Sampled::Hardware { address, class, cycles: cycles.into(), physical };
-    Row {
+    SampleRow {
         pid,
         tid,
         cpu,

@@ -23,9 +23,9 @@ const CPU_PMU_CAPS: u64 = 28;
 const CLOCK_DATA: u64 = 29;
 const PMU_CAPS: u64 = 31;
 /// Linux's own limit.
-const MOST_NODES: u64 = 1024;
+const MAX_NODES: u64 = 1024;
 /// 128 TB in the smallest memory blocks.
-const MOST_BLOCKS: u64 = 1 << 20;
+const MAX_BLOCKS: u64 = 1 << 20;
 
 #[derive(Clone, Debug, Default)]
 pub struct Features {
@@ -148,7 +148,7 @@ impl Features {
     }
 
     fn read_cpus(&mut self, mut fields: Fields) -> Option<()> {
-        for _ in 0..u64::from(fields.u32()?).min(MOST_NODES) {
+        for _ in 0..u64::from(fields.u32()?).min(MAX_NODES) {
             let (id, _memory) = (fields.u32()?, fields.words(2)?);
             self.node(id.into())?.cpus = Cpu::parse_list(str::from_utf8(fields.string()?).ok()?)?;
         }
@@ -167,19 +167,19 @@ impl Features {
 
     fn read_memory(&mut self, mut fields: Fields) -> Option<()> {
         let (_version, block_bytes, nodes) = (fields.u64()?, fields.u64()?, fields.u64()?);
-        for _ in 0..nodes.min(MOST_NODES) {
+        for _ in 0..nodes.min(MAX_NODES) {
             let (id, _size, bits) = (fields.u64()?, fields.u64()?, fields.u64()?);
             let bitmap = fields.words(bits.div_ceil(64))?.0;
             let is_set =
                 |bit: &u64| bitmap.get(*bit as usize / 8).is_some_and(|b| b >> (bit % 8) & 1 == 1);
-            let blocks = (0..bits.min(MOST_BLOCKS)).filter(is_set);
+            let blocks = (0..bits.min(MAX_BLOCKS)).filter(is_set);
             self.node(id)?.memory = NumaNode::ranges(blocks, block_bytes);
         }
         Some(())
     }
 
     fn node(&mut self, id: u64) -> Option<&mut NumaNode> {
-        let id = (id < MOST_NODES).then_some(Node(id as u16))?;
+        let id = (id < MAX_NODES).then_some(Node(id as u16))?;
         Some(self.nodes.entry(id).or_insert(NumaNode { id, cpus: Vec::new(), memory: Vec::new() }))
     }
 }

@@ -20,12 +20,12 @@ mod survey;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use c2c_model::{Batch, Event, Geometry, Inspector, Origin, Processes, Run, Source, Text};
+use c2c_model::{Batch, Event, Geometry, Inspector, Processes, Run, RunOrigin, SampleSource, Text};
 use container::Container;
 pub use container::check_magic;
 use count::{Preview, Samples};
 use indicatif::ProgressBar;
-pub use stacks::MOST_FRAMES;
+pub use stacks::MAX_FRAMES;
 use stacks::{Registers, Stacks};
 use survey::Survey;
 
@@ -62,10 +62,10 @@ impl Recording {
         let Self { survey, preview, .. } = self;
         let features = &survey.features;
         let source = match &features.processor {
-            _ if features.is_arm => Source::Spe,
-            Some(processor) if processor.vendor == "AuthenticAMD" => Source::Ibs,
-            _ if survey.attrs.names().any(|name| name.starts_with("ibs_op")) => Source::Ibs,
-            _ => Source::Pebs,
+            _ if features.is_arm => SampleSource::Spe,
+            Some(processor) if processor.vendor == "AuthenticAMD" => SampleSource::Ibs,
+            _ if survey.attrs.names().any(|name| name.starts_with("ibs_op")) => SampleSource::Ibs,
+            _ => SampleSource::Pebs,
         };
         Run {
             target: name,
@@ -85,7 +85,7 @@ impl Recording {
         }
     }
 
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> RunOrigin {
         self.survey.origin()
     }
 

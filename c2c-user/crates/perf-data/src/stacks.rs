@@ -1,7 +1,7 @@
 //! A sample's callers, from any of perf's three ways to record them: a chain that the kernel walked,
 //! the processor's last branch records (LBR), or a copy of the stack.
 
-use c2c_model::{Address, Inspector, Piece, Processes, Stack, StackCopy, Tid};
+use c2c_model::{Address, Inspector, MemoryCopy, Processes, Stack, StackCopy, Tid};
 use c2c_perf_record::Fields;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::FxHashMap;
@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use super::attr::{Branches, Bulk, Sample};
 
 /// perf's own limit.
-pub const MOST_FRAMES: usize = 127;
-const MOST_THREADS: usize = 1 << 16;
+pub const MAX_FRAMES: usize = 127;
+const MAX_THREADS: usize = 1 << 16;
 
 /// How perf numbers an architecture's registers.
 pub struct Registers {
@@ -97,10 +97,9 @@ impl<'a> Stacks<'a> {
         if let Some((ring, top)) = self.ring.zip(branches.top) {
             let recorded = calls.len();
             let older = self.latest.get(&tid).and_then(|latest| latest.beyond(&calls, top, ring));
-            calls.extend(
-                older.unwrap_or_default().iter().take(MOST_FRAMES.saturating_sub(recorded)),
-            );
-            if self.latest.len() >= MOST_THREADS {
+            calls
+                .extend(older.unwrap_or_default().iter().take(MAX_FRAMES.saturating_sub(recorded)));
+            if self.latest.len() >= MAX_THREADS {
                 self.latest.clear();
             }
             self.latest.insert(tid, Latest { top, recorded, calls: calls.clone() });
@@ -135,6 +134,6 @@ fn copy(sample: &Sample, bulk: &Bulk, numbers: &Registers) -> Option<StackCopy> 
         frame_pointer: register(numbers.frame_pointer).unwrap_or_default(),
         link: numbers.link.and_then(register),
         code_mask: numbers.code_mask,
-        stack: Piece { start: sp, bytes: bulk.stack.into() },
+        stack: MemoryCopy { start: sp, bytes: bulk.stack.into() },
     })
 }

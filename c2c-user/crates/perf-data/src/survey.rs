@@ -1,7 +1,7 @@
 //! The first pass: everything in a recording but what its samples say about memory.
 
 use anyhow::{Result, ensure};
-use c2c_model::Origin;
+use c2c_model::RunOrigin;
 use c2c_model::{Address, Event, Text, Time, UNCHECKED_ON_ARM};
 use c2c_perf_record::{Fields, Record};
 use indicatif::ProgressBar;
@@ -15,7 +15,7 @@ use super::records::{Ending, Segment, kind};
 use super::sideband::{KERNEL, Sideband};
 
 /// These are kept, at about 250 bytes each.
-const MOST_EVENTS: usize = 3_000_000;
+const MAX_EVENTS: usize = 3_000_000;
 
 #[derive(Default)]
 pub struct Survey {
@@ -42,8 +42,8 @@ impl Survey {
             }
         })?;
         ensure!(
-            survey.sideband.len() <= MOST_EVENTS,
-            "it has over {MOST_EVENTS} records of processes and mappings, which is the limit. \
+            survey.sideband.len() <= MAX_EVENTS,
+            "it has over {MAX_EVENTS} records of processes and mappings, which is the limit. \
              Record for less time, or with -p"
         );
         survey.ending =
@@ -65,7 +65,7 @@ impl Survey {
             perf::PERF_RECORD_LOST_SAMPLES if record.misc & DROPPED_BY_FILTER == 0 => {
                 self.lost[1] = self.lost[1].saturating_add(body.u64()?);
             }
-            perf::PERF_RECORD_THROTTLE if self.throttles.len() < MOST_EVENTS => {
+            perf::PERF_RECORD_THROTTLE if self.throttles.len() < MAX_EVENTS => {
                 let (_time, id) = (body.u64()?, body.u64()?);
                 *self.throttles.entry(id).or_default() += 1;
             }
@@ -79,7 +79,7 @@ impl Survey {
                 self.attrs.name_one(body.u64()?, body.rest_as_text().into());
             }
             kind::AUXTRACE => self.has_aux_trace = true,
-            _ if self.sideband.len() > MOST_EVENTS => {}
+            _ if self.sideband.len() > MAX_EVENTS => {}
             _ => self.sideband.add(record, self.attrs.time_of(body).unwrap_or(Time(0)))?,
         }
         Some(())
@@ -104,9 +104,9 @@ impl Survey {
         below.and_then(|index| kernel.get(index)).is_some_and(|range| range.contains(&address))
     }
 
-    pub fn origin(&self) -> Origin {
+    pub fn origin(&self) -> RunOrigin {
         let listed = || self.features.build_ids.get(KERNEL).cloned();
-        Origin::Recording {
+        RunOrigin::Recording {
             kernel_build_id: self.sideband.kernel_build_id.clone().or_else(listed),
             kernel_anchor: self.sideband.kernel_anchor.clone(),
         }

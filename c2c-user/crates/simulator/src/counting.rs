@@ -8,7 +8,7 @@ use c2c_ebpf::layout::RECENT_SAMPLES;
 use c2c_ebpf::parallel::{Board, Presence};
 use c2c_ebpf::recipe::Arrival;
 use c2c_model::{
-    Address, Batch, Cpu, LineSize, Operand, Pid, RecentSample, Row, Sampled, Tid, Time,
+    Address, Batch, Cpu, LineSize, Operand, Pid, RecentSample, SampleRow, Sampled, Tid, Time,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -68,7 +68,7 @@ pub struct Counting {
     pub recipes: Recipes,
     line: LineSize,
     capacity: usize,
-    rows: IndexMap<Key, Row, FxBuildHasher>,
+    rows: IndexMap<Key, SampleRow, FxBuildHasher>,
     totals: Batch,
     recent: Vec<VecDeque<RecentSample>>,
     presences: Vec<Presence>,
@@ -170,7 +170,9 @@ impl Counting {
                 key,
                 Sampled::Hardware { address, class, cycles: 0, physical: None },
             ) {
-                Some(Row { sampled: Sampled::Hardware { cycles: sum, .. }, .. }) => *sum += cycles,
+                Some(SampleRow { sampled: Sampled::Hardware { cycles: sum, .. }, .. }) => {
+                    *sum += cycles
+                }
                 _ => return self.totals.hardware_samples.lost += 1,
             }
             self.totals.hardware_samples.on_lines += 1;
@@ -194,13 +196,13 @@ impl Counting {
     }
 
     /// Counts a sample in its row, unless the table is full.
-    fn row(&mut self, sample: Sample, key: Key, sampled: Sampled) -> Option<&mut Row> {
+    fn row(&mut self, sample: Sample, key: Key, sampled: Sampled) -> Option<&mut SampleRow> {
         if self.rows.len() == self.capacity && !self.rows.contains_key(&key) {
             return None;
         }
         let Sample { time: first, pid, tid, cpu, code, .. } = sample;
         let (stack, returns) = (None, None);
-        let empty = Row {
+        let empty = SampleRow {
             pid,
             tid,
             cpu,

@@ -4,7 +4,7 @@
 //! samples any micro-op, so it seldom meets an access, and it reports `add [mem]` as a load.
 
 use c2c_ebpf::class::{self, Class};
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 use fastrand::Rng;
 
 use crate::machine::Pmu;
@@ -66,12 +66,12 @@ impl Event {
             let lock = if op.atomicity() == Atomicity::Plain { 0 } else { LOCKED };
             let (loads, stores, others): (_, _, &[_]) = match self {
                 Self::SlowLoads => {
-                    (op.kind() != Kind::Store, false, &[(OTHER_SLOW_LOADS, LLC_LOAD)])
+                    (op.kind() != AccessKind::Store, false, &[(OTHER_SLOW_LOADS, LLC_LOAD)])
                 }
                 Self::Stores => (false, op.kind().writes(), &[(OTHER_STORES, STORE_HIT)]),
                 Self::AnyOp => (
-                    op.kind() != Kind::Store,
-                    op.kind() == Kind::Store,
+                    op.kind() != AccessKind::Store,
+                    op.kind() == AccessKind::Store,
                     &[
                         (OTHER_OPS - OTHER_LOADS - OTHER_STORES, NO_ACCESS),
                         (OTHER_LOADS, L1_LOAD),
@@ -95,7 +95,7 @@ impl Event {
             }
             if stores {
                 // The load of a read-modify-write has fetched the line already.
-                let misses = if op.kind() == Kind::Store { cost.miss } else { 0.0 };
+                let misses = if op.kind() == AccessKind::Store { cost.miss } else { 0.0 };
                 offer(misses, step, STORE_MISS, 0.0);
                 offer(1.0 - misses, step, STORE_HIT | lock, 0.0);
             }

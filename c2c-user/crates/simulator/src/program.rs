@@ -14,9 +14,9 @@ pub const DATA: Range<Address> = Address(1 << 40)..Address(1 << 47);
 /// Between the memory of one copy of a scenario and the next.
 const COPY_BYTES: u64 = 1 << 32;
 const FIRST_PID: u32 = 100;
-const MOST_THREADS: usize = 20_000;
+const MAX_THREADS: usize = 20_000;
 /// Each is an entry in [`Program::users`].
-const MOST_LINE_USES: u64 = 20_000_000;
+const MAX_LINE_USES: u64 = 20_000_000;
 /// A plain access to a line that is in the cache.
 const HIT: Nanoseconds = 0.5;
 /// A locked access across two lines. That it holds up the other CPUs too is left out.
@@ -115,8 +115,8 @@ impl Program {
         let idle = loads.iter().filter(|load| **load == 0).count() as u16;
         let count = team.count.map_or(idle, u16::from);
         ensure!(
-            self.threads.len() + usize::from(count) <= MOST_THREADS,
-            "it has over {MOST_THREADS} threads"
+            self.threads.len() + usize::from(count) <= MAX_THREADS,
+            "it has over {MAX_THREADS} threads"
         );
         ensure!((1..=256).contains(&team.steps.len()), "a team needs 1 to 256 steps");
         for member in 0..count {
@@ -170,8 +170,8 @@ impl Program {
                     let last = access.address(turn, access.elements() - 1).0;
                     uses += (last - first) / size.bytes() + 1;
                     ensure!(
-                        uses <= MOST_LINE_USES,
-                        "its threads use over {MOST_LINE_USES} lines between them"
+                        uses <= MAX_LINE_USES,
+                        "its threads use over {MAX_LINE_USES} lines between them"
                     );
                     for address in (first..=last).step_by(size.bytes() as usize).map(Address) {
                         let users =
@@ -203,7 +203,7 @@ impl Thread {
 
     pub fn tid_in(&self, turn: u64) -> Tid {
         let generation = if self.is_renewed { turn as u32 } else { 0 };
-        Tid(self.first_tid.0.wrapping_add(generation.wrapping_mul(MOST_THREADS as u32)))
+        Tid(self.first_tid.0.wrapping_add(generation.wrapping_mul(MAX_THREADS as u32)))
     }
 }
 

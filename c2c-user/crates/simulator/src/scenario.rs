@@ -4,7 +4,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
 
 use anyhow::Result;
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 use serde::Deserialize;
 
 use crate::machine::read_toml;
@@ -157,11 +157,11 @@ pub enum Op {
 }
 
 impl Op {
-    pub fn kind(self) -> Kind {
+    pub fn kind(self) -> AccessKind {
         match self {
-            Self::Load => Kind::Load,
-            Self::Store => Kind::Store,
-            Self::Add | Self::Atomic | Self::Swap => Kind::Rmw,
+            Self::Load => AccessKind::Load,
+            Self::Store => AccessKind::Store,
+            Self::Add | Self::Atomic | Self::Swap => AccessKind::Rmw,
         }
     }
 

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 use c2c_analysis::{Pacing, Scheduler};
 use c2c_model::{
-    Code, CodeName, DataName, DataQuery, Geometry, Lead, Naming, Observation, Run, Source, Text,
-    Time,
+    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Geometry, Naming, Observation, Run,
+    SampleSource, Text, Time,
 };
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::assemble::assemble;
@@ -98,13 +98,16 @@ pub fn run(
 
 pub fn describe(topology: Topology, setup: &Setup) -> Run {
     let hardware = setup.pmu.map(|pmu| match pmu {
-        Pmu::Pebs => Source::Pebs,
-        Pmu::Ibs => Source::Ibs,
+        Pmu::Pebs => SampleSource::Pebs,
+        Pmu::Ibs => SampleSource::Ibs,
     });
     Run {
         target: format!("a simulation of {} CPUs ({})", topology.cpus(), setup.name).into(),
         geometry: Geometry { line: topology.line_bytes, ..Geometry::default() },
-        sources: [Source::Timer, Source::Watchpoint].into_iter().chain(hardware).collect(),
+        sources: [SampleSource::Timer, SampleSource::Watchpoint]
+            .into_iter()
+            .chain(hardware)
+            .collect(),
         caches: topology.caches(),
         timer_period: Some(TIMER_PERIOD),
         ..Run::default()
@@ -119,7 +122,7 @@ impl Naming for NoNames {
         None
     }
 
-    fn leads(&self, _: &[Code]) -> Option<Vec<Lead>> {
+    fn origins(&self, _: &[Code]) -> Option<Vec<ArgumentOrigin>> {
         None
     }
 

@@ -6,7 +6,7 @@ use crate::assemble::DETAILED_FINDINGS;
 use crate::{Access, Snapshot};
 
 /// Past these, a finding wastes too little to matter.
-const MOST_FINDINGS: usize = 500;
+const MAX_FINDINGS: usize = 500;
 const DETAILED: Room = Room { lines: 4, accesses: 128 };
 /// Enough to say what a finding is.
 const BRIEF: Room = Room { lines: 1, accesses: 8 };
@@ -19,7 +19,7 @@ struct Room {
 }
 
 pub fn abridge(snapshot: &mut Snapshot) {
-    snapshot.findings.truncate(MOST_FINDINGS);
+    snapshot.findings.truncate(MAX_FINDINGS);
     snapshot.findings.iter_mut().for_each(|finding| finding.lines.clear());
     snapshot.lines.retain_mut(|line| {
         let Some(index) = line.finding else { return false };

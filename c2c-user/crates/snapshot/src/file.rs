@@ -8,7 +8,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use c2c_model::{
-    Counters, Evidence, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text, mistaken_file,
+    Counters, EvidenceCounts, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text,
+    mistaken_file,
 };
 use serde::{Deserialize, Serialize};
 
@@ -217,8 +218,8 @@ impl Totals {
         self.counts = counts.into_iter().fold(self.counts, u64::saturating_add);
     }
 
-    fn add_evidence(&mut self, evidence: Evidence) {
-        let Evidence { timer_samples, windows, confirmed_windows, transfers } = evidence;
+    fn add_evidence(&mut self, evidence: EvidenceCounts) {
+        let EvidenceCounts { timer_samples, windows, confirmed_windows, transfers } = evidence;
         self.add([timer_samples, windows, confirmed_windows, transfers]);
     }
 

@@ -14,9 +14,9 @@ use super::Snapshot;
 use crate::assemble::caveats;
 
 /// A build runs executables by the hundred, so only the busiest of the unjudged are named.
-const MOST_LISTED: usize = 8;
+const MAX_LISTED: usize = 8;
 /// Of a run's parallel CPU time, no more than this may be in executables that are not judged.
-const MOST_UNJUDGED: f64 = 0.1;
+const MAX_UNJUDGED: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
@@ -58,8 +58,8 @@ pub fn judge(snapshot: &Snapshot, limit: f64, accepted: Option<&Snapshot>) -> Ju
 
     let (judged, unjudged): (Vec<_>, Vec<_>) = cases.iter().partition(|case| case.is_judged());
     let mut details: Vec<_> = judged.into_iter().flat_map(Case::words).collect();
-    details.extend(unjudged.iter().take(MOST_LISTED).flat_map(|case| case.words()));
-    if let Some(more @ 1..) = unjudged.len().checked_sub(MOST_LISTED) {
+    details.extend(unjudged.iter().take(MAX_LISTED).flat_map(|case| case.words()));
+    if let Some(more @ 1..) = unjudged.len().checked_sub(MAX_LISTED) {
         details.push(format!("  {more} more executables: not judged"));
     }
     let straddles = |case: &Case| case.is_judged() && case.limit_is_in_interval();
@@ -120,7 +120,7 @@ fn blindness(snapshot: &Snapshot, cases: &[Case]) -> Option<String> {
             .into()
     } else if !any(Standing::Within) {
         "There are too few samples. Keep the target busy for a second or more.".into()
-    } else if unjudged > MOST_UNJUDGED {
+    } else if unjudged > MAX_UNJUDGED {
         format!(
             "{:.0}% of the parallel CPU time is in executables that were not judged. Keep each busy \
              in parallel for a second or more, or choose one with --comm.",

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::{Access, Frame, Snapshot};
 
 /// A longer number in a name is an address, as in a Java lambda's. A shorter one is an offset.
-const MOST_DIGITS: usize = 8;
+const MAX_DIGITS: usize = 8;
 
 const NOTE: &str = "Addresses are replaced by serial numbers, and source and instructions are left \
                     out. For those, run c2c-live on the host.";
@@ -47,7 +47,7 @@ pub fn without_addresses(text: &str) -> String {
     let start = String::from(pieces.next().unwrap_or_default());
     pieces.fold(start, |kept, piece| {
         let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_hexdigit());
-        let is_address = piece.len() - rest.len() > MOST_DIGITS;
+        let is_address = piece.len() - rest.len() > MAX_DIGITS;
         if is_address { kept + "0x0" + rest } else { kept + "0x" + piece }
     })
 }

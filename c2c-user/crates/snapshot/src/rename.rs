@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use c2c_analysis::verdict_for;
 use c2c_model::{
-    Address, Author, Build, BuildId, Code, CodeName, DataName, DataPlace, DataQuery, FieldQuery,
-    FileId, Lead, MappedFile, Mapping, Memory, Naming, Origin, Text, Verdict, mentions_lock,
+    Address, ArgumentOrigin, Author, Build, BuildId, Code, CodeName, DataName, DataPlace,
+    DataQuery, FieldQuery, FileId, MappedFile, Mapping, Memory, Naming, RunOrigin, Text, Verdict,
+    mentions_lock,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,14 +23,14 @@ const NOTHING_KEPT: &str = "This snapshot has no build ids, so no debug file can
     Record it again with this release, from binaries linked with -Wl,--build-id.";
 
 /// For the source of names that [`rename`] is given.
-pub fn origin(snapshot: &Snapshot) -> Origin {
+pub fn origin(snapshot: &Snapshot) -> RunOrigin {
     let kept = snapshot.binaries.iter().filter_map(|binary| {
         let build = Build { id: binary.build_id.as_deref()?.clone(), shift: binary.code_shift? };
         Some((build, binary.excerpts.clone()))
     });
     let mut kept: Vec<_> = kept.collect();
     kept.sort_by_key(|(_, excerpts)| excerpts.is_empty());
-    Origin::Snapshot { from_recording: snapshot.from_recording, kept }
+    RunOrigin::Snapshot { from_recording: snapshot.from_recording, kept }
 }
 
 /// No name that it has is lost.
@@ -178,9 +179,9 @@ impl<'a> Renamer<'a> {
             offset: clue.offset,
             size: clue.size,
             code: clue.instruction.as_ref().and_then(|place| self.own_code(place)),
-            leads: (clue.leads.iter())
+            origins: (clue.leads.iter())
                 .filter_map(|(call, argument)| {
-                    Some(Lead { call: self.own_code(call)?, argument: *argument })
+                    Some(ArgumentOrigin { call: self.own_code(call)?, argument: *argument })
                 })
                 .collect(),
         });

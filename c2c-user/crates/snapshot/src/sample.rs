@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used, reason = "only tests use this")]
 
 use c2c_model::{
-    Address, Counters, Cpu, Distance, Estimate, Evidence, Kind, Latencies, Pid, Samples, Source,
-    Tid, Verdict,
+    AccessKind, Address, Counters, Cpu, Distance, Estimate, EvidenceCounts, Latencies, Pid,
+    SampleSource, Samples, Tid, Verdict,
 };
 
 use crate::{
@@ -24,7 +24,7 @@ pub fn healthy() -> Snapshot {
     Snapshot {
         version: VERSION,
         target: "server (pid 70)".into(),
-        sources: vec![Source::Timer, Source::Watchpoint],
+        sources: vec![SampleSource::Timer, SampleSource::Watchpoint],
         duration_s: 2.0,
         samples: Samples {
             total: 4000,
@@ -58,7 +58,7 @@ pub fn recording() -> Snapshot {
         }));
         access.watch_hits = 0;
     }
-    let evidence = Evidence { transfers: 150, ..Evidence::default() };
+    let evidence = EvidenceCounts { transfers: 150, ..EvidenceCounts::default() };
     let (line, finding) = (&mut run.lines[0], &mut run.findings[0]);
     (line.hardware, line.time_percent, line.evidence) = (Some(total.clone()), None, evidence);
     (finding.time_percent, finding.worst_thread_percent, finding.false_percent) =
@@ -67,7 +67,7 @@ pub fn recording() -> Snapshot {
     (finding.evidence, finding.executables) = (evidence, Vec::new());
     Snapshot {
         target: "perf.data".into(),
-        sources: vec![Source::Pebs],
+        sources: vec![SampleSource::Pebs],
         hardware: Some(total),
         busy_cpus: None,
         executables: Vec::new(),
@@ -107,7 +107,7 @@ impl Snapshot {
                 Access {
                     offset: if verdict == Verdict::TrueSharing { 0 } else { index * 8 },
                     size: Some(8),
-                    kind: Some(if index == 0 { Kind::Load } else { Kind::Store }),
+                    kind: Some(if index == 0 { AccessKind::Load } else { AccessKind::Store }),
                     pid: Some(Pid(70)),
                     tid: Some(Tid(71 + u32::from(index))),
                     cpu: Some(Cpu(index.into())),
@@ -134,7 +134,7 @@ impl Snapshot {
         fields.dedup();
         let address = Address(0x404380 + 0x80 * self.lines.len() as u64);
         let confirmed_windows = if verdict == Verdict::Unconfirmed { 0 } else { 20 };
-        let evidence = Evidence {
+        let evidence = EvidenceCounts {
             timer_samples: samples as u64,
             windows: confirmed_windows,
             confirmed_windows,

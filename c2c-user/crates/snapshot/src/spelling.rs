@@ -1,12 +1,12 @@
 //! A snapshot has each name twice: as text, and as data. A saved one may have only the text, and
 //! this is the one place where text is turned back into data.
 
-use c2c_model::{DataName, FieldName, FieldPath, Language, PlacedField, Step, Text};
+use c2c_model::{DataName, FieldName, FieldPath, FieldStep, Language, PlacedField, Text};
 
 use crate::format::{Field, Line, Snapshot};
 
 /// A name that lists more than this is taken whole. No line has as many fields.
-const MOST_PARTS: usize = 1024;
+const MAX_PARTS: usize = 1024;
 const LONGEST_PREFIX: usize = 4096;
 
 /// `None` for no objects.
@@ -68,7 +68,7 @@ pub fn restore(snapshot: &mut Snapshot) {
 pub fn restore_line(line: &mut Line) {
     restore_objects(&line.object, &mut line.objects);
     let restored = |text: &Text, name: FieldName| {
-        let agrees = name.paths().len() <= MOST_PARTS && name.to_string() == **text;
+        let agrees = name.paths().len() <= MAX_PARTS && name.to_string() == **text;
         if agrees { name } else { field(text, &line.objects) }
     };
     for field in &mut line.fields {
@@ -108,11 +108,11 @@ fn field(text: &str, objects: &[Text]) -> FieldName {
 fn path(text: &str, objects: &[Text]) -> FieldPath {
     let starts: Vec<_> = outermost(text)
         .filter(|at| text[*at..].starts_with(['.', '[', '+']))
-        .take(MOST_PARTS)
+        .take(MAX_PARTS)
         .collect();
     let (mut end, mut steps) = (text.len(), Vec::new());
     for start in starts.into_iter().rev().filter(|start| *start > 0) {
-        let is_object = objects.iter().take(MOST_PARTS).any(|object| **object == text[..end]);
+        let is_object = objects.iter().take(MAX_PARTS).any(|object| **object == text[..end]);
         let Some(step) = step(&text[start..end]).filter(|_| !is_object) else { break };
         steps.push(step);
         end = start;
@@ -122,19 +122,19 @@ fn path(text: &str, objects: &[Text]) -> FieldPath {
     FieldPath { counts_references, ..FieldPath::new(object, steps.into_iter().rev()) }
 }
 
-fn step(text: &str) -> Option<Step> {
+fn step(text: &str) -> Option<FieldStep> {
     Some(match text.split_at_checked(1)? {
-        (".", member) => Step::Member(member.into()),
-        ("+", bytes) => Step::Offset(bytes.parse().ok()?),
-        ("[", "]") => Step::Index(None),
-        (_, index) => Step::Index(Some(index.strip_suffix(']')?.parse().ok()?)),
+        (".", member) => FieldStep::Member(member.into()),
+        ("+", bytes) => FieldStep::Offset(bytes.parse().ok()?),
+        ("[", "]") => FieldStep::Index(None),
+        (_, index) => FieldStep::Index(Some(index.strip_suffix(']')?.parse().ok()?)),
     })
 }
 
 /// Splits a list, but not the lists within its items, such as a type's parameters.
 pub fn split_list<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
     let cuts: Vec<_> = outermost(text).filter(|at| text[*at..].starts_with(separator)).collect();
-    if cuts.len() >= MOST_PARTS {
+    if cuts.len() >= MAX_PARTS {
         return vec![text];
     }
     let starts = [0].into_iter().chain(cuts.iter().map(|cut| cut + separator.len()));
@@ -172,17 +172,17 @@ mod tests {
 
     #[test]
     fn text_becomes_the_paths_that_it_was_spelled_from() {
-        let member = |name: &str| Step::Member(name.into());
+        let member = |name: &str| FieldStep::Member(name.into());
         let cases = [
             vec![FieldPath::new(
                 "Map<a.K, [u8; 4]>",
-                [member("slots"), Step::Index(Some(12)), member("0")],
+                [member("slots"), FieldStep::Index(Some(12)), member("0")],
             )],
             vec![FieldPath::new("main.Stack[int]", [member("top")])],
-            vec![FieldPath::new("count.lto_priv.0", [Step::Offset(8)])],
-            vec![FieldPath::new("{closure_env#0}", [member("sum"), Step::Index(None)])],
+            vec![FieldPath::new("count.lto_priv.0", [FieldStep::Offset(8)])],
+            vec![FieldPath::new("{closure_env#0}", [member("sum"), FieldStep::Index(None)])],
             ["ready", "busy"].map(|name| FieldPath::new("Flags", [member(name)])).into(),
-            [0, 1].map(|index| FieldPath::new("sums", [Step::Index(Some(index))])).into(),
+            [0, 1].map(|index| FieldPath::new("sums", [FieldStep::Index(Some(index))])).into(),
             ["hits", "misses"].map(|name| FieldPath::new(name, [])).into(),
         ];
         for paths in cases {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use c2c_model::{Address, Counters, Kind, Pid, Text, Tid};
+use c2c_model::{AccessKind, Address, Counters, Pid, Text, Tid};
 use c2c_snapshot::{Access, Frame};
 use rustc_hash::FxHashMap;
 
@@ -17,7 +17,7 @@ pub struct AccessRow {
     pub offset: u8,
     /// The largest.
     pub size: Option<u8>,
-    pub kinds: BTreeSet<Kind>,
+    pub kinds: BTreeSet<AccessKind>,
     pub field: Option<Text>,
     /// From here to `object_file`: that of one of the row's accesses. They agree only in what the
     /// rows are coalesced by.
@@ -60,7 +60,7 @@ struct CoalescingKey<'a> {
     tid: Option<Tid>,
     code_address: Option<Address>,
     object_file: Option<&'a Text>,
-    site: Option<(&'a Text, &'a Option<Text>, Option<Kind>)>,
+    site: Option<(&'a Text, &'a Option<Text>, Option<AccessKind>)>,
 }
 
 impl<'a> CoalescingKey<'a> {
@@ -156,7 +156,7 @@ fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
     let mut kinds: BTreeSet<_> = accesses().filter_map(|access| access.kind).collect();
     // Hardware sees a read-modify-write as a load and a store.
     if kinds.len() > 1 && report.keys().contains(&Key::Iaddr) {
-        kinds = [Kind::Rmw].into();
+        kinds = [AccessKind::Rmw].into();
     }
     let parts = heading_counts(report.rank, &totals.counters);
     let wholes = heading_counts(report.rank, &line.totals.counters);

@@ -6,7 +6,7 @@ use c2c_snapshot::{Access, Line, Snapshot};
 use crate::Display;
 use crate::names::{cut_end, cut_middle};
 
-const MOST_PLACES: usize = 6;
+const MAX_PLACES: usize = 6;
 pub const IS_NEWER: &str = "This file is newer than the program, so its lines may have moved.";
 
 pub struct Excerpt<'a> {
@@ -32,7 +32,7 @@ pub struct Mark {
 
 pub fn excerpts<'a>(snapshot: &'a Snapshot, line: &Line, display: &Display) -> Vec<Excerpt<'a>> {
     let mut places = line.locations();
-    places.truncate(if display.no_source { 0 } else { MOST_PLACES });
+    places.truncate(if display.no_source { 0 } else { MAX_PLACES });
     let has_timer = line.time_percent.is_some();
     let mark = |accesses: &[&Access]| Mark {
         writes: accesses.iter().any(|access| access.writes()),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Source, Text};
+use c2c_model::{SampleSource, Text};
 use c2c_snapshot::Access;
 
 use super::Report;
@@ -67,7 +67,7 @@ impl Report {
             }
             None if self.has_hardware() => (0, 0),
             None if !access.writes() => (access.samples, 0),
-            None if self.snapshot.sources.contains(&Source::Watchpoint) => {
+            None if self.snapshot.sources.contains(&SampleSource::Watchpoint) => {
                 (access.samples, access.watch_hits)
             }
             None => (access.samples, access.samples),

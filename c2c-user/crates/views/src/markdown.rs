@@ -12,8 +12,8 @@ use crate::timeline::History;
 use crate::{Display, edits, excerpts, picture, words};
 
 /// These keep it within the 65,536 characters of a comment.
-const MOST_ROWS: usize = 20;
-const MOST_SECTIONS: usize = 5;
+const MAX_ROWS: usize = 20;
+const MAX_SECTIONS: usize = 5;
 const LONGEST_SENTENCE: usize = 1500;
 const LONGEST_NAME: usize = 80;
 
@@ -26,7 +26,7 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
     words::caveat(snapshot).iter().try_for_each(|text| writeln!(out, "**{}**\n", prose(text)))?;
     if !snapshot.findings.is_empty() {
         writeln!(out, "| | Verdict | Cost | Data | Busiest write |\n|--:|---|---|---|---|")?;
-        for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_ROWS) {
+        for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_ROWS) {
             let (figure, meaning) = words::cost(snapshot, finding);
             let accesses =
                 words::worst_line(snapshot, index).into_iter().flat_map(|it| &it.accesses);
@@ -46,10 +46,10 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
         }
         writeln!(out)?;
     }
-    for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_SECTIONS) {
+    for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_SECTIONS) {
         section(snapshot, index, finding, display, out)?;
     }
-    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MOST_SECTIONS) {
+    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MAX_SECTIONS) {
         writeln!(
             out,
             "The details of {more} smaller findings are in `--format html` and `--format json`.\n"
@@ -61,7 +61,7 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
     }
     words::notes(snapshot)
         .iter()
-        .take(MOST_ROWS)
+        .take(MAX_ROWS)
         .try_for_each(|it| writeln!(out, "- Note: {}", prose(it)))?;
     writeln!(out, "\n</details>")
 }

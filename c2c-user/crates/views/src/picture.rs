@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use c2c_model::{Bytes, Kind, LineSize, Tid};
+use c2c_model::{AccessKind, ByteSet, LineSize, Tid};
 use c2c_snapshot::{Access, Field, Line};
 
 /// A longer line is drawn in parts.
 const COLUMNS: usize = 64;
-const MOST_BYTES: usize = LineSize::LONGEST.bytes() as usize;
+const MAX_BYTES: usize = LineSize::LONGEST.bytes() as usize;
 const WIDTH: usize = 76;
 const LABEL: usize = WIDTH - COLUMNS;
-const MOST_THREADS: usize = 6;
+const MAX_THREADS: usize = 6;
 
 /// The stronger mark wins a byte.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,17 +24,17 @@ pub enum Mark {
 
 #[derive(Clone, Copy)]
 pub struct Row {
-    pub marks: [Mark; MOST_BYTES],
+    pub marks: [Mark; MAX_BYTES],
     weight: (u64, u64),
 }
 
 impl Row {
-    const EMPTY: Self = Self { marks: [Mark::Untouched; MOST_BYTES], weight: (0, 0) };
+    const EMPTY: Self = Self { marks: [Mark::Untouched; MAX_BYTES], weight: (0, 0) };
 
     fn add(&mut self, access: &Access) {
         let mark = match access.kind {
-            Some(Kind::Store | Kind::Rmw) => Mark::Written,
-            Some(Kind::Load) => Mark::Read,
+            Some(AccessKind::Store | AccessKind::Rmw) => Mark::Written,
+            Some(AccessKind::Load) => Mark::Read,
             None => Mark::Used,
         };
         for byte in
@@ -100,7 +100,7 @@ pub fn threads(line: &Line) -> Vec<(Option<Tid>, Row)> {
     }
     let mut shown: Vec<_> = threads.into_iter().collect();
     shown.sort_by_key(|(_, row)| std::cmp::Reverse(row.weight));
-    shown.truncate(MOST_THREADS);
+    shown.truncate(MAX_THREADS);
     shown.sort_by_key(|(tid, row)| {
         (row.marks.iter().position(|&mark| mark != Mark::Untouched), *tid)
     });
@@ -148,22 +148,22 @@ fn fields(line: &Line) -> (String, Vec<String>) {
 }
 
 pub fn is_accessed(field: &Field, line: &Line) -> bool {
-    let own = Bytes::at(field.offset.cast_signed(), field.size);
+    let own = ByteSet::at(field.offset.cast_signed(), field.size);
     line.accesses.iter().any(|access| access.bytes().overlaps(own))
 }
 
 pub fn bytes(field: &Field) -> Range<usize> {
     let start = usize::from(field.offset);
-    start..MOST_BYTES.min(start + usize::from(field.size))
+    start..MAX_BYTES.min(start + usize::from(field.size))
 }
 
 #[cfg(test)]
 mod tests {
-    use c2c_model::{FieldName, FieldPath, Step};
+    use c2c_model::{FieldName, FieldPath, FieldStep};
 
     use super::*;
 
-    fn access(tid: u32, offset: u8, size: u8, kind: Kind) -> Access {
+    fn access(tid: u32, offset: u8, size: u8, kind: AccessKind) -> Access {
         Access {
             tid: Some(Tid(tid)),
             offset,
@@ -176,7 +176,7 @@ mod tests {
     fn field(offset: u8, size: u8, name: &str) -> Field {
         let mut parts = name.split('.');
         let object = parts.next().unwrap();
-        let path = FieldPath::new(object, parts.map(|member| Step::Member(member.into())));
+        let path = FieldPath::new(object, parts.map(|member| FieldStep::Member(member.into())));
         Field { offset, size, name: name.into(), paths: FieldName::of([path]).unwrap() }
     }
 
@@ -190,9 +190,9 @@ mod tests {
                 field(24, 40, "Pool.name"),
             ],
             accesses: vec![
-                access(72, 8, 8, Kind::Rmw),
-                access(71, 0, 8, Kind::Store),
-                access(71, 16, 4, Kind::Load),
+                access(72, 8, 8, AccessKind::Rmw),
+                access(71, 0, 8, AccessKind::Store),
+                access(71, 16, 4, AccessKind::Load),
             ],
             ..Line::default()
         };
@@ -207,7 +207,8 @@ tid 72      ........WWWWWWWW................................................
 
     #[test]
     fn a_long_line_is_drawn_in_parts() {
-        let accesses = vec![access(71, 0, 8, Kind::Load), access(71, 120, 8, Kind::Store)];
+        let accesses =
+            vec![access(71, 0, 8, AccessKind::Load), access(71, 120, 8, AccessKind::Store)];
         let expected = "\
 byte        0       8       16      24      32      40      48      56
 tid 71      rrrrrrrr........................................................
@@ -231,7 +232,7 @@ tid 71      ........................................................WWWWWWWW
                     random.u32(..),
                     random.u8(..),
                     random.u8(..),
-                    Kind::Load,
+                    AccessKind::Load,
                 ));
             }
             for row in draw(&line, LineSize::default()) {

@@ -13,8 +13,8 @@ use crate::{edits, words};
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
-const MOST_FINDINGS: usize = 500;
-const MOST_ACCESSES: usize = 6;
+const MAX_FINDINGS: usize = 500;
+const MAX_ACCESSES: usize = 6;
 
 struct Rule {
     id: &'static str,
@@ -80,7 +80,7 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let log = Log { snapshot, in_repository };
-    let findings = snapshot.findings.iter().enumerate().take(MOST_FINDINGS);
+    let findings = snapshot.findings.iter().enumerate().take(MAX_FINDINGS);
     let (own, of_accesses): (Vec<_>, Vec<_>) =
         findings.map(|(index, it)| log.results(index, it)).unzip();
     let verdicts =
@@ -94,7 +94,7 @@ pub fn write(
             "defaultConfiguration": { "level": rule.level },
         })
     });
-    let left_out = snapshot.findings.len().checked_sub(MOST_FINDINGS).filter(|more| *more > 0);
+    let left_out = snapshot.findings.len().checked_sub(MAX_FINDINGS).filter(|more| *more > 0);
     let notes = (snapshot.blind.iter().filter_map(|_| Some(("error", words::caveat(snapshot)?))))
         .chain(left_out.map(|more| ("warning", format!("{more} smaller findings are left out."))))
         .chain(words::notes(snapshot).into_iter().map(|note| ("note", note.into())))
@@ -139,7 +139,7 @@ impl Log<'_> {
         let declared = declared
             .chain(finding.declared.iter().map(|it| (it, "The data is declared here.".into())));
         let accesses =
-            line.map(|line| line.locations()).unwrap_or_default().into_iter().take(MOST_ACCESSES);
+            line.map(|line| line.locations()).unwrap_or_default().into_iter().take(MAX_ACCESSES);
         let accesses: Vec<_> = accesses.map(|(place, all)| (place, access_words(&all))).collect();
         let mut places: Vec<_> = declared.chain(accesses.iter().cloned()).collect();
         places.dedup_by_key(|(place, _)| *place);

@@ -1,7 +1,7 @@
 //! The reports for others to read, and what they share with the text report.
 
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
-use c2c_model::{Address, Kind, Location, Text};
+use c2c_model::{AccessKind, Address, Location, Text};
 use c2c_snapshot::sample::{PROGRAM, executable, healthy};
 use c2c_snapshot::{
     Access, Costs, Cure, Draft, Edit, Frame, Instruction, Listing, Passage, Remedy, Row, Snapshot,
@@ -223,7 +223,8 @@ fn crowded() -> Snapshot {
         callers: Some((0..15).map(|depth| frame(index, depth)).collect()),
         ..read.clone()
     });
-    let write = Access { offset: 60, kind: Some(Kind::Store), samples: 1, watch_hits: 1, ..write };
+    let write =
+        Access { offset: 60, kind: Some(AccessKind::Store), samples: 1, watch_hits: 1, ..write };
     run.lines[0].accesses = reads.chain([write]).collect();
     run
 }

@@ -1,6 +1,6 @@
 //! Accesses whose order is unknown, as samples give them. They are taken to arrive independently.
 
-use c2c_model::Bytes;
+use c2c_model::ByteSet;
 
 use super::{Traffic, Use};
 
@@ -19,7 +19,7 @@ impl Arrivals {
     pub fn new(all: impl IntoIterator<Item = Arrival>) -> Self {
         let mut arrivals = Self(all.into_iter().map(|arrival| (arrival, 0.0)).collect());
         arrivals.0.sort_by_key(|(arrival, _)| arrival.access.user);
-        let chances: Vec<_> = arrivals.chances(Bytes::ALL).map(|(_, chance)| chance).collect();
+        let chances: Vec<_> = arrivals.chances(ByteSet::ALL).map(|(_, chance)| chance).collect();
         arrivals.0.iter_mut().zip(chances).for_each(|((_, now), chance)| *now = chance);
         arrivals
     }
@@ -31,7 +31,7 @@ impl Arrivals {
 
     /// For each arrival on these bytes, the chance that another user has taken their line since
     /// its own user last had it.
-    fn chances(&self, bytes: Bytes) -> impl Iterator<Item = (&(Arrival, f64), f64)> {
+    fn chances(&self, bytes: ByteSet) -> impl Iterator<Item = (&(Arrival, f64), f64)> {
         let is_there = move |(it, _): &&(Arrival, f64)| it.access.bytes.overlaps(bytes);
         let count = move |some: &[(Arrival, f64)]| {
             some.iter().filter(is_there).fold((0.0, 0.0), |(all, writes), (it, _)| {
@@ -57,16 +57,16 @@ impl Traffic for Arrivals {
     }
 
     fn transfers(&self) -> f64 {
-        self.transfers_of(Bytes::ALL)
+        self.transfers_of(ByteSet::ALL)
     }
 
     /// Sample counts are no access rates, so they only say how much of each observed stall stays.
-    fn transfers_of(&self, bytes: Bytes) -> f64 {
+    fn transfers_of(&self, bytes: ByteSet) -> f64 {
         let explained = self.chances(bytes).filter(|((_, now), _)| *now > 0.0);
         explained.map(|((it, now), then)| it.stalled as f64 * (then / now).min(1.0)).sum()
     }
 
-    fn saw_both(&self, _: Bytes, _: Bytes) -> bool {
+    fn saw_both(&self, _: ByteSet, _: ByteSet) -> bool {
         true
     }
 }

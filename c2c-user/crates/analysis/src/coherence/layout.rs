@@ -2,19 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use c2c_model::Bytes;
+use c2c_model::ByteSet;
 use rustc_hash::FxHashSet;
 
 use super::{Traffic, Use, User};
 use crate::constants::{CHANCE_SAVING, LAYOUT_ERROR, NEGLIGIBLE_TRANSFERS};
 
 /// Trying every pair of more parts would take too long, so those that are used alike are joined.
-const MOST_PARTS: usize = 16;
+const MAX_PARTS: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     /// The bytes that each advised line would take from this one, in the order of their offsets.
-    pub lines: Vec<Bytes>,
+    pub lines: Vec<ByteSet>,
     /// The share of the transfers that it removes, which is the share that is false sharing.
     pub removable: f64,
 }
@@ -22,7 +22,7 @@ pub struct Layout {
 /// Bytes that stay together.
 #[derive(Clone)]
 struct Part {
-    bytes: Bytes,
+    bytes: ByteSet,
     users: BTreeSet<User>,
     writers: BTreeSet<User>,
     transfers: f64,
@@ -78,7 +78,7 @@ impl Part {
 fn parts(traffic: &impl Traffic) -> Vec<Part> {
     let mut seen = FxHashSet::default();
     let uses: Vec<_> = traffic.uses().filter(|it| seen.insert(*it)).collect();
-    let mut pieces = vec![uses.iter().map(|it| it.bytes).collect::<Bytes>()];
+    let mut pieces = vec![uses.iter().map(|it| it.bytes).collect::<ByteSet>()];
     for Use { bytes, .. } in &uses {
         let halves = pieces.iter().flat_map(|piece| [*piece & *bytes, *piece - *bytes]);
         pieces = halves.filter(|half| !half.is_empty()).collect();
@@ -92,7 +92,7 @@ fn parts(traffic: &impl Traffic) -> Vec<Part> {
             writers: uses().filter(|it| it.writes).map(|it| it.user).collect(),
             transfers: traffic.transfers_of(bytes),
         };
-        match parts.iter_mut().find(|it| pieces.len() > MOST_PARTS && it.is_used_like(&part)) {
+        match parts.iter_mut().find(|it| pieces.len() > MAX_PARTS && it.is_used_like(&part)) {
             Some(alike) => *alike = alike.joined(&part, traffic),
             None => parts.push(part),
         }
@@ -102,7 +102,7 @@ fn parts(traffic: &impl Traffic) -> Vec<Part> {
 
 /// The indexes of two parts, the lower first, and what they would be as one.
 fn cheapest_join(parts: &[Part], traffic: &impl Traffic) -> Option<(usize, usize, Part)> {
-    let count = Some(parts.len()).filter(|count| *count <= MOST_PARTS)?;
+    let count = Some(parts.len()).filter(|count| *count <= MAX_PARTS)?;
     let pairs = (0..count).flat_map(|other| (0..other).map(move |one| (one, other)));
     let added = |(one, other, joined): &(usize, usize, Part)| {
         joined.transfers - parts[*one].transfers - parts[*other].transfers

@@ -5,7 +5,7 @@ mod layout;
 mod replay;
 
 pub use arrivals::{Arrival, Arrivals};
-use c2c_model::Bytes;
+use c2c_model::ByteSet;
 pub use layout::Layout;
 pub use replay::{Copies, Replay, Touch};
 
@@ -16,7 +16,7 @@ pub struct User(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Use {
     pub user: User,
-    pub bytes: Bytes,
+    pub bytes: ByteSet,
     pub writes: bool,
 }
 
@@ -28,8 +28,8 @@ pub trait Traffic {
     fn transfers(&self) -> f64;
 
     /// Those of a line that held only these bytes.
-    fn transfers_of(&self, bytes: Bytes) -> f64;
+    fn transfers_of(&self, bytes: ByteSet) -> f64;
 
     /// Whether the two were ever in view at once, so that their effect on each other is known.
-    fn saw_both(&self, one: Bytes, other: Bytes) -> bool;
+    fn saw_both(&self, one: ByteSet, other: ByteSet) -> bool;
 }

@@ -1,6 +1,6 @@
 //! Accesses whose order is known, as watchpoints give them.
 
-use c2c_model::{Bytes, Cpu, Tid};
+use c2c_model::{ByteSet, Cpu, Tid};
 
 use super::{Traffic, Use, User};
 use crate::constants::CONFIRMING_TRANSFERS;
@@ -11,17 +11,17 @@ pub struct Touch {
     pub tid: Tid,
     pub cpu: Cpu,
     /// Empty if it only loads a value that is never used, for which any bytes would do.
-    pub used: Bytes,
-    pub written: Bytes,
+    pub used: ByteSet,
+    pub written: ByteSet,
     /// What its instructions that only read used.
-    pub loaded: Bytes,
+    pub loaded: ByteSet,
 }
 
 impl Touch {
     /// Whether it loads some of these bytes only to write others. The CPU runs such a load early,
     /// so the line arrives shared, and has to be fetched again. A load of what is about to be
     /// written does the same, but under any layout.
-    fn loads_apart(&self, bytes: Bytes) -> bool {
+    fn loads_apart(&self, bytes: ByteSet) -> bool {
         self.loaded.overlaps(bytes) && !self.loaded.overlaps(bytes & self.written)
     }
 }
@@ -55,21 +55,21 @@ impl Copies {
 #[derive(Debug, Default)]
 pub struct Replay {
     /// Each with the bytes that it watched, oldest first.
-    windows: Vec<(Bytes, Vec<Touch>)>,
+    windows: Vec<(ByteSet, Vec<Touch>)>,
     /// Windows with too few writes to be replayed alone, end to end.
-    pieces: (Bytes, Vec<Touch>),
+    pieces: (ByteSet, Vec<Touch>),
 }
 
 /// Enough for windows that take turns to cover a line, and few enough to search quickly.
-const MOST_WINDOWS: usize = 8;
-const MOST_TOUCHES: usize = 128;
+const MAX_WINDOWS: usize = 8;
+const MAX_TOUCHES: usize = 128;
 
 impl Replay {
-    pub fn add(&mut self, watched: Bytes, mut touches: Vec<Touch>) {
-        touches.truncate(MOST_TOUCHES);
+    pub fn add(&mut self, watched: ByteSet, mut touches: Vec<Touch>) {
+        touches.truncate(MAX_TOUCHES);
         let twice = touched_twice(&touches);
         touches.retain(|touch| touch.used.is_empty() || touch.used.overlaps(twice));
-        if self.windows.len() == MOST_WINDOWS {
+        if self.windows.len() == MAX_WINDOWS {
             self.windows.remove(0);
         }
         self.windows.push((watched, touches));
@@ -77,14 +77,14 @@ impl Replay {
 
     /// Forgets the windows that saw only some of what a newer one sees. Without the loads, they hold
     /// far more writes than it can, and would outweigh it. Returns whether there were any.
-    pub fn forget_narrower(&mut self, watched: Bytes, used: Bytes) -> bool {
-        let is_narrower = |(its, touches): &mut (Bytes, Vec<Touch>)| {
+    pub fn forget_narrower(&mut self, watched: ByteSet, used: ByteSet) -> bool {
+        let is_narrower = |(its, touches): &mut (ByteSet, Vec<Touch>)| {
             !(used - *its).is_empty() && touches.iter().all(|it| (it.used - watched).is_empty())
         };
         self.windows.extract_if(.., is_narrower).count() > 0
     }
 
-    pub fn add_piece(&mut self, watched: Bytes, touches: impl Iterator<Item = Touch>) {
+    pub fn add_piece(&mut self, watched: ByteSet, touches: impl Iterator<Item = Touch>) {
         let (all_watched, joined) = &mut self.pieces;
         *all_watched |= watched;
         for touch in touches {
@@ -99,7 +99,7 @@ impl Replay {
         }
         let twice = touched_twice(joined);
         let writes = joined.iter().filter(|touch| touch.written.overlaps(twice)).count();
-        if writes >= CONFIRMING_TRANSFERS || joined.len() >= MOST_TOUCHES {
+        if writes >= CONFIRMING_TRANSFERS || joined.len() >= MAX_TOUCHES {
             let (watched, touches) = std::mem::take(&mut self.pieces);
             self.add(watched, touches);
         }
@@ -107,7 +107,7 @@ impl Replay {
 
     /// A window is run twice, and only the second run counts. Otherwise each further line of a
     /// layout would get its first access free.
-    fn count(&self, bytes: Bytes, is_there: impl Fn(&Touch) -> bool) -> f64 {
+    fn count(&self, bytes: ByteSet, is_there: impl Fn(&Touch) -> bool) -> f64 {
         let transfers = self.windows.iter().map(|(_, touches)| {
             let mut copies = Copies::default();
             let mut run = || {
@@ -126,8 +126,8 @@ impl Replay {
 }
 
 /// Bytes that were touched just once would pass for one thread's own, whoever uses them.
-fn touched_twice(touches: &[Touch]) -> Bytes {
-    let (mut once, mut twice) = (Bytes::default(), Bytes::default());
+fn touched_twice(touches: &[Touch]) -> ByteSet {
+    let (mut once, mut twice) = (ByteSet::default(), ByteSet::default());
     for touch in touches {
         twice |= once & touch.used;
         once |= touch.used;
@@ -145,14 +145,14 @@ impl Traffic for Replay {
     }
 
     fn transfers(&self) -> f64 {
-        self.count(Bytes::ALL, |_| true)
+        self.count(ByteSet::ALL, |_| true)
     }
 
-    fn transfers_of(&self, bytes: Bytes) -> f64 {
+    fn transfers_of(&self, bytes: ByteSet) -> f64 {
         self.count(bytes, |touch| touch.used.overlaps(bytes))
     }
 
-    fn saw_both(&self, one: Bytes, other: Bytes) -> bool {
+    fn saw_both(&self, one: ByteSet, other: ByteSet) -> bool {
         self.windows.iter().any(|(watched, _)| watched.overlaps(one) && watched.overlaps(other))
     }
 }

@@ -1,8 +1,8 @@
 //! Files samples and watchpoint hits under their lines.
 
 use c2c_model::{
-    Address, Atomicity, Batch, CodeContext, Hit, Kind, MemoryLine, Operand, Owner, Pace, Pid,
-    Processes, Row, Sampled, Stack, Time,
+    AccessKind, Address, Atomicity, Batch, CodeContext, Hit, MemoryLine, Operand, Owner, Pace, Pid,
+    Processes, SampleRow, Sampled, Stack, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,7 +27,7 @@ pub struct Filing<'a> {
 
 impl Filing<'_> {
     /// `rows` stand for the batch's own.
-    pub fn add_batch(&mut self, batch: &Batch, rows: &[Row], pace: Pace, walks: &ListWalks) {
+    pub fn add_batch(&mut self, batch: &Batch, rows: &[SampleRow], pace: Pace, walks: &ListWalks) {
         let (mut timed, periods) = (Vec::new(), u64::from(pace.periods()));
         for row in rows {
             self.count_time(row, row.count * periods);
@@ -67,7 +67,7 @@ impl Filing<'_> {
         self.sites.site(self.processes, pid, code, time)
     }
 
-    fn count_time(&mut self, row: &Row, periods: u64) {
+    fn count_time(&mut self, row: &SampleRow, periods: u64) {
         let thread = self.tally.threads.entry(row.tid).or_default();
         if thread.name.is_none() {
             thread.name = self.processes.thread_name(row.tid).cloned();
@@ -97,8 +97,13 @@ impl Filing<'_> {
     }
 
     /// Returns its line, and the next one too if the access straddles them.
-    fn add_row(&mut self, row: &Row, periods: u64, walks: &ListWalks) -> [Option<MemoryLine>; 2] {
-        let Row { pid, tid, cpu, code, first: time, count, .. } = *row;
+    fn add_row(
+        &mut self,
+        row: &SampleRow,
+        periods: u64,
+        walks: &ListWalks,
+    ) -> [Option<MemoryLine>; 2] {
+        let SampleRow { pid, tid, cpu, code, first: time, count, .. } = *row;
         let (address, manner, mut tally) = match row.sampled {
             Sampled::Elsewhere
             | Sampled::Unstalled
@@ -164,9 +169,10 @@ impl Filing<'_> {
         [Some(id), next]
     }
 
-    fn count_overlaps(&mut self, mut timed: Vec<(&Row, MemoryLine, Kind)>) {
+    fn count_overlaps(&mut self, mut timed: Vec<(&SampleRow, MemoryLine, AccessKind)>) {
         timed.sort_by_key(|(row, ..)| row.first);
-        let mut earlier: FxHashMap<MemoryLine, Vec<(&Row, Kind)>> = FxHashMap::default();
+        let mut earlier: FxHashMap<MemoryLine, Vec<(&SampleRow, AccessKind)>> =
+            FxHashMap::default();
         for (row, id, kind) in timed {
             let others = earlier.entry(id).or_default();
             let overlap = others.iter().rev().take(16).find(|(other, other_kind)| {
@@ -239,9 +245,10 @@ impl Filing<'_> {
 
 /// Whether two rows, the earlier first, have samples that were taken at nearly the same time. Only
 /// the times of a row's ends are known, unless it has samples all along.
-fn were_close(earlier: &Row, later: &Row) -> bool {
-    let is_dense =
-        |row: &Row| row.last.since(row.first) / 20 <= OVERLAP.saturating_mul(row.count as u32);
+fn were_close(earlier: &SampleRow, later: &SampleRow) -> bool {
+    let is_dense = |row: &SampleRow| {
+        row.last.since(row.first) / 20 <= OVERLAP.saturating_mul(row.count as u32)
+    };
     let near = |a: Time, b: Time| a.since(b).max(b.since(a)) <= OVERLAP;
     [earlier.first, earlier.last]
         .into_iter()

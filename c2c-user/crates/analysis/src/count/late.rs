@@ -6,16 +6,19 @@
 
 use std::borrow::Cow;
 
-use c2c_model::{Operand, Row, Sampled};
+use c2c_model::{Operand, SampleRow, Sampled};
 use rustc_hash::FxHashMap;
 
 /// The same samples, with each late one at an access.
-pub fn settle(rows: &[Row], contends: impl Fn(&Row, Operand) -> bool) -> Cow<'_, [Row]> {
+pub fn settle(
+    rows: &[SampleRow],
+    contends: impl Fn(&SampleRow, Operand) -> bool,
+) -> Cow<'_, [SampleRow]> {
     let mut settled = Cow::from(rows);
     let mut landings: FxHashMap<_, [Vec<usize>; 2]> = FxHashMap::default();
     for (index, row) in rows.iter().enumerate() {
         let Sampled::Nearby { operand, landed } = row.sampled else { continue };
-        let Row { sampled, stack, returns, .. } = &mut settled.to_mut()[index];
+        let SampleRow { sampled, stack, returns, .. } = &mut settled.to_mut()[index];
         *sampled = Sampled::Access(operand);
         // Wherever they landed, an access's samples have the same callers.
         for frames in [stack, returns].into_iter().flatten() {

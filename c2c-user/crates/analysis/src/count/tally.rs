@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
 use c2c_model::{
-    Address, Bytes, Counters, Cpu, Kind, Mapping, Memory, MemoryLine, Outcome, Pid, Samples, Text,
-    Tid, Time,
+    AccessKind, Address, ByteSet, Counters, Cpu, Mapping, Memory, MemoryLine, Outcome, Pid,
+    Samples, Text, Tid, Time,
 };
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -186,7 +186,7 @@ pub struct LineTally {
     pub windows: u64,
     pub confirmed_windows: u64,
     /// The latest that they found to save anything: the bytes that each of its lines takes.
-    pub layout: Option<Vec<Bytes>>,
+    pub layout: Option<Vec<ByteSet>>,
     /// For the seconds that have ended. Samples that were cleared have none.
     pub charges: IndexMap<ChargeKey, Charge, FxBuildHasher>,
 }
@@ -274,7 +274,7 @@ pub struct Who {
 pub enum Manner {
     /// From the timer or a watchpoint. Without a size, only the word is known. Only a
     /// watchpoint shows an access's `outcome`, and that it `sweeps`.
-    Decoded { size: Option<u8>, kind: Kind, outcome: Outcome, sweeps: bool },
+    Decoded { size: Option<u8>, kind: AccessKind, outcome: Outcome, sweeps: bool },
     /// `physical` is the line's physical address, or zero.
     Hardware { class: Class, physical: Address },
 }
@@ -288,12 +288,12 @@ impl AccessKey {
         returns.iter().chain(walked.iter().skip_while(move |call| returns.contains(call)))
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> AccessKind {
         match self.manner {
             Manner::Decoded { kind, .. } => kind,
-            Manner::Hardware { class, .. } if class.has(Flag::Locked) => Kind::Rmw,
-            Manner::Hardware { class, .. } if class.op() == Op::Store => Kind::Store,
-            Manner::Hardware { .. } => Kind::Load,
+            Manner::Hardware { class, .. } if class.has(Flag::Locked) => AccessKind::Rmw,
+            Manner::Hardware { class, .. } if class.op() == Op::Store => AccessKind::Store,
+            Manner::Hardware { .. } => AccessKind::Load,
         }
     }
 

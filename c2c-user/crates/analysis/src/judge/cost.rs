@@ -4,7 +4,7 @@ use c2c_model::{Distance, Estimate, Text, Tid, Verdict};
 use rustc_hash::FxHashMap;
 
 use crate::constants::{
-    LAYOUT_ERROR, LEAST_THREAD_SAMPLES, LEAST_WASTE, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS,
+    LAYOUT_ERROR, MIN_THREAD_SAMPLES, MIN_WASTE, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS,
 };
 use crate::count::{Charge, ChargeKey, SampleTally};
 
@@ -93,7 +93,7 @@ impl Cost {
     pub(super) fn is_worth_reporting(&self, tally: &SampleTally) -> bool {
         let of_all = self.total.waste.estimate / tally.periods.max(1) as f64;
         let share = self.worst_share(tally, |(_, waste)| waste).unwrap_or(0.0).max(of_all);
-        let least = if self.false_share().is_some() { LEAST_WASTE } else { 10.0 * LEAST_WASTE };
+        let least = if self.false_share().is_some() { MIN_WASTE } else { 10.0 * MIN_WASTE };
         share >= least && self.total.time > tally.mean_pace()
     }
 
@@ -144,7 +144,7 @@ impl Cost {
     fn worst_share(&self, tally: &SampleTally, part: fn((f64, f64)) -> f64) -> Option<f64> {
         let shares = self.by_thread.iter().filter_map(|(tid, sums)| {
             let thread = tally.threads.get(tid)?;
-            (thread.samples >= LEAST_THREAD_SAMPLES).then(|| part(*sums) / thread.periods as f64)
+            (thread.samples >= MIN_THREAD_SAMPLES).then(|| part(*sums) / thread.periods as f64)
         });
         shares.max_by(f64::total_cmp)
     }

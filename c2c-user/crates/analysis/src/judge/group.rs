@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use c2c_model::{Bytes, Evidence, MemoryLine};
+use c2c_model::{ByteSet, EvidenceCounts, MemoryLine};
 use rustc_hash::FxHashSet;
 
 use super::Cost;
@@ -17,7 +17,7 @@ pub struct Group<'a> {
     pub(super) stand_in: Option<JudgedLine<'a>>,
     pub line_count: usize,
     pub cost: Cost,
-    pub evidence: Evidence,
+    pub evidence: EvidenceCounts,
     /// Its instructions, and the calls that are responsible for those in locks and libraries.
     pub sites: FxHashSet<Site>,
 }
@@ -28,9 +28,9 @@ pub struct JudgedLine<'a> {
     pub tally: &'a LineTally,
     /// Timer periods, from when it was contended.
     pub time: f64,
-    pub evidence: Evidence,
+    pub evidence: EvidenceCounts,
     /// The bytes that each line of the best layout takes from this one. Empty if that is unknown.
-    pub layout: Vec<Bytes>,
+    pub layout: Vec<ByteSet>,
 }
 
 impl Group<'_> {

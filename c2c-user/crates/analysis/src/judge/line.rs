@@ -1,6 +1,6 @@
 //! What one line's charges and samples come to.
 
-use c2c_model::{Atomicity, Estimate, Evidence, Kind, MemoryLine};
+use c2c_model::{AccessKind, Atomicity, Estimate, EvidenceCounts, MemoryLine};
 
 use super::authors::Authors;
 use super::pricing::Pricing;
@@ -54,7 +54,7 @@ impl<'a> Judge<'a, '_> {
             self.add_hitms(id, line, suspicion, &mut cost);
         }
 
-        let evidence = Evidence {
+        let evidence = EvidenceCounts {
             timer_samples: line.timer_samples,
             windows: line.windows,
             confirmed_windows: line.confirmed_windows,
@@ -105,7 +105,7 @@ impl<'a> Judge<'a, '_> {
     /// What a window would show if the line's users were always at it together.
     fn reading(&self, line: &LineTally, suspicion: &Suspicion) -> Reading {
         let latency = self.watched.access_times.transfer(suspicion.distance);
-        let stores = line.rows.keys().filter(|key| key.kind() == Kind::Store);
+        let stores = line.rows.keys().filter(|key| key.kind() == AccessKind::Store);
         let mut transfers = Transfers {
             count: usize::MAX,
             waiting_share: latency

@@ -3,7 +3,7 @@
 use c2c_model::Tid;
 use rustc_hash::FxHashMap;
 
-use crate::constants::LEAST_VISIBLE_STALL;
+use crate::constants::MIN_VISIBLE_STALL;
 use crate::watch::{Storers, Transfers};
 
 /// The time at a line's accesses, in CPUs' worth.
@@ -46,7 +46,7 @@ impl Load {
             most = most.max(2.0 * time * transfers.waiting_share);
             if transfers.storers == Storers::None || Some(transfers.storers) == of.map(Storers::One)
             {
-                most = most.min(most_time + most_time / LEAST_VISIBLE_STALL);
+                most = most.min(most_time + most_time / MIN_VISIBLE_STALL);
             }
         }
         transfers.waiting_share.min(most / self.all.max(f64::MIN_POSITIVE))

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{ByDistance, Distance, Estimate, Kind, MemoryLine, Owner, Tid};
+use c2c_model::{AccessKind, ByDistance, Distance, Estimate, MemoryLine, Owner, Tid};
 use rustc_hash::FxHashMap;
 
 use super::load::Load;
@@ -68,7 +68,7 @@ impl<'a> Pricing<'a> {
             // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
             let caught = self.watched.walks.loads.contains(&key.site);
             let samples = row.samples + if caught { row.chased } else { 0 };
-            let (tid, stores) = (key.who.map(|who| who.tid), key.kind() == Kind::Store);
+            let (tid, stores) = (key.who.map(|who| who.tid), key.kind() == AccessKind::Store);
             let periods = samples as f64 * site.correction() * self.tally.mean_pace();
             (ChargeKey { site: key.site.clone(), tid, stores }, periods)
         })

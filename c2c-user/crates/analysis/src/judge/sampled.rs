@@ -1,7 +1,7 @@
 //! The model, fed with samples: for lines that watchpoints have not judged.
 
 use c2c_ebpf::class::Level;
-use c2c_model::{Bytes, Distance, Kind, MemoryLine, Naming, Owner};
+use c2c_model::{AccessKind, ByteSet, Distance, MemoryLine, Naming, Owner};
 use rustc_hash::FxHashMap;
 
 use crate::coherence::{Arrival, Arrivals, Layout, Use, User};
@@ -86,11 +86,11 @@ impl SampleReader<'_> {
                     (size.unwrap_or(1), kind, class.proves_sharing())
                 }
             };
-            let writes = key.kind().writes() || kind.is_some_and(Kind::writes);
-            let access = Use { user, bytes: Bytes::at(key.offset, size), writes };
+            let writes = key.kind().writes() || kind.is_some_and(AccessKind::writes);
+            let access = Use { user, bytes: ByteSet::at(key.offset, size), writes };
             let stalled = if stalls { row.samples } else { 0 };
             let arrival = Arrival { access, samples: row.samples + row.watch_hits, stalled };
-            Some(Sighting { site: &key.site, arrival, only_reads: kind == Some(Kind::Load) })
+            Some(Sighting { site: &key.site, arrival, only_reads: kind == Some(AccessKind::Load) })
         };
         line.rows.iter().filter_map(sighting).filter(|it| it.arrival.samples > 0).collect()
     }
@@ -110,7 +110,7 @@ fn arrivals(sightings: &[Sighting], may_write: impl Fn(&Sighting) -> bool) -> Ar
 /// Samples do not show which accesses one transfer serves. So a load in the C library counts as one
 /// of the bytes that the same function writes.
 fn keep_library_objects_whole(sightings: &mut [Sighting]) {
-    let mut writers: FxHashMap<User, Vec<(&Site, Bytes)>> = FxHashMap::default();
+    let mut writers: FxHashMap<User, Vec<(&Site, ByteSet)>> = FxHashMap::default();
     for Sighting { site, arrival: Arrival { access, .. }, .. } in &*sightings {
         if access.writes && site.is_in_c_library() {
             writers.entry(access.user).or_default().push((site, access.bytes));

@@ -7,7 +7,7 @@ use c2c_model::{Address, LineSize, RecentSample};
 use super::recent::Recent;
 
 /// So many samples in a row, each further on than the last, show a steady advance.
-const LEAST_SAMPLES: usize = 5;
+const MIN_SAMPLES: usize = 5;
 /// Long enough to open a window, and for the pace to vary.
 const LEAD: Duration = Duration::from_millis(6);
 
@@ -15,7 +15,7 @@ pub fn predict(sample: &RecentSample, recent: &Recent, size: LineSize) -> Option
     let own = recent.samples.iter().filter(|it| (it.tid, it.code) == (sample.tid, sample.code));
     let mut path: Vec<_> = own.filter_map(|it| Some((it.time, it.address?))).collect();
     path.sort_unstable();
-    let ((start, first), (end, last)) = (*path.first()?, *path.get(LEAST_SAMPLES - 1..)?.last()?);
+    let ((start, first), (end, last)) = (*path.first()?, *path.get(MIN_SAMPLES - 1..)?.last()?);
     let moved = |from: Address, to: Address| to.0.wrapping_sub(from.0).cast_signed();
     let mut steps = path.array_windows().map(|[(_, from), (_, to)]| moved(*from, *to));
     let total = moved(first, last);

@@ -15,10 +15,10 @@ const SETTLING: Duration = Duration::from_secs(10);
 /// How far urgent visits may overdraw it.
 const RESERVE: Duration = Duration::from_millis(15);
 /// Slow traps make those two larger, so that they buy the same windows, but by no more than this.
-const MOST_STRETCH: f64 = 10.0;
+const MAX_STRETCH: f64 = 10.0;
 /// Our own work displaces one of the busy threads, so each loses a part of it. Sharing it among no
 /// more than these keeps that work to a few percent of one CPU.
-const MOST_SHARERS: usize = 32;
+const MAX_SHARERS: usize = 32;
 
 /// What the budget still pays for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ impl Budget {
 
     /// For a machine whose traps take so many times longer than usual.
     pub fn stretch(&mut self, times: f64) {
-        self.stretch = times.min(MOST_STRETCH);
+        self.stretch = times.min(MAX_STRETCH);
     }
 
     pub fn refill(&mut self, now: Time) {
@@ -79,7 +79,7 @@ impl Budget {
     }
 
     pub fn charge_own_time(&mut self, time: Duration, busy_cpus: usize) {
-        self.shared_debt += time.as_secs_f64() / busy_cpus.clamp(1, MOST_SHARERS) as f64;
+        self.shared_debt += time.as_secs_f64() / busy_cpus.clamp(1, MAX_SHARERS) as f64;
     }
 
     pub fn charge_traps(&mut self, window: &Window, trap: Duration) {
@@ -103,8 +103,12 @@ mod tests {
     use super::*;
 
     fn traps(tid: u32, cpu: u16, count: usize) -> Window {
-        let operand =
-            Operand { address: Address(0), size: 8, kind: Kind::Load, atomicity: Atomicity::Plain };
+        let operand = Operand {
+            address: Address(0),
+            size: 8,
+            kind: AccessKind::Load,
+            atomicity: Atomicity::Plain,
+        };
         let hit = Hit {
             time: Time(0),
             pid: Pid(1),

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use c2c_model::{Address, Bytes, Cpu, Hit, LineSize, RecentSample, Tid, Watched, Window, Word};
+use c2c_model::{Address, ByteSet, Cpu, Hit, LineSize, RecentSample, Tid, Watched, Window, Word};
 
 use super::candidate::Candidate;
 use super::recent::Recent;
@@ -42,7 +42,7 @@ impl Expected {
         let (code, word) = self.sampled;
         let is_sampled = |hit: &Hit| {
             let offset = self.size.offset_of(hit.operand.address).cast_signed();
-            hit.code == code || Bytes::at(offset, hit.operand.size).overlaps(word.into())
+            hit.code == code || ByteSet::at(offset, hit.operand.size).overlaps(word.into())
         };
         let is_missed = |&(tid, cpu, word): &(Tid, Cpu, Word)| {
             let places = [Watched::Thread(tid), Watched::Cpu(cpu)];

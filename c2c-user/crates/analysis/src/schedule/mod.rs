@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Batch, Effort, Event, EventKind, LiveSource, Observation, Run, Source, Time, Veil, Watchpoints,
+    AddressScrubber, Batch, Effort, Event, EventKind, LiveSource, Observation, Run, SampleSource,
+    Time, Watchpoints,
 };
 use fastrand::Rng;
 use nominate::{is_urgent, nominate};
@@ -48,7 +49,7 @@ pub struct Scheduler {
     pacer: Pacer,
     effort: Effort,
     rng: Rng,
-    veil: Veil,
+    scrubber: AddressScrubber,
     /// Whether any was mapped since the last step.
     has_new_code: bool,
     /// Whether the profile has been told what a trap costs.
@@ -71,7 +72,7 @@ impl Scheduler {
             pacer: Pacer::new(pacing),
             effort: Effort::Full,
             rng: Rng::with_seed(seed),
-            veil: Veil::default(),
+            scrubber: AddressScrubber::default(),
             has_new_code: false,
             knows_trap: false,
             pause: SHORTEST_PAUSE,
@@ -137,7 +138,8 @@ impl Scheduler {
 
     /// Adds how watchpoints have fared to a run's description.
     pub fn amend(&self, run: &mut Run) {
-        run.sources.retain(|source| *source != Source::Watchpoint || self.visitor.ever_worked());
+        run.sources
+            .retain(|source| *source != SampleSource::Watchpoint || self.visitor.ever_worked());
         run.notes.extend(self.visitor.trouble().map(Into::into));
     }
 
@@ -219,7 +221,7 @@ impl Scheduler {
     /// Every batch with samples or hits comes this way, and so loses any of the target's data.
     fn add_samples(&mut self, mut batch: Batch, source: &mut impl LiveSource, witness: Witness) {
         let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
-        self.veil.cover(&mut batch, self.profile.processes(), &mut has_page);
+        self.scrubber.scrub(&mut batch, self.profile.processes(), &mut has_page);
         self.observe(batch.into(), witness);
     }
 

@@ -8,7 +8,7 @@ use c2c_model::{Effort, Pace};
 use crate::count::SampleTally;
 
 /// A slower pace must leave so many samples a second, or the live view would be too coarse.
-const LEAST_SAMPLES: f64 = 250.0;
+const MIN_SAMPLES: f64 = 250.0;
 /// Any slower, and a CPU's last few samples would be too old to choose a line from.
 const SLOWEST_SETTLED: u32 = 4;
 const SLOWEST_OVERDRAWN: u32 = 16;
@@ -47,7 +47,7 @@ impl Pacer {
         let periods = match effort {
             Effort::Least => (2 * pace.periods()).min(SLOWEST_OVERDRAWN),
             Effort::Full if is_settled => {
-                ((at_full_pace / LEAST_SAMPLES) as u32).min(SLOWEST_SETTLED)
+                ((at_full_pace / MIN_SAMPLES) as u32).min(SLOWEST_SETTLED)
             }
             Effort::Full => 1,
         };

@@ -1,6 +1,6 @@
 //! Which threads or CPUs a visit watches.
 
-use c2c_model::{Address, Cpu, MOST_PLACES, Tid, WatchPlace, Watched};
+use c2c_model::{Address, Cpu, MAX_PLACES, Tid, WatchPlace, Watched};
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -106,11 +106,11 @@ pub fn places(sharers: &[Sharer]) -> Places {
     let take_turns = cpus.len() < threads.len();
     let on_cpus = one_address
         && take_turns
-        && (cpus.len() <= MOST_PLACES || count(Seen::Before) >= MOST_PLACES);
+        && (cpus.len() <= MAX_PLACES || count(Seen::Before) >= MAX_PLACES);
     let mut chosen = if on_cpus { cpus } else { threads };
     let others = chosen.len() - 1;
-    let wanted = if on_cpus || partners == 0 { MOST_PLACES } else { 1 + partners + STRANGERS };
-    chosen.truncate(wanted.min(MOST_PLACES));
+    let wanted = if on_cpus || partners == 0 { MAX_PLACES } else { 1 + partners + STRANGERS };
+    chosen.truncate(wanted.min(MAX_PLACES));
     let place = |(watched, sharer): (Watched, &Sharer)| WatchPlace {
         watched,
         cpu: sharer.cpu,

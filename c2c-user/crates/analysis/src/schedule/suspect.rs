@@ -1,6 +1,6 @@
 //! What a visit needs to know about its line: which words to watch, in which threads, and how long.
 
-use c2c_model::{Activity, Address, Bytes, LineSize, RecentSample, Word};
+use c2c_model::{Activity, Address, ByteSet, LineSize, RecentSample, Word};
 use fastrand::Rng;
 
 use super::ahead::predict;
@@ -81,13 +81,13 @@ fn is_spread(candidate: &Candidate) -> bool {
 #[derive(Default)]
 struct KnownWords {
     /// By the sampled thread,
-    own: Bytes,
+    own: ByteSet,
     /// by others,
-    others: Bytes,
+    others: ByteSet,
     /// and by those of them that are running now.
-    running: Bytes,
+    running: ByteSet,
     /// In an array, another thread's offsets in other lines are likely its offsets in this one.
-    nearby: Bytes,
+    nearby: ByteSet,
 }
 
 impl KnownWords {
@@ -98,10 +98,10 @@ impl KnownWords {
         for key in candidate.all_counts().flat_map(|line| line.rows.keys()) {
             let is_own = key.who.is_some_and(|who| who.tid == tid);
             *(if is_own { &mut known.own } else { &mut known.others }) |=
-                Bytes::at(key.offset.max(0), 1);
+                ByteSet::at(key.offset.max(0), 1);
         }
         let words =
-            |samples: &[RecentSample], is_wanted: &dyn Fn(&RecentSample) -> bool| -> Bytes {
+            |samples: &[RecentSample], is_wanted: &dyn Fn(&RecentSample) -> bool| -> ByteSet {
                 let wanted = samples.iter().filter(|it| it.tid != tid && is_wanted(it));
                 wanted.filter_map(|it| Some(size.word_of(it.address?).into())).collect()
             };
@@ -135,6 +135,6 @@ impl KnownWords {
     }
 }
 
-fn is_in(word: &Word, bytes: Bytes) -> bool {
+fn is_in(word: &Word, bytes: ByteSet) -> bool {
     bytes.overlaps((*word).into())
 }

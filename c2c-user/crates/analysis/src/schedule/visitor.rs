@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    Bytes, LEAST_HITS, LiveSource, MOST_HITS, Refusal, Time, USUAL_WATCHPOINTS, Visit, WINDOW,
+    ByteSet, LiveSource, MAX_HITS, MIN_HITS, Time, USUAL_WATCHPOINTS, Visit, WINDOW, WatchError,
     WatchPlace, Window, WindowRequest, Word,
 };
 
@@ -20,9 +20,9 @@ const LONG_WINDOW: Duration = Duration::from_millis(40);
 const CATCHING_UP: Duration = Duration::from_millis(2);
 /// The hits on each word that show who uses it.
 const SCOUTING_HITS: u16 = 2;
-/// Quick traps get more than [`LEAST_HITS`], so that a thread stays in view until one that we
+/// Quick traps get more than [`MIN_HITS`], so that a thread stays in view until one that we
 /// displaced is back.
-const LEAST_VIEW: Duration = Duration::from_micros(75);
+const MIN_VIEW: Duration = Duration::from_micros(75);
 /// However slow the arming, the traps on the usual four words together take under a millisecond.
 /// More words share that time.
 const LONGEST_VIEW: Duration = Duration::from_micros(225);
@@ -33,7 +33,7 @@ pub struct Visitor {
     arming: Duration,
     attempts: u64,
     failures: u64,
-    last_refusal: Option<Refusal>,
+    last_refusal: Option<WatchError>,
 }
 
 /// One visit, under way.
@@ -59,7 +59,7 @@ enum Purpose {
 
 /// Why a visit ended early.
 enum Stop {
-    Refused(Refusal),
+    Refused(WatchError),
     Failed(anyhow::Error),
 }
 
@@ -107,12 +107,12 @@ impl Visitor {
     pub fn trouble(&self) -> Option<String> {
         let cause =
             match self.last_refusal.as_ref().filter(|_| self.failures * 4 >= self.attempts)? {
-                Refusal::RegistersTaken => {
+                WatchError::RegistersTaken => {
                     "the debug registers are taken; detach the debugger or profiler that holds them"
                         .into()
                 }
-                Refusal::TooManyFiles => "too many files are open; raise `ulimit -n`".into(),
-                Refusal::Other(error) => format!("{error}; see `c2c-live doctor`"),
+                WatchError::TooManyFiles => "too many files are open; raise `ulimit -n`".into(),
+                WatchError::Other(error) => format!("{error}; see `c2c-live doctor`"),
             };
         Some(format!(
             "{} of {} watchpoint windows could not be opened: {cause}. Lines may stay unconfirmed, \
@@ -137,7 +137,7 @@ impl<S: LiveSource> Call<'_, S> {
             let window = self.watch(unseen, Purpose::Scout)?;
             let others = window.hits.iter().filter(|hit| hit.tid != self.suspect.sample.tid);
             let size = self.profile.line_size();
-            let by_others: Bytes =
+            let by_others: ByteSet =
                 others.map(|hit| size.word_of(hit.operand.address).into()).collect();
             let is_seldom_touched =
                 *is_spread && seen == 0 && !is_busy(&window, self.stretched(WINDOW));
@@ -214,7 +214,9 @@ impl<S: LiveSource> Call<'_, S> {
                     }
                     return Ok(window);
                 }
-                Err(Refusal::RegistersTaken) if words.len() > 2 => self.registers = words.len() - 1,
+                Err(WatchError::RegistersTaken) if words.len() > 2 => {
+                    self.registers = words.len() - 1
+                }
                 Err(refusal) => return Err(Stop::Refused(refusal)),
             }
         }
@@ -230,12 +232,12 @@ impl<S: LiveSource> Call<'_, S> {
         let words = self.registers.max(USUAL_WATCHPOINTS);
         let hit_limit = |later: usize| {
             let longest = LONGEST_VIEW * USUAL_WATCHPOINTS as u32 / words as u32;
-            let view = (LEAST_VIEW + self.visitor.arming * later as u32).min(longest);
+            let view = (MIN_VIEW + self.visitor.arming * later as u32).min(longest);
             let hits = view.div_duration_f64(self.profile.watched.trap.usual) as u16;
             match purpose {
                 Purpose::Scout => SCOUTING_HITS,
-                Purpose::Measure(LONG_WINDOW) => LEAST_HITS,
-                Purpose::Measure(_) => hits.clamp(LEAST_HITS, MOST_HITS),
+                Purpose::Measure(LONG_WINDOW) => MIN_HITS,
+                Purpose::Measure(_) => hits.clamp(MIN_HITS, MAX_HITS),
             }
         };
         let later = (0..chosen.len()).rev();

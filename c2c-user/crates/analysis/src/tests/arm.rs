@@ -7,9 +7,9 @@ use crate::watch::TrapCost;
 
 const STACK: u64 = 0x9000;
 
-fn late(line: u64, word: &str, count: u64, landed: u64) -> Row {
+fn late(line: u64, word: &str, count: u64, landed: u64) -> SampleRow {
     let sampled = Sampled::Nearby { operand: parse(line, word).2, landed: Address(landed) };
-    Row { sampled, code: Address(CODE + line), ..row(line, word, count) }
+    SampleRow { sampled, code: Address(CODE + line), ..row(line, word, count) }
 }
 
 #[test]
@@ -37,12 +37,12 @@ fn contended_rivals_share_the_samples_of_the_others_and_none_is_made_up() {
 
 /// Each thread in it is held at its first access, from `start` on.
 fn held(script: &str, start: u64) -> Visit {
-    let mut hits = hits(LINE, script, LEAST_HITS.into());
+    let mut hits = hits(LINE, script, MIN_HITS.into());
     for hit in &mut hits {
         (hit.time, hit.context.outcome) = (Time(start + hit.time.0), Outcome::Failed);
     }
     let mut visit = visit(LINE, hits);
-    visit.windows[0].armed.iter_mut().for_each(|armed| armed.hit_limit = LEAST_HITS);
+    visit.windows[0].armed.iter_mut().for_each(|armed| armed.hit_limit = MIN_HITS);
     visit
 }
 

@@ -11,15 +11,19 @@ const STORE: u64 = 0x1e_0508_0144;
 const LIBRARY: u64 = 0x7000_0000;
 
 /// `word` gives the thread and the offset.
-fn samples(word: &str, source: u64, count: u64) -> Row {
+fn samples(word: &str, source: u64, count: u64) -> SampleRow {
     let (class, address) = (Class::of(source, Op::Other), parse(LINE, word).2.address);
-    Row {
+    SampleRow {
         sampled: Sampled::Hardware { address, class, cycles: 0, physical: None },
         ..row(LINE, word, count)
     }
 }
 
-fn verdicts(source: Source, decoded: Option<Kind>, rows: Vec<Row>) -> Vec<Verdict> {
+fn verdicts(
+    source: SampleSource,
+    decoded: Option<AccessKind>,
+    rows: Vec<SampleRow>,
+) -> Vec<Verdict> {
     let map = |(start, path): (u64, &str)| {
         let memory = Memory::named(path.into(), FileId { inode: start, ..FileId::default() }, None);
         let (start, end) = (Address(start), Address(start + 4096));
@@ -36,14 +40,14 @@ fn verdicts(source: Source, decoded: Option<Kind>, rows: Vec<Row>) -> Vec<Verdic
 }
 
 /// A HITM and a store for each word, so many times.
-fn increments(words: &str, count: u64) -> Vec<Row> {
+fn increments(words: &str, count: u64) -> Vec<SampleRow> {
     let both = |word| [samples(word, LOCAL_HITM, count), samples(word, STORE, count)];
     words.split(' ').flat_map(both).collect()
 }
 
 #[test]
 fn a_hitm_on_bytes_that_no_other_thread_writes_is_removable() {
-    let pebs = |words| verdicts(Source::Pebs, None, increments(words, 20));
+    let pebs = |words| verdicts(SampleSource::Pebs, None, increments(words, 20));
     assert_eq!(pebs("Aa0 Ba8"), [FalseSharing]);
     assert_eq!(pebs("Aa0 Ba0"), [TrueSharing]);
     assert_eq!(pebs("Aa0 Ba0 Aa48 Ba56"), [Mixed]);
@@ -51,10 +55,10 @@ fn a_hitm_on_bytes_that_no_other_thread_writes_is_removable() {
 
 #[test]
 fn a_finding_needs_two_threads_and_more_than_chance() {
-    assert_eq!(verdicts(Source::Pebs, None, increments("Aa0 Ba8", 1)), []);
-    assert_eq!(verdicts(Source::Pebs, None, increments("Aa0 Aa8", 500)), []);
+    assert_eq!(verdicts(SampleSource::Pebs, None, increments("Aa0 Ba8", 1)), []);
+    assert_eq!(verdicts(SampleSource::Pebs, None, increments("Aa0 Aa8", 500)), []);
     let readers = vec![samples("Ar0", LOCAL_HITM, 20), samples("Br0", LOCAL_HITM, 20)];
-    assert_eq!(verdicts(Source::Pebs, None, readers), [Unconfirmed]);
+    assert_eq!(verdicts(SampleSource::Pebs, None, readers), [Unconfirmed]);
 }
 
 #[test]
@@ -62,7 +66,11 @@ fn a_mutex_is_not_parted_from_the_kind_that_it_reads() {
     let in_code = |code| {
         let kind = ["Ar16", "Br16"].map(|word| samples(word, LOCAL_HITM, 20));
         let rows = increments("Aa0 Ba0", 20).into_iter().chain(kind);
-        verdicts(Source::Pebs, None, rows.map(|row| Row { code: Address(code), ..row }).collect())
+        verdicts(
+            SampleSource::Pebs,
+            None,
+            rows.map(|row| SampleRow { code: Address(code), ..row }).collect(),
+        )
     };
     assert_eq!([in_code(LIBRARY), in_code(CODE)], [[TrueSharing], [Mixed]]);
 }
@@ -70,19 +78,23 @@ fn a_mutex_is_not_parted_from_the_kind_that_it_reads() {
 #[test]
 fn ibs_shows_an_increment_as_a_load_so_its_write_is_decoded_or_inferred() {
     let ibs = |decoded, other| {
-        verdicts(Source::Ibs, decoded, ["Ar0", other].map(|it| samples(it, REMOTE_HITM, 20)).into())
+        verdicts(
+            SampleSource::Ibs,
+            decoded,
+            ["Ar0", other].map(|it| samples(it, REMOTE_HITM, 20)).into(),
+        )
     };
-    for decoded in [Some(Kind::Rmw), None] {
+    for decoded in [Some(AccessKind::Rmw), None] {
         assert_eq!([ibs(decoded, "Br8"), ibs(decoded, "Br0")], [[FalseSharing], [TrueSharing]]);
     }
-    assert_eq!(ibs(Some(Kind::Load), "Br8"), [Unconfirmed]);
+    assert_eq!(ibs(Some(AccessKind::Load), "Br8"), [Unconfirmed]);
 }
 
 #[test]
 fn one_threads_local_hitms_are_only_suspicion_under_ibs() {
     let rows = || [increments("Aa0", 50), vec![samples("Bw8", STORE, 1)]].concat();
-    assert_eq!(verdicts(Source::Ibs, None, rows()), [Unconfirmed]);
-    assert_eq!(verdicts(Source::Pebs, None, rows()), [FalseSharing]);
+    assert_eq!(verdicts(SampleSource::Ibs, None, rows()), [Unconfirmed]);
+    assert_eq!(verdicts(SampleSource::Pebs, None, rows()), [FalseSharing]);
 }
 
 #[test]

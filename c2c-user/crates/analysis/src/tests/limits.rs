@@ -8,7 +8,7 @@ use super::*;
 
 fn limited(script: &str) -> Visit {
     let mut visit = visit(LINE, hits(LINE, script, 1));
-    visit.windows[0].armed.iter_mut().for_each(|armed| armed.hit_limit = LEAST_HITS);
+    visit.windows[0].armed.iter_mut().for_each(|armed| armed.hit_limit = MIN_HITS);
     visit
 }
 
@@ -33,8 +33,8 @@ fn writes_that_loads_drown_are_gathered_over_several_windows() {
 
 /// B loads between each two of A's accesses until its hits run out. A goes on until its own do.
 fn beside_loads(load: &str, run: &str) -> Vec<Visit> {
-    let of_a = Vec::from_iter(run.split(' ').zip(0..)).repeat(LEAST_HITS.into());
-    let with_load = |(index, of_a)| once(of_a).chain((index < LEAST_HITS).then_some((load, 1000)));
+    let of_a = Vec::from_iter(run.split(' ').zip(0..)).repeat(MIN_HITS.into());
+    let with_load = |(index, of_a)| once(of_a).chain((index < MIN_HITS).then_some((load, 1000)));
     let (words, steps): (Vec<_>, Vec<_>) = (0..).zip(of_a).flat_map(with_load).unzip();
     let mut visit = limited(&words.join(" "));
     visit.windows[0].hits.iter_mut().zip(steps).for_each(|(hit, it)| hit.code = Address(CODE + it));

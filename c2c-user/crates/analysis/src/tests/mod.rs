@@ -29,11 +29,11 @@ fn run() -> Run {
 fn parse(line: u64, word: &str) -> (Tid, Cpu, Operand) {
     let (thread, action) = (word.as_bytes()[0], word.as_bytes()[1]);
     let (kind, atomicity) = match action {
-        b'r' | b'p' => (Kind::Load, Atomicity::Plain),
-        b'w' => (Kind::Store, Atomicity::Plain),
-        b'i' => (Kind::Rmw, Atomicity::Plain),
-        b'a' => (Kind::Rmw, Atomicity::Counts),
-        _ => (Kind::Rmw, Atomicity::Acquires),
+        b'r' | b'p' => (AccessKind::Load, Atomicity::Plain),
+        b'w' => (AccessKind::Store, Atomicity::Plain),
+        b'i' => (AccessKind::Rmw, Atomicity::Plain),
+        b'a' => (AccessKind::Rmw, Atomicity::Counts),
+        _ => (AccessKind::Rmw, Atomicity::Acquires),
     };
     let offset = word[2..].trim_end_matches('+').parse::<i64>().unwrap();
     let address = Address(line.wrapping_add_signed(offset));
@@ -77,8 +77,7 @@ fn hits(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
 
 /// It closes with its last hit, and no limit cuts it short.
 fn window(hits: Vec<Hit>) -> Window {
-    let armed =
-        |cpu| Armed { watched: Watched::Cpu(Cpu(cpu)), time: Time(0), hit_limit: MOST_HITS };
+    let armed = |cpu| Armed { watched: Watched::Cpu(Cpu(cpu)), time: Time(0), hit_limit: MAX_HITS };
     Window {
         armed: vec![armed(0), armed(1)],
         closed: hits.last().map(|hit| hit.time).unwrap_or_default(),
@@ -104,9 +103,9 @@ fn visits(script: &str) -> Vec<Visit> {
     vec![visit(LINE, hits(LINE, script, 10)); 3]
 }
 
-fn row(line: u64, word: &str, count: u64) -> Row {
+fn row(line: u64, word: &str, count: u64) -> SampleRow {
     let (tid, cpu, operand) = parse(line, word);
-    Row {
+    SampleRow {
         pid: Pid(1),
         tid,
         cpu,
@@ -122,11 +121,11 @@ fn row(line: u64, word: &str, count: u64) -> Row {
 }
 
 /// The first second of threads A and B, which spend the rest of their time at no access.
-fn second(mut rows: Vec<Row>, visits: Vec<Visit>) -> Batch {
+fn second(mut rows: Vec<SampleRow>, visits: Vec<Visit>) -> Batch {
     for word in ["Ar0", "Br0"] {
-        let rest = Row { sampled: Sampled::Elsewhere, ..row(0, word, 0) };
+        let rest = SampleRow { sampled: Sampled::Elsewhere, ..row(0, word, 0) };
         let own: u64 = rows.iter().filter(|row| row.tid == rest.tid).map(|row| row.count).sum();
-        rows.push(Row { count: SAMPLES_A_SECOND.saturating_sub(own), ..rest });
+        rows.push(SampleRow { count: SAMPLES_A_SECOND.saturating_sub(own), ..rest });
     }
     let timer_samples =
         Samples { total: rows.iter().map(|row| row.count).sum(), ..Samples::default() };
@@ -141,14 +140,14 @@ fn profile(batch: &Batch) -> Profile {
 }
 
 /// Every instruction does this to its operand, if anything is known.
-struct Decoded(Option<Kind>);
+struct Decoded(Option<AccessKind>);
 
 impl Naming for Decoded {
     fn code(&self, _: &Code) -> Option<CodeName> {
         Some(CodeName { operand_kind: self.0, ..CodeName::default() })
     }
 
-    fn leads(&self, _: &[Code]) -> Option<Vec<Lead>> {
+    fn origins(&self, _: &[Code]) -> Option<Vec<ArgumentOrigin>> {
         None
     }
 

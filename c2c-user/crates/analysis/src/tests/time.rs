@@ -19,7 +19,7 @@ fn contended() -> Batch {
 
 #[test]
 fn samples_from_before_the_recipe_count_towards_time() {
-    let early = Row { sampled: Sampled::Early, ..row(0, "Aa0", 20) };
+    let early = SampleRow { sampled: Sampled::Early, ..row(0, "Aa0", 20) };
     let rows = vec![row(LINE, "Aa0", 40), row(LINE, "Ba8", 40), early];
     assert_eq!(findings(&second(rows, visits("Aa0 Ba8"))), [(FalseSharing, 100, 1)]);
 }

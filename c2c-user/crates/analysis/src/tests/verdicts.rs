@@ -5,7 +5,7 @@ use crate::schedule::candidate::Candidate;
 use crate::schedule::expected::Expected;
 use crate::schedule::recent::Recent;
 
-fn busy() -> Vec<Row> {
+fn busy() -> Vec<SampleRow> {
     vec![row(LINE, "Aa0", 100), row(LINE, "Ba0", 100)]
 }
 
@@ -54,7 +54,7 @@ fn an_unrolled_loop_of_atomics_is_not_one_long_touch() {
 fn the_layout_parts_only_what_has_to_be_parted() {
     let profile = profile(&second(busy(), visits("Ar0 Br0 Ar8 Br8 Aa16 Ba24 Ai32 Br0")));
     let layout = &groups(&profile, profile.totals())[0].lines[0].layout;
-    let bytes = |offsets: &[i8]| offsets.iter().map(|offset| Bytes::at(*offset, 4)).collect();
+    let bytes = |offsets: &[i8]| offsets.iter().map(|offset| ByteSet::at(*offset, 4)).collect();
     assert_eq!(*layout, [bytes(&[0, 8]), bytes(&[16, 32]), bytes(&[24])]);
 }
 

@@ -1,6 +1,6 @@
 use super::*;
 
-fn waste_of(rows: Vec<Row>, hits: Vec<Hit>) -> f64 {
+fn waste_of(rows: Vec<SampleRow>, hits: Vec<Hit>) -> f64 {
     waste(&profile(&second(rows, vec![visit(LINE, hits); 3])))
 }
 
@@ -41,7 +41,7 @@ fn a_writer_that_never_stalls_costs_its_reader_all_the_same() {
 #[test]
 fn a_plain_store_is_charged_for_the_stores_that_queue_behind_it() {
     let with = |script, own: &str| {
-        let elsewhere = |word| Row { code: Address(CODE + 999), ..row(LINE * 9, word, 200) };
+        let elsewhere = |word| SampleRow { code: Address(CODE + 999), ..row(LINE * 9, word, 200) };
         let own = own.split(' ').map(|word| row(LINE, word, 20));
         let rows = own.chain([elsewhere("Aw0"), elsewhere("Bw64")]).collect();
         waste_of(rows, hits(LINE, script, 10)).round()

@@ -10,9 +10,9 @@ use crate::constants::{
     CLEARING_VISITS, HALF_LIFE, PHASE_CHANGE_CPUS, PHASE_CHANGE_FACTOR, VISITS_TO_STAND_ALONE,
 };
 
-const MOST_READINGS: usize = 24;
+const MAX_READINGS: usize = 24;
 /// One of a CPU's latest samples.
-const LEAST_ACTIVITY: f64 = 1.0 / c2c_ebpf::layout::RECENT_SAMPLES as f64;
+const MIN_ACTIVITY: f64 = 1.0 / c2c_ebpf::layout::RECENT_SAMPLES as f64;
 
 /// What one visit found.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ impl WatchHistory {
             Some(phase) => phase.push(reading),
             None => self.phases.push(vec![reading]),
         }
-        if self.readings().count() > MOST_READINGS {
+        if self.readings().count() > MAX_READINGS {
             self.phases[0].remove(0);
             self.phases.retain(|phase| !phase.is_empty());
         }
@@ -134,7 +134,7 @@ impl WatchHistory {
                 let away = stretch.start.since(it.time).max(it.time.since(stretch.end));
                 it.coverage * 0.5f64.powf(away.div_duration_f64(HALF_LIFE).min(64.0))
             };
-            let samples = length * (mean_activity(phase) + LEAST_ACTIVITY);
+            let samples = length * (mean_activity(phase) + MIN_ACTIVITY);
             let scale = samples / phase.iter().map(weight).sum::<f64>();
             weighted
                 .extend(phase.iter().map(|it| (scale * weight(it), it)).filter(|it| it.0 > 0.0));
@@ -152,7 +152,7 @@ impl WatchHistory {
         let agree = confirming == 0 || confirming == latest.len();
         let visits = phase.len() as u64 + self.fruitless_visits;
         let (doublings, longest) = if agree { (visits / 2, 1000) } else { (visits / 4, 250) };
-        let is_undecided = !self.is_conclusive() && self.attempts() < MOST_READINGS as u64;
+        let is_undecided = !self.is_conclusive() && self.attempts() < MAX_READINGS as u64;
         let longest = if is_undecided { 40 } else { longest };
         Duration::from_millis((10 << doublings.min(7)).min(longest))
     }

@@ -1,6 +1,6 @@
 //! What watchpoints have established, for each line and for each instruction.
 
-use c2c_model::{Address, Bytes, Hit, MemoryLine, Owner, Pid, Processes, Time, Visit, Window};
+use c2c_model::{Address, ByteSet, Hit, MemoryLine, Owner, Pid, Processes, Time, Visit, Window};
 use rustc_hash::FxHashMap;
 
 use super::touches::{Passes, Timed, touches};
@@ -132,7 +132,7 @@ impl WatchResults {
         trace.hits.iter().for_each(|(hit, _)| filing.add_hit(id, hit, &mut self.walks));
         let touches = touches(&trace).into_iter().map(|Timed { touch, first, .. }| {
             match filing.site(first.pid, first.code, first.time).is_in_c_library() {
-                true => Touch { loaded: Bytes::default(), ..touch },
+                true => Touch { loaded: ByteSet::default(), ..touch },
                 false => touch,
             }
         });
@@ -148,7 +148,7 @@ impl WatchResults {
         }
         // Where only the word is known, other bytes can pass for the written ones.
         let writes = trace.hits.iter().filter(|(hit, _)| hit.exact && hit.operand.kind.writes());
-        let written: Bytes = writes.map(|(_, bytes)| *bytes).collect();
+        let written: ByteSet = writes.map(|(_, bytes)| *bytes).collect();
         let is_blurred =
             trace.hits.iter().any(|(hit, bytes)| !hit.exact && !(*bytes - written).is_empty());
         Layout::best(replay).filter(|layout| layout.removable > 0.0 || !is_blurred)

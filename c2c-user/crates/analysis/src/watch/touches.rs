@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{Address, Atomicity, Bytes, Hit, Outcome, Tid, Time};
+use c2c_model::{Address, Atomicity, ByteSet, Hit, Outcome, Tid, Time};
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -32,7 +32,7 @@ pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
     let mut latest: FxHashMap<Tid, usize> = FxHashMap::default();
     let mut last_use = Time::default();
     for &(hit, bytes) in &trace.hits {
-        let when = |condition| if condition { bytes } else { Bytes::default() };
+        let when = |condition| if condition { bytes } else { ByteSet::default() };
         let (used, written) =
             (when(hit.context.outcome != Outcome::Unused), when(hit.operand.kind.writes()));
         let touch = Touch { tid: hit.tid, cpu: hit.cpu, used, written, loaded: used - written };

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use c2c_model::{
-    Address, Armed, Bytes, Hit, LEAST_HITS, LineSize, Outcome, Tid, Time, Window, Word,
+    Address, Armed, ByteSet, Hit, LineSize, MIN_HITS, Outcome, Tid, Time, Window, Word,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -78,7 +78,7 @@ fn gaps(own: &[&Hit]) -> Vec<Duration> {
 }
 
 pub struct Trace<'a> {
-    pub watched: Bytes,
+    pub watched: ByteSet,
     pub met_new_code: bool,
     /// Set if threads used up their hits one after another, each on bytes of its own: the longest
     /// wait for the next to start. A thread that waits at a barrier for one that we displaced does
@@ -90,7 +90,7 @@ pub struct Trace<'a> {
     /// too.
     pub share_in_view: f64,
     /// Those from when at least two of the line's users were in view, each with its bytes.
-    pub hits: Vec<(&'a Hit, Bytes)>,
+    pub hits: Vec<(&'a Hit, ByteSet)>,
     /// How many there were with the retries of held threads.
     pub traps: usize,
     /// Up to this much of a gap between hits can be the trap's.
@@ -150,7 +150,7 @@ impl<'a> Trace<'a> {
             };
             (tid, time.as_secs_f64())
         });
-        let watched = window.traps.iter().map(|(word, _)| Bytes::from(*word)).collect();
+        let watched = window.traps.iter().map(|(word, _)| ByteSet::from(*word)).collect();
         let is_used =
             |(word, _): &(Word, u32)| hits.iter().any(|(_, it)| it.overlaps((*word).into()));
         let share_in_view = match window.traps.len() {
@@ -190,7 +190,7 @@ struct Sight<'a> {
 impl Sight<'_> {
     /// In a window that measures. One that scouts allows too few hits to tell.
     fn is_spent(&self) -> bool {
-        (self.used_up.is_some() || self.is_held) && self.armed.hit_limit >= LEAST_HITS
+        (self.used_up.is_some() || self.is_held) && self.armed.hit_limit >= MIN_HITS
     }
 }
 
@@ -201,7 +201,7 @@ fn has_failed(hit: &Hit) -> bool {
 /// Leaves one hit for the access at which a thread is held. `first_failure` gives a thread's, which
 /// may be from before the hits in view.
 fn drop_retries<'a>(
-    hits: &mut Vec<(&'a Hit, Bytes)>,
+    hits: &mut Vec<(&'a Hit, ByteSet)>,
     first_failure: impl Fn(Tid) -> Option<&'a Hit>,
 ) {
     let mut counted = FxHashSet::default();
@@ -211,10 +211,10 @@ fn drop_retries<'a>(
     });
 }
 
-fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<Bytes> {
+fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<ByteSet> {
     let offset = hit.operand.address.0.wrapping_sub(line.0).cast_signed().try_into().ok()?;
-    let bytes = Bytes::at(offset, if hit.exact { hit.operand.size } else { 8 });
-    Some(bytes & Bytes::at(0, size.bytes() as u8)).filter(|bytes| !bytes.is_empty())
+    let bytes = ByteSet::at(offset, if hit.exact { hit.operand.size } else { 8 });
+    Some(bytes & ByteSet::at(0, size.bytes() as u8)).filter(|bytes| !bytes.is_empty())
 }
 
 fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
@@ -222,8 +222,8 @@ fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
         let is_on_word = |hit: &&Hit| {
             let offset = size.offset_of(hit.operand.address) as i8;
             let in_next_line = (i16::from(offset) - size.bytes() as i16) as i8;
-            let bytes = [offset, in_next_line].map(|it| Bytes::at(it, hit.operand.size));
-            armed.watched.saw(hit) && Bytes::from_iter(bytes).overlaps((*word).into())
+            let bytes = [offset, in_next_line].map(|it| ByteSet::at(it, hit.operand.size));
+            armed.watched.saw(hit) && ByteSet::from_iter(bytes).overlaps((*word).into())
         };
         window.hits.iter().filter(is_on_word).nth(armed.hit_limit.saturating_sub(1).into())
     });
@@ -231,12 +231,12 @@ fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
 }
 
 /// Whether several places used up their hits, each on bytes of its own.
-fn is_spent_apart(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
-    let (mut used, mut is_shared) = (Bytes::default(), false);
+fn is_spent_apart(sights: &[Sight], hits: &[(&Hit, ByteSet)]) -> bool {
+    let (mut used, mut is_shared) = (ByteSet::default(), false);
     for sight in sights {
         let own =
             hits.iter().filter(|(hit, _)| sight.armed.watched.saw(hit)).map(|(_, bytes)| *bytes);
-        let own: Bytes = own.collect();
+        let own: ByteSet = own.collect();
         (is_shared, used) = (is_shared || used.overlaps(own), used | own);
     }
     sights.len() > 1 && sights.iter().all(Sight::is_spent) && !is_shared
@@ -250,7 +250,7 @@ fn handover(window: &Window, places: usize) -> Option<Duration> {
 }
 
 /// `hits` are those from when two places were in view.
-fn is_spent_together(sights: &[Sight], hits: &[(&Hit, Bytes)]) -> bool {
+fn is_spent_together(sights: &[Sight], hits: &[(&Hit, ByteSet)]) -> bool {
     // Each has to have been on the line both before and after another was.
     let runs_along = |sight: &&Sight| {
         let is_own = |hit| sight.armed.watched.saw(hit);

@@ -1,6 +1,6 @@
 //! How often one window's line changed hands, and what that can have cost.
 
-use c2c_model::{Atomicity, ByDistance, Hit, Kind, Tid};
+use c2c_model::{AccessKind, Atomicity, ByDistance, Hit, Tid};
 
 use super::Trace;
 use super::touches::{Timed, touches};
@@ -76,7 +76,7 @@ impl Transfers {
             };
             distance.into_iter().for_each(|distance| found.distances[distance] += 1.0);
             let operand = first.operand;
-            if (operand.kind, operand.atomicity) == (Kind::Store, Atomicity::Plain) {
+            if (operand.kind, operand.atomicity) == (AccessKind::Store, Atomicity::Plain) {
                 found.storers = found.storers.and(touch.tid);
             }
         }

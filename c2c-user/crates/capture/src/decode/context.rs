@@ -2,7 +2,7 @@
 
 use c2c_ebpf::recipe::{Locking, Recipe, Slot, Term, Written};
 use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 use super::listing::{Listing, memory_access, place};
 
@@ -59,7 +59,9 @@ fn value(listing: &Listing, write: &Instruction) -> Option<(Written, Term)> {
 
 /// Whether all that a load sets is overwritten before anything can read it.
 fn is_unused_load(load: &Instruction, later: &[Instruction]) -> bool {
-    let (Some(Kind::Load), mut later) = (memory_access(load), later.iter()) else { return false };
+    let (Some(AccessKind::Load), mut later) = (memory_access(load), later.iter()) else {
+        return false;
+    };
     match load.operation {
         Operation::Compare => later
             .find(|it| it.flags != Flags::Other || it.flow != Flow::Next)

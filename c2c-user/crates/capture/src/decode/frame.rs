@@ -10,7 +10,7 @@ use c2c_isa::{Conventions, Expression, Flow, Instruction, Operand, Operation};
 
 use super::listing::{Listing, movement};
 
-const MOST_INSTRUCTIONS: usize = 48;
+const MAX_INSTRUCTIONS: usize = 48;
 
 /// What is known part of the way to a return.
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ enum Link {
 pub fn exit(listing: &Listing) -> Option<Exit> {
     let start = Frame { depth: 0, link: Link::AsSampled };
     let mut ways = VecDeque::from([(listing.position, start)]);
-    for _ in 0..MOST_INSTRUCTIONS {
+    for _ in 0..MAX_INSTRUCTIONS {
         let (position, before) = ways.pop_front()?;
         let Some(instruction) = listing.at(position) else { continue };
         let Some(after) = before.after(&instruction, listing.conventions) else { continue };

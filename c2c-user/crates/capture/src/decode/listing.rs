@@ -5,7 +5,7 @@ use c2c_isa::{
     Anchor, Architecture, Conventions, Expression, Flow, Instruction, Operand, Operation, Register,
     Sampling,
 };
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 /// Arm promises progress only to a pair of exclusives that lies within 128 bytes.
 const LONGEST_PAIR: usize = 32;
@@ -189,7 +189,7 @@ impl<'a> Listing<'a> {
 
 /// What an instruction does to its memory operand. Pushes and pops do not count, and neither does
 /// the kernel's per-CPU data: neither is shared.
-pub fn memory_access(instruction: &Instruction) -> Option<Kind> {
+pub fn memory_access(instruction: &Instruction) -> Option<AccessKind> {
     let memory = instruction.memory?;
     memory.access.filter(|_| instruction.flow == Flow::Next && memory.anchor != Anchor::Cpu)
 }

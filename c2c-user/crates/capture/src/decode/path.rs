@@ -2,7 +2,7 @@
 
 use c2c_ebpf::recipe::{Arrival, Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution};
 use c2c_isa::{Instruction, Operation, RegisterSet};
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 
 use super::listing::{Listing, memory_access};
 use super::steps::Replay;
@@ -82,7 +82,9 @@ impl Path {
             _ if arrival == Arrival::ExclusiveTrap || listing.is_in_exclusive_pair(instruction) => {
                 Effects::new(true, true, Locking::Exclusive)
             }
-            Atomicity::Plain => Effects::new(kind != Kind::Store, kind.writes(), Locking::Plain),
+            Atomicity::Plain => {
+                Effects::new(kind != AccessKind::Store, kind.writes(), Locking::Plain)
+            }
             Atomicity::Counts => Effects::new(true, true, Locking::Counts),
             Atomicity::Acquires => Effects::new(true, true, Locking::Acquires),
         };

@@ -1,13 +1,13 @@
 //! Which accesses may have been stalling when the timer fired.
 
 use c2c_isa::{Flow, Instruction, Operand, Operation};
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 use super::listing::{Listing, memory_access};
 use super::path::Path;
 
 /// Where branches meet, the ways back to still more are left out.
-const MOST_SUSPECTS: usize = 8;
+const MAX_SUSPECTS: usize = 8;
 
 /// The nearest first.
 pub fn suspects(listing: &Listing) -> Vec<Path> {
@@ -35,7 +35,7 @@ fn within(listing: &Listing, skid: usize) -> Vec<Path> {
     let (mut paths, mut accesses, mut ways) = (Vec::new(), Vec::new(), vec![Vec::new()]);
     for left in (1..=skid).rev() {
         let mut longer = Vec::new();
-        for way in ways.iter().take(MOST_SUSPECTS) {
+        for way in ways.iter().take(MAX_SUSPECTS) {
             let start = way.first().copied().unwrap_or(listing.sampled);
             let from = |earlier: usize| [&[earlier], &way[..]].concat();
             if let Some(callee) = listing.returned_to(start) {
@@ -57,7 +57,7 @@ fn within(listing: &Listing, skid: usize) -> Vec<Path> {
         }
         ways = longer;
     }
-    paths.truncate(MOST_SUSPECTS);
+    paths.truncate(MAX_SUSPECTS);
     paths
 }
 
@@ -100,7 +100,7 @@ fn culprit(listing: &Listing, last: usize) -> Option<usize> {
         let stack = Operand::whole(listing.conventions.stack_pointer);
         let stores = |it: &Instruction| {
             it.memory.is_some_and(|memory| memory.base != stack)
-                && memory_access(it).is_some_and(Kind::writes)
+                && memory_access(it).is_some_and(AccessKind::writes)
         };
         return earlier.find(|(_, it)| stores(it) || may_access(it)).map(|(index, _)| index);
     }

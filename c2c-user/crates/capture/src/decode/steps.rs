@@ -8,7 +8,7 @@ use c2c_isa::{
     Anchor, CODE_PAGE, Conventions, Expression, Extension, Instruction, MemoryOperand, Operand,
     Operation, Register,
 };
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 use super::listing::{memory_access, movement, place};
 
@@ -212,7 +212,7 @@ impl<'a> Replay<'a> {
         let memory = memory_access(instruction).and(instruction.memory)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
         let stores_there = |it: &Instruction| {
-            place(it) == place(instruction) && memory_access(it).is_some_and(Kind::writes)
+            place(it) == place(instruction) && memory_access(it).is_some_and(AccessKind::writes)
         };
         if self.path.iter().skip(at).any(stores_there) {
             return None;

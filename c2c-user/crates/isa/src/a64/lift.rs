@@ -1,6 +1,6 @@
 //! One instruction, in the common form.
 
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 use yaxpeax_arm::armv8::a64::{Instruction as Decoded, Opcode, Operand as Field, SizeCode};
 
 use super::registers::{self, LINK, named_in};
@@ -46,8 +46,8 @@ fn unknown(bits: u32, inert: Instruction) -> Instruction {
         Instruction { memory, ..undecodable }
     };
     match (bits >> 25 & 0xf, bits >> 29) {
-        (0b0010, 0b111) => vector(Kind::Store),
-        (0b0010, 0b100..) => vector(Kind::Load),
+        (0b0010, 0b111) => vector(AccessKind::Store),
+        (0b0010, 0b100..) => vector(AccessKind::Load),
         // Scalable arithmetic, whose result may be for a general register.
         (0b0010, _) => Instruction {
             operation: Operation::Other,
@@ -106,7 +106,8 @@ fn control(decoded: &Decoded, bits: u32, known: Instruction) -> Option<Instructi
         _ if bits == NOP => does(Operation::Padding),
         _ if bits & !31 == DC_ZVA => {
             let block = MemoryOperand::at(registers::general(SizeCode::X, bits as u16 & 31), 0);
-            let memory = Some(MemoryOperand { bytes: 64, access: Some(Kind::Store), ..block });
+            let memory =
+                Some(MemoryOperand { bytes: 64, access: Some(AccessKind::Store), ..block });
             Instruction { memory, ..known }
         }
         MSR | SYS(_) | RMIF | SETF8 | SETF16 => known,

@@ -1,6 +1,6 @@
 //! Loads, stores and atomic operations.
 
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 use yaxpeax_arm::armv8::a64::{
     Instruction as Decoded, Opcode, Operand as Field, SIMDSizeCode, ShiftStyle, SizeCode,
 };
@@ -99,14 +99,16 @@ pub fn instruction(decoded: &Decoded, known: Instruction) -> Option<Instruction>
     })
 }
 
-fn effect(form: Form) -> (Option<Kind>, Atomicity) {
+fn effect(form: Form) -> (Option<AccessKind>, Atomicity) {
     match form {
-        Form::Load | Form::SignedLoad | Form::LoadExclusive => (Some(Kind::Load), Atomicity::Plain),
-        Form::Store => (Some(Kind::Store), Atomicity::Plain),
-        Form::StoreExclusive | Form::CompareAndSwap | Form::Swap => {
-            (Some(Kind::Rmw), Atomicity::Acquires)
+        Form::Load | Form::SignedLoad | Form::LoadExclusive => {
+            (Some(AccessKind::Load), Atomicity::Plain)
         }
-        Form::Add | Form::Set | Form::Combine => (Some(Kind::Rmw), Atomicity::Counts),
+        Form::Store => (Some(AccessKind::Store), Atomicity::Plain),
+        Form::StoreExclusive | Form::CompareAndSwap | Form::Swap => {
+            (Some(AccessKind::Rmw), Atomicity::Acquires)
+        }
+        Form::Add | Form::Set | Form::Combine => (Some(AccessKind::Rmw), Atomicity::Counts),
         Form::Obscure => (None, Atomicity::Plain),
     }
 }

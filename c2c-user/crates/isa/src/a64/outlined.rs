@@ -3,7 +3,7 @@
 //! returns, or else goes on to a loop of exclusives. They are told by their code, which even a
 //! stripped program has.
 
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 
 use super::registers::LINK;
 use super::{A64, LENGTH};
@@ -41,7 +41,7 @@ fn atomic(code: &[u8]) -> Option<Instruction> {
     let [load, test, atomic, last] = [(); 4].map(|()| lifted.next());
     let (load, atomic) = (load?.memory?, atomic?);
     let is_helper = SCRATCH.contains(&flag)
-        && (load.base.register(), load.access) == (Some(flag), Some(Kind::Load))
+        && (load.base.register(), load.access) == (Some(flag), Some(AccessKind::Load))
         && matches!(test?.flow, Flow::Branch(to) if to == atomic.end() + LENGTH as u64)
         && atomic.memory?.atomicity != Atomicity::Plain
         && last?.flow == Flow::Return;

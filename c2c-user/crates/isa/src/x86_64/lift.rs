@@ -1,6 +1,6 @@
 //! One decoded instruction, in the common form.
 
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 use iced_x86::{
     FlowControl, Instruction as Decoded, InstructionInfo, Mnemonic, OpAccess, OpKind, RflagsBits,
     UsedRegister,
@@ -14,7 +14,7 @@ use crate::{
 
 pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
     let written =
-        info.used_registers().iter().filter(|it| kind(it.access()).is_some_and(Kind::writes));
+        info.used_registers().iter().filter(|it| kind(it.access()).is_some_and(AccessKind::writes));
     // Writing one or two bytes of a register keeps the others.
     let is_read = |it: &&UsedRegister| it.access() != OpAccess::Write || it.register().size() < 4;
     let read = info.used_registers().iter().filter(is_read);
@@ -174,11 +174,11 @@ fn memory(decoded: &Decoded, info: &InstructionInfo) -> Option<MemoryOperand> {
     })
 }
 
-fn kind(access: OpAccess) -> Option<Kind> {
+fn kind(access: OpAccess) -> Option<AccessKind> {
     match access {
-        OpAccess::Read | OpAccess::CondRead => Some(Kind::Load),
-        OpAccess::Write | OpAccess::CondWrite => Some(Kind::Store),
-        OpAccess::ReadWrite | OpAccess::ReadCondWrite => Some(Kind::Rmw),
+        OpAccess::Read | OpAccess::CondRead => Some(AccessKind::Load),
+        OpAccess::Write | OpAccess::CondWrite => Some(AccessKind::Store),
+        OpAccess::ReadWrite | OpAccess::ReadCondWrite => Some(AccessKind::Rmw),
         OpAccess::None | OpAccess::NoMemAccess => None,
     }
 }

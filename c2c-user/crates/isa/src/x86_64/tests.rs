@@ -1,4 +1,4 @@
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 
 use super::registers::{RAX, RDI};
 use crate::*;
@@ -37,7 +37,7 @@ fn a_memory_operand_has_its_address_size_and_effect() {
         scale: 4,
         displacement: -8,
         bytes: 4,
-        access: Some(Kind::Rmw),
+        access: Some(AccessKind::Rmw),
         atomicity: Atomicity::Counts,
     };
     assert_eq!(lift(&[0xf0, 0x0f, 0xc1, 0x4c, 0x87, 0xf8]).memory, Some(expected));

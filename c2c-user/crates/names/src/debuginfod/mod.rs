@@ -22,8 +22,8 @@ use crate::child::Helper;
 use crate::wire::{self, Artifact, Wanted};
 use crate::{FETCH_ARGUMENT, lock};
 
-const MOST_DOWNLOADS: usize = 256;
-const MOST_NOTES: usize = 5;
+const MAX_DOWNLOADS: usize = 256;
+const MAX_NOTES: usize = 5;
 /// How often a final report that waits for a download says how far that has come.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
@@ -54,7 +54,7 @@ impl Downloads {
     /// Each file is asked for once. `on_arrival` is called before anyone is told of it.
     pub fn want(self: &Arc<Self>, wanted: Wanted, on_arrival: impl Fn() + Send + 'static) {
         let mut state = lock(&self.state);
-        let has_room = !state.is_given_up && state.asked.len() < MOST_DOWNLOADS;
+        let has_room = !state.is_given_up && state.asked.len() < MAX_DOWNLOADS;
         if has_room && state.asked.insert((wanted.id.clone(), wanted.artifact)) {
             state.queue.push_back(wanted);
             if state.queue.len() == 1 {
@@ -121,7 +121,7 @@ impl Downloads {
                 let note =
                     format!("debuginfod gave no {} of {}: {why}.", what(&wanted), wanted.name);
                 state.notes.push(note.into());
-                state.notes.truncate(MOST_NOTES);
+                state.notes.truncate(MAX_NOTES);
                 // The report has to be made again, to have the note.
                 state.has_news = true;
             }

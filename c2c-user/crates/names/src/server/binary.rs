@@ -8,7 +8,7 @@ use std::path::Path;
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
 use c2c_isa::{Flow, Instruction};
-use c2c_model::{Address, Build, BuildId, Excerpt, Language, Text, is_common_code};
+use c2c_model::{Address, Build, BuildId, FunctionCode, Language, Text, is_common_code};
 
 use super::Unnamed;
 use super::dwarf::{Die, Dwarf};
@@ -36,7 +36,7 @@ pub struct Binary {
     unwind_table: OnceCell<UnwindTable>,
     go_table: OnceCell<Result<GoTable, &'static str>>,
     /// What a snapshot kept of it. `elf` may then be a debug file, which has no code.
-    pub kept: Option<(Build, Vec<Excerpt>)>,
+    pub kept: Option<(Build, Vec<FunctionCode>)>,
     /// The files that were looked for and not found.
     pub lacks: Vec<Wanted>,
     language: OnceCell<Option<Language>>,
@@ -161,7 +161,7 @@ impl Binary {
         kept.find(|(its, _)| its.0 == slot).map(|(_, target)| target.0)
     }
 
-    fn excerpts(&self) -> impl Iterator<Item = &Excerpt> {
+    fn excerpts(&self) -> impl Iterator<Item = &FunctionCode> {
         self.kept.iter().flat_map(|(_, excerpts)| excerpts)
     }
 

@@ -1,7 +1,7 @@
 //! The code that a debug file will need beside it, to name a line on another machine.
 
 use c2c_isa::Flow;
-use c2c_model::{Address, BuildId, Excerpt};
+use c2c_model::{Address, BuildId, FunctionCode};
 
 use super::binary::Binary;
 use super::flow::Flows;
@@ -10,7 +10,11 @@ const LARGEST_EXCERPT: u64 = 32 << 10;
 
 /// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
 /// of its atomic operations count as such parts.
-pub fn around(binary: &'static Binary, address: u64, flows: &mut Flows) -> Vec<(BuildId, Excerpt)> {
+pub fn around(
+    binary: &'static Binary,
+    address: u64,
+    flows: &mut Flows,
+) -> Vec<(BuildId, FunctionCode)> {
     let Some((own, jumps)) = excerpt(binary, address, flows) else { return Vec::new() };
     let parts = jumps.into_iter().filter_map(|target| Some(excerpt(binary, target, flows)?.0));
     let all = [own].into_iter().chain(parts);
@@ -22,7 +26,7 @@ fn excerpt(
     binary: &'static Binary,
     address: u64,
     flows: &mut Flows,
-) -> Option<(Excerpt, Vec<u64>)> {
+) -> Option<(FunctionCode, Vec<u64>)> {
     let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
     let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
     let trace = flows.untyped(binary, extent.clone())?;
@@ -40,6 +44,6 @@ fn excerpt(
     let leaves =
         |target: &u64| !extent.contains(target) && target.wrapping_sub(plt) >= stubs.len() as u64;
     let excerpt =
-        Excerpt { address: Address(extent.start), code: code.into(), table: table.collect() };
+        FunctionCode { address: Address(extent.start), code: code.into(), table: table.collect() };
     Some((excerpt, jumps.filter(leaves).collect()))
 }

@@ -21,8 +21,8 @@ const MODULE_TEXT: u64 = 22;
 const MODULE_DATA: Range<u64> = 32..64;
 /// So many functions with inlined calls, among the first so many, show which word that is.
 const SAMPLED_FUNCTIONS: (usize, usize) = (32, 4096);
-const MOST_INLINED: usize = 64;
-const MOST_STEPS: usize = 1 << 20;
+const MAX_INLINED: usize = 64;
+const MAX_STEPS: usize = 1 << 20;
 const LONGEST_NAME: usize = 4096;
 
 pub const DAMAGED: &str = "its Go table (.gopclntab) is damaged";
@@ -174,7 +174,7 @@ impl GoTable {
     pub fn frames(&self, address: u64) -> Option<Vec<Frame>> {
         let function = self.function(address)?;
         let (mut frames, mut address) = (Vec::new(), address);
-        for _ in 0..MOST_INLINED {
+        for _ in 0..MAX_INLINED {
             let (name, parent) = match self.inlined_index(&function, address) {
                 Some(index) => self.inlined_call(&function, index).map(|(a, b)| (a, Some(b)))?,
                 None => (function.get(Member::Name)?, None),
@@ -250,7 +250,7 @@ impl GoTable {
     fn value(&self, function: &Function, table: usize, address: u64) -> Option<usize> {
         let mut rest = self.values.get(table..).filter(|_| table > 0)?;
         let (mut value, mut end) = (-1_i64, function.code.start);
-        for step in 0..MOST_STEPS {
+        for step in 0..MAX_STEPS {
             let change = varint(&mut rest).filter(|change| *change != 0 || step == 0)?;
             value += i64::from(change >> 1) ^ -i64::from(change & 1);
             end = end.checked_add(u64::from(varint(&mut rest)?) * self.quantum)?;

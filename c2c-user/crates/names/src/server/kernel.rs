@@ -5,7 +5,7 @@ use std::path::Path;
 
 use c2c_model::CodeName;
 use c2c_model::{Address, Text};
-use c2c_model::{KernelAnchor, Origin};
+use c2c_model::{KernelAnchor, RunOrigin};
 use hex::encode as hex;
 use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
@@ -35,7 +35,7 @@ impl Kernel {
         let running = running_build_id(files);
         let own = || files.open(FileRequest::Kernel(KernelFile::Kallsyms)).ok();
         let (id, anchor, kallsyms);
-        if let Origin::Recording { kernel_build_id, kernel_anchor } = &setup.origin {
+        if let RunOrigin::Recording { kernel_build_id, kernel_anchor } = &setup.origin {
             (id, anchor) = (kernel_build_id.clone().map(|id| id.0), kernel_anchor.clone());
             kallsyms = id.as_ref().zip(anchor.as_ref()).and_then(|(id, anchor)| {
                 // perf's cached copy may be from another boot of the same build.
@@ -59,8 +59,8 @@ impl Kernel {
             kallsyms = anchor.is_some().then_some((symbols, 0));
         }
         let kallsyms = kallsyms.ok_or_else(|| match (&setup.origin, &id) {
-            (Origin::Journal { .. }, _) => "the journal lacks them, and the kernel moves at each boot; let the run end by itself, or by Ctrl-C".into(),
-            (Origin::Live, _) => "/proc/kallsyms hides its addresses; run as root, with kernel.kptr_restrict below 2".into(),
+            (RunOrigin::Journal { .. }, _) => "the journal lacks them, and the kernel moves at each boot; let the run end by itself, or by Ctrl-C".into(),
+            (RunOrigin::Live, _) => "/proc/kallsyms hides its addresses; run as root, with kernel.kptr_restrict below 2".into(),
             (_, Some(id)) => format!("the recorded kernel (build id {}) cannot be shown to be the one running here; pass its vmlinux with -k", hex(id)).into(),
             (_, None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
         });

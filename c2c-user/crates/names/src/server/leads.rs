@@ -1,7 +1,7 @@
 //! Follows an accessed address out through the calls that passed it on. This needs only the code,
 //! so it is done where the libraries are, and the types can come later.
 
-use c2c_model::{Argument, Lead};
+use c2c_model::{Argument, ArgumentOrigin};
 
 use super::Server;
 use super::binary::Binary;
@@ -9,7 +9,7 @@ use super::elf::Slot;
 use crate::wire::{PathPlace, Site};
 
 /// A stack does not show a function that ended in a jump, but its code may move the address.
-const MOST_TAIL_CALLS: usize = 3;
+const MAX_TAIL_CALLS: usize = 3;
 
 /// A function, and how the accessed address follows from what it is given.
 #[derive(Clone, Copy)]
@@ -23,19 +23,19 @@ struct Callee {
 #[derive(Clone)]
 struct Way {
     /// Its jumps, the last one first.
-    jumps: Vec<Lead<u64>>,
+    jumps: Vec<ArgumentOrigin<u64>>,
     /// Unset if the function works the address out for itself.
     argument: Option<Argument>,
 }
 
 impl Server {
-    pub fn leads(&mut self, path: &[Site]) -> Vec<Lead<PathPlace>> {
+    pub fn leads(&mut self, path: &[Site]) -> Vec<ArgumentOrigin<PathPlace>> {
         let mut leads = Vec::new();
         self.follow(path, &mut leads);
         leads
     }
 
-    fn follow(&mut self, path: &[Site], leads: &mut Vec<Lead<PathPlace>>) -> Option<()> {
+    fn follow(&mut self, path: &[Site], leads: &mut Vec<ArgumentOrigin<PathPlace>>) -> Option<()> {
         let (binary, mut inner) = self.locate(path.first()?).ok()?;
         let extent = binary.extent_at(inner)?;
         let argument = self.flows.untyped(binary, extent.clone())?.operands.get(&inner)?.argument?;
@@ -50,12 +50,12 @@ impl Server {
                 Slot::Own(start) => (self.way(binary, start, callee, 0)?, (frame, address)),
                 Slot::Imported(name) => (self.way_in(name, callee, 0)?, (frame - 1, inner)),
             };
-            leads.extend(way.jumps.iter().map(|&Lead { call, argument }| {
+            leads.extend(way.jumps.iter().map(|&ArgumentOrigin { call, argument }| {
                 let distance = call.wrapping_sub(known).cast_signed();
-                Lead { call: PathPlace { frame: beside, distance }, argument }
+                ArgumentOrigin { call: PathPlace { frame: beside, distance }, argument }
             }));
             let given = way.argument?;
-            leads.push(Lead { call: PathPlace { frame, distance: 0 }, argument: given });
+            leads.push(ArgumentOrigin { call: PathPlace { frame, distance: 0 }, argument: given });
             let passed = call.registers.get(usize::from(given.register))?.plus(given.offset);
             (callee, inner) =
                 (Callee { binary, start: extent.start, argument: passed.argument? }, address);
@@ -80,7 +80,7 @@ impl Server {
             return Some(Way { jumps: Vec::new(), argument: Some(callee.argument) });
         }
         let extent =
-            binary.extent_at(start).filter(|it| it.start == start && depth < MOST_TAIL_CALLS)?;
+            binary.extent_at(start).filter(|it| it.start == start && depth < MAX_TAIL_CALLS)?;
         let trace = self.flows.untyped(binary, extent)?;
         let ways = trace.exits.iter().filter(|exit| !exit.is_call()).filter_map(|jump| {
             let mut way = match jump.target? {
@@ -91,7 +91,7 @@ impl Server {
                 }
             };
             if let Some(argument) = way.argument {
-                way.jumps.push(Lead { call: jump.instruction.address, argument });
+                way.jumps.push(ArgumentOrigin { call: jump.instruction.address, argument });
                 let passed = jump.registers.get(usize::from(argument.register))?;
                 way.argument = passed.plus(argument.offset).argument;
             }

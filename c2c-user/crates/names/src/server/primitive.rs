@@ -1,7 +1,7 @@
 //! Tells a lock's function by what it does, for those whose name does not say so or is stripped.
 
 use c2c_isa::{Flow, Instruction, Operation};
-use c2c_model::{Atomicity, Kind, is_common_type};
+use c2c_model::{AccessKind, Atomicity, is_common_type};
 
 use super::binary::Binary;
 use super::flow::{Flows, Trace};
@@ -60,7 +60,7 @@ fn primitive(trace: &Trace) -> Option<Primitive> {
     let runs_straight =
         trace.instructions.iter().all(|it| matches!(it.flow, Flow::Next | Flow::Return));
     if runs_straight {
-        let writes = only.atomicity != Atomicity::Plain || only.access == Some(Kind::Store);
+        let writes = only.atomicity != Atomicity::Plain || only.access == Some(AccessKind::Store);
         (accesses.len() == 1 && writes).then_some(Primitive::WritesOnce)
     } else {
         (has(Atomicity::Acquires) || has(Atomicity::Counts) && pauses)

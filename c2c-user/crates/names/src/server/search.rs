@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use c2c_model::{BuildId, Origin};
+use c2c_model::{BuildId, RunOrigin};
 use hex::encode as hex;
 use object::Object;
 
@@ -26,7 +26,7 @@ pub struct Search {
     dirs: Vec<OsString>,
     /// Those of `--debug-dir`, where a file may have any name.
     given: Vec<OsString>,
-    origin: Origin,
+    origin: RunOrigin,
 }
 
 impl Search {
@@ -46,14 +46,14 @@ impl Search {
             (Some(id), _) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
                 format!("{shown} with build id {} is not on this machine; put it in a --debug-dir, or unpack `perf archive` in ~/.debug", hex(id))
             })?,
-            (None, Origin::Recording { .. } | Origin::Snapshot { .. }) => {
+            (None, RunOrigin::Recording { .. } | RunOrigin::Snapshot { .. }) => {
                 return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
             }
-            (None, Origin::Journal { began }) => self.held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
-            (None, Origin::Live) => self.held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
+            (None, RunOrigin::Journal { began }) => self.held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
+            (None, RunOrigin::Live) => self.held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
         };
         let mut binary = self.with_debug_file(elf, path, &source.view);
-        if let Origin::Snapshot { kept, .. } = &self.origin {
+        if let RunOrigin::Snapshot { kept, .. } = &self.origin {
             binary.kept =
                 kept.iter().find(|(it, _)| Some(&it.id.0) == source.build_id.as_ref()).cloned();
         } else if !binary.elf.has(".text") {
@@ -212,9 +212,9 @@ fn same_inode(file: File, source: &FileSource) -> io::Result<File> {
 
 /// The files that would stand in for a binary that is known only by its build id. A snapshot has
 /// what it needs of the code.
-pub fn substitutes(source: &FileSource, origin: &Origin) -> Option<Wanted> {
+pub fn substitutes(source: &FileSource, origin: &RunOrigin) -> Option<Wanted> {
     let artifact = match origin {
-        Origin::Snapshot { .. } => Artifact::DebugFile,
+        RunOrigin::Snapshot { .. } => Artifact::DebugFile,
         _ => Artifact::Executable,
     };
     let id = true_ids(source.build_id.as_ref()?).last()?;

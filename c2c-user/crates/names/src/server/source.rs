@@ -12,10 +12,10 @@ use super::declaration;
 use crate::files::{FileRequest, Files};
 use crate::wire::View;
 
-const MOST_BYTES: u64 = 16 << 20;
+const MAX_BYTES: u64 = 16 << 20;
 const LONGEST_LINE: usize = 200;
 /// That are searched for one declaration.
-const MOST_FILES: usize = 1000;
+const MAX_FILES: usize = 1000;
 
 /// Source files, each with the process on whose behalf it is read.
 pub type SourceFiles = BTreeSet<(PathBuf, View)>;
@@ -100,13 +100,13 @@ impl Sources {
                 FileRequest::ListSources { view: view.clone(), directory: root.into(), is_tree };
             self.files.list(request).map(move |path| (root.join(path), view.clone()))
         });
-        below.take(MOST_FILES).collect()
+        below.take(MAX_FILES).collect()
     }
 
     fn read(&self, view: &View, path: &Path) -> io::Result<(String, SystemTime)> {
         let file = self.files.open(FileRequest::Source(view.clone(), path.into()))?;
         let (modified, mut bytes) = (file.metadata()?.modified()?, Vec::new());
-        file.take(MOST_BYTES).read_to_end(&mut bytes)?;
+        file.take(MAX_BYTES).read_to_end(&mut bytes)?;
         Ok((String::from_utf8_lossy(&bytes).into_owned(), modified))
     }
 }

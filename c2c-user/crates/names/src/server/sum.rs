@@ -1,10 +1,10 @@
 //! Whether code uses the result of an add to memory. That tells a statistic from a ticket.
 
 use c2c_isa::{Conventions, Expression, Flags, Flow, Instruction, Operand, Operation, Register};
-use c2c_model::Sum;
+use c2c_model::AddResult;
 
 /// On all paths together.
-const MOST_STEPS: usize = 200;
+const MAX_STEPS: usize = 200;
 
 /// `code` gives the instruction at an address. `None` if this one is no add, or if its result goes
 /// where it cannot be followed.
@@ -12,18 +12,18 @@ pub fn of(
     add: &Instruction,
     code: impl Fn(u64) -> Option<Instruction>,
     conventions: &Conventions,
-) -> Option<Sum> {
+) -> Option<AddResult> {
     match add.operation {
         Operation::Assign {
             to: Operand::Memory,
             value: Expression::Add(..) | Expression::Subtract(..),
         } => {
             let later = std::iter::successors(code(add.end()), |it| code(it.end()));
-            let mut later = later.take(MOST_STEPS);
+            let mut later = later.take(MAX_STEPS);
             let next = later.find(|it| it.flags != Flags::Other || it.flow != Flow::Next)?;
-            Some(if next.flags == Flags::Reads { Sum::Used } else { Sum::Ignored })
+            Some(if next.flags == Flags::Reads { AddResult::Used } else { AddResult::Ignored })
         }
-        Operation::FetchAdd(Operand::Constant(_)) => Some(Sum::Ignored),
+        Operation::FetchAdd(Operand::Constant(_)) => Some(AddResult::Ignored),
         Operation::FetchAdd(result) => follow(add.end(), result.register()?, code, conventions),
         _ => None,
     }
@@ -34,14 +34,14 @@ fn follow(
     result: Register,
     code: impl Fn(u64) -> Option<Instruction>,
     conventions: &Conventions,
-) -> Option<Sum> {
+) -> Option<AddResult> {
     let (mut open, mut seen, mut is_lost) = (vec![(start, result)], Vec::new(), false);
     while let Some((address, register)) = open.pop() {
         if seen.contains(&(address, register)) {
             continue;
         }
         seen.push((address, register));
-        let instruction = code(address).filter(|_| seen.len() < MOST_STEPS)?;
+        let instruction = code(address).filter(|_| seen.len() < MAX_STEPS)?;
         let is_passed = conventions.arguments.contains(&register) || register == conventions.result;
         match instruction.operation {
             _ if !instruction.reads.contains(register) => {}
@@ -58,7 +58,7 @@ fn follow(
             {
                 open.push((instruction.end(), register));
             }
-            _ => return Some(Sum::Used),
+            _ => return Some(AddResult::Used),
         }
         let next = match instruction.flow {
             _ if instruction.writes.contains(register) => [None; 2],
@@ -75,7 +75,7 @@ fn follow(
         };
         open.extend(next.into_iter().flatten().map(|address| (address, register)));
     }
-    (!is_lost).then_some(Sum::Ignored)
+    (!is_lost).then_some(AddResult::Ignored)
 }
 
 #[cfg(test)]
@@ -87,13 +87,17 @@ mod tests {
     #[test]
     fn a_result_is_used_ignored_or_out_of_sight() {
         for (name, hex, sum) in [
-            ("lock add; ret", "f0 48 83 07 01  c3", Some(Sum::Ignored)),
-            ("lock sub; je", "f0 48 83 2f 01  74 00  c3", Some(Sum::Used)),
+            ("lock add; ret", "f0 48 83 07 01  c3", Some(AddResult::Ignored)),
+            ("lock sub; je", "f0 48 83 2f 01  74 00  c3", Some(AddResult::Used)),
             ("xadd; ret with it", "f0 48 0f c1 07  c3", None),
-            ("xadd rcx; ret", "f0 48 0f c1 0f  c3", Some(Sum::Ignored)),
-            ("xadd; copy; shift", "f0 48 0f c1 0f  48 89 ca  48 c1 ea 03  c3", Some(Sum::Used)),
-            ("xadd; index", "f0 48 0f c1 0f  48 8b 04 ce  c3", Some(Sum::Used)),
-            ("xadd in a loop", "b9 01 00 00 00  f0 48 0f c1 0f  eb f4", Some(Sum::Ignored)),
+            ("xadd rcx; ret", "f0 48 0f c1 0f  c3", Some(AddResult::Ignored)),
+            (
+                "xadd; copy; shift",
+                "f0 48 0f c1 0f  48 89 ca  48 c1 ea 03  c3",
+                Some(AddResult::Used),
+            ),
+            ("xadd; index", "f0 48 0f c1 0f  48 8b 04 ce  c3", Some(AddResult::Used)),
+            ("xadd in a loop", "b9 01 00 00 00  f0 48 0f c1 0f  eb f4", Some(AddResult::Ignored)),
             ("store", "48 89 07  c3", None),
         ] {
             let bytes: Vec<_> =

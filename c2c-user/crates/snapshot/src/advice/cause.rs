@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use c2c_model::{
-    Array, Declaration, Holder, Language, LineSize, MemberKind, Placement, Record, Shape, Step,
-    Text,
+    Array, Container, ContainerKind, Declaration, FieldStep, Language, LineSize, MemberKind,
+    Placement, Record, Text,
 };
 
 use super::Case;
@@ -52,7 +52,7 @@ pub struct Elements<'a> {
     /// From the line's first byte.
     pub start: Option<i64>,
     /// The holders of one of them, as far as the array. Empty for a bare pointer.
-    pub holders: &'a [Holder],
+    pub holders: &'a [Container],
 }
 
 /// Busiest first. The model's layout says which parts clash, on the lines that have one.
@@ -100,11 +100,11 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
     let Some(last) = common.checked_sub(1) else {
         let (first, second) = (own.first()?, its.first()?);
         return Some(match &first.shape {
-            Shape::Variable { .. } => Cause::Variables,
+            ContainerKind::Variable { .. } => Cause::Variables,
             _ if !is_same_type(first, second) => Cause::Allocations(units),
             shape => {
                 let bytes = match shape {
-                    Shape::Library { bytes, .. } => Some(*bytes),
+                    ContainerKind::Library { bytes, .. } => Some(*bytes),
                     _ => record(line, first).map(|(record, _)| record.bytes),
                 };
                 let distance = first.start?.abs_diff(second.start?);
@@ -113,7 +113,7 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
         });
     };
     match (&own[last].shape, &its[last].shape) {
-        (Shape::Array(array), Shape::Array(twin))
+        (ContainerKind::Array(array), ContainerKind::Array(twin))
             if array.element_start.zip(twin.element_start).is_some_and(|(own, its)| own != its) =>
         {
             // With two unknown indexes, so small an array is more likely to be one thread's own.
@@ -121,9 +121,11 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
                 .count
                 .is_some_and(|count| count.saturating_mul(array.element_bytes) <= SMALL_ARRAY);
             let outer = &whole[0][..whole[0].len() - own.len() + last];
-            if let [holders @ .., inner @ Holder { start: None, shape: Shape::Record { .. } }] =
-                outer
-                && let Some(Holder { shape: Shape::Array(around), .. }) =
+            if let [
+                holders @ ..,
+                inner @ Container { start: None, shape: ContainerKind::Record { .. } },
+            ] = outer
+                && let Some(Container { shape: ContainerKind::Array(around), .. }) =
                     holders.last().filter(|_| is_small)
             {
                 let (unit, bytes) =
@@ -149,35 +151,39 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
 }
 
 /// One function may know of less around an object than another does.
-fn from_one_type([one, other]: [&[Holder]; 2]) -> [&[Holder]; 2] {
-    fn from<'a>(longer: &'a [Holder], shorter: &[Holder]) -> &'a [Holder] {
+fn from_one_type([one, other]: [&[Container]; 2]) -> [&[Container]; 2] {
+    fn from<'a>(longer: &'a [Container], shorter: &[Container]) -> &'a [Container] {
         let place = |root| longer.iter().position(|it| is_same_type(it, root));
         &longer[shorter.first().and_then(place).unwrap_or(0)..]
     }
     if one.len() > other.len() { [from(one, other), other] } else { [one, from(other, one)] }
 }
 
-fn is_same_object(one: &Holder, other: &Holder) -> bool {
+fn is_same_object(one: &Container, other: &Container) -> bool {
     one.start.zip(other.start).is_none_or(|(own, its)| own == its) && is_same_type(one, other)
 }
 
-fn is_same_type(one: &Holder, other: &Holder) -> bool {
+fn is_same_type(one: &Container, other: &Container) -> bool {
     match (&one.shape, &other.shape) {
-        (Shape::Record { record, .. }, Shape::Record { record: its, .. }) => record == its,
-        (Shape::Array(one), Shape::Array(other)) => one.element == other.element,
+        (ContainerKind::Record { record, .. }, ContainerKind::Record { record: its, .. }) => {
+            record == its
+        }
+        (ContainerKind::Array(one), ContainerKind::Array(other)) => one.element == other.element,
         (one, other) => one == other,
     }
 }
 
-fn unit<'a>(line: &'a Line, holders: &'a [Holder]) -> Unit<'a> {
+fn unit<'a>(line: &'a Line, holders: &'a [Container]) -> Unit<'a> {
     let Some((outer, inner)) = holders.split_first() else { return Unit::Unknown };
     match &outer.shape {
-        Shape::Library { counts_references: true, .. } | Shape::Variable { .. } => {
+        ContainerKind::Library { counts_references: true, .. } | ContainerKind::Variable { .. } => {
             unit(line, inner)
         }
-        Shape::Library { name, .. } => Unit::Closed(name),
-        Shape::Array(_) => Unit::Row,
-        Shape::Record { .. } => record(line, outer).map_or(Unit::Unknown, |it| Unit::Record(it.0)),
+        ContainerKind::Library { name, .. } => Unit::Closed(name),
+        ContainerKind::Array(_) => Unit::Row,
+        ContainerKind::Record { .. } => {
+            record(line, outer).map_or(Unit::Unknown, |it| Unit::Record(it.0))
+        }
     }
 }
 
@@ -219,10 +225,11 @@ fn as_twins<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
     let line = one.line;
     is_twin(one, other).then_some(())?;
     let path = one.paths().first();
-    let is_element = path.is_some_and(|it| matches!(it.steps.last(), Some(Step::Index(_))));
+    let is_element = path.is_some_and(|it| matches!(it.steps.last(), Some(FieldStep::Index(_))));
     let closed = path.filter(|_| is_element).and_then(|it| it.declared_type.as_ref());
     let (unit, bytes) = (closed.map_or(Unit::Unknown, Unit::Closed), path.and_then(|it| it.bytes));
-    let is_indexed = one.field != other.field || has_step(one, |step| *step == Step::Index(None));
+    let is_indexed =
+        one.field != other.field || has_step(one, |step| *step == FieldStep::Index(None));
     Some(match line.storage {
         _ if shape(one).is_some() && shape(other).is_some() && is_indexed => {
             let bytes = bytes.filter(|_| is_element);
@@ -259,11 +266,12 @@ pub fn is_twin(one: &Part, other: &Part) -> bool {
 
 /// Its fields with their indexes left out, if they are fields and not just offsets.
 fn shape<'a>(part: &Part<'a>) -> Option<BTreeSet<(&'a Text, Vec<&'a Text>)>> {
-    let named = part.field.is_some() && !has_step(part, |step| matches!(step, Step::Offset(_)));
+    let named =
+        part.field.is_some() && !has_step(part, |step| matches!(step, FieldStep::Offset(_)));
     named.then(|| part.paths().iter().map(|it| (&it.object, it.members().collect())).collect())
 }
 
-fn has_step(part: &Part, wanted: impl Fn(&Step) -> bool) -> bool {
+fn has_step(part: &Part, wanted: impl Fn(&FieldStep) -> bool) -> bool {
     part.paths().iter().flat_map(|path| &path.steps).any(wanted)
 }
 
@@ -281,7 +289,7 @@ impl<'a> Elements<'a> {
     /// The array's dimensions, from the outermost to the one that tells the two apart.
     pub fn dimensions(&self) -> Vec<&'a Array> {
         let arrays = self.holders.iter().rev().map_while(|holder| match &holder.shape {
-            Shape::Array(array) => Some(array),
+            ContainerKind::Array(array) => Some(array),
             _ => None,
         });
         let mut arrays: Vec<_> = arrays.collect();
@@ -291,7 +299,8 @@ impl<'a> Elements<'a> {
 
     /// As the array's own declaration is, which is a variable's or a member's.
     pub fn spell(&self, declaration: &Declaration, dialect: Dialect) -> String {
-        match self.holders.iter().any(|holder| matches!(holder.shape, Shape::Record { .. })) {
+        match self.holders.iter().any(|holder| matches!(holder.shape, ContainerKind::Record { .. }))
+        {
             true => dialect.member(declaration),
             false => dialect.variable(declaration),
         }
@@ -300,7 +309,7 @@ impl<'a> Elements<'a> {
     /// Of the variable or the member that the array is, with its bytes.
     pub fn declaration(&self, line: &'a Line) -> Option<(&'a Declaration, u64)> {
         self.holders.iter().rev().find_map(|holder| match &holder.shape {
-            Shape::Variable { declaration, bytes, .. } => Some((declaration, *bytes)),
+            ContainerKind::Variable { declaration, bytes, .. } => Some((declaration, *bytes)),
             _ => record(line, holder).map(|(record, member)| {
                 (&record.members[member].declaration, record.members[member].bytes)
             }),

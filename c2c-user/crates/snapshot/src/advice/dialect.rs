@@ -1,6 +1,6 @@
 //! How each language declares things, and keeps them apart.
 
-use c2c_model::{Declaration, Language, LineSize, Record, Shape};
+use c2c_model::{ContainerKind, Declaration, Language, LineSize, Record};
 
 use crate::{Line, Storage};
 
@@ -24,10 +24,10 @@ impl Dialect {
     /// The data's own declaration says more than the code that uses it.
     pub fn of(line: &Line, size: LineSize) -> Self {
         let declared = line.nesting.as_ref().and_then(|nesting| {
-            let mut holders = nesting.holders.iter().flat_map(|(_, holders)| holders);
+            let mut holders = nesting.containers.iter().flat_map(|(_, holders)| holders);
             holders.find_map(|holder| match holder.shape {
-                Shape::Variable { language, .. } => Some(language),
-                Shape::Record { record, .. } => Some(nesting.records.get(record)?.language),
+                ContainerKind::Variable { language, .. } => Some(language),
+                ContainerKind::Record { record, .. } => Some(nesting.records.get(record)?.language),
                 _ => None,
             })
         });

@@ -12,7 +12,7 @@ use crate::{Access, Change, Draft, Edit, Row, Users};
 
 /// A longer struct shows only the members that matter, and their neighbours.
 const WHOLE_STRUCT: usize = 12;
-const MOST_FUNCTIONS: usize = 3;
+const MAX_FUNCTIONS: usize = 3;
 const INDENT: &str = "    ";
 
 struct Drafter<'a> {
@@ -281,5 +281,5 @@ fn functions(accesses: Vec<&Access>) -> Vec<Text> {
     let has_callers = accesses.iter().any(|access| access.via.is_some());
     let known = accesses.into_iter().filter(|it| !has_callers || !it.in_lock || it.via.is_some());
     let names = Access::ranked_by(known, |access| access.symbol.as_ref());
-    names.into_iter().take(MOST_FUNCTIONS).map(|(name, _)| name.clone()).collect()
+    names.into_iter().take(MAX_FUNCTIONS).map(|(name, _)| name.clone()).collect()
 }

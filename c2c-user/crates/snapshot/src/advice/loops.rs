@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use c2c_model::{Array, Declaration, Language, Shape, Step};
+use c2c_model::{Array, ContainerKind, Declaration, FieldStep, Language};
 
 use super::cause::{Cause, Clash, Elements, Unit, is_twin};
 use super::parts::{Part, Thread};
@@ -26,7 +26,9 @@ pub fn cures(case: &Case, clash: &Clash) -> (Vec<Cure>, bool) {
     let threads = BTreeSet::from_iter(case.parts().flat_map(|part| &part.writers)).len();
     let is_loop = is_openmp || case.accesses().any(|access| access.sweeps);
     let is_scalar = match elements.unit {
-        Unit::Unknown => part.paths().iter().any(|it| matches!(it.steps[..], [.., Step::Index(_)])),
+        Unit::Unknown => {
+            part.paths().iter().any(|it| matches!(it.steps[..], [.., FieldStep::Index(_)]))
+        }
         unit => matches!(unit, Unit::Closed(_)),
     };
     let is_spread = case.finding.line_count > 2 * threads;
@@ -60,7 +62,7 @@ fn owners(case: &Case, elements: Elements, part: &Part) -> Vec<Thread> {
     let depth = elements.holders.len().checked_sub(1);
     let place = |other: &Part| match depth.and_then(|depth| other.holders().get(depth)) {
         Some(holder) => match &holder.shape {
-            Shape::Array(array) => array.element_start,
+            ContainerKind::Array(array) => array.element_start,
             _ => None,
         },
         None => is_twin(part, other).then_some(other.offset.into()),
@@ -179,7 +181,7 @@ fn slices(case: &Case, elements: Elements, part: &Part, array: &str) -> Cure {
     let (size, is_row) = (case.size, matches!(elements.unit, Unit::Row));
     let inner = part.holders().get(elements.holders.len()).filter(|_| is_row);
     let length = inner.zip(elements.bytes).and_then(|(inner, bytes)| {
-        let Shape::Array(row) = &inner.shape else { return None };
+        let ContainerKind::Array(row) = &inner.shape else { return None };
         let longer =
             bytes.checked_next_multiple_of(size.bytes())?.div_ceil(row.element_bytes.max(1));
         Some(format!(

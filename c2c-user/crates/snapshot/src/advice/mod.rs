@@ -15,7 +15,7 @@ mod writes;
 
 use std::collections::BTreeSet;
 
-use c2c_model::{LineSize, Location, Shape, Verdict, prose_list, sentence};
+use c2c_model::{ContainerKind, LineSize, Location, Verdict, prose_list, sentence};
 use dialect::Dialect;
 use parts::{Part, Parts};
 
@@ -23,7 +23,7 @@ use crate::assemble::rounded;
 use crate::{Access, Cure, Finding, Line, Remedy, Storage};
 
 /// A finding's worst lines say all there is to say.
-const MOST_LINES: usize = 8;
+const MAX_LINES: usize = 8;
 
 const CONFIRM: &str = "To confirm it, profile for longer, with watchpoints on and no debugger \
                        attached, while its threads run on different CPUs. Or pad it, and compare \
@@ -52,7 +52,7 @@ struct Case<'a> {
 
 /// `lines` are the finding's, worst first. Their nesting is used up.
 pub fn advise(finding: &mut Finding, lines: &mut [&mut Line], size: LineSize) {
-    let parts: Vec<_> = lines.iter().take(MOST_LINES).map(|line| Parts::of(line)).collect();
+    let parts: Vec<_> = lines.iter().take(MAX_LINES).map(|line| Parts::of(line)).collect();
     let dialect = parts.first().map(|worst| Dialect::of(worst.line, size));
     let case = dialect.map(|dialect| Case { finding, lines: parts, size, dialect });
     (finding.cures, finding.declared) =
@@ -112,7 +112,7 @@ impl<'a> Case<'a> {
     fn declared(&self) -> Option<Location> {
         self.parts().filter(|part| part.is_written()).find_map(|part| {
             part.holders().iter().rev().find_map(|holder| match &holder.shape {
-                Shape::Variable { declaration, .. } => declaration.location.clone(),
+                ContainerKind::Variable { declaration, .. } => declaration.location.clone(),
                 _ => parts::record(part.line, holder)
                     .and_then(|(of, at)| of.members[at].declaration.location.clone()),
             })

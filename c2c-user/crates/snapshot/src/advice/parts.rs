@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use c2c_model::{
-    FieldName, FieldPath, Holder, Kind, OPENMP_LIBRARIES, Pid, Record, Shape, Text, Tid,
-    WORD_BYTES, mentions, mentions_lock,
+    AccessKind, Container, ContainerKind, FieldName, FieldPath, OPENMP_LIBRARIES, Pid, Record,
+    Text, Tid, WORD_BYTES, mentions, mentions_lock,
 };
 
 use crate::{Access, Line};
 
 /// Pairs are compared, and a line's busiest parts say all there is to say.
-const MOST_PARTS: usize = 16;
+const MAX_PARTS: usize = 16;
 
 pub type Thread = (Option<Pid>, Option<Tid>);
 
@@ -37,7 +37,7 @@ impl<'a> Parts<'a> {
     pub fn of(line: &'a Line) -> Self {
         let used = line.accesses.iter().filter(|access| !access.value_unused);
         let offsets = Access::ranked_by(used, |access| Some(access.offset));
-        let parts = offsets.into_iter().take(MOST_PARTS).map(|it| Part::new(line, it)).collect();
+        let parts = offsets.into_iter().take(MAX_PARTS).map(|it| Part::new(line, it)).collect();
         Self { line, parts }
     }
 
@@ -75,7 +75,7 @@ impl<'a> Part<'a> {
         self.accesses.iter().copied().filter(|access| access.writes())
     }
 
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &'a Access> + Clone {
+    pub fn of_kind(&self, kind: AccessKind) -> impl Iterator<Item = &'a Access> + Clone {
         self.accesses.iter().copied().filter(move |access| access.kind == Some(kind))
     }
 
@@ -83,7 +83,7 @@ impl<'a> Part<'a> {
     pub fn owner(&self) -> Option<Thread> {
         let of =
             |thread| Access::weight(self.writes().filter(move |it| (it.pid, it.tid) == thread));
-        self.writers.iter().take(MOST_PARTS).copied().max_by_key(|thread| of(*thread))
+        self.writers.iter().take(MAX_PARTS).copied().max_by_key(|thread| of(*thread))
     }
 
     /// A wide copy straddles lines as a matter of course.
@@ -93,8 +93,8 @@ impl<'a> Part<'a> {
 
     /// By its names, or by an atomic that takes it and a plain store that lets go.
     pub fn is_lock(&self) -> bool {
-        let takes = self.of_kind(Kind::Rmw).filter(|access| access.sum.is_none());
-        let [takes, releases] = [hits(takes), hits(self.of_kind(Kind::Store))];
+        let takes = self.of_kind(AccessKind::Rmw).filter(|access| access.sum.is_none());
+        let [takes, releases] = [hits(takes), hits(self.of_kind(AccessKind::Store))];
         self.accesses.iter().any(|access| access.in_lock)
             || self.data_names().any(mentions_lock)
             || self.code_mentions(&["futex", "trylock", "unlock"])
@@ -144,7 +144,7 @@ impl<'a> Part<'a> {
         FieldName::of(paths).map_or_else(|| self.to_string(), |name| format!("`{name}`"))
     }
 
-    pub fn holders(&self) -> &'a [Holder] {
+    pub fn holders(&self) -> &'a [Container] {
         holders(self.line, self.offset)
     }
 
@@ -169,14 +169,14 @@ impl fmt::Display for Part<'_> {
 }
 
 /// Outermost first. Empty if the types are unknown.
-pub fn holders(line: &Line, offset: u8) -> &[Holder] {
-    let mut all = line.nesting.iter().flat_map(|nesting| &nesting.holders);
+pub fn holders(line: &Line, offset: u8) -> &[Container] {
+    let mut all = line.nesting.iter().flat_map(|nesting| &nesting.containers);
     all.find(|(its, _)| *its == offset).map_or(&[], |(_, holders)| holders)
 }
 
 /// With the index of its member that holds the byte.
-pub fn record<'a>(line: &'a Line, holder: &Holder) -> Option<(&'a Record, usize)> {
-    let Shape::Record { record, member } = holder.shape else { return None };
+pub fn record<'a>(line: &'a Line, holder: &Container) -> Option<(&'a Record, usize)> {
+    let ContainerKind::Record { record, member } = holder.shape else { return None };
     let record = line.nesting.as_ref()?.records.get(record)?;
     (member < record.members.len()).then_some((record, member))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Holder, Language, Member, MemberKind, Record};
+use c2c_model::{Container, Language, Member, MemberKind, Record};
 
 use super::Case;
 use super::parts::{Part, record};
@@ -230,7 +230,7 @@ impl<'a> Plan<'a> {
     }
 }
 
-fn covers(part: &Part, record: &Holder, member: &Member) -> bool {
+fn covers(part: &Part, record: &Container, member: &Member) -> bool {
     let start = record.start.and_then(|start| start.checked_add_unsigned(member.offset));
     let bytes = i64::from(part.offset)..i64::from(part.offset) + i64::from(part.size);
     member.bytes > 0 && start.is_some_and(|start| bytes.contains(&start))

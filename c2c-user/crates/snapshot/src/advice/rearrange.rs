@@ -1,6 +1,6 @@
 //! The cure for false sharing: a layout that parts every clash.
 
-use c2c_model::{Language, Record, Shape, sentence};
+use c2c_model::{ContainerKind, Language, Record, sentence};
 
 use super::cause::{Cause, Clash, Elements, Unit, clashes};
 use super::dialect::Dialect;
@@ -10,7 +10,7 @@ use super::sentences::{name, remarks};
 use super::{Case, drafts, loops};
 use crate::{Cure, Edit, Remedy};
 
-const MOST_SENTENCES: usize = 4;
+const MAX_SENTENCES: usize = 4;
 
 /// Any one of them will do. The best comes first.
 pub fn cures(case: &Case) -> Vec<Cure> {
@@ -57,7 +57,7 @@ impl<'a> Layout<'a> {
         let mut steps: Vec<(Remedy, String)> = Vec::new();
         for (index, clash) in clashes.iter().enumerate() {
             if !clashes[..index].iter().any(|earlier| earlier.is_like(clash))
-                && steps.len() < MOST_SENTENCES
+                && steps.len() < MAX_SENTENCES
             {
                 steps.push(layout.words(clash, clashes, &arrangements));
             }
@@ -115,7 +115,7 @@ impl<'a> Layout<'a> {
     fn isolate(&mut self, part: &Part) -> Option<()> {
         let (dialect, line, holder) =
             (self.dialect, self.dialect.spacing.bytes(), part.holders().first()?);
-        let Shape::Variable { declaration, bytes, .. } = &holder.shape else { return None };
+        let ContainerKind::Variable { declaration, bytes, .. } = &holder.shape else { return None };
         let (preamble, after) = match dialect.language? {
             Language::C | Language::Cpp => {
                 let row =

@@ -1,6 +1,6 @@
 //! A new layout, in words.
 
-use c2c_model::{FieldName, FieldPath, Language, Record, Shape, Step};
+use c2c_model::{ContainerKind, FieldName, FieldPath, FieldStep, Language, Record};
 
 use super::cause::{Cause, Clash, Elements, Unit};
 use super::dialect::{Dialect, is_in_tuple};
@@ -286,14 +286,14 @@ pub fn name(record: &Record) -> String {
 
 fn variable_name<'a>(part: &Part<'a>) -> Option<&'a str> {
     match &part.holders().first()?.shape {
-        Shape::Variable { declaration, .. } => Some(&declaration.name),
+        ContainerKind::Variable { declaration, .. } => Some(&declaration.name),
         _ => None,
     }
 }
 
 pub fn array_name(case: &Case, elements: Elements, part: &Part) -> String {
     let by_path = part.paths().iter().find_map(|path| {
-        let index = path.steps.iter().position(|step| matches!(step, Step::Index(_)))?;
+        let index = path.steps.iter().position(|step| matches!(step, FieldStep::Index(_)))?;
         FieldName::of([FieldPath::new(path.object.clone(), path.steps[..index].to_vec())])
     });
     let declared =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Kind, Language, Sum, mentions};
+use c2c_model::{AccessKind, AddResult, Language, mentions};
 
 use super::parts::{Part, hits};
 use super::{Case, writes};
@@ -81,16 +81,17 @@ impl Role {
     fn of(part: &Part, case: &Case) -> Self {
         let beside =
             || case.parts().filter(|it| std::ptr::eq(it.line, part.line) && it.is_shared());
-        let is_seldom_read = hits(part.of_kind(Kind::Load)) <= hits(part.writes()) / 4;
-        let draws = |it: &Part| it.writes().any(|access| access.sum == Some(Sum::Used));
-        let is_set = |it: &Part| it.writers.len() > 1 && it.of_kind(Kind::Store).next().is_some();
+        let is_seldom_read = hits(part.of_kind(AccessKind::Load)) <= hits(part.writes()) / 4;
+        let draws = |it: &Part| it.writes().any(|access| access.sum == Some(AddResult::Used));
+        let is_set =
+            |it: &Part| it.writers.len() > 1 && it.of_kind(AccessKind::Store).next().is_some();
         // A barrier's count is reset, and a ticket lock's turn is stored beside its count.
         let is_barrier = |it: &Part| {
             it.mentions(BARRIERS) && !it.mentions(OTHER_BARRIERS) || draws(it) && is_set(it)
         };
         let has_lock = beside().any(Part::is_lock) || beside().any(draws) && beside().any(is_set);
         let is_statistic =
-            |it: &Part| it.writes().all(|it| it.sum == Some(Sum::Ignored)) && is_seldom_read;
+            |it: &Part| it.writes().all(|it| it.sum == Some(AddResult::Ignored)) && is_seldom_read;
         let is_spread = case.finding.line_count > 2;
         if part.line.storage == Storage::Kernel && part.mentions(&["futex"]) {
             Self::Sleepers
@@ -110,11 +111,12 @@ impl Role {
             Self::Signal
         } else if part.writers.len() == 1 {
             if is_spread { Self::Queue } else { Self::Published }
-        } else if part.writes().all(|access| access.sum == Some(Sum::Used)) {
+        } else if part.writes().all(|access| access.sum == Some(AddResult::Used)) {
             Self::Sequence
-        } else if is_spread && case.is_openmp() && part.of_kind(Kind::Store).next().is_some() {
+        } else if is_spread && case.is_openmp() && part.of_kind(AccessKind::Store).next().is_some()
+        {
             Self::Dealt
-        } else if !part.writes().all(|access| access.kind == Some(Kind::Store)) {
+        } else if !part.writes().all(|access| access.kind == Some(AccessKind::Store)) {
             Self::Unknown
         } else if has_sides(part) {
             Self::Queue

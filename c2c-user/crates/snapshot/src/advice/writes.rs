@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use c2c_model::{Kind, Verdict};
+use c2c_model::{AccessKind, Verdict};
 
 use super::Case;
 use super::cause::{Cause, clashes};
@@ -10,9 +10,9 @@ use super::parts::{Part, hits};
 use crate::{Access, Cure, Remedy};
 
 /// Fewer could be chance.
-const LEAST_UNCHANGED: u64 = 10;
+const MIN_UNCHANGED: u64 = 10;
 /// A mark is made by one instruction, or by two copies of it.
-const MOST_SILENT_WRITES: usize = 2;
+const MAX_SILENT_WRITES: usize = 2;
 /// Of a line's writes. The rest would keep it moving.
 const NEARLY_ALL: f64 = 0.9;
 
@@ -29,12 +29,12 @@ pub fn silent(case: &Case) -> Option<Cure> {
     let share = unchanged as f64 / (unchanged + changed).max(1) as f64;
     // Sums that stand still do so by the chance of their input, and a layout is the surer cure.
     let is_read_too =
-        hits(case.parts().filter(|it| it.is_written()).flat_map(|it| it.of_kind(Kind::Load)))
+        hits(case.parts().filter(|it| it.is_written()).flat_map(|it| it.of_kind(AccessKind::Load)))
             >= theirs / 2;
-    let are_several = BTreeSet::from_iter(&repeats).len() > MOST_SILENT_WRITES;
+    let are_several = BTreeSet::from_iter(&repeats).len() > MAX_SILENT_WRITES;
     let is_chance = (is_read_too || are_several) && case.finding.verdict == Verdict::FalseSharing;
     let is_silent = !is_chance
-        && unchanged >= LEAST_UNCHANGED.max(theirs / 3)
+        && unchanged >= MIN_UNCHANGED.max(theirs / 3)
         && share * theirs as f64 >= NEARLY_ALL * hits(writes()) as f64;
     let (part, access) = (case.parts().flat_map(|part| part.writes().map(move |it| (part, it))))
         .max_by_key(|(_, access)| access.unchanged_hits)
@@ -56,7 +56,7 @@ pub fn unread(case: &Case) -> Option<Cure> {
         return None;
     };
     let is_field = matches!(clashes(case).first()?.cause, Cause::Fields(_) | Cause::Variables);
-    let only_stores = part.accesses.iter().all(|access| access.kind == Some(Kind::Store));
+    let only_stores = part.accesses.iter().all(|access| access.kind == Some(AccessKind::Store));
     let text = format!(
         "no thread was seen to read {part}. If it need not be fresh, write it less often, or \
          remove the write."

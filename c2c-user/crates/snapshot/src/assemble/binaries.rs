@@ -3,19 +3,19 @@
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Build, BuildId, Code, DataName, DataPlace, DataQuery, Excerpt, MappedFile, Text,
+    Address, Build, BuildId, Code, DataName, DataPlace, DataQuery, FunctionCode, MappedFile, Text,
 };
 use rustc_hash::FxHashMap;
 
 use crate::{Binary, Clue, Clues, Place};
 
 /// Of all the excerpts of one binary.
-const MOST_CODE_BYTES: usize = 1 << 20;
+const MAX_CODE_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Binaries {
     files: FxHashMap<Arc<MappedFile>, Binary>,
-    excerpts: Vec<(BuildId, Excerpt)>,
+    excerpts: Vec<(BuildId, FunctionCode)>,
 }
 
 impl Binaries {
@@ -55,7 +55,7 @@ impl Binaries {
             size: access.size,
             instruction: access.code.as_ref().and_then(|code| self.place(code)),
             leads: access
-                .leads
+                .origins
                 .iter()
                 .filter_map(|it| Some((self.place(&it.call)?, it.argument)))
                 .collect(),
@@ -84,9 +84,10 @@ impl Binaries {
         for binary in &mut binaries {
             let own =
                 self.excerpts.extract_if(.., |(id, _)| binary.build_id.as_deref() == Some(id));
-            let mut room = MOST_CODE_BYTES;
-            let fits =
-                |it: &Excerpt| room.checked_sub(it.code.len()).map(|left| room = left).is_some();
+            let mut room = MAX_CODE_BYTES;
+            let fits = |it: &FunctionCode| {
+                room.checked_sub(it.code.len()).map(|left| room = left).is_some()
+            };
             binary.excerpts = own.map(|(_, excerpt)| excerpt).filter(fits).collect();
         }
         binaries

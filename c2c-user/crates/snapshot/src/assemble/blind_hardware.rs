@@ -1,11 +1,11 @@
 //! Hardware that cannot see contention must not pass for hardware that saw none.
 
-use c2c_model::{Counters, Run, Source};
+use c2c_model::{Counters, Run, SampleSource};
 
 use crate::Snapshot;
 
 /// With fewer loads, the absence of a HITM says little.
-const LEAST_LOADS: u64 = 200;
+const MIN_LOADS: u64 = 200;
 /// The kernel stops a throttled event until the next tick, and has 100 to 1,000 ticks a second.
 const HEAVY_THROTTLES_A_SECOND: f64 = 25.0;
 
@@ -34,7 +34,7 @@ fn uselessness(c: &Counters, run: &Run) -> Option<&'static str> {
         Some("The hardware events gave no samples, because the target was idle or this is a VM.")
     } else if addressed > 0 && addressed >= c.ld_noadrs + c.st_noadrs {
         None
-    } else if run.sources.contains(&Source::Ibs) {
+    } else if run.sources.contains(&SampleSource::Ibs) {
         Some("The IBS samples carry no data addresses. The kernel gives those from Linux 6.1 on.")
     } else {
         Some("The hardware samples carry no data addresses, as is usual in a VM.")
@@ -53,7 +53,7 @@ fn throttling(run: &Run, counters: &Counters, seconds: f64) -> Option<String> {
 }
 
 fn too_few_loads(counters: &Counters) -> Option<String> {
-    (counters.loads < LEAST_LOADS && counters.transfers() == 0).then(|| {
+    (counters.loads < MIN_LOADS && counters.transfers() == 0).then(|| {
         format!(
             "Only {} loads were sampled, too few to rule out HITMs. Sample loads for longer.",
             counters.loads

@@ -1,24 +1,24 @@
 //! Tells "nothing is contended" apart from "I cannot see", and says what would help.
 
 use c2c_analysis::Unresolved;
-use c2c_model::{Run, Samples, Source, Text};
+use c2c_model::{Run, SampleSource, Samples, Text};
 
 use crate::{Executable, Snapshot};
 
 /// With fewer timer samples, even a large finding can be missed.
-pub const LEAST_SAMPLES: u64 = 200;
+pub const MIN_SAMPLES: u64 = 200;
 /// Below this share of parallel samples, sharing had little chance to show.
-pub const LEAST_PARALLEL: f64 = 0.1;
+pub const MIN_PARALLEL: f64 = 0.1;
 /// With this many, a finding of 1% has ten.
 const AMPLE_SAMPLES: u64 = 1000;
 /// Healthy code that chases pointers through cold memory, as xz does, can reach 60%.
-pub const MOST_UNRESOLVED: f64 = 0.8;
+pub const MAX_UNRESOLVED: f64 = 0.8;
 /// Under emulation, a few samples get an address by chance.
-const LEAST_ADDRESSED: f64 = 0.001;
+const MIN_ADDRESSED: f64 = 0.001;
 /// So do a few while a program starts, however short the run is.
 const STRAY_ADDRESSES: u64 = 10;
 /// A CPU can hide accesses that do not stall from every sample. So many samples among them show it.
-const LEAST_UNSTALLED: f64 = 0.1;
+const MIN_UNSTALLED: f64 = 0.1;
 
 pub fn add(snapshot: &mut Snapshot, run: &Run, unresolved: Unresolved) {
     let causes = Causes { unresolved, throttled: run.throttled.timer };
@@ -77,7 +77,7 @@ pub struct Causes {
 pub fn lack_of_addresses(snapshot: &Snapshot, causes: Causes) -> Option<String> {
     let samples = snapshot.samples;
     let Samples { total, on_lines, unresolved, lost, .. } = samples;
-    let most_lack_one = (unresolved + lost) as f64 > total as f64 * MOST_UNRESOLVED;
+    let most_lack_one = (unresolved + lost) as f64 > total as f64 * MAX_UNRESOLVED;
     if lost * 2 > total || most_lack_one && lost > unresolved {
         loss("timer", samples, causes.throttled)
     } else if most_lack_one {
@@ -85,9 +85,9 @@ pub fn lack_of_addresses(snapshot: &Snapshot, causes: Causes) -> Option<String> 
     } else {
         let unstalled: u64 = snapshot.executables.iter().map(|it| it.unstalled_samples).sum();
         let is_few = |count: u64, least: f64| (count as f64) < total as f64 * least;
-        let are_by_chance = on_lines <= STRAY_ADDRESSES || is_few(on_lines, LEAST_ADDRESSED);
-        let sees_no_access = are_by_chance && is_few(unstalled, LEAST_UNSTALLED);
-        (total >= LEAST_SAMPLES && sees_no_access).then(|| {
+        let are_by_chance = on_lines <= STRAY_ADDRESSES || is_few(on_lines, MIN_ADDRESSED);
+        let sees_no_access = are_by_chance && is_few(unstalled, MIN_UNSTALLED);
+        (total >= MIN_SAMPLES && sees_no_access).then(|| {
             format!(
                 "{on_lines} of {total} samples have a data address. Either the target computes in \
                  registers alone, or the timer does not stop it at its accesses, as under QEMU's \
@@ -102,7 +102,7 @@ fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<(Blindness, St
     if total == 0 {
         let why = "The target hardly ran, so there are no samples. Profile it under load.";
         Some((Blindness::Idle, why.into()))
-    } else if total < LEAST_SAMPLES {
+    } else if total < MIN_SAMPLES {
         Some((Blindness::Idle, few_samples(snapshot)?))
     } else if let Some(why) = lack_of_addresses(snapshot, causes) {
         Some((Blindness::NoAddresses, why))
@@ -119,8 +119,8 @@ fn timer_blindness(snapshot: &Snapshot, causes: Causes) -> Option<(Blindness, St
 }
 
 fn ran_in_parallel(executable: &Executable) -> bool {
-    let least = (executable.samples as f64 * LEAST_PARALLEL) as u64;
-    executable.parallel_samples >= least.max(LEAST_SAMPLES / 2)
+    let least = (executable.samples as f64 * MIN_PARALLEL) as u64;
+    executable.parallel_samples >= least.max(MIN_SAMPLES / 2)
 }
 
 /// `None` if the CPU time alone shows parallel work, as between different executables.
@@ -181,7 +181,7 @@ fn many_unresolved(
 fn unwatched(snapshot: &Snapshot) -> Option<String> {
     let samples = snapshot.executables.iter().map(|it| it.unwatched_samples).max()?;
     let percent = (100 * samples).checked_div(snapshot.samples.total)?;
-    (percent >= 10 && snapshot.sources.contains(&Source::Watchpoint)).then(|| {
+    (percent >= 10 && snapshot.sources.contains(&SampleSource::Watchpoint)).then(|| {
         format!(
             "An access with {percent}% of the samples has had too few watchpoint windows to clear \
              it. Run for longer."

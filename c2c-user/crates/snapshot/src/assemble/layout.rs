@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use c2c_model::{Bytes, Text};
+use c2c_model::{ByteSet, Text};
 
 use crate::{Access, Field, Line};
 
 /// Gives each access the number of its advised line.
-pub fn apply(line: &mut Line, layout: &[Bytes]) {
+pub fn apply(line: &mut Line, layout: &[ByteSet]) {
     for access in line.accesses.iter_mut().filter(|access| !access.value_unused) {
         let index = layout.iter().position(|bytes| bytes.overlaps(access.bytes()));
         access.advised_line = index.and_then(|index| index.try_into().ok());
@@ -39,7 +39,7 @@ fn has_layout(line: &Line) -> bool {
 
 fn join_parted_fields(line: &mut Line) {
     for Field { offset, size, .. } in &line.fields {
-        let bytes = Bytes::at(offset.cast_signed(), *size);
+        let bytes = ByteSet::at(offset.cast_signed(), *size);
         let mut users: BTreeMap<u8, BTreeSet<_>> = BTreeMap::new();
         for access in line.accesses.iter().filter(|access| access.bytes().overlaps(bytes)) {
             access

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use c2c_analysis::{AccessKey, AccessTally, Callers, LineTally, Manner, SampleTally};
 use c2c_model::{
-    Address, Author, CodePlace, Counters, DataName, DataPlace, DataQuery, FieldQuery, Kind,
-    Latencies, Lead, LineSize, Memory, MemoryLine, Naming, Outcome, Owner, Text,
+    AccessKind, Address, ArgumentOrigin, Author, CodePlace, Counters, DataName, DataPlace,
+    DataQuery, FieldQuery, Latencies, LineSize, Memory, MemoryLine, Naming, Outcome, Owner, Text,
     map_in_parallel_with,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -184,7 +184,7 @@ impl<'a> Lines<'a> {
             (i16::from(key.offset), i16::from(key.offset) + i16::from(size.unwrap_or(0)));
         // IBS reports an instruction that reads and writes as a load.
         let kind = match (key.kind(), name.operand_kind) {
-            (Kind::Load, Some(Kind::Rmw)) => Kind::Rmw,
+            (AccessKind::Load, Some(AccessKind::Rmw)) => AccessKind::Rmw,
             (kind, _) => kind,
         };
         Access {
@@ -246,7 +246,10 @@ fn hits(rows: &[Row], wanted: Outcome) -> u32 {
     rows.iter().filter(has_it).map(|it| it.2.watch_hits).sum::<u64>().try_into().unwrap_or(u32::MAX)
 }
 
-fn field_key<'a>(key: &AccessKey, leads: &'a [Lead]) -> (i8, Option<u8>, CodePlace, &'a [Lead]) {
+fn field_key<'a>(
+    key: &AccessKey,
+    leads: &'a [ArgumentOrigin],
+) -> (i8, Option<u8>, CodePlace, &'a [ArgumentOrigin]) {
     (key.offset, size(key), key.site.place, leads)
 }
 
@@ -254,7 +257,7 @@ fn field_key<'a>(key: &AccessKey, leads: &'a [Lead]) -> (i8, Option<u8>, CodePla
 fn distinct<'a>(
     tally: &'a LineTally,
     paths: &'a [Rc<paths::Path>],
-) -> Vec<(&'a AccessKey, &'a [Lead])> {
+) -> Vec<(&'a AccessKey, &'a [ArgumentOrigin])> {
     let mut seen = FxHashSet::default();
     let rows = tally.rows.keys().zip(paths).map(|(key, path)| (key, &path.leads[..]));
     let mut distinct: Vec<_> = rows
@@ -264,12 +267,16 @@ fn distinct<'a>(
     distinct
 }
 
-fn query(id: MemoryLine, tally: &LineTally, distinct: &[(&AccessKey, &[Lead])]) -> DataQuery {
-    let field = |&(key, leads): &(&AccessKey, &[Lead])| FieldQuery {
+fn query(
+    id: MemoryLine,
+    tally: &LineTally,
+    distinct: &[(&AccessKey, &[ArgumentOrigin])],
+) -> DataQuery {
+    let field = |&(key, leads): &(&AccessKey, &[ArgumentOrigin])| FieldQuery {
         offset: key.offset,
         size: size(key),
         code: key.site.code.clone(),
-        leads: leads.into(),
+        origins: leads.into(),
     };
     let pid = if let Owner::Process(pid, _) = id.owner { Some(pid) } else { None };
     let place = match id.owner {

@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use crate::{Instruction, Listing};
 
-const MOST_INSTRUCTIONS: usize = 12;
-const MOST_FUNCTIONS: usize = 4;
+const MAX_INSTRUCTIONS: usize = 12;
+const MAX_FUNCTIONS: usize = 4;
 
 /// Busiest first. A function's name, file and start tell it from others.
 pub fn of(group: &Group, names: &dyn Naming) -> Vec<Listing> {
@@ -29,7 +29,7 @@ pub fn of(group: &Group, names: &dyn Naming) -> Vec<Listing> {
         }
         rows.entry(around.asked).and_modify(|(_, sum)| add(sum, &counts));
     }
-    functions.truncate(MOST_FUNCTIONS);
+    functions.truncate(MAX_FUNCTIONS);
     let listing = |((function, file, start), rows): ((_, Text, _), BTreeMap<_, _>)| Listing {
         function,
         object_file: Some(file),
@@ -55,7 +55,7 @@ fn busiest<'a>(group: &Group<'a>) -> Vec<(&'a Code, Instruction)> {
     let mut sites = Vec::from_iter(sites);
     sites.sort_by_key(|(site, sum)| (Reverse(sum.counts()), site.serial()));
     let known = sites.into_iter().filter_map(|(site, sum)| Some((site.code.as_ref()?, sum)));
-    known.take(MOST_INSTRUCTIONS).collect()
+    known.take(MAX_INSTRUCTIONS).collect()
 }
 
 fn add(sum: &mut Instruction, more: &Instruction) {

@@ -7,14 +7,14 @@ use rustc_hash::FxHashMap;
 use crate::Line;
 use crate::identity::{has_own_object, stable_field};
 
-const MOST_OBJECTS: usize = 3;
+const MAX_OBJECTS: usize = 3;
 
 /// What a finding is in. Lines that were pooled by their instruction may be in several objects,
 /// which are then named together, worst first.
 pub fn objects<'a>(lines: impl Iterator<Item = &'a Line>) -> Vec<Text> {
     let mut objects = Vec::new();
     for line in lines {
-        if objects.len() < MOST_OBJECTS {
+        if objects.len() < MAX_OBJECTS {
             let new: Vec<_> =
                 line.objects.iter().filter(|it| !objects.contains(*it)).cloned().collect();
             objects.extend(new);

@@ -19,7 +19,7 @@ use std::fmt::Write;
 use std::time::SystemTime;
 
 use c2c_analysis::{Group, JudgedLine, LineTally, Profile, SampleTally, Site};
-use c2c_model::{Code, LineSize, Naming, Run, Span, Text, Verdict};
+use c2c_model::{Code, LineSize, Naming, Run, Text, Verdict, ViewPeriod};
 use lines::{Built, Round, Wanted};
 use merge::{merge, objects};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -109,8 +109,13 @@ fn ask_for_code<'a>(sites: impl IntoIterator<Item = &'a Site>, names: &dyn Namin
 }
 
 /// For the live view: it waits for nothing, and leaves out the names that are not ready.
-pub fn assemble_now(profile: &Profile, span: Span, run: &Run, names: &dyn Naming) -> Snapshot {
-    let recent = (span == Span::Recent).then(|| profile.recent());
+pub fn assemble_now(
+    profile: &Profile,
+    span: ViewPeriod,
+    run: &Run,
+    names: &dyn Naming,
+) -> Snapshot {
+    let recent = (span == ViewPeriod::Recent).then(|| profile.recent());
     let tally = recent.as_ref().unwrap_or(profile.totals());
     let groups = listed(profile.judge(tally, run, names), WORST_GROUPS, LIVE_LINES_PER_FINDING);
     let (mut snapshot, code) = snapshot(profile, tally, groups, WORST_GROUPS, run, names);

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::{Line, Passage};
 
 /// That get the source around them, in all and for each line.
-const MOST_LOCATIONS: usize = 200;
+const MAX_LOCATIONS: usize = 200;
 const LOCATIONS_PER_LINE: usize = 8;
 
 /// For each location whose source may be read: when the oldest program with it was written, and an
@@ -35,7 +35,7 @@ pub fn read(lines: &[Line], names: &dyn Naming, programs: &Programs) -> Vec<Pass
         let own = line.locations().into_iter().take(LOCATIONS_PER_LINE).map(|(it, _)| it);
         let new: Vec<_> = own.filter(|it| !wanted.contains(it)).collect();
         wanted.extend(new);
-        if wanted.len() >= MOST_LOCATIONS {
+        if wanted.len() >= MAX_LOCATIONS {
             break;
         }
     }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use c2c_analysis::{AccessKey, LineTally, Site};
-use c2c_model::{Address, Author, Code, CodeName, Lead, Naming, Text, responsible};
+use c2c_model::{Address, ArgumentOrigin, Author, Code, CodeName, Naming, Text, responsible};
 use rustc_hash::FxHashMap;
 
 use super::binaries::Binaries;
@@ -25,7 +25,7 @@ type Calls = Vec<(Address, Site)>;
 /// What the rows that have one instruction and the same callers have in common.
 pub struct Path {
     pub attribution: Option<Attribution>,
-    pub leads: Vec<Lead>,
+    pub leads: Vec<ArgumentOrigin>,
 }
 
 pub struct Paths<'a> {
@@ -89,7 +89,7 @@ impl<'a> Paths<'a> {
         let is_native = |code: &Code| !matches!(code, Code::Jit { .. });
         let code = all().map_while(|(_, site)| site.code.clone().filter(is_native));
         let code: Vec<_> = code.take(shown(&path) + FURTHER_LEADS + 1).collect();
-        let leads = (with_leads && code.len() > 1).then(|| self.names.leads(&code)).flatten();
+        let leads = (with_leads && code.len() > 1).then(|| self.names.origins(&code)).flatten();
         let leads = leads.unwrap_or_default();
         self.restore_tail_calls(&mut path, &code, &leads);
         // A library's own lack of names matters only where nothing better is shown.
@@ -105,10 +105,10 @@ impl<'a> Paths<'a> {
         &mut self,
         path: &mut Vec<(Frame, CodeName)>,
         code: &[Code],
-        leads: &[Lead],
+        leads: &[ArgumentOrigin],
     ) {
         let (mut depth, mut restored) = (1, 0);
-        for Lead { call, .. } in leads {
+        for ArgumentOrigin { call, .. } in leads {
             match (code.get(depth), call) {
                 (Some(next), _) if next == call => depth += 1,
                 (Some(Code::File { file, offset }), Code::File { file: its, offset: jump })

@@ -3,14 +3,14 @@
 use c2c_analysis::{SampleTally, Site};
 use c2c_model::{Naming, Text};
 
-const MOST_NOTES: usize = 3;
+const MAX_NOTES: usize = 3;
 
 /// With their periods, worst first.
 pub fn sites(tally: &SampleTally) -> Vec<(&Site, u64)> {
     let all = tally.sites.iter().map(|(site, counts)| (site, counts.split_locks));
     let mut sites: Vec<_> = all.filter(|(_, periods)| *periods > 0).collect();
     sites.sort_by_key(|(site, periods)| (std::cmp::Reverse(*periods), site.place));
-    sites.truncate(MOST_NOTES);
+    sites.truncate(MAX_NOTES);
     sites
 }
 

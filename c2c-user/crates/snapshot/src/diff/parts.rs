@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use c2c_model::{Evidence, Verdict};
+use c2c_model::{EvidenceCounts, Verdict};
 
 use super::groups::Occurrence;
 use super::{Measure, Share};
@@ -76,7 +76,7 @@ impl<'a> Side<'a> {
     }
 
     fn share(&self, finding: &Finding, scope: Scope, part: f64, identity: &Identity) -> Share {
-        let Evidence { windows, confirmed_windows, transfers, .. } = finding.evidence;
+        let EvidenceCounts { windows, confirmed_windows, transfers, .. } = finding.evidence;
         let samples = self.samples(scope);
         let percent = match self.measure {
             Measure::Waste => finding.cost_percent().map(|it| scope.share(it)),

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 use crate::{Executable, Finding, Snapshot};
 
 /// A run keeps the totals of this many executables, however many it has seen.
-const LEAST_KEPT: usize = c2c_analysis::MAX_EXECUTABLES / 2;
+const MIN_KEPT: usize = c2c_analysis::MAX_EXECUTABLES / 2;
 /// An access that straddles two lines counts on both, and early samples can double that.
-const MOST_BLAME: f64 = 4.0;
+const MAX_BLAME: f64 = 4.0;
 
 pub fn check(snapshot: &Snapshot) -> Result<()> {
     let mut executables = FxHashMap::default();
@@ -22,7 +22,7 @@ pub fn check(snapshot: &Snapshot) -> Result<()> {
     let listed: u64 = snapshot.executables.iter().map(|it| it.samples).sum();
     let counted = snapshot.samples.total.saturating_sub(snapshot.samples.lost);
     ensure!(listed <= snapshot.samples.total, "its executables have more samples than the run");
-    if listed < counted && executables.len() >= LEAST_KEPT {
+    if listed < counted && executables.len() >= MIN_KEPT {
         return Ok(());
     }
     let seconds = snapshot.executables.iter().map(|it| it.cpu_seconds).sum::<Option<f64>>();
@@ -39,7 +39,7 @@ pub fn check(snapshot: &Snapshot) -> Result<()> {
             };
             let share = blame.samples / executable.samples.max(1) as f64;
             ensure!(
-                share <= MOST_BLAME,
+                share <= MAX_BLAME,
                 "finding {number} has more samples in {path:.200} than that has"
             );
             blamed += share * percent_of_run(executable);

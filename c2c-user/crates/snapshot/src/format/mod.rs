@@ -11,9 +11,9 @@ use std::ops::Not;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, Argument, BuildId, Bytes, Counters, Cpu, Distance, Estimate, Evidence, Excerpt,
-    FieldName, Kind, Language, Latencies, LineSize, Location, Machine, Nesting, Packing, Pid,
-    Samples, Source, Sum, Text, Tid, Topology, Verdict,
+    AccessKind, AddResult, Address, Argument, BuildId, ByteSet, Counters, Cpu, Distance, Estimate,
+    EvidenceCounts, FieldName, FunctionCode, Language, Latencies, LineSize, Location, Machine,
+    Nesting, Packing, Pid, SampleSource, Samples, Text, Tid, Topology, Verdict,
 };
 pub use code::*;
 pub use cure::*;
@@ -41,7 +41,7 @@ pub struct Snapshot {
     /// Whether the samples came from a perf.data file.
     #[serde(default)]
     pub from_recording: bool,
-    pub sources: Vec<Source>,
+    pub sources: Vec<SampleSource>,
     pub duration_s: f64,
     /// The timer's samples, or the hardware's in a run without the timer.
     pub samples: Samples,
@@ -135,7 +135,7 @@ pub struct Finding {
     #[serde(default)]
     pub cures: Vec<Cure>,
     #[serde(default)]
-    pub evidence: Evidence,
+    pub evidence: EvidenceCounts,
     /// The timer samples behind `time_percent`, by executable.
     #[serde(default)]
     pub executables: Vec<Blame>,
@@ -153,7 +153,7 @@ pub struct Finding {
 impl Snapshot {
     /// Only the timer measures shares of CPU time.
     pub fn has_timer(&self) -> bool {
-        self.sources.contains(&Source::Timer)
+        self.sources.contains(&SampleSource::Timer)
     }
 }
 
@@ -244,7 +244,7 @@ pub struct Line {
     #[serde(default)]
     pub fields: Vec<Field>,
     #[serde(default)]
-    pub evidence: Evidence,
+    pub evidence: EvidenceCounts,
     pub hardware: Option<Counters>,
     pub accesses: Vec<Access>,
     /// Kept only until its finding has advice.
@@ -293,7 +293,7 @@ pub struct Access {
     pub offset: u8,
     /// Unset where the instruction is unknown, or only the 8-byte word is.
     pub size: Option<u8>,
-    pub kind: Option<Kind>,
+    pub kind: Option<AccessKind>,
     /// Whether it reaches into a neighbouring line. `offset` and `size` are of its part in this
     /// one.
     #[serde(default, skip_serializing_if = "Not::not")]
@@ -306,7 +306,7 @@ pub struct Access {
     pub sweeps: bool,
     /// For an add to memory: what the code does with the result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub sum: Option<Sum>,
+    pub sum: Option<AddResult>,
     /// Accesses with different numbers belong in different cache lines.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub advised_line: Option<u8>,
@@ -388,11 +388,11 @@ impl Access {
     }
 
     pub fn writes(&self) -> bool {
-        self.kind.is_some_and(Kind::writes)
+        self.kind.is_some_and(AccessKind::writes)
     }
 
-    pub fn bytes(&self) -> Bytes {
-        Bytes::at(self.offset.cast_signed(), self.size.unwrap_or(1))
+    pub fn bytes(&self) -> ByteSet {
+        ByteSet::at(self.offset.cast_signed(), self.size.unwrap_or(1))
     }
 
     /// The function that it is shown at.
@@ -469,7 +469,7 @@ pub struct Binary {
     pub unnamed: Option<Text>,
     /// If it has no debug information: the functions that would have named the heap's lines.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub excerpts: Vec<Excerpt>,
+    pub excerpts: Vec<FunctionCode>,
 }
 
 /// What a debug file needs to name a line's data.

@@ -6,7 +6,7 @@ use c2c_model::{Estimate, Text};
 
 use super::charge::Charge;
 use crate::Executable;
-use crate::assemble::caveats::{LEAST_PARALLEL, LEAST_SAMPLES, MOST_UNRESOLVED};
+use crate::assemble::caveats::{MAX_UNRESOLVED, MIN_PARALLEL, MIN_SAMPLES};
 
 /// What takes so many samples is unlikely to go unseen, and what takes fewer can be chance.
 const TELLING_SAMPLES: f64 = 3.0;
@@ -64,7 +64,7 @@ impl<'a> Case<'a> {
         }
         let Executable { samples, parallel_samples, .. } = executable;
         // Enough that a finding at the limit would not go unseen.
-        let needed = (100.0 * TELLING_SAMPLES / limit).clamp(LEAST_SAMPLES as f64, 600.0) as u64;
+        let needed = (100.0 * TELLING_SAMPLES / limit).clamp(MIN_SAMPLES as f64, 600.0) as u64;
         let percent = |part: f64| 100.0 * part / samples.max(1) as f64;
         let is_over = |more: f64| {
             let waste = confirmed.estimate + more;
@@ -79,10 +79,10 @@ impl<'a> Case<'a> {
         } else if samples < needed {
             Standing::Brief { needed }
         } else if parallel_samples < needed
-            || percent(parallel_samples as f64) < 100.0 * LEAST_PARALLEL
+            || percent(parallel_samples as f64) < 100.0 * MIN_PARALLEL
         {
             Standing::Serial
-        } else if percent(executable.unresolved_samples as f64) > 100.0 * MOST_UNRESOLVED {
+        } else if percent(executable.unresolved_samples as f64) > 100.0 * MAX_UNRESOLVED {
             Standing::Unresolved
         } else if is_over(executable.unwatched_samples as f64) {
             Standing::Unwatched

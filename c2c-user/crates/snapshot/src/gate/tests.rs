@@ -1,7 +1,7 @@
 mod rule;
 
+use c2c_model::AccessKind;
 use c2c_model::Address;
-use c2c_model::Kind;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 
 use super::{Decision, judge};
@@ -197,8 +197,11 @@ fn a_field_that_only_this_run_caught_counts_by_its_time_unless_it_is_written() {
         (new.kind, new.samples, new.watch_hits) = (Some(kind), samples, 1000);
         judge(&later, 5.0, Some(&guilty())).decision
     };
-    assert_eq!(decision(Kind::Load, 0), Decision::Pass);
-    assert_eq!([decision(Kind::Load, 500), decision(Kind::Store, 0)], [Decision::Tripped; 2]);
+    assert_eq!(decision(AccessKind::Load, 0), Decision::Pass);
+    assert_eq!(
+        [decision(AccessKind::Load, 500), decision(AccessKind::Store, 0)],
+        [Decision::Tripped; 2]
+    );
 }
 
 #[test]

@@ -5,9 +5,9 @@ use c2c_model::Text;
 use crate::assemble::caveats::{self, Blindness};
 use crate::{Merged, Remark, Snapshot};
 
-const MOST_NOTES: usize = 12;
+const MAX_NOTES: usize = 12;
 /// With more of its samples from blind runs, a sum is blind too.
-const MOST_BLIND: f64 = 0.1;
+const MAX_BLIND: f64 = 0.1;
 
 /// Returns whether the run was blind, and its own figures do not allow for that yet.
 pub fn add(sum: &mut Merged, run: &Snapshot) -> bool {
@@ -37,7 +37,7 @@ pub fn finish(sum: &mut Snapshot, merged: Merged) {
     sum.notes = merged.notes.iter().map(in_words).collect();
     sum.blind = caveats::blindness(sum).map(|(_, why)| why);
     if let Some(why) = &merged.blind {
-        let is_much = merged.blind_samples as f64 > MOST_BLIND * sum.samples.total as f64;
+        let is_much = merged.blind_samples as f64 > MAX_BLIND * sum.samples.total as f64;
         match is_much || why.runs == all {
             true => sum.blind = Some(in_words(why)),
             false => sum.notes.push(format!("Blind runs clear nothing. {}", in_words(why)).into()),
@@ -60,7 +60,7 @@ fn add_note(sum: &mut Merged, note: &Remark) {
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(' ').filter(|word| !is_figure(word))
     }
-    let has_room = sum.notes.len() < MOST_NOTES;
+    let has_room = sum.notes.len() < MAX_NOTES;
     match sum.notes.iter_mut().find(|known| words(&known.text).eq(words(&note.text))) {
         Some(known) => known.runs = known.runs.saturating_add(note.runs).min(sum.all.runs),
         None => sum.notes.extend(has_room.then(|| note.clone())),

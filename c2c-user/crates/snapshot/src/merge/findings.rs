@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use c2c_analysis::LAYOUT_ERROR;
-use c2c_model::{Estimate, Evidence, Text, Verdict};
+use c2c_model::{Estimate, EvidenceCounts, Text, Verdict};
 
 use super::executables::{Executables, SampleTimes};
 use super::specimen::{Exhibits, Specimen, Specimens};
@@ -48,7 +48,7 @@ struct Sum {
     by_executable: BTreeMap<Text, (f64, f64)>,
     transfers: f64,
     worst_thread_percent: Option<f64>,
-    evidence: Evidence,
+    evidence: EvidenceCounts,
     verdicts: Vec<Verdict>,
     line_count: usize,
     seen: Runs,

@@ -20,7 +20,7 @@ use crate::assemble::rounded;
 use crate::{Binary, Merged, Runs, Snapshot, VERSION, file};
 
 /// A sum of different targets is named after so many of its executables.
-const MOST_NAMED: usize = 3;
+const MAX_NAMED: usize = 3;
 
 #[derive(Default)]
 pub struct Merger {
@@ -152,7 +152,7 @@ fn add_new<T: Clone + Ord>(known: &mut Vec<T>, others: &[T]) {
 fn name_after_executables(sum: &Snapshot) -> Text {
     let mut names: Vec<_> = sum.executables.iter().map(|it| it.path.file_name()).collect();
     names.dedup();
-    match names.split_at(names.len().min(MOST_NAMED)) {
+    match names.split_at(names.len().min(MAX_NAMED)) {
         ([], _) => "several targets".into(),
         (all, []) => all.join(", ").into(),
         (busiest, _) => format!("{} and others", busiest.join(", ")).into(),

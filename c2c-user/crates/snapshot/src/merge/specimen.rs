@@ -10,7 +10,7 @@ use crate::assemble::rounded;
 use crate::identity::Identity;
 use crate::{Finding, Line, Passage, Snapshot, Thread};
 
-const MOST_SPECIMENS: usize = 8;
+const MAX_SPECIMENS: usize = 8;
 
 /// One run's finding, with all that it refers to.
 pub struct Specimen {
@@ -77,11 +77,11 @@ impl Specimens {
             |one: &Identity, other: &Identity| !other.is_named() || one.covers(other);
         let place = self.0.partition_point(|(other, ..)| *other >= rank);
         let (worse, _) = self.0.split_at(place);
-        if place < MOST_SPECIMENS && !worse.iter().any(|it| makes_needless(&it.1, &identity)) {
+        if place < MAX_SPECIMENS && !worse.iter().any(|it| makes_needless(&it.1, &identity)) {
             let mut lesser = self.0.split_off(place);
             lesser.retain(|(_, other, _)| !makes_needless(&identity, other));
             self.0.push((rank, identity, specimen()));
-            self.0.extend(lesser.into_iter().take(MOST_SPECIMENS - self.0.len()));
+            self.0.extend(lesser.into_iter().take(MAX_SPECIMENS - self.0.len()));
         }
     }
 

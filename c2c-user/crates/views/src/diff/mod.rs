@@ -11,7 +11,7 @@ use crate::names::cut_end;
 use crate::words::{origin, wrapped};
 
 /// These keep the Markdown within the length of a comment.
-const MOST_MARKDOWN_ENTRIES: usize = 50;
+const MAX_MARKDOWN_ENTRIES: usize = 50;
 const LONGEST_LABEL: usize = 200;
 const REST_GREW: &str = "A true part can grow where a false part is gone: the program reaches \
                          those bytes more often. Only the program's own speed says what was won.";
@@ -63,7 +63,7 @@ pub fn markdown(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
     diff.warnings
         .iter()
         .try_for_each(|warning| writeln!(out, "\n> **Warning.** {}", prose(warning)))?;
-    let shown = &diff.changes[..diff.changes.len().min(MOST_MARKDOWN_ENTRIES)];
+    let shown = &diff.changes[..diff.changes.len().min(MAX_MARKDOWN_ENTRIES)];
     for section in shown.chunk_by(|a, b| a.change == b.change) {
         writeln!(
             out,

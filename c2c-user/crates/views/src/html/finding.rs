@@ -11,7 +11,7 @@ use crate::timeline::{History, clock};
 use crate::{Display, listing, words};
 
 /// The evidence of later findings is folded away.
-const MOST_OPEN: usize = 3;
+const MAX_OPEN: usize = 3;
 
 pub fn section(snapshot: &Snapshot, index: usize, finding: &Finding, display: &Display) -> Markup {
     let line = words::worst_line(snapshot, index);
@@ -34,7 +34,7 @@ pub fn section(snapshot: &Snapshot, index: usize, finding: &Finding, display: &D
             }
             h3 { "What to do" }
             @for it in words::cures(finding) { (cure::draw(snapshot, finding, &it)) }
-            details open[index < MOST_OPEN] {
+            details open[index < MAX_OPEN] {
                 summary { "The evidence" }
                 p { (prose(words::evidence(snapshot, finding).trim_start_matches("Evidence: "))) }
                 @if let Some(line) = line {

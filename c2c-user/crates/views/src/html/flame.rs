@@ -11,7 +11,7 @@ use crate::Display;
 use crate::names::shorten;
 use crate::stacks::{Measure, steps};
 
-const MOST_FRAMES: usize = 24;
+const MAX_FRAMES: usize = 24;
 /// Of the whole graph. A narrower box could not be seen.
 const NARROWEST: f64 = 0.005;
 /// How many fit across the graph on a wide page.
@@ -52,7 +52,7 @@ pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
 
 /// Outermost first.
 fn path(access: &Access) -> Vec<(Text, bool)> {
-    let steps = steps(access, Frame::function).take(MOST_FRAMES);
+    let steps = steps(access, Frame::function).take(MAX_FRAMES);
     let mut path = Vec::from_iter(steps.enumerate().map(|(depth, step)| (step.name, depth == 0)));
     path.reverse();
     path

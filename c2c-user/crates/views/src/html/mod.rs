@@ -17,8 +17,8 @@ use crate::{Display, words};
 
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
-const MOST_LISTED: usize = 100;
-const MOST_SECTIONS: usize = 20;
+const MAX_LISTED: usize = 100;
+const MAX_SECTIONS: usize = 20;
 /// Of a title or a name in a list.
 const LONGEST_NAME: usize = 72;
 
@@ -82,7 +82,7 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
                     }
                 }
                 @if !snapshot.findings.is_empty() { (summary(snapshot)) }
-                @for (index, it) in snapshot.findings.iter().enumerate().take(MOST_SECTIONS) {
+                @for (index, it) in snapshot.findings.iter().enumerate().take(MAX_SECTIONS) {
                     (finding::section(snapshot, index, it, display))
                 }
                 (about(snapshot))
@@ -99,7 +99,7 @@ fn summary(snapshot: &Snapshot) -> Markup {
         nav.card aria-labelledby="findings" {
             h2 #findings { "Findings, worst first" }
             ol.ranking {
-                @for (finding, number) in snapshot.findings.iter().zip(1..=MOST_LISTED) {
+                @for (finding, number) in snapshot.findings.iter().zip(1..=MAX_LISTED) {
                     @let (figure, meaning) = words::cost(snapshot, finding);
                     @let name = html! {
                         code { (shorten(&words::subject(finding), LONGEST_NAME)) }
@@ -107,7 +107,7 @@ fn summary(snapshot: &Snapshot) -> Markup {
                     li {
                         span.rank { (number) }
                         span.name {
-                            @if number <= MOST_SECTIONS {
+                            @if number <= MAX_SECTIONS {
                                 a href={ "#finding-" (number) } { (name) }
                             } @else { (name) }
                         }
@@ -120,9 +120,9 @@ fn summary(snapshot: &Snapshot) -> Markup {
                     }
                 }
             }
-            @if snapshot.findings.len() > MOST_SECTIONS {
+            @if snapshot.findings.len() > MAX_SECTIONS {
                 p.muted {
-                    "The " (MOST_SECTIONS) " worst of " (snapshot.findings.len())
+                    "The " (MAX_SECTIONS) " worst of " (snapshot.findings.len())
                     " findings are explained below. " code { "--format json" } " has them all."
                 }
             }

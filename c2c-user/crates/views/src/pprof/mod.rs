@@ -16,8 +16,8 @@ use crate::stacks::{self, Measure, Step};
 use crate::words;
 
 /// Pyroscope takes 16,000 by default. The cheapest of any more are totalled.
-const MOST_SAMPLES: usize = 8_000;
-const MOST_COMMENTS: usize = 16;
+const MAX_SAMPLES: usize = 8_000;
+const MAX_COMMENTS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
@@ -79,7 +79,7 @@ impl Profile {
     pub fn add(&mut self, other: &Self, factor: f64) {
         other.samples.iter().for_each(|(sample, cost)| self.count(sample.clone(), *cost, factor));
         for comment in &other.comments {
-            if self.comments.len() < MOST_COMMENTS && !self.comments.contains(comment) {
+            if self.comments.len() < MAX_COMMENTS && !self.comments.contains(comment) {
                 self.comments.push(comment.clone());
             }
         }
@@ -97,10 +97,10 @@ impl Profile {
     }
 
     fn bound(&mut self) {
-        if self.samples.len() > MOST_SAMPLES {
+        if self.samples.len() > MAX_SAMPLES {
             let mut samples = Vec::from_iter(std::mem::take(&mut self.samples));
             samples.sort_by(|(_, a), (_, b)| b.contended.total_cmp(&a.contended));
-            let cheapest = samples.split_off(MOST_SAMPLES / 2);
+            let cheapest = samples.split_off(MAX_SAMPLES / 2);
             self.samples.extend(samples);
             let rest = Sample { stack: leaf("(other)"), labels: Vec::new() };
             cheapest.into_iter().for_each(|(_, cost)| self.count(rest.clone(), cost, 1.0));
@@ -212,7 +212,7 @@ mod tests {
             let samples = [(sample, Cost { contended: 1.0, wasted: 1.0 })].into();
             profile.add(&Profile { samples, ..Profile::default() }, 0.5);
         }
-        assert!(profile.samples.len() <= MOST_SAMPLES);
+        assert!(profile.samples.len() <= MAX_SAMPLES);
         assert_eq!(profile.samples.values().map(|cost| cost.wasted).sum::<f64>(), 10_000.0);
     }
 }

@@ -10,7 +10,7 @@ use crate::{AccessRow, CallStack, LineRow, Report};
 
 /// The rows of text that one finding's callers may take, unless its first row needs more.
 const ROWS_PER_FINDING: usize = 40;
-const MOST_FRAMES: usize = 8;
+const MAX_FRAMES: usize = 8;
 const MARGIN: usize = 24;
 
 pub struct Chosen<'a> {
@@ -35,7 +35,7 @@ impl<'a> Chosen<'a> {
 
     fn choose(&mut self, mut rows: Vec<((usize, usize), &AccessRow)>) {
         let length = |row: &AccessRow| {
-            row.stacks.iter().map(|it| it.frames.len().min(MOST_FRAMES + 1)).sum::<usize>()
+            row.stacks.iter().map(|it| it.frames.len().min(MAX_FRAMES + 1)).sum::<usize>()
         };
         let shows_all = self.report.display.show_all;
         let is_short = rows.iter().map(|(_, row)| length(row)).sum::<usize>() <= ROWS_PER_FINDING;
@@ -65,8 +65,8 @@ impl<'a> Chosen<'a> {
 
     fn depth(&self, stack: &CallStack) -> usize {
         match stack.frames.len() {
-            all if self.report.display.show_all || all <= MOST_FRAMES + 1 => all,
-            _ => MOST_FRAMES,
+            all if self.report.display.show_all || all <= MAX_FRAMES + 1 => all,
+            _ => MAX_FRAMES,
         }
     }
 

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use c2c_ebpf::class::{Class, Op};
-use c2c_model::{Address, Counters, Cpu, Kind, Node, NumaNode, Source, Verdict};
+use c2c_model::{AccessKind, Address, Counters, Cpu, Node, NumaNode, SampleSource, Verdict};
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::sample::healthy;
 use c2c_snapshot::{Access, Frame, HardwareAccess};
@@ -27,7 +27,7 @@ fn sample(snapshot: &mut Snapshot, (line, row): (usize, usize), data_src: u64, c
     *snapshot.hardware.get_or_insert_with(Counters::default) += &hardware.counters;
     let accesses = &mut snapshot.lines[line].accesses;
     accesses.push(Access {
-        kind: Some(if class.op() == Op::Load { Kind::Load } else { Kind::Store }),
+        kind: Some(if class.op() == Op::Load { AccessKind::Load } else { AccessKind::Store }),
         samples: count,
         watch_hits: 0,
         hardware: Some(Box::new(hardware)),
@@ -37,7 +37,7 @@ fn sample(snapshot: &mut Snapshot, (line, row): (usize, usize), data_src: u64, c
 
 fn with_hardware() -> Snapshot {
     let mut snapshot = timed();
-    snapshot.sources.push(Source::Pebs);
+    snapshot.sources.push(SampleSource::Pebs);
     snapshot.events = vec!["cpu/mem-loads,ldlat=30/pp".into(), "cpu/mem-stores/pp".into()];
     snapshot.topology.nodes = Vec::from([0, 1].map(|id| NumaNode {
         id: Node(id),

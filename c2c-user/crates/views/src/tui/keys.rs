@@ -1,6 +1,6 @@
 //! What each key does.
 
-use c2c_model::Span;
+use c2c_model::ViewPeriod;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{KeyEvent, KeyModifiers};
 
@@ -56,8 +56,9 @@ impl App {
             }
             Char('t') => {
                 self.resume();
-                let totals = self.shown.as_ref().is_some_and(|s| s.update.span == Span::Totals);
-                let span = if totals { Span::Recent } else { Span::Totals };
+                let totals =
+                    self.shown.as_ref().is_some_and(|s| s.update.span == ViewPeriod::Totals);
+                let span = if totals { ViewPeriod::Recent } else { ViewPeriod::Totals };
                 return Some(Effect::Ask(Request::Show(span)));
             }
             Char('w') => {

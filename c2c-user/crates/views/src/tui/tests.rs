@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
-use c2c_model::{Address, Span};
+use c2c_model::{Address, ViewPeriod};
 use c2c_snapshot::Frame;
 use c2c_snapshot::Snapshot;
 use c2c_snapshot::sample::{healthy, recording};
@@ -38,7 +38,12 @@ fn busy(config_percent: f64) -> Snapshot {
 fn update(snapshot: Snapshot, second: u64) -> Update {
     let elapsed = Duration::from_secs(second);
     let live = Live { elapsed, own_cpu_percent: 0.3, own_memory_bytes: 24_000_000 };
-    Update { snapshot: Arc::new(snapshot), span: Span::Recent, live: Some(live), message: None }
+    Update {
+        snapshot: Arc::new(snapshot),
+        span: ViewPeriod::Recent,
+        live: Some(live),
+        message: None,
+    }
 }
 
 struct View(App);
@@ -52,7 +57,7 @@ impl View {
 
     fn file(snapshot: Snapshot) -> Self {
         let mut view = Self::live([]);
-        view.0.update(Some(Update { live: None, span: Span::Totals, ..update(snapshot, 0) }));
+        view.0.update(Some(Update { live: None, span: ViewPeriod::Totals, ..update(snapshot, 0) }));
         view
     }
 
@@ -199,14 +204,20 @@ fn a_pause_holds_the_screen_and_ends_on_the_newest_update() {
 #[test]
 fn totals_and_saving_are_asked_of_the_run() {
     let mut view = View::live([busy(27.1)]);
-    assert_eq!(view.press(KeyCode::Char('t')), Some(Effect::Ask(Request::Show(Span::Totals))));
+    assert_eq!(
+        view.press(KeyCode::Char('t')),
+        Some(Effect::Ask(Request::Show(ViewPeriod::Totals)))
+    );
     assert_eq!(view.press(KeyCode::Char('w')), Some(Effect::Ask(Request::Save)));
     let message = Some("Saved here.json".into());
-    view.0.update(Some(Update { span: Span::Totals, message, ..update(busy(27.1), 62) }));
+    view.0.update(Some(Update { span: ViewPeriod::Totals, message, ..update(busy(27.1), 62) }));
     assert!(
         view.screen().contains("totals of 0:01:02") && view.screen().contains("Saved here.json")
     );
-    assert_eq!(view.press(KeyCode::Char('t')), Some(Effect::Ask(Request::Show(Span::Recent))));
+    assert_eq!(
+        view.press(KeyCode::Char('t')),
+        Some(Effect::Ask(Request::Show(ViewPeriod::Recent)))
+    );
     assert_eq!(View::file(busy(27.1)).press(KeyCode::Char('t')), None);
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use c2c_model::{Span, Text};
+use c2c_model::{Text, ViewPeriod};
 use c2c_snapshot::Snapshot;
 
 use crate::Report;
@@ -11,7 +11,7 @@ use crate::Report;
 #[derive(Clone, Debug)]
 pub struct Update {
     pub snapshot: Arc<Snapshot>,
-    pub span: Span,
+    pub span: ViewPeriod,
     /// Unset for a file.
     pub live: Option<Live>,
     /// The outcome of [`Request::Save`].
@@ -28,7 +28,7 @@ pub struct Live {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
-    Show(Span),
+    Show(ViewPeriod),
     Save,
 }
 

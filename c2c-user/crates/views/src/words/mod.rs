@@ -4,7 +4,7 @@ mod page;
 mod takers;
 mod uses;
 
-use c2c_model::{Estimate, Evidence, Machine, Samples, Source, Text, Verdict};
+use c2c_model::{Estimate, EvidenceCounts, Machine, SampleSource, Samples, Text, Verdict};
 use c2c_snapshot::{Cure, Finding, Line, Remedy, Runs, Scope, Snapshot, Storage};
 pub use page::write;
 pub use uses::{cells, uses};
@@ -81,7 +81,7 @@ pub fn origin(host: &Option<Text>, machine: &Machine, started_at: &Option<Text>)
 
 /// Facts about the run, each with its name.
 pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
-    let sources: Vec<_> = snapshot.sources.iter().map(Source::to_string).collect();
+    let sources: Vec<_> = snapshot.sources.iter().map(SampleSource::to_string).collect();
     let busy = snapshot.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
     let sources = format!(
         "{}, for {:.1} s{}",
@@ -199,7 +199,7 @@ pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> 
 }
 
 pub fn evidence(snapshot: &Snapshot, finding: &Finding) -> String {
-    let Evidence { timer_samples, windows, confirmed_windows, transfers } = finding.evidence;
+    let EvidenceCounts { timer_samples, windows, confirmed_windows, transfers } = finding.evidence;
     let facts = [
         (timer_samples > 0).then(|| count(timer_samples, "timer sample")),
         (windows > 0).then(|| {

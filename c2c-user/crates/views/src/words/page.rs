@@ -9,9 +9,9 @@ use crate::display::PAGE;
 use crate::timeline::History;
 use crate::{Display, edits, excerpts, picture};
 
-const MOST_FINDINGS: usize = 10;
+const MAX_FINDINGS: usize = 10;
 /// Pictures and source take room, so only the worst findings get them.
-const MOST_PICTURES: usize = 3;
+const MAX_PICTURES: usize = 3;
 const MARGIN: &str = "     ";
 
 pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
@@ -24,10 +24,10 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
         page.paragraph("", &text)?;
         page.blank()?;
     }
-    for (index, finding) in snapshot.findings.iter().enumerate().take(MOST_FINDINGS) {
+    for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_FINDINGS) {
         page.finding(snapshot, index, finding, display)?;
     }
-    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MOST_FINDINGS) {
+    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MAX_FINDINGS) {
         writeln!(page.out, "{more} smaller findings are in the tables below, and in --json.\n")?;
     }
     let notes = notes(snapshot);
@@ -52,7 +52,7 @@ impl Page<'_> {
         let room = if display.full_symbols { usize::from(u16::MAX) } else { width };
         self.paragraph(&format!("{}. ", index + 1), &headline(snapshot, finding, line))?;
         self.block(line.iter().flat_map(|line| uses(line, snapshot.line_bytes, room)))?;
-        if let Some(line) = line.filter(|_| index < MOST_PICTURES) {
+        if let Some(line) = line.filter(|_| index < MAX_PICTURES) {
             self.block(picture::draw(line, snapshot.line_bytes))?;
             let source = excerpts::text(&excerpts::excerpts(snapshot, line, display), width);
             self.block(source.into_iter().map(|(_, row)| row))?;

@@ -8,10 +8,10 @@ use c2c_snapshot::{Access, Line};
 
 use crate::names::bare;
 
-const MOST_TAKERS: usize = 3;
+const MAX_TAKERS: usize = 3;
 /// Of a line's samples or of its hits. With less, the finding is about the line's other accesses.
-const LEAST_IN_LOCKS: f64 = 0.2;
-const LEAST_IN_LIBRARIES: f64 = 0.5;
+const MIN_IN_LOCKS: f64 = 0.2;
+const MIN_IN_LIBRARIES: f64 = 0.5;
 
 /// Such as "`table.lock`, taken in `table_insert` (table.c:10)".
 pub fn takers(line: &Line) -> Option<String> {
@@ -19,16 +19,16 @@ pub fn takers(line: &Line) -> Option<String> {
     let indirect: Vec<_> = line.accesses.iter().filter(|it| it.via.is_some()).collect();
     let in_lock: Vec<_> = indirect.iter().copied().filter(|it| it.in_lock).collect();
     let share_of = |accesses: &[&Access]| share(Access::weight(accesses.iter().copied()), total);
-    let is_lock = share_of(&in_lock) >= LEAST_IN_LOCKS;
+    let is_lock = share_of(&in_lock) >= MIN_IN_LOCKS;
     let accesses = match is_lock {
         true => without_releases(in_lock),
-        false => Some(indirect).filter(|it| share_of(it) >= LEAST_IN_LIBRARIES)?,
+        false => Some(indirect).filter(|it| share_of(it) >= MIN_IN_LIBRARIES)?,
     };
 
     let fields = ranked(&accesses, total, |access| access.field.clone());
     let mut functions = ranked(&accesses, total, |access| Some(access.frame()?.function()));
-    let more = functions.len().saturating_sub(MOST_TAKERS);
-    functions.truncate(MOST_TAKERS);
+    let more = functions.len().saturating_sub(MAX_TAKERS);
+    functions.truncate(MAX_TAKERS);
     let named = functions.iter().map(|(function, accesses)| {
         let function = bare(function);
         match ranked(accesses, total, |access| access.source.clone()).first() {
@@ -37,7 +37,7 @@ pub fn takers(line: &Line) -> Option<String> {
         }
     });
     let named = prose_list(named.chain((more > 0).then(|| format!("{more} more"))))?;
-    let fields = fields.iter().take(MOST_TAKERS).map(|(field, _)| format!("`{field}`"));
+    let fields = fields.iter().take(MAX_TAKERS).map(|(field, _)| format!("`{field}`"));
     let subject = prose_list(fields).or_else(|| is_lock.then(|| "a lock".into()));
     let verb = if is_lock { "taken in" } else { "used from" };
     Some(format!("{}{verb} {named}", subject.map(|it| it + ", ").unwrap_or_default()))

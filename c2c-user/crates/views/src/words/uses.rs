@@ -10,7 +10,7 @@ use super::count;
 use crate::accesses::source;
 use crate::names::{padded, shorten};
 
-const MOST_ROWS: usize = 8;
+const MAX_ROWS: usize = 8;
 /// The columns that may be shortened: the field, the function and the source line.
 const NAMES: [usize; 3] = [1, 3, 4];
 
@@ -29,14 +29,14 @@ pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
         groups.entry((access.offset, access.size, !access.writes())).or_default().push(access);
     }
     let mut groups: Vec<_> = groups.into_iter().collect();
-    let hidden = groups.len().saturating_sub(MOST_ROWS);
+    let hidden = groups.len().saturating_sub(MAX_ROWS);
     groups.sort_by_key(|((.., only_reads), accesses)| {
         (*only_reads, std::cmp::Reverse(accesses.iter().map(|it| Access::weight([*it])).max()))
     });
     // The busiest read is what the writes hold up.
     let victim = groups.iter().position(|((.., only_reads), _)| *only_reads);
-    victim.filter(|at| *at >= MOST_ROWS).into_iter().for_each(|at| groups.swap(at, MOST_ROWS - 1));
-    groups.truncate(MOST_ROWS);
+    victim.filter(|at| *at >= MAX_ROWS).into_iter().for_each(|at| groups.swap(at, MAX_ROWS - 1));
+    groups.truncate(MAX_ROWS);
     groups.sort_by_key(|(key, _)| *key);
     (groups.iter().filter_map(|(_, accesses)| row(accesses, size)).collect(), hidden)
 }

@@ -1,6 +1,6 @@
 mod objdump;
 
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 use crate::*;
 
@@ -43,8 +43,8 @@ fn scalable_vectors_are_accesses_without_an_address() {
     // ld1b {z0.b}, p0/z, [x1]; st1b {z0.b}, p0, [x0]; cntb x7
     let [load, store, count] = [0xa400a020, 0xe400e000, 0x0420e3e7].map(lift);
     let access = |it: Instruction| it.memory.map(|memory| (memory.access, memory.base));
-    assert_eq!(access(load), Some((Some(Kind::Load), Operand::Unknown)));
-    assert_eq!(access(store), Some((Some(Kind::Store), Operand::Unknown)));
+    assert_eq!(access(load), Some((Some(AccessKind::Load), Operand::Unknown)));
+    assert_eq!(access(store), Some((Some(AccessKind::Store), Operand::Unknown)));
     assert_eq!((access(count), Vec::from_iter(count.writes.iter())), (None, vec![Register(7)]));
 }
 

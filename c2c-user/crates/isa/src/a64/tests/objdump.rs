@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::Command;
 
-use c2c_model::{Atomicity, Kind};
+use c2c_model::{AccessKind, Atomicity};
 
 use crate::*;
 
@@ -282,7 +282,10 @@ fn check(lifted: &Instruction, text: &Text) -> Result<&'static str, String> {
     if text.fields.iter().any(is_scalable) && text.is("ld st while ptrue mov dup")
         || text.is("cntb")
     {
-        same!(access.map(|it| it.access == Some(Kind::Load)), text.bracket.map(|_| text.is("ld")));
+        same!(
+            access.map(|it| it.access == Some(AccessKind::Load)),
+            text.bracket.map(|_| text.is("ld"))
+        );
         return Ok("scalable vectors, without an address");
     } else if text.is("ldg stg stzg st2g stz2g") {
         return Ok("memory tags, left out");
@@ -291,8 +294,8 @@ fn check(lifted: &Instruction, text: &Text) -> Result<&'static str, String> {
     if text.is("ld st") || text.is_atomic() {
         let memory = access.ok_or("no access")?;
         let is_locked = text.is_atomic() || text.is_exclusive_store();
-        let plain = if text.is("ld") { Kind::Load } else { Kind::Store };
-        same!(memory.access, Some(if is_locked { Kind::Rmw } else { plain }));
+        let plain = if text.is("ld") { AccessKind::Load } else { AccessKind::Store };
+        same!(memory.access, Some(if is_locked { AccessKind::Rmw } else { plain }));
         same!(memory.atomicity != Atomicity::Plain, is_locked);
         same!(memory.bytes, text.bytes());
         same!(

@@ -1,6 +1,6 @@
 //! Lines within a program's image: variables from its symbols, and their fields from DWARF.
 
-use c2c_model::{DataName, FieldName, JVM_LIBRARY, LineSize, Nesting, Shape, Step};
+use c2c_model::{ContainerKind, DataName, FieldName, FieldStep, JVM_LIBRARY, LineSize, Nesting};
 
 use super::Access;
 use super::nesting::Nester;
@@ -117,7 +117,7 @@ impl Globals {
                         && object.bytes().end <= access.bytes.end;
                     complete &= all || object.ty.is_some();
                     let offset = access.bytes.start.saturating_sub(object.start).max(0);
-                    let offset = (!all).then_some(Step::Offset(offset.cast_unsigned()));
+                    let offset = (!all).then_some(FieldStep::Offset(offset.cast_unsigned()));
                     vec![object.unstructured(name, offset).into()]
                 })
                 .collect();
@@ -155,7 +155,7 @@ impl Globals {
             let Some((_, die)) = declared else { continue };
             let language = die.language().unwrap_or(nester.language);
             let (declaration, bytes) = (die.declaration(language), object.size.unsigned_abs());
-            let variable = Shape::Variable { declaration, bytes, language };
+            let variable = ContainerKind::Variable { declaration, bytes, language };
             for access in
                 accesses.iter().filter(|it| object.bytes().contains(&it.bytes.start.max(0)))
             {

@@ -9,7 +9,7 @@ mod sighting;
 use std::ops::Range;
 use std::sync::Arc;
 
-use c2c_model::{Author, BuildId, DataName, Excerpt, Language, Lead, WORD_BYTES};
+use c2c_model::{ArgumentOrigin, Author, BuildId, DataName, FunctionCode, Language, WORD_BYTES};
 use nesting::Nester;
 pub use nesting::Records;
 
@@ -81,7 +81,7 @@ impl Server {
     }
 
     /// A library's own functions know no type of the user's, and so are of no use later.
-    fn excerpts(&mut self, request: &LineRequest) -> Vec<(BuildId, Excerpt)> {
+    fn excerpts(&mut self, request: &LineRequest) -> Vec<(BuildId, FunctionCode)> {
         let mut all = Vec::new();
         for access in &request.accesses {
             for site in access.sites() {
@@ -154,13 +154,15 @@ impl Server {
             true => self.pointee(site, |trace, address| trace.operands.get(&address).cloned()),
             false => Err(UNTRACED.into()),
         });
-        let leads = request.leads.iter().filter(|_| for_its_type).map(|Lead { call, argument }| {
-            self.pointee(call, |trace, address| {
-                let given =
-                    trace.exit_at(address)?.registers.get(usize::from(argument.register))?;
-                Some(given.plus(argument.offset))
-            })
-        });
+        let leads = request.leads.iter().filter(|_| for_its_type).map(
+            |ArgumentOrigin { call, argument }| {
+                self.pointee(call, |trace, address| {
+                    let given =
+                        trace.exit_at(address)?.registers.get(usize::from(argument.register))?;
+                    Some(given.plus(argument.offset))
+                })
+            },
+        );
         let leads = leads.collect();
         let address = operand.as_ref().ok().and_then(|operand| operand.address);
         let address = address

@@ -1,6 +1,6 @@
 //! Follows each accessed byte of a line inwards, through the structs and arrays that hold it.
 
-use c2c_model::{Array, Holder, Language, Nesting, Record, Shape};
+use c2c_model::{Array, Container, ContainerKind, Language, Nesting, Record};
 use rustc_hash::FxHashMap;
 
 use super::Access;
@@ -31,9 +31,15 @@ impl<'a> Nester<'a> {
     }
 
     /// `stride` is zero, or else the bytes by which an unknown index moves the access in the object.
-    pub fn add(&mut self, access: &Access, variable: Option<Shape>, object: &Object, stride: u64) {
+    pub fn add(
+        &mut self,
+        access: &Access,
+        variable: Option<ContainerKind>,
+        object: &Object,
+        stride: u64,
+    ) {
         let Ok(offset) = u8::try_from(access.bytes.start.max(0)) else { return };
-        if !access.exact || self.nesting.holders.iter().any(|(known, _)| *known == offset) {
+        if !access.exact || self.nesting.containers.iter().any(|(known, _)| *known == offset) {
             return;
         }
         let mut holders = Vec::from_iter(variable.map(|it| at(object.start, it)));
@@ -41,7 +47,7 @@ impl<'a> Nester<'a> {
             self.descend(ty, object.start, offset.into(), &mut holders);
         }
         if stride == 0 || forget_places(&mut holders, stride).is_some() {
-            self.nesting.holders.push((offset, holders));
+            self.nesting.containers.push((offset, holders));
         }
     }
 
@@ -49,7 +55,13 @@ impl<'a> Nester<'a> {
         self.nesting
     }
 
-    fn descend(&mut self, ty: Type, start: i64, byte: i64, into: &mut Vec<Holder>) -> Option<()> {
+    fn descend(
+        &mut self,
+        ty: Type,
+        start: i64,
+        byte: i64,
+        into: &mut Vec<Container>,
+    ) -> Option<()> {
         let (mut ty, mut start) = (ty, start);
         for _ in 0..DEEPEST {
             let offset = byte.checked_sub(start).filter(|it| *it >= 0)?;
@@ -63,7 +75,7 @@ impl<'a> Nester<'a> {
                         count: count.map(i64::unsigned_abs),
                         element_start: Some(start + skip),
                     };
-                    (Some(Shape::Array(array)), Some(element), skip)
+                    (Some(ContainerKind::Array(array)), Some(element), skip)
                 }
                 dwarf::Shape::Record(members) => {
                     let there = members.iter().enumerate().filter(|(_, it)| {
@@ -83,36 +95,36 @@ impl<'a> Nester<'a> {
         None
     }
 
-    fn record(&mut self, ty: Type, member: usize) -> Option<Shape> {
+    fn record(&mut self, ty: Type, member: usize) -> Option<ContainerKind> {
         let described = self.records.entry(ty).or_insert_with(|| ty.record(self.language));
         let record = self.types.iter().position(|known| *known == ty).or_else(|| {
             self.nesting.records.push(described.clone()?);
             self.types.push(ty);
             Some(self.types.len() - 1)
         })?;
-        Some(Shape::Record { record, member })
+        Some(ContainerKind::Record { record, member })
     }
 }
 
-fn at(start: i64, shape: Shape) -> Holder {
-    Holder { start: Some(start), shape }
+fn at(start: i64, shape: ContainerKind) -> Container {
+    Container { start: Some(start), shape }
 }
 
 /// Of several in one another, only the outermost is written in the user's code.
-fn library(ty: Type, outer: Option<&Holder>) -> Option<Shape> {
+fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
     let is_wrapped = matches!(
         outer,
-        Some(Holder { shape: Shape::Library { counts_references: false, .. }, .. })
+        Some(Container { shape: ContainerKind::Library { counts_references: false, .. }, .. })
     );
     let counts_references = ty.name().as_deref().and_then(block_of_counts).is_some();
     let bytes = ty.size().filter(|_| ty.is_record() && !is_wrapped)?.unsigned_abs();
-    Some(Shape::Library { name: ty.spelled().into(), bytes, counts_references })
+    Some(ContainerKind::Library { name: ty.spelled().into(), bytes, counts_references })
 }
 
 /// Only the innermost element that the index can choose is known to lie where it seems to.
-fn forget_places(holders: &mut [Holder], stride: u64) -> Option<()> {
-    let is_indexed = |it: &Holder| match &it.shape {
-        Shape::Array(Array { element_bytes, count, .. }) => {
+fn forget_places(holders: &mut [Container], stride: u64) -> Option<()> {
+    let is_indexed = |it: &Container| match &it.shape {
+        ContainerKind::Array(Array { element_bytes, count, .. }) => {
             let whole = count.and_then(|count| count.checked_mul(*element_bytes));
             stride.is_multiple_of(*element_bytes)
                 && whole.is_none_or(|it| !stride.is_multiple_of(it))
@@ -122,7 +134,7 @@ fn forget_places(holders: &mut [Holder], stride: u64) -> Option<()> {
     let indexed = holders.iter().rposition(is_indexed)?;
     for (depth, holder) in holders.iter_mut().enumerate().take(indexed + 1) {
         holder.start = None;
-        if let Shape::Array(array) = &mut holder.shape {
+        if let ContainerKind::Array(array) = &mut holder.shape {
             array.element_start.take_if(|_| depth < indexed);
         }
     }

@@ -93,7 +93,7 @@ impl Object {
             ),
         };
         let block = block_of_counts(&root);
-        steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::Step::from));
+        steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::FieldStep::from));
         let mut path = FieldPath {
             counts_references: block.is_some(),
             object: block.unwrap_or(root).into(),
@@ -109,7 +109,7 @@ impl Object {
     }
 
     /// The path of a variable in which no field is known, or of some bytes of it.
-    pub fn unstructured(&self, name: &str, offset: Option<c2c_model::Step>) -> FieldPath {
+    pub fn unstructured(&self, name: &str, offset: Option<c2c_model::FieldStep>) -> FieldPath {
         let bytes = self.size.try_into().ok().filter(|_| offset.is_none());
         FieldPath { bytes, ..FieldPath::new(name, offset) }
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use c2c_model::{FieldPath, Packing, Placement, Step, is_common_type};
+use c2c_model::{FieldPath, FieldStep, Packing, Placement, is_common_type};
 
 use super::Access;
 use super::object::{Name, Object, Root};
@@ -144,12 +144,12 @@ fn by_pointer(pointer: &Pointer, access: &Access) -> Option<Sighting> {
     let ((ty, offset), via) = (Pointer { ty, ..*pointer }.reduced()?, pointer.via?);
     let size = ty.size().filter(|size| *size >= access.size.into())?;
     let index = match (via, offset / size) {
-        _ if pointer.is_indexed() => Some(Step::Index(None)),
+        _ if pointer.is_indexed() => Some(FieldStep::Index(None)),
         (Via::Captured(_), 0) => None,
         // A pointer to a scalar is often one to a field of something else.
         (Via::Global(_) | Via::Member(_), 0) if is_lock(ty) => None,
         (Via::Global(_) | Via::Member(_), index @ 1..) if is_lock(ty) => {
-            Some(Step::Index(index.try_into().ok()))
+            Some(FieldStep::Index(index.try_into().ok()))
         }
         _ => return None,
     };

@@ -15,7 +15,7 @@ use super::members::Member;
 use super::{Dwarf, Reader, linked};
 use crate::server::source::located;
 
-const MOST_ORIGINS: usize = 8;
+const MAX_ORIGINS: usize = 8;
 
 pub struct Unit {
     pub dwarf: &'static Dwarf,
@@ -131,7 +131,7 @@ impl Die {
             die.reference(gimli::DW_AT_abstract_origin)
                 .or_else(|| die.reference(gimli::DW_AT_specification))
         };
-        std::iter::successors(Some(self), origin).take(MOST_ORIGINS)
+        std::iter::successors(Some(self), origin).take(MAX_ORIGINS)
     }
 
     pub fn name(self) -> Option<&'static str> {

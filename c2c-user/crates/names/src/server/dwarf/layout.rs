@@ -6,7 +6,7 @@ use super::members::Member;
 use super::{Shape, Type};
 
 const DEEPEST: usize = 48;
-const MOST_VISITS: u32 = 20_000;
+const MAX_VISITS: u32 = 20_000;
 /// The members of libraries' structs that mean something to a user, and their familiar names.
 const REFERENCE_COUNTS: [(&str, &str); 5] = [
     ("strong", "strong"),
@@ -68,7 +68,7 @@ impl Via {
     }
 }
 
-impl From<&Step> for c2c_model::Step {
+impl From<&Step> for c2c_model::FieldStep {
     fn from(step: &Step) -> Self {
         match *step {
             Step::Member { name, .. } => {
@@ -92,7 +92,7 @@ impl Type {
             visits: 0,
         };
         let leaves = walk.visit(self, 0, bytes, Context::default(), 0);
-        if walk.visits > MOST_VISITS { Vec::new() } else { leaves }
+        if walk.visits > MAX_VISITS { Vec::new() } else { leaves }
     }
 
     /// Whether a member is a library's own business, with nothing of the user's in it.
@@ -172,8 +172,8 @@ impl Walk {
         context: Context,
         depth: usize,
     ) -> Vec<Leaf> {
-        self.visits = self.visits.saturating_add(if depth < DEEPEST { 1 } else { MOST_VISITS });
-        if self.visits > MOST_VISITS || wanted.is_empty() {
+        self.visits = self.visits.saturating_add(if depth < DEEPEST { 1 } else { MAX_VISITS });
+        if self.visits > MAX_VISITS || wanted.is_empty() {
             return Vec::new();
         }
         let end = ty.size().map_or(wanted.end, |size| start.saturating_add(size));

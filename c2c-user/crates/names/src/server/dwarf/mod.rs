@@ -129,11 +129,11 @@ impl Dwarf {
 
     fn units_at(&'static self, address: u64) -> impl Iterator<Item = &'static Unit> {
         /// Ranges overlap where the linker kept one copy of a function that many units have.
-        const MOST_OVERLAPS: usize = 4;
+        const MAX_OVERLAPS: usize = 4;
         let code = self.code.get_or_init(|| self.code_ranges());
         let below = code.iter().take(code.partition_point(|(range, _)| range.start <= address));
         let near =
-            below.rev().take(MOST_OVERLAPS).filter(move |(range, _)| range.contains(&address));
+            below.rev().take(MAX_OVERLAPS).filter(move |(range, _)| range.contains(&address));
         near.filter_map(|&(_, number)| self.unit(number))
     }
 

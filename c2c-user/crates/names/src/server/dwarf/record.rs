@@ -4,9 +4,9 @@ use c2c_model::{Language, Member, MemberKind, Record};
 
 use super::{Shape, Type};
 
-const MOST_MEMBERS: usize = 1024;
+const MAX_MEMBERS: usize = 1024;
 const DEEPEST: u32 = 48;
-const MOST_VISITS: u32 = 20_000;
+const MAX_VISITS: u32 = 20_000;
 
 impl Type {
     /// `None` unless the user declared its members, each with bytes of its own. `language` stands
@@ -17,8 +17,8 @@ impl Type {
             (self.name().unwrap_or_default(), die.language().unwrap_or(language));
         // rustc's closures and tuples have such names.
         let is_declared = self.is_users() && !name.starts_with(['{', '(']);
-        (is_declared && !self.is_union() && members.len() <= MOST_MEMBERS).then_some(())?;
-        let (bytes, mut visits) = (self.size()?.unsigned_abs(), MOST_VISITS);
+        (is_declared && !self.is_union() && members.len() <= MAX_MEMBERS).then_some(())?;
+        let (bytes, mut visits) = (self.size()?.unsigned_abs(), MAX_VISITS);
         // What a packed struct's offsets and size allow.
         let at_most = |alignment: i64, offset: u64| {
             1 << (alignment.max(1).unsigned_abs() | offset | bytes).trailing_zeros()

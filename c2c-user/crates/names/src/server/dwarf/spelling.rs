@@ -4,13 +4,13 @@ use c2c_model::{Declaration, Language};
 
 use super::Die;
 
-const MOST_LAYERS: usize = 16;
+const MAX_LAYERS: usize = 16;
 
 impl Die {
     /// Of a variable or a member.
     pub fn declaration(self, language: Language) -> Declaration {
         let ty = self.origins().find_map(|die| die.reference(gimli::DW_AT_type));
-        let (ty, mut suffix) = spell(ty, language, MOST_LAYERS);
+        let (ty, mut suffix) = spell(ty, language, MAX_LAYERS);
         suffix.extend(self.number(gimli::DW_AT_bit_size).map(|bits| format!(" : {bits}")));
         Declaration {
             name: self.short_name().unwrap_or_default().into(),
@@ -22,7 +22,7 @@ impl Die {
 
     /// Of a type: what comes before a name of that type, and what follows it.
     pub fn spelled(self, language: Language) -> (String, String) {
-        spell(Some(self), language, MOST_LAYERS)
+        spell(Some(self), language, MAX_LAYERS)
     }
 }
 

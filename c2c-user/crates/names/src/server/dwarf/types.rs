@@ -9,7 +9,7 @@ use super::Die;
 use super::index::Key;
 use super::members::{Member, members};
 
-const MOST_LAYERS: usize = 32;
+const MAX_LAYERS: usize = 32;
 /// C has no namespace to tell its library's structs by.
 const OPAQUE: [&str; 9] = [
     "pthread_",
@@ -53,7 +53,7 @@ impl Die {
     pub fn ty(self) -> Option<Type> {
         let mut die = self.origins().find_map(|die| die.reference(gimli::DW_AT_type))?;
         let (mut alias, mut declared, mut opaque) = (None, None, false);
-        for _ in 0..MOST_LAYERS {
+        for _ in 0..MAX_LAYERS {
             die = match die.tag()? {
                 gimli::DW_TAG_typedef => {
                     (alias, declared) = (Some(die), declared.or(Some(die)));
@@ -166,7 +166,7 @@ impl Type {
 
     pub fn size(self) -> Option<i64> {
         let (mut ty, mut elements) = (self, 1_i64);
-        for _ in 0..MOST_LAYERS {
+        for _ in 0..MAX_LAYERS {
             if let Some((element, count)) = ty.as_array() {
                 (ty, elements) = (element, elements.checked_mul(count?)?);
             } else {

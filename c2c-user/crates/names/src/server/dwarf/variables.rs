@@ -6,7 +6,7 @@ use gimli::{AttributeValue, Expression, Operation};
 
 use super::{Die, Reader, Type, linked};
 
-const MOST_ENTRIES: usize = 200_000;
+const MAX_ENTRIES: usize = 200_000;
 
 /// One stretch of code in which a variable, or a piece of one, stays in one place.
 pub struct Variable {
@@ -51,7 +51,7 @@ impl Die {
         };
         // For each depth, the scope's code and whether it is the user's.
         let mut scopes: Vec<(Vec<Range<u64>>, bool)> = Vec::new();
-        for visited in 0..MOST_ENTRIES {
+        for visited in 0..MAX_ENTRIES {
             let Ok(Some(entry)) = entries.next_dfs() else { break };
             let Some(depth) =
                 usize::try_from(entry.depth()).ok().filter(|&depth| depth > 0 || visited == 0)
@@ -119,7 +119,7 @@ impl Die {
             }
         };
         let (ty, name) = (self.ty()?, self.name().filter(|_| users));
-        for (code, expression) in places.into_iter().take(MOST_ENTRIES.saturating_sub(into.len())) {
+        for (code, expression) in places.into_iter().take(MAX_ENTRIES.saturating_sub(into.len())) {
             let mut start = 0_i64;
             let operations = self.operations(expression).unwrap_or_default();
             for piece in

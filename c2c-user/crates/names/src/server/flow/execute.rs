@@ -1,7 +1,7 @@
 //! What each instruction does to what is known.
 
 use c2c_isa::{Advance, Conventions, Expression, Instruction, Operand, Operation};
-use c2c_model::Kind;
+use c2c_model::AccessKind;
 
 use super::facts::Facts;
 use super::state::State;
@@ -130,7 +130,11 @@ impl Execution<'_> {
     fn forget(&mut self) {
         if let Operation::Block { destination, .. } = self.instruction.operation {
             self.state.store(&self.state.get(destination), usize::from(u16::MAX), Value::UNKNOWN);
-        } else if self.instruction.memory.and_then(|memory| memory.access).is_some_and(Kind::writes)
+        } else if self
+            .instruction
+            .memory
+            .and_then(|memory| memory.access)
+            .is_some_and(AccessKind::writes)
         {
             self.write(Operand::Memory, Value::UNKNOWN);
         }

@@ -12,7 +12,7 @@ use super::value::{Base, Linear, Pointer, Value};
 use crate::server::binary::Binary;
 use crate::server::dwarf::{Die, Holder, Location, Shape, Type, Variable, Via};
 
-const MOST_FACTS: usize = 10_000_000;
+const MAX_FACTS: usize = 10_000_000;
 
 type Target = Option<(Type, Option<Via>)>;
 
@@ -38,7 +38,7 @@ impl Facts {
             .iter()
             .zip(0..)
             .flat_map(|(variable, index)| graph.within(&variable.code).map(move |at| (at, index)));
-        for (at, index) in facts.take(MOST_FACTS) {
+        for (at, index) in facts.take(MAX_FACTS) {
             live.get_mut(at).into_iter().for_each(|live| live.push(index));
         }
         Self {

@@ -7,7 +7,7 @@ use c2c_isa::{Architecture, Flow, Instruction, Operation};
 
 use crate::server::binary::Binary;
 
-const MOST_INSTRUCTIONS: usize = 100_000;
+const MAX_INSTRUCTIONS: usize = 100_000;
 
 pub struct Graph {
     /// In the order of their addresses.
@@ -35,9 +35,9 @@ impl Graph {
             // A snapshot keeps no part of a function that only an exception leads to.
             let Some(code) = binary.code_at(range.start) else { continue };
             let bytes = code.get(..usize::try_from(range.end - range.start).ok()?)?;
-            let lifted = isa.lift(bytes, range.start).take(MOST_INSTRUCTIONS);
+            let lifted = isa.lift(bytes, range.start).take(MAX_INSTRUCTIONS);
             instructions.extend(lifted.map(|it| binary.inlined(it)));
-            if instructions.len() >= MOST_INSTRUCTIONS {
+            if instructions.len() >= MAX_INSTRUCTIONS {
                 return None;
             }
         }
@@ -91,7 +91,7 @@ impl Graph {
             jump.flow == Flow::Jump(None) && jump.memory.and_then(|it| it.fixed_address()).is_none()
         });
         tables
-            .take(MOST_INSTRUCTIONS / (cases.len() + 1))
+            .take(MAX_INSTRUCTIONS / (cases.len() + 1))
             .for_each(|(_, next)| next.clone_from(&cases));
         successors
     }

@@ -30,7 +30,7 @@ use super::Unnamed;
 use super::binary::Binary;
 use super::dwarf::Die;
 
-const MOST_STEPS: usize = 2_000_000;
+const MAX_STEPS: usize = 2_000_000;
 const FUNCTIONS_KEPT: usize = 256;
 pub const UNTRACED: &str =
     "the address could not be traced to a variable; a build with -g -Og may show one";
@@ -142,7 +142,7 @@ fn trace(binary: &'static Binary, function: Option<Die>, ranges: &[Range<u64>]) 
 
     let mut entering = vec![None; graph.blocks.len()];
     *entering.first_mut()? = Some(facts.on_entry(isa.conventions()));
-    let (mut pending, mut steps) = (BTreeSet::from([0]), MOST_STEPS);
+    let (mut pending, mut steps) = (BTreeSet::from([0]), MAX_STEPS);
     while let Some(number) = pending.pop_first() {
         let block = graph.blocks.get(number)?;
         steps = steps.checked_sub(block.instructions.len() + block.successors.len())?;

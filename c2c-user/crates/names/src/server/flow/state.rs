@@ -8,7 +8,7 @@ use c2c_model::Argument;
 use super::value::{Base, Edge, Linear, Provenance, Value};
 use crate::server::dwarf::Holder;
 
-const MOST_SLOTS: usize = 512;
+const MAX_SLOTS: usize = 512;
 
 #[derive(Clone, PartialEq)]
 pub struct State {
@@ -112,7 +112,7 @@ impl State {
         // on.
         let worth_keeping = value.as_number().is_none_or(|number| number.stride > 1)
             || value.provenance.argument().is_some();
-        if bytes == 8 && worth_keeping && self.slots.len() < MOST_SLOTS {
+        if bytes == 8 && worth_keeping && self.slots.len() < MAX_SLOTS {
             self.slots.insert((base, start), value);
         }
     }

@@ -5,7 +5,7 @@ use c2c_model::Argument;
 use crate::server::dwarf::{Step, Type, Via};
 
 /// A register seldom has more descriptions than this, even under deep inlining.
-const MOST_POINTERS: usize = 12;
+const MAX_POINTERS: usize = 12;
 const LOWEST_ADDRESS: i64 = 4096;
 
 /// `offset + stride * n`, for some unknown `n`.
@@ -250,7 +250,7 @@ impl Value {
             None if self.ambiguous => {}
             None => {
                 // The newest are the innermost, which the oldest usually explain.
-                self.pointers.truncate(MOST_POINTERS - 1);
+                self.pointers.truncate(MAX_POINTERS - 1);
                 self.pointers.push(pointer);
             }
         }

@@ -3,8 +3,8 @@
 use super::Reading;
 
 const STATIC: u64 = 8;
-const MOST_FIELDS: u64 = 1 << 16;
-const MOST_ANCESTORS: usize = 64;
+const MAX_FIELDS: u64 = 1 << 16;
+const MAX_ANCESTORS: usize = 64;
 const MODIFIERS: [(u64, &str); 7] = [
     (0x1, "public"),
     (0x2, "private"),
@@ -77,7 +77,7 @@ impl Reading<'_> {
         let classes =
             std::iter::successors(Some(class.address), |it| self.pointer(*it, "Klass::_super"));
         let declared: Option<Vec<_>> =
-            classes.take(MOST_ANCESTORS).map(|it| self.fields(it)).collect();
+            classes.take(MAX_ANCESTORS).map(|it| self.fields(it)).collect();
         Some(declared?.into_iter().flatten().filter(|field| !field.is_static()).collect())
     }
 
@@ -92,7 +92,7 @@ impl Reading<'_> {
         if let Some(stream) = self.pointer(class, "InstanceKlass::_fieldinfo_stream") {
             let mut position = self.at(stream, "Array<u1>::_data")?;
             let mut next = || self.compressed(&mut position);
-            let (count, _injected) = (next().filter(|it| *it < MOST_FIELDS)?, next()?);
+            let (count, _injected) = (next().filter(|it| *it < MAX_FIELDS)?, next()?);
             let fields = (0..count).map(|_| {
                 let field = field(next()?, next()?, next()?, next()?);
                 (0..(next()? & FLAGS_WITH_NUMBERS).count_ones())

@@ -7,7 +7,7 @@ use crate::server::Unnamed;
 
 /// The tables say where fields are, but not how they are encoded, which any release may change.
 const KNOWN_RELEASES: [i32; 4] = [11, 17, 21, 25];
-const MOST_ENTRIES: u64 = 4096;
+const MAX_ENTRIES: u64 = 4096;
 const FLAGS: [&str; 5] = [
     "UseCompressedOops",
     "UseCompressedClassPointers",
@@ -54,7 +54,7 @@ impl Layout {
             let start = value(&format!("{table}s"))?;
             let stride = value(&format!("{table}EntryArrayStride"))?;
             let name = value(&format!("{table}EntryTypeNameOffset"))?;
-            let all = (0..MOST_ENTRIES).map(move |it| start.wrapping_add(it.wrapping_mul(stride)));
+            let all = (0..MAX_ENTRIES).map(move |it| start.wrapping_add(it.wrapping_mul(stride)));
             Some(all.map_while(move |it| Some((it, memory.c_text(it.wrapping_add(name))?))))
         };
         let column = |name: &str| value(&format!("StructEntry{name}Offset"));
@@ -82,7 +82,7 @@ impl Layout {
     fn flags_that_are_on(&self, memory: &Memory) -> Option<Vec<String>> {
         let start = memory.pointer(self.get("JVMFlag::flags")?)?;
         let count =
-            memory.number(self.get("JVMFlag::numFlags")?, 8).filter(|it| *it < MOST_ENTRIES)?;
+            memory.number(self.get("JVMFlag::numFlags")?, 8).filter(|it| *it < MAX_ENTRIES)?;
         let (size, name) = (self.get("JVMFlag")?, self.get("JVMFlag::_name")?);
         let address = self.get("JVMFlag::_addr")?;
         let flags = (0..count).map(|index| start + index * size).filter_map(|flag| {

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use rustc_hash::FxHashMap;
 
 pub const BLOCK: usize = 1024;
-const MOST_BLOCKS: usize = 4096;
+const MAX_BLOCKS: usize = 4096;
 const LONGEST_TEXT: u64 = 1024;
 
 pub trait Source {
@@ -74,7 +74,7 @@ impl<'a> Memory<'a> {
         while !into.is_empty() {
             let within = address as usize % BLOCK;
             let start = address - within as u64;
-            let block = match blocks.len() < MOST_BLOCKS {
+            let block = match blocks.len() < MAX_BLOCKS {
                 true => blocks.entry(start).or_insert_with(|| self.source.block(start)),
                 false => blocks.get(&start)?,
             };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use c2c_model::{Address, FieldName, FieldPath, LineSize, PlacedField, Step};
+use c2c_model::{Address, FieldName, FieldPath, FieldStep, LineSize, PlacedField};
 
 use super::Reading;
 use crate::wire::JavaObject;
@@ -24,7 +24,7 @@ impl Reading<'_> {
         let (path, bytes, is_metadata) = match self.monitor_at(address.0) {
             // It is the program's lock, wherever the JVM keeps it.
             Some((owner, bytes)) => {
-                (FieldPath::new(owner, [Step::Member("(monitor)".into())]), bytes, false)
+                (FieldPath::new(owner, [FieldStep::Member("(monitor)".into())]), bytes, false)
             }
             None => {
                 let (name, bytes) =

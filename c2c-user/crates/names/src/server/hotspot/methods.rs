@@ -6,9 +6,9 @@ use super::Reading;
 use crate::server::code::{Frame, by_frames};
 use crate::wire::{FrameBase, FrameRule};
 
-const MOST_HEAPS: u64 = 8;
-const MOST_INLINED: usize = 64;
-const MOST_STEPS: usize = 1 << 16;
+const MAX_HEAPS: u64 = 8;
+const MAX_INLINED: usize = 64;
+const MAX_STEPS: usize = 1 << 16;
 const FREE_SEGMENT: u8 = 0xff;
 const HAS_LINES: u64 = 1;
 /// In a table of lines, this is followed by two numbers that are too large to share a byte.
@@ -47,7 +47,7 @@ impl Reading<'_> {
         let heaps = self.pointer(0, "CodeCache::_heaps")?;
         let count =
             self.layout.first(&["GrowableArrayBase::_len", "GenericGrowableArray::_len"])?;
-        let count = self.memory.number(heaps + count, 4)?.min(MOST_HEAPS);
+        let count = self.memory.number(heaps + count, 4)?.min(MAX_HEAPS);
         let list = self.pointer(heaps, "GrowableArray<int>::_data")?;
         let start = (0..count)
             .find_map(|it| self.block_in(self.memory.pointer(list + 8 * it)?, address))?;
@@ -70,7 +70,7 @@ impl Reading<'_> {
         let map = bound("CodeHeap::_segmap", "VirtualSpace::_low")?;
         let shift = self.count(heap, "CodeHeap::_log2_segment_size").filter(|shift| *shift < 16)?;
         let mut segment = (address - start) >> shift;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             match self.memory.byte(map + segment)? {
                 0 => return Some(start + (segment << shift)),
                 FREE_SEGMENT => return None,
@@ -124,7 +124,7 @@ impl Reading<'_> {
     fn scopes_at(&self, blob: &Blob, offset: u64) -> Option<(Vec<Scope>, bool)> {
         let tables = self.tables(blob.address)?;
         let step = self.layout.get("PcDesc")?.try_into().ok().filter(|step| *step > 0)?;
-        let points = tables.points.clone().step_by(step).take(MOST_STEPS).map_while(|point| {
+        let points = tables.points.clone().step_by(step).take(MAX_STEPS).map_while(|point| {
             let end = self.int(point, "PcDesc::_pc_offset")?;
             Some((
                 u64::try_from(end).unwrap_or(0),
@@ -180,7 +180,7 @@ impl Reading<'_> {
     fn scopes(&self, tables: &Tables, mut offset: u64) -> Option<Vec<Scope>> {
         let mut scopes = Vec::new();
         while offset != 0 {
-            (scopes.len() < MOST_INLINED).then_some(())?;
+            (scopes.len() < MAX_INLINED).then_some(())?;
             let position = &mut (tables.scopes + offset);
             offset = self.compressed(position)?;
             let method = tables.methods + 8 * self.compressed(position)?.checked_sub(1)?;
@@ -213,7 +213,7 @@ impl Reading<'_> {
         let mut position =
             self.at(method, "ConstMethod")? + self.short(method, "ConstMethod::_code_size")?;
         let (mut start, mut line, mut best) = (0_i64, 0_i64, None);
-        let end = position.saturating_add(MOST_STEPS as u64);
+        let end = position.saturating_add(MAX_STEPS as u64);
         while position < end {
             let step = self.memory.byte(position)?;
             position += 1;

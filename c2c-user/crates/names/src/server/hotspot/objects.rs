@@ -3,7 +3,9 @@
 use std::iter::successors;
 use std::ops::Range;
 
-use c2c_model::{Address, FieldName, FieldPath, LineSize, ObjectCopy, Piece, PlacedField, Step};
+use c2c_model::{
+    Address, FieldName, FieldPath, FieldStep, LineSize, MemoryCopy, ObjectCopy, PlacedField,
+};
 
 use super::Reading;
 use super::classes::{Class, Field, Shape, type_name};
@@ -18,7 +20,7 @@ const MIRROR: &str = "java/lang/Class";
 /// A part of an object, by its offsets there.
 struct Part {
     bytes: Range<u64>,
-    step: Step,
+    step: FieldStep,
     declared_type: Option<String>,
 }
 
@@ -86,7 +88,7 @@ impl Reading<'_> {
     /// If one starts there. `accessed` says which of an array's elements are wanted.
     fn object_at(
         &self,
-        piece: &Piece,
+        piece: &MemoryCopy,
         start: Address,
         accessed: Address,
         line: LineSize,
@@ -96,7 +98,7 @@ impl Reading<'_> {
         let header = 8 + self.class_bytes();
         let member = |bytes, name: &str| Part {
             bytes,
-            step: Step::Member(name.into()),
+            step: FieldStep::Member(name.into()),
             declared_type: None,
         };
         let mut parts = vec![member(0..8, "(mark word)")];
@@ -118,7 +120,7 @@ impl Reading<'_> {
                     let declared_type = class.name.strip_prefix('[').map(type_name);
                     Part {
                         bytes: at..at + element_bytes,
-                        step: Step::Index(Some(index)),
+                        step: FieldStep::Index(Some(index)),
                         declared_type,
                     }
                 }));
@@ -154,7 +156,7 @@ impl Reading<'_> {
             _ => 8,
         };
         let declared_type = Some(modifiers + &type_name(&signature));
-        Part { bytes: offset..offset + bytes, step: Step::Member(name.into()), declared_type }
+        Part { bytes: offset..offset + bytes, step: FieldStep::Member(name.into()), declared_type }
     }
 }
 
@@ -180,7 +182,7 @@ impl Object {
         let placed = |Part { bytes, step, declared_type }: &Part| {
             let offset = self.start.plus(bytes.start).0.checked_sub(line.line_of(address).0)?;
             // An element reads as `long[3]`.
-            let is_element = matches!(step, Step::Index(_));
+            let is_element = matches!(step, FieldStep::Index(_));
             let object = self.name.strip_suffix("[]").filter(|_| is_element).unwrap_or(&self.name);
             let path = FieldPath {
                 declared_type: declared_type.as_deref().map(Into::into),

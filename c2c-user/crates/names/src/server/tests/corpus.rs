@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use c2c_model::{Address, Author, FieldPath, LineSize, Step, Text, responsible};
+use c2c_model::{Address, Author, FieldPath, FieldStep, LineSize, Text, responsible};
 
 use super::program::{self, Access, Program, no_live_test, shell};
 use super::{last_used, spelled};
@@ -190,7 +190,7 @@ fn a_name_carries_its_type_and_size() {
     let expected = FieldPath {
         declared_type: Some("long int".into()),
         bytes: Some(8),
-        ..FieldPath::new("Config", [Step::Member("last_used".into())])
+        ..FieldPath::new("Config", [FieldStep::Member("last_used".into())])
     };
     assert_eq!(name.objects, ["config".into()]);
     assert_eq!(name.accessed[0].as_ref().unwrap().paths(), [expected]);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use c2c_model::Address;
-use c2c_model::{BuildId, KernelAnchor, Origin};
+use c2c_model::{BuildId, KernelAnchor, RunOrigin};
 
 use super::program::{Program, have, no_live_test, shell};
 use super::spelled;
@@ -128,7 +128,7 @@ fn a_recording_is_named_only_from_the_recorded_build() {
         )
         .unwrap();
         let mut server = Server::new(Setup {
-            origin: Origin::Recording { kernel_build_id: None, kernel_anchor: None },
+            origin: RunOrigin::Recording { kernel_build_id: None, kernel_anchor: None },
             ..searching(directory.path())
         });
         let name = server.code(&Site::File { file, offset, depth: Depth::Everything });
@@ -146,7 +146,7 @@ fn kernel_function(setup: Setup, address: u64) -> Option<String> {
 fn recorded_kernel(id: Vec<u8>, symbol: &str, address: u64) -> Setup {
     let kernel_anchor = Some(KernelAnchor { symbol: symbol.into(), address: Address(address) });
     Setup {
-        origin: Origin::Recording { kernel_build_id: Some(BuildId(id)), kernel_anchor },
+        origin: RunOrigin::Recording { kernel_build_id: Some(BuildId(id)), kernel_anchor },
         ..Setup::default()
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use c2c_model::{Address, LineSize, Mapping, ObjectCopy, Pid, Piece};
+use c2c_model::{Address, LineSize, Mapping, MemoryCopy, ObjectCopy, Pid};
 
 use super::corpus::{Scores, show};
 use super::program::{Listed, hold_code, newest, no_live_test, shell};
@@ -78,7 +78,7 @@ impl Running {
             for (chunk, at) in bytes.chunks_mut(64).zip((start..).step_by(64)) {
                 _ = memory.read_exact_at(chunk, at);
             }
-            Piece { start: Address(start), bytes }
+            MemoryCopy { start: Address(start), bytes }
         };
         let copy = |(object, field): &(u64, Listed)| {
             let near = piece((field.bytes.start & !63) - 512, 640);

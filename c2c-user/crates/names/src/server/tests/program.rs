@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 
-use c2c_model::{Address, DataName, FileId, Lead, LineSize, Mapping, Memory, Pid};
+use c2c_model::{Address, ArgumentOrigin, DataName, FileId, LineSize, Mapping, Memory, Pid};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
@@ -200,12 +200,11 @@ impl Program {
         access.code.into_iter().chain(access.returns.iter().map(|address| address - 1)).collect()
     }
 
-    pub fn leads(&mut self, server: &mut Server, access: &Access) -> Vec<Lead<u64>> {
+    pub fn leads(&mut self, server: &mut Server, access: &Access) -> Vec<ArgumentOrigin<u64>> {
         let path = self.path(access);
         let leads = server.leads(&Vec::from_iter(path.iter().map(|address| self.site(*address))));
-        let placed = |Lead { call, argument }: Lead<PathPlace>| Lead {
-            call: path[call.frame].wrapping_add_signed(call.distance),
-            argument,
+        let placed = |ArgumentOrigin { call, argument }: ArgumentOrigin<PathPlace>| {
+            ArgumentOrigin { call: path[call.frame].wrapping_add_signed(call.distance), argument }
         };
         leads.into_iter().map(placed).collect()
     }
@@ -220,7 +219,10 @@ impl Program {
             size: Some(access.size),
             code: access.code.map(|code| self.site(code)),
             leads: (self.leads(server, access).into_iter())
-                .map(|Lead { call, argument }| Lead { call: self.site(call), argument })
+                .map(|ArgumentOrigin { call, argument }| ArgumentOrigin {
+                    call: self.site(call),
+                    argument,
+                })
                 .collect(),
         });
         let accesses = accesses.collect();

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use c2c_model::{Address, Pid, Piece, StackCopy, Time};
+use c2c_model::{Address, MemoryCopy, Pid, StackCopy, Time};
 use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
@@ -26,7 +26,7 @@ fn copies(program: &Program) -> Vec<(StackCopy, Vec<u64>)> {
             frame_pointer: Address(step.fp),
             link: step.link.map(Address),
             code_mask: u64::MAX >> 16,
-            stack: Piece { start: sp, bytes },
+            stack: MemoryCopy { start: sp, bytes },
         };
         copies.push((copy, step.returns.clone()));
     });

@@ -1,5 +1,5 @@
-use c2c_model::Kind::{Load, Store};
-use c2c_model::{Array, Declaration, Holder, Member, MemberKind, Nesting, Record};
+use c2c_model::AccessKind::{Load, Store};
+use c2c_model::{Array, Container, Declaration, Member, MemberKind, Nesting, Record};
 
 use super::*;
 use crate::{Draft, Edit};
@@ -25,33 +25,37 @@ fn record(language: Language, sizes: &[u64]) -> Record {
     Record { name: "S".into(), is_class: false, language, location, bytes, alignment, members }
 }
 
-fn within(start: i64, member: usize) -> Holder {
-    Holder { start: Some(start), shape: Shape::Record { record: 0, member } }
+fn within(start: i64, member: usize) -> Container {
+    Container { start: Some(start), shape: ContainerKind::Record { record: 0, member } }
 }
 
-fn variable(name: &str, ty: &str, bytes: u64, start: i64) -> Holder {
+fn variable(name: &str, ty: &str, bytes: u64, start: i64) -> Container {
     let (declaration, language) = (declaration(name, ty, 30), Language::C);
-    Holder { start: Some(start), shape: Shape::Variable { declaration, bytes, language } }
+    Container {
+        start: Some(start),
+        shape: ContainerKind::Variable { declaration, bytes, language },
+    }
 }
 
-fn element(ty: &str, element_bytes: u64, count: u64, start: i64) -> Holder {
+fn element(ty: &str, element_bytes: u64, count: u64, start: i64) -> Container {
     let (count, element_start) = (Some(count), Some(start));
     let array = Array { element: ty.into(), element_bytes, count, element_start };
-    Holder { start: None, shape: Shape::Array(array) }
+    Container { start: None, shape: ContainerKind::Array(array) }
 }
 
-/// Each use is by thread, offset, kind and holders.
-fn held(records: &[Record], uses: Vec<(u32, u8, Kind, Vec<Holder>)>) -> Line {
+/// Each use is by thread, offset, kind and containers.
+fn held(records: &[Record], uses: Vec<(u32, u8, AccessKind, Vec<Container>)>) -> Line {
     let plain =
         Vec::from_iter(uses.iter().map(|(tid, offset, kind, _)| (*tid, *offset, *kind, 1, "")));
-    let holders = uses.into_iter().map(|(_, offset, _, holders)| (offset, holders)).collect();
+    let containers =
+        uses.into_iter().map(|(_, offset, _, containers)| (offset, containers)).collect();
     let mut line = line(Storage::Global, None, "s", 0, &plain);
     line.accesses.iter_mut().for_each(|access| access.size = Some(1));
-    Line { nesting: Some(Nesting { records: records.into(), holders }.into()), ..line }
+    Line { nesting: Some(Nesting { records: records.into(), containers }.into()), ..line }
 }
 
 /// One object that starts the line. Each use is by thread, member and kind.
-fn object(record: Record, uses: &[(u32, usize, Kind)]) -> Line {
+fn object(record: Record, uses: &[(u32, usize, AccessKind)]) -> Line {
     let placed = |&(tid, member, kind): &(_, usize, _)| {
         (tid, record.members[member].offset as u8, kind, vec![within(0, member)])
     };
@@ -175,11 +179,11 @@ fn a_java_array_is_never_told_to_annotate_its_elements() {
 
 #[test]
 fn a_loop_gets_blocks_a_reduction_or_swapped_dimensions() {
-    let in_openmp = |threads: &[u32], holders: &dyn Fn(i64) -> Vec<Holder>| {
+    let in_openmp = |threads: &[u32], containers: &dyn Fn(i64) -> Vec<Container>| {
         let uses = threads
             .iter()
             .zip(0u8..)
-            .map(|(tid, at)| (*tid, 8 * at, Store, holders((8 * at).into())));
+            .map(|(tid, at)| (*tid, 8 * at, Store, containers((8 * at).into())));
         let mut line = held(&[], uses.collect());
         line.accesses.iter_mut().for_each(|it| it.symbol = Some("main._omp_fn.0".into()));
         first(&line)
@@ -192,7 +196,7 @@ fn a_loop_gets_blocks_a_reduction_or_swapped_dimensions() {
 
     let table = |start| {
         let mut whole = variable("bins", "long", 1600, 0);
-        if let Shape::Variable { declaration, .. } = &mut whole.shape {
+        if let ContainerKind::Variable { declaration, .. } = &mut whole.shape {
             declaration.suffix = "[100][2]".into();
         }
         vec![whole, element("long[2]", 16, 100, start / 16 * 16), element("long", 8, 2, start)]

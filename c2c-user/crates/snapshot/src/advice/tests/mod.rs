@@ -3,12 +3,12 @@
 mod declared;
 mod roles;
 
-use c2c_model::{Address, Kind, Language, Text, Tid};
+use c2c_model::{AccessKind, Address, Language, Text, Tid};
 
 use super::*;
 
 /// An access by thread, offset, kind, instruction and field.
-type Use = (u32, u8, Kind, u64, &'static str);
+type Use = (u32, u8, AccessKind, u64, &'static str);
 
 fn line(
     storage: Storage,
@@ -64,7 +64,7 @@ fn says(verdict: Verdict, line: &Line, phrases: &[&str]) {
 
 #[test]
 fn two_writers_are_parted_in_the_terms_of_each_language() {
-    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 8, Kind::Rmw, 2, "Pool.tail")];
+    let uses = [(1, 0, AccessKind::Rmw, 1, "Pool.head"), (2, 8, AccessKind::Rmw, 2, "Pool.tail")];
     for (language, how) in [
         (Language::C, "aligned_alloc"),
         (Language::Cpp, "alignas(128)"),
@@ -79,7 +79,10 @@ fn two_writers_are_parted_in_the_terms_of_each_language() {
 
 #[test]
 fn a_written_field_is_moved_away_from_a_read_one() {
-    let uses = [(1, 0, Kind::Load, 1, "Config.limit"), (2, 8, Kind::Store, 2, "Config.last_used")];
+    let uses = [
+        (1, 0, AccessKind::Load, 1, "Config.limit"),
+        (2, 8, AccessKind::Store, 2, "Config.last_used"),
+    ];
     let line = line(Storage::Global, None, "config", 16, &uses);
     says(
         Verdict::FalseSharing,
@@ -90,7 +93,7 @@ fn a_written_field_is_moved_away_from_a_read_one() {
 
 #[test]
 fn blocks_of_half_a_long_line_may_be_allocations() {
-    let uses = [(1, 0, Kind::Rmw, 1, "Slot.hits"), (2, 64, Kind::Rmw, 1, "Slot.hits")];
+    let uses = [(1, 0, AccessKind::Rmw, 1, "Slot.hits"), (2, 64, AccessKind::Rmw, 1, "Slot.hits")];
     let line = line(Storage::Heap, None, "Slot", 64, &uses);
     let advice = advised(finding(Verdict::FalseSharing), &line, LineSize::LONGEST).advice.unwrap();
     assert!(advice.contains("array element, or align each allocation"), "{advice}");
@@ -98,8 +101,9 @@ fn blocks_of_half_a_long_line_may_be_allocations() {
 
 #[test]
 fn arrays_allocations_and_variables_are_told_apart() {
-    let two =
-        |first, second, offset| [(1, 0, Kind::Rmw, 1, first), (2, offset, Kind::Rmw, 1, second)];
+    let two = |first, second, offset| {
+        [(1, 0, AccessKind::Rmw, 1, first), (2, offset, AccessKind::Rmw, 1, second)]
+    };
     for (storage, object, bytes, uses, phrase) in [
         (
             Storage::Global,
@@ -146,23 +150,25 @@ fn arrays_allocations_and_variables_are_told_apart() {
 #[test]
 fn interleaved_elements_and_reference_counts_get_their_own_advice() {
     let uses = [
-        (1, 0, Kind::Store, 1, "a[0]"),
-        (2, 8, Kind::Store, 1, "a[1]"),
-        (1, 16, Kind::Store, 1, "a[2]"),
+        (1, 0, AccessKind::Store, 1, "a[0]"),
+        (2, 8, AccessKind::Store, 1, "a[1]"),
+        (1, 16, AccessKind::Store, 1, "a[2]"),
     ];
     says(
         Verdict::FalseSharing,
         &line(Storage::Global, None, "a", 800, &uses),
         &["a contiguous part"],
     );
-    let uses =
-        [(1, 8, Kind::Rmw, 1, "shared_ptr.use_count"), (2, 16, Kind::Load, 2, "Route.prefix")];
+    let uses = [
+        (1, 8, AccessKind::Rmw, 1, "shared_ptr.use_count"),
+        (2, 16, AccessKind::Load, 2, "Route.prefix"),
+    ];
     says(Verdict::FalseSharing, &line(Storage::Heap, None, "Route", 8, &uses), &["Align `Route`"]);
 }
 
 #[test]
 fn padding_is_a_pair_of_short_lines_or_one_long_one() {
-    let uses = [(1, 0, Kind::Rmw, 1, "Pool.head"), (2, 8, Kind::Rmw, 2, "Pool.tail")];
+    let uses = [(1, 0, AccessKind::Rmw, 1, "Pool.head"), (2, 8, AccessKind::Rmw, 2, "Pool.tail")];
     for (storage, bytes, alignment, is_pair) in [
         (Storage::Global, 32, "_Alignas(64)", true),
         (Storage::Global, 64, "_Alignas(128)", true),
@@ -183,7 +189,7 @@ fn with_no_names_it_speaks_of_offsets() {
         None,
         "",
         0,
-        &[(1, 0, Kind::Store, 1, ""), (2, 24, Kind::Store, 2, "")],
+        &[(1, 0, AccessKind::Store, 1, ""), (2, 24, AccessKind::Store, 2, "")],
     );
     says(Verdict::FalseSharing, &line, &["Give the data at offset 24 its own cache line"]);
 }
@@ -191,9 +197,9 @@ fn with_no_names_it_speaks_of_offsets() {
 #[test]
 fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
     let uses = [
-        (1, 0, Kind::Rmw, 1, "S.total"),
-        (2, 0, Kind::Rmw, 1, "S.total"),
-        (3, 8, Kind::Load, 2, "S.limit"),
+        (1, 0, AccessKind::Rmw, 1, "S.total"),
+        (2, 0, AccessKind::Rmw, 1, "S.total"),
+        (3, 8, AccessKind::Load, 2, "S.limit"),
     ];
     let line = line(Storage::Global, None, "s", 16, &uses);
     says(Verdict::Mixed, &line, &["Move `S.total`", "true sharing", "Update it less often"]);
@@ -210,10 +216,10 @@ fn mixed_sharing_gets_both_and_a_suspect_is_told_how_to_confirm() {
 #[test]
 fn advice_follows_the_layout() {
     let uses = [
-        (1, 0, Kind::Load, 1, "Lock.serving"),
-        (2, 0, Kind::Load, 1, "Lock.serving"),
-        (1, 8, Kind::Rmw, 2, "Lock.totals[0]"),
-        (2, 16, Kind::Rmw, 2, "Lock.totals[1]"),
+        (1, 0, AccessKind::Load, 1, "Lock.serving"),
+        (2, 0, AccessKind::Load, 1, "Lock.serving"),
+        (1, 8, AccessKind::Rmw, 2, "Lock.totals[0]"),
+        (2, 16, AccessKind::Rmw, 2, "Lock.totals[1]"),
     ];
     let mut line = line(Storage::Global, None, "lock", 24, &uses);
     line.accesses.iter_mut().for_each(|it| it.advised_line = Some((it.offset > 0).into()));
@@ -227,13 +233,15 @@ fn advice_follows_the_layout() {
 
 #[test]
 fn an_unused_load_and_a_straddling_field_are_named_as_causes() {
-    let uses = [(1, 0, Kind::Rmw, 1, "Cache.hits"), (2, 0, Kind::Load, 2, "Cache.hits")];
+    let uses =
+        [(1, 0, AccessKind::Rmw, 1, "Cache.hits"), (2, 0, AccessKind::Load, 2, "Cache.hits")];
     let mut checked = line(Storage::Heap, Some(Language::Go), "Cache", 256, &uses);
     checked.accesses[1].value_unused = true;
     let advice = advice(finding(Verdict::FalseSharing), &checked);
     assert!(advice.starts_with("Some code loads this line only to check a pointer"), "{advice}");
 
-    let uses = [(1, 0, Kind::Rmw, 1, "Record.sum"), (2, 4, Kind::Rmw, 2, "Record.number")];
+    let uses =
+        [(1, 0, AccessKind::Rmw, 1, "Record.sum"), (2, 4, AccessKind::Rmw, 2, "Record.number")];
     let mut packed = line(Storage::Heap, None, "Record", 68, &uses);
     (packed.accesses[0].size, packed.accesses[0].straddles) = (Some(4), true);
     says(Verdict::FalseSharing, &packed, &["Align `Record.sum` to its size"]);

@@ -1,10 +1,10 @@
-use c2c_model::Kind::{Load, Rmw, Store};
-use c2c_model::Sum;
+use c2c_model::AccessKind::{Load, Rmw, Store};
+use c2c_model::AddResult;
 
 use super::*;
 
 /// Two threads that do the same to one field. Each use has its kind and its hits.
-fn shared(field: &'static str, uses: &[(Kind, Option<Sum>, u64)]) -> Line {
+fn shared(field: &'static str, uses: &[(AccessKind, Option<AddResult>, u64)]) -> Line {
     let all = [1, 2].into_iter().flat_map(|tid| {
         uses.iter().zip(1..).map(move |((kind, ..), code)| (tid, 0, *kind, code, field))
     });
@@ -17,7 +17,7 @@ fn shared(field: &'static str, uses: &[(Kind, Option<Sum>, u64)]) -> Line {
 
 #[test]
 fn only_a_statistic_is_told_to_shard_and_sum() {
-    let (counts, draws) = ((Rmw, Some(Sum::Ignored), 100), (Rmw, Some(Sum::Used), 100));
+    let (counts, draws) = ((Rmw, Some(AddResult::Ignored), 100), (Rmw, Some(AddResult::Used), 100));
     let (swaps, stores) = ((Rmw, None, 100), (Store, None, 100));
     for (field, uses, remedy) in [
         ("S.x", &[counts][..], Remedy::ShardStatistic),
@@ -61,7 +61,7 @@ fn a_store_of_what_is_there_leads_and_the_layout_follows() {
 
 #[test]
 fn sharding_leads_where_it_ends_the_false_sharing_too() {
-    let mut line = shared("S.total", &[(Rmw, Some(Sum::Ignored), 100)]);
+    let mut line = shared("S.total", &[(Rmw, Some(AddResult::Ignored), 100)]);
     let reader = super::line(Storage::Heap, None, "", 0, &[(3, 8, Load, 9, "S.limit")]);
     line.accesses.extend(reader.accesses);
     let cures = cures(Verdict::Mixed, &line);

@@ -1,6 +1,6 @@
 //! Why a table is empty: nothing is contended, or nothing can be seen.
 
-use c2c_model::Span;
+use c2c_model::ViewPeriod;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
@@ -24,7 +24,7 @@ pub fn lines(app: &App, width: usize) -> Lines {
     } else {
         let samples = snapshot.samples.total;
         let mut why = format!("{samples} samples showed no line that CPUs fought over.");
-        if update.live.is_some() && update.span == Span::Recent {
+        if update.live.is_some() && update.span == ViewPeriod::Recent {
             why += " Press t for the whole run.";
         }
         ("Nothing is contended.".bold().green(), why)

@@ -1,6 +1,6 @@
 //! What is being watched, by which means, and at what cost.
 
-use c2c_model::{Samples, Source};
+use c2c_model::{SampleSource, Samples};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
@@ -36,8 +36,10 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
             let elapsed = live.elapsed.as_secs_f64().round() as u64;
             let clock = format!("{}:{:02}:{:02}", elapsed / 3600, elapsed / 60 % 60, elapsed % 60);
             match span {
-                c2c_model::Span::Recent => format!("last {:.0} s of {clock}", seconds.max(1.0)),
-                c2c_model::Span::Totals => format!("totals of {clock}"),
+                c2c_model::ViewPeriod::Recent => {
+                    format!("last {:.0} s of {clock}", seconds.max(1.0))
+                }
+                c2c_model::ViewPeriod::Totals => format!("totals of {clock}"),
             }
         }
     };
@@ -61,7 +63,7 @@ fn facts(Update { snapshot, live, .. }: &Update) -> Vec<Span<'static>> {
         let lost = Span::raw(format!("{:.1}% lost", percent(samples.lost, samples.total)));
         [amount.into(), if samples.lost > 0 { lost.yellow().bold() } else { lost }]
     };
-    let sources: Vec<_> = snapshot.sources.iter().map(Source::to_string).collect();
+    let sources: Vec<_> = snapshot.sources.iter().map(SampleSource::to_string).collect();
     let samples = snapshot.samples;
     let mut facts = vec![Span::raw(sources.join(" + "))];
     facts.extend(count(samples, "samples"));

@@ -9,7 +9,7 @@ mod origins;
 mod prose;
 mod table;
 
-use c2c_model::Span::Totals;
+use c2c_model::ViewPeriod::Totals;
 use prose::Lines;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};

@@ -7,7 +7,7 @@ use c2c_model::Tid;
 use super::prose::{Lines, paragraph};
 use crate::{CallStack, LineRow, Report};
 
-const MOST_THREADS: usize = 8;
+const MAX_THREADS: usize = 8;
 
 /// The accesses that one place in the code makes from the same callers, which in an array are many.
 #[derive(Default)]
@@ -49,7 +49,7 @@ impl Origin {
             Some((tid, None)) => tid.to_string(),
             None => "threads that ended".into(),
         };
-        let mut threads: Vec<_> = self.threads.iter().take(MOST_THREADS).map(name).collect();
+        let mut threads: Vec<_> = self.threads.iter().take(MAX_THREADS).map(name).collect();
         let more = self.threads.len() - threads.len();
         threads.extend((more > 0).then(|| format!("{more} more")));
         let offsets: Vec<_> = self.offsets.iter().map(u8::to_string).collect();

@@ -1,7 +1,7 @@
 //! perf's function view: a tree of the functions that wait, the writers of their lines, and those
 //! lines.
 
-use c2c_model::{Source, Text};
+use c2c_model::{SampleSource, Text};
 
 use crate::Report;
 use crate::columns::Value::{self, Count, Percent};
@@ -49,7 +49,7 @@ fn headings(report: &Report) -> Vec<Heading> {
             Heading::number("Stores", "Sampled stores to the lines that it reads"),
         )
     } else {
-        let stores = match report.snapshot.sources.contains(&Source::Watchpoint) {
+        let stores = match report.snapshot.sources.contains(&SampleSource::Watchpoint) {
             true => "Writes that watchpoints saw, to the lines that it uses",
             false => "Timer samples at writes to the lines that it uses",
         };

@@ -8,7 +8,7 @@
 use std::hash::{BuildHasher, RandomState};
 
 use crate::{
-    Address, Batch, Pid, Processes, RecentSample, Row, Sampled, Samples, Stack, Tid, Time,
+    Address, Batch, Pid, Processes, RecentSample, SampleRow, Sampled, Samples, Stack, Tid, Time,
 };
 
 /// No user address has this bit or a higher one.
@@ -23,17 +23,17 @@ pub type HasPage<'a> = &'a mut dyn FnMut(Pid, Tid, Address) -> bool;
 /// equal values get equal tokens, which is all that the analysis needs of them. The key is random,
 /// and is never stored.
 #[derive(Default)]
-pub struct Veil(RandomState);
+pub struct AddressScrubber(RandomState);
 
-impl Veil {
+impl AddressScrubber {
     /// `processes` must know the mappings that the batch's samples could use.
-    pub fn cover(&self, batch: &mut Batch, processes: &Processes, has_page: HasPage) {
+    pub fn scrub(&self, batch: &mut Batch, processes: &Processes, has_page: HasPage) {
         batch.rows.retain_mut(|row| {
-            let Row { pid, tid, code, first: time, count, .. } = *row;
+            let SampleRow { pid, tid, code, first: time, count, .. } = *row;
             let place = Place { processes, pid, tid, code, time };
             [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| place.cut(it));
             match &mut row.sampled {
-                Sampled::Chase(operand) => self.cover_loaded(&mut operand.address, place),
+                Sampled::Chase(operand) => self.scrub_loaded(&mut operand.address, place),
                 Sampled::Access(operand) | Sampled::Nearby { operand, .. }
                     if !place.may_access(operand.address, has_page) =>
                 {
@@ -58,12 +58,12 @@ impl Veil {
         for hit in windows.flat_map(|window| &mut window.hits) {
             let place =
                 Place { processes, pid: hit.pid, tid: hit.tid, code: hit.code, time: hit.time };
-            hit.leads_to.iter_mut().for_each(|next| self.cover_loaded(next, place));
+            hit.leads_to.iter_mut().for_each(|next| self.scrub_loaded(next, place));
             [&mut hit.stack, &mut hit.returns].into_iter().flatten().for_each(|it| place.cut(it));
         }
     }
 
-    fn cover_loaded(&self, value: &mut Address, place: Place) {
+    fn scrub_loaded(&self, value: &mut Address, place: Place) {
         if !place.is_mapped(*value) {
             *value = Address(BEYOND_USER_MEMORY | (self.0.hash_one(*value) % BEYOND_USER_MEMORY));
         }
@@ -140,7 +140,7 @@ mod tests {
     const MOVED: u64 = 0x7f00_0000_0000;
     const CARD: u64 = 4111_1111_1111_1111;
 
-    fn covered(samples: &[Sampled], stack: &[u64]) -> Vec<Row> {
+    fn covered(samples: &[Sampled], stack: &[u64]) -> Vec<SampleRow> {
         covered_batch(samples, stack).rows
     }
 
@@ -159,7 +159,7 @@ mod tests {
             let kind = EventKind::Map(Arc::new(mapping));
             processes.apply(&Event { time: Time(0), pid: Pid(1), tid: Tid(1), kind });
         }
-        let row = |&sampled| Row {
+        let row = |&sampled| SampleRow {
             pid: Pid(1),
             tid: Tid(1),
             cpu: Cpu(0),
@@ -180,7 +180,8 @@ mod tests {
             hardware_samples: counted,
             ..Batch::default()
         };
-        Veil::default().cover(&mut batch, &processes, &mut |_, _, address| address.0 == MOVED);
+        AddressScrubber::default()
+            .scrub(&mut batch, &processes, &mut |_, _, address| address.0 == MOVED);
         batch
     }
 
@@ -188,7 +189,7 @@ mod tests {
         Operand {
             address: Address(address),
             size: 8,
-            kind: Kind::Load,
+            kind: AccessKind::Load,
             atomicity: Atomicity::Plain,
         }
     }
