@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use c2c_capture::machine::{btf, pmu, privileges};
-use c2c_capture::{self as capture, Sources};
+use c2c_capture::{self as capture, SourceChoice};
 use c2c_demo as demo;
 use c2c_launch::Streams;
 use c2c_model::{SampleSource, Text, UNCHECKED_ON_ARM};
@@ -66,7 +66,7 @@ pub fn diagnose() -> Diagnosis {
             false => timer(snapshot).is_ok(),
         };
     // With the default sources, so that whatever would stop a user's run stops this one.
-    match trial(Sources::default(), has_answer) {
+    match trial(SourceChoice::default(), has_answer) {
         Ok(snapshot) => {
             check(
                 "kernel",
@@ -110,7 +110,7 @@ impl Diagnosis {
     }
 }
 
-fn trial(sources: Sources, has_enough: fn(&Snapshot) -> bool) -> Result<Snapshot> {
+fn trial(sources: SourceChoice, has_enough: fn(&Snapshot) -> bool) -> Result<Snapshot> {
     let config = live::Config {
         timed_by: None,
         target: Target::Command { words: demo::command(), title: None },
@@ -166,7 +166,7 @@ fn hardware() -> Result<String> {
         "no PEBS or IBS, as is usual in a VM. Verdicts do not need it; HITM counts and latencies \
          need a bare-metal machine."
     );
-    let snapshot = trial(Sources::Hardware, |snapshot| snapshot.blind.is_none())?;
+    let snapshot = trial(SourceChoice::Hardware, |snapshot| snapshot.blind.is_none())?;
     if let Some(why) = snapshot.blind {
         bail!("{why}");
     }

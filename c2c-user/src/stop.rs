@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::task::Poll;
 
-use c2c_launch::outlet::IMPATIENT;
+use c2c_launch::queued::STOP_WAITING;
 use c2c_launch::signals::was_ignored;
 use nix::sys::signal::Signal::{self, SIGHUP, SIGINT, SIGTERM};
 use tokio::signal::unix::{self, SignalKind};
@@ -36,7 +36,7 @@ impl StopSignals {
 
 fn stop_waiting_for_readers_at(signals: &[Signal]) -> io::Result<()> {
     heeded(signals)
-        .try_for_each(|it| signal_hook::flag::register(it, Arc::clone(&IMPATIENT)).map(drop))
+        .try_for_each(|it| signal_hook::flag::register(it, Arc::clone(&STOP_WAITING)).map(drop))
 }
 
 fn heeded(signals: &[Signal]) -> impl Iterator<Item = i32> {

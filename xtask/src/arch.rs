@@ -5,7 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::shell::{Run, cargo, target_dir};
+use crate::shell::{Execute, cargo, target_dir};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Arch {

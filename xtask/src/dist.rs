@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::arch::Arch;
-use crate::shell::{Run, root, target_dir};
+use crate::shell::{Execute, root, target_dir};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, cargo, root, target_dir};
+use crate::shell::{Execute, cargo, root, target_dir};
 
 const OBJECT: &str = "c2c-ebpf/c2c.bpf.o";
 const STAMP: &str = "c2c-ebpf/c2c.bpf.sha256";

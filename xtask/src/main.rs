@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
-use shell::{Run, as_root, cargo, release_binary};
+use shell::{Execute, as_root, cargo, release_binary};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]

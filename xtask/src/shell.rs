@@ -44,14 +44,14 @@ pub fn as_root(program: &Path) -> Result<Command> {
     Ok(sudo)
 }
 
-pub trait Run {
+pub trait Execute {
     /// Fails unless the program succeeds.
     fn run(&mut self) -> Result<()>;
     /// The same, and returns its standard output.
     fn read(&mut self) -> Result<String>;
 }
 
-impl Run for Command {
+impl Execute for Command {
     fn run(&mut self) -> Result<()> {
         self.stdout(Stdio::inherit()).read().map(drop)
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use crate::accuracy::{Seen, alone, profile};
-use crate::shell::{Run, cargo, release_binary, target_dir};
+use crate::shell::{Execute, cargo, release_binary, target_dir};
 use crate::workloads::{Layout, Workload};
 
 /// Contention on a VM can vanish for seconds, so the median of so many runs counts.

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use c2c_launch::outlet::{self, Wait};
+use c2c_launch::queued::{self, Wait};
 use c2c_launch::spool::Spool;
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
@@ -252,7 +252,7 @@ fn until_exit(snapshot: Snapshot) -> ManuallyDrop<Arc<Snapshot>> {
 /// Prints a gate's judgement, and gives the exit status for it.
 pub fn announce(judgement: &gate::Judgement) -> ExitCode {
     // The exit status still tells, if this cannot be written.
-    let _ = outlet::stderr().write_all(judgement.to_string().as_bytes());
+    let _ = queued::stderr().write_all(judgement.to_string().as_bytes());
     match judgement.decision {
         gate::Decision::Pass => ExitCode::SUCCESS,
         gate::Decision::Tripped => GATE_TRIPPED.into(),
@@ -263,8 +263,8 @@ pub fn announce(judgement: &gate::Judgement) -> ExitCode {
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     // On one terminal, earlier messages come first.
-    let _ = outlet::stderr().drain(Wait::Briefly);
-    match outlet::stdout().send(write) {
+    let _ = queued::stderr().drain(Wait::Briefly);
+    match queued::stdout().send(write) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }

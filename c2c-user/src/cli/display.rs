@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use c2c_capture::Walk;
+use c2c_capture::CallGraph;
 use c2c_views::{Callers, Display, Key, NodeFormat, Rank};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
@@ -25,7 +25,7 @@ pub struct DisplayArgs {
     /// every sample's whole stack: by frame pointers or, with the word dwarf, without them
     #[arg(short = 'g', long, value_name = "STYLE", value_parser = callers)]
     #[arg(num_args = 0..=1, default_missing_value = "callee")]
-    call_graph: Option<(Callers, Walk)>,
+    call_graph: Option<(Callers, CallGraph)>,
     /// Print the totals only, as text
     #[arg(long)]
     stats: bool,
@@ -66,7 +66,7 @@ impl DisplayArgs {
     }
 
     /// How a live run must collect whole stacks, if at all.
-    pub fn walk(&self) -> Option<Walk> {
+    pub fn walk(&self) -> Option<CallGraph> {
         self.call_graph.filter(|(callers, _)| callers.limit > 0).map(|(_, walk)| walk)
     }
 }
@@ -85,8 +85,8 @@ fn one_of<T: Copy + Send + Sync>(
 }
 
 /// perf's words, in any order. The first number is a threshold in percent, the second a limit.
-fn callers(style: &str) -> Result<(Callers, Walk)> {
-    let (mut callers, mut walk) = (Callers::default(), Walk::FramePointers);
+fn callers(style: &str) -> Result<(Callers, CallGraph)> {
+    let (mut callers, mut walk) = (Callers::default(), CallGraph::FramePointers);
     let (mut has_threshold, mut hidden) = (false, false);
     for word in style.split(',') {
         match (word, word.parse::<f64>()) {
@@ -95,7 +95,7 @@ fn callers(style: &str) -> Result<(Callers, Walk)> {
             // Stacks have one layout here.
             ("graph" | "flat" | "fractal" | "folded" | "function" | "address" | "srcline", _) => {}
             ("percent" | "fp" | "lbr", _) => {}
-            ("dwarf", _) => walk = Walk::Unwinding,
+            ("dwarf", _) => walk = CallGraph::Unwinding,
             (_, Ok(number)) if number >= 0.0 && has_threshold => callers.limit = number as usize,
             (_, Ok(number)) if number >= 0.0 => {
                 (callers.min_percent, has_threshold) = (number, true)

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use c2c_capture::{self as capture, Sources};
+use c2c_capture::{self as capture, SourceChoice};
 use c2c_demo as demo;
 use c2c_model::Pid;
 use clap::Args;
@@ -74,7 +74,7 @@ pub struct LiveArgs {
 impl LiveArgs {
     pub fn run(self, target: Target) -> Result<ExitCode> {
         ensure!(
-            !(self.delivery.gates() && matches!(self.sources.source, Sources::Hardware)),
+            !(self.delivery.gates() && matches!(self.sources.source, SourceChoice::Hardware)),
             "--fail-above judges a share of CPU time, which only the timer measures. Leave out \
              --source hardware."
         );
@@ -88,7 +88,7 @@ impl LiveArgs {
             capture: capture::Options {
                 comm: self.comm,
                 frequency: self.frequency.hertz,
-                walk: self.display.walk(),
+                call_graph: self.display.walk(),
                 ..self.sources.capture()
             },
             names: super::name_sources(

@@ -23,7 +23,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use c2c_demo as demo;
-use c2c_launch::outlet::{self, Wait};
+use c2c_launch::queued::{self, Wait};
 use c2c_launch::spool;
 use c2c_model::Text;
 use c2c_names as names;
@@ -93,7 +93,7 @@ pub fn main() -> ExitCode {
         _ => run(parse()),
     };
     // There is nowhere left to report a failure to write to it.
-    let mut stderr = outlet::stderr();
+    let mut stderr = queued::stderr();
     if let Err(error) = &result {
         let _ = writeln!(stderr, "c2c-live: {}", Text::from(format!("{error:#}")));
     }
@@ -155,6 +155,6 @@ fn start_logging(verbose: bool) {
     // The names of all our crates start with this.
     builder.filter_module("c2c_", if verbose { Debug } else { Warn });
     builder.filter_level(if verbose { Warn } else { Off });
-    builder.target(env_logger::Target::Pipe(Box::new(outlet::stderr())));
+    builder.target(env_logger::Target::Pipe(Box::new(queued::stderr())));
     builder.format(|out, record| writeln!(out, "c2c-live: {}", record.args())).init();
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use c2c_capture::hardware::{self, HardwareOptions};
 use c2c_capture::machine::pmu;
-use c2c_capture::{self as capture, Sources, Walk};
+use c2c_capture::{self as capture, CallGraph, SourceChoice};
 use c2c_model::{Cpu, Pid};
 use c2c_snapshot::Snapshot;
 use c2c_views::Display;
@@ -45,7 +45,7 @@ pub struct RecordArgs {
     stacks: bool,
     /// The same by fp, or by dwarf, which needs no frame pointers
     #[arg(long, value_name = "METHOD", value_parser = walk)]
-    call_graph: Option<Walk>,
+    call_graph: Option<CallGraph>,
     /// Sample user code only
     #[arg(short = 'u', long, conflicts_with = "all_kernel")]
     all_user: bool,
@@ -83,7 +83,7 @@ impl RecordArgs {
         if args.events.iter().any(|event| event == "list") {
             return list_events(hardware::event_names(&pmus));
         }
-        let has_hardware = !pmus.is_empty() && args.sources.source != Sources::Timer;
+        let has_hardware = !pmus.is_empty() && args.sources.source != SourceChoice::Timer;
         if (args.ldlat.is_some() || !args.events.is_empty()) && !has_hardware {
             log::warn!("-e and --ldlat choose among hardware samples, and this run will have none");
         }
@@ -154,7 +154,7 @@ impl RecordArgs {
         capture::Options {
             frequency: self.frequency.hertz,
             cpus: self.cpus,
-            walk: self.call_graph.or(self.stacks.then_some(Walk::FramePointers)),
+            call_graph: self.call_graph.or(self.stacks.then_some(CallGraph::FramePointers)),
             hardware: HardwareOptions {
                 ldlat: self.ldlat,
                 events: self.events,
@@ -189,10 +189,10 @@ fn cpus(list: &str) -> Result<Vec<Cpu>> {
 }
 
 /// perf takes a size after the method, and ours is fixed.
-fn walk(method: &str) -> Result<Walk> {
+fn walk(method: &str) -> Result<CallGraph> {
     match method.split(',').next() {
-        Some("fp") => Ok(Walk::FramePointers),
-        Some("dwarf") => Ok(Walk::Unwinding),
+        Some("fp") => Ok(CallGraph::FramePointers),
+        Some("dwarf") => Ok(CallGraph::Unwinding),
         _ => bail!("give fp or dwarf. For lbr, use `perf c2c record`, whose files `report` reads"),
     }
 }

@@ -101,7 +101,7 @@ impl ReportArgs {
             _ => ProgressBar::no_length().with_finish(ProgressFinish::AndClear),
         };
         progress.set_style(ProgressStyle::with_template("Reading {wide_bar} {percent:>3}%")?);
-        let mut recording = perf_data::Recording::open(&input.path, progress)?;
+        let mut recording = perf_data::RecordingReader::open(&input.path, progress)?;
         if self.stitch_lbr {
             recording.stitch();
         }

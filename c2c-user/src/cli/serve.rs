@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use c2c_capture::{self as capture, Sources};
+use c2c_capture::{self as capture, SourceChoice};
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::{Arg, Args};
 
@@ -43,7 +43,7 @@ pub struct ServeArgs {
 impl ServeArgs {
     pub fn run(self) -> Result<ExitCode> {
         ensure!(
-            self.sources.source != Sources::Hardware,
+            self.sources.source != SourceChoice::Hardware,
             "the agent counts CPU time, which only the timer measures. Leave out --source hardware."
         );
         let failure = serve::run(serve::Config {

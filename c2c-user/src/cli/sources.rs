@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use c2c_capture::{self as capture, Sources};
+use c2c_capture::{self as capture, SourceChoice};
 use clap::Args;
 
 const HIGHEST_FREQUENCY: u64 = 100_000;
@@ -12,7 +12,7 @@ const HIGHEST_FREQUENCY: u64 = 100_000;
 pub struct SourceArgs {
     /// Where samples come from
     #[arg(long, value_enum, default_value_t)]
-    pub source: Sources,
+    pub source: SourceChoice,
     /// Set no watchpoints, and so leave the timer's suspects unconfirmed
     #[arg(long)]
     no_watchpoints: bool,

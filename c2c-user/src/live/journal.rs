@@ -5,21 +5,21 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use c2c_journal::{Transcript, Writer};
-use c2c_launch::outlet::{Outlet, Wait};
-use c2c_launch::{Output, SetAside};
+use c2c_launch::queued::{QueuedWriter, Wait};
+use c2c_launch::{Backup, Output};
 use c2c_model::{Observation, Run};
 
 pub struct Journal {
     output: Output,
-    earlier: Option<SetAside>,
-    writer: io::Result<Writer<Outlet>>,
+    earlier: Option<Backup>,
+    writer: io::Result<Writer<QueuedWriter>>,
 }
 
 /// A journal whose last entries may still be on their way to its file.
 pub struct EndedJournal {
     output: Output,
-    earlier: Option<SetAside>,
-    outlet: io::Result<Outlet>,
+    earlier: Option<Backup>,
+    outlet: io::Result<QueuedWriter>,
 }
 
 impl Journal {
@@ -45,7 +45,7 @@ impl Journal {
         EndedJournal { output, earlier, outlet: writer.and_then(|writer| writer.end(names)) }
     }
 
-    fn write(&mut self, write: impl FnOnce(&mut Writer<Outlet>) -> io::Result<()>) {
+    fn write(&mut self, write: impl FnOnce(&mut Writer<QueuedWriter>) -> io::Result<()>) {
         if let Ok(Err(error)) = self.writer.as_mut().map(write) {
             self.writer = Err(error);
         }
@@ -74,6 +74,6 @@ impl EndedJournal {
     }
 }
 
-fn whereabouts(earlier: &SetAside) -> String {
+fn whereabouts(earlier: &Backup) -> String {
     format!("the earlier journal is now {}", earlier.path.display())
 }

@@ -14,9 +14,9 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use c2c_analysis::Pacing;
 use c2c_capture::machine::{caches, geometry, host, isolation, topology};
-use c2c_capture::{self as capture, Capture, Walk};
+use c2c_capture::{self as capture, CallGraph, Capture};
 use c2c_launch::signals::was_ignored;
-use c2c_launch::{Inheritance, Launched, Output, Priority, Streams};
+use c2c_launch::{Launched, Output, Priority, StartupState, Streams};
 use c2c_model::{LiveSource, Run, Text};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_snapshot::Snapshot;
@@ -73,14 +73,15 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         config;
     #[cfg(target_env = "gnu")]
     c2c_launch::return_large_blocks();
-    let inheritance = Inheritance::set_aside(isolation::isolated());
+    let startup = StartupState::save_and_adjust(isolation::isolated());
     let priority = Priority::follow_load();
     let (target, description) = target.check()?;
     let mut stop = StopSignals::catch()?;
 
     let (timer_period, frequency) = (capture.timer_period(), capture.frequency);
     let names = Names::new(names::Options { geometry: geometry::read(), ..names });
-    let depth = if capture.walk == Some(Walk::Unwinding) { DEEP_FRAMES } else { USUAL_FRAMES };
+    let depth =
+        if capture.call_graph == Some(CallGraph::Unwinding) { DEEP_FRAMES } else { USUAL_FRAMES };
     let unwinder = Box::new(Unwinder::live(names.clone(), depth));
     let capture = Capture::open(capture::Options { scope: target.scope(), ..capture }, unwinder)?;
     let run = describe_machine(&capture, description, timer_period);
@@ -90,13 +91,13 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let mut command = match &target {
         Target::Processes(pids) => sampling.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            let spawn = || Launched::spawn(words, &streams, inheritance);
-            Some(sampling.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
+            let spawn = || Launched::spawn(words, &streams, startup);
+            Some(sampling.capture.launch(|cpu| startup.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
     if let Some(words) = &timed_by {
-        command = Some(Launched::spawn(words, &streams, inheritance)?.0);
+        command = Some(Launched::spawn(words, &streams, startup)?.0);
     }
     // Only now, so that a run which cannot start leaves an earlier journal alone.
     if let Some(output) = journal {

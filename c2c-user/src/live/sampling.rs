@@ -114,7 +114,7 @@ impl Sampling {
         self.describe_to_journal();
         let run = self.describe();
         // Names can take long, and need no event.
-        self.capture.rest();
+        self.capture.suspend();
         let (snapshot, names) = self.names.with_downloads(|| {
             Transcript::of(&self.names, |names| assemble(self.profile(), &run, names))
         });

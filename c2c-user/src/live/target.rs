@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use c2c_capture::{Scope, existing};
+use c2c_capture::{TargetScope, proc};
 use c2c_model::{Pid, Text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -20,11 +20,11 @@ pub enum Target {
 }
 
 impl Target {
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> TargetScope {
         match self {
-            Self::Processes(_) | Self::Command { .. } => Scope::Processes,
-            Self::Cgroup(path) => Scope::Cgroup(path.clone()),
-            Self::Machine => Scope::Machine,
+            Self::Processes(_) | Self::Command { .. } => TargetScope::Processes,
+            Self::Cgroup(path) => TargetScope::Cgroup(path.clone()),
+            Self::Machine => TargetScope::Machine,
         }
     }
 
@@ -55,12 +55,12 @@ impl Target {
 }
 
 fn find(pid: &mut Pid) -> Result<String> {
-    let status = existing::status(pid.0).filter(|status| status.running).with_context(|| {
+    let status = proc::status(pid.0).filter(|status| status.running).with_context(|| {
         format!(
             "no such process: {pid} is not running. `pgrep NAME` finds a program's id; from a \
              container, share the target's pid namespace."
         )
     })?;
     *pid = status.pid;
-    Ok(format!("{} (pid {pid})", existing::name(pid.0).unwrap_or_default()))
+    Ok(format!("{} (pid {pid})", proc::name(pid.0).unwrap_or_default()))
 }

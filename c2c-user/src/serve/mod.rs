@@ -21,8 +21,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use board::Board;
 use c2c_capture::machine::{isolation, privileges};
-use c2c_capture::{self as capture, Scope, Targets};
-use c2c_launch::{Capabilities, Inheritance, Launched, Streams};
+use c2c_capture::{self as capture, TargetScope, Targets};
+use c2c_launch::{Capabilities, Launched, StartupState, Streams};
 use c2c_names as names;
 pub use duty::Duty;
 pub use ledger::SeriesCaps;
@@ -47,7 +47,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let Config { target, listen, duty, caps, capture, names } = config;
     #[cfg(target_env = "gnu")]
     c2c_launch::return_large_blocks();
-    let inheritance = Inheritance::set_aside(isolation::isolated());
+    let startup = StartupState::save_and_adjust(isolation::isolated());
     let (target, description) = target.check()?;
     // A command's arguments may hold secrets, and whoever reaches the port can read this.
     let description = target.words().first().map_or(description, |it| it.as_encoded_bytes().into());
@@ -60,15 +60,15 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     let mut command = match &target {
         Target::Processes(pids) => sampler.capture.attach(pids).map(|()| None)?,
         Target::Command { words, .. } => {
-            let spawn = || Launched::spawn(words, &Streams::Inherited, inheritance);
-            Some(sampler.capture.launch(|cpu| inheritance.restores(cpu), spawn)?)
+            let spawn = || Launched::spawn(words, &Streams::Inherited, startup);
+            Some(sampler.capture.launch(|cpu| startup.restores(cpu), spawn)?)
         }
         Target::Cgroup(_) | Target::Machine => None,
     };
     let paranoia = privileges::kernel_setting("perf_event_paranoid");
     Capabilities::needed(paranoia)?.drop_others()?;
 
-    let are_processes = target.scope() == Scope::Processes;
+    let are_processes = target.scope() == TargetScope::Processes;
     let mut targets = are_processes.then(|| sampler.capture.targets()).transpose()?;
     let board = Rc::new(Board::new(
         duty,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use c2c_analysis::Pacing;
 use c2c_capture::machine::caches;
-use c2c_capture::{self as capture, Capture, Uninspected};
+use c2c_capture::{self as capture, Capture, NoInspector};
 use c2c_launch::Priority;
 use c2c_model::{LiveSource, Run, SampleSource, Text};
 use c2c_names::{self as names, Unwinder};
@@ -44,7 +44,7 @@ impl Sampler {
         duty: Duty,
     ) -> Result<Self> {
         let timer_period = options.timer_period();
-        let capture = Capture::open(options, Box::new(Uninspected))?;
+        let capture = Capture::open(options, Box::new(NoInspector))?;
         let run = describe_machine(&capture, target, timer_period);
         let namer = Namer::new(names::Options { geometry: run.geometry, ..names });
         Ok(Self { capture, plan: Plan { run, duty, namer, start_up: own_cpu_time() } })
@@ -58,7 +58,7 @@ impl Sampler {
     pub fn run(self, spells: &Sender<Spell>) {
         let Self { mut capture, mut plan } = self;
         let (mut rng, mut last_failure) = (Rng::new(), None);
-        capture.rest();
+        capture.suspend();
         loop {
             let (start, found);
             (start, (capture, found)) = (Instant::now(), plan.spell(capture));
@@ -88,13 +88,13 @@ impl Plan {
         let ceiling = Ceiling::of_thread(self.start_up);
         // A host moves a VM's CPUs about, and a transfer's latency changes with that.
         self.run.caches = caches::measure();
-        let woken = capture.wake(Box::new(Unwinder::live(names.clone(), USUAL_FRAMES)));
+        let woken = capture.resume(Box::new(Unwinder::live(names.clone(), USUAL_FRAMES)));
         let run = Run { started: capture.now(), date: Some(SystemTime::now()), ..self.run.clone() };
         let mut sampling = Sampling::new(capture, run, names, priority, ceiling, Pacing::Adaptive);
         let mut cgroups = Cgroups::default();
         let sampled = woken.and_then(|()| sample(&mut sampling, &mut cgroups));
         let run = sampling.describe();
-        sampling.capture.rest();
+        sampling.capture.suspend();
         let found = sampled.and_then(|()| {
             let (snapshot, groups) =
                 assemble_with_groups(sampling.profile(), &run, &sampling.names);

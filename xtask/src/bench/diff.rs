@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::quartiles;
-use crate::shell::{Run, root, target_dir};
+use crate::shell::{Execute, root, target_dir};
 
 const RUNS: usize = 5;
 

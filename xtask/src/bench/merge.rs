@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::diff::snapshot;
 use super::quartiles;
-use crate::shell::Run;
+use crate::shell::Execute;
 
 const RUNS: usize = 5;
 const FINDINGS: usize = 50;

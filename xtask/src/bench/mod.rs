@@ -16,7 +16,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::shell::{Run, as_root, cargo, release_binary, root, target_dir};
+use crate::shell::{Execute, as_root, cargo, release_binary, root, target_dir};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Bench {

@@ -13,7 +13,7 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::http::get;
-use crate::shell::{Run, root};
+use crate::shell::{Execute, root};
 
 const HOSTS: u64 = 10_000;
 /// Each is in a pod, and the first few have a finding.

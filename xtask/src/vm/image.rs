@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::debian::Archive;
 use crate::arch::Arch;
 use crate::dist;
-use crate::shell::{Run, cargo, release_binary, root};
+use crate::shell::{Execute, cargo, release_binary, root};
 
 /// Copied from this machine, with their libraries.
 const TOOLS: [&str; 5] = [

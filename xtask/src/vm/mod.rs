@@ -14,7 +14,7 @@ use debian::{Choice, Kernel};
 use guest::TIMEOUT;
 
 use crate::arch::Arch::{self, Arm64, X86_64};
-use crate::shell::{Run, target_dir};
+use crate::shell::{Execute, target_dir};
 
 const STAND_IN: Option<&str> = Some("stand_in");
 static KERNELS: [Choice; 6] = [

@@ -11,7 +11,7 @@ use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::Config;
 
 use super::batched::BatchedMap;
-use super::options::Walk;
+use super::options::CallGraph;
 use crate::machine::privileges::LOCKED_DOWN;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../c2c-ebpf/c2c.bpf.o");
@@ -40,17 +40,17 @@ pub struct Capacity {
 
 impl Capacity {
     /// `cpus` are those that are online. A small VM can have hundreds of empty slots for more.
-    pub fn for_machine(cpus: usize, hardware: bool, walk: Option<Walk>) -> Self {
+    pub fn for_machine(cpus: usize, hardware: bool, call_graph: Option<CallGraph>) -> Self {
         let cpus = cpus as u32;
         let rows = c2c_model::row_capacity(cpus, hardware);
         Self {
             rows,
             recipes: 32_768,
             unknown: (cpus * 128).clamp(1024, 8192),
-            stacks: if walk.is_some() { rows.min(32_768) } else { 1 },
+            stacks: if call_graph.is_some() { rows.min(32_768) } else { 1 },
             admitted: if hardware { 65_536 } else { 1 },
-            copies: match walk {
-                Some(Walk::Unwinding) => (cpus.next_power_of_two() << 20).min(32 << 20),
+            copies: match call_graph {
+                Some(CallGraph::Unwinding) => (cpus.next_power_of_two() << 20).min(32 << 20),
                 _ => 1 << 20,
             },
         }

@@ -9,8 +9,8 @@ use c2c_model::{Cpu, Pid, Tid, Time};
 use nix::errno::Errno;
 use nix::sched::sched_getaffinity;
 
-use crate::existing;
 use crate::machine::isolation;
+use crate::proc;
 
 /// Nothing reports a change of affinity, so threads are asked in turn, so many at each step.
 const THREADS_A_STEP: usize = 64;
@@ -86,7 +86,7 @@ impl Coverage {
             // A main thread usually settles it, and needs no directory to be read.
             let main_threads = Vec::from_iter(processes.iter().map(|pid| Tid(pid.0)));
             let threads =
-                main_threads.into_iter().chain(processes.into_iter().flat_map(existing::threads));
+                main_threads.into_iter().chain(processes.into_iter().flat_map(proc::threads));
             self.unasked = Some(Box::new(threads));
             self.round = now;
         }
@@ -108,7 +108,7 @@ impl Coverage {
     fn ask(&mut self, thread: Tid, online: &[Cpu]) {
         let (isolated, ordinary): (Vec<_>, Vec<_>) =
             affinity(thread, online).into_iter().partition(|cpu| self.isolated.contains(cpu));
-        let is_on = (!isolated.is_empty()).then(|| existing::last_cpu(thread)).flatten();
+        let is_on = (!isolated.is_empty()).then(|| proc::last_cpu(thread)).flatten();
         self.wanted.extend(ordinary.into_iter().chain(is_on).map(|cpu| (cpu, self.round)));
         self.within_reach.extend(isolated.into_iter().map(|cpu| (cpu, self.round)));
     }

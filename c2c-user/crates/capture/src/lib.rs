@@ -15,7 +15,6 @@ mod coverage;
 mod cpu_states;
 mod decode;
 mod event;
-pub mod existing;
 mod flood;
 pub mod hardware;
 mod hits;
@@ -25,9 +24,9 @@ mod notes;
 mod options;
 mod pages;
 mod pmu_samplers;
+pub mod proc;
 mod recipes;
 mod rereads;
-mod rest;
 #[cfg(test)]
 mod rig;
 mod ring;
@@ -38,6 +37,7 @@ mod stacks;
 #[cfg(test)]
 #[path = "../../../../tests/support/stream.rs"]
 mod stream;
+mod suspend;
 mod targets;
 mod tasks;
 #[cfg(test)]
@@ -59,11 +59,11 @@ use c2c_model::{
 use counts::Counts;
 use coverage::Coverage;
 use hotplug::Online;
-pub use options::{Options, Scope, Sources, Walk};
+pub use options::{CallGraph, Options, SourceChoice, TargetScope};
 use pages::Pages;
 use pmu_samplers::PmuSamplers;
 use samplers::Sampler;
-pub use stacks::Uninspected;
+pub use stacks::NoInspector;
 pub use targets::Targets;
 use tasks::Tasks;
 use trial::Unusable;
@@ -109,10 +109,13 @@ impl Capture {
         let config = options.config()?;
         let online = Online::read()?;
         privileges::check_descriptor_limit(online.all().len())?;
-        let capacity =
-            Capacity::for_machine(online.all().len(), matches!(plan, Ok(Some(_))), options.walk);
+        let capacity = Capacity::for_machine(
+            online.all().len(),
+            matches!(plan, Ok(Some(_))),
+            options.call_graph,
+        );
         let mut bpf = Bpf::load(config, capacity)?;
-        if options.scope == Scope::Processes {
+        if options.scope == TargetScope::Processes {
             bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
             bpf.raw_tracepoint("follow_exit")?.attach("sched_process_exit")?;
         }
@@ -169,7 +172,7 @@ impl Capture {
     }
 
     fn start(&mut self) -> Result<()> {
-        if let Scope::Cgroup(path) = &self.options.scope {
+        if let TargetScope::Cgroup(path) = &self.options.scope {
             self.cpuset = coverage::cpuset_file(&targets::select_cgroup(&mut self.bpf, path)?);
         }
         self.set_pace(Pace::FULL)?;
@@ -208,7 +211,7 @@ impl Capture {
 
     /// Call it at every step: threads change the CPUs on which they may run.
     pub fn follow_affinity(&mut self) -> Result<()> {
-        if self.options.scope == Scope::Processes {
+        if self.options.scope == TargetScope::Processes {
             self.follow_threads();
         }
         self.cover()
@@ -243,7 +246,7 @@ impl Capture {
     }
 
     fn follow_set(&mut self) {
-        if self.options.scope != Scope::Processes {
+        if self.options.scope != TargetScope::Processes {
             let listed = self.cpuset.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
             let allowed = listed.and_then(|list| Cpu::parse_list(&list));
             let chosen = self.options.cpus.as_deref().unwrap_or_default();
@@ -297,7 +300,7 @@ impl Capture {
     }
 
     pub fn target_has_ended(&mut self) -> bool {
-        self.options.scope == Scope::Processes && self.targets.have_ended()
+        self.options.scope == TargetScope::Processes && self.targets.have_ended()
     }
 
     /// Whether a signal has killed one of the processes that [`Self::attach`] was given.

@@ -3,7 +3,7 @@
 use c2c_model::{Run, Text, UNCHECKED_ON_ARM};
 
 use crate::machine::privileges;
-use crate::{Capture, Scope};
+use crate::{Capture, TargetScope};
 
 impl Capture {
     /// Adds its sources, and all that limits them, to a run's description.
@@ -41,7 +41,8 @@ impl Capture {
                  it only read /proc now and then. Short-lived mappings may be unnamed.",
             ),
             (
-                self.options.scope != Scope::Processes && privileges::pid_namespace().is_some(),
+                self.options.scope != TargetScope::Processes
+                    && privileges::pid_namespace().is_some(),
                 "This is a pid namespace, as in a container, so only its own processes are counted. \
                  To see the others, share the host's: --pid=host, or hostPID.",
             ),

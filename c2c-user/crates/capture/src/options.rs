@@ -17,28 +17,28 @@ const UNTROUBLED_HZ: u64 = 1000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    pub scope: Scope,
+    pub scope: TargetScope,
     pub comm: Option<String>,
-    pub sources: Sources,
+    pub sources: SourceChoice,
     pub no_watchpoints: bool,
     pub frequency: Option<u64>,
     /// Sample on these CPUs only.
     pub cpus: Option<Vec<c2c_model::Cpu>>,
     /// How every sample gets its whole stack. Without it, only the nearest callers are found.
-    pub walk: Option<Walk>,
+    pub call_graph: Option<CallGraph>,
     /// Its modes hold for every source, and its frequency and stacks are set from the above.
     pub hardware: HardwareOptions,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Walk {
+pub enum CallGraph {
     FramePointers,
     /// From the unwind tables of the target's files.
     Unwinding,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum Scope {
+pub enum TargetScope {
     /// Those added through [`super::Capture::attach`] or [`super::Capture::launch`].
     #[default]
     Processes,
@@ -47,7 +47,7 @@ pub enum Scope {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Sources {
+pub enum SourceChoice {
     /// The timer and watchpoints, and hardware samples where they exist
     #[default]
     Auto,
@@ -64,7 +64,7 @@ impl Options {
     }
 
     pub fn hardware_frequency(&self) -> u64 {
-        self.frequency(if self.sources == Sources::Hardware {
+        self.frequency(if self.sources == SourceChoice::Hardware {
             HARDWARE_ALONE_HZ
         } else {
             HARDWARE_HZ
@@ -72,7 +72,7 @@ impl Options {
     }
 
     pub fn timer_period(&self) -> Option<Duration> {
-        (self.sources != Sources::Hardware)
+        (self.sources != SourceChoice::Hardware)
             .then(|| Duration::from_nanos(1_000_000_000 / self.frequency(TIMER_HZ)))
     }
 
@@ -82,15 +82,15 @@ impl Options {
             pair_mask: 2 * geometry::read().line.bytes() - 1,
             counts_missed_ticks: (hertz > UNTROUBLED_HZ || 2 * hertz > highest_frequency()).into(),
             scope: match self.scope {
-                Scope::Processes => layout::Scope::PROCESSES,
-                Scope::Cgroup(_) => layout::Scope::CGROUP,
-                Scope::Machine => layout::Scope::MACHINE,
+                TargetScope::Processes => layout::Scope::PROCESSES,
+                TargetScope::Cgroup(_) => layout::Scope::CGROUP,
+                TargetScope::Machine => layout::Scope::MACHINE,
             },
             own_pid: std::process::id(),
             pid_namespace: privileges::pid_namespace().unwrap_or(0),
             skip_user: self.hardware.kernel_only.into(),
             skip_kernel: self.hardware.user_only.into(),
-            deep_stacks: (self.walk == Some(Walk::Unwinding)).into(),
+            deep_stacks: (self.call_graph == Some(CallGraph::Unwinding)).into(),
             kernel: btf::kernel_offsets(btf::PATH.as_ref())?,
             cpu: processor::describe(),
             ..Config::default()

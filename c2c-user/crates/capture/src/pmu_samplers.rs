@@ -8,7 +8,7 @@ use c2c_model::{SampleSource, Text};
 use super::bpf::{Bpf, Program};
 use super::hardware::{self, HardwareOptions};
 use super::samplers::Sampler;
-use super::{Options, Sources};
+use super::{Options, SourceChoice};
 use crate::machine::{isolation, pmu};
 
 pub struct PmuSamplers {
@@ -37,19 +37,19 @@ impl PmuSamplers {
 /// The outer error is one that the user's own flags have caused. The inner one is the machine's, and a
 /// run that has the timer goes on without hardware samples.
 pub fn plan(options: &Options) -> Result<Result<Option<hardware::Plan>>> {
-    if options.sources == Sources::Timer {
+    if options.sources == SourceChoice::Timer {
         return Ok(Ok(None));
     }
     let wanted = HardwareOptions {
         frequency: options.hardware_frequency(),
         has_fixed_period: !isolation::tickless().is_empty(),
-        stacks: options.walk.is_some(),
+        stacks: options.call_graph.is_some(),
         ..options.hardware.clone()
     };
     let pmus = pmu::discover(Path::new("/sys"));
     hardware::check_flags(&pmus, &wanted)?;
     match hardware::plan(&pmus, &wanted) {
-        Ok(None) if options.sources == Sources::Hardware => bail!(
+        Ok(None) if options.sources == SourceChoice::Hardware => bail!(
             "this machine has no PMU that samples memory (Intel PEBS or AMD IBS), as is usual in a \
              VM. Use --source auto, which works with the timer and watchpoints."
         ),

@@ -11,7 +11,7 @@ use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use super::Options;
 use super::bpf::{Bpf, Capacity};
 use super::counts::Counts;
-use super::stacks::Uninspected;
+use super::stacks::NoInspector;
 use super::targets::Targets;
 use super::window::Windows;
 
@@ -41,7 +41,7 @@ impl Rig {
         let mut targets = Targets::new(&mut bpf).unwrap();
         targets.add_trees(&[Pid(std::process::id())]).unwrap();
         Some(Self {
-            counts: Counts::new(&mut bpf, capacity, Box::new(Uninspected)).unwrap(),
+            counts: Counts::new(&mut bpf, capacity, Box::new(NoInspector)).unwrap(),
             windows,
             capacity,
             bpf,

@@ -74,9 +74,9 @@ impl Stacks {
     }
 }
 
-pub struct Uninspected;
+pub struct NoInspector;
 
-impl Inspector for Uninspected {
+impl Inspector for NoInspector {
     fn unwind(&mut self, _: &Processes, _: &[StackCopy]) -> Vec<Stack> {
         Vec::new()
     }

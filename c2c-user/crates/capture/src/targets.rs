@@ -12,7 +12,7 @@ use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashSet;
 
 use super::bpf::Bpf;
-use super::existing;
+use super::proc;
 
 pub struct Targets {
     pids: HashMap<MapData, u32, u8>,
@@ -44,19 +44,19 @@ impl Targets {
                 self.pids
                     .insert(pid.0, membership as u8, 0)
                     .context("too many processes to follow; use -a or --cgroup")?;
-                if !existing::status(pid.0).is_some_and(|status| status.running) {
+                if !proc::status(pid.0).is_some_and(|status| status.running) {
                     self.remove(pid);
                 }
                 added.insert(pid);
             }
             membership = Membership::Descendant;
-            let is_new_child = |it: &existing::Status| {
+            let is_new_child = |it: &proc::Status| {
                 it.parent.0 != std::process::id()
                     && added.contains(&it.parent)
                     && !added.contains(&it.pid)
             };
-            found = existing::ids("/proc")
-                .filter_map(existing::status)
+            found = proc::ids("/proc")
+                .filter_map(proc::status)
                 .filter(is_new_child)
                 .map(|it| it.pid)
                 .collect();

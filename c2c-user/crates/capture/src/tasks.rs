@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::clock::{now, own_time};
 use crate::rereads::Rereads;
 use crate::sideband::{Sideband, Taken};
-use crate::{Scope, existing};
+use crate::{TargetScope, proc};
 
 /// No further process is read from /proc in a step that has spent this long on it.
 const MAX_READING_TIME: Duration = Duration::from_millis(50);
@@ -42,7 +42,7 @@ pub struct Gaps {
 }
 
 impl Tasks {
-    pub fn new(scope: &Scope) -> Self {
+    pub fn new(scope: &TargetScope) -> Self {
         Self {
             sideband: Sideband::new(),
             held_back: Vec::new(),
@@ -51,7 +51,7 @@ impl Tasks {
             unchecked: Vec::new(),
             sharing_flooder: None,
             may_lack_exits: false,
-            follows_every_exec: *scope != Scope::Processes,
+            follows_every_exec: *scope != TargetScope::Processes,
             effort: Effort::Full,
             gaps: Gaps::default(),
         }
@@ -84,7 +84,7 @@ impl Tasks {
     /// For a process that runs already. Its children would go unnamed until it is first sampled.
     pub fn adopt(&mut self, pid: Pid) {
         self.follow(pid);
-        let reading = existing::read(pid, Time(0), &Processes::default());
+        let reading = proc::read(pid, Time(0), &Processes::default());
         self.rereads.note_reading(pid, reading.lines, now());
         self.held_back.extend(reading.events);
     }
@@ -95,8 +95,7 @@ impl Tasks {
         self.unchecked = known.in_need_of_check().collect();
         self.rereads.keep_only(|pid| self.new.contains(&pid) || known.at(pid, now()).is_some());
         if self.effort == Effort::Full && std::mem::take(&mut self.may_lack_exits) {
-            let gone =
-                known.running_threads().filter(|&(pid, tid)| !existing::has_thread(pid, tid));
+            let gone = known.running_threads().filter(|&(pid, tid)| !proc::has_thread(pid, tid));
             let exit = |(pid, tid)| Event { time: now(), pid, tid, kind: EventKind::Exit };
             self.held_back.extend(gone.map(exit));
         }
@@ -155,7 +154,7 @@ impl Tasks {
                 {
                     break;
                 }
-                let reading = existing::read(pid, now, known);
+                let reading = proc::read(pid, now, known);
                 self.rereads.note_reading(pid, reading.lines, now);
                 events.extend(reading.events);
             }

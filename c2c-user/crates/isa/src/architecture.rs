@@ -1,10 +1,10 @@
 //! All that differs between instruction sets.
 
-use crate::{Instruction, Register};
+use crate::{IrInsn, Register};
 
 pub trait Architecture {
     /// The instructions in `code`, whose first byte is at `address`.
-    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = Instruction> + 'a>;
+    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a>;
 
     /// The earliest position from which whole instructions lead up to `position`. Code that could
     /// not be read is zeros.
@@ -18,7 +18,7 @@ pub trait Architecture {
 
     /// A call as the one atomic instruction that it stands for, if the callee's code is that of a
     /// helper into which compilers have moved such an instruction.
-    fn outlined_atomic(&self, _call: &Instruction, _callee: &[u8]) -> Option<Instruction> {
+    fn outlined_atomic(&self, _call: &IrInsn, _callee: &[u8]) -> Option<IrInsn> {
         None
     }
 
@@ -29,7 +29,7 @@ pub trait Architecture {
 
     fn conventions(&self) -> &'static Conventions;
 
-    fn sampling(&self) -> &'static Sampling;
+    fn sampling(&self) -> &'static SamplingTraits;
 }
 
 /// Whether the atomic instruction of a helper has run.
@@ -40,7 +40,7 @@ pub enum Progress {
 }
 
 /// Where a thread stops for a sample, and what the kernel keeps of it.
-pub struct Sampling {
+pub struct SamplingTraits {
     /// How many instructions beyond a stalled access a timer's interrupt may land. The next is 1.
     pub skid: usize,
     /// Whether a watchpoint stops its thread at the access, and not after it.

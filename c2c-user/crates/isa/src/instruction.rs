@@ -3,7 +3,7 @@
 use c2c_model::{AccessKind, Atomicity};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Instruction {
+pub struct IrInsn {
     pub address: u64,
     pub length: u8,
     pub flow: Flow,
@@ -25,7 +25,7 @@ pub struct Advance {
     pub bytes: i32,
 }
 
-impl Instruction {
+impl IrInsn {
     pub fn end(&self) -> u64 {
         self.address.wrapping_add(self.length.into())
     }
@@ -47,7 +47,7 @@ impl Instruction {
     pub fn fixed_address_after(&self, earlier: &[Self]) -> Option<u64> {
         let memory = self.memory?;
         memory.fixed_address().or_else(|| {
-            let base = memory.base.register().filter(|_| memory.index == Operand::Constant(0))?;
+            let base = memory.base.register().filter(|_| memory.index == IrOperand::Constant(0))?;
             let (_, page) = earlier.iter().rfind(|it| it.writes.contains(base))?.page()?;
             Some(page.wrapping_add_signed(memory.displacement))
         })
@@ -91,22 +91,22 @@ pub enum Operation {
     /// One of those that compilers work out addresses with. A register narrower than four bytes
     /// keeps its other bytes.
     Assign {
-        to: Operand,
+        to: IrOperand,
         value: Expression,
     },
-    Push(Operand),
-    Pop(Operand),
+    Push(IrOperand),
+    Pop(IrOperand),
     /// Of two registers, each from or to one half of the memory operand.
-    LoadPair([Operand; 2]),
-    StorePair([Operand; 2]),
+    LoadPair([IrOperand; 2]),
+    StorePair([IrOperand; 2]),
     /// Of a function, under the calling conventions.
     Call,
     /// It only sets flags, and the CPU may fuse it with the branch that follows.
     Compare,
     CompareAndSwap,
     /// These two leave what was in memory in the operand.
-    Exchange(Operand),
-    FetchAdd(Operand),
+    Exchange(IrOperand),
+    FetchAdd(IrOperand),
     /// The two halves of an atomic operation. The store fails if anything came between them.
     LoadExclusive,
     StoreExclusive,
@@ -134,26 +134,26 @@ pub const CODE_PAGE: u64 = 4096;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expression {
     /// Extended with zeros, if it is narrower than where it goes.
-    Copy(Operand),
-    SignExtend(Operand),
+    Copy(IrOperand),
+    SignExtend(IrOperand),
     /// That of the instruction's memory operand.
     Address,
     /// So far from the start of the instruction's own [`CODE_PAGE`].
     Page(i64),
-    Add(Operand, Operand),
-    Subtract(Operand, Operand),
+    Add(IrOperand, IrOperand),
+    Subtract(IrOperand, IrOperand),
     /// A left shift is one too.
-    Multiply(Operand, i64),
+    Multiply(IrOperand, i64),
     /// The first, plus the product of the others.
-    AddProduct(Operand, Operand, Operand),
-    And(Operand, Operand),
-    Or(Operand, Operand),
+    AddProduct(IrOperand, IrOperand, IrOperand),
+    And(IrOperand, IrOperand),
+    Or(IrOperand, IrOperand),
     /// One or the other, by a condition.
-    Either(Operand, Operand),
+    Either(IrOperand, IrOperand),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Operand {
+pub enum IrOperand {
     /// The low bytes of a general register.
     Register {
         register: Register,
@@ -166,7 +166,7 @@ pub enum Operand {
     Unknown,
 }
 
-impl Operand {
+impl IrOperand {
     pub fn whole(register: Register) -> Self {
         Self::Register { register, bytes: 8 }
     }
@@ -183,8 +183,8 @@ impl Operand {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MemoryOperand {
     pub anchor: Anchor,
-    pub base: Operand,
-    pub index: Operand,
+    pub base: IrOperand,
+    pub index: IrOperand,
     pub extension: Extension,
     pub scale: i64,
     pub displacement: i64,
@@ -215,11 +215,11 @@ pub enum Anchor {
 
 impl MemoryOperand {
     /// An address alone.
-    pub fn at(base: Operand, displacement: i64) -> Self {
+    pub fn at(base: IrOperand, displacement: i64) -> Self {
         Self {
             anchor: Anchor::Zero,
             base,
-            index: Operand::Constant(0),
+            index: IrOperand::Constant(0),
             extension: Extension::None,
             scale: 1,
             displacement,

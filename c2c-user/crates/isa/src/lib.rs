@@ -9,7 +9,7 @@ mod instruction;
 mod x86_64;
 
 pub use a64::A64;
-pub use architecture::{Architecture, Conventions, Progress, Sampling};
+pub use architecture::{Architecture, Conventions, Progress, SamplingTraits};
 pub use instruction::*;
 pub use x86_64::X86_64;
 

@@ -11,8 +11,8 @@ use c2c_model::Pid;
 use nix::sys::signal::{Signal, kill};
 use tokio::process::{Child, Command};
 
-use super::caller::Caller;
-use super::inheritance::Inheritance;
+use super::startup::StartupState;
+use super::sudo_user::SudoUser;
 
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
@@ -33,20 +33,20 @@ impl Launched {
     pub fn spawn(
         words: &[OsString],
         streams: &Streams,
-        inheritance: Inheritance,
+        startup: StartupState,
     ) -> Result<(Self, Pid)> {
         let (program, arguments) = words.split_first().context("give a command after --")?;
         let mut command = Command::new(program);
         command.args(arguments);
         redirect(&mut command, streams).context("cannot set the command's output aside")?;
-        let caller = Caller::find();
-        if let Some(user) = caller.as_ref().and_then(|caller| caller.account.as_ref()) {
+        let sudo_user = SudoUser::find();
+        if let Some(user) = sudo_user.as_ref().and_then(|sudo_user| sudo_user.account.as_ref()) {
             command.env("HOME", &user.dir).env("USER", &user.name).env("LOGNAME", &user.name);
         }
-        let under_sudo = caller.is_some();
+        let under_sudo = sudo_user.is_some();
         let prepare = move || {
-            inheritance.restore()?;
-            caller.as_ref().map_or(Ok(()), Caller::become_in_this_thread)
+            startup.restore()?;
+            sudo_user.as_ref().map_or(Ok(()), SudoUser::become_in_this_thread)
         };
         // SAFETY: `prepare` only makes system calls.
         unsafe { command.pre_exec(prepare) };

@@ -9,26 +9,26 @@
 
 #[cfg(target_env = "gnu")]
 mod allocator;
-mod caller;
 mod capabilities;
 mod command;
 mod helper;
-mod inheritance;
-pub mod outlet;
 mod output;
 mod priority;
+pub mod queued;
 pub mod sandbox;
 pub mod signals;
 pub mod spool;
+mod startup;
+mod sudo_user;
 
 #[cfg(target_env = "gnu")]
 pub use allocator::return_large_blocks;
-pub use caller::Caller;
-#[cfg(target_feature = "crt-static")]
-pub use caller::use_local_accounts_only;
 pub use capabilities::Capabilities;
 pub use command::{Launched, Streams};
 pub use helper::{helper, wait_for_hang_up};
-pub use inheritance::Inheritance;
-pub use output::{Output, SetAside};
+pub use output::{Backup, Output};
 pub use priority::{Niceness, Priority};
+pub use startup::StartupState;
+pub use sudo_user::SudoUser;
+#[cfg(target_feature = "crt-static")]
+pub use sudo_user::use_local_accounts_only;

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 use tempfile::NamedTempFile;
 
-use super::caller::as_caller;
-use super::outlet::Outlet;
+use super::queued::QueuedWriter;
+use super::sudo_user::as_sudo_user;
 
 /// So much may wait for a slow disk or a slow reader.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -18,12 +18,12 @@ pub struct Output {
     path: PathBuf,
     flag: &'static str,
     /// A device or a pipe, such as /dev/stdout, which is written in place.
-    stream: Option<Outlet>,
+    stream: Option<QueuedWriter>,
 }
 
 /// An earlier file, which waits under another name until it is known whether its successor is worth
 /// having. If we are killed meanwhile, both stay.
-pub struct SetAside {
+pub struct Backup {
     pub path: PathBuf,
     original: PathBuf,
 }
@@ -34,7 +34,7 @@ impl Output {
         let check = || {
             if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
                 let stream = OpenOptions::new().write(true).open(path)?;
-                let stream = Some(Outlet::new(stream, MAX_QUEUED_BYTES));
+                let stream = Some(QueuedWriter::new(stream, MAX_QUEUED_BYTES));
                 return Ok(Self { path: path.into(), flag, stream });
             }
             // A symbolic link stays one.
@@ -57,7 +57,7 @@ impl Output {
             temporary_beside(&path)?;
             Ok(Self { path, flag, stream: None })
         };
-        as_caller(check).map_err(|error| cannot_write(path, flag, &error))
+        as_sudo_user(check).map_err(|error| cannot_write(path, flag, &error))
     }
 
     pub fn path(&self) -> &Path {
@@ -85,9 +85,8 @@ impl Output {
     ) -> Result<()> {
         let written = match &self.stream {
             Some(stream) => stream.send(write),
-            None => {
-                as_caller(|| Ok(written_beside(&self.path, write)?.persist(&self.path)?)).map(drop)
-            }
+            None => as_sudo_user(|| Ok(written_beside(&self.path, write)?.persist(&self.path)?))
+                .map(drop),
         };
         match written {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(self.failure(&error)),
@@ -111,18 +110,18 @@ impl Output {
             }
             Err(io::ErrorKind::AlreadyExists.into())
         };
-        as_caller(create).map_err(|error| cannot_write(&path(1), flag, &error))
+        as_sudo_user(create).map_err(|error| cannot_write(&path(1), flag, &error))
     }
 
     /// For what is written bit by bit. It has its name at once, so an earlier file is set aside.
-    pub fn begin(&self) -> io::Result<(Outlet, Option<SetAside>)> {
+    pub fn begin(&self) -> io::Result<(QueuedWriter, Option<Backup>)> {
         if let Some(stream) = &self.stream {
             return Ok((stream.clone(), None));
         }
-        as_caller(|| {
+        as_sudo_user(|| {
             let temporary = temporary_beside(&self.path)?;
-            let earlier = self.would_replace().then(|| SetAside::new(&self.path)).transpose()?;
-            Ok((Outlet::new(temporary.persist(&self.path)?, MAX_QUEUED_BYTES), earlier))
+            let earlier = self.would_replace().then(|| Backup::new(&self.path)).transpose()?;
+            Ok((QueuedWriter::new(temporary.persist(&self.path)?, MAX_QUEUED_BYTES), earlier))
         })
     }
 
@@ -131,7 +130,7 @@ impl Output {
     }
 }
 
-impl SetAside {
+impl Backup {
     fn new(original: &Path) -> io::Result<Self> {
         let mut prefix = original.file_name().unwrap_or_default().to_owned();
         prefix.push(".");
@@ -144,11 +143,11 @@ impl SetAside {
 
     /// Puts it back, in its successor's place.
     pub fn restore(&self) -> io::Result<()> {
-        as_caller(|| fs::rename(&self.path, &self.original))
+        as_sudo_user(|| fs::rename(&self.path, &self.original))
     }
 
     pub fn discard(&self) -> io::Result<()> {
-        as_caller(|| fs::remove_file(&self.path))
+        as_sudo_user(|| fs::remove_file(&self.path))
     }
 }
 

@@ -12,7 +12,7 @@ use std::os::unix::net::UnixStream;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::{Caller, Streams, helper};
+use crate::{Streams, SudoUser, helper};
 
 /// The hidden first argument that makes this program run [`keep`].
 pub const ARGUMENT: &str = "--spool-output";
@@ -28,7 +28,7 @@ impl Spool {
     pub fn start() -> io::Result<Self> {
         let ((reader, pipe), (socket, theirs)) = (io::pipe()?, UnixStream::pair()?);
         // The command runs as the caller, and can open /dev/stdout again only if the pipe is theirs.
-        let owner = Caller::find().map(|caller| caller.ids().0);
+        let owner = SudoUser::find().map(|sudo_user| sudo_user.ids().0);
         std::os::unix::fs::fchown(&pipe, owner, None)?;
         // It ends by itself, after the last process that can write to the pipe.
         helper(ARGUMENT).stdin(reader).stdout(OwnedFd::from(theirs)).spawn()?;

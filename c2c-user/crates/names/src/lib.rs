@@ -29,7 +29,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use answers::Answers;
-use c2c_launch::Caller;
+use c2c_launch::SudoUser;
 use c2c_model::{
     ArgumentOrigin, Code, CodeName, DataName, DataQuery, Disassembly, Location, Mapping, Naming,
     ObjectCopy, Pid, SourceText, Text,
@@ -71,7 +71,7 @@ struct Shared {
 
 impl Names {
     pub fn new(options: Options) -> Self {
-        let caller = Caller::find();
+        let caller = SudoUser::find();
         let own_home = std::env::var_os("HOME").map(PathBuf::from);
         let homes = own_home
             .into_iter()

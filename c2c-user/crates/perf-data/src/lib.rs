@@ -32,7 +32,7 @@ use survey::Survey;
 const PASSES: u64 = 3;
 
 /// A recording that has been read twice, so that all but its counts are known.
-pub struct Recording {
+pub struct RecordingReader {
     container: Container,
     survey: Survey,
     events: Vec<Event>,
@@ -43,7 +43,7 @@ pub struct Recording {
     progress: ProgressBar,
 }
 
-impl Recording {
+impl RecordingReader {
     /// `path` is a file, or the directory that `perf record --threads` or `--kcore` writes.
     pub fn open(path: &Path, progress: ProgressBar) -> Result<Self> {
         let container = Container::open(path)?;

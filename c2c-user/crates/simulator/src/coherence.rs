@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 
 use c2c_model::Cpu;
 
-use crate::machine::{Distance, Nanoseconds, Topology};
+use crate::machine::{CpuTopology, Distance, Nanoseconds};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Use {
+pub struct LineRequest {
     pub cpu: Cpu,
     pub offset: u8,
     pub writes: bool,
@@ -27,19 +27,19 @@ pub struct Transfer {
 }
 
 pub struct Coherence {
-    topology: Topology,
+    topology: CpuTopology,
     line: Copies,
     /// The same for each offset that is accessed, as if it had a line of its own.
     apart: Vec<(u8, Copies)>,
     /// The accesses whose requests are under way, with when each is granted, in that order.
-    requests: VecDeque<(Nanoseconds, Use)>,
+    requests: VecDeque<(Nanoseconds, LineRequest)>,
     /// When the line will be free to move again.
     free: Nanoseconds,
 }
 
 impl Coherence {
     /// No cache has the line, and its first access is no transfer.
-    pub fn new(topology: Topology) -> Self {
+    pub fn new(topology: CpuTopology) -> Self {
         Self {
             topology,
             line: Copies::default(),
@@ -50,7 +50,7 @@ impl Coherence {
     }
 
     /// `None` for a hit. Accesses must come in time order.
-    pub fn access(&mut self, time: Nanoseconds, access: Use) -> Option<Transfer> {
+    pub fn access(&mut self, time: Nanoseconds, access: LineRequest) -> Option<Transfer> {
         while let Some((_, granted)) = self.requests.pop_front_if(|(due, _)| *due <= time) {
             self.apply(granted);
         }
@@ -81,7 +81,7 @@ impl Coherence {
         }
     }
 
-    fn apply(&mut self, access: Use) {
+    fn apply(&mut self, access: LineRequest) {
         self.line.apply(access);
         self.alone(access.offset).apply(access);
     }
@@ -104,12 +104,12 @@ struct Copies {
 
 impl Copies {
     /// A cache that has to answer before the access can go ahead.
-    fn must_ask(&self, access: Use) -> Option<Cpu> {
+    fn must_ask(&self, access: LineRequest) -> Option<Cpu> {
         let other = self.holders.iter().copied().find(|holder| *holder != access.cpu);
         other.filter(|_| access.writes || !self.holders.contains(&access.cpu))
     }
 
-    fn apply(&mut self, access: Use) {
+    fn apply(&mut self, access: LineRequest) {
         if access.writes {
             self.holders.clear();
         }

@@ -7,8 +7,8 @@ use c2c_ebpf::class::{self, Class};
 use c2c_model::{AccessKind, Atomicity};
 use fastrand::Rng;
 
-use crate::machine::Pmu;
-use crate::world::World;
+use crate::machine::PmuKind;
+use crate::simulation::Simulation;
 
 /// What the work between a scenario's accesses consists of, in each nanosecond.
 const OTHER_OPS: f64 = 6.0;
@@ -34,7 +34,7 @@ pub enum Event {
     AnyOp,
 }
 
-impl Pmu {
+impl PmuKind {
     pub fn events(self) -> &'static [Event] {
         match self {
             Self::Pebs => &[Event::SlowLoads, Event::Stores],
@@ -52,7 +52,7 @@ pub struct Pick {
 
 impl Event {
     /// One of the things in a round of a thread's loop that this event counts.
-    pub fn pick(self, world: &World, thread: usize, rng: &mut Rng) -> Pick {
+    pub fn pick(self, sim: &Simulation, thread: usize, rng: &mut Rng) -> Pick {
         let (mut total, mut chosen) = (0.0, (None, NO_ACCESS, 0.0));
         let mut offer = |count: f64, step: Option<usize>, source: u64, latency: f64| {
             total += count;
@@ -60,7 +60,7 @@ impl Event {
                 chosen = (step, source, latency);
             }
         };
-        let steps = world.program.threads[thread].accesses.iter().zip(&world.costs[thread]);
+        let steps = sim.program.threads[thread].accesses.iter().zip(&sim.costs[thread]);
         for (step, (access, cost)) in steps.enumerate() {
             let (op, work, step) = (access.step.op, f64::from(access.step.work_ns), Some(step));
             let lock = if op.atomicity() == Atomicity::Plain { 0 } else { LOCKED };

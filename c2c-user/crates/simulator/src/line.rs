@@ -10,9 +10,9 @@ use std::ops::Range;
 use c2c_model::Address;
 use fastrand::Rng;
 
-use crate::coherence::{Coherence, Transfer, Use};
+use crate::coherence::{Coherence, LineRequest, Transfer};
 use crate::machine::Nanoseconds;
-use crate::program::{Access, LineId, Program};
+use crate::program::{Access, LineId, SimProgram};
 use crate::scenario::{Op, Order};
 use crate::timetable::Timetable;
 
@@ -36,7 +36,7 @@ impl Pace {
 
 #[derive(Clone, Copy)]
 pub struct Stage<'a> {
-    pub program: &'a Program,
+    pub program: &'a SimProgram,
     pub timetable: &'a Timetable,
     pub paces: &'a [Pace],
 }
@@ -133,7 +133,7 @@ impl<'a> LineRun<'a> {
             Op::Store if time < user.buffered_until => None,
             _ => self
                 .coherence
-                .access(time, Use { cpu: thread.cpu, offset, writes: op.kind().writes() }),
+                .access(time, LineRequest { cpu: thread.cpu, offset, writes: op.kind().writes() }),
         };
         let sweeps = access.step.walk.is_some_and(|walk| walk.order == Order::Sweep);
         let is_prefetched = sweeps && time - self.last_use > PREFETCH_LEAD;

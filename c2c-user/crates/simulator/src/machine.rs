@@ -14,8 +14,8 @@ pub type Nanoseconds = f64;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Machines {
-    topologies: Vec<Topology>,
-    pub setups: Vec<Setup>,
+    topologies: Vec<CpuTopology>,
+    pub setups: Vec<SimSetup>,
 }
 
 impl Machines {
@@ -23,7 +23,7 @@ impl Machines {
         read_toml(path)
     }
 
-    pub fn topology(&self, cpus: u16) -> Result<Topology> {
+    pub fn topology(&self, cpus: u16) -> Result<CpuTopology> {
         let found = self.topologies.iter().find(|topology| topology.cpus() == cpus);
         found.copied().with_context(|| format!("machines.toml has no topology of {cpus} CPUs"))
     }
@@ -37,7 +37,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
 /// CPUs are numbered as Linux does: the first hyperthread of every core, and then the second.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Topology {
+pub struct CpuTopology {
     pub sockets: u16,
     pub cores_per_socket: u16,
     pub threads_per_core: u16,
@@ -60,7 +60,7 @@ pub enum Distance {
     Remote,
 }
 
-impl Topology {
+impl CpuTopology {
     pub fn cores(&self) -> u16 {
         self.sockets.saturating_mul(self.cores_per_socket)
     }
@@ -106,7 +106,7 @@ impl Topology {
 /// What a machine offers a profiler, and at what price.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Setup {
+pub struct SimSetup {
     pub name: String,
     /// What a thread loses to one watchpoint hit.
     pub trap_ns: Nanoseconds,
@@ -116,7 +116,7 @@ pub struct Setup {
     pub arm_ns: Nanoseconds,
     /// The share of timer samples at an access that land too late to be traced to it.
     pub skid: f64,
-    pub pmu: Option<Pmu>,
+    pub pmu: Option<PmuKind>,
     #[serde(default = "usual_watchpoints")]
     pub watchpoints: usize,
     /// In place of the topology's.
@@ -135,7 +135,7 @@ fn usual_watchpoints() -> usize {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Pmu {
+pub enum PmuKind {
     Pebs,
     Ibs,
 }

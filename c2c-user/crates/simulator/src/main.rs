@@ -11,6 +11,7 @@ mod machine;
 mod program;
 mod scenario;
 mod score;
+mod simulation;
 mod source;
 mod table;
 #[cfg(test)]
@@ -19,7 +20,6 @@ mod timetable;
 mod trial;
 mod truth;
 mod watchpoints;
-mod world;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -28,7 +28,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use machine::Machines;
 use scenario::Scenario;
-use trial::{Case, Plan};
+use trial::{SimCase, TrialPlan};
 
 /// Simulate machines that we lack, and set the findings beside the truth
 #[derive(Parser)]
@@ -60,12 +60,12 @@ fn main() -> Result<()> {
     for scenario in scenarios(&options.scenarios)? {
         let wanted = |cpus: &&u16| options.cpus.is_empty() || options.cpus.contains(cpus);
         for &cpus in scenario.cpus.iter().filter(wanted) {
-            let case = machines.topology(cpus).and_then(|it| Case::new(&scenario, it));
+            let case = machines.topology(cpus).and_then(|it| SimCase::new(&scenario, it));
             cases.push(case.with_context(|| format!("cannot simulate {}", scenario.name))?);
         }
     }
     ensure!(!cases.is_empty(), "no chosen scenario runs on so many CPUs; see its `cpus`");
-    let plan = Plan { length: Duration::from_secs(options.seconds), seed: options.seed };
+    let plan = TrialPlan { length: Duration::from_secs(options.seconds), seed: options.seed };
     let rows = cases.iter().map(|case| case.run_on_each(&machines.setups, plan));
     let out = &mut std::io::stdout().lock();
     if options.json {

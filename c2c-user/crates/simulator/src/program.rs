@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use c2c_model::{Address, Atomicity, CodeContext, Cpu, Operand, Pid, Tid};
 use rustc_hash::FxHashMap;
 
-use crate::machine::{Nanoseconds, Setup, Topology};
+use crate::machine::{CpuTopology, Nanoseconds, SimSetup};
 use crate::scenario::{Duty, Order, Placement, Scenario, Step, Team};
 
 pub const CODE: Range<Address> = Address(0x40_0000)..Address(0x50_0000);
@@ -15,7 +15,7 @@ pub const DATA: Range<Address> = Address(1 << 40)..Address(1 << 47);
 const COPY_BYTES: u64 = 1 << 32;
 const FIRST_PID: u32 = 100;
 const MAX_THREADS: usize = 20_000;
-/// Each is an entry in [`Program::users`].
+/// Each is an entry in [`SimProgram::users`].
 const MAX_LINE_USES: u64 = 20_000_000;
 /// A plain access to a line that is in the cache.
 const HIT: Nanoseconds = 0.5;
@@ -29,15 +29,15 @@ pub struct LineId {
     pub address: Address,
 }
 
-pub struct Program {
-    pub topology: Topology,
+pub struct SimProgram {
+    pub topology: CpuTopology,
     pub threads: Vec<Thread>,
     users: FxHashMap<LineId, Users>,
 }
 
 #[derive(Default)]
 pub struct Users {
-    /// Indexes into [`Program::threads`].
+    /// Indexes into [`SimProgram::threads`].
     pub threads: Vec<usize>,
     pub any_writes: bool,
 }
@@ -68,8 +68,8 @@ pub struct Access {
     member: (u64, u64),
 }
 
-impl Program {
-    pub fn new(scenario: &Scenario, topology: Topology) -> Result<Self> {
+impl SimProgram {
+    pub fn new(scenario: &Scenario, topology: CpuTopology) -> Result<Self> {
         let mut program = Self { topology, threads: Vec::new(), users: FxHashMap::default() };
         let mut loads = vec![0u32; topology.cpus().into()];
         for copy in 0.. {
@@ -87,9 +87,9 @@ impl Program {
         Ok(program)
     }
 
-    pub fn under(setup: &Setup, scenario: &Scenario, topology: Topology) -> Result<Self> {
+    pub fn under(setup: &SimSetup, scenario: &Scenario, topology: CpuTopology) -> Result<Self> {
         let line_bytes = setup.line_bytes.unwrap_or(topology.line_bytes);
-        let topology = Topology { line_bytes, ..topology };
+        let topology = CpuTopology { line_bytes, ..topology };
         match setup.lands_late {
             true => Self::new(&scenario.clone().with_bystanders(), topology),
             false => Self::new(scenario, topology),

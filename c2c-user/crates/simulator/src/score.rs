@@ -6,7 +6,7 @@ use c2c_model::Estimate;
 use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
 use c2c_snapshot::gate::{self, Decision};
 
-use crate::trial::Trial;
+use crate::trial::SimTrial;
 
 /// A program may be blamed for this much more of its time than false sharing takes.
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
@@ -39,7 +39,7 @@ impl fmt::Display for Fault {
     }
 }
 
-pub fn faults(Trial { truth, snapshot }: &Trial) -> Vec<Fault> {
+pub fn faults(SimTrial { truth, snapshot }: &SimTrial) -> Vec<Fault> {
     let found =
         |verdicts: &[Verdict]| snapshot.findings.iter().any(|it| verdicts.contains(&it.verdict));
     let blame: f64 = snapshot.findings.iter().filter_map(|finding| finding.false_percent).sum();
@@ -58,7 +58,7 @@ pub fn faults(Trial { truth, snapshot }: &Trial) -> Vec<Fault> {
 
 /// How far the estimated waste is from the truth, in points, and whether its interval holds that.
 /// `None` if there is nothing worth finding.
-pub fn error(Trial { truth, snapshot }: &Trial) -> Option<(f64, bool)> {
+pub fn error(SimTrial { truth, snapshot }: &SimTrial) -> Option<(f64, bool)> {
     let mut waste = Estimate::default();
     snapshot.findings.iter().filter_map(|it| it.waste_percent).for_each(|it| waste += it);
     let holds = (waste.low..=waste.high).contains(&truth.stalled_percent);

@@ -11,19 +11,19 @@ use c2c_model::{
 use fastrand::Rng;
 
 use crate::counting::{Counting, Sample, Seen};
-use crate::machine::{Nanoseconds, Setup};
+use crate::machine::{Nanoseconds, SimSetup};
 use crate::program::{CODE, DATA};
-use crate::truth::Ledger;
+use crate::simulation::Simulation;
+use crate::truth::StallTotals;
 use crate::watchpoints::Watchpoints;
-use crate::world::World;
 
 pub const TIMER_PERIOD: Duration = Duration::from_nanos(1_000_000_000 / TIMER_HZ);
 const TICK: Nanoseconds = TIMER_PERIOD.as_nanos() as f64;
 
 pub struct SimulatedMachine<'a> {
-    pub ledger: Ledger,
-    world: World<'a>,
-    setup: &'a Setup,
+    pub stalls: StallTotals,
+    sim: Simulation<'a>,
+    setup: &'a SimSetup,
     counting: Counting,
     now: Nanoseconds,
     next_tick: Nanoseconds,
@@ -36,11 +36,11 @@ pub struct SimulatedMachine<'a> {
 }
 
 impl<'a> SimulatedMachine<'a> {
-    pub fn new(world: World<'a>, setup: &'a Setup, mut rng: Rng) -> Self {
-        let topology = world.program.topology;
+    pub fn new(sim: Simulation<'a>, setup: &'a SimSetup, mut rng: Rng) -> Self {
+        let topology = sim.program.topology;
         Self {
-            ledger: Ledger::default(),
-            world,
+            stalls: StallTotals::default(),
+            sim,
             setup,
             counting: Counting::new(topology.cpus(), topology.line_bytes, setup.pmu.is_some()),
             now: 0.0,
@@ -69,15 +69,15 @@ impl<'a> SimulatedMachine<'a> {
     fn tick(&mut self) {
         let start = self.next_tick;
         self.next_tick += TICK;
-        self.world.tick(start);
+        self.sim.tick(start);
         let running = self.timer_phases.iter().enumerate().filter_map(|(cpu, phase)| {
-            Some((self.world.running(cpu, start + phase)?, start + phase))
+            Some((self.sim.running(cpu, start + phase)?, start + phase))
         });
         let running: Vec<_> = running.collect();
         let ticks = (start / TICK).round() as u32;
         for (thread, time) in running {
-            self.ledger.add(&self.world, thread, TICK);
-            let cpu = self.world.program.threads[thread].cpu;
+            self.stalls.add(&self.sim, thread, TICK);
+            let cpu = self.sim.program.threads[thread].cpu;
             if (ticks + u32::from(cpu.0)).is_multiple_of(self.pace.periods()) {
                 self.sample_timer(thread, time);
             }
@@ -87,7 +87,7 @@ impl<'a> SimulatedMachine<'a> {
     }
 
     fn sample_timer(&mut self, thread: usize, time: Nanoseconds) {
-        let pace = &self.world.paces[thread];
+        let pace = &self.sim.paces[thread];
         let moment = self.rng.f64() * pace.round();
         let step = pace.accesses.iter().position(|access| access.contains(&moment));
         let step = step.filter(|_| self.rng.f64() >= self.setup.skid);
@@ -96,8 +96,8 @@ impl<'a> SimulatedMachine<'a> {
             None => (None, step),
         };
         let access = step.map(|step| {
-            let address = self.world.address(thread, step, time, &mut self.rng);
-            self.world.program.threads[thread].accesses[step].operand(address)
+            let address = self.sim.address(thread, step, time, &mut self.rng);
+            self.sim.program.threads[thread].accesses[step].operand(address)
         });
         let period = TIMER_PERIOD * self.pace.periods();
         self.queue(thread, step, time, Seen::Timer { access, landed, period });
@@ -106,7 +106,7 @@ impl<'a> SimulatedMachine<'a> {
     /// Where a step's sample lands, and which step it is then taken for: any of the last few that
     /// ran with no work between them. Each step stands for two instructions.
     fn land_late(&mut self, thread: usize, step: usize) -> (Address, usize) {
-        let accesses = &self.world.program.threads[thread].accesses;
+        let accesses = &self.sim.program.threads[thread].accesses;
         let follows_at_once =
             |step: usize| accesses.get(step).is_some_and(|it| it.step.work_ns == 0);
         let instructions = self.rng.usize(2..=4);
@@ -119,9 +119,9 @@ impl<'a> SimulatedMachine<'a> {
     fn sample_hardware(&mut self, thread: usize, time: Nanoseconds) {
         for event in self.setup.pmu.iter().flat_map(|pmu| pmu.events()) {
             for _ in 0..(HARDWARE_HZ as f64 * TICK / 1e9 + self.rng.f64()) as u64 {
-                let pick = event.pick(&self.world, thread, &mut self.rng);
+                let pick = event.pick(&self.sim, thread, &mut self.rng);
                 let address =
-                    pick.step.map(|step| self.world.address(thread, step, time, &mut self.rng));
+                    pick.step.map(|step| self.sim.address(thread, step, time, &mut self.rng));
                 self.queue(
                     thread,
                     pick.step,
@@ -133,7 +133,7 @@ impl<'a> SimulatedMachine<'a> {
     }
 
     fn queue(&mut self, thread: usize, step: Option<usize>, time: Nanoseconds, seen: Seen) {
-        let thread = &self.world.program.threads[thread];
+        let thread = &self.sim.program.threads[thread];
         let code = step.map_or(Address(0), |step| thread.accesses[step].code);
         let (pid, tid, cpu) = (thread.pid, thread.tid_at(time), thread.cpu);
         self.coming.push(Sample { time: Time(time as u64), pid, tid, cpu, code, seen });
@@ -196,9 +196,9 @@ impl LiveSource for SimulatedMachine<'_> {
     }
 
     fn watch(&mut self, request: &WindowRequest, _: &Processes) -> Result<WindowAttempt> {
-        let (world, setup, recipes) = (&self.world, self.setup, &mut self.counting.recipes);
+        let (sim, setup, recipes) = (&self.sim, self.setup, &mut self.counting.recipes);
         let (attempt, end) =
-            Watchpoints { world, setup, recipes, request }.watch(self.now, &mut self.rng);
+            Watchpoints { sim, setup, recipes, request }.watch(self.now, &mut self.rng);
         self.run_until(Time(end as u64));
         Ok(attempt)
     }

@@ -6,17 +6,17 @@ use anyhow::Result;
 use c2c_model::Verdict;
 use c2c_snapshot::{Finding, Snapshot};
 
-use crate::machine::Setup;
+use crate::machine::SimSetup;
 use crate::score::{Fault, GATE_PERCENT, error, faults};
-use crate::trial::{CaseResult, Plan};
-use crate::truth::Truth;
+use crate::trial::{CaseResult, TrialPlan};
+use crate::truth::GroundTruth;
 
 const COLUMN: usize = 24;
 
 pub fn write(
     rows: impl Iterator<Item = Result<CaseResult>>,
-    setups: &[Setup],
-    plan: Plan,
+    setups: &[SimSetup],
+    plan: TrialPlan,
     out: &mut dyn Write,
 ) -> Result<()> {
     writeln!(
@@ -88,8 +88,8 @@ pub fn write_json(
     Ok(())
 }
 
-fn truth(truth: &Truth) -> String {
-    let Truth { verdict, stalled_percent, worst_team_percent, .. } = *truth;
+fn truth(truth: &GroundTruth) -> String {
+    let GroundTruth { verdict, stalled_percent, worst_team_percent, .. } = *truth;
     let mut text = format!("{} {}", verdict.map_or("none", word), percent(stalled_percent));
     text.extend(
         (worst_team_percent > stalled_percent + 5.0)

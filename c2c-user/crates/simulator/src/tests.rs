@@ -6,28 +6,32 @@ use c2c_model::{Cpu, LineSize, Observation, Visit};
 use c2c_snapshot::assemble::assemble;
 use c2c_snapshot::gate::{self, Decision};
 
-use crate::coherence::{Coherence, Use};
-use crate::machine::{Distance, Machines, Setup, Topology};
-use crate::program::Program;
+use crate::coherence::{Coherence, LineRequest};
+use crate::machine::{CpuTopology, Distance, Machines, SimSetup};
+use crate::program::SimProgram;
 use crate::scenario::Scenario;
 use crate::score::{Fault, error, faults};
-use crate::trial::{self, NoNames, Plan, Trial};
+use crate::trial::{self, NoNames, SimTrial, TrialPlan};
 
-const PLAN: Plan = Plan { length: Duration::from_secs(2), seed: 1 };
+const PLAN: TrialPlan = TrialPlan { length: Duration::from_secs(2), seed: 1 };
 
 fn machines() -> Machines {
     Machines::read(&crate::data().join("machines.toml")).unwrap()
 }
 
-fn topology(cpus: u16) -> Topology {
+fn topology(cpus: u16) -> CpuTopology {
     machines().topology(cpus).unwrap()
 }
 
-fn program(name: &str, topology: Topology) -> Program {
-    Program::new(&crate::scenarios(&[name.into()]).unwrap()[0], topology).unwrap()
+fn program(name: &str, topology: CpuTopology) -> SimProgram {
+    SimProgram::new(&crate::scenarios(&[name.into()]).unwrap()[0], topology).unwrap()
 }
 
-fn observed(program: &Program, setup: &Setup, plan: Plan) -> (Trial, Vec<Observation>) {
+fn observed(
+    program: &SimProgram,
+    setup: &SimSetup,
+    plan: TrialPlan,
+) -> (SimTrial, Vec<Observation>) {
     let mut observations = Vec::new();
     (
         trial::run(program, setup, plan, &mut |it| observations.push(it.clone())).unwrap(),
@@ -35,7 +39,7 @@ fn observed(program: &Program, setup: &Setup, plan: Plan) -> (Trial, Vec<Observa
     )
 }
 
-fn in_a_vm(name: &str, topology: Topology) -> Trial {
+fn in_a_vm(name: &str, topology: CpuTopology) -> SimTrial {
     observed(&program(name, topology), &machines().setups[0], PLAN).0
 }
 
@@ -53,7 +57,7 @@ fn a_transfer_is_false_if_no_other_cpu_used_its_bytes() {
     let mut time = 0.0;
     let mut access = |cpu, offset, writes| {
         time += 1000.0;
-        let transfer = line.access(time, Use { cpu: Cpu(cpu), offset, writes });
+        let transfer = line.access(time, LineRequest { cpu: Cpu(cpu), offset, writes });
         transfer.map(|it| (it.distance, it.is_false, it.was_modified, it.arrival - time))
     };
     assert_eq!([access(0, 0, true), access(0, 0, false)], [None; 2]);
@@ -67,7 +71,7 @@ fn a_transfer_is_false_if_no_other_cpu_used_its_bytes() {
 fn every_scenario_fits_its_machines() {
     for scenario in crate::scenarios(&[]).unwrap() {
         for &cpus in &scenario.cpus {
-            let threads = Program::new(&scenario, topology(cpus)).unwrap().threads.len();
+            let threads = SimProgram::new(&scenario, topology(cpus)).unwrap().threads.len();
             assert!(threads >= 2, "{} on {cpus}", scenario.name);
         }
     }
@@ -90,7 +94,7 @@ fn two_cpus_give_the_verdicts_of_the_real_workloads() {
         ("forked-workers", None),
         ("spinning-phases", None),
     ] {
-        let Trial { truth, snapshot } = in_a_vm(name, topology(2));
+        let SimTrial { truth, snapshot } = in_a_vm(name, topology(2));
         assert!(snapshot.blind.is_none() && snapshot.samples.on_lines > 0, "{name}");
         let found = snapshot.findings.first().map(|finding| finding.verdict);
         assert_eq!((truth.verdict, found), (verdict, verdict), "{name}");
@@ -116,7 +120,7 @@ fn a_split_lock_is_named_though_nothing_is_shared() {
 #[test]
 fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
     use c2c_model::Distance::{Further, SameCore};
-    let two_sockets = Topology { sockets: 2, cores_per_socket: 4, ..topology(16) };
+    let two_sockets = CpuTopology { sockets: 2, cores_per_socket: 4, ..topology(16) };
     for (name, distance) in [("pair-on-siblings", SameCore), ("pair-on-sockets", Further)] {
         let finding = in_a_vm(name, two_sockets).snapshot.findings.remove(0);
         assert_eq!((finding.verdict, finding.distance), (FalseSharing, Some(distance)));
@@ -125,7 +129,7 @@ fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
 
 #[test]
 fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() {
-    let decision = |trial: &Trial| gate::judge(&trial.snapshot, 5.0, None).decision;
+    let decision = |trial: &SimTrial| gate::judge(&trial.snapshot, 5.0, None).decision;
     for (name, cpus) in [("half-busy", 2), ("half-busy", 128), ("padded-counters", 128)] {
         assert_eq!(decision(&in_a_vm(name, topology(cpus))), Decision::Pass, "{name} on {cpus}");
     }
@@ -146,7 +150,7 @@ fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() 
 
 #[test]
 fn half_a_second_is_enough_for_a_verdict() {
-    let plan = Plan { length: Duration::from_millis(500), ..PLAN };
+    let plan = TrialPlan { length: Duration::from_millis(500), ..PLAN };
     let (trial, _) = observed(&program("pair", topology(2)), &machines().setups[0], plan);
     assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
 }
@@ -156,7 +160,7 @@ fn a_suspect_among_hundreds_of_busy_lines_is_watched_at_once() {
     let program = program("pair", topology(512));
     for seed in 1..=4 {
         // Just long enough for the first samples to be counted, and for one step after that.
-        let plan = Plan { length: Duration::from_millis(70), seed };
+        let plan = TrialPlan { length: Duration::from_millis(70), seed };
         let (trial, _) = observed(&program, &machines().setups[0], plan);
         assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing, "seed {seed}");
     }
@@ -175,7 +179,7 @@ fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
         profile.finish();
         assert!(assemble(&profile, &run, &NoNames) == trial.snapshot, "{}", setup.name);
     }
-    let samples = |seed| observed(&program, &machines().setups[0], Plan { seed, ..PLAN }).1;
+    let samples = |seed| observed(&program, &machines().setups[0], TrialPlan { seed, ..PLAN }).1;
     assert!(samples(1) != samples(2));
 }
 
@@ -207,7 +211,7 @@ fn the_partner_on_every_line_loses_no_more_to_traps_than_its_own_budget() {
         [[threads]]
         count = 63
         steps = [{ work_ns = 8, op = 'atomic', per_thread = 64 }]";
-    let program = Program::new(&toml::from_str(text).unwrap(), topology(128)).unwrap();
+    let program = SimProgram::new(&toml::from_str(text).unwrap(), topology(128)).unwrap();
     let setup = &machines().setups[0];
     let (trial, observations) = observed(&program, setup, PLAN);
     assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
@@ -224,8 +228,9 @@ fn bytes_a_line_apart_share_a_longer_line() {
     for (line_bytes, verdict) in
         [(LineSize::default(), None), (LineSize::LONGEST, Some(FalseSharing))]
     {
-        let program = Program::new(&scenario, Topology { line_bytes, ..topology(2) }).unwrap();
-        let Trial { truth, snapshot } = observed(&program, &machines().setups[0], PLAN).0;
+        let program =
+            SimProgram::new(&scenario, CpuTopology { line_bytes, ..topology(2) }).unwrap();
+        let SimTrial { truth, snapshot } = observed(&program, &machines().setups[0], PLAN).0;
         assert_eq!(
             (truth.verdict, snapshot.findings.first().map(|it| it.verdict)),
             (verdict, verdict)
@@ -237,8 +242,8 @@ fn bytes_a_line_apart_share_a_longer_line() {
 fn findings_that_do_not_match_the_truth_are_marked() {
     let [guilty, shared, clean] =
         ["pair", "one-counter", "padded-counters"].map(|it| in_a_vm(it, topology(2)));
-    let marks = |real: &Trial, seen: &Trial| {
-        faults(&Trial { truth: real.truth, snapshot: seen.snapshot.clone() })
+    let marks = |real: &SimTrial, seen: &SimTrial| {
+        faults(&SimTrial { truth: real.truth, snapshot: seen.snapshot.clone() })
     };
     assert!([&guilty, &shared, &clean].iter().all(|trial| marks(trial, trial).is_empty()));
     assert_eq!(marks(&guilty, &clean), [Fault::Missed, Fault::Passed]);
@@ -247,8 +252,8 @@ fn findings_that_do_not_match_the_truth_are_marked() {
     assert_eq!(marks(&shared, &clean), [Fault::Missed]);
 }
 
-fn on_arm(scenario: &Scenario, setup: &Setup) -> (Trial, Vec<Observation>) {
-    observed(&Program::under(setup, scenario, topology(2)).unwrap(), setup, PLAN)
+fn on_arm(scenario: &Scenario, setup: &SimSetup) -> (SimTrial, Vec<Observation>) {
+    observed(&SimProgram::under(setup, scenario, topology(2)).unwrap(), setup, PLAN)
 }
 
 #[test]
@@ -268,7 +273,7 @@ fn late_samples_long_lines_and_exclusives_change_no_verdict() {
 fn a_window_watches_as_many_words_as_there_are_watchpoints() {
     let scenario = &crate::scenarios(&["pair".into()]).unwrap()[0];
     for watchpoints in [2, 6, 16] {
-        let setup = Setup {
+        let setup = SimSetup {
             watchpoints,
             line_bytes: Some(LineSize::LONGEST),
             ..machines().setups.remove(0)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 
 use crate::machine::Nanoseconds;
-use crate::program::Program;
+use crate::program::SimProgram;
 
 const TIME_SLICE: Nanoseconds = 3e6;
 
@@ -23,7 +23,7 @@ struct Waiting {
 }
 
 impl Timetable {
-    pub fn new(program: &Program, end: Nanoseconds, rng: &mut Rng) -> Self {
+    pub fn new(program: &SimProgram, end: Nanoseconds, rng: &mut Rng) -> Self {
         let mut draw = |mean_ms: u32| -f64::from(mean_ms) * 1e6 * (1.0 - rng.f64()).ln();
         let mut spell = |thread: usize, after: Nanoseconds| match program.threads[thread].duty {
             Some(duty) => Waiting {

@@ -13,26 +13,26 @@ use c2c_snapshot::assemble::assemble;
 use fastrand::Rng;
 use serde::Serialize;
 
-use crate::machine::{Pmu, Setup, Topology};
-use crate::program::Program;
+use crate::machine::{CpuTopology, PmuKind, SimSetup};
+use crate::program::SimProgram;
 use crate::scenario::Scenario;
+use crate::simulation::Simulation;
 use crate::source::{SimulatedMachine, TIMER_PERIOD};
-use crate::truth::Truth;
-use crate::world::World;
+use crate::truth::GroundTruth;
 
 /// A visit that starts just before the end of a run goes on for less than this.
 const OVERRUN: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
-pub struct Plan {
+pub struct TrialPlan {
     pub length: Duration,
     pub seed: u64,
 }
 
 /// A scenario on one topology.
-pub struct Case {
+pub struct SimCase {
     scenario: Scenario,
-    topology: Topology,
+    topology: CpuTopology,
 }
 
 #[derive(Serialize)]
@@ -41,25 +41,25 @@ pub struct CaseResult {
     pub workload: Option<String>,
     pub cpus: u16,
     /// One for each setup.
-    pub trials: Vec<Trial>,
+    pub trials: Vec<SimTrial>,
 }
 
 #[derive(Debug, PartialEq, Serialize)]
-pub struct Trial {
-    pub truth: Truth,
+pub struct SimTrial {
+    pub truth: GroundTruth,
     pub snapshot: Snapshot,
 }
 
-impl Case {
+impl SimCase {
     /// Finds any fault in the scenario before work begins.
-    pub fn new(scenario: &Scenario, topology: Topology) -> Result<Self> {
-        Program::new(scenario, topology)?;
+    pub fn new(scenario: &Scenario, topology: CpuTopology) -> Result<Self> {
+        SimProgram::new(scenario, topology)?;
         Ok(Self { scenario: scenario.clone(), topology })
     }
 
-    pub fn run_on_each(&self, setups: &[Setup], plan: Plan) -> Result<CaseResult> {
+    pub fn run_on_each(&self, setups: &[SimSetup], plan: TrialPlan) -> Result<CaseResult> {
         let run = |setup| {
-            run(&Program::under(setup, &self.scenario, self.topology)?, setup, plan, &mut |_| {})
+            run(&SimProgram::under(setup, &self.scenario, self.topology)?, setup, plan, &mut |_| {})
         };
         let trials = std::thread::scope(|scope| {
             let start = |setup| scope.spawn(move || run(setup));
@@ -75,14 +75,14 @@ impl Case {
 }
 
 pub fn run(
-    program: &Program,
-    setup: &Setup,
-    plan: Plan,
+    program: &SimProgram,
+    setup: &SimSetup,
+    plan: TrialPlan,
     witness: &mut dyn FnMut(&Observation),
-) -> Result<Trial> {
+) -> Result<SimTrial> {
     let mut rng = Rng::with_seed(plan.seed);
-    let world = World::new(program, (plan.length + OVERRUN).as_nanos() as f64, rng.fork());
-    let mut machine = SimulatedMachine::new(world, setup, rng.fork());
+    let sim = Simulation::new(program, (plan.length + OVERRUN).as_nanos() as f64, rng.fork());
+    let mut machine = SimulatedMachine::new(sim, setup, rng.fork());
     let run = describe(program.topology, setup);
     let mut scheduler = Scheduler::new(&run, Pacing::Adaptive, plan.seed);
     let end = Time::default() + plan.length;
@@ -93,13 +93,13 @@ pub fn run(
     machine.run_until(end);
     scheduler.finish(&mut machine, witness)?;
     let snapshot = assemble(scheduler.profile(), &run, &NoNames);
-    Ok(Trial { truth: machine.ledger.truth(snapshot.duration_s), snapshot })
+    Ok(SimTrial { truth: machine.stalls.truth(snapshot.duration_s), snapshot })
 }
 
-pub fn describe(topology: Topology, setup: &Setup) -> Run {
+pub fn describe(topology: CpuTopology, setup: &SimSetup) -> Run {
     let hardware = setup.pmu.map(|pmu| match pmu {
-        Pmu::Pebs => SampleSource::Pebs,
-        Pmu::Ibs => SampleSource::Ibs,
+        PmuKind::Pebs => SampleSource::Pebs,
+        PmuKind::Ibs => SampleSource::Ibs,
     });
     Run {
         target: format!("a simulation of {} CPUs ({})", topology.cpus(), setup.name).into(),

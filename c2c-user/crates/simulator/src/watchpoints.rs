@@ -11,9 +11,9 @@ use fastrand::Rng;
 
 use crate::counting::Recipes;
 use crate::line::{LineRun, Touch};
-use crate::machine::{Nanoseconds, Setup};
+use crate::machine::{Nanoseconds, SimSetup};
 use crate::program::LineId;
-use crate::world::World;
+use crate::simulation::Simulation;
 
 /// A sleep ends this much late.
 const OVERSLEEP: Nanoseconds = 60e3;
@@ -32,8 +32,8 @@ struct Group {
 }
 
 pub struct Watchpoints<'a> {
-    pub world: &'a World<'a>,
-    pub setup: &'a Setup,
+    pub sim: &'a Simulation<'a>,
+    pub setup: &'a SimSetup,
     pub recipes: &'a mut Recipes,
     pub request: &'a WindowRequest<'a>,
 }
@@ -66,11 +66,11 @@ impl Watchpoints<'_> {
             ..Window::default()
         };
         for line in self.lines(opened) {
-            let mut run = LineRun::new(self.world.stage(), line, opened..end, rng.fork());
-            let has_writers = self.world.program.users(line).is_some_and(|it| it.any_writes);
+            let mut run = LineRun::new(self.sim.stage(), line, opened..end, rng.fork());
+            let has_writers = self.sim.program.users(line).is_some_and(|it| it.any_writes);
             let mut untrapped = vec![0; run.users()];
             while let Some(touch) = run.touch() {
-                let thread = &self.world.program.threads[touch.thread];
+                let thread = &self.sim.program.threads[touch.thread];
                 let places = [Watched::Cpu(thread.cpu), Watched::Thread(thread.tid_in(touch.turn))];
                 let group = groups
                     .iter_mut()
@@ -98,7 +98,7 @@ impl Watchpoints<'_> {
     fn lines(&self, time: Nanoseconds) -> Vec<LineId> {
         let mut lines = Vec::new();
         for place in self.request.places {
-            let threads = self.world.program.threads.iter().filter(|thread| match place.watched {
+            let threads = self.sim.program.threads.iter().filter(|thread| match place.watched {
                 Watched::Cpu(cpu) => thread.cpu == cpu,
                 Watched::Thread(tid) => thread.tid_at(time) == tid,
             });
@@ -119,7 +119,7 @@ impl Watchpoints<'_> {
         window: &mut Window,
         rng: &mut Rng,
     ) -> Nanoseconds {
-        let op = self.world.program.threads[touch.thread].accesses[touch.step].step.op;
+        let op = self.sim.program.threads[touch.thread].accesses[touch.step].step.op;
         let fails = self.setup.exclusives && op.atomicity() != Atomicity::Plain;
         let mut lost = 0.0;
         while self.trap(touch, touch.done + lost, fails, group, window).is_some() {
@@ -140,10 +140,10 @@ impl Watchpoints<'_> {
         group: &mut Group,
         window: &mut Window,
     ) -> Option<()> {
-        let size = self.world.program.topology.line_bytes;
+        let size = self.sim.program.topology.line_bytes;
         let word = self.request.words.iter().position(|it| *it == size.word_of(touch.address));
         let word = word.filter(|_| (group.armed..group.closed).contains(&time))?;
-        let thread = &self.world.program.threads[touch.thread];
+        let thread = &self.sim.program.threads[touch.thread];
         let (pid, tid, cpu) = (thread.pid, thread.tid_in(touch.turn), thread.cpu);
         group.hits_left[word] = group.hits_left[word].checked_sub(1)?;
         window.traps[word].1 += 1;

@@ -1,7 +1,7 @@
 //! What the code around a watched access shows, which a trap's delay hides from its timing.
 
 use c2c_ebpf::recipe::{Locking, Recipe, Slot, Term, Written};
-use c2c_isa::{Expression, Flags, Flow, Instruction, Operand, Operation, Register};
+use c2c_isa::{Expression, Flags, Flow, IrInsn, IrOperand, Operation, Register};
 use c2c_model::AccessKind;
 
 use super::listing::{Listing, memory_access, place};
@@ -18,7 +18,7 @@ pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
         let mut body = listing.instructions.iter().filter(|it| (from..=to).contains(&it.address));
         body.any(|it| place(it) == place(instruction))
     };
-    let goes_on = |it: &&Instruction| match it.flow {
+    let goes_on = |it: &&IrInsn| match it.flow {
         Flow::Next => true,
         Flow::Branch(target) | Flow::Jump(Some(target)) => {
             target > it.address || spins(target, it.address)
@@ -38,12 +38,12 @@ pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
 }
 
 /// What a write leaves in the registers of the value in memory. Reading that would trap again.
-fn value(listing: &Listing, write: &Instruction) -> Option<(Written, Term)> {
+fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, Term)> {
     let (written, operand) = match write.operation {
-        Operation::Assign { to: Operand::Memory, value: Expression::Copy(source) } => {
+        Operation::Assign { to: IrOperand::Memory, value: Expression::Copy(source) } => {
             (Written::Stored, source)
         }
-        Operation::Assign { to: Operand::Memory, value: Expression::Or(_, bits) } => {
+        Operation::Assign { to: IrOperand::Memory, value: Expression::Or(_, bits) } => {
             (Written::Set, bits)
         }
         Operation::Exchange(new) if listing.sampling.traps_before => (Written::Stored, new),
@@ -51,14 +51,14 @@ fn value(listing: &Listing, write: &Instruction) -> Option<(Written, Term)> {
         _ => return None,
     };
     let (slot, constant) = match operand {
-        Operand::Constant(number) => (Slot::ZERO, number as i32),
+        IrOperand::Constant(number) => (Slot::ZERO, number as i32),
         _ => (Slot(*listing.conventions.saved_at.get(usize::from(operand.register()?.0))?), 0),
     };
     Some((written, Term { slot, constant, ..Term::default() }))
 }
 
 /// Whether all that a load sets is overwritten before anything can read it.
-fn is_unused_load(load: &Instruction, later: &[Instruction]) -> bool {
+fn is_unused_load(load: &IrInsn, later: &[IrInsn]) -> bool {
     let (Some(AccessKind::Load), mut later) = (memory_access(load), later.iter()) else {
         return false;
     };
@@ -70,7 +70,7 @@ fn is_unused_load(load: &Instruction, later: &[Instruction]) -> bool {
                 flags => flags == Flags::Replaces,
             }),
         Operation::Assign {
-            to: Operand::Register { register, .. },
+            to: IrOperand::Register { register, .. },
             value: Expression::Copy(_) | Expression::SignExtend(_),
         } => later
             .take_while(|it| it.flow == Flow::Next && !it.reads.contains(register))
@@ -83,22 +83,22 @@ fn is_unused_load(load: &Instruction, later: &[Instruction]) -> bool {
 fn sweeps(listing: &Listing, access: usize) -> Option<()> {
     let body = listing.loop_around(access)?;
     let memory = listing.instructions.get(access)?.memory?;
-    let registers = [memory.base, memory.index].into_iter().filter_map(Operand::register);
+    let registers = [memory.base, memory.index].into_iter().filter_map(IrOperand::register);
     let changing: Vec<_> = registers.filter(|register| changes(body, *register)).collect();
     let calls = body.iter().any(|it| matches!(it.flow, Flow::Call(_)));
     (!calls && !changing.is_empty() && changing.iter().all(|it| steps(body, *it))).then_some(())
 }
 
-fn changes(body: &[Instruction], register: Register) -> bool {
+fn changes(body: &[IrInsn], register: Register) -> bool {
     body.iter().any(|it| it.writes.contains(register))
 }
 
-fn steps(body: &[Instruction], register: Register) -> bool {
-    let advances = |it: &Instruction| it.advance.is_some_and(|by| by.register == register);
+fn steps(body: &[IrInsn], register: Register) -> bool {
+    let advances = |it: &IrInsn| it.advance.is_some_and(|by| by.register == register);
     let is_fixed = |step| match step {
-        Operand::Constant(bytes) => bytes.unsigned_abs() <= LONGEST_STEP,
-        Operand::Register { register, .. } => !changes(body, register),
-        Operand::Memory | Operand::Unknown => false,
+        IrOperand::Constant(bytes) => bytes.unsigned_abs() <= LONGEST_STEP,
+        IrOperand::Register { register, .. } => !changes(body, register),
+        IrOperand::Memory | IrOperand::Unknown => false,
     };
     body.iter().filter(|it| it.writes.contains(register)).all(|it| {
         advances(it) || matches!(

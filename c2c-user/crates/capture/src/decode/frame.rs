@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use c2c_ebpf::recipe::{Exit, ReturnAddress};
-use c2c_isa::{Conventions, Expression, Flow, Instruction, Operand, Operation};
+use c2c_isa::{Conventions, Expression, Flow, IrInsn, IrOperand, Operation};
 
 use super::listing::{Listing, movement};
 
@@ -51,16 +51,16 @@ pub fn exit(listing: &Listing) -> Option<Exit> {
 
 impl Frame {
     /// `None` if the stack pointer is unknown from then on.
-    fn after(self, instruction: &Instruction, conventions: &Conventions) -> Option<Self> {
+    fn after(self, instruction: &IrInsn, conventions: &Conventions) -> Option<Self> {
         let stack_pointer = conventions.stack_pointer;
-        let whole = Operand::whole(stack_pointer);
+        let whole = IrOperand::whole(stack_pointer);
         let change = match movement(instruction, stack_pointer) {
-            Some((Operand::Constant(by), 8)) => by,
+            Some((IrOperand::Constant(by), 8)) => by,
             _ => (!instruction.writes.contains(stack_pointer)).then_some(0)?,
         };
         let link = match conventions.link_register.filter(|it| instruction.writes.contains(*it)) {
             None => self.link,
-            Some(link) => (offset_loaded(instruction, Operand::whole(link), whole))
+            Some(link) => (offset_loaded(instruction, IrOperand::whole(link), whole))
                 .map_or(Link::Lost, |offset| Link::Restored(self.depth + offset)),
         };
         Some(Self { depth: self.depth + change, link })
@@ -78,10 +78,10 @@ impl Frame {
 }
 
 /// How far from `base` an instruction loads a register from.
-fn offset_loaded(load: &Instruction, register: Operand, base: Operand) -> Option<i64> {
-    let memory = load.memory.filter(|it| (it.base, it.index) == (base, Operand::Constant(0)))?;
+fn offset_loaded(load: &IrInsn, register: IrOperand, base: IrOperand) -> Option<i64> {
+    let memory = load.memory.filter(|it| (it.base, it.index) == (base, IrOperand::Constant(0)))?;
     let within = match load.operation {
-        Operation::Assign { value: Expression::Copy(Operand::Memory), .. } => 0,
+        Operation::Assign { value: Expression::Copy(IrOperand::Memory), .. } => 0,
         Operation::LoadPair(pair) => 8 * pair.iter().position(|it| *it == register)? as i64,
         _ => return None,
     };

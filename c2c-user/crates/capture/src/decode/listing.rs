@@ -2,8 +2,8 @@
 
 use c2c_ebpf::recipe::{CHUNK, KEYED_CHUNKS, Slot, UnknownCode};
 use c2c_isa::{
-    Anchor, Architecture, Conventions, Expression, Flow, Instruction, Operand, Operation, Register,
-    Sampling,
+    Anchor, Architecture, Conventions, Expression, Flow, IrInsn, IrOperand, Operation, Register,
+    SamplingTraits,
 };
 use c2c_model::AccessKind;
 
@@ -12,12 +12,12 @@ const LONGEST_PAIR: usize = 32;
 
 /// An instruction's address is its position in the code.
 pub struct Listing<'a> {
-    pub instructions: Vec<Instruction>,
+    pub instructions: Vec<IrInsn>,
     pub position: u64,
     /// The index of the one at the sampled address.
     pub sampled: usize,
     pub conventions: &'static Conventions,
-    pub sampling: &'static Sampling,
+    pub sampling: &'static SamplingTraits,
     isa: &'a dyn Architecture,
     unknown: &'a UnknownCode,
     /// The addresses of the calls that stand for an atomic instruction, and are listed as it.
@@ -31,7 +31,7 @@ impl<'a> Listing<'a> {
         let (code, position) = (bytemuck::bytes_of(&unknown.chunks), u64::from(unknown.position));
         let from = |at: u64| isa.lift(code.get(at as usize..).unwrap_or_default(), at);
         let start = isa.earliest_start(code, position as usize) as u64;
-        let mut instructions: Vec<_> = from(start).take_while(Instruction::is_valid).collect();
+        let mut instructions: Vec<_> = from(start).take_while(IrInsn::is_valid).collect();
         let last_call = from(unknown.call.position).next().filter(|_| unknown.call.position != 0);
         let (callee, mut outlined) = (last_call.map(|it| it.flow), Vec::new());
         for call in instructions.iter_mut().filter(|it| Some(it.flow) == callee) {
@@ -60,7 +60,7 @@ impl<'a> Listing<'a> {
     }
 
     /// Even where the listing has stopped short of it, at data or at a trap.
-    pub fn at(&self, address: u64) -> Option<Instruction> {
+    pub fn at(&self, address: u64) -> Option<IrInsn> {
         let listed = self.instructions.iter().find(|it| it.address == address).copied();
         let code = bytemuck::bytes_of(&self.unknown.chunks).get(address as usize..);
         listed.or_else(|| self.isa.lift(code?, address).next())
@@ -68,7 +68,7 @@ impl<'a> Listing<'a> {
 
     /// The code of the function that has returned to an instruction, if the link register shows that
     /// it has, and it runs straight to its end.
-    pub fn returned_to(&self, index: usize) -> Option<Vec<Instruction>> {
+    pub fn returned_to(&self, index: usize) -> Option<Vec<IrInsn>> {
         let call = self.instructions.get(index.checked_sub(1)?)?;
         let Flow::Call(Some(callee)) = call.flow else { return None };
         (call.address == self.unknown.call.position && call.address != 0).then_some(())?;
@@ -78,12 +78,12 @@ impl<'a> Listing<'a> {
         (code.last()?.flow == Flow::Return).then_some(code)
     }
 
-    pub fn is_outlined(&self, instruction: &Instruction) -> bool {
+    pub fn is_outlined(&self, instruction: &IrInsn) -> bool {
         self.outlined.contains(&instruction.address)
     }
 
     /// A load-exclusive with no store after it only waits for a change.
-    pub fn is_in_exclusive_pair(&self, access: &Instruction) -> bool {
+    pub fn is_in_exclusive_pair(&self, access: &IrInsn) -> bool {
         let from_here = self.instructions.iter().skip_while(|it| it.address < access.address);
         matches!(access.operation, Operation::LoadExclusive | Operation::StoreExclusive)
             && (from_here.take(LONGEST_PAIR))
@@ -108,7 +108,7 @@ impl<'a> Listing<'a> {
         let jumps = self.instructions.iter().filter(|it| it.flow == Flow::Jump(None));
         let tables = jumps.filter_map(|jump| {
             let table = jump.memory.filter(|it| {
-                (it.anchor, it.base, it.scale) == (Anchor::Zero, Operand::Constant(0), 8)
+                (it.anchor, it.base, it.scale) == (Anchor::Zero, IrOperand::Constant(0), 8)
             })?;
             let index = self.conventions.saved_at.get(usize::from(table.index.register()?.0))?;
             let distance = jump.address.abs_diff(self.position);
@@ -118,7 +118,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The instructions of the innermost loop that this one is in.
-    pub fn loop_around(&self, index: usize) -> Option<&[Instruction]> {
+    pub fn loop_around(&self, index: usize) -> Option<&[IrInsn]> {
         let address = self.instructions.get(index)?.address;
         let &(end, target) = self.jumps.iter().find(|(at, to)| *at > index && *to <= address)?;
         let start = self.instructions.iter().position(|it| it.address == target)?;
@@ -129,7 +129,7 @@ impl<'a> Listing<'a> {
     /// stops code only at its jumps, and so never at a stalled access.
     pub fn stops_among_accesses(&self) -> bool {
         let Some(sampled) = self.instructions.get(self.sampled) else { return false };
-        let goes_on = |it: &Instruction| it.flow == Flow::Next;
+        let goes_on = |it: &IrInsn| it.flow == Flow::Next;
         let is_part_way = self.instructions[..self.sampled].last().is_some_and(goes_on)
             && self.jumps_to(self.sampled).next().is_none();
         let loops =
@@ -178,7 +178,7 @@ impl<'a> Listing<'a> {
 
     /// Whether the recipe's key covers this instruction, so that a change to it is noticed.
     pub fn is_keyed(&self, index: usize) -> bool {
-        let keyed = |it: &Instruction| {
+        let keyed = |it: &IrInsn| {
             [it.address, it.end() - 1]
                 .iter()
                 .all(|at| KEYED_CHUNKS.contains(&(*at as usize / CHUNK)))
@@ -189,23 +189,23 @@ impl<'a> Listing<'a> {
 
 /// What an instruction does to its memory operand. Pushes and pops do not count, and neither does
 /// the kernel's per-CPU data: neither is shared.
-pub fn memory_access(instruction: &Instruction) -> Option<AccessKind> {
+pub fn memory_access(instruction: &IrInsn) -> Option<AccessKind> {
     let memory = instruction.memory?;
     memory.access.filter(|_| instruction.flow == Flow::Next && memory.anchor != Anchor::Cpu)
 }
 
 /// Equal for instructions that work out their address alike.
-pub fn place(instruction: &Instruction) -> Option<(Operand, Operand, i64)> {
+pub fn place(instruction: &IrInsn) -> Option<(IrOperand, IrOperand, i64)> {
     instruction.memory.map(|memory| (memory.base, memory.index, memory.displacement))
 }
 
 /// What an instruction adds to a register, and at what width, if that is all that it does to it.
-pub fn movement(instruction: &Instruction, register: Register) -> Option<(Operand, i8)> {
+pub fn movement(instruction: &IrInsn, register: Register) -> Option<(IrOperand, i8)> {
     match (instruction.advance, instruction.operation) {
-        (Some(it), _) if it.register == register => Some((Operand::Constant(it.bytes.into()), 8)),
+        (Some(it), _) if it.register == register => Some((IrOperand::Constant(it.bytes.into()), 8)),
         (_, Operation::Assign { to, value: Expression::Add(from, by) }) if to == from => {
-            let Operand::Register { bytes: bytes @ 4.., .. } = to else { return None };
-            let is_known = matches!(by, Operand::Constant(_) | Operand::Register { .. });
+            let IrOperand::Register { bytes: bytes @ 4.., .. } = to else { return None };
+            let is_known = matches!(by, IrOperand::Constant(_) | IrOperand::Register { .. });
             (to.register() == Some(register) && is_known).then_some((by, bytes as i8))
         }
         _ => None,

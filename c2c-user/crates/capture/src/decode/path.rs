@@ -1,7 +1,7 @@
 //! The way from an access to its sample.
 
 use c2c_ebpf::recipe::{Arrival, Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution};
-use c2c_isa::{Instruction, Operation, RegisterSet};
+use c2c_isa::{IrInsn, Operation, RegisterSet};
 use c2c_model::{AccessKind, Atomicity};
 
 use super::listing::{Listing, memory_access};
@@ -9,7 +9,7 @@ use super::steps::Replay;
 
 /// Instructions that ran in this order just before the sample.
 pub struct Path {
-    instructions: Vec<Instruction>,
+    instructions: Vec<IrInsn>,
     /// Which of them accessed memory.
     access: usize,
     /// Whether that one has in fact yet to run, so that it has changed no register.
@@ -27,7 +27,7 @@ impl Path {
         // A sample at a helper's call may have been moved there from inside it.
         let entered =
             listing.instructions.get(listing.sampled).filter(|it| listing.is_outlined(it));
-        let entered = entered.map(|it| Instruction { operation: Operation::Other, ..*it });
+        let entered = entered.map(|it| IrInsn { operation: Operation::Other, ..*it });
         Self {
             instructions: ran.copied().chain(entered).collect(),
             access,
@@ -37,12 +37,7 @@ impl Path {
     }
 
     /// `way` starts with a call, and `access` is one of the `callee`'s instructions.
-    pub fn through(
-        listing: &Listing,
-        way: &[usize],
-        callee: &[Instruction],
-        access: usize,
-    ) -> Self {
+    pub fn through(listing: &Listing, way: &[usize], callee: &[IrInsn], access: usize) -> Self {
         let Self { mut instructions, access: call, .. } = Self::of(listing, way);
         let start = instructions.len().min(call + 1);
         instructions.splice(start..start, callee.iter().copied());
@@ -65,7 +60,7 @@ impl Path {
             let operand = OperandInfo { resolution: lacking, ..OperandInfo::default() };
             return is_undecodable.then(|| Recipe { operand, ..Recipe::default() });
         };
-        let pending = [Instruction { writes: RegisterSet::default(), ..*instruction }];
+        let pending = [IrInsn { writes: RegisterSet::default(), ..*instruction }];
         let replay = |path| Replay::new(listing.conventions, path, listing.position);
         let after = replay(&self.instructions).steps_to_address(self.access);
         // A timer sample of a list walk has only the next node, so a hit has to say which that is.
@@ -111,7 +106,7 @@ impl Path {
     fn entry_check(&self, listing: &Listing) -> Option<EntryCheck> {
         let way = self.instructions.get(self.access..)?;
         let next = way.iter().skip(1).map(|it| it.address).chain([listing.position]);
-        way.iter().map(Instruction::end).eq(next).then_some(())?;
+        way.iter().map(IrInsn::end).eq(next).then_some(())?;
         let suffices = |start: &usize| {
             Replay::new(listing.conventions, &self.instructions[*start..], listing.position)
                 .steps_to_address(self.access - start)

@@ -1,6 +1,6 @@
 //! Which accesses may have been stalling when the timer fired.
 
-use c2c_isa::{Flow, Instruction, Operand, Operation};
+use c2c_isa::{Flow, IrInsn, IrOperand, Operation};
 use c2c_model::AccessKind;
 
 use super::listing::{Listing, memory_access};
@@ -62,7 +62,7 @@ fn within(listing: &Listing, skid: usize) -> Vec<Path> {
 }
 
 /// Making a frame and leaving it do not count, as pushes and pops do not.
-fn is_suspect(listing: &Listing, instruction: &Instruction) -> bool {
+fn is_suspect(listing: &Listing, instruction: &IrInsn) -> bool {
     let stack_pointer = listing.conventions.stack_pointer;
     (memory_access(instruction).is_some() || may_access(instruction))
         && instruction.advance.is_none_or(|it| it.register != stack_pointer)
@@ -71,9 +71,8 @@ fn is_suspect(listing: &Listing, instruction: &Instruction) -> bool {
 /// The instructions that are likeliest to have run just before one. The top of a loop was most
 /// likely reached round it, unless the loop only retries an atomic operation.
 fn previous(listing: &Listing, index: usize) -> Vec<usize> {
-    let may_fail = |it: &Instruction| {
-        matches!(it.operation, Operation::CompareAndSwap | Operation::StoreExclusive)
-    };
+    let may_fail =
+        |it: &IrInsn| matches!(it.operation, Operation::CompareAndSwap | Operation::StoreExclusive);
     let is_loop = |jump: &usize| {
         let body = listing.instructions.get(index..*jump).unwrap_or_default();
         listing.closes_loop(*jump, index) && !body.iter().any(may_fail)
@@ -85,7 +84,7 @@ fn previous(listing: &Listing, index: usize) -> Vec<usize> {
     previous
 }
 
-fn may_access(instruction: &Instruction) -> bool {
+fn may_access(instruction: &IrInsn) -> bool {
     instruction.operation == Operation::Undecodable && instruction.flow == Flow::Next
 }
 
@@ -97,8 +96,8 @@ fn culprit(listing: &Listing, last: usize) -> Option<usize> {
     let mut earlier = earlier.collect::<Vec<_>>().into_iter().rev();
     if instruction.operation == Operation::Fence {
         // It waits for the store before it, as after a Java volatile write.
-        let stack = Operand::whole(listing.conventions.stack_pointer);
-        let stores = |it: &Instruction| {
+        let stack = IrOperand::whole(listing.conventions.stack_pointer);
+        let stores = |it: &IrInsn| {
             it.memory.is_some_and(|memory| memory.base != stack)
                 && memory_access(it).is_some_and(AccessKind::writes)
         };

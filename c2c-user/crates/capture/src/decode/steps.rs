@@ -5,7 +5,7 @@
 
 use c2c_ebpf::recipe::{MAX_STEPS, Slot, Step};
 use c2c_isa::{
-    Anchor, CODE_PAGE, Conventions, Expression, Extension, Instruction, MemoryOperand, Operand,
+    Anchor, CODE_PAGE, Conventions, Expression, Extension, IrInsn, IrOperand, MemoryOperand,
     Operation, Register,
 };
 use c2c_model::AccessKind;
@@ -24,14 +24,14 @@ const COPY: Step = Step {
 
 pub struct Replay<'a> {
     conventions: &'static Conventions,
-    path: &'a [Instruction],
+    path: &'a [IrInsn],
     position: u64,
     steps: Vec<Step>,
 }
 
 impl<'a> Replay<'a> {
     /// `path` ran just before the sample at `position`.
-    pub fn new(conventions: &'static Conventions, path: &'a [Instruction], position: u64) -> Self {
+    pub fn new(conventions: &'static Conventions, path: &'a [IrInsn], position: u64) -> Self {
         Self { conventions, path, position, steps: Vec::new() }
     }
 
@@ -43,9 +43,10 @@ impl<'a> Replay<'a> {
     }
 
     /// For `mov rax, [rax + 8]`: the address that it will read next time round.
-    pub fn steps_to_next_node(self, load: &Instruction, is_pending: bool) -> Option<Vec<Step>> {
-        let memory = load.memory.filter(|memory| memory.index == Operand::Constant(0))?;
-        let walk = Operation::Assign { to: memory.base, value: Expression::Copy(Operand::Memory) };
+    pub fn steps_to_next_node(self, load: &IrInsn, is_pending: bool) -> Option<Vec<Step>> {
+        let memory = load.memory.filter(|memory| memory.index == IrOperand::Constant(0))?;
+        let walk =
+            Operation::Assign { to: memory.base, value: Expression::Copy(IrOperand::Memory) };
         let displacement =
             memory.displacement.try_into().ok().filter(|_| load.operation == walk)?;
         let register = memory.base.register()?;
@@ -69,7 +70,7 @@ impl<'a> Replay<'a> {
     /// The address of instruction `at`'s memory operand, as a step that is not pushed yet.
     fn address(&mut self, at: usize) -> Option<Step> {
         let memory = self.path.get(at)?.memory?;
-        let is_narrow = |term| matches!(term, Operand::Register { bytes: 4, .. });
+        let is_narrow = |term| matches!(term, IrOperand::Register { bytes: 4, .. });
         let narrow = is_narrow(memory.base)
             || is_narrow(memory.index) && memory.extension == Extension::None;
         let mut step = Step { width: if narrow { 4 } else { 8 }, ..COPY };
@@ -89,8 +90,8 @@ impl<'a> Replay<'a> {
         Some(step)
     }
 
-    fn term(&mut self, term: Operand, at: usize) -> Option<Slot> {
-        if term == Operand::Constant(0) { Some(Slot::ZERO) } else { self.slot(term, at) }
+    fn term(&mut self, term: IrOperand, at: usize) -> Option<Slot> {
+        if term == IrOperand::Constant(0) { Some(Slot::ZERO) } else { self.slot(term, at) }
     }
 
     fn index(&mut self, memory: &MemoryOperand, at: usize) -> Option<Slot> {
@@ -106,10 +107,10 @@ impl<'a> Replay<'a> {
 
     /// The value that a register had just before instruction `at`.
     fn register(&mut self, register: Register, at: usize) -> Option<Slot> {
-        let overwrites = |it: &Instruction| it.writes.contains(register);
+        let overwrites = |it: &IrInsn| it.writes.contains(register);
         let (before, since) = self.path.split_at_checked(at)?;
         let Some(next) = since.iter().position(overwrites) else { return self.sampled(register) };
-        let moves = |it: &Instruction| movement(it, register).is_some();
+        let moves = |it: &IrInsn| movement(it, register).is_some();
         let step = match since.iter().filter(|it| overwrites(it)).all(moves) {
             true => self.undone(at + next, register)?,
             false => self.result(before.iter().rposition(overwrites)?, register)?,
@@ -123,7 +124,7 @@ impl<'a> Replay<'a> {
         // A second change is undone first.
         let moved = Step { base: self.register(register, at + 1)?, width, ..COPY };
         Some(match by {
-            Operand::Constant(number) => {
+            IrOperand::Constant(number) => {
                 Step { displacement: immediate(number, width)?.checked_neg()?, ..moved }
             }
             _ => {
@@ -139,12 +140,12 @@ impl<'a> Replay<'a> {
     fn result(&mut self, at: usize, wanted: Register) -> Option<Step> {
         let instruction = self.path.get(at)?;
         if let Operation::LoadPair(pair) = instruction.operation {
-            let half = pair.iter().position(|it| *it == Operand::whole(wanted))?;
+            let half = pair.iter().position(|it| *it == IrOperand::whole(wanted))?;
             let both = self.load(at)?;
             let displacement = both.displacement.checked_add(8 * half as i32)?;
             return Some(Step { displacement, width: 8, ..both });
         }
-        let Operation::Assign { to: Operand::Register { register, bytes: bytes @ 4.. }, value } =
+        let Operation::Assign { to: IrOperand::Register { register, bytes: bytes @ 4.. }, value } =
             instruction.operation
         else {
             return None;
@@ -158,7 +159,7 @@ impl<'a> Replay<'a> {
                 let page = Step { base: Slot::IP, displacement, mask: -(CODE_PAGE as i32), ..COPY };
                 Step { base: self.push(page)?, displacement: fit(distance)?, ..copy }
             }
-            Expression::Copy(Operand::Constant(number)) => {
+            Expression::Copy(IrOperand::Constant(number)) => {
                 Step { displacement: fit(number)?, ..copy }
             }
             Expression::Copy(source) => self.read(source, at)?,
@@ -166,15 +167,15 @@ impl<'a> Replay<'a> {
                 let source = self.read(source, at)?;
                 Step { width: -source.width, ..source }
             }
-            Expression::Add(base, Operand::Constant(number)) => {
+            Expression::Add(base, IrOperand::Constant(number)) => {
                 Step { base: self.slot(base, at)?, displacement: fit(number)?, ..copy }
             }
-            Expression::Subtract(base, Operand::Constant(number)) => Step {
+            Expression::Subtract(base, IrOperand::Constant(number)) => Step {
                 base: self.slot(base, at)?,
                 displacement: fit(number)?.checked_neg()?,
                 ..copy
             },
-            Expression::And(base, Operand::Constant(mask)) => {
+            Expression::And(base, IrOperand::Constant(mask)) => {
                 Step { base: self.slot(base, at)?, mask: fit(mask)?, ..copy }
             }
             Expression::Multiply(index, factor) => {
@@ -197,13 +198,13 @@ impl<'a> Replay<'a> {
     }
 
     /// An operand of instruction `at`, at its own width.
-    fn read(&mut self, operand: Operand, at: usize) -> Option<Step> {
+    fn read(&mut self, operand: IrOperand, at: usize) -> Option<Step> {
         match operand {
-            Operand::Register { register, bytes } => {
+            IrOperand::Register { register, bytes } => {
                 Some(Step { base: self.register(register, at)?, width: bytes as i8, ..COPY })
             }
-            Operand::Memory => self.load(at),
-            Operand::Constant(_) | Operand::Unknown => None,
+            IrOperand::Memory => self.load(at),
+            IrOperand::Constant(_) | IrOperand::Unknown => None,
         }
     }
 
@@ -211,7 +212,7 @@ impl<'a> Replay<'a> {
         let instruction = self.path.get(at)?;
         let memory = memory_access(instruction).and(instruction.memory)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
-        let stores_there = |it: &Instruction| {
+        let stores_there = |it: &IrInsn| {
             place(it) == place(instruction) && memory_access(it).is_some_and(AccessKind::writes)
         };
         if self.path.iter().skip(at).any(stores_there) {
@@ -221,7 +222,7 @@ impl<'a> Replay<'a> {
         Some(Step { loads: 1, width: memory.bytes as i8, ..address })
     }
 
-    fn slot(&mut self, operand: Operand, at: usize) -> Option<Slot> {
+    fn slot(&mut self, operand: IrOperand, at: usize) -> Option<Slot> {
         let value = self.read(operand, at)?;
         if value.loads == 0 { Some(value.base) } else { self.push(value) }
     }

@@ -5,9 +5,9 @@ use yaxpeax_arm::armv8::a64::{Instruction as Decoded, Opcode, Operand as Field, 
 use super::memory::indexed;
 use super::registers::{general, named_in, narrowed, operand};
 use super::target_of;
-use crate::{Anchor, Expression, Extension, Flags, Instruction, MemoryOperand, Operand, Operation};
+use crate::{Anchor, Expression, Extension, Flags, IrInsn, IrOperand, MemoryOperand, Operation};
 
-const ZERO: Operand = Operand::Constant(0);
+const ZERO: IrOperand = IrOperand::Constant(0);
 /// The system register that holds the thread pointer, as yaxpeax numbers it.
 const TPIDR_EL0: u16 = 0x5e82;
 
@@ -17,12 +17,12 @@ enum Formula {
     Address(MemoryOperand),
 }
 
-pub fn instruction(decoded: &Decoded, known: Instruction) -> Instruction {
+pub fn instruction(decoded: &Decoded, known: IrInsn) -> IrInsn {
     use Opcode::*;
     let (result, sources) = decoded.operands.split_at(1);
     let to = operand(result[0]);
     if matches!(decoded.opcode, CCMP | CCMN) || to == ZERO && known.flags == Flags::Replaces {
-        return Instruction { operation: Operation::Compare, ..known };
+        return IrInsn { operation: Operation::Compare, ..known };
     }
     // These keep a part of their result's register, or sign the pointer in it.
     let keeps = matches!(decoded.opcode, MOVK | BFM) || sources[0] == Field::Nothing;
@@ -35,7 +35,7 @@ pub fn instruction(decoded: &Decoded, known: Instruction) -> Instruction {
         None => (Operation::Other, None),
     };
     let reads = if keeps { known.reads } else { named_in(sources).collect() };
-    Instruction { operation, memory, reads, writes: named_in(result).collect(), ..known }
+    IrInsn { operation, memory, reads, writes: named_in(result).collect(), ..known }
 }
 
 fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
@@ -44,7 +44,7 @@ fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
     let anchored = |anchor, displacement| {
         Some(Formula::Address(MemoryOperand { anchor, ..MemoryOperand::at(ZERO, displacement) }))
     };
-    let width = if matches!(to, Operand::Register { bytes: 8, .. }) { 64 } else { 32 };
+    let width = if matches!(to, IrOperand::Register { bytes: 8, .. }) { 64 } else { 32 };
     Some(Formula::Plain(match (decoded.opcode, first, second) {
         (ADR, ..) => return anchored(Anchor::Code, target_of(decoded, address)?.cast_signed()),
         (ADRP, ..) => Expression::Page(target_of(decoded, 0)?.cast_signed()),
@@ -52,8 +52,8 @@ fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
             return anchored(Anchor::Thread, 0);
         }
         (MOVZ, ..) => Expression::Copy(first),
-        (MOVN, Operand::Constant(number), _) => Expression::Copy(Operand::Constant(!number)),
-        (ADD | ADDS | SUB | SUBS, _, Operand::Unknown) => {
+        (MOVN, IrOperand::Constant(number), _) => Expression::Copy(IrOperand::Constant(!number)),
+        (ADD | ADDS | SUB | SUBS, _, IrOperand::Unknown) => {
             let Field::RegShift(style, shift, size, index) = decoded.operands[2] else {
                 return None;
             };
@@ -65,21 +65,21 @@ fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
         }
         (ADD, _, ZERO) => Expression::Copy(first),
         (ADD | ADDS, ..) => Expression::Add(first, second),
-        (SUB | SUBS, _, Operand::Constant(number)) => {
-            Expression::Add(first, Operand::Constant(number.wrapping_neg()))
+        (SUB | SUBS, _, IrOperand::Constant(number)) => {
+            Expression::Add(first, IrOperand::Constant(number.wrapping_neg()))
         }
         (SUB | SUBS, ..) => Expression::Subtract(first, second),
-        (_, _, Operand::Unknown) => return None,
+        (_, _, IrOperand::Unknown) => return None,
         (ORR, ZERO, _) => Expression::Copy(second),
         (ORR, ..) => Expression::Or(first, second),
-        (AND | ANDS, _, Operand::Constant(mask)) if width == 32 => {
-            Expression::And(first, Operand::Constant((mask as i32).into()))
+        (AND | ANDS, _, IrOperand::Constant(mask)) if width == 32 => {
+            Expression::And(first, IrOperand::Constant((mask as i32).into()))
         }
         (AND | ANDS, ..) => Expression::And(first, second),
         (CSEL, ..) => Expression::Either(first, second),
         (MADD | SMADDL | UMADDL, ..) => Expression::AddProduct(third, first, second),
-        (UBFM | SBFM, _, Operand::Constant(rotation)) => {
-            let Operand::Constant(top) = third else { return None };
+        (UBFM | SBFM, _, IrOperand::Constant(rotation)) => {
+            let IrOperand::Constant(top) = third else { return None };
             return bit_field(decoded.opcode, first, width, [rotation as u8, top as u8]);
         }
         _ => return None,
@@ -89,7 +89,7 @@ fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
 /// Left shifts and extensions, which keep the bits up to `top` and rotate them to the right.
 fn bit_field(
     opcode: Opcode,
-    from: Operand,
+    from: IrOperand,
     width: u8,
     [rotation, top]: [u8; 2],
 ) -> Option<Formula> {
@@ -111,7 +111,7 @@ fn bit_field(
 }
 
 /// A register that is shifted by nothing is a plain one.
-fn unshifted(field: Field) -> Operand {
+fn unshifted(field: Field) -> IrOperand {
     match field {
         Field::RegShift(ShiftStyle::LSL | ShiftStyle::UXTX, 0, size, number) => {
             general(size, number)

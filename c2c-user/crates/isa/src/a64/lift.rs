@@ -5,10 +5,10 @@ use yaxpeax_arm::armv8::a64::{Instruction as Decoded, Opcode, Operand as Field, 
 
 use super::registers::{self, LINK, named_in};
 use super::{LENGTH, arithmetic, decode, memory, target_of};
-use crate::{Flags, Flow, Instruction, MemoryOperand, Operand, Operation, Register, RegisterSet};
+use crate::{Flags, Flow, IrInsn, IrOperand, MemoryOperand, Operation, Register, RegisterSet};
 
-pub fn instruction(word: [u8; LENGTH], address: u64) -> Instruction {
-    let inert = Instruction {
+pub fn instruction(word: [u8; LENGTH], address: u64) -> IrInsn {
+    let inert = IrInsn {
         address,
         length: LENGTH as u8,
         flow: Flow::Next,
@@ -21,7 +21,7 @@ pub fn instruction(word: [u8; LENGTH], address: u64) -> Instruction {
     };
     let bits = u32::from_le_bytes(word);
     let Some(decoded) = decode(word) else { return unknown(bits, inert) };
-    let known = Instruction {
+    let known = IrInsn {
         reads: named_in(&decoded.operands).collect(),
         flags: flags(decoded.opcode),
         ..inert
@@ -32,32 +32,32 @@ pub fn instruction(word: [u8; LENGTH], address: u64) -> Instruction {
 }
 
 /// What its top bits show of an instruction that yaxpeax does not know.
-fn unknown(bits: u32, inert: Instruction) -> Instruction {
-    let undecodable = Instruction {
+fn unknown(bits: u32, inert: IrInsn) -> IrInsn {
+    let undecodable = IrInsn {
         operation: Operation::Undecodable,
         reads: registers::all(),
         flags: Flags::Reads,
         ..inert
     };
     let vector = |kind| {
-        let memory = MemoryOperand::at(Operand::Unknown, 0);
+        let memory = MemoryOperand::at(IrOperand::Unknown, 0);
         // No scalable vector is shorter.
         let memory = Some(MemoryOperand { bytes: 16, access: Some(kind), ..memory });
-        Instruction { memory, ..undecodable }
+        IrInsn { memory, ..undecodable }
     };
     match (bits >> 25 & 0xf, bits >> 29) {
         (0b0010, 0b111) => vector(AccessKind::Store),
         (0b0010, 0b100..) => vector(AccessKind::Load),
         // Scalable arithmetic, whose result may be for a general register.
-        (0b0010, _) => Instruction {
+        (0b0010, _) => IrInsn {
             operation: Operation::Other,
             writes: RegisterSet::from_iter([Register(bits as u8 & 31)]),
             ..undecodable
         },
         (0b0000, ..0b100) | (0b0001 | 0b0011, _) => {
-            Instruction { operation: Operation::Invalid, flow: Flow::Stop, ..inert }
+            IrInsn { operation: Operation::Invalid, flow: Flow::Stop, ..inert }
         }
-        _ => Instruction { writes: registers::all(), ..undecodable },
+        _ => IrInsn { writes: registers::all(), ..undecodable },
     }
 }
 
@@ -72,7 +72,7 @@ fn flags(opcode: Opcode) -> Flags {
 }
 
 /// Branches, barriers, hints and the system's instructions.
-fn control(decoded: &Decoded, bits: u32, known: Instruction) -> Option<Instruction> {
+fn control(decoded: &Decoded, bits: u32, known: IrInsn) -> Option<IrInsn> {
     use Opcode::*;
     const NOP: u32 = 0xd503_201f;
     const YIELD: u32 = 0xd503_203f;
@@ -80,12 +80,12 @@ fn control(decoded: &Decoded, bits: u32, known: Instruction) -> Option<Instructi
     /// Less its register. It clears a block of memory, which has 64 bytes on every server.
     const DC_ZVA: u32 = 0xd50b_7420;
     let target = target_of(decoded, known.address);
-    let flows = |flow| Instruction { flow, ..known };
-    let does = |operation| Instruction { operation, ..known };
+    let flows = |flow| IrInsn { flow, ..known };
+    let does = |operation| IrInsn { operation, ..known };
     Some(match decoded.opcode {
         B | BR | BRAA | BRAAZ | BRAB | BRABZ => flows(Flow::Jump(target)),
         Bcc(_) | BCcc(_) | CBZ | CBNZ | TBZ | TBNZ => flows(Flow::Branch(target?)),
-        BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => Instruction {
+        BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ => IrInsn {
             operation: Operation::Call,
             writes: RegisterSet::from_iter([LINK]),
             ..flows(Flow::Call(target))
@@ -93,11 +93,11 @@ fn control(decoded: &Decoded, bits: u32, known: Instruction) -> Option<Instructi
         RET | RETAA | RETAB | RETAASPPC | RETABSPPC | RETAASPPCR | RETABSPPCR => {
             flows(Flow::Return)
         }
-        SVC | HVC | SMC => Instruction {
+        SVC | HVC | SMC => IrInsn {
             writes: RegisterSet::from_iter([registers::CONVENTIONS.result]),
             ..flows(Flow::Call(None))
         },
-        UDF => Instruction { operation: Operation::Invalid, ..flows(Flow::Stop) },
+        UDF => IrInsn { operation: Operation::Invalid, ..flows(Flow::Stop) },
         BRK | HLT | ERET | ERETAA | ERETAB => flows(Flow::Stop),
         DMB(_) | DSB(_) => does(Operation::Fence),
         // Spin loops use it, since `yield` does nothing on most cores.
@@ -108,7 +108,7 @@ fn control(decoded: &Decoded, bits: u32, known: Instruction) -> Option<Instructi
             let block = MemoryOperand::at(registers::general(SizeCode::X, bits as u16 & 31), 0);
             let memory =
                 Some(MemoryOperand { bytes: 64, access: Some(AccessKind::Store), ..block });
-            Instruction { memory, ..known }
+            IrInsn { memory, ..known }
         }
         MSR | SYS(_) | RMIF | SETF8 | SETF16 => known,
         // Signing a return address leaves it where it is.

@@ -7,9 +7,7 @@ use yaxpeax_arm::armv8::a64::{
 
 use super::registers::{general, named_in, narrowed, operand, pointer};
 use super::target_of;
-use crate::{
-    Advance, Anchor, Expression, Extension, Instruction, MemoryOperand, Operand, Operation,
-};
+use crate::{Advance, Anchor, Expression, Extension, IrInsn, IrOperand, MemoryOperand, Operation};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Form {
@@ -71,7 +69,7 @@ fn form(opcode: Opcode) -> Option<(Form, Option<u8>)> {
 }
 
 /// `None` unless it names memory.
-pub fn instruction(decoded: &Decoded, known: Instruction) -> Option<Instruction> {
+pub fn instruction(decoded: &Decoded, known: IrInsn) -> Option<IrInsn> {
     let (form, each) = form(decoded.opcode)?;
     let last = decoded.operands.iter().rposition(|field| *field != Field::Nothing)?;
     let (registers, place) = decoded.operands.get(..=last)?.split_at(last);
@@ -89,7 +87,7 @@ pub fn instruction(decoded: &Decoded, known: Instruction) -> Option<Instruction>
     let bytes = moved.iter().map(size).sum();
     let writes_back = advance.is_some() || matches!(place, [Field::RegPostIndexReg(..)]);
     let base = address.base.register().filter(|_| writes_back);
-    Some(Instruction {
+    Some(IrInsn {
         operation: operation(form, registers, bytes),
         memory: Some(MemoryOperand { bytes, access, atomicity, ..address }),
         writes: named_in(written).chain(base).collect(),
@@ -115,23 +113,23 @@ fn effect(form: Form) -> (Option<AccessKind>, Atomicity) {
 
 fn operation(form: Form, registers: &[Field], bytes: usize) -> Operation {
     let operands = Vec::from_iter(registers.iter().copied().map(operand));
-    let to_memory = |value| Operation::Assign { to: Operand::Memory, value };
+    let to_memory = |value| Operation::Assign { to: IrOperand::Memory, value };
     match (form, &operands[..]) {
         (Form::LoadExclusive, _) => Operation::LoadExclusive,
         (Form::StoreExclusive, _) => Operation::StoreExclusive,
         (Form::CompareAndSwap, _) => Operation::CompareAndSwap,
-        (_, [Operand::Unknown, ..]) => Operation::Other,
-        (Form::Load, &[to]) => Operation::Assign { to, value: Expression::Copy(Operand::Memory) },
+        (_, [IrOperand::Unknown, ..]) => Operation::Other,
+        (Form::Load, &[to]) => Operation::Assign { to, value: Expression::Copy(IrOperand::Memory) },
         (Form::SignedLoad, &[to]) => {
-            Operation::Assign { to, value: Expression::SignExtend(Operand::Memory) }
+            Operation::Assign { to, value: Expression::SignExtend(IrOperand::Memory) }
         }
         (Form::Store, &[from]) => to_memory(Expression::Copy(narrowed(from, bytes as u8))),
         (Form::Load, &[low, high]) => Operation::LoadPair([low, high]),
         (Form::Store, &[low, high]) => Operation::StorePair([low, high]),
         (Form::Swap, &[new, old]) if new == old => Operation::Exchange(old),
         (Form::Add, &[_, old]) => Operation::FetchAdd(old),
-        (Form::Set, &[bits, Operand::Constant(0)]) => {
-            to_memory(Expression::Or(Operand::Memory, bits))
+        (Form::Set, &[bits, IrOperand::Constant(0)]) => {
+            to_memory(Expression::Or(IrOperand::Memory, bits))
         }
         _ => Operation::Other,
     }
@@ -174,7 +172,7 @@ fn address(decoded: &Decoded, place: Field, own: u64) -> Option<(MemoryOperand, 
         }
         _ => {
             let literal = target_of(decoded, own)?.cast_signed();
-            let literal = MemoryOperand::at(Operand::Constant(0), literal);
+            let literal = MemoryOperand::at(IrOperand::Constant(0), literal);
             (MemoryOperand { anchor: Anchor::Code, ..literal }, None)
         }
     })
@@ -183,7 +181,7 @@ fn address(decoded: &Decoded, place: Field, own: u64) -> Option<(MemoryOperand, 
 /// `None` for a shift to the right.
 pub fn indexed(
     start: MemoryOperand,
-    index: Operand,
+    index: IrOperand,
     style: ShiftStyle,
     shift: u8,
 ) -> Option<MemoryOperand> {

@@ -13,7 +13,7 @@ use yaxpeax_arm::armv8::a64::{
     InstDecoder, Instruction as Decoded, Opcode, Operand as Field, ShiftStyle, SizeCode,
 };
 
-use crate::{Architecture, Conventions, Instruction, Operation, Progress, Sampling};
+use crate::{Architecture, Conventions, IrInsn, Operation, Progress, SamplingTraits};
 
 /// Of every instruction.
 const LENGTH: usize = 4;
@@ -21,7 +21,7 @@ const LENGTH: usize = 4;
 pub struct A64;
 
 impl Architecture for A64 {
-    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = Instruction> + 'a> {
+    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a> {
         let placed = code.as_chunks().0.iter().zip((0..).step_by(LENGTH));
         Box::new(placed.map(move |(word, at)| lift::instruction(*word, address.wrapping_add(at))))
     }
@@ -49,7 +49,7 @@ impl Architecture for A64 {
         text.split_once(' ').map_or(text.clone(), |(name, rest)| format!("{name:<6} {rest}"))
     }
 
-    fn outlined_atomic(&self, call: &Instruction, callee: &[u8]) -> Option<Instruction> {
+    fn outlined_atomic(&self, call: &IrInsn, callee: &[u8]) -> Option<IrInsn> {
         outlined::as_instruction(call, callee)
     }
 
@@ -61,7 +61,7 @@ impl Architecture for A64 {
         &registers::CONVENTIONS
     }
 
-    fn sampling(&self) -> &'static Sampling {
+    fn sampling(&self) -> &'static SamplingTraits {
         &registers::SAMPLING
     }
 }

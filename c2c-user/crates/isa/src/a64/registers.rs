@@ -2,7 +2,7 @@
 
 use yaxpeax_arm::armv8::a64::{Operand as Field, SizeCode};
 
-use crate::{Conventions, Operand, Register, RegisterSet, Sampling};
+use crate::{Conventions, IrOperand, Register, RegisterSet, SamplingTraits};
 
 pub const LINK: Register = Register(30);
 /// In most fields of an instruction, this number stands for zero instead.
@@ -23,7 +23,7 @@ pub static CONVENTIONS: Conventions = Conventions {
     result: Register(0),
 };
 
-pub static SAMPLING: Sampling = Sampling {
+pub static SAMPLING: SamplingTraits = SamplingTraits {
     // Published profiles peak two to four instructions on.
     skid: 6,
     traps_before: true,
@@ -50,28 +50,28 @@ pub fn all() -> RegisterSet {
 }
 
 /// Where 31 stands for zero.
-pub fn general(size: SizeCode, number: u16) -> Operand {
-    if number == u16::from(SP.0) { Operand::Constant(0) } else { pointer(size, number) }
+pub fn general(size: SizeCode, number: u16) -> IrOperand {
+    if number == u16::from(SP.0) { IrOperand::Constant(0) } else { pointer(size, number) }
 }
 
 /// Where it stands for the stack pointer.
-pub fn pointer(size: SizeCode, number: u16) -> Operand {
+pub fn pointer(size: SizeCode, number: u16) -> IrOperand {
     let bytes = if size == SizeCode::X { 8 } else { 4 };
-    Operand::Register { register: Register(number as u8), bytes }
+    IrOperand::Register { register: Register(number as u8), bytes }
 }
 
 /// A whole general register, or a constant.
-pub fn operand(field: Field) -> Operand {
+pub fn operand(field: Field) -> IrOperand {
     match field {
         Field::Register(size, number) | Field::RegisterPair(size, number) => general(size, number),
         Field::RegisterOrSP(size, number) => pointer(size, number),
-        Field::Immediate(number) => Operand::Constant(number.into()),
-        Field::Imm64(number) => Operand::Constant(number.cast_signed()),
-        Field::Imm16(number) => Operand::Constant(number.into()),
+        Field::Immediate(number) => IrOperand::Constant(number.into()),
+        Field::Imm64(number) => IrOperand::Constant(number.cast_signed()),
+        Field::Imm16(number) => IrOperand::Constant(number.into()),
         Field::ImmShift(number, shift) => {
-            Operand::Constant(i64::from(number).wrapping_shl(shift.into()))
+            IrOperand::Constant(i64::from(number).wrapping_shl(shift.into()))
         }
-        _ => Operand::Unknown,
+        _ => IrOperand::Unknown,
     }
 }
 
@@ -81,17 +81,17 @@ pub fn named_in(fields: &[Field]) -> impl Iterator<Item = Register> {
     let base = |number| pointer(SizeCode::X, number);
     let operands = fields.iter().flat_map(move |field| match *field {
         Field::RegisterPair(_, first) => [wide(first), wide((first + 1).min(SP.0.into()))],
-        Field::RegShift(.., number) => [wide(number), Operand::Unknown],
+        Field::RegShift(.., number) => [wide(number), IrOperand::Unknown],
         Field::RegRegOffset(at, index, ..) | Field::RegPostIndexReg(at, index) => {
             [base(at), wide(index)]
         }
-        Field::RegPreIndex(at, ..) | Field::RegPostIndex(at, _) => [base(at), Operand::Unknown],
-        _ => [operand(*field), Operand::Unknown],
+        Field::RegPreIndex(at, ..) | Field::RegPostIndex(at, _) => [base(at), IrOperand::Unknown],
+        _ => [operand(*field), IrOperand::Unknown],
     });
-    operands.filter_map(Operand::register)
+    operands.filter_map(IrOperand::register)
 }
 
 /// The low bytes of a register, or as it is.
-pub fn narrowed(operand: Operand, bytes: u8) -> Operand {
-    operand.register().map_or(operand, |register| Operand::Register { register, bytes })
+pub fn narrowed(operand: IrOperand, bytes: u8) -> IrOperand {
+    operand.register().map_or(operand, |register| IrOperand::Register { register, bytes })
 }

@@ -8,17 +8,17 @@ use iced_x86::{
 
 use super::registers::{self, RAX, RDI, RSP};
 use crate::{
-    Advance, Anchor, Expression, Extension, Flags, Flow, Instruction, MemoryOperand, Operand,
+    Advance, Anchor, Expression, Extension, Flags, Flow, IrInsn, IrOperand, MemoryOperand,
     Operation,
 };
 
-pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
+pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> IrInsn {
     let written =
         info.used_registers().iter().filter(|it| kind(it.access()).is_some_and(AccessKind::writes));
     // Writing one or two bytes of a register keeps the others.
     let is_read = |it: &&UsedRegister| it.access() != OpAccess::Write || it.register().size() < 4;
     let read = info.used_registers().iter().filter(is_read);
-    Instruction {
+    IrInsn {
         address: decoded.ip(),
         length: decoded.len() as u8,
         flow: flow(decoded),
@@ -34,10 +34,10 @@ pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> Instruction {
 }
 
 /// `twin` does the same with other registers.
-pub fn undecodable(address: u64, length: u8, twin: Option<Instruction>) -> Instruction {
-    let (base, index) = (Operand::Unknown, Operand::Unknown);
+pub fn undecodable(address: u64, length: u8, twin: Option<IrInsn>) -> IrInsn {
+    let (base, index) = (IrOperand::Unknown, IrOperand::Unknown);
     let memory = twin.and_then(|it| it.memory);
-    Instruction {
+    IrInsn {
         address,
         length,
         flow: twin.map_or(Flow::Next, |it| it.flow),
@@ -77,7 +77,8 @@ fn flow(decoded: &Decoded) -> Flow {
 
 fn operation(decoded: &Decoded) -> Operation {
     let first = operand(decoded, 0);
-    let changes_nothing = decoded.has_lock_prefix() && operand(decoded, 1) == Operand::Constant(0);
+    let changes_nothing =
+        decoded.has_lock_prefix() && operand(decoded, 1) == IrOperand::Constant(0);
     match decoded.mnemonic() {
         Mnemonic::INVALID => Operation::Invalid,
         Mnemonic::Call => Operation::Call,
@@ -85,23 +86,23 @@ fn operation(decoded: &Decoded) -> Operation {
         Mnemonic::Pop => Operation::Pop(first),
         Mnemonic::Cmp | Mnemonic::Test => Operation::Compare,
         Mnemonic::Cmpxchg | Mnemonic::Cmpxchg8b | Mnemonic::Cmpxchg16b => Operation::CompareAndSwap,
-        Mnemonic::Xchg if first == Operand::Memory => Operation::Exchange(operand(decoded, 1)),
-        Mnemonic::Xadd if first == Operand::Memory => Operation::FetchAdd(operand(decoded, 1)),
+        Mnemonic::Xchg if first == IrOperand::Memory => Operation::Exchange(operand(decoded, 1)),
+        Mnemonic::Xadd if first == IrOperand::Memory => Operation::FetchAdd(operand(decoded, 1)),
         Mnemonic::Mfence => Operation::Fence,
         // Compilers use these for a fence, since they are quicker.
         Mnemonic::Add | Mnemonic::Or if changes_nothing => Operation::Fence,
         Mnemonic::Pause => Operation::Pause,
         Mnemonic::Nop | Mnemonic::Int3 => Operation::Padding,
         Mnemonic::Cdqe => Operation::Assign {
-            to: Operand::whole(RAX),
-            value: Expression::SignExtend(Operand::Register { register: RAX, bytes: 4 }),
+            to: IrOperand::whole(RAX),
+            value: Expression::SignExtend(IrOperand::Register { register: RAX, bytes: 4 }),
         },
         _ if decoded.is_string_instruction() => Operation::Block {
             destination: RDI,
             element_bytes: decoded.memory_size().size(),
             repeats: decoded.has_rep_prefix(),
         },
-        _ => match expression(decoded).filter(|_| first != Operand::Unknown) {
+        _ => match expression(decoded).filter(|_| first != IrOperand::Unknown) {
             Some(value) => Operation::Assign { to: first, value },
             None => Operation::Other,
         },
@@ -115,20 +116,20 @@ fn expression(decoded: &Decoded) -> Option<Expression> {
         (Mnemonic::Mov | Mnemonic::Movzx, ..) => Expression::Copy(second),
         (Mnemonic::Movsx | Mnemonic::Movsxd, ..) => Expression::SignExtend(second),
         (Mnemonic::Lea, ..) => Expression::Address,
-        (Mnemonic::Xor, ..) if first == second => Expression::Copy(Operand::Constant(0)),
+        (Mnemonic::Xor, ..) if first == second => Expression::Copy(IrOperand::Constant(0)),
         (Mnemonic::Add, ..) if first == second => Expression::Multiply(first, 2),
         (Mnemonic::Add, ..) => Expression::Add(first, second),
         (Mnemonic::Sub, ..) => Expression::Subtract(first, second),
-        (Mnemonic::Inc, ..) => Expression::Add(first, Operand::Constant(1)),
-        (Mnemonic::Dec, ..) => Expression::Add(first, Operand::Constant(-1)),
+        (Mnemonic::Inc, ..) => Expression::Add(first, IrOperand::Constant(1)),
+        (Mnemonic::Dec, ..) => Expression::Add(first, IrOperand::Constant(-1)),
         (Mnemonic::And, ..) => Expression::And(first, second),
         (Mnemonic::Or, ..) => Expression::Or(first, second),
-        (Mnemonic::Shl | Mnemonic::Sal, Operand::Constant(bits), _) => {
+        (Mnemonic::Shl | Mnemonic::Sal, IrOperand::Constant(bits), _) => {
             // The CPU uses only so many bits of the count.
             let wide = decoded.op0_register().is_gpr64() || decoded.memory_size().size() == 8;
             Expression::Multiply(first, 1 << (bits & if wide { 63 } else { 31 }))
         }
-        (Mnemonic::Imul, _, Operand::Constant(factor)) => Expression::Multiply(second, factor),
+        (Mnemonic::Imul, _, IrOperand::Constant(factor)) => Expression::Multiply(second, factor),
         (other, ..) if (Mnemonic::Cmova..=Mnemonic::Cmovs).contains(&other) => {
             Expression::Either(first, second)
         }
@@ -136,15 +137,15 @@ fn expression(decoded: &Decoded) -> Option<Expression> {
     })
 }
 
-fn operand(decoded: &Decoded, number: u32) -> Operand {
+fn operand(decoded: &Decoded, number: u32) -> IrOperand {
     match decoded.op_kind(number) {
-        _ if number >= decoded.op_count() => Operand::Unknown,
+        _ if number >= decoded.op_count() => IrOperand::Unknown,
         OpKind::Register => registers::operand(decoded.op_register(number)),
-        OpKind::Memory => Operand::Memory,
-        OpKind::Immediate32 => Operand::Constant(decoded.immediate32().cast_signed().into()),
+        OpKind::Memory => IrOperand::Memory,
+        OpKind::Immediate32 => IrOperand::Constant(decoded.immediate32().cast_signed().into()),
         _ => decoded
             .try_immediate(number)
-            .map_or(Operand::Unknown, |it| Operand::Constant(it.cast_signed())),
+            .map_or(IrOperand::Unknown, |it| IrOperand::Constant(it.cast_signed())),
     }
 }
 
@@ -152,8 +153,8 @@ fn memory(decoded: &Decoded, info: &InstructionInfo) -> Option<MemoryOperand> {
     let number = decoded.op_kinds().position(|kind| kind == OpKind::Memory)?;
     let relative = decoded.is_ip_rel_memory_operand();
     let term = |register| match register {
-        _ if relative => Operand::Constant(0),
-        iced_x86::Register::None => Operand::Constant(0),
+        _ if relative => IrOperand::Constant(0),
+        iced_x86::Register::None => IrOperand::Constant(0),
         _ => registers::operand(register),
     };
     Some(MemoryOperand {

@@ -10,7 +10,7 @@ use iced_x86::{
     Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic,
 };
 
-use crate::{Architecture, Conventions, Instruction, Operation, Sampling};
+use crate::{Architecture, Conventions, IrInsn, Operation, SamplingTraits};
 
 const BITNESS: u32 = 64;
 /// Without its prefixes, each of which leaves a shorter call behind it.
@@ -22,7 +22,7 @@ const UNREAD: &[u8] = &[0, 0];
 pub struct X86_64;
 
 impl Architecture for X86_64 {
-    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = Instruction> + 'a> {
+    fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a> {
         let mut factory = InstructionInfoFactory::new();
         let mut decoder = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE);
         Box::new(std::iter::from_fn(move || {
@@ -32,7 +32,7 @@ impl Architecture for X86_64 {
             let Some(apx) = unknown.and_then(apx::recognise) else {
                 let lifted = lift::instruction(&decoded, factory.info(&decoded));
                 return Some(match code.get(position..)?.starts_with(UNREAD) {
-                    true => Instruction { operation: Operation::Invalid, ..lifted },
+                    true => IrInsn { operation: Operation::Invalid, ..lifted },
                     false => lifted,
                 });
             };
@@ -93,7 +93,7 @@ impl Architecture for X86_64 {
         &registers::CONVENTIONS
     }
 
-    fn sampling(&self) -> &'static Sampling {
+    fn sampling(&self) -> &'static SamplingTraits {
         &registers::SAMPLING
     }
 }

@@ -1,6 +1,6 @@
 //! The general registers, under the System V conventions.
 
-use crate::{Conventions, Operand, Register, RegisterSet, Sampling};
+use crate::{Conventions, IrOperand, Register, RegisterSet, SamplingTraits};
 
 pub const RAX: Register = Register(0);
 const RDX: Register = Register(1);
@@ -24,7 +24,7 @@ pub static CONVENTIONS: Conventions = Conventions {
     result: RAX,
 };
 
-pub static SAMPLING: Sampling = Sampling {
+pub static SAMPLING: SamplingTraits = SamplingTraits {
     skid: 1,
     traps_before: false,
     saved_ip: 16,
@@ -48,12 +48,12 @@ pub fn containing(part: iced_x86::Register) -> Option<Register> {
     Some(ENCODED.get(number).copied().unwrap_or(Register(number as u8)))
 }
 
-pub fn operand(part: iced_x86::Register) -> Operand {
+pub fn operand(part: iced_x86::Register) -> IrOperand {
     use iced_x86::Register::{AH, BH, CH, DH};
     match containing(part) {
         Some(register) if !matches!(part, AH | BH | CH | DH) => {
-            Operand::Register { register, bytes: part.size() as u8 }
+            IrOperand::Register { register, bytes: part.size() as u8 }
         }
-        _ => Operand::Unknown,
+        _ => IrOperand::Unknown,
     }
 }

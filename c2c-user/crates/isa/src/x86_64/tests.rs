@@ -5,13 +5,13 @@ use crate::*;
 
 const ADDRESS: u64 = 0x1000;
 
-fn lift(code: &[u8]) -> Instruction {
+fn lift(code: &[u8]) -> IrInsn {
     X86_64.lift(code, ADDRESS).next().unwrap()
 }
 
 #[test]
 fn different_spellings_of_one_computation_have_one_form() {
-    let rax = Operand::whole(RAX);
+    let rax = IrOperand::whole(RAX);
     let value = |code: &[u8]| match lift(code).operation {
         Operation::Assign { to, value } if to == rax => value,
         other => panic!("{other:?}"),
@@ -31,8 +31,8 @@ fn a_memory_operand_has_its_address_size_and_effect() {
     // lock xadd [rdi + rax*4 - 8], ecx
     let expected = MemoryOperand {
         anchor: Anchor::Zero,
-        base: Operand::whole(RDI),
-        index: Operand::whole(RAX),
+        base: IrOperand::whole(RDI),
+        index: IrOperand::whole(RAX),
         extension: Extension::None,
         scale: 4,
         displacement: -8,
@@ -111,7 +111,7 @@ fn apx_is_stepped_over_and_claims_no_register() {
             panic!("{code:x?}")
         };
         assert_eq!((apx.operation, usize::from(apx.length)), (Operation::Undecodable, code.len()));
-        assert!(apx.memory.is_none_or(|memory| memory.base == Operand::Unknown));
+        assert!(apx.memory.is_none_or(|memory| memory.base == IrOperand::Unknown));
         assert_eq!((next.address, next.flow), (apx.end(), Flow::Return));
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
-use c2c_launch::{Caller, sandbox};
+use c2c_launch::{SudoUser, sandbox};
 use c2c_model::BuildId;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
@@ -59,7 +59,7 @@ pub fn fetch() -> anyhow::Result<()> {
     let checker = Helper::start(Helper::confined(CHECK_ARGUMENT), settings.timeout)?;
     wire::send(&checker.socket, &wanted.id)?;
     // There is no other thread yet, so this is for the whole process.
-    Caller::find().map_or(Ok(()), |caller| caller.become_in_this_thread())?;
+    SudoUser::find().map_or(Ok(()), |caller| caller.become_in_this_thread())?;
     let directory = Path::new(&settings.cache).join(wanted.id.to_string());
     let whole = directory.join(wanted.artifact.name());
     let partial = whole.with_extension(format!("{}.part", std::process::id()));

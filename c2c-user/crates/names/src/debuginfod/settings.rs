@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use c2c_launch::Caller;
+use c2c_launch::SudoUser;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ fn cache() -> PathBuf {
     let path = |name| env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
     path("DEBUGINFOD_CACHE_PATH").unwrap_or_else(|| {
         let home =
-            Caller::find().and_then(|caller| Some(caller.account?.dir)).or_else(env::home_dir);
+            SudoUser::find().and_then(|caller| Some(caller.account?.dir)).or_else(env::home_dir);
         let caches =
             path("XDG_CACHE_HOME").unwrap_or_else(|| home.unwrap_or_default().join(".cache"));
         caches.join("debuginfod_client")

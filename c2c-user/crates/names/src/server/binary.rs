@@ -7,7 +7,7 @@ use std::path::Path;
 
 use blazesym::symbolize::source::{self, Source};
 use blazesym::symbolize::{Input, Sym, Symbolizer};
-use c2c_isa::{Flow, Instruction};
+use c2c_isa::{Flow, IrInsn};
 use c2c_model::{Address, Build, BuildId, FunctionCode, Language, Text, is_common_code};
 
 use super::Unnamed;
@@ -202,13 +202,13 @@ impl Binary {
         Some(symbol)
     }
 
-    pub fn instruction(&self, address: u64) -> Option<Instruction> {
+    pub fn instruction(&self, address: u64) -> Option<IrInsn> {
         let mut lifted = self.elf.architecture()?.lift(self.code_at(address)?, address);
-        lifted.next().filter(Instruction::is_valid).map(|it| self.inlined(it))
+        lifted.next().filter(IrInsn::is_valid).map(|it| self.inlined(it))
     }
 
     /// A call of a helper that stands for one atomic instruction becomes that instruction.
-    pub fn inlined(&self, instruction: Instruction) -> Instruction {
+    pub fn inlined(&self, instruction: IrInsn) -> IrInsn {
         let Flow::Call(Some(callee)) = instruction.flow else { return instruction };
         let helper = self.elf.architecture().zip(self.code_at(callee));
         helper

@@ -1,6 +1,6 @@
 //! The instructions around an access, as text.
 
-use c2c_isa::{Flow, Instruction};
+use c2c_isa::{Flow, IrInsn};
 use c2c_model::{Address, Disassembled, Disassembly, Text};
 
 use super::binary::Binary;
@@ -19,8 +19,8 @@ pub fn around(binary: &Binary, address: u64, depth: Depth) -> Option<Disassembly
     let all: Vec<_> = lifted.take_while(|it| it.address < extent.end).collect();
     let asked = all.iter().position(|it| address < it.end())?;
     let reach = if all.len() <= WHOLE_FUNCTION { WHOLE_FUNCTION } else { ON_EACH_SIDE };
-    let describe = |(index, instruction): (usize, &Instruction)| {
-        let Instruction { address, length, .. } = *instruction;
+    let describe = |(index, instruction): (usize, &IrInsn)| {
+        let IrInsn { address, length, .. } = *instruction;
         let mut text = architecture.disassemble(binary.code_at(address)?, address);
         text.extend(
             target(binary, instruction, &all[..index]).map(|name| format!("  <{name:.60}>")),
@@ -39,7 +39,7 @@ pub fn around(binary: &Binary, address: u64, depth: Depth) -> Option<Disassembly
 }
 
 /// The function that it calls, or the variable that it names.
-fn target(binary: &Binary, instruction: &Instruction, earlier: &[Instruction]) -> Option<String> {
+fn target(binary: &Binary, instruction: &IrInsn, earlier: &[IrInsn]) -> Option<String> {
     let mut blocks = earlier.rsplit(|it| it.flow != Flow::Next);
     let address = match instruction.flow {
         Flow::Call(Some(target)) => target,

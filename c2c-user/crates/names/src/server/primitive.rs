@@ -1,6 +1,6 @@
 //! Tells a lock's function by what it does, for those whose name does not say so or is stripped.
 
-use c2c_isa::{Flow, Instruction, Operation};
+use c2c_isa::{Flow, IrInsn, Operation};
 use c2c_model::{AccessKind, Atomicity, is_common_type};
 
 use super::binary::Binary;
@@ -38,7 +38,7 @@ pub fn primitive_at(binary: &'static Binary, address: u64, flows: &mut Flows) ->
 }
 
 fn primitive(trace: &Trace) -> Option<Primitive> {
-    let is_access = |it: &&Instruction| {
+    let is_access = |it: &&IrInsn| {
         it.memory.is_some_and(|memory| memory.access.is_some()) && it.flow == Flow::Next
     };
     let accesses = trace.instructions.iter().filter(is_access).filter_map(|instruction| {

@@ -1,6 +1,6 @@
 //! Whether code uses the result of an add to memory. That tells a statistic from a ticket.
 
-use c2c_isa::{Conventions, Expression, Flags, Flow, Instruction, Operand, Operation, Register};
+use c2c_isa::{Conventions, Expression, Flags, Flow, IrInsn, IrOperand, Operation, Register};
 use c2c_model::AddResult;
 
 /// On all paths together.
@@ -9,13 +9,13 @@ const MAX_STEPS: usize = 200;
 /// `code` gives the instruction at an address. `None` if this one is no add, or if its result goes
 /// where it cannot be followed.
 pub fn of(
-    add: &Instruction,
-    code: impl Fn(u64) -> Option<Instruction>,
+    add: &IrInsn,
+    code: impl Fn(u64) -> Option<IrInsn>,
     conventions: &Conventions,
 ) -> Option<AddResult> {
     match add.operation {
         Operation::Assign {
-            to: Operand::Memory,
+            to: IrOperand::Memory,
             value: Expression::Add(..) | Expression::Subtract(..),
         } => {
             let later = std::iter::successors(code(add.end()), |it| code(it.end()));
@@ -23,7 +23,7 @@ pub fn of(
             let next = later.find(|it| it.flags != Flags::Other || it.flow != Flow::Next)?;
             Some(if next.flags == Flags::Reads { AddResult::Used } else { AddResult::Ignored })
         }
-        Operation::FetchAdd(Operand::Constant(_)) => Some(AddResult::Ignored),
+        Operation::FetchAdd(IrOperand::Constant(_)) => Some(AddResult::Ignored),
         Operation::FetchAdd(result) => follow(add.end(), result.register()?, code, conventions),
         _ => None,
     }
@@ -32,7 +32,7 @@ pub fn of(
 fn follow(
     start: u64,
     result: Register,
-    code: impl Fn(u64) -> Option<Instruction>,
+    code: impl Fn(u64) -> Option<IrInsn>,
     conventions: &Conventions,
 ) -> Option<AddResult> {
     let (mut open, mut seen, mut is_lost) = (vec![(start, result)], Vec::new(), false);
@@ -49,11 +49,11 @@ fn follow(
                 if from.register() == Some(register) =>
             {
                 // Unoptimised code saves every result, whether it uses it or not.
-                is_lost |= to == Operand::Memory;
+                is_lost |= to == IrOperand::Memory;
                 open.extend(to.register().map(|copy| (instruction.end(), copy)));
             }
             // Go works out the new value, for a caller that may not want it.
-            Operation::Assign { to, value: Expression::Add(_, Operand::Constant(_)) }
+            Operation::Assign { to, value: Expression::Add(_, IrOperand::Constant(_)) }
                 if to.register() == Some(register) =>
             {
                 open.push((instruction.end(), register));

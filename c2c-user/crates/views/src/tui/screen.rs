@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use c2c_launch::outlet::{self, Outlet, Wait};
+use c2c_launch::queued::{self, QueuedWriter, Wait};
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute, terminal};
 use ratatui::backend::CrosstermBackend;
@@ -16,7 +16,7 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Screen {
     /// Its own `drop` panics once the terminal has hung up.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Outlet>>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<QueuedWriter>>>>,
 }
 
 impl Screen {
@@ -29,7 +29,7 @@ impl Screen {
                 print(panic);
             }));
         });
-        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(outlet::stdout())))?;
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::new(queued::stdout())))?;
         let mut screen = Self { terminal: ManuallyDrop::new(terminal) };
         screen.take()?;
         Ok(screen)
@@ -47,7 +47,7 @@ impl Screen {
 
     /// Whether the terminal has taken all that was drawn. Until then, more would only pile up.
     pub fn is_ready(&self) -> bool {
-        outlet::stdout().is_empty()
+        queued::stdout().is_empty()
     }
 
     pub fn draw(&mut self, draw: impl FnOnce(&mut Frame)) -> io::Result<()> {
@@ -78,10 +78,10 @@ pub async fn hang_up() -> io::Result<()> {
 /// Errors are ignored: they mean that the terminal is gone.
 pub fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
-        let _ = execute!(outlet::stdout(), LeaveAlternateScreen, cursor::Show);
-        if outlet::stdout().drain(Wait::Briefly).is_err() {
+        let _ = execute!(queued::stdout(), LeaveAlternateScreen, cursor::Show);
+        if queued::stdout().drain(Wait::Briefly).is_err() {
             // Nobody is reading it, so the report must not wait for it either.
-            outlet::IMPATIENT.store(true, Ordering::Relaxed);
+            queued::STOP_WAITING.store(true, Ordering::Relaxed);
         }
         let _ = terminal::disable_raw_mode();
     }

@@ -15,7 +15,7 @@ fn bytes(words: &[u32]) -> Vec<u8> {
     words.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
-fn lift(word: u32) -> Instruction {
+fn lift(word: u32) -> IrInsn {
     A64.lift(&bytes(&[word]), ADDRESS).next().unwrap()
 }
 
@@ -26,8 +26,8 @@ fn a_helper_stands_for_its_atomic_instruction() {
         let atomic = A64.outlined_atomic(&call, callee).unwrap();
         let memory = atomic.memory.unwrap();
         assert_eq!((atomic.address, atomic.flow), (ADDRESS, Flow::Next));
-        assert_eq!((memory.base, memory.bytes), (Operand::whole(Register(1)), 8));
-        assert_eq!(atomic.operation, Operation::FetchAdd(Operand::whole(Register(0))));
+        assert_eq!((memory.base, memory.bytes), (IrOperand::whole(Register(1)), 8));
+        assert_eq!(atomic.operation, Operation::FetchAdd(IrOperand::whole(Register(0))));
         assert!(atomic.writes.contains(Register(30)) && !atomic.writes.contains(Register(1)));
     }
     assert_eq!(A64.outlined_atomic(&call, &helper[8..]), None);
@@ -42,9 +42,9 @@ fn a_helper_stands_for_its_atomic_instruction() {
 fn scalable_vectors_are_accesses_without_an_address() {
     // ld1b {z0.b}, p0/z, [x1]; st1b {z0.b}, p0, [x0]; cntb x7
     let [load, store, count] = [0xa400a020, 0xe400e000, 0x0420e3e7].map(lift);
-    let access = |it: Instruction| it.memory.map(|memory| (memory.access, memory.base));
-    assert_eq!(access(load), Some((Some(AccessKind::Load), Operand::Unknown)));
-    assert_eq!(access(store), Some((Some(AccessKind::Store), Operand::Unknown)));
+    let access = |it: IrInsn| it.memory.map(|memory| (memory.access, memory.base));
+    assert_eq!(access(load), Some((Some(AccessKind::Load), IrOperand::Unknown)));
+    assert_eq!(access(store), Some((Some(AccessKind::Store), IrOperand::Unknown)));
     assert_eq!((access(count), Vec::from_iter(count.writes.iter())), (None, vec![Register(7)]));
 }
 

@@ -32,16 +32,16 @@ fn sample_value(register: Register) -> u64 {
     0x9e37_79b9_7f4a_7c15u64.wrapping_mul(u64::from(register.0) + 1)
 }
 
-fn operand(text: &str) -> Option<Operand> {
+fn operand(text: &str) -> Option<IrOperand> {
     let (number, bytes) = match text.split_at_checked(1)? {
-        ("x" | "w", "zr") => return Some(Operand::Constant(0)),
-        ("#", number) => return Some(Operand::Constant(constant(number)?)),
+        ("x" | "w", "zr") => return Some(IrOperand::Constant(0)),
+        ("#", number) => return Some(IrOperand::Constant(constant(number)?)),
         ("s", "p") => (31, 8),
         ("x", number) => (number.parse().ok()?, 8),
         ("w", number) => (number.parse().ok()?, 4),
         _ => return None,
     };
-    Some(Operand::Register { register: Register(number), bytes })
+    Some(IrOperand::Register { register: Register(number), bytes })
 }
 
 fn constant(text: &str) -> Option<i64> {
@@ -60,12 +60,12 @@ fn low_bits(value: u64, bits: u32, is_signed: bool) -> u64 {
     }
 }
 
-fn value(operand: Operand, is_signed: bool) -> u64 {
+fn value(operand: IrOperand, is_signed: bool) -> u64 {
     match operand {
-        Operand::Register { register, bytes } => {
+        IrOperand::Register { register, bytes } => {
             low_bits(sample_value(register), 8 * u32::from(bytes), is_signed)
         }
-        Operand::Constant(number) => number.cast_unsigned(),
+        IrOperand::Constant(number) => number.cast_unsigned(),
         other => panic!("{other:?}"),
     }
 }
@@ -81,8 +81,8 @@ fn address(memory: MemoryOperand) -> u64 {
 }
 
 /// What we say that it leaves in its register.
-fn result(instruction: &Instruction) -> Option<u64> {
-    let Operation::Assign { to: Operand::Register { bytes, .. }, value: formula } =
+fn result(instruction: &IrInsn) -> Option<u64> {
+    let Operation::Assign { to: IrOperand::Register { bytes, .. }, value: formula } =
         instruction.operation
     else {
         return None;
@@ -267,7 +267,7 @@ impl<'a> Text<'a> {
 }
 
 /// Returns what kind of check it passed.
-fn check(lifted: &Instruction, text: &Text) -> Result<&'static str, String> {
+fn check(lifted: &IrInsn, text: &Text) -> Result<&'static str, String> {
     macro_rules! same {
         ($ours:expr, $theirs:expr) => {
             if ($ours) != ($theirs) {

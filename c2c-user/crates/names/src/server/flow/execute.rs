@@ -1,6 +1,6 @@
 //! What each instruction does to what is known.
 
-use c2c_isa::{Advance, Conventions, Expression, Instruction, Operand, Operation};
+use c2c_isa::{Advance, Conventions, Expression, IrInsn, IrOperand, Operation};
 use c2c_model::AccessKind;
 
 use super::facts::Facts;
@@ -14,7 +14,7 @@ pub struct Execution<'a> {
     pub conventions: &'a Conventions,
     pub facts: &'a Facts,
     pub state: &'a mut State,
-    pub instruction: &'a Instruction,
+    pub instruction: &'a IrInsn,
     /// The instruction's position in its function.
     pub at: usize,
 }
@@ -46,8 +46,8 @@ impl Execution<'_> {
                 places.for_each(|(from, address)| self.store_word(from, &address));
             }
             Operation::Assign {
-                to: Operand::Memory,
-                value: Expression::Copy(from @ Operand::Register { bytes: 8, .. }),
+                to: IrOperand::Memory,
+                value: Expression::Copy(from @ IrOperand::Register { bytes: 8, .. }),
             } => self.store_word(from, &self.address()),
             Operation::Assign { to, value } => {
                 let mut value = self.evaluate(to, value).unwrap_or(Value::UNKNOWN);
@@ -63,14 +63,14 @@ impl Execution<'_> {
         }
     }
 
-    fn store_word(&mut self, from: Operand, address: &Value) {
+    fn store_word(&mut self, from: IrOperand, address: &Value) {
         let mut value = self.state.read(from);
         self.facts.learn_from_slot(self.state, self.at, address, &mut value);
         self.write(from, value.clone());
         self.state.store(address, 8, value);
     }
 
-    fn evaluate(&self, to: Operand, expression: Expression) -> Option<Value> {
+    fn evaluate(&self, to: IrOperand, expression: Expression) -> Option<Value> {
         Some(match expression {
             Expression::Copy(source) | Expression::SignExtend(source) => self.read(source),
             Expression::Address => self.address(),
@@ -89,7 +89,7 @@ impl Execution<'_> {
                 a.plus_multiple(&b, -1).or_else(moved)?
             }
             Expression::Multiply(source, factor) => self.read(source).times(factor),
-            Expression::And(..) if to == Operand::whole(self.conventions.stack_pointer) => {
+            Expression::And(..) if to == IrOperand::whole(self.conventions.stack_pointer) => {
                 Value::start_of(Base::Aligned(self.instruction.address))
             }
             Expression::And(_, mask) => {
@@ -106,21 +106,21 @@ impl Execution<'_> {
         self.instruction.memory.map_or(Value::UNKNOWN, |memory| self.state.address(&memory))
     }
 
-    fn read(&self, operand: Operand) -> Value {
+    fn read(&self, operand: IrOperand) -> Value {
         match operand {
-            Operand::Memory if self.instruction.accessed_bytes() == Some(8) => {
+            IrOperand::Memory if self.instruction.accessed_bytes() == Some(8) => {
                 self.facts.load(self.state, self.at, &self.address())
             }
             _ => self.state.read(operand),
         }
     }
 
-    fn write(&mut self, operand: Operand, value: Value) {
+    fn write(&mut self, operand: IrOperand, value: Value) {
         match (operand, self.instruction.memory) {
-            (Operand::Register { register, bytes }, _) => {
+            (IrOperand::Register { register, bytes }, _) => {
                 self.state.set(register, value.narrowed(bytes))
             }
-            (Operand::Memory, Some(memory)) => {
+            (IrOperand::Memory, Some(memory)) => {
                 self.state.store(&self.address(), memory.bytes, value)
             }
             _ => {}
@@ -136,7 +136,7 @@ impl Execution<'_> {
             .and_then(|memory| memory.access)
             .is_some_and(AccessKind::writes)
         {
-            self.write(Operand::Memory, Value::UNKNOWN);
+            self.write(IrOperand::Memory, Value::UNKNOWN);
         }
         self.instruction
             .writes

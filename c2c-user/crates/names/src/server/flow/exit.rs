@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use c2c_isa::{Conventions, Flow, Instruction, Operation};
+use c2c_isa::{Conventions, Flow, IrInsn, Operation};
 
 use super::Pointee;
 use super::state::State;
@@ -14,7 +14,7 @@ const STUB_INSTRUCTIONS: usize = 6;
 
 /// A call, or a jump out of the function.
 pub struct Exit {
-    pub instruction: Instruction,
+    pub instruction: IrInsn,
     /// Unset for a call through a pointer.
     pub target: Option<Slot>,
     /// In the order of DWARF's numbers.
@@ -27,7 +27,7 @@ impl Exit {
     }
 }
 
-pub fn leaves(instruction: &Instruction, function: &[Range<u64>]) -> bool {
+pub fn leaves(instruction: &IrInsn, function: &[Range<u64>]) -> bool {
     match instruction.flow {
         Flow::Jump(Some(to)) | Flow::Branch(to) => !function.iter().any(|it| it.contains(&to)),
         Flow::Jump(None) => instruction.memory.is_some_and(|it| it.fixed_address().is_some()),
@@ -35,12 +35,7 @@ pub fn leaves(instruction: &Instruction, function: &[Range<u64>]) -> bool {
     }
 }
 
-pub fn target(
-    binary: &Binary,
-    exit: &Instruction,
-    state: &State,
-    isa: &Conventions,
-) -> Option<Slot> {
+pub fn target(binary: &Binary, exit: &IrInsn, state: &State, isa: &Conventions) -> Option<Slot> {
     let address = match (exit.flow, exit.memory) {
         (Flow::Call(Some(to)) | Flow::Jump(Some(to)) | Flow::Branch(to), _) => to,
         (_, Some(memory)) => return binary.elf.table_slot(memory.fixed_address()?),

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use c2c_isa::{Conventions, Flow, Instruction};
+use c2c_isa::{Conventions, Flow, IrInsn};
 use c2c_model::{Argument, Language};
 use rustc_hash::FxHashMap;
 
@@ -172,7 +172,7 @@ impl Facts {
     }
 
     /// What a call returns.
-    pub fn returned(&self, call: &Instruction) -> Value {
+    pub fn returned(&self, call: &IrInsn) -> Value {
         let mut value = Value::UNKNOWN;
         let callee = self.has_types.then(|| callee(self.binary, call)).flatten();
         let result = callee.and_then(Die::ty).filter(|ty| {
@@ -228,7 +228,7 @@ pub fn is_go(binary: &Binary, function: Option<Die>) -> bool {
 }
 
 /// The function that a call is known to reach.
-pub fn callee(binary: &Binary, call: &Instruction) -> Option<Die> {
+pub fn callee(binary: &Binary, call: &IrInsn) -> Option<Die> {
     let address = match call.flow {
         Flow::Call(Some(target)) => target,
         _ => binary.table_entry(call.memory?.fixed_address()?)?,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use c2c_isa::{Architecture, Flow, Instruction, Operation};
+use c2c_isa::{Architecture, Flow, IrInsn, Operation};
 
 use crate::server::binary::Binary;
 
@@ -11,7 +11,7 @@ const MAX_INSTRUCTIONS: usize = 100_000;
 
 pub struct Graph {
     /// In the order of their addresses.
-    pub instructions: Vec<Instruction>,
+    pub instructions: Vec<IrInsn>,
     /// Those that can be reached, each before its successors except where a loop closes.
     pub blocks: Vec<Block>,
 }
@@ -28,7 +28,7 @@ impl Graph {
         isa: &dyn Architecture,
         binary: &Binary,
         ranges: &[Range<u64>],
-        goes_on: impl Fn(&Instruction) -> bool,
+        goes_on: impl Fn(&IrInsn) -> bool,
     ) -> Option<Self> {
         let mut instructions = Vec::new();
         for range in ranges {
@@ -59,7 +59,7 @@ impl Graph {
         first_from(code.start)..first_from(code.end)
     }
 
-    fn successors(&self, entry: usize, goes_on: impl Fn(&Instruction) -> bool) -> Vec<Vec<usize>> {
+    fn successors(&self, entry: usize, goes_on: impl Fn(&IrInsn) -> bool) -> Vec<Vec<usize>> {
         let known = self.instructions.iter().map(|instruction| {
             let next = instruction.end();
             let successors = match instruction.flow {
@@ -73,7 +73,7 @@ impl Graph {
         });
         let mut successors: Vec<Vec<usize>> = known.collect();
         // A jump table may lead to any code that nothing else leads to, padding aside.
-        let is_padding = |instruction: &Instruction| instruction.operation == Operation::Padding;
+        let is_padding = |instruction: &IrInsn| instruction.operation == Operation::Padding;
         let mut led_to = BTreeSet::from([entry]);
         for (at, (instruction, next)) in self.instructions.iter().zip(&successors).enumerate() {
             if !is_padding(instruction) || led_to.contains(&at) {

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::rc::Rc;
 
-use c2c_isa::{Flow, Instruction};
+use c2c_isa::{Flow, IrInsn};
 use c2c_model::Argument;
 use execute::Execution;
 pub use exit::Exit;
@@ -64,7 +64,7 @@ impl Pointee {
 
 /// One function, as far as it can be reached.
 pub struct Trace {
-    pub instructions: Vec<Instruction>,
+    pub instructions: Vec<IrInsn>,
     /// By the address of their instruction.
     pub operands: FxHashMap<u64, Pointee>,
     pub exits: Vec<Exit>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use c2c_isa::{Anchor, Conventions, Extension, MemoryOperand, Operand, Register};
+use c2c_isa::{Anchor, Conventions, Extension, IrOperand, MemoryOperand, Register};
 use c2c_model::Argument;
 
 use super::value::{Base, Edge, Linear, Provenance, Value};
@@ -42,11 +42,11 @@ impl State {
     }
 
     /// A register or a constant.
-    pub fn read(&self, operand: Operand) -> Value {
+    pub fn read(&self, operand: IrOperand) -> Value {
         match operand {
-            Operand::Register { register, bytes } => self.get(register).narrowed(bytes),
-            Operand::Constant(number) => Value::constant(number),
-            Operand::Memory | Operand::Unknown => Value::UNKNOWN,
+            IrOperand::Register { register, bytes } => self.get(register).narrowed(bytes),
+            IrOperand::Constant(number) => Value::constant(number),
+            IrOperand::Memory | IrOperand::Unknown => Value::UNKNOWN,
         }
     }
 

@@ -8,7 +8,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use c2c_isa::{A64, Architecture, Extension, Flow, MemoryOperand, Operand, Operation};
+use c2c_isa::{A64, Architecture, Extension, Flow, IrOperand, MemoryOperand, Operation};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::Pid;
@@ -105,7 +105,7 @@ impl Emulator {
 }
 
 fn address(memory: MemoryOperand, get: impl Fn(usize) -> u64) -> u64 {
-    let value = |term: Operand| term.register().map_or(0, |it| get(it.0.into()));
+    let value = |term: IrOperand| term.register().map_or(0, |it| get(it.0.into()));
     let index = match (memory.extension, value(memory.index)) {
         (Extension::None, index) => index.cast_signed(),
         (Extension::Zero(_), index) => (index as u32).into(),

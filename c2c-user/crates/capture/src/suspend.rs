@@ -7,28 +7,28 @@ use c2c_model::{Inspector, Processes};
 use crate::coverage::Coverage;
 use crate::hotplug::Online;
 use crate::pages::Pages;
-use crate::stacks::Uninspected;
+use crate::stacks::NoInspector;
 use crate::tasks::Tasks;
-use crate::{Capture, Sampler, Scope, Windows};
+use crate::{Capture, Sampler, TargetScope, Windows};
 
 impl Capture {
     /// Closes every perf event, and drops the inspector.
-    pub fn rest(&mut self) {
+    pub fn suspend(&mut self) {
         self.samplers().for_each(Sampler::close);
         self.windows.iter_mut().for_each(Windows::close);
-        self.counts.stacks.inspector = Box::new(Uninspected);
+        self.counts.stacks.inspector = Box::new(NoInspector);
         (self.tasks, self.coverage) = (Tasks::new(&self.options.scope), Coverage::new());
         self.pages = Pages::new(self.geometry.page_bytes);
         (self.covered, self.sampled) = Default::default();
     }
 
     /// A cgroup is looked up again, since a service that restarts gets a new one of the same name.
-    pub fn wake(&mut self, inspector: Box<dyn Inspector>) -> Result<()> {
+    pub fn resume(&mut self, inspector: Box<dyn Inspector>) -> Result<()> {
         self.counts.drain(&Processes::default())?;
         self.counts.start_afresh()?;
         self.counts.stacks.inspector = inspector;
         self.online = Online::read()?;
         self.start()?;
-        if self.options.scope == Scope::Processes { self.follow_running() } else { Ok(()) }
+        if self.options.scope == TargetScope::Processes { self.follow_running() } else { Ok(()) }
     }
 }

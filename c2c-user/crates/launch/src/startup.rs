@@ -16,7 +16,7 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 
 /// What we were started with.
 #[derive(Clone, Copy)]
-pub struct Inheritance {
+pub struct StartupState {
     limits: [Option<(u64, u64)>; RAISED.len()],
     /// Unset unless we had to give up some.
     cpus: Option<CpuSet>,
@@ -26,10 +26,10 @@ pub struct Inheritance {
 static ORIGINAL_LIMITS: LazyLock<[Option<(u64, u64)>; RAISED.len()]> =
     LazyLock::new(|| RAISED.map(|resource| getrlimit(resource).ok()));
 
-impl Inheritance {
+impl StartupState {
     /// Raises our limits, and takes this thread and its later ones off the isolated CPUs, unless it
     /// has no others.
-    pub fn set_aside(isolated: impl IntoIterator<Item = Cpu>) -> Self {
+    pub fn save_and_adjust(isolated: impl IntoIterator<Item = Cpu>) -> Self {
         signals::keep_exit_statuses();
         let limits = *ORIGINAL_LIMITS;
         for (resource, (_, hard)) in

@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use crate::line::{LineRun, Pace, Stage, Touch};
 use crate::machine::{Distance, Nanoseconds};
-use crate::program::Program;
+use crate::program::SimProgram;
 use crate::scenario::Order;
 use crate::timetable::Timetable;
 
@@ -48,8 +48,8 @@ impl Cost {
     }
 }
 
-pub struct World<'a> {
-    pub program: &'a Program,
+pub struct Simulation<'a> {
+    pub program: &'a SimProgram,
     pub timetable: Timetable,
     pub paces: Vec<Pace>,
     /// By thread and step.
@@ -58,9 +58,9 @@ pub struct World<'a> {
     rng: Rng,
 }
 
-impl<'a> World<'a> {
-    pub fn new(program: &'a Program, end: Nanoseconds, mut rng: Rng) -> Self {
-        let mut world = Self {
+impl<'a> Simulation<'a> {
+    pub fn new(program: &'a SimProgram, end: Nanoseconds, mut rng: Rng) -> Self {
+        let mut sim = Self {
             program,
             timetable: Timetable::new(program, end, &mut rng),
             paces: vec![Pace::default(); program.threads.len()],
@@ -72,8 +72,8 @@ impl<'a> World<'a> {
             ticks: 0,
             rng,
         };
-        (0..program.threads.len()).for_each(|thread| world.repace(thread));
-        world
+        (0..program.threads.len()).for_each(|thread| sim.repace(thread));
+        sim
     }
 
     pub fn stage(&self) -> Stage<'_> {

@@ -6,7 +6,7 @@ use std::io;
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
 
 #[derive(Clone, Debug)]
-pub struct Caller {
+pub struct SudoUser {
     uid: Uid,
     gid: Gid,
     groups: Vec<libc::gid_t>,
@@ -14,7 +14,7 @@ pub struct Caller {
     pub account: Option<User>,
 }
 
-impl Caller {
+impl SudoUser {
     /// `None` unless we are root on behalf of someone else.
     pub fn find() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
@@ -63,11 +63,11 @@ pub fn use_local_accounts_only() {
 }
 
 /// Does `work` with the caller's rights, so that what it creates is theirs.
-pub fn as_caller<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
-    let Some(caller) = Caller::find() else { return work() };
+pub fn as_sudo_user<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+    let Some(sudo_user) = SudoUser::find() else { return work() };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, || {
-            caller.become_in_this_thread()?;
+            sudo_user.become_in_this_thread()?;
             work()
         })?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

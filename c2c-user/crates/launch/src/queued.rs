@@ -19,29 +19,31 @@ const CHUNK_BYTES: usize = 8 << 10;
 const STANDARD_BYTES: usize = 1 << 20;
 
 /// Once it is set, nothing waits any longer for a reader that has stalled. A signal may set it.
-pub static IMPATIENT: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+pub static STOP_WAITING: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-pub fn stdout() -> Outlet {
-    static OUTLET: LazyLock<Outlet> = LazyLock::new(|| Outlet::new(io::stdout(), STANDARD_BYTES));
-    OUTLET.clone()
+pub fn stdout() -> QueuedWriter {
+    static WRITER: LazyLock<QueuedWriter> =
+        LazyLock::new(|| QueuedWriter::new(io::stdout(), STANDARD_BYTES));
+    WRITER.clone()
 }
 
-pub fn stderr() -> Outlet {
-    static OUTLET: LazyLock<Outlet> = LazyLock::new(|| Outlet::new(io::stderr(), STANDARD_BYTES));
-    OUTLET.clone()
+pub fn stderr() -> QueuedWriter {
+    static WRITER: LazyLock<QueuedWriter> =
+        LazyLock::new(|| QueuedWriter::new(io::stderr(), STANDARD_BYTES));
+    WRITER.clone()
 }
 
 /// How long to wait for a reader that has stalled.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
     Briefly,
-    /// Until [`IMPATIENT`] is set, since a pager may stall for as long as its user reads.
+    /// Until [`STOP_WAITING`] is set, since a pager may stall for as long as its user reads.
     Patiently,
 }
 
 /// A write to it returns at once. It fails if the queue is full, or if an earlier write has failed.
 #[derive(Clone)]
-pub struct Outlet(Arc<Shared>);
+pub struct QueuedWriter(Arc<Shared>);
 
 struct Shared {
     sink: Box<dyn AsFd + Send + Sync>,
@@ -58,7 +60,7 @@ struct State {
     failure: Option<Errno>,
 }
 
-impl Outlet {
+impl QueuedWriter {
     /// It takes no more while `max_bytes` are waiting.
     pub fn new(sink: impl AsFd + Send + Sync + 'static, max_bytes: usize) -> Self {
         let state = State { queue: VecDeque::new(), progress: Instant::now(), failure: None };
@@ -75,7 +77,7 @@ impl Outlet {
         let mut state = self.state();
         while !state.queue.is_empty() {
             if state.progress.elapsed() > STALL
-                && (wait == Wait::Briefly || IMPATIENT.load(Relaxed))
+                && (wait == Wait::Briefly || STOP_WAITING.load(Relaxed))
             {
                 return Err(io::Error::new(io::ErrorKind::TimedOut, "nothing is reading it"));
             }
@@ -127,7 +129,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for QueuedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let mut state = self.state();
         if let Some(errno) = state.failure {
@@ -140,10 +142,10 @@ impl Write for Outlet {
         if needs_thread {
             state.progress = Instant::now();
             drop(state);
-            let (outlet, thread) =
+            let (writer, thread) =
                 (self.clone(), std::thread::Builder::new().name("output".into()));
             // The message may be the very one that says that no thread can start.
-            thread.spawn(move || outlet.write_out()).map(drop).unwrap_or_else(|_| self.write_out());
+            thread.spawn(move || writer.write_out()).map(drop).unwrap_or_else(|_| self.write_out());
         }
         Ok(bytes.len())
     }
@@ -154,7 +156,7 @@ impl Write for Outlet {
 }
 
 /// Each write waits until the one before it has been read.
-struct Pieces(Outlet);
+struct Pieces(QueuedWriter);
 
 impl Write for Pieces {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -174,10 +176,10 @@ mod tests {
 
     #[test]
     fn a_reader_that_starts_late_gets_all_that_was_taken_and_holds_up_no_write() {
-        let (mut reader, writer) = io::pipe().unwrap();
-        let (mut outlet, mut taken) = (Outlet::new(writer, 1 << 20), Vec::new());
+        let (mut reader, pipe) = io::pipe().unwrap();
+        let (mut writer, mut taken) = (QueuedWriter::new(pipe, 1 << 20), Vec::new());
         for line in (0..).map(|number| format!("{number}\n")) {
-            if outlet.write_all(line.as_bytes()).is_err() {
+            if writer.write_all(line.as_bytes()).is_err() {
                 break;
             }
             taken.extend(line.bytes());
@@ -185,10 +187,10 @@ mod tests {
         assert!((1 << 20..2 << 20).contains(&taken.len()), "{}", taken.len());
         let mut read = vec![0; taken.len()];
         reader.read_exact(&mut read).unwrap();
-        assert!(read == taken && outlet.drain(Wait::Patiently).is_ok());
+        assert!(read == taken && writer.drain(Wait::Patiently).is_ok());
 
         drop(reader);
-        let sent = outlet.send(|out| out.write_all(b"more"));
+        let sent = writer.send(|out| out.write_all(b"more"));
         assert_eq!(sent.map_err(|error| error.kind()), Err(io::ErrorKind::BrokenPipe));
     }
 }
