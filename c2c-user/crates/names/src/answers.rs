@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use c2c_model::{CodeName, LineSize, Text};
+use c2c_names_wire::NameAnswer;
 
 use crate::cache::Cache;
 use crate::interim::Interim;
 use crate::java_lines::JavaLines;
 use crate::question::Question;
-use crate::wire::Answer;
 
 const REPLACED: &str =
     "JIT code: the JVM replaced this code during the run; a shorter run sees one method";
 
 #[derive(Default)]
 pub struct Answers {
-    pub known: Cache<Question, Answer>,
+    pub known: Cache<Question, NameAnswer>,
     pub interim: Interim,
     pub java_lines: JavaLines,
     pub notes: Vec<Text>,
@@ -33,10 +33,10 @@ pub struct Answers {
 
 impl Answers {
     /// `answer` is unset if the question was withdrawn.
-    pub fn settle(&mut self, question: Question, answer: Option<Answer>, line: LineSize) {
+    pub fn settle(&mut self, question: Question, answer: Option<NameAnswer>, line: LineSize) {
         self.outstanding -= 1;
         match (&question, answer) {
-            (Question::Objects(pid, copies), Some(Answer::Objects(found))) => {
+            (Question::Objects(pid, copies), Some(NameAnswer::Objects(found))) => {
                 copies
                     .iter()
                     .zip(found)
@@ -44,12 +44,12 @@ impl Answers {
             }
             (_, Some(answer)) => {
                 let answer = match (self.known.peek(&question), answer) {
-                    (Some(Answer::Code(old)), Answer::Code(new))
+                    (Some(NameAnswer::Code(old)), NameAnswer::Code(new))
                         if question.is_about_jit_code() =>
                     {
-                        Answer::Code(reconciled(old, new))
+                        NameAnswer::Code(reconciled(old, new))
                     }
-                    (Some(old), Answer::Nothing) => old.clone(),
+                    (Some(old), NameAnswer::Nothing) => old.clone(),
                     (_, new) => new,
                 };
                 self.known.answer(&question, answer);

@@ -6,41 +6,41 @@ use c2c_model::TokenBucket;
 
 /// In seconds, and seconds a second. The first question about a file can load gigabytes, and the
 /// report cannot do without its names.
-const UNAVOIDABLE: TokenBucket = TokenBucket::new(30.0, 0.001);
+const ESSENTIAL: TokenBucket = TokenBucket::new(30.0, 0.001);
 /// The live view's further questions can wait.
 const ROUTINE: TokenBucket = TokenBucket::new(0.5, 0.005);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Unavoidable,
+pub enum Urgency {
+    Essential,
     Routine,
 }
 
-pub struct Budget {
-    unavoidable: TokenBucket,
+pub struct CpuBudget {
+    essential: TokenBucket,
     routine: TokenBucket,
     refilled: Instant,
 }
 
-impl Budget {
+impl CpuBudget {
     pub fn new() -> Self {
-        Self { unavoidable: UNAVOIDABLE, routine: ROUTINE, refilled: Instant::now() }
+        Self { essential: ESSENTIAL, routine: ROUTINE, refilled: Instant::now() }
     }
 
-    pub fn allows(&mut self, need: Need, now: Instant) -> bool {
+    pub fn allows(&mut self, urgency: Urgency, now: Instant) -> bool {
         let elapsed = now - std::mem::replace(&mut self.refilled, now);
-        [&mut self.unavoidable, &mut self.routine].into_iter().for_each(|it| it.refill(elapsed));
-        !self.bucket(need).is_empty()
+        [&mut self.essential, &mut self.routine].into_iter().for_each(|it| it.refill(elapsed));
+        !self.bucket(urgency).is_empty()
     }
 
-    pub fn charge(&mut self, need: Need, time: Duration) {
-        self.bucket(need).spend(time.as_secs_f64());
+    pub fn charge(&mut self, urgency: Urgency, time: Duration) {
+        self.bucket(urgency).spend(time.as_secs_f64());
     }
 
-    fn bucket(&mut self, need: Need) -> &mut TokenBucket {
-        match need {
-            Need::Unavoidable => &mut self.unavoidable,
-            Need::Routine => &mut self.routine,
+    fn bucket(&mut self, urgency: Urgency) -> &mut TokenBucket {
+        match urgency {
+            Urgency::Essential => &mut self.essential,
+            Urgency::Routine => &mut self.routine,
         }
     }
 }
@@ -51,15 +51,15 @@ mod tests {
 
     #[test]
     fn endless_questions_take_a_small_share_and_leave_the_report_its_own() {
-        let (mut budget, start, mut taken) = (Budget::new(), Instant::now(), Duration::ZERO);
+        let (mut budget, start, mut taken) = (CpuBudget::new(), Instant::now(), Duration::ZERO);
         let job = Duration::from_millis(10);
-        for now in (0..100_000).map(|turn| start + job * turn) {
-            if budget.allows(Need::Routine, now) {
-                budget.charge(Need::Routine, job);
+        for now in (0..100_000).map(|step| start + job * step) {
+            if budget.allows(Urgency::Routine, now) {
+                budget.charge(Urgency::Routine, job);
                 taken += job;
             }
         }
         assert_eq!((taken.as_secs_f64() * 10.0).round(), 55.0);
-        assert!(budget.allows(Need::Unavoidable, start + job * 100_000));
+        assert!(budget.allows(Urgency::Essential, start + job * 100_000));
     }
 }

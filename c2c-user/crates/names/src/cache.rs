@@ -12,11 +12,11 @@ const STALE: Duration = Duration::from_secs(5);
 const FIRST_SWEEP: usize = 4096;
 
 pub struct Cache<K, V> {
-    entries: FxHashMap<K, Entry<V>>,
+    entries: FxHashMap<K, CacheEntry<V>>,
     sweep_at: usize,
 }
 
-struct Entry<V> {
+struct CacheEntry<V> {
     answer: Option<V>,
     is_expired: bool,
     /// Unset while the question is in the queue.
@@ -49,7 +49,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         }
         self.entries.insert(
             key.clone(),
-            Entry { answer: None, is_expired: false, answered: None, used: now },
+            CacheEntry { answer: None, is_expired: false, answered: None, used: now },
         );
         (None, true)
     }

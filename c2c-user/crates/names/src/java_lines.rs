@@ -7,10 +7,10 @@ use c2c_model::{
     Address, ByteSet, Code, DataName, DataQuery, FieldName, FieldPath, FieldQuery, LineSize,
     ObjectCopy, Pid, PlacedField, Text, WORD_BYTES,
 };
+use c2c_names_wire::{HeapObject, HeapObjects};
 use rustc_hash::FxHashMap;
 
 use crate::java_nesting::nesting;
-use crate::wire::{JavaObject, JavaObjects};
 
 const MAX_LINES: usize = 8192;
 const MAX_SIGHTINGS: usize = 64;
@@ -20,14 +20,14 @@ const UNSEEN: &str =
 
 #[derive(Default)]
 pub struct JavaLines {
-    lines: FxHashMap<(Pid, Address), Line>,
+    lines: FxHashMap<(Pid, Address), JavaLine>,
     /// What each compiled instruction accesses, for the lines that had no window. `None`
     /// if that varies.
-    usual: FxHashMap<(Pid, Address), Option<Usual>>,
+    usual: FxHashMap<(Pid, Address), Option<InstructionField>>,
 }
 
-struct Line {
-    objects: Vec<JavaObject>,
+struct JavaLine {
+    objects: Vec<HeapObject>,
     /// An instruction, the offset that it used, and the index of what it found.
     sightings: Vec<(Address, i8, usize)>,
     unnamed: Option<Text>,
@@ -36,7 +36,7 @@ struct Line {
 }
 
 #[derive(PartialEq)]
-struct Usual {
+struct InstructionField {
     object: Text,
     field: FieldName,
 }
@@ -46,22 +46,23 @@ impl JavaLines {
         &mut self,
         pid: Pid,
         copy: &ObjectCopy,
-        found: Result<JavaObjects, Text>,
+        found: Result<HeapObjects, Text>,
         size: LineSize,
     ) {
         self.make_room();
         let offset = size.offset_of(copy.address).cast_signed();
         let (objects, sightings, seen) = (Vec::new(), Vec::new(), Instant::now());
-        let new = Line { objects, sightings, unnamed: None, hits: 0, seen };
+        let new = JavaLine { objects, sightings, unnamed: None, hits: 0, seen };
         let line = self.lines.entry((pid, size.line_of(copy.address))).or_insert(new);
         (line.hits, line.seen) = (line.hits + 1, seen);
-        let JavaObjects { objects, by_method } = match found {
+        let HeapObjects { objects, by_compiled_code } = match found {
             Ok(found) => found,
             Err(why) => return line.unnamed = Some(why),
         };
-        if let Some(object) = objects.first().filter(|_| by_method) {
+        if let Some(object) = objects.first().filter(|_| by_compiled_code) {
             let field = field_in(object, offset, copy.size).as_ref().and_then(without_indexes);
-            let usual = || Some(Usual { object: object.name.clone(), field: field.clone()? });
+            let usual =
+                || Some(InstructionField { object: object.name.clone(), field: field.clone()? });
             self.usual
                 .entry((pid, copy.code))
                 .or_insert_with(usual)
@@ -97,11 +98,11 @@ impl JavaLines {
             };
             let by_line = by_line.filter(agrees).inspect(|name| {
                 let holds =
-                    |it: &&JavaObject| it.fields.iter().any(|it| root(&it.name) == root(name));
+                    |it: &&HeapObject| it.fields.iter().any(|it| root(&it.name) == root(name));
                 objects.extend(seen.iter().find(holds).map(|it| (&it.name, it.bytes)));
             });
             by_line.or_else(|| {
-                let (Usual { object, field }, size) = (by_code?, access.size?);
+                let (InstructionField { object, field }, size) = (by_code?, access.size?);
                 objects.push((object, None));
                 if !fields.iter().any(|known| overlaps(known, access.offset, size)) {
                     fields.push(PlacedField {
@@ -147,8 +148,8 @@ impl JavaLines {
     }
 }
 
-impl Line {
-    fn add(&mut self, code: Address, offset: i8, object: JavaObject) {
+impl JavaLine {
+    fn add(&mut self, code: Address, offset: i8, object: HeapObject) {
         let index = self.objects.iter().position(|known| *known == object);
         let sighting = (code, offset, index.unwrap_or(self.objects.len()));
         if self.sightings.len() < MAX_SIGHTINGS && !self.sightings.contains(&sighting) {
@@ -178,7 +179,7 @@ impl Line {
     }
 }
 
-fn undisputed_fields(objects: &[JavaObject]) -> Vec<PlacedField> {
+fn undisputed_fields(objects: &[HeapObject]) -> Vec<PlacedField> {
     let mut all: Vec<_> = objects.iter().flat_map(|object| &object.fields).collect();
     all.sort_by_key(|field| field.offset);
     all.dedup();
@@ -188,7 +189,7 @@ fn undisputed_fields(objects: &[JavaObject]) -> Vec<PlacedField> {
     all.iter().copied().filter(|it| is_alone(it)).cloned().collect()
 }
 
-fn field_in(object: &JavaObject, offset: i8, size: u8) -> Option<FieldName> {
+fn field_in(object: &HeapObject, offset: i8, size: u8) -> Option<FieldName> {
     let there = object.fields.iter().filter(|field| overlaps(field, offset, size));
     FieldName::of(there.flat_map(|field| field.name.paths()).cloned())
 }

@@ -5,11 +5,10 @@ use c2c_model::{
     Array, Container, ContainerKind, DataQuery, Declaration, FieldName, FieldStep, Language,
     Member, MemberKind, Nesting, PlacedField, Record,
 };
-
-use crate::wire::JavaObject;
+use c2c_names_wire::HeapObject;
 
 /// `accessed` has the name of each of the query's accesses.
-pub fn nesting(seen: &[JavaObject], query: &DataQuery, accessed: &[Option<FieldName>]) -> Nesting {
+pub fn nesting(seen: &[HeapObject], query: &DataQuery, accessed: &[Option<FieldName>]) -> Nesting {
     let mut nesting =
         Nesting { records: seen.iter().map(record).collect(), containers: Vec::new() };
     for (access, name) in query.accesses.iter().zip(accessed) {
@@ -39,7 +38,7 @@ pub fn nesting(seen: &[JavaObject], query: &DataQuery, accessed: &[Option<FieldN
     nesting
 }
 
-fn record(object: &JavaObject) -> Record {
+fn record(object: &HeapObject) -> Record {
     let start = object.fields.first().map_or(0, |field| field.offset);
     let member = |field: &PlacedField| {
         let path = field.name.paths().first();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use c2c_model::{Geometry, RunOrigin};
 
-use crate::Debuginfod;
+use crate::debuginfod::settings::Debuginfod;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -1,20 +1,21 @@
 //! What the child can be asked, and how a question becomes a request that it can answer.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use c2c_model::{
     ArgumentOrigin, Code, DataPlace, DataQuery, Location, MappedFile, ObjectCopy, Pid,
 };
+use c2c_names_wire::{AccessRequest, CodeSite, Depth, LineRequest, NameRequest};
 
-use crate::held::{Held, Lease};
-use crate::wire::{AccessRequest, Depth, LineRequest, Request, Site};
+use crate::open_files::{Descriptors, OpenFiles};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Question {
     Code(Code),
     Frame(Code),
-    Leads(Vec<Code>),
+    Origins(Vec<Code>),
     Data(DataQuery),
     Objects(Pid, Vec<ObjectCopy>),
     Source(Code, Location),
@@ -22,32 +23,32 @@ pub enum Question {
 }
 
 /// A file, or else the kernel.
-pub type Subject = Option<Arc<MappedFile>>;
+pub type BinaryKey = Option<Arc<MappedFile>>;
 
 /// What a file is read for. Types that kill the child need not cost the source lines.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Topic {
+pub enum QuestionKind {
     Code,
     Callers,
     Data,
 }
 
 impl Question {
-    pub fn topic(&self) -> Topic {
+    pub fn kind(&self) -> QuestionKind {
         match self {
-            Self::Code(_) | Self::Source(..) | Self::Disassembly(_) => Topic::Code,
-            Self::Frame(_) | Self::Leads(_) => Topic::Callers,
-            Self::Data(_) | Self::Objects(..) => Topic::Data,
+            Self::Code(_) | Self::Source(..) | Self::Disassembly(_) => QuestionKind::Code,
+            Self::Frame(_) | Self::Origins(_) => QuestionKind::Callers,
+            Self::Data(_) | Self::Objects(..) => QuestionKind::Data,
         }
     }
 
     /// Those that its code is in.
-    pub fn subjects(&self) -> impl Iterator<Item = Subject> {
+    pub fn binaries(&self) -> impl Iterator<Item = BinaryKey> {
         let code: Vec<_> = match self {
             Self::Code(code) | Self::Frame(code) | Self::Disassembly(code) => vec![code],
-            Self::Leads(path) => path.iter().collect(),
+            Self::Origins(path) => path.iter().collect(),
             Self::Data(query) => (query.accesses.iter())
-                .flat_map(|it| it.code.iter().chain(it.origins.iter().map(|lead| &lead.call)))
+                .flat_map(|it| it.code.iter().chain(it.origins.iter().map(|origin| &origin.call)))
                 .collect(),
             Self::Objects(..) | Self::Source(..) => Vec::new(),
         };
@@ -65,26 +66,31 @@ impl Question {
 }
 
 /// A request in the making, and what it involves.
-pub struct Draft<'a> {
-    pub held: &'a mut Held,
-    pub depths: &'a HashMap<(Subject, Topic), Depth>,
-    pub topic: Topic,
-    pub subjects: HashSet<Subject>,
-    pub lease: Lease,
+pub struct RequestBuilder<'a> {
+    pub open_files: &'a mut OpenFiles,
+    pub depths: &'a HashMap<(BinaryKey, QuestionKind), Depth>,
+    pub kind: QuestionKind,
+    pub binaries: HashSet<BinaryKey>,
+    pub descriptors: Descriptors,
 }
 
-impl Draft<'_> {
-    pub fn request(&mut self, question: &Question) -> Option<Request> {
+impl RequestBuilder<'_> {
+    pub fn request(&mut self, question: &Question) -> Option<NameRequest> {
         Some(match question {
-            Question::Code(code) => Request::Code(self.site(code)),
-            Question::Frame(code) => Request::Frame(self.site(code)),
-            Question::Leads(path) => Request::Leads(path.iter().map(|it| self.site(it)).collect()),
-            Question::Data(query) => Request::Data(self.line(query)),
-            Question::Source(code, location) => Request::Source(self.site(code), location.clone()),
-            Question::Disassembly(code) => Request::Disassembly(self.site(code)),
-            Question::Objects(pid, copies) => {
-                Request::Objects(self.held.jvm(*pid, &mut self.lease)?, copies.clone())
+            Question::Code(code) => NameRequest::Code(self.site(code)),
+            Question::Frame(code) => NameRequest::Frame(self.site(code)),
+            Question::Origins(path) => {
+                NameRequest::Origins(path.iter().map(|it| self.site(it)).collect())
             }
+            Question::Data(query) => NameRequest::Data(self.line(query)),
+            Question::Source(code, location) => {
+                NameRequest::Source(self.site(code), location.clone())
+            }
+            Question::Disassembly(code) => NameRequest::Disassembly(self.site(code)),
+            Question::Objects(pid, copies) => NameRequest::Objects(
+                self.open_files.jvm(*pid, &mut self.descriptors)?,
+                copies.clone(),
+            ),
         })
     }
 
@@ -101,29 +107,34 @@ impl Draft<'_> {
             offset: access.offset,
             size: access.size,
             code: access.code.as_ref().map(|code| self.site(code)),
-            leads: (access.origins.iter())
-                .map(|lead| ArgumentOrigin { call: self.site(&lead.call), argument: lead.argument })
+            origins: (access.origins.iter())
+                .map(|origin| ArgumentOrigin {
+                    call: self.site(&origin.call),
+                    argument: origin.argument,
+                })
                 .collect(),
         });
         LineRequest { line: query.line, image, accesses: accesses.collect() }
     }
 
-    fn site(&mut self, code: &Code) -> Site {
+    fn site(&mut self, code: &Code) -> CodeSite {
         match *code {
-            Code::File { ref file, offset } => Site::File {
-                file: self.held.file(file, &mut self.lease),
+            Code::File { ref file, offset } => CodeSite::File {
+                file: self.open_files.file(file, &mut self.descriptors),
                 offset,
                 depth: self.depth(Some(Arc::clone(file))),
             },
-            Code::Jit { pid, address } => {
-                Site::Jit { pid, process: self.held.compiler(pid, &mut self.lease), address }
-            }
-            Code::Kernel(address) => Site::Kernel { address, depth: self.depth(None) },
+            Code::Jit { pid, address } => CodeSite::Jit {
+                pid,
+                process: self.open_files.compiler(pid, &mut self.descriptors),
+                address,
+            },
+            Code::Kernel(address) => CodeSite::Kernel { address, depth: self.depth(None) },
         }
     }
 
-    fn depth(&mut self, subject: Subject) -> Depth {
-        self.subjects.insert(subject.clone());
-        self.depths.get(&(subject, self.topic)).copied().unwrap_or_default()
+    fn depth(&mut self, binary: BinaryKey) -> Depth {
+        self.binaries.insert(binary.clone());
+        self.depths.get(&(binary, self.kind)).copied().unwrap_or_default()
     }
 }

@@ -4,10 +4,10 @@
 use std::time::{Duration, Instant};
 
 use c2c_model::{Address, Code, Inspector, Naming, ObjectCopy, Pid, Processes, Stack, StackCopy};
+use c2c_names_wire::{FrameBase, FrameInfo, FrameRule};
 use rustc_hash::FxHashMap;
 
-use crate::Names;
-use crate::wire::{FrameBase, FrameFacts, FrameRule};
+use crate::client::Names;
 
 /// How long a live run waits for rules that are new. Later copies get those that come too late.
 const LIVE_PATIENCE: Duration = Duration::from_millis(25);
@@ -18,15 +18,15 @@ pub struct Unwinder {
     patience: Option<Duration>,
 }
 
-pub struct Walk<'a> {
+pub struct StackWalk<'a> {
     copy: &'a StackCopy,
     pub frames: Vec<Address>,
     /// The frame that has yet to be checked, and its registers.
-    next: Option<Registers>,
+    next: Option<FrameRegisters>,
 }
 
 #[derive(Clone, Copy)]
-struct Registers {
+struct FrameRegisters {
     ip: Address,
     sp: Address,
     /// Unset if it was saved beyond the copy.
@@ -51,10 +51,10 @@ impl Unwinder {
     }
 
     /// `None` while the child has not answered.
-    fn facts(&self, known: &Processes, copy: &StackCopy, address: Address) -> Option<FrameFacts> {
+    fn info(&self, known: &Processes, copy: &StackCopy, address: Address) -> Option<FrameInfo> {
         let runs = known.mapping(copy.pid, address, copy.time).is_some_and(|it| it.executable);
         let Some(code) = known.code(copy.pid, address, copy.time).filter(|_| runs) else {
-            return Some(FrameFacts::default());
+            return Some(FrameInfo::default());
         };
         if matches!(code, Code::Jit { .. })
             && known.at(copy.pid, copy.time).is_some_and(|it| it.runs_jvm)
@@ -69,7 +69,7 @@ impl Unwinder {
 impl Inspector for Unwinder {
     fn unwind(&mut self, known: &Processes, copies: &[StackCopy]) -> Vec<Stack> {
         let deadline = self.deadline();
-        let mut walks: Vec<_> = copies.iter().map(Walk::new).collect();
+        let mut walks: Vec<_> = copies.iter().map(StackWalk::new).collect();
         loop {
             let mut seen = FxHashMap::default();
             for walk in &mut walks {
@@ -78,7 +78,7 @@ impl Inspector for Unwinder {
                 walk.go_on(self.most_frames, |address| {
                     *seen
                         .entry((layout, address))
-                        .or_insert_with(|| self.facts(known, copy, address))
+                        .or_insert_with(|| self.info(known, copy, address))
                 });
             }
             if walks.iter().all(|walk| walk.next.is_none()) || !self.names.wait_until(deadline) {
@@ -95,9 +95,9 @@ impl Inspector for Unwinder {
     }
 }
 
-impl<'a> Walk<'a> {
+impl<'a> StackWalk<'a> {
     pub fn new(copy: &'a StackCopy) -> Self {
-        let next = Registers {
+        let next = FrameRegisters {
             ip: copy.ip,
             sp: copy.stack_pointer,
             fp: Some(copy.frame_pointer),
@@ -110,13 +110,13 @@ impl<'a> Walk<'a> {
     pub fn go_on(
         &mut self,
         most_frames: usize,
-        mut facts: impl FnMut(Address) -> Option<FrameFacts>,
+        mut info: impl FnMut(Address) -> Option<FrameInfo>,
     ) {
         while let Some(registers) = self.next {
             let is_caller = !self.frames.is_empty();
             // A call that never returns may be the last instruction of its function.
             let address = Address(registers.ip.0.wrapping_sub(is_caller.into()));
-            let Some(FrameFacts { ends_call, rule }) = facts(address) else { return };
+            let Some(FrameInfo { ends_call, rule }) = info(address) else { return };
             self.next = None;
             if ends_call || !is_caller {
                 self.frames.push(registers.ip);
@@ -126,7 +126,7 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn caller(&self, own: Registers, rule: FrameRule) -> Option<Registers> {
+    fn caller(&self, own: FrameRegisters, rule: FrameRule) -> Option<FrameRegisters> {
         let base = match rule.base {
             FrameBase::StackPointer => own.sp,
             FrameBase::FramePointer => own.fp?,
@@ -144,6 +144,6 @@ impl<'a> Walk<'a> {
             Some(at) => self.copy.stack.word(Some(place(at)).filter(|at| *at >= own.sp)?)?,
             None => own.link?.0,
         };
-        Some(Registers { ip: Address(ip & self.copy.code_mask), sp, fp, link: None })
+        Some(FrameRegisters { ip: Address(ip & self.copy.code_mask), sp, fp, link: None })
     }
 }

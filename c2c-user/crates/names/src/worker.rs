@@ -6,13 +6,14 @@ use std::sync::{Arc, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
 use c2c_model::Text;
+use c2c_names_wire::{ChildSetup, Depth, MissingFile, NameAnswer};
 
-use super::budget::{Budget, Need};
-use super::child::Child;
-use super::held::Lease;
-use super::question::{Draft, Question, Subject, Topic};
-use super::wire::{Answer, Depth, Setup, Wanted};
-use super::{Shared, lock};
+use crate::budget::{CpuBudget, Urgency};
+use crate::child::Child;
+use crate::open_files::Descriptors;
+use crate::question::{BinaryKey, Question, QuestionKind, RequestBuilder};
+use crate::state::ClientState;
+use crate::sync::lock;
 
 /// The child keeps what it has loaded, so it is replaced once it has seen this many files.
 const FILES_PER_CHILD: usize = 64;
@@ -23,35 +24,35 @@ const MAX_FAMILIAR_FILES: usize = 256;
 const BUDGET_CHECK: Duration = Duration::from_millis(500);
 
 pub struct Worker {
-    setup: Setup,
-    shared: Arc<Shared>,
+    setup: ChildSetup,
+    shared: Arc<ClientState>,
     child: Option<Child>,
-    loaded: HashSet<Subject>,
-    depths: HashMap<(Subject, Topic), Depth>,
+    loaded: HashSet<BinaryKey>,
+    depths: HashMap<(BinaryKey, QuestionKind), Depth>,
     /// What has been asked about in this run.
-    familiar: HashSet<(Subject, Topic)>,
-    budget: Budget,
+    familiar: HashSet<(BinaryKey, QuestionKind)>,
+    budget: CpuBudget,
 }
 
 /// What is to become of a question.
-enum Turn {
-    Ask(Need),
+enum Admission {
+    Ask(Urgency),
     Refuse,
     /// Nobody wants the answer any more.
     Skip,
 }
 
 impl Worker {
-    pub fn new(setup: Setup, shared: Arc<Shared>) -> Self {
+    pub fn new(setup: ChildSetup, shared: Arc<ClientState>) -> Self {
         let (loaded, depths, familiar) = Default::default();
-        Self { setup, shared, child: None, loaded, depths, familiar, budget: Budget::new() }
+        Self { setup, shared, child: None, loaded, depths, familiar, budget: CpuBudget::new() }
     }
 
     pub fn run(mut self, questions: mpsc::Receiver<Question>) {
         for question in questions {
-            let answer = match self.await_turn(&question) {
-                Turn::Skip => None,
-                turn => Some(self.answer(&question, turn).unwrap_or(Answer::Nothing)),
+            let answer = match self.admit(&question) {
+                Admission::Skip => None,
+                admission => Some(self.answer(&question, admission).unwrap_or(NameAnswer::Nothing)),
             };
             let mut answers = lock(&self.shared.answers);
             answers.settle(question, answer, self.setup.geometry.line);
@@ -62,20 +63,21 @@ impl Worker {
     }
 
     /// Waits until the budget allows a question, or someone waits for its answer.
-    fn await_turn(&mut self, question: &Question) -> Turn {
+    fn admit(&mut self, question: &Question) -> Admission {
         let has_room = self.familiar.len() < MAX_FAMILIAR_FILES;
         let is_new = has_room
-            && question.subjects().any(|it| !self.familiar.contains(&(it, question.topic())));
+            && question.binaries().any(|it| !self.familiar.contains(&(it, question.kind())));
         let mut answers = lock(&self.shared.answers);
         loop {
-            let need = if is_new || answers.is_awaited { Need::Unavoidable } else { Need::Routine };
-            if !self.setup.origin.is_live() || self.budget.allows(need, Instant::now()) {
-                return Turn::Ask(need);
-            } else if need == Need::Unavoidable {
-                return Turn::Refuse;
+            let urgency =
+                if is_new || answers.is_awaited { Urgency::Essential } else { Urgency::Routine };
+            if !self.setup.origin.is_live() || self.budget.allows(urgency, Instant::now()) {
+                return Admission::Ask(urgency);
+            } else if urgency == Urgency::Essential {
+                return Admission::Refuse;
             }
             if answers.withdraw_if_unwanted(question) {
-                return Turn::Skip;
+                return Admission::Skip;
             }
             let waited = self.shared.changed.wait_timeout(answers, BUDGET_CHECK);
             answers = waited.unwrap_or_else(PoisonError::into_inner).0;
@@ -83,56 +85,56 @@ impl Worker {
     }
 
     /// Asks again after a failure, reading less of the files involved.
-    fn answer(&mut self, question: &Question, turn: Turn) -> Option<Answer> {
-        let Turn::Ask(need) = turn else {
+    fn answer(&mut self, question: &Question, admission: Admission) -> Option<NameAnswer> {
+        let Admission::Ask(urgency) = admission else {
             self.note("Some names are missing, because reading them used up its CPU budget. Profile a narrower target.".into());
             return None;
         };
-        let topic = question.topic();
+        let kind = question.kind();
         if self.familiar.len() < MAX_FAMILIAR_FILES {
-            self.familiar.extend(question.subjects().map(|subject| (subject, topic)));
+            self.familiar.extend(question.binaries().map(|binary| (binary, kind)));
         }
         for _ in 0..3 {
-            let mut held = lock(&self.shared.held);
-            let mut draft = Draft {
-                held: &mut held,
+            let mut open_files = lock(&self.shared.open_files);
+            let mut builder = RequestBuilder {
+                open_files: &mut open_files,
                 depths: &self.depths,
-                topic,
-                subjects: HashSet::new(),
-                lease: Lease::new(),
+                kind,
+                binaries: HashSet::new(),
+                descriptors: Descriptors::new(),
             };
-            let request = draft.request(question)?;
-            let Draft { subjects, lease: _lease, .. } = draft;
-            drop(held);
-            self.prepare_child(&subjects);
+            let request = builder.request(question)?;
+            let RequestBuilder { binaries, descriptors: _descriptors, .. } = builder;
+            drop(open_files);
+            self.prepare_child(&binaries);
             let child = self.child.as_mut()?;
             let (reply, cpu_time) = (child.ask(&request, &self.setup), child.take_cpu_time());
-            self.budget.charge(need, cpu_time);
+            self.budget.charge(urgency, cpu_time);
             lock(&self.shared.answers).cpu_time += cpu_time;
             match reply {
                 Ok(reply) => {
                     reply.notes.into_iter().for_each(|note| self.note(note));
-                    reply.wanted.into_iter().for_each(|wanted| self.download(wanted));
+                    reply.missing.into_iter().for_each(|wanted| self.download(wanted));
                     return Some(reply.answer);
                 }
                 Err(error) => {
                     log::debug!("the naming process failed: {error}");
                     self.child = None;
-                    subjects.into_iter().for_each(|subject| self.read_less(subject, topic));
+                    binaries.into_iter().for_each(|binary| self.read_less(binary, kind));
                 }
             }
         }
         None
     }
 
-    fn download(&self, wanted: Wanted) {
+    fn download(&self, wanted: MissingFile) {
         if let Some(downloads) = &self.shared.downloads {
             let shared = Arc::clone(&self.shared);
             downloads.want(wanted, move || lock(&shared.answers).has_new_files = true);
         }
     }
 
-    fn prepare_child(&mut self, subjects: &HashSet<Subject>) {
+    fn prepare_child(&mut self, binaries: &HashSet<BinaryKey>) {
         if std::mem::take(&mut lock(&self.shared.answers).has_stale_child) {
             self.child = None;
             self.familiar.clear();
@@ -158,16 +160,16 @@ impl Worker {
                 }
             }
         }
-        self.loaded.extend(subjects.iter().cloned());
+        self.loaded.extend(binaries.iter().cloned());
     }
 
-    fn read_less(&mut self, subject: Subject, topic: Topic) {
-        let name = subject.as_ref().map_or("the kernel".into(), |file| file.path.to_string_lossy());
+    fn read_less(&mut self, binary: BinaryKey, kind: QuestionKind) {
+        let name = binary.as_ref().map_or("the kernel".into(), |file| file.path.to_string_lossy());
         self.note(format!("Reading names from {name} failed: it is damaged, too large, or changed meanwhile. Put a sound copy in a --debug-dir.").into());
         if self.depths.len() >= MAX_FAILED_FILES {
             self.depths.clear();
         }
-        let depth = self.depths.entry((subject, topic)).or_default();
+        let depth = self.depths.entry((binary, kind)).or_default();
         *depth = if *depth == Depth::Everything { Depth::Symbols } else { Depth::Nothing };
     }
 

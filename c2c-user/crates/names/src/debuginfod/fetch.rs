@@ -7,34 +7,25 @@ use std::path::Path;
 
 use c2c_launch::{SudoUser, sandbox};
 use c2c_model::BuildId;
+use c2c_names_wire::{MissingFile, Opened, receive, receive_opened, send, send_opened};
+use c2c_symbols::ElfCandidate;
 use indicatif::HumanBytes;
 use serde::{Deserialize, Serialize};
 
-use super::Settings;
-use super::transport::Transport;
-use crate::CHECK_ARGUMENT;
-use crate::child::{Helper, own_socket};
-use crate::files::{self, Opened};
-use crate::server::Candidate;
-use crate::wire::{self, Wanted};
+use super::settings::Debuginfod;
+use super::transport::{Failure, Transport};
+use crate::helper::{CHECK_ARGUMENT, HelperProcess, own_socket};
 
 #[derive(Serialize, Deserialize)]
-pub enum Report {
+pub enum FetchStatus {
     /// The bytes so far, and in all.
     Progress(u64, Option<u64>),
     Ended(Result<(), Failure>),
 }
 
-#[derive(Serialize, Deserialize)]
-pub enum Failure {
-    Unreachable(String),
-    /// A server answered, but not with a file that we can use.
-    Refused(String),
-}
-
 struct Download<'a> {
-    settings: &'a Settings,
-    wanted: &'a Wanted,
+    settings: &'a Debuginfod,
+    wanted: &'a MissingFile,
     /// Where the file is until it has been checked.
     partial: &'a Path,
     parent: &'a UnixStream,
@@ -45,9 +36,9 @@ struct Download<'a> {
 pub fn check() -> anyhow::Result<()> {
     sandbox::enter()?;
     let parent = own_socket()?;
-    let id: BuildId = wire::receive(&parent)?;
-    while let Opened::File(file) = files::receive(&parent)? {
-        wire::send(&parent, &Candidate::new(file).is_ok_and(|file| file.has_build_id(&id.0)))?;
+    let id: BuildId = receive(&parent)?;
+    while let Opened::File(file) = receive_opened(&parent)? {
+        send(&parent, &ElfCandidate::new(file).is_ok_and(|file| file.has_build_id(&id.0)))?;
     }
     Ok(())
 }
@@ -55,9 +46,9 @@ pub fn check() -> anyhow::Result<()> {
 /// The downloader's `main`.
 pub fn fetch() -> anyhow::Result<()> {
     let parent = own_socket()?;
-    let (settings, wanted): (Settings, Wanted) = wire::receive(&parent)?;
-    let checker = Helper::start(Helper::confined(CHECK_ARGUMENT), settings.timeout)?;
-    wire::send(&checker.socket, &wanted.id)?;
+    let (settings, wanted): (Debuginfod, MissingFile) = receive(&parent)?;
+    let checker = HelperProcess::start(HelperProcess::confined(CHECK_ARGUMENT), settings.timeout)?;
+    send(&checker.socket, &wanted.id)?;
     // There is no other thread yet, so this is for the whole process.
     SudoUser::find().map_or(Ok(()), |caller| caller.become_in_this_thread())?;
     let directory = Path::new(&settings.cache).join(wanted.id.to_string());
@@ -82,7 +73,7 @@ pub fn fetch() -> anyhow::Result<()> {
             .and_then(|()| {
                 fs::rename(&partial, &whole).map_err(|error| download.unwritable(&error))
             });
-        Ok(wire::send(&parent, &Report::Ended(result))?)
+        Ok(send(&parent, &FetchStatus::Ended(result))?)
     })
 }
 
@@ -104,8 +95,8 @@ impl Download<'_> {
         let url = format!("{server}/buildid/{}/{}", self.wanted.id, self.wanted.artifact.name());
         let (length, body) = transport.get(&url)?;
         self.save(length, body)?;
-        let sent = files::send(self.checker, File::open(self.partial).map(Opened::File));
-        match sent.and_then(|()| wire::receive(self.checker)).unwrap_or(false) {
+        let sent = send_opened(self.checker, File::open(self.partial).map(Opened::File));
+        match sent.and_then(|()| receive(self.checker)).unwrap_or(false) {
             true => Ok(()),
             false => {
                 Err(Failure::Refused("what a server sent is damaged, or of another build".into()))
@@ -135,7 +126,7 @@ impl Download<'_> {
 
     fn report(&self, done: u64, all: Option<u64>) {
         // If the parent has gone, the other thread is about to end us.
-        _ = wire::send(self.parent, &Report::Progress(done, all));
+        _ = send(self.parent, &FetchStatus::Progress(done, all));
     }
 
     fn unwritable(&self, error: &io::Error) -> Failure {

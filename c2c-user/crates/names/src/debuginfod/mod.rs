@@ -2,7 +2,7 @@
 //! who called sudo, and nothing but the final report waits for one.
 
 mod fetch;
-mod settings;
+pub mod settings;
 mod transport;
 
 use std::collections::{HashSet, VecDeque};
@@ -13,14 +13,16 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use c2c_model::{BuildId, Text};
-use fetch::{Failure, Report};
-pub use fetch::{check, fetch};
+use c2c_names_wire::{Artifact, MissingFile, receive, send};
+use fetch::FetchStatus;
 use indicatif::HumanBytes;
-pub use settings::Settings;
+use settings::Debuginfod;
+use transport::Failure;
 
-use crate::child::Helper;
-use crate::wire::{self, Artifact, Wanted};
-use crate::{FETCH_ARGUMENT, lock};
+use crate::helper::{FETCH_ARGUMENT, HelperProcess};
+use crate::sync::lock;
+
+pub use fetch::{check, fetch};
 
 const MAX_DOWNLOADS: usize = 256;
 const MAX_NOTES: usize = 5;
@@ -28,16 +30,16 @@ const MAX_NOTES: usize = 5;
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Downloads {
-    pub settings: Settings,
-    state: Mutex<State>,
+    pub settings: Debuginfod,
+    state: Mutex<DownloadQueue>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct DownloadQueue {
     asked: HashSet<(BuildId, Artifact)>,
     /// The first is under way.
-    queue: VecDeque<Wanted>,
+    queue: VecDeque<MissingFile>,
     /// Its bytes so far and in all, and the way to end it.
     progress: (u64, Option<u64>),
     socket: Option<UnixStream>,
@@ -47,12 +49,12 @@ struct State {
 }
 
 impl Downloads {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Debuginfod) -> Self {
         Self { settings, state: Mutex::default(), changed: Condvar::new() }
     }
 
     /// Each file is asked for once. `on_arrival` is called before anyone is told of it.
-    pub fn want(self: &Arc<Self>, wanted: Wanted, on_arrival: impl Fn() + Send + 'static) {
+    pub fn want(self: &Arc<Self>, wanted: MissingFile, on_arrival: impl Fn() + Send + 'static) {
         let mut state = lock(&self.state);
         let has_room = !state.is_given_up && state.asked.len() < MAX_DOWNLOADS;
         if has_room && state.asked.insert((wanted.id.clone(), wanted.artifact)) {
@@ -132,17 +134,17 @@ impl Downloads {
         }
     }
 
-    fn download(&self, wanted: &Wanted) -> io::Result<Result<(), Failure>> {
+    fn download(&self, wanted: &MissingFile) -> io::Result<Result<(), Failure>> {
         // The child is silent while it connects, and again while it waits for an answer.
         let patience = self.settings.timeout.saturating_mul(3);
-        let mut child = Helper::start(c2c_launch::helper(FETCH_ARGUMENT), patience)?;
+        let mut child = HelperProcess::start(c2c_launch::helper(FETCH_ARGUMENT), patience)?;
         let socket = &child.socket;
         lock(&self.state).socket = socket.try_clone().ok();
-        let result = wire::send(socket, &(&self.settings, wanted)).and_then(|()| {
+        let result = send(socket, &(&self.settings, wanted)).and_then(|()| {
             loop {
-                match wire::receive(socket)? {
-                    Report::Progress(done, all) => lock(&self.state).progress = (done, all),
-                    Report::Ended(result) => break Ok(result),
+                match receive(socket)? {
+                    FetchStatus::Progress(done, all) => lock(&self.state).progress = (done, all),
+                    FetchStatus::Ended(result) => break Ok(result),
                 }
             }
         });
@@ -153,7 +155,7 @@ impl Downloads {
     }
 }
 
-impl State {
+impl DownloadQueue {
     fn progress(&self) -> Option<Text> {
         let (wanted, (done, all)) = (self.queue.front()?, self.progress);
         let all = all.map(|all| format!(" of {}", HumanBytes(all))).unwrap_or_default();
@@ -164,7 +166,7 @@ impl State {
     }
 }
 
-fn what(wanted: &Wanted) -> &'static str {
+fn what(wanted: &MissingFile) -> &'static str {
     match wanted.artifact {
         Artifact::DebugFile => "debug file",
         Artifact::Executable => "binary",

@@ -9,7 +9,7 @@ use c2c_launch::SudoUser;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
+pub struct Debuginfod {
     /// Each has a scheme, and no slash at its end.
     pub servers: Vec<String>,
     /// A file of headers for each request, such as one with a private server's token.
@@ -22,7 +22,7 @@ pub struct Settings {
     pub most_time: Duration,
 }
 
-impl Settings {
+impl Debuginfod {
     /// `None` unless `DEBUGINFOD_URLS` names a server.
     pub fn from_environment() -> Option<Self> {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;

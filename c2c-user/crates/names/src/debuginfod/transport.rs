@@ -8,13 +8,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use ureq::http::header::LOCATION;
 use ureq::http::{HeaderName, HeaderValue, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Proxy};
 
-use super::Settings;
-use super::fetch::Failure;
+use super::settings::Debuginfod;
 
 const MAX_REDIRECTS: usize = 10;
 const NO_SUCH_BUILD: &str = "no server has this build";
@@ -28,7 +28,7 @@ pub struct Transport {
 }
 
 impl Transport {
-    pub fn new(settings: &Settings) -> Result<Self, Failure> {
+    pub fn new(settings: &Debuginfod) -> Result<Self, Failure> {
         #[expect(deprecated, reason = "the other provider would add minutes to a first build")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
@@ -146,4 +146,11 @@ fn explain(error: ureq::Error) -> Failure {
 
 fn unreachable(error: &dyn std::error::Error) -> Failure {
     Failure::Unreachable(format!("{error}; check DEBUGINFOD_URLS"))
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Failure {
+    Unreachable(String),
+    /// A server answered, but not with a file that we can use.
+    Refused(String),
 }

@@ -13,11 +13,13 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use c2c_launch::sandbox::NOBODY;
+use c2c_names_wire::{
+    ChildSetup, Credentials, FileRequest, FsView, Handle, KernelFile, Opened, path_of, receive,
+    send_opened,
+};
 use object::elf::{ELFMAG, ET_CORE};
 
-use crate::child::{own_socket, path_of, sibling_socket};
-use crate::files::{self, FileRequest, KernelFile, Opened};
-use crate::wire::{self, Handle, Owner, Setup, View};
+use crate::helper::{own_socket, sibling_socket};
 
 const SOURCE_EXTENSIONS: &str = "c h cc cpp cxx c++ hh hpp hxx h++ tcc inl ipp inc cu cuh rs go java \
     kt scala f for f77 f90 f95 f03 f08 s asm zig d swift m mm";
@@ -33,23 +35,27 @@ pub fn open() -> anyhow::Result<()> {
         std::process::exit(0)
     });
     let (parent, parser) = (own_socket()?, sibling_socket()?);
-    let setup = wire::receive(&parent)?;
+    let setup = receive(&parent)?;
     loop {
-        files::send(&parser, answer(wire::receive(&parent)?, &setup))?;
+        send_opened(&parser, answer(receive(&parent)?, &setup))?;
     }
 }
 
-pub fn answer(request: FileRequest, setup: &Setup) -> io::Result<Opened> {
+pub fn answer(request: FileRequest, setup: &ChildSetup) -> io::Result<Opened> {
     let file = match request {
-        FileRequest::Held(Handle::Mapped(path) | Handle::AtPath(path)) => elf(rights::open(path)?),
-        FileRequest::Elf(view, path) => elf(view.open(path.as_ref())?),
+        FileRequest::ByHandle(Handle::Mapped(path) | Handle::AtPath(path)) => {
+            elf(rights::open(path)?)
+        }
+        FileRequest::Elf(view, path) => elf(rights::open_in(&view, path.as_ref())?),
         FileRequest::InSearchDir(dir, path) => in_search_dir(dir.as_ref(), path.as_ref()),
         FileRequest::Kernel(KernelFile::Kallsyms) => rights::open("/proc/kallsyms"),
         FileRequest::Kernel(KernelFile::Notes) => rights::open("/sys/kernel/notes"),
         FileRequest::Kernel(KernelFile::Vmlinux) => {
             elf(rights::open(setup.vmlinux.as_ref().ok_or(io::ErrorKind::NotFound)?)?)
         }
-        FileRequest::PerfMap(process) => process.view.open(process.perf_map().as_ref()),
+        FileRequest::PerfMap(process) => {
+            rights::open_in(&process.view, process.perf_map().as_ref())
+        }
         FileRequest::Memory(jvm) => rights::open(Path::new(&jvm.process).join("mem")),
         FileRequest::Source(view, path) => source(&source_reader(&view, setup), path.as_ref()),
         FileRequest::ListDebugDir(dir) => {
@@ -58,8 +64,9 @@ pub fn answer(request: FileRequest, setup: &Setup) -> io::Result<Opened> {
         }
         FileRequest::ListSources { view, directory, is_tree } => {
             let list = || Ok(files_below(directory.as_ref(), is_tree, MAX_SOURCE_ENTRIES));
-            let sources =
-                source_reader(&view, setup).acting(list)?.into_iter().filter(|it| is_source(it));
+            let sources = rights::as_user(&source_reader(&view, setup), list)?
+                .into_iter()
+                .filter(|it| is_source(it));
             return Ok(Opened::Paths(sources.map(OsString::from).collect()));
         }
     };
@@ -78,24 +85,25 @@ fn elf(file: File) -> io::Result<File> {
 
 /// With the rights of the directory's owner, who decides what its links lead to.
 fn in_search_dir(dir: &Path, path: &Path) -> io::Result<File> {
-    let file = Owner::of(&dir.metadata()?).acting(|| rights::open(dir.join(path)))?;
+    let file =
+        rights::as_user(&Credentials::of(&dir.metadata()?), || rights::open(dir.join(path)))?;
     let is_list = path.ends_with("kallsyms") || path.extension().is_some_and(|it| it == "map");
     if is_list { Ok(file) } else { elf(file) }
 }
 
 /// Whose rights a source file is read with: those of the user who called sudo, or else of the target's
 /// owner. Source is looked for among our own files, on which the user of a container has no rights.
-fn source_reader(view: &View, setup: &Setup) -> Owner {
-    let of_target = || view.owner.clone().filter(|_| view.has_our_root());
-    let nobody = Owner { uid: NOBODY, gid: NOBODY, groups: Vec::new() };
+fn source_reader(view: &FsView, setup: &ChildSetup) -> Credentials {
+    let of_target = || view.owner.clone().filter(|_| rights::has_our_root(view));
+    let nobody = Credentials { uid: NOBODY, gid: NOBODY, groups: Vec::new() };
     setup.caller.clone().or_else(of_target).unwrap_or(nobody)
 }
 
 /// Debug information can give any path, so only what is named like source is opened.
-fn source(reader: &Owner, path: &Path) -> io::Result<File> {
+fn source(reader: &Credentials, path: &Path) -> io::Result<File> {
     let refusal = || io::Error::other("not a source file");
     is_source(path).then_some(()).ok_or_else(refusal)?;
-    let file = reader.acting(|| rights::open(path))?;
+    let file = rights::as_user(reader, || rights::open(path))?;
     // A link can have any name.
     is_source(&path_of(&file).read_link()?).then_some(file).ok_or_else(refusal)
 }

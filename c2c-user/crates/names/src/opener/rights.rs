@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use c2c_names_wire::{Credentials, FsView, path_of};
 use caps::CapSet::Effective;
 use caps::Capability::{CAP_SETGID, CAP_SETUID};
 use nix::errno::Errno;
@@ -13,60 +14,53 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::unistd::{Gid, Uid, getegid, geteuid, getgroups, setfsgid, setfsuid};
 use rustix::thread::set_thread_groups;
 
-use crate::child::path_of;
-use crate::wire::{Owner, View};
-
-impl Owner {
-    /// Runs `action` with this user's access to files, and with no capability. An ordinary user, who
-    /// cannot take on another's ids, keeps their own.
-    pub(super) fn acting<T>(&self, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        if self.uid == 0 {
-            return action();
-        }
-        let held = caps::read(None, Effective).map_err(io::Error::other)?;
-        let without_capabilities = || {
-            caps::clear(None, Effective).map_err(io::Error::other)?;
-            let result = action();
-            caps::set(None, Effective, &held).map_err(io::Error::other).and(result)
-        };
-        if !(geteuid().is_root() || held.contains(&CAP_SETUID) && held.contains(&CAP_SETGID)) {
-            return without_capabilities();
-        }
-        let groups = getgroups()?.into_iter().map(Gid::as_raw).collect();
-        let ours = Self { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups };
-        let result = self.take_ids().and_then(|()| without_capabilities());
-        ours.take_ids().and(result)
+/// Runs `action` with this user's access to files, and with no capability. An ordinary user, who
+/// cannot take on another's ids, keeps their own.
+pub fn as_user<T>(user: &Credentials, action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    if user.uid == 0 {
+        return action();
     }
+    let held = caps::read(None, Effective).map_err(io::Error::other)?;
+    let without_capabilities = || {
+        caps::clear(None, Effective).map_err(io::Error::other)?;
+        let result = action();
+        caps::set(None, Effective, &held).map_err(io::Error::other).and(result)
+    };
+    if !(geteuid().is_root() || held.contains(&CAP_SETUID) && held.contains(&CAP_SETGID)) {
+        return without_capabilities();
+    }
+    let groups = getgroups()?.into_iter().map(Gid::as_raw).collect();
+    let ours = Credentials { uid: geteuid().as_raw(), gid: getegid().as_raw(), groups };
+    let result = take_ids(user).and_then(|()| without_capabilities());
+    take_ids(&ours).and(result)
+}
 
-    /// For this thread's access to files.
-    fn take_ids(&self) -> io::Result<()> {
-        set_thread_groups(&Vec::from_iter(
-            self.groups.iter().copied().map(rustix::thread::Gid::from_raw),
-        ))?;
-        let uid = Uid::from_raw(self.uid);
-        setfsgid(Gid::from_raw(self.gid));
-        setfsuid(uid);
-        // The call reports no error, only the id that was in force.
-        if setfsuid(uid) == uid { Ok(()) } else { Err(Errno::EPERM.into()) }
+/// For this thread's access to files.
+fn take_ids(user: &Credentials) -> io::Result<()> {
+    set_thread_groups(&Vec::from_iter(
+        user.groups.iter().copied().map(rustix::thread::Gid::from_raw),
+    ))?;
+    let uid = Uid::from_raw(user.uid);
+    setfsgid(Gid::from_raw(user.gid));
+    setfsuid(uid);
+    // The call reports no error, only the id that was in force.
+    if setfsuid(uid) == uid { Ok(()) } else { Err(Errno::EPERM.into()) }
+}
+
+/// Opens a regular file as the process would: within its root, and with its rights.
+pub fn open_in(view: &FsView, path: &Path) -> io::Result<File> {
+    let root = view.root.as_ref().map(|root| locate(root.as_ref())).transpose()?;
+    let open =
+        || reopen(&root.as_ref().map_or_else(|| locate(path), |root| locate_in(root, path))?);
+    match &view.owner {
+        Some(owner) => as_user(owner, open),
+        None => open(),
     }
 }
 
-impl View {
-    /// Opens a regular file as the process would: within its root, and with its rights.
-    pub(super) fn open(&self, path: &Path) -> io::Result<File> {
-        let root = self.root.as_ref().map(|root| locate(root.as_ref())).transpose()?;
-        let open =
-            || reopen(&root.as_ref().map_or_else(|| locate(path), |root| locate_in(root, path))?);
-        match &self.owner {
-            Some(owner) => owner.acting(open),
-            None => open(),
-        }
-    }
-
-    pub(super) fn has_our_root(&self) -> bool {
-        let inode = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        self.root.as_ref().is_none_or(|root| inode(root.as_ref()) == inode("/".as_ref()))
-    }
+pub fn has_our_root(view: &FsView) -> bool {
+    let inode = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    view.root.as_ref().is_none_or(|root| inode(root.as_ref()) == inode("/".as_ref()))
 }
 
 /// Opens a regular file with the rights that are in force.

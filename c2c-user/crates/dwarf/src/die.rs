@@ -1,0 +1,146 @@
+//! One debugging information entry, and the unit that it is in.
+
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use c2c_model::{Language, Location};
+use gimli::{AttributeValue, DwAt, DwTag};
+
+use crate::reader::{SectionReader, located, ranges};
+use crate::units::Die;
+
+const MAX_ORIGINS: usize = 8;
+
+impl Die {
+    /// Equal for the same entry, and for no other.
+    pub fn identity(self) -> (usize, usize) {
+        (std::ptr::from_ref(self.unit).addr(), self.offset.0)
+    }
+
+    pub fn is_in(self, language: Language) -> bool {
+        self.unit.language == Some(language)
+    }
+
+    /// Unset in a unit of types that several others share.
+    pub fn language(self) -> Option<Language> {
+        self.unit.language
+    }
+
+    /// Where it was declared. rustc and Go do not say that of types.
+    pub fn declared_at(self) -> Option<Location> {
+        let line = self.origins().find_map(|die| die.number(gimli::DW_AT_decl_line))?;
+        let (unit, file) =
+            self.origins().find_map(|it| Some((it.unit, it.attribute(gimli::DW_AT_decl_file)?)))?;
+        let AttributeValue::FileIndex(index) = file else { return None };
+        let header = unit.parsed.line_program.as_ref()?.header();
+        let file = header.file(index)?;
+        let parts = file.directory(header).into_iter().chain([file.path_name()]);
+        let parts = parts.filter_map(|part| unit.reader().attr_string(part).ok());
+        let parts = unit.parsed.comp_dir.into_iter().chain(parts);
+        let path: PathBuf = parts.map(|part| OsStr::from_bytes(part.slice())).collect();
+        located(&path, line.try_into().ok()?)
+    }
+
+    pub fn tag(self) -> Option<DwTag> {
+        Some(self.unit.parsed.entries_raw(Some(self.offset)).ok()?.read_abbreviation().ok()??.tag())
+    }
+
+    pub fn attribute(self, name: DwAt) -> Option<AttributeValue<SectionReader>> {
+        let mut entries = self.unit.parsed.entries_raw(Some(self.offset)).ok()?;
+        let all = entries.read_abbreviation().ok()??.attributes();
+        let (before, rest) =
+            all.split_at(all.iter().position(|attribute| attribute.name() == name)?);
+        entries.skip_attributes(before).ok()?;
+        Some(entries.read_attribute(*rest.first()?).ok()?.value())
+    }
+
+    pub fn number(self, name: DwAt) -> Option<i64> {
+        let value = self.attribute(name)?;
+        value.udata_value().map(u64::cast_signed).or_else(|| value.sdata_value())
+    }
+
+    pub fn flag(self, name: DwAt) -> bool {
+        self.attribute(name) == Some(AttributeValue::Flag(true))
+    }
+
+    pub fn reference(self, name: DwAt) -> Option<Self> {
+        match self.attribute(name)? {
+            AttributeValue::UnitRef(offset) => Some(Self::new(self.unit, offset)),
+            AttributeValue::DebugInfoRef(offset) => self.unit.dwarf.die_at(offset),
+            AttributeValue::DebugInfoRefSup(offset) => self.unit.dwarf.supplement?.die_at(offset),
+            AttributeValue::DebugTypesRef(signature) => self.unit.dwarf.signed(signature),
+            _ => None,
+        }
+    }
+
+    /// This entry, then the declarations that it completes and takes attributes from.
+    pub fn origins(self) -> impl Iterator<Item = Self> {
+        let origin = |die: &Self| {
+            die.reference(gimli::DW_AT_abstract_origin)
+                .or_else(|| die.reference(gimli::DW_AT_specification))
+        };
+        std::iter::successors(Some(self), origin).take(MAX_ORIGINS)
+    }
+
+    pub fn name(self) -> Option<&'static str> {
+        self.origins().find_map(|die| {
+            die.unit.reader().attr_string(die.attribute(gimli::DW_AT_name)?).ok()?.to_string().ok()
+        })
+    }
+
+    /// Without the paths of modules, namespaces and packages, those of type parameters included.
+    pub fn short_name(self) -> Option<String> {
+        let name = self.name()?;
+        if self.is_in(Language::Go) {
+            // One with no name of its own is named by all its fields.
+            (!name.starts_with("struct {")).then_some(())?;
+            let head = name.split('[').next().unwrap_or(name);
+            return Some(name[head.rfind('.').map_or(0, |dot| dot + 1)..].to_owned());
+        }
+        let mut parts = name.split("::").collect::<Vec<_>>();
+        let last = parts.pop().unwrap_or_default();
+        let heads = parts
+            .into_iter()
+            .map(|part| part.trim_end_matches(|c: char| c.is_alphanumeric() || "_{}#".contains(c)));
+        Some(heads.chain([last]).collect())
+    }
+
+    /// Whether it was declared in a standard library's namespace or package.
+    pub fn is_library(self) -> bool {
+        const GO: [&str; 7] =
+            ["sync.", "sync/", "internal/", "runtime/", "runtime.iface", "runtime.eface", "[]"];
+        if self.is_in(Language::Go) {
+            return self.name().is_some_and(|name| {
+                name == "string" || GO.iter().any(|start| name.starts_with(start))
+            });
+        }
+        self.origins().any(|die| die.unit.index().library(die.offset).is_some())
+    }
+
+    pub fn children(self) -> Vec<Self> {
+        let mut children = Vec::new();
+        let mut tree = self.unit.parsed.entries_tree(Some(self.offset)).ok();
+        if let Some(root) = tree.as_mut().and_then(|tree| tree.root().ok()) {
+            let mut nodes = root.children();
+            while let Ok(Some(node)) = nodes.next() {
+                children.push(Self::new(self.unit, node.entry().offset()));
+            }
+        }
+        children
+    }
+
+    /// Of one dimension of an array.
+    pub fn length(self) -> Option<i64> {
+        let first = self.number(gimli::DW_AT_lower_bound);
+        let first = first.unwrap_or(self.is_in(Language::Fortran).into());
+        self.number(gimli::DW_AT_count)
+            .or_else(|| self.number(gimli::DW_AT_upper_bound)?.checked_sub(first)?.checked_add(1))
+    }
+
+    /// The code of a function or a block.
+    pub fn ranges(self) -> Vec<Range<u64>> {
+        ranges(self.unit.reader(), self.offset)
+    }
+}

@@ -1,0 +1,149 @@
+//! What one pass over a unit finds.
+
+use std::hash::{BuildHasher, Hash};
+use std::ops::Range;
+
+use gimli::{Abbreviation, AttributeValue, DwAt, Operation, UnitOffset, UnitRef};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::reader::{SectionReader, ranges};
+
+/// Their types are wrappers and containers: the user declared the field that holds one.
+const LIBRARIES: [&str; 12] = [
+    "std",
+    "core",
+    "alloc",
+    "__gnu_cxx",
+    "boost",
+    "crossbeam_utils",
+    "lock_api",
+    "once_cell",
+    "parking_lot",
+    "portable_atomic",
+    "spin",
+    "hashbrown",
+];
+
+/// What other units may look for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum IndexKey {
+    Variable(u64),
+    Definition(QualifiedName),
+}
+
+/// The hash of a name and of the scopes around it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct QualifiedName(u64);
+
+#[derive(Default)]
+pub struct UnitIndex {
+    pub entries: FxHashMap<IndexKey, UnitOffset>,
+    /// For the named structs, classes and unions that other units can name too.
+    pub qualified: FxHashMap<UnitOffset, QualifiedName>,
+    functions: Vec<(Range<u64>, UnitOffset)>,
+    /// The entries at the top level, each with its name if it is a library's namespace.
+    top_level: Vec<(UnitOffset, Option<&'static str>)>,
+}
+
+impl UnitIndex {
+    pub fn of(unit: UnitRef<'_, SectionReader>) -> Self {
+        let mut index = Self::default();
+        // What came before any damage is still of use.
+        _ = index.scan(unit);
+        index
+    }
+
+    pub fn functions_at(&self, address: u64) -> impl Iterator<Item = UnitOffset> {
+        self.functions
+            .iter()
+            .filter(move |(range, _)| range.contains(&address))
+            .map(|&(_, offset)| offset)
+    }
+
+    /// The library whose namespace an entry is in.
+    pub fn library(&self, offset: UnitOffset) -> Option<&'static str> {
+        let after = self.top_level.partition_point(|&(start, _)| start <= offset);
+        self.top_level.get(after.checked_sub(1)?)?.1
+    }
+
+    fn scan(&mut self, unit: UnitRef<'_, SectionReader>) -> gimli::Result<()> {
+        let mut entries = unit.entries_raw(None)?;
+        let mut scopes: Vec<Option<QualifiedName>> = Vec::new();
+        while !entries.is_empty() {
+            let offset = entries.next_offset();
+            let Some(abbreviation) = entries.read_abbreviation()? else {
+                scopes.pop();
+                continue;
+            };
+            entries.skip_attributes(abbreviation.attributes())?;
+            let has = |name| has(abbreviation, name);
+            let (mut name, mut scope) = (None, scopes.is_empty().then_some(QualifiedName(0)));
+            match abbreviation.tag() {
+                gimli::DW_TAG_subprogram
+                    if has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges) =>
+                {
+                    self.functions
+                        .extend(ranges(unit, offset).into_iter().map(|range| (range, offset)));
+                }
+                gimli::DW_TAG_variable if has(gimli::DW_AT_location) => {
+                    self.entries.extend(
+                        address(unit, offset).map(|address| (IndexKey::Variable(address), offset)),
+                    );
+                }
+                tag @ (gimli::DW_TAG_namespace
+                | gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_union_type) => {
+                    name = unit
+                        .entry(offset)?
+                        .attr_value(gimli::DW_AT_name)
+                        .and_then(|name| unit.attr_string(name).ok());
+                    let outer = scopes.last().copied().flatten();
+                    scope = outer.zip(name).map(|(outer, name)| {
+                        QualifiedName(FxBuildHasher.hash_one((outer, name.slice())))
+                    });
+                    if let Some(scope) = scope.filter(|_| tag != gimli::DW_TAG_namespace) {
+                        name = None;
+                        self.qualified.insert(offset, scope);
+                        if has(gimli::DW_AT_byte_size) && !has(gimli::DW_AT_declaration) {
+                            self.entries.insert(IndexKey::Definition(scope), offset);
+                        }
+                    }
+                }
+                _ => {}
+            }
+            if scopes.len() == 1 {
+                let library = name.and_then(|name| {
+                    LIBRARIES.into_iter().find(|library| library.as_bytes() == name.slice())
+                });
+                if self.top_level.last().is_none_or(|&(_, last)| last != library) {
+                    self.top_level.push((offset, library));
+                }
+            }
+            if abbreviation.has_children() {
+                scopes.push(scope);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn has(abbreviation: &Abbreviation, name: DwAt) -> bool {
+    abbreviation.attributes().iter().any(|attribute| attribute.name() == name)
+}
+
+/// The address of a variable that lies whole at a fixed one.
+fn address(unit: UnitRef<'_, SectionReader>, offset: UnitOffset) -> Option<u64> {
+    let AttributeValue::Exprloc(expression) =
+        unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?
+    else {
+        return None;
+    };
+    let mut operations = expression.operations(unit.encoding());
+    let address = match operations.next().ok()?? {
+        Operation::Address { address } => address,
+        Operation::AddressIndex { index } => unit.address(index).ok()?,
+        _ => return None,
+    };
+    operations.next().ok()?.is_none().then_some(address)
+}

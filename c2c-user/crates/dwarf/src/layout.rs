@@ -1,0 +1,274 @@
+//! What lies at given bytes of a type, in the names that the user declared.
+
+use std::ops::Range;
+
+use crate::types::{Type, TypeMember, TypeShape};
+
+const DEEPEST: usize = 48;
+const MAX_VISITS: u32 = 20_000;
+/// The members of libraries' structs that mean something to a user, and their familiar names.
+const REFERENCE_COUNTS: [(&str, &str); 5] = [
+    ("strong", "strong"),
+    ("weak", "weak"),
+    ("_M_use_count", "use_count"),
+    ("_M_weak_count", "weak_count"),
+    ("__shared_owners_", "use_count"),
+];
+/// The members that point to a container's first element.
+const FIRST_ELEMENTS: [&str; 4] = ["data_ptr", "_M_start", "__begin_", "array"];
+
+/// A field with nothing in it that the user named. Offsets count from the start of the type.
+#[derive(Clone)]
+pub struct Leaf {
+    pub bytes: Range<i64>,
+    pub ty: Type,
+    pub path: Vec<PathStep>,
+    /// The structs around it, outermost first.
+    pub within: Vec<Type>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PathStep {
+    /// `owner` is the most derived class.
+    Member {
+        name: &'static str,
+        owner: Type,
+    },
+    Element {
+        index: i64,
+        size: i64,
+        count: Option<i64>,
+    },
+}
+
+/// The user's name for a pointer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum PointerName {
+    /// A parameter or a local variable, which may point anywhere.
+    Local(&'static str),
+    Global(&'static str),
+    Member(&'static str),
+    /// The variable that a closure refers to, which is what the pointer leads to.
+    Captured(&'static str),
+}
+
+impl PointerName {
+    fn member(name: &'static str, owner: Type) -> Self {
+        let bare = name.trim_start_matches("_ref__").trim_start_matches("__");
+        // rustc's closures have this name, and gcc's lambdas have none.
+        let is_closure = owner.is_named("{closure_env") || owner.name().is_none() && bare != name;
+        if is_closure { Self::Captured(bare) } else { Self::Member(bare) }
+    }
+
+    pub fn name(self) -> &'static str {
+        let (Self::Local(name) | Self::Global(name) | Self::Member(name) | Self::Captured(name)) =
+            self;
+        name
+    }
+}
+
+impl From<&PathStep> for c2c_model::FieldStep {
+    fn from(step: &PathStep) -> Self {
+        match *step {
+            PathStep::Member { name, .. } => {
+                // rustc calls a tuple's fields `__0`, `__1` and so on.
+                let number = name.strip_prefix("__").filter(|digits| digits.parse::<u32>().is_ok());
+                Self::Member(number.unwrap_or(name).into())
+            }
+            PathStep::Element { index, .. } => Self::Index(index.try_into().ok()),
+        }
+    }
+}
+
+impl Type {
+    /// The fields that overlap some bytes. An array of bytes is one field, unless one byte is asked
+    /// for.
+    pub fn leaves(self, bytes: Range<i64>) -> Vec<Leaf> {
+        let mut walk = LeafSearch {
+            bytewise: bytes.end.checked_sub(bytes.start) == Some(1),
+            path: Vec::new(),
+            within: Vec::new(),
+            visits: 0,
+        };
+        let leaves = walk.visit(self, 0, bytes, Enclosing::default(), 0);
+        if walk.visits > MAX_VISITS { Vec::new() } else { leaves }
+    }
+
+    /// Whether a member is a library's own business, with nothing of the user's in it.
+    pub fn hides(self, member: &TypeMember) -> bool {
+        !(self.is_users()
+            || member.ty.is_record()
+            || self.is_named("array<")
+            || member.ty.is_repeated()
+            || self.parameter() == Some(member.ty))
+    }
+
+    /// What the pointer at an offset leads to, and the user's name for the member that holds it.
+    pub fn pointer_at(self, offset: i64) -> Option<(Type, Option<PointerName>)> {
+        self.find_pointer(offset, &mut 256)
+    }
+
+    fn find_pointer(self, offset: i64, visits: &mut u32) -> Option<(Type, Option<PointerName>)> {
+        *visits = visits.checked_sub(1).filter(|_| offset >= 0)?;
+        match self.shape() {
+            TypeShape::Scalar => None,
+            TypeShape::Pointer(target) => Some((target.filter(|_| offset == 0)?, None)),
+            TypeShape::Array { element, .. } => {
+                element.find_pointer(offset.checked_rem(element.size()?)?, visits)
+            }
+            TypeShape::Record(members) => {
+                let mut there = members.iter().filter(|member| {
+                    member.start <= offset && member.end.is_none_or(|end| offset < end)
+                });
+                let mut next = || {
+                    there.find_map(|member| {
+                        Some((
+                            member,
+                            member.ty.find_pointer(offset.checked_sub(member.start)?, visits)?,
+                        ))
+                    })
+                };
+                let (member, (target, name)) = next()?;
+                // A union's pointers may lead to different things.
+                if next().is_some_and(|(_, (other, _))| other != target) {
+                    return None;
+                }
+                Some(match member.name {
+                    _ if self.is_users() => {
+                        (target, name.or(member.name.map(|name| PointerName::member(name, self))))
+                    }
+                    // A vector keeps a pointer to bytes, and its element's type beside it.
+                    _ if self.is_named("RawVec<") => (self.parameter()?.repeated(), name),
+                    Some(first) if FIRST_ELEMENTS.contains(&first) => (target.repeated(), name),
+                    _ => (target, name),
+                })
+            }
+        }
+    }
+}
+
+struct LeafSearch {
+    bytewise: bool,
+    path: Vec<PathStep>,
+    within: Vec<Type>,
+    visits: u32,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Enclosing {
+    /// The user's struct that this is a base class or an anonymous part of.
+    owner: Option<Type>,
+    /// Whether an array here would be a library's own business.
+    internal: bool,
+}
+
+impl LeafSearch {
+    fn visit(
+        &mut self,
+        ty: Type,
+        start: i64,
+        wanted: Range<i64>,
+        context: Enclosing,
+        depth: usize,
+    ) -> Vec<Leaf> {
+        self.visits = self.visits.saturating_add(if depth < DEEPEST { 1 } else { MAX_VISITS });
+        if self.visits > MAX_VISITS || wanted.is_empty() {
+            return Vec::new();
+        }
+        let end = ty.size().map_or(wanted.end, |size| start.saturating_add(size));
+        let inner = match ty.shape() {
+            TypeShape::Array { element, count } if !context.internal => {
+                self.elements(element, count, start, &wanted, depth)
+            }
+            TypeShape::Record(members) if !members.is_empty() => {
+                self.within.push(ty);
+                let inner = self.members(ty, start, &wanted, context, depth);
+                self.within.pop();
+                inner
+            }
+            // An empty base class shares its address with a real field.
+            TypeShape::Record(_) if context.owner.is_some() => Some(Vec::new()),
+            _ => None,
+        };
+        let whole =
+            || Leaf { bytes: start..end, ty, path: self.path.clone(), within: self.within.clone() };
+        inner.unwrap_or_else(|| {
+            (start < wanted.end && wanted.start < end).then(whole).into_iter().collect()
+        })
+    }
+
+    fn elements(
+        &mut self,
+        element: Type,
+        count: Option<i64>,
+        start: i64,
+        wanted: &Range<i64>,
+        depth: usize,
+    ) -> Option<Vec<Leaf>> {
+        let size = element.size().filter(|&size| size > 1 || (size == 1 && self.bytewise))?;
+        let first = wanted.start.checked_sub(start)?.max(0) / size;
+        let last = wanted.end.checked_sub(start)?.checked_sub(1)?.div_euclid(size);
+        let mut leaves = Vec::new();
+        for index in (first..=last).take_while(|&index| count.is_none_or(|count| index < count)) {
+            let start = start.checked_add(index.checked_mul(size)?)?;
+            let wanted = wanted.start.max(start)..wanted.end.min(start.saturating_add(size));
+            self.path.push(PathStep::Element { index, size, count });
+            leaves.extend(self.visit(element, start, wanted, Enclosing::default(), depth + 1));
+            self.path.pop();
+        }
+        Some(leaves)
+    }
+
+    /// `None` for a library's struct with nothing of the user's in the wanted bytes.
+    fn members(
+        &mut self,
+        ty: Type,
+        start: i64,
+        wanted: &Range<i64>,
+        context: Enclosing,
+        depth: usize,
+    ) -> Option<Vec<Leaf>> {
+        let TypeShape::Record(members) = ty.shape() else { return None };
+        let users = ty.is_users();
+        let owner = context.owner.unwrap_or(ty);
+        let mut leaves = Vec::new();
+        for member in members {
+            let from = start.saturating_add(member.start);
+            let to = member.end.map_or(i64::MAX, |end| start.saturating_add(end));
+            let part = wanted.start.max(from)..wanted.end.min(to);
+            if part.is_empty() {
+                continue;
+            }
+            let count = REFERENCE_COUNTS
+                .iter()
+                .find(|(name, _)| member.name == Some(name) && self.path.is_empty());
+            let shown = if users { member.name } else { count.map(|&(_, familiar)| familiar) };
+            let context = Enclosing {
+                owner: (users && shown.is_none()).then_some(owner),
+                internal: ty.hides(member),
+            };
+            let steps = self.path.len();
+            self.path.extend(shown.map(|name| PathStep::Member { name, owner }));
+            let found = self.visit(member.ty, from, part, context, depth + 1);
+            self.path.truncate(steps);
+            // A bit field is narrower than its type.
+            leaves.extend(
+                found
+                    .into_iter()
+                    .map(|leaf| Leaf { bytes: leaf.bytes.start..leaf.bytes.end.min(to), ..leaf }),
+            );
+        }
+        if users {
+            return Some(leaves);
+        }
+        let (named, rest): (Vec<_>, Vec<_>) =
+            leaves.into_iter().partition(|leaf| leaf.path.len() > self.path.len());
+        let apart = |leaf: &Leaf| {
+            named.iter().all(|other| {
+                other.bytes.end <= leaf.bytes.start || leaf.bytes.end <= other.bytes.start
+            })
+        };
+        let rest: Vec<_> = rest.into_iter().filter(apart).collect();
+        (!named.is_empty()).then(|| [rest, named].concat())
+    }
+}

@@ -1,0 +1,59 @@
+//! A struct of the user's, described for advice on its layout.
+
+use c2c_model::{Language, Member, MemberKind, Record};
+
+use crate::types::{Type, TypeShape};
+
+const MAX_MEMBERS: usize = 1024;
+const DEEPEST: u32 = 48;
+const MAX_VISITS: u32 = 20_000;
+
+impl Type {
+    /// `None` unless the user declared its members, each with bytes of its own. `language` stands
+    /// in for that of a unit which has none.
+    pub fn record(self, language: Language) -> Option<Record> {
+        let (TypeShape::Record(members), die) = (self.shape(), self.definition()) else {
+            return None;
+        };
+        let (name, language) =
+            (self.name().unwrap_or_default(), die.language().unwrap_or(language));
+        // rustc's closures and tuples have such names.
+        let is_declared = self.is_users() && !name.starts_with(['{', '(']);
+        (is_declared && !self.is_union() && members.len() <= MAX_MEMBERS).then_some(())?;
+        let (bytes, mut visits) = (self.size()?.unsigned_abs(), MAX_VISITS);
+        // What a packed struct's offsets and size allow.
+        let at_most = |alignment: i64, offset: u64| {
+            1 << (alignment.max(1).unsigned_abs() | offset | bytes).trailing_zeros()
+        };
+        let members = members.iter().map(|member| {
+            let (die, offset) = (member.die, member.start.try_into().ok()?);
+            let is_base = die.tag() == Some(gimli::DW_TAG_inheritance);
+            let kind = match die.number(gimli::DW_AT_bit_size) {
+                _ if is_base || die.flag(gimli::DW_AT_artificial) => MemberKind::Implicit,
+                Some(_) => MemberKind::BitField,
+                None => MemberKind::Field,
+            };
+            let end = member.end.unwrap_or(member.start);
+            let alignment = at_most(member.alignment(DEEPEST, &mut visits), offset);
+            let bytes = end.checked_sub(member.start)?.try_into().ok()?;
+            let mut declaration = die.declaration(language);
+            // Left out, it would be lost by whoever copies the advised struct.
+            if alignment > member.ty.alignment(DEEPEST, &mut visits).unsigned_abs() {
+                let keyword = if language == Language::Cpp { "alignas" } else { "_Alignas" };
+                declaration.ty = format!("{keyword}({alignment}) {}", declaration.ty).into();
+            }
+            Some(Member { declaration, kind, offset, bytes, alignment })
+        });
+        let members = members.collect::<Option<Vec<_>>>()?;
+        let stated = die.number(gimli::DW_AT_alignment).map(|it| at_most(it, 0));
+        Some(Record {
+            name: name.into(),
+            is_class: die.tag() == Some(gimli::DW_TAG_class_type),
+            language,
+            location: die.declared_at(),
+            bytes,
+            alignment: members.iter().map(|it| it.alignment).chain(stated).max().unwrap_or(1),
+            members,
+        })
+    }
+}

@@ -1,0 +1,368 @@
+//! Types, with their typedefs and qualifiers taken off.
+
+use std::cell::RefCell;
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use c2c_model::Language;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::index::IndexKey;
+use crate::units::Die;
+
+const MAX_LAYERS: usize = 32;
+/// C has no namespace to tell its library's structs by.
+const OPAQUE: [&str; 9] = [
+    "pthread_",
+    "sem_t",
+    "mtx_t",
+    "cnd_t",
+    "atomic_",
+    "atomic64_t",
+    "spinlock_t",
+    "raw_spinlock_t",
+    "refcount_t",
+];
+
+thread_local! {
+    /// The members of each struct that has been read. Units are never freed, so no key is reused.
+    static MEMBERS: RefCell<FxHashMap<(usize, usize), &'static [TypeMember]>> = RefCell::default();
+}
+
+#[derive(Clone, Copy)]
+pub struct Type {
+    die: Die,
+    /// The innermost typedef, which names a struct that has no name of its own.
+    alias: Option<Die>,
+    /// The outermost one, as a declaration has it.
+    declared: Option<Die>,
+    opaque: bool,
+    /// How many of an array's dimensions are already indexed.
+    indexed: usize,
+    /// Stands for any number of these in a row, as a slice's pointer does.
+    repeated: bool,
+    /// Whether it was reached through a pointer that owns it.
+    boxed: bool,
+    /// Equal for one struct's copies in different units.
+    identity: u64,
+}
+
+pub enum TypeShape {
+    Scalar,
+    Pointer(Option<Type>),
+    Array { element: Type, count: Option<i64> },
+    Record(&'static [TypeMember]),
+}
+
+impl Die {
+    /// The type of a variable or a member, or what a function returns.
+    pub fn ty(self) -> Option<Type> {
+        let mut die = self.origins().find_map(|die| die.reference(gimli::DW_AT_type))?;
+        let (mut alias, mut declared, mut opaque) = (None, None, false);
+        for _ in 0..MAX_LAYERS {
+            die = match die.tag()? {
+                gimli::DW_TAG_typedef => {
+                    (alias, declared) = (Some(die), declared.or(Some(die)));
+                    opaque |= die
+                        .name()
+                        .is_some_and(|name| OPAQUE.iter().any(|start| name.starts_with(start)));
+                    die.reference(gimli::DW_AT_type)?
+                }
+                gimli::DW_TAG_const_type
+                | gimli::DW_TAG_volatile_type
+                | gimli::DW_TAG_restrict_type
+                | gimli::DW_TAG_atomic_type => die.reference(gimli::DW_AT_type)?,
+                _ => match die.reference(gimli::DW_AT_signature) {
+                    Some(definition) => definition,
+                    None => {
+                        let qualified = die.unit.index().qualified.get(&die.offset);
+                        let identity = qualified.map_or_else(
+                            || FxBuildHasher.hash_one(die.identity()),
+                            |name| FxBuildHasher.hash_one(name),
+                        );
+                        return Some(Type {
+                            die,
+                            alias,
+                            declared,
+                            opaque,
+                            indexed: 0,
+                            repeated: false,
+                            boxed: false,
+                            identity,
+                        });
+                    }
+                },
+            };
+        }
+        None
+    }
+}
+
+impl Type {
+    pub fn repeated(self) -> Self {
+        Self { repeated: true, ..self }
+    }
+
+    pub fn is_repeated(self) -> bool {
+        self.repeated
+    }
+
+    pub fn is_boxed(self) -> bool {
+        self.boxed
+    }
+
+    pub fn single(self) -> Self {
+        Self { repeated: false, ..self }
+    }
+
+    pub fn name(self) -> Option<String> {
+        self.die.short_name().or_else(|| self.alias?.short_name())
+    }
+
+    /// `None` for a type that is written as an expression, such as a pointer or an array in C.
+    pub fn declared_name(self) -> Option<String> {
+        let whole = self.indexed == 0 && !self.repeated;
+        self.declared.unwrap_or(self.die).short_name().filter(|_| whole)
+    }
+
+    pub fn is_named(self, start: &str) -> bool {
+        self.die.name().is_some_and(|name| name.starts_with(start))
+    }
+
+    pub fn is_in(self, language: Language) -> bool {
+        self.die.is_in(language)
+    }
+
+    pub fn is_record(self) -> bool {
+        use gimli::{
+            DW_TAG_class_type as CLASS, DW_TAG_structure_type as STRUCT, DW_TAG_union_type as UNION,
+        };
+        matches!(self.die.tag(), Some(CLASS | STRUCT | UNION))
+    }
+
+    pub fn is_union(self) -> bool {
+        self.definition().tag() == Some(gimli::DW_TAG_union_type)
+    }
+
+    /// Whether it is a struct of the program's own.
+    pub fn is_users(self) -> bool {
+        // Rust's references to slices and to trait objects are structs outside any namespace.
+        self.is_record()
+            && !self.opaque
+            && !self.die.is_library()
+            && !["&", "*", "alloc::"].iter().any(|start| self.is_named(start))
+    }
+
+    /// The first type parameter of a template or a generic.
+    pub fn parameter(self) -> Option<Self> {
+        self.die
+            .children()
+            .into_iter()
+            .find(|child| child.tag() == Some(gimli::DW_TAG_template_type_parameter))?
+            .ty()
+    }
+
+    pub fn size(self) -> Option<i64> {
+        let (mut ty, mut elements) = (self, 1_i64);
+        for _ in 0..MAX_LAYERS {
+            if let Some((element, count)) = ty.as_array() {
+                (ty, elements) = (element, elements.checked_mul(count?)?);
+            } else {
+                let size = ty
+                    .definition()
+                    .number(gimli::DW_AT_byte_size)
+                    .or(ty.is_pointer().then_some(8))?;
+                return size.checked_mul(elements).filter(|&size| size >= 0);
+            }
+        }
+        None
+    }
+
+    /// As the type would have it outside a packed struct. `depth` and `visits` bound the search.
+    pub fn alignment(self, depth: u32, visits: &mut u32) -> i64 {
+        *visits = visits.saturating_sub(1);
+        let depth = depth.saturating_sub(1);
+        let dies = [self.declared, self.alias, Some(self.definition())];
+        let stated = dies.into_iter().flatten().find_map(|die| die.number(gimli::DW_AT_alignment));
+        let natural = || match self.as_array() {
+            _ if *visits == 0 || depth == 0 => None,
+            Some((element, _)) if !self.die.flag(gimli::DW_AT_GNU_vector) => {
+                Some(element.alignment(depth, visits))
+            }
+            _ if self.is_record() => {
+                self.members().iter().map(|it| it.alignment(depth, visits)).max()
+            }
+            _ => self.size(),
+        };
+        let alignment = stated.or_else(natural).unwrap_or(1).max(1);
+        1 << alignment.trailing_zeros()
+    }
+
+    /// With its typedef's name, if it has one.
+    pub fn spelled(self) -> String {
+        let die = self.declared.unwrap_or(self.die);
+        let (ty, suffix) = die.spelled(die.language().unwrap_or(Language::C));
+        ty + &suffix
+    }
+
+    pub fn shape(self) -> TypeShape {
+        match self.as_array() {
+            Some((element, count)) => TypeShape::Array { element, count },
+            None if self.is_pointer() => {
+                let boxed = self.is_named("alloc::boxed::Box<");
+                TypeShape::Pointer(self.die.ty().map(|target| Self { boxed, ..target }))
+            }
+            None if self.is_record() && !self.opaque => TypeShape::Record(self.members()),
+            None => TypeShape::Scalar,
+        }
+    }
+
+    fn is_pointer(self) -> bool {
+        use gimli::{
+            DW_TAG_pointer_type as POINTER, DW_TAG_reference_type as LVALUE,
+            DW_TAG_rvalue_reference_type as RVALUE,
+        };
+        matches!(self.die.tag(), Some(POINTER | LVALUE | RVALUE))
+    }
+
+    fn as_array(self) -> Option<(Self, Option<i64>)> {
+        if self.repeated {
+            return Some((self.single(), None));
+        }
+        // Where Fortran allocates an array, the variable is only a descriptor of it.
+        let is_described = self.die.attribute(gimli::DW_AT_data_location).is_some();
+        if self.die.tag()? != gimli::DW_TAG_array_type || is_described {
+            return None;
+        }
+        let mut dimensions = self.die.children();
+        if self.is_in(Language::Fortran) {
+            dimensions.reverse();
+        }
+        let count = dimensions.get(self.indexed)?.length();
+        // In C, a length of zero is an old way to leave it unstated.
+        let count = count
+            .filter(|&count| count > 0 || self.is_in(Language::Rust) || self.is_in(Language::Go));
+        let inner = Self { indexed: self.indexed + 1, ..self };
+        Some((if inner.indexed < dimensions.len() { inner } else { self.die.ty()? }, count))
+    }
+
+    /// C++ compilers describe a class in one unit only. In C, a struct of the same name elsewhere
+    /// may be another.
+    pub fn definition(self) -> Die {
+        let die = self.die;
+        let elsewhere =
+            die.is_in(Language::Cpp) && die.flag(gimli::DW_AT_declaration) && !die.is_library();
+        let name = die.unit.index().qualified.get(&die.offset).filter(|_| elsewhere);
+        name.and_then(|&name| die.unit.dwarf.search(IndexKey::Definition(name))).unwrap_or(die)
+    }
+
+    fn members(self) -> &'static [TypeMember] {
+        let die = self.definition();
+        let known = MEMBERS.with_borrow(|all| all.get(&die.identity()).copied());
+        known.unwrap_or_else(|| {
+            let members = &*members(self, die).leak();
+            MEMBERS.with_borrow_mut(|all| all.insert(die.identity(), members));
+            members
+        })
+    }
+
+    fn key(&self) -> (u64, usize, bool) {
+        (self.identity, self.indexed, self.repeated)
+    }
+}
+
+impl PartialEq for Type {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Type {}
+
+impl Hash for Type {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+pub struct TypeMember {
+    /// Unset for a base class, an enum's variant, and an anonymous struct or union.
+    pub name: Option<&'static str>,
+    pub start: i64,
+    /// Unset for an array of unstated length at a struct's end.
+    pub end: Option<i64>,
+    pub ty: Type,
+    pub die: Die,
+}
+
+fn members(record: Type, definition: Die) -> Vec<TypeMember> {
+    let mut members = Vec::new();
+    for child in definition.children() {
+        match child.tag() {
+            Some(gimli::DW_TAG_member | gimli::DW_TAG_inheritance) => members.extend(member(child)),
+            // Which variant a user's enum holds is unknown. `Option` has one that matters.
+            Some(gimli::DW_TAG_variant_part) if !record.is_users() => {
+                let variants = child.children().into_iter().flat_map(Die::children);
+                members.extend(
+                    variants.filter_map(member).map(|variant| TypeMember { name: None, ..variant }),
+                );
+            }
+            _ => {}
+        }
+    }
+    let starts: Vec<i64> = members.iter().map(|member| member.start).collect();
+    for (at, member) in members.iter_mut().enumerate() {
+        let is_array = member.ty.is_repeated()
+            || (!member.ty.is_record() && matches!(member.ty.shape(), TypeShape::Array { .. }));
+        // rustc describes the slice in an `Arc<[T]>` as one `T`.
+        if member.name == Some("data") && record.is_named("ArcInner<[") && !is_array {
+            (member.ty, member.end) = (member.ty.repeated(), None);
+        } else if member.end.is_none() {
+            member.end = starts
+                .get(at + 1)
+                .copied()
+                .or_else(|| (!is_array).then(|| record.size().unwrap_or(0)));
+        }
+    }
+    members
+}
+
+fn member(die: Die) -> Option<TypeMember> {
+    let location = gimli::DW_AT_data_member_location;
+    // A static member is not in the object, and a virtual base has no fixed place.
+    if die.flag(gimli::DW_AT_declaration)
+        || (die.attribute(location).is_some() && die.number(location).is_none())
+    {
+        return None;
+    }
+    let (ty, start) = (die.ty()?, die.number(location).unwrap_or(0));
+    let name = die.name().filter(|_| die.tag() == Some(gimli::DW_TAG_member));
+    let Some(bits) = die.number(gimli::DW_AT_bit_size) else {
+        return Some(TypeMember {
+            name,
+            start,
+            end: ty.size().and_then(|size| start.checked_add(size)),
+            ty,
+            die,
+        });
+    };
+    let first = die.number(gimli::DW_AT_data_bit_offset).or_else(|| {
+        // The older form counts down from the top of the field's storage unit.
+        let top = start
+            .checked_add(die.number(gimli::DW_AT_byte_size).or_else(|| ty.size())?)?
+            .checked_mul(8)?;
+        top.checked_sub(die.number(gimli::DW_AT_bit_offset)?)?.checked_sub(bits)
+    })?;
+    Some(TypeMember {
+        name,
+        start: first / 8,
+        end: Some(first.checked_add(bits)?.checked_add(7)? / 8),
+        ty,
+        die,
+    })
+}
+
+impl TypeMember {
+    pub fn alignment(&self, depth: u32, visits: &mut u32) -> i64 {
+        self.die.number(gimli::DW_AT_alignment).unwrap_or_else(|| self.ty.alignment(depth, visits))
+    }
+}

@@ -1,0 +1,142 @@
+//! Follows each accessed byte of a line inwards, through the structs and arrays that hold it.
+
+use c2c_dwarf::{Type, TypeShape};
+use c2c_model::{Array, Container, ContainerKind, Language, Nesting, Record};
+use rustc_hash::FxHashMap;
+
+use super::access::LineAccess;
+use super::object::{LineObject, block_of_counts};
+
+const DEEPEST: usize = 48;
+
+/// Each struct is described once. `None` for one that is not the user's to arrange.
+pub type RecordCache = FxHashMap<Type, Option<Record>>;
+
+pub struct NestingBuilder<'a> {
+    /// For debug information that states none.
+    pub language: Language,
+    records: &'a mut RecordCache,
+    /// Those of `nesting.records`.
+    types: Vec<Type>,
+    nesting: Nesting,
+}
+
+impl<'a> NestingBuilder<'a> {
+    #[allow(
+        clippy::mutable_key_type,
+        reason = "a type hashes by its place, not by its unit's caches"
+    )]
+    pub fn new(records: &'a mut RecordCache, language: Language) -> Self {
+        Self { language, records, types: Vec::new(), nesting: Nesting::default() }
+    }
+
+    /// `stride` is zero, or else the bytes by which an unknown index moves the access in the object.
+    pub fn add(
+        &mut self,
+        access: &LineAccess,
+        variable: Option<ContainerKind>,
+        object: &LineObject,
+        stride: u64,
+    ) {
+        let Ok(offset) = u8::try_from(access.bytes.start.max(0)) else { return };
+        if !access.exact || self.nesting.containers.iter().any(|(known, _)| *known == offset) {
+            return;
+        }
+        let mut holders = Vec::from_iter(variable.map(|it| at(object.start, it)));
+        if let Some(ty) = object.ty {
+            self.descend(ty, object.start, offset.into(), &mut holders);
+        }
+        if stride == 0 || forget_places(&mut holders, stride).is_some() {
+            self.nesting.containers.push((offset, holders));
+        }
+    }
+
+    pub fn finish(self) -> Nesting {
+        self.nesting
+    }
+
+    fn descend(
+        &mut self,
+        ty: Type,
+        start: i64,
+        byte: i64,
+        into: &mut Vec<Container>,
+    ) -> Option<()> {
+        let (mut ty, mut start) = (ty, start);
+        for _ in 0..DEEPEST {
+            let offset = byte.checked_sub(start).filter(|it| *it >= 0)?;
+            let (shape, inner, skip) = match ty.shape() {
+                TypeShape::Array { element, count } => {
+                    let size = element.size().filter(|size| *size > 0)?;
+                    let skip = offset - offset % size;
+                    let array = Array {
+                        element: element.spelled().into(),
+                        element_bytes: size.unsigned_abs(),
+                        count: count.map(i64::unsigned_abs),
+                        element_start: Some(start + skip),
+                    };
+                    (Some(ContainerKind::Array(array)), Some(element), skip)
+                }
+                TypeShape::Record(members) => {
+                    let there = members.iter().enumerate().filter(|(_, it)| {
+                        it.start <= offset && it.end.is_none_or(|end| offset < end)
+                    });
+                    // An empty base class has the address of a real member.
+                    let (index, member) = there.max_by_key(|(_, it)| it.end.unwrap_or(i64::MAX))?;
+                    let shape = self.record(ty, index).or_else(|| library(ty, into.last()));
+                    let is_closed = ty.hides(member) || ty.is_union() && ty.is_users();
+                    (shape, (!is_closed).then_some(member.ty), member.start)
+                }
+                _ => (library(ty, into.last()), None, 0),
+            };
+            into.extend(shape.map(|shape| at(start, shape)));
+            (ty, start) = (inner?, start.checked_add(skip)?);
+        }
+        None
+    }
+
+    fn record(&mut self, ty: Type, member: usize) -> Option<ContainerKind> {
+        let described = self.records.entry(ty).or_insert_with(|| ty.record(self.language));
+        let record = self.types.iter().position(|known| *known == ty).or_else(|| {
+            self.nesting.records.push(described.clone()?);
+            self.types.push(ty);
+            Some(self.types.len() - 1)
+        })?;
+        Some(ContainerKind::Record { record, member })
+    }
+}
+
+fn at(start: i64, shape: ContainerKind) -> Container {
+    Container { start: Some(start), shape }
+}
+
+/// Of several in one another, only the outermost is written in the user's code.
+fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
+    let is_wrapped = matches!(
+        outer,
+        Some(Container { shape: ContainerKind::Library { counts_references: false, .. }, .. })
+    );
+    let counts_references = ty.name().as_deref().and_then(block_of_counts).is_some();
+    let bytes = ty.size().filter(|_| ty.is_record() && !is_wrapped)?.unsigned_abs();
+    Some(ContainerKind::Library { name: ty.spelled().into(), bytes, counts_references })
+}
+
+/// Only the innermost element that the index can choose is known to lie where it seems to.
+fn forget_places(holders: &mut [Container], stride: u64) -> Option<()> {
+    let is_indexed = |it: &Container| match &it.shape {
+        ContainerKind::Array(Array { element_bytes, count, .. }) => {
+            let whole = count.and_then(|count| count.checked_mul(*element_bytes));
+            stride.is_multiple_of(*element_bytes)
+                && whole.is_none_or(|it| !stride.is_multiple_of(it))
+        }
+        _ => false,
+    };
+    let indexed = holders.iter().rposition(is_indexed)?;
+    for (depth, holder) in holders.iter_mut().enumerate().take(indexed + 1) {
+        holder.start = None;
+        if let ContainerKind::Array(array) = &mut holder.shape {
+            array.element_start.take_if(|_| depth < indexed);
+        }
+    }
+    Some(())
+}

@@ -1,0 +1,194 @@
+//! An object whose place in a line is known, and the names of its fields.
+
+use std::ops::Range;
+
+use c2c_dwarf::{Leaf, PathStep, Type};
+use c2c_model::{FieldName, FieldPath, Language, LineSize, PlacedField};
+
+#[derive(Clone)]
+pub struct LineObject {
+    pub start: i64,
+    pub size: i64,
+    pub ty: Option<Type>,
+    pub root: Root,
+}
+
+/// What its fields' names begin with.
+#[derive(Clone, PartialEq)]
+pub enum Root {
+    /// The struct's name, as in `Config.limit`, or this one for an array or a scalar.
+    Variable(String),
+    /// Always this name: the line holds another variable of its type.
+    OneOfSeveral(String),
+    /// The outermost struct that the user declared.
+    Allocation,
+    /// A name for the whole of it, which is no variable's.
+    Path(FieldPath),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct RootedPath {
+    pub path: FieldPath,
+    /// The size of the object that the path starts from. Unset if it starts from a pointer.
+    pub root_bytes: Option<i64>,
+}
+
+impl From<FieldPath> for RootedPath {
+    fn from(path: FieldPath) -> Self {
+        Self { path, root_bytes: None }
+    }
+}
+
+impl LineObject {
+    pub fn bytes(&self) -> Range<i64> {
+        self.start..self.start.saturating_add(self.size)
+    }
+
+    pub fn overlaps(&self, bytes: &Range<i64>) -> bool {
+        overlap(&self.bytes(), bytes)
+    }
+
+    /// With offsets that count from the object's start.
+    pub fn leaves(&self, bytes: &Range<i64>) -> Vec<Leaf> {
+        let own = bytes.start.saturating_sub(self.start).max(0)
+            ..bytes.end.saturating_sub(self.start).min(self.size);
+        self.ty.map(|ty| ty.leaves(own)).unwrap_or_default()
+    }
+
+    /// The fields in some bytes. Of a union's members, those of just that size are enough.
+    pub fn names(&self, bytes: &Range<i64>) -> Vec<RootedPath> {
+        let mut leaves = self.leaves(bytes);
+        let fits = |leaf: &Leaf| self.in_line(leaf) == *bytes;
+        if leaves.iter().any(fits) {
+            leaves.retain(fits);
+        }
+        leaves.iter().filter_map(|leaf| self.name(leaf)).collect()
+    }
+
+    pub fn name(&self, leaf: &Leaf) -> Option<RootedPath> {
+        let member = leaf.path.iter().enumerate().find_map(|(at, step)| match step {
+            PathStep::Member { owner, .. } => Some((at, *owner)),
+            PathStep::Element { .. } => None,
+        });
+        let struct_name = member.and_then(|(_, owner)| owner.name());
+        let mut steps = Vec::new();
+        let (root, skipped, root_bytes) = match (&self.root, member, struct_name) {
+            (Root::Path(path), ..) => {
+                steps.clone_from(&path.steps);
+                (path.object.to_string(), 0, None)
+            }
+            (Root::Variable(_), Some((0, _)), Some(name)) => (name, 0, Some(self.size)),
+            (Root::Variable(name) | Root::OneOfSeveral(name), ..) => {
+                (name.clone(), 0, Some(self.size))
+            }
+            (Root::Allocation, Some((at, owner)), name) => {
+                (name.unwrap_or_else(|| "(anonymous)".into()), at, owner.size())
+            }
+            // Any other library's type may be a field of a struct that we cannot see.
+            (Root::Allocation, None, _) => (
+                self.ty.filter(|ty| ty.is_users() || ty.is_named("ArcInner<"))?.name()?,
+                0,
+                Some(self.size),
+            ),
+        };
+        let block = block_of_counts(&root);
+        steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::FieldStep::from));
+        let mut path = FieldPath {
+            counts_references: block.is_some(),
+            object: block.unwrap_or(root).into(),
+            steps,
+            declared_type: leaf.ty.declared_name().map(Into::into),
+            bytes: leaf.bytes.end.checked_sub(leaf.bytes.start).and_then(|it| it.try_into().ok()),
+        };
+        // Fortran counts from 1, and lists its subscripts the other way round.
+        if leaf.ty.is_in(Language::Fortran) {
+            path.forget_indexes();
+        }
+        Some(RootedPath { path, root_bytes })
+    }
+
+    /// The path of a variable in which no field is known, or of some bytes of it.
+    pub fn unstructured(&self, name: &str, offset: Option<c2c_model::FieldStep>) -> FieldPath {
+        let bytes = self.size.try_into().ok().filter(|_| offset.is_none());
+        FieldPath { bytes, ..FieldPath::new(name, offset) }
+    }
+
+    /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
+    pub fn fields(&self, accessed: &[Range<i64>], line: LineSize) -> Vec<PlacedField> {
+        let mut leaves = self.leaves(&whole(line));
+        let single = accessed
+            .iter()
+            .filter(|bytes| bytes.end - bytes.start == 1)
+            .flat_map(|byte| self.leaves(byte));
+        let single: Vec<_> = single.collect();
+        leaves.retain(|leaf| {
+            !single
+                .iter()
+                .any(|byte| byte.path.len() > leaf.path.len() && byte.path.starts_with(&leaf.path))
+        });
+        let named = leaves
+            .iter()
+            .chain(&single)
+            .filter_map(|leaf| Some((self.in_line(leaf), self.name(leaf)?)));
+        let mut named: Vec<_> = named.collect();
+        named.sort_by_key(|(bytes, _)| bytes.start);
+        // Bit fields and a union's members share their bytes.
+        let mut groups: Vec<(Range<i64>, Vec<RootedPath>)> = Vec::new();
+        for (bytes, name) in named {
+            match groups.last_mut() {
+                Some((all, names)) if bytes.start < all.end => {
+                    all.end = all.end.max(bytes.end);
+                    names.push(name);
+                }
+                _ => groups.push((bytes, vec![name])),
+            }
+        }
+        groups.iter().filter_map(|(bytes, names)| field(bytes, together(names)?, line)).collect()
+    }
+
+    pub fn in_line(&self, leaf: &Leaf) -> Range<i64> {
+        self.start.saturating_add(leaf.bytes.start)..self.start.saturating_add(leaf.bytes.end)
+    }
+}
+
+/// The block that holds a reference count goes by the name of the pointer to it.
+pub fn block_of_counts(type_name: &str) -> Option<String> {
+    let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
+    if counts.iter().any(|start| type_name.starts_with(start)) {
+        return Some("shared_ptr".into());
+    }
+    type_name.strip_prefix("ArcInner<").map(|rest| format!("Arc<{rest}"))
+}
+
+pub fn whole(line: LineSize) -> Range<i64> {
+    0..line.bytes().cast_signed()
+}
+
+pub fn overlap(one: &Range<i64>, other: &Range<i64>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+/// Clipped to the line.
+pub fn field(bytes: &Range<i64>, name: FieldName, line: LineSize) -> Option<PlacedField> {
+    let (start, end) = (bytes.start.max(0), bytes.end.min(whole(line).end));
+    Some(PlacedField {
+        offset: start.try_into().ok()?,
+        size: end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?,
+        name,
+    })
+}
+
+pub fn together(names: &[RootedPath]) -> Option<FieldName> {
+    FieldName::of(names.iter().map(|name| name.path.clone()))
+}
+
+/// In the order of first appearance.
+pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut kept = Vec::new();
+    for item in items {
+        if !kept.contains(&item) {
+            kept.push(item);
+        }
+    }
+    kept
+}

@@ -1,0 +1,49 @@
+//! The code that a debug file will need beside it, to name a line on another machine.
+
+use c2c_isa::Flow;
+use c2c_model::{Address, BuildId, FunctionCode};
+use c2c_symbols::ElfBinary;
+
+use crate::flow::Dataflows;
+
+const LARGEST_EXCERPT: u64 = 32 << 10;
+
+/// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
+/// of its atomic operations count as such parts.
+pub fn around(
+    binary: &'static ElfBinary,
+    address: u64,
+    flows: &mut Dataflows,
+) -> Vec<(BuildId, FunctionCode)> {
+    let Some((own, jumps)) = excerpt(binary, address, flows) else { return Vec::new() };
+    let parts = jumps.into_iter().filter_map(|target| Some(excerpt(binary, target, flows)?.0));
+    let all = [own].into_iter().chain(parts);
+    all.filter_map(|excerpt| Some((BuildId(binary.elf.build_id()?.into()), excerpt))).collect()
+}
+
+/// With the targets of its jumps.
+fn excerpt(
+    binary: &'static ElfBinary,
+    address: u64,
+    flows: &mut Dataflows,
+) -> Option<(FunctionCode, Vec<u64>)> {
+    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
+    let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
+    let trace = flows.untyped(binary, extent.clone())?;
+    let operands = trace.instructions.iter().filter_map(|it| trace.operands.get(&it.address));
+    let slots = operands.filter_map(|it| Some(it.address?.exact()?.cast_unsigned()));
+    let table = slots.filter_map(|slot| Some((Address(slot), Address(binary.table_entry(slot)?))));
+    let (plt, stubs) = binary.elf.placed_section(".plt");
+    // A handler of exceptions is reached from no other code, and may jump out too.
+    let lifted = binary.elf.architecture()?.lift(code, extent.start);
+    let jumps = lifted.filter_map(|instruction| match instruction.flow {
+        Flow::Jump(Some(target)) | Flow::Branch(target) => Some(target),
+        Flow::Call(helper) if binary.inlined(instruction) != instruction => helper,
+        _ => None,
+    });
+    let leaves =
+        |target: &u64| !extent.contains(target) && target.wrapping_sub(plt) >= stubs.len() as u64;
+    let excerpt =
+        FunctionCode { address: Address(extent.start), code: code.into(), table: table.collect() };
+    Some((excerpt, jumps.filter(leaves).collect()))
+}

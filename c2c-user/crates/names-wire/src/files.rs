@@ -1,0 +1,126 @@
+//! How the parser gets its files. It can open none itself, so it asks us. We check that the question
+//! at hand calls for the file, and the opener then hands it a descriptor.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use rustix::net::{
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::framing::{receive, send};
+use crate::sites::{FsView, Handle, JitSource, RuntimeSource};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FileRequest {
+    /// An ELF file of which we hold a descriptor.
+    ByHandle(Handle),
+    /// An ELF file, as a process would find it.
+    Elf(FsView, OsString),
+    /// One of the search directories, and a path within it. The file must be an ELF file, a copy of
+    /// kallsyms or a perf map.
+    InSearchDir(OsString, OsString),
+    /// The paths within a `--debug-dir` of the files below it.
+    ListDebugDir(OsString),
+    Kernel(KernelFile),
+    PerfMap(JitSource),
+    Memory(RuntimeSource),
+    /// A source file that the debug information of this process's program names.
+    Source(FsView, OsString),
+    /// The source files in a directory, or with `is_tree` also those below it.
+    ListSources {
+        view: FsView,
+        directory: OsString,
+        is_tree: bool,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum KernelFile {
+    Kallsyms,
+    Notes,
+    /// The one that `--vmlinux` names.
+    Vmlinux,
+}
+
+pub enum Opened {
+    File(File),
+    Paths(Vec<OsString>),
+}
+
+/// The parser's way to a file.
+#[derive(Clone)]
+pub struct FileAccess(Rc<dyn Fn(FileRequest) -> io::Result<Opened>>);
+
+impl FileAccess {
+    pub fn new(ask: impl Fn(FileRequest) -> io::Result<Opened> + 'static) -> Self {
+        Self(Rc::new(ask))
+    }
+
+    pub fn open(&self, request: FileRequest) -> io::Result<File> {
+        match self.0(request)? {
+            Opened::File(file) => Ok(file),
+            Opened::Paths(_) => Err(io::ErrorKind::IsADirectory.into()),
+        }
+    }
+
+    /// Empty if the directory cannot be read.
+    pub fn list(&self, request: FileRequest) -> impl Iterator<Item = PathBuf> + use<> {
+        let paths = if let Ok(Opened::Paths(paths)) = self.0(request) { paths } else { Vec::new() };
+        paths.into_iter().map(PathBuf::from)
+    }
+}
+
+/// What follows the one byte that may carry a descriptor.
+#[derive(Serialize, Deserialize)]
+enum OpenResult {
+    Paths(Vec<OsString>),
+    SystemError(i32),
+    Refusal(String),
+}
+
+pub fn send_opened(socket: &UnixStream, opened: io::Result<Opened>) -> io::Result<()> {
+    let (file, outcome) = match opened {
+        Ok(Opened::File(file)) => (Some(file), None),
+        Ok(Opened::Paths(paths)) => (None, Some(OpenResult::Paths(paths))),
+        Err(error) => {
+            let refusal = || OpenResult::Refusal(error.to_string());
+            (None, Some(error.raw_os_error().map_or_else(refusal, OpenResult::SystemError)))
+        }
+    };
+    let descriptor = file.as_ref().map(File::as_fd);
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = SendAncillaryBuffer::new(&mut room);
+    control.push(SendAncillaryMessage::ScmRights(descriptor.as_slice()));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    send(socket, &outcome)
+}
+
+pub fn receive_opened(socket: &UnixStream) -> io::Result<Opened> {
+    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut room);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    let descriptor = control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
+        _ => None,
+    });
+    match receive(socket)? {
+        // The kernel drops a descriptor for which we have no room.
+        None => Ok(Opened::File(descriptor.ok_or(rustix::io::Errno::MFILE)?.into())),
+        Some(OpenResult::Paths(paths)) => Ok(Opened::Paths(paths)),
+        Some(OpenResult::SystemError(number)) => Err(io::Error::from_raw_os_error(number)),
+        Some(OpenResult::Refusal(why)) => Err(io::Error::other(why)),
+    }
+}
+
+pub fn path_of(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}

@@ -1,0 +1,99 @@
+//! The JVM's own memory, which compiled code uses too. None of it moves, so it is read afterwards.
+
+use std::ops::Range;
+
+use c2c_model::{Address, FieldName, FieldPath, FieldStep, LineSize, PlacedField};
+use c2c_names_wire::HeapObject;
+
+use super::reader::JvmReader;
+
+/// How far back from an access the start of a method's profile is looked for.
+const LONGEST_PROFILE: u64 = 32 << 10;
+/// The low bits of the mark word of an object that has a monitor.
+const HAS_MONITOR: u64 = 0b10;
+
+impl JvmReader<'_> {
+    pub(super) fn heap(&self) -> Option<Range<u64>> {
+        self.region(
+            self.at(self.pointer(0, "Universe::_collectedHeap")?, "CollectedHeap::_reserved")?,
+        )
+    }
+
+    pub(super) fn metadata_at(&self, address: Address, line: LineSize) -> Option<HeapObject> {
+        (!self.heap()?.contains(&address.0) && address.0 >> 56 == 0).then_some(())?;
+        let (path, bytes, is_metadata) = match self.monitor_at(address.0) {
+            // It is the program's lock, wherever the JVM keeps it.
+            Some((owner, bytes)) => {
+                (FieldPath::new(owner, [FieldStep::Member("(monitor)".into())]), bytes, false)
+            }
+            None => {
+                let (name, bytes) =
+                    self.card_table(address.0).or_else(|| self.structure_at(address.0))?;
+                (FieldPath::new(name, []), bytes, true)
+            }
+        };
+        let start = line.line_of(address).0;
+        let (offset, end) =
+            (bytes.start.saturating_sub(start), (bytes.end - start).min(line.bytes()));
+        let name = path.object.clone();
+        let field = PlacedField {
+            offset: offset as u8,
+            size: (end - offset) as u8,
+            name: FieldName::of([path])?,
+        };
+        Some(HeapObject { name, bytes: None, fields: vec![field], is_metadata })
+    }
+
+    fn region(&self, region: u64) -> Option<Range<u64>> {
+        let start = self.memory.number(self.at(region, "MemRegion::_start")?, 7)?;
+        Some(start..start + 8 * self.memory.number(self.at(region, "MemRegion::_word_size")?, 7)?)
+    }
+
+    fn card_table(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let barriers = self.pointer(0, "BarrierSet::_barrier_set")?;
+        let table = self.pointer(barriers, "CardTableBarrierSet::_card_table")?;
+        // Other collectors keep something else there.
+        (self.region(self.at(table, "CardTable::_whole_heap")?) == self.heap()).then_some(())?;
+        let start = self.pointer(table, "CardTable::_byte_map")?;
+        let cards = start..start + self.pointer(table, "CardTable::_byte_map_size")?;
+        cards.contains(&address).then(|| ("the JVM's card table".into(), cards))
+    }
+
+    /// With the class of the object that it locks.
+    fn monitor_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let bytes = self.layout.get("ObjectMonitor")?.min(LONGEST_PROFILE);
+        words_before(address, bytes).find_map(|start| {
+            let held = self.pointer(start, "ObjectMonitor::_object")?;
+            let object = if self.layout.release < 16 { held } else { self.memory.pointer(held)? };
+            let mark = self.memory.number(object, 8)?;
+            let is_its = match self.layout.is_on("UseObjectMonitorTable") {
+                true => mark & 0b11 == HAS_MONITOR,
+                false => mark == start | HAS_MONITOR,
+            };
+            let class =
+                self.class_of(mark, self.memory.number(object + 8, 8)?).filter(|_| is_its)?;
+            Some((class.short_name(), start..start + bytes))
+        })
+    }
+
+    /// A class, or a method's profile.
+    fn structure_at(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let starts = words_before(address, LONGEST_PROFILE).filter(|at| self.has_vtable(*at));
+        let mut found = starts.filter_map(|start| {
+            if let Some(class) = self.class(start) {
+                let name = format!("the JVM's record of class {}", class.short_name());
+                return Some((name, start..self.at(start, "InstanceKlass")?));
+            }
+            let method = self.pointer(start, "MethodData::_method")?;
+            (self.pointer(method, "Method::_method_data")? == start).then_some(())?;
+            let name = format!("the JVM's profile of {}", self.method(method, None)?.function);
+            Some((name, start..start + self.count(start, "MethodData::_size")?))
+        });
+        found.next().filter(|(_, bytes)| bytes.contains(&address))
+    }
+}
+
+/// The nearest first, from the one that the address is in.
+fn words_before(address: u64, bytes: u64) -> impl Iterator<Item = u64> {
+    (0..bytes / 8).map_while(move |back| (address & !7).checked_sub(8 * back))
+}

@@ -1,0 +1,109 @@
+//! Loads each binary once, and finds the binary and the address of an instruction.
+
+use std::collections::HashMap;
+
+use c2c_model::Text;
+use c2c_names_wire::{
+    ChildSetup, CodeSite, Credentials, Depth, FileAccess, FileSource, FsView, JitSource,
+    MissingFile, Reason,
+};
+
+use crate::binary::{ElfBinary, FindRuntime};
+use crate::elf::leak;
+use crate::kernel::KernelSymbols;
+use crate::search::{FileSearch, substitutes};
+
+/// The binaries that have been loaded, and what the user should be told about those that were not.
+pub struct Loader {
+    pub setup: ChildSetup,
+    pub files: FileAccess,
+    /// Messages for the report. The caller takes them after each request.
+    pub notes: Vec<Text>,
+    /// Files that debuginfod might supply. The caller takes them after each request.
+    pub missing: Vec<MissingFile>,
+    search: FileSearch,
+    binaries: HashMap<FileSource, Result<&'static ElfBinary, Reason>>,
+    /// The owner of the debug information of each file that no process is known to have.
+    authors: HashMap<FileSource, Option<Credentials>>,
+    kernel: Option<&'static KernelSymbols>,
+}
+
+impl Loader {
+    pub fn new(setup: ChildSetup, files: FileAccess, find_runtime: FindRuntime) -> Self {
+        let search = FileSearch::new(&setup, files.clone(), find_runtime);
+        let (notes, missing, binaries, authors) = Default::default();
+        Self { setup, files, notes, missing, search, binaries, authors, kernel: None }
+    }
+
+    /// The binary that a site lies in, and its address there.
+    pub fn locate(&mut self, site: &CodeSite) -> Result<(&'static ElfBinary, u64), Reason> {
+        match site {
+            CodeSite::File { depth: Depth::Nothing, .. }
+            | CodeSite::Kernel { depth: Depth::Nothing, .. } => {
+                Err("the binary is damaged or too large; put a sound copy in a --debug-dir".into())
+            }
+            CodeSite::File { file, offset, .. } => {
+                let binary = self.binary(file)?;
+                let address = binary.code_address(*offset, self.setup.geometry.page_bytes);
+                Ok((
+                    binary,
+                    address.ok_or_else(|| {
+                        format!("the address is outside the code of {}", binary.name)
+                    })?,
+                ))
+            }
+            CodeSite::Kernel { address, .. } => self.kernel().in_vmlinux(*address),
+            CodeSite::Jit { process: Some(JitSource { runtime: Some(_), .. }), .. } => {
+                Err("a Java object is named once its line has had a watchpoint window; profile for longer, with watchpoints on".into())
+            }
+            CodeSite::Jit { .. } => Err("JIT code has no type information".into()),
+        }
+    }
+
+    pub fn binary(&mut self, file: &FileSource) -> Result<&'static ElfBinary, Reason> {
+        if self
+            .binaries
+            .get(file)
+            .is_some_and(|known| known.as_ref().is_ok_and(|binary| binary.changed()))
+        {
+            self.binaries.remove(file);
+        }
+        let binary = self.binaries.entry(file.clone()).or_insert_with(|| {
+            let found = self.search.binary(file);
+            // Pseudo-files such as [vdso] are nothing that a user could supply.
+            if let (Err(why), [b'/', ..]) = (&found, file.path.as_encoded_bytes()) {
+                self.notes.push(format!("No names: {why}.").into());
+            }
+            if found.is_err() {
+                self.missing.extend(substitutes(file, &self.setup.origin));
+            }
+            found.map(leak)
+        });
+        binary.clone()
+    }
+
+    /// On whose behalf the source of a site is read. With no process to ask, that is whoever owns the
+    /// debug information, and so wrote the paths in it.
+    pub fn source_view(&mut self, site: &CodeSite) -> FsView {
+        let FsView { root, owner } = site.view();
+        let owner = owner.or_else(|| match site {
+            CodeSite::File { depth: Depth::Everything, file, .. } => {
+                let author = || match self.binaries.get(file) {
+                    Some(loaded) => loaded.as_ref().ok()?.author(),
+                    // Unlike `binary`, this leaves no note if the file is missing.
+                    None => self.search.binary(file).ok()?.author(),
+                };
+                self.authors.entry(file.clone()).or_insert_with(author).clone()
+            }
+            CodeSite::Kernel { .. } => self.locate(site).ok()?.0.author(),
+            _ => None,
+        });
+        FsView { root, owner }
+    }
+
+    pub fn kernel(&mut self) -> &'static KernelSymbols {
+        self.kernel.get_or_insert_with(|| {
+            leak(KernelSymbols::load(&self.setup, &self.search, &self.files, &mut self.notes))
+        })
+    }
+}

@@ -1,0 +1,66 @@
+//! Symbols by address, from an ELF file or from kallsyms.
+
+use object::{Object, ObjectSymbol, SymbolKind};
+
+use crate::elf::Elf;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Symbol {
+    pub address: u64,
+    pub size: u64,
+    pub name: &'static [u8],
+    pub is_code: bool,
+}
+
+impl Symbol {
+    pub fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+}
+
+#[derive(Default)]
+pub struct Symbols(Vec<Symbol>);
+
+impl Symbols {
+    pub fn new(mut symbols: Vec<Symbol>) -> Self {
+        // Of several names for one address, the plainest comes first.
+        symbols.sort_unstable_by_key(|symbol| {
+            (symbol.address, symbol.name.starts_with(b"_"), symbol.name)
+        });
+        symbols.dedup();
+        Self(symbols)
+    }
+
+    pub fn of(elf: &Elf) -> Self {
+        let all = elf.parsed.symbols().chain(elf.parsed.dynamic_symbols());
+        let symbols = all.filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| {
+            let is_code = match symbol.kind() {
+                SymbolKind::Text => true,
+                SymbolKind::Data => false,
+                _ => return None,
+            };
+            Some(Symbol {
+                address: symbol.address(),
+                size: symbol.size(),
+                name: symbol.name_bytes().ok()?,
+                is_code,
+            })
+        });
+        Self::new(symbols.filter(|symbol| symbol.size > 0).collect())
+    }
+
+    /// The symbols that start nearest below an address and cover it: several, if it has aliases.
+    pub fn covering(&self, address: u64) -> impl Iterator<Item = &Symbol> {
+        let below = self
+            .0
+            .get(..self.0.partition_point(|symbol| symbol.address <= address))
+            .unwrap_or_default();
+        let start = below.last().map_or(0, |symbol| symbol.address);
+        let aliases = below.iter().skip(below.partition_point(|symbol| symbol.address < start));
+        aliases.filter(move |symbol| address < symbol.end())
+    }
+
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.0.iter().find(|symbol| symbol.name == name.as_bytes()).map(|symbol| symbol.address)
+    }
+}
