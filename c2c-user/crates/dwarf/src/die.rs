@@ -47,13 +47,16 @@ impl Die {
         Some(self.unit.parsed.entries_raw(Some(self.offset)).ok()?.read_abbreviation().ok()??.tag())
     }
 
+    pub fn is_any(self, tags: &[DwTag]) -> bool {
+        self.tag().is_some_and(|tag| tags.contains(&tag))
+    }
+
     pub fn attribute(self, name: DwAt) -> Option<AttributeValue<SectionReader>> {
         let mut entries = self.unit.parsed.entries_raw(Some(self.offset)).ok()?;
         let all = entries.read_abbreviation().ok()??.attributes();
-        let (before, rest) =
-            all.split_at(all.iter().position(|attribute| attribute.name() == name)?);
-        entries.skip_attributes(before).ok()?;
-        Some(entries.read_attribute(*rest.first()?).ok()?.value())
+        let index = all.iter().position(|attribute| attribute.name() == name)?;
+        entries.skip_attributes(&all[..index]).ok()?;
+        Some(entries.read_attribute(all[index]).ok()?.value())
     }
 
     pub fn number(self, name: DwAt) -> Option<i64> {
@@ -77,10 +80,8 @@ impl Die {
 
     /// This entry, then the declarations that it completes and takes attributes from.
     pub fn origins(self) -> impl Iterator<Item = Self> {
-        let origin = |die: &Self| {
-            die.reference(gimli::DW_AT_abstract_origin)
-                .or_else(|| die.reference(gimli::DW_AT_specification))
-        };
+        let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+        let origin = move |die: &Self| links.into_iter().find_map(|link| die.reference(link));
         std::iter::successors(Some(self), origin).take(MAX_ORIGINS)
     }
 
@@ -101,9 +102,8 @@ impl Die {
         }
         let mut parts = name.split("::").collect::<Vec<_>>();
         let last = parts.pop().unwrap_or_default();
-        let heads = parts
-            .into_iter()
-            .map(|part| part.trim_end_matches(|c: char| c.is_alphanumeric() || "_{}#".contains(c)));
+        let is_of_path = |c: char| c.is_alphanumeric() || "_{}#".contains(c);
+        let heads = parts.into_iter().map(|part| part.trim_end_matches(is_of_path));
         Some(heads.chain([last]).collect())
     }
 
@@ -112,9 +112,8 @@ impl Die {
         const GO: [&str; 7] =
             ["sync.", "sync/", "internal/", "runtime/", "runtime.iface", "runtime.eface", "[]"];
         if self.is_in(Language::Go) {
-            return self.name().is_some_and(|name| {
-                name == "string" || GO.iter().any(|start| name.starts_with(start))
-            });
+            let is_standard = |name: &str| GO.iter().any(|start| name.starts_with(start));
+            return self.name().is_some_and(|name| name == "string" || is_standard(name));
         }
         self.origins().any(|die| die.unit.index().library(die.offset).is_some())
     }

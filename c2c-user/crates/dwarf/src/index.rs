@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
-use gimli::{Abbreviation, AttributeValue, DwAt, Operation, UnitOffset, UnitRef};
+use gimli::{AttributeValue, DW_AT_low_pc, DW_AT_ranges, Operation, UnitOffset, UnitRef};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reader::{SectionReader, ranges};
@@ -54,10 +54,8 @@ impl UnitIndex {
     }
 
     pub fn functions_at(&self, address: u64) -> impl Iterator<Item = UnitOffset> {
-        self.functions
-            .iter()
-            .filter(move |(range, _)| range.contains(&address))
-            .map(|&(_, offset)| offset)
+        let covering = self.functions.iter().filter(move |(range, _)| range.contains(&address));
+        covering.map(|&(_, offset)| offset)
     }
 
     /// The library whose namespace an entry is in.
@@ -76,28 +74,22 @@ impl UnitIndex {
                 continue;
             };
             entries.skip_attributes(abbreviation.attributes())?;
-            let has = |name| has(abbreviation, name);
+            let has = |name| abbreviation.attributes().iter().any(|it| it.name() == name);
             let (mut name, mut scope) = (None, scopes.is_empty().then_some(QualifiedName(0)));
             match abbreviation.tag() {
-                gimli::DW_TAG_subprogram
-                    if has(gimli::DW_AT_low_pc) || has(gimli::DW_AT_ranges) =>
-                {
-                    self.functions
-                        .extend(ranges(unit, offset).into_iter().map(|range| (range, offset)));
+                gimli::DW_TAG_subprogram if has(DW_AT_low_pc) || has(DW_AT_ranges) => {
+                    self.functions.extend(ranges(unit, offset).into_iter().map(|it| (it, offset)));
                 }
                 gimli::DW_TAG_variable if has(gimli::DW_AT_location) => {
-                    self.entries.extend(
-                        address(unit, offset).map(|address| (IndexKey::Variable(address), offset)),
-                    );
+                    let key = address(unit, offset).map(IndexKey::Variable);
+                    self.entries.extend(key.map(|key| (key, offset)));
                 }
                 tag @ (gimli::DW_TAG_namespace
                 | gimli::DW_TAG_structure_type
                 | gimli::DW_TAG_class_type
                 | gimli::DW_TAG_union_type) => {
-                    name = unit
-                        .entry(offset)?
-                        .attr_value(gimli::DW_AT_name)
-                        .and_then(|name| unit.attr_string(name).ok());
+                    let attribute = unit.entry(offset)?.attr_value(gimli::DW_AT_name);
+                    name = attribute.and_then(|name| unit.attr_string(name).ok());
                     let outer = scopes.last().copied().flatten();
                     scope = outer.zip(name).map(|(outer, name)| {
                         QualifiedName(FxBuildHasher.hash_one((outer, name.slice())))
@@ -113,9 +105,8 @@ impl UnitIndex {
                 _ => {}
             }
             if scopes.len() == 1 {
-                let library = name.and_then(|name| {
-                    LIBRARIES.into_iter().find(|library| library.as_bytes() == name.slice())
-                });
+                let name = name.map(|name| name.slice());
+                let library = LIBRARIES.into_iter().find(|it| Some(it.as_bytes()) == name);
                 if self.top_level.last().is_none_or(|&(_, last)| last != library) {
                     self.top_level.push((offset, library));
                 }
@@ -128,17 +119,10 @@ impl UnitIndex {
     }
 }
 
-fn has(abbreviation: &Abbreviation, name: DwAt) -> bool {
-    abbreviation.attributes().iter().any(|attribute| attribute.name() == name)
-}
-
 /// The address of a variable that lies whole at a fixed one.
 fn address(unit: UnitRef<'_, SectionReader>, offset: UnitOffset) -> Option<u64> {
-    let AttributeValue::Exprloc(expression) =
-        unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?
-    else {
-        return None;
-    };
+    let location = unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?;
+    let AttributeValue::Exprloc(expression) = location else { return None };
     let mut operations = expression.operations(unit.encoding());
     let address = match operations.next().ok()?? {
         Operation::Address { address } => address,

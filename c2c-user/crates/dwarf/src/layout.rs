@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use crate::types::{Type, TypeMember, TypeShape};
 
-const DEEPEST: usize = 48;
-const MAX_VISITS: u32 = 20_000;
+pub const MAX_DEPTH: u32 = 48;
+pub const MAX_VISITS: u32 = 20_000;
 /// The members of libraries' structs that mean something to a user, and their familiar names.
 const REFERENCE_COUNTS: [(&str, &str); 5] = [
     ("strong", "strong"),
@@ -17,10 +17,13 @@ const REFERENCE_COUNTS: [(&str, &str); 5] = [
 /// The members that point to a container's first element.
 const FIRST_ELEMENTS: [&str; 4] = ["data_ptr", "_M_start", "__begin_", "array"];
 
+/// A range of byte offsets, within a type or within a cache line.
+pub type Bytes = Range<i64>;
+
 /// A field with nothing in it that the user named. Offsets count from the start of the type.
 #[derive(Clone)]
 pub struct Leaf {
-    pub bytes: Range<i64>,
+    pub bytes: Bytes,
     pub ty: Type,
     pub path: Vec<PathStep>,
     /// The structs around it, outermost first.
@@ -83,15 +86,11 @@ impl From<&PathStep> for c2c_model::FieldStep {
 impl Type {
     /// The fields that overlap some bytes. An array of bytes is one field, unless one byte is asked
     /// for.
-    pub fn leaves(self, bytes: Range<i64>) -> Vec<Leaf> {
-        let mut walk = LeafSearch {
-            bytewise: bytes.end.checked_sub(bytes.start) == Some(1),
-            path: Vec::new(),
-            within: Vec::new(),
-            visits: 0,
-        };
-        let leaves = walk.visit(self, 0, bytes, Enclosing::default(), 0);
-        if walk.visits > MAX_VISITS { Vec::new() } else { leaves }
+    pub fn leaves(self, bytes: Bytes) -> Vec<Leaf> {
+        let bytewise = bytes.end.checked_sub(bytes.start) == Some(1);
+        let mut search = LeafSearch { bytewise, ..LeafSearch::default() };
+        let leaves = search.visit(self, 0, bytes, Enclosing::default());
+        if search.visits > MAX_VISITS { Vec::new() } else { leaves }
     }
 
     /// Whether a member is a library's own business, with nothing of the user's in it.
@@ -117,20 +116,13 @@ impl Type {
                 element.find_pointer(offset.checked_rem(element.size()?)?, visits)
             }
             TypeShape::Record(members) => {
-                let mut there = members.iter().filter(|member| {
-                    member.start <= offset && member.end.is_none_or(|end| offset < end)
+                let there = members.iter().filter(|member| member.contains(offset));
+                let mut found = there.filter_map(|it| {
+                    Some((it, it.ty.find_pointer(offset.checked_sub(it.start)?, visits)?))
                 });
-                let mut next = || {
-                    there.find_map(|member| {
-                        Some((
-                            member,
-                            member.ty.find_pointer(offset.checked_sub(member.start)?, visits)?,
-                        ))
-                    })
-                };
-                let (member, (target, name)) = next()?;
+                let (member, (target, name)) = found.next()?;
                 // A union's pointers may lead to different things.
-                if next().is_some_and(|(_, (other, _))| other != target) {
+                if found.next().is_some_and(|(_, (other, _))| other != target) {
                     return None;
                 }
                 Some(match member.name {
@@ -147,7 +139,9 @@ impl Type {
     }
 }
 
+#[derive(Default)]
 struct LeafSearch {
+    depth: u32,
     bytewise: bool,
     path: Vec<PathStep>,
     within: Vec<Type>,
@@ -163,48 +157,34 @@ struct Enclosing {
 }
 
 impl LeafSearch {
-    fn visit(
-        &mut self,
-        ty: Type,
-        start: i64,
-        wanted: Range<i64>,
-        context: Enclosing,
-        depth: usize,
-    ) -> Vec<Leaf> {
-        self.visits = self.visits.saturating_add(if depth < DEEPEST { 1 } else { MAX_VISITS });
+    fn visit(&mut self, ty: Type, start: i64, wanted: Bytes, outer: Enclosing) -> Vec<Leaf> {
+        let cost = if self.depth < MAX_DEPTH { 1 } else { MAX_VISITS };
+        self.visits = self.visits.saturating_add(cost);
         if self.visits > MAX_VISITS || wanted.is_empty() {
             return Vec::new();
         }
-        let end = ty.size().map_or(wanted.end, |size| start.saturating_add(size));
+        let bytes = start..ty.size().map_or(wanted.end, |size| start.saturating_add(size));
+        self.depth += 1;
         let inner = match ty.shape() {
-            TypeShape::Array { element, count } if !context.internal => {
-                self.elements(element, count, start, &wanted, depth)
-            }
+            TypeShape::Array { .. } if !outer.internal => self.elements(ty, start, &wanted),
             TypeShape::Record(members) if !members.is_empty() => {
                 self.within.push(ty);
-                let inner = self.members(ty, start, &wanted, context, depth);
+                let inner = self.members(ty, start, &wanted, outer.owner.unwrap_or(ty));
                 self.within.pop();
                 inner
             }
             // An empty base class shares its address with a real field.
-            TypeShape::Record(_) if context.owner.is_some() => Some(Vec::new()),
+            TypeShape::Record(_) if outer.owner.is_some() => Some(Vec::new()),
             _ => None,
         };
-        let whole =
-            || Leaf { bytes: start..end, ty, path: self.path.clone(), within: self.within.clone() };
-        inner.unwrap_or_else(|| {
-            (start < wanted.end && wanted.start < end).then(whole).into_iter().collect()
-        })
+        self.depth -= 1;
+        let is_wanted = overlap(&bytes, &wanted);
+        let whole = || Leaf { bytes, ty, path: self.path.clone(), within: self.within.clone() };
+        inner.unwrap_or_else(|| Vec::from_iter(is_wanted.then(whole)))
     }
 
-    fn elements(
-        &mut self,
-        element: Type,
-        count: Option<i64>,
-        start: i64,
-        wanted: &Range<i64>,
-        depth: usize,
-    ) -> Option<Vec<Leaf>> {
+    fn elements(&mut self, array: Type, start: i64, wanted: &Bytes) -> Option<Vec<Leaf>> {
+        let (element, count) = array.as_array()?;
         let size = element.size().filter(|&size| size > 1 || (size == 1 && self.bytewise))?;
         let first = wanted.start.checked_sub(start)?.max(0) / size;
         let last = wanted.end.checked_sub(start)?.checked_sub(1)?.div_euclid(size);
@@ -213,62 +193,43 @@ impl LeafSearch {
             let start = start.checked_add(index.checked_mul(size)?)?;
             let wanted = wanted.start.max(start)..wanted.end.min(start.saturating_add(size));
             self.path.push(PathStep::Element { index, size, count });
-            leaves.extend(self.visit(element, start, wanted, Enclosing::default(), depth + 1));
+            leaves.extend(self.visit(element, start, wanted, Enclosing::default()));
             self.path.pop();
         }
         Some(leaves)
     }
 
     /// `None` for a library's struct with nothing of the user's in the wanted bytes.
-    fn members(
-        &mut self,
-        ty: Type,
-        start: i64,
-        wanted: &Range<i64>,
-        context: Enclosing,
-        depth: usize,
-    ) -> Option<Vec<Leaf>> {
-        let TypeShape::Record(members) = ty.shape() else { return None };
-        let users = ty.is_users();
-        let owner = context.owner.unwrap_or(ty);
-        let mut leaves = Vec::new();
-        for member in members {
+    fn members(&mut self, ty: Type, start: i64, wanted: &Bytes, owner: Type) -> Option<Vec<Leaf>> {
+        let (is_users, steps, mut leaves) = (ty.is_users(), self.path.len(), Vec::new());
+        for member in ty.members() {
             let from = start.saturating_add(member.start);
             let to = member.end.map_or(i64::MAX, |end| start.saturating_add(end));
             let part = wanted.start.max(from)..wanted.end.min(to);
             if part.is_empty() {
                 continue;
             }
-            let count = REFERENCE_COUNTS
-                .iter()
-                .find(|(name, _)| member.name == Some(name) && self.path.is_empty());
-            let shown = if users { member.name } else { count.map(|&(_, familiar)| familiar) };
-            let context = Enclosing {
-                owner: (users && shown.is_none()).then_some(owner),
-                internal: ty.hides(member),
-            };
-            let steps = self.path.len();
+            let count = REFERENCE_COUNTS.iter().find(|it| member.name == Some(it.0) && steps == 0);
+            let shown = if is_users { member.name } else { count.map(|&(_, familiar)| familiar) };
             self.path.extend(shown.map(|name| PathStep::Member { name, owner }));
-            let found = self.visit(member.ty, from, part, context, depth + 1);
+            let owner = (is_users && shown.is_none()).then_some(owner);
+            let outer = Enclosing { owner, internal: ty.hides(member) };
+            let mut found = self.visit(member.ty, from, part, outer);
             self.path.truncate(steps);
             // A bit field is narrower than its type.
-            leaves.extend(
-                found
-                    .into_iter()
-                    .map(|leaf| Leaf { bytes: leaf.bytes.start..leaf.bytes.end.min(to), ..leaf }),
-            );
+            found.iter_mut().for_each(|leaf| leaf.bytes.end = leaf.bytes.end.min(to));
+            leaves.extend(found);
         }
-        if users {
+        if is_users {
             return Some(leaves);
         }
-        let (named, rest): (Vec<_>, Vec<_>) =
-            leaves.into_iter().partition(|leaf| leaf.path.len() > self.path.len());
-        let apart = |leaf: &Leaf| {
-            named.iter().all(|other| {
-                other.bytes.end <= leaf.bytes.start || leaf.bytes.end <= other.bytes.start
-            })
-        };
-        let rest: Vec<_> = rest.into_iter().filter(apart).collect();
+        let (named, mut rest): (Vec<_>, _) =
+            leaves.into_iter().partition(|it| it.path.len() > steps);
+        rest.retain(|leaf| !named.iter().any(|other| overlap(&other.bytes, &leaf.bytes)));
         (!named.is_empty()).then(|| [rest, named].concat())
     }
+}
+
+pub fn overlap(one: &Bytes, other: &Bytes) -> bool {
+    one.start < other.end && other.start < one.end
 }

@@ -15,7 +15,7 @@ mod types;
 mod units;
 mod variables;
 
-pub use layout::{Leaf, PathStep, PointerName};
+pub use layout::{Bytes, Leaf, MAX_DEPTH, PathStep, PointerName, overlap};
 pub use reader::{SectionReader, located};
 pub use types::{Type, TypeShape};
 pub use units::{Die, Dwarf};

@@ -2,11 +2,10 @@
 
 use c2c_model::{Language, Member, MemberKind, Record};
 
+use crate::layout::{MAX_DEPTH, MAX_VISITS};
 use crate::types::{Type, TypeShape};
 
 const MAX_MEMBERS: usize = 1024;
-const DEEPEST: u32 = 48;
-const MAX_VISITS: u32 = 20_000;
 
 impl Type {
     /// `None` unless the user declared its members, each with bytes of its own. `language` stands
@@ -15,8 +14,8 @@ impl Type {
         let (TypeShape::Record(members), die) = (self.shape(), self.definition()) else {
             return None;
         };
-        let (name, language) =
-            (self.name().unwrap_or_default(), die.language().unwrap_or(language));
+        let name = self.name().unwrap_or_default();
+        let language = die.language().unwrap_or(language);
         // rustc's closures and tuples have such names.
         let is_declared = self.is_users() && !name.starts_with(['{', '(']);
         (is_declared && !self.is_union() && members.len() <= MAX_MEMBERS).then_some(())?;
@@ -34,11 +33,11 @@ impl Type {
                 None => MemberKind::Field,
             };
             let end = member.end.unwrap_or(member.start);
-            let alignment = at_most(member.alignment(DEEPEST, &mut visits), offset);
+            let alignment = at_most(member.alignment(MAX_DEPTH, &mut visits), offset);
             let bytes = end.checked_sub(member.start)?.try_into().ok()?;
             let mut declaration = die.declaration(language);
             // Left out, it would be lost by whoever copies the advised struct.
-            if alignment > member.ty.alignment(DEEPEST, &mut visits).unsigned_abs() {
+            if alignment > member.ty.alignment(MAX_DEPTH, &mut visits).unsigned_abs() {
                 let keyword = if language == Language::Cpp { "alignas" } else { "_Alignas" };
                 declaration.ty = format!("{keyword}({alignment}) {}", declaration.ty).into();
             }

@@ -4,13 +4,13 @@ use c2c_model::{Declaration, Language};
 
 use crate::units::Die;
 
-const MAX_LAYERS: usize = 16;
+pub const MAX_SPELLED_LAYERS: usize = 16;
 
 impl Die {
     /// Of a variable or a member.
     pub fn declaration(self, language: Language) -> Declaration {
         let ty = self.origins().find_map(|die| die.reference(gimli::DW_AT_type));
-        let (ty, mut suffix) = spell(ty, language, MAX_LAYERS);
+        let (ty, mut suffix) = spell(ty, language, MAX_SPELLED_LAYERS);
         suffix.extend(self.number(gimli::DW_AT_bit_size).map(|bits| format!(" : {bits}")));
         Declaration {
             name: self.short_name().unwrap_or_default().into(),
@@ -19,14 +19,10 @@ impl Die {
             location: self.declared_at(),
         }
     }
-
-    /// Of a type: what comes before a name of that type, and what follows it.
-    pub fn spelled(self, language: Language) -> (String, String) {
-        spell(Some(self), language, MAX_LAYERS)
-    }
 }
 
-fn spell(ty: Option<Die>, language: Language, layers: usize) -> (String, String) {
+/// Returns what comes before a name of this type in a declaration, and what follows it.
+pub fn spell(ty: Option<Die>, language: Language, layers: usize) -> (String, String) {
     let Some((ty, layers)) = ty.zip(layers.checked_sub(1)) else {
         return ("void".into(), String::new());
     };

@@ -7,9 +7,16 @@ use c2c_model::Language;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::index::IndexKey;
+use crate::spelling::{MAX_SPELLED_LAYERS, spell};
 use crate::units::Die;
 
 const MAX_LAYERS: usize = 32;
+const QUALIFIERS: [gimli::DwTag; 4] = [
+    gimli::DW_TAG_const_type,
+    gimli::DW_TAG_volatile_type,
+    gimli::DW_TAG_restrict_type,
+    gimli::DW_TAG_atomic_type,
+];
 /// C has no namespace to tell its library's structs by.
 const OPAQUE: [&str; 9] = [
     "pthread_",
@@ -59,38 +66,31 @@ impl Die {
         let mut die = self.origins().find_map(|die| die.reference(gimli::DW_AT_type))?;
         let (mut alias, mut declared, mut opaque) = (None, None, false);
         for _ in 0..MAX_LAYERS {
-            die = match die.tag()? {
-                gimli::DW_TAG_typedef => {
-                    (alias, declared) = (Some(die), declared.or(Some(die)));
-                    opaque |= die
-                        .name()
-                        .is_some_and(|name| OPAQUE.iter().any(|start| name.starts_with(start)));
-                    die.reference(gimli::DW_AT_type)?
-                }
-                gimli::DW_TAG_const_type
-                | gimli::DW_TAG_volatile_type
-                | gimli::DW_TAG_restrict_type
-                | gimli::DW_TAG_atomic_type => die.reference(gimli::DW_AT_type)?,
-                _ => match die.reference(gimli::DW_AT_signature) {
-                    Some(definition) => definition,
-                    None => {
-                        let qualified = die.unit.index().qualified.get(&die.offset);
-                        let identity = qualified.map_or_else(
-                            || FxBuildHasher.hash_one(die.identity()),
-                            |name| FxBuildHasher.hash_one(name),
-                        );
-                        return Some(Type {
-                            die,
-                            alias,
-                            declared,
-                            opaque,
-                            indexed: 0,
-                            repeated: false,
-                            boxed: false,
-                            identity,
-                        });
-                    }
-                },
+            let tag = die.tag()?;
+            if tag == gimli::DW_TAG_typedef {
+                (alias, declared) = (Some(die), declared.or(Some(die)));
+                opaque |= die.name().is_some_and(|it| OPAQUE.iter().any(|of| it.starts_with(of)));
+            }
+            die = if tag == gimli::DW_TAG_typedef || QUALIFIERS.contains(&tag) {
+                die.reference(gimli::DW_AT_type)?
+            } else if let Some(definition) = die.reference(gimli::DW_AT_signature) {
+                definition
+            } else {
+                let identity = match die.unit.index().qualified.get(&die.offset) {
+                    Some(name) => FxBuildHasher.hash_one(name),
+                    None => FxBuildHasher.hash_one(die.identity()),
+                };
+                let (indexed, repeated, boxed) = (0, false, false);
+                return Some(Type {
+                    die,
+                    alias,
+                    declared,
+                    opaque,
+                    indexed,
+                    repeated,
+                    boxed,
+                    identity,
+                });
             };
         }
         None
@@ -133,10 +133,8 @@ impl Type {
     }
 
     pub fn is_record(self) -> bool {
-        use gimli::{
-            DW_TAG_class_type as CLASS, DW_TAG_structure_type as STRUCT, DW_TAG_union_type as UNION,
-        };
-        matches!(self.die.tag(), Some(CLASS | STRUCT | UNION))
+        use gimli::{DW_TAG_class_type, DW_TAG_structure_type, DW_TAG_union_type};
+        self.die.is_any(&[DW_TAG_class_type, DW_TAG_structure_type, DW_TAG_union_type])
     }
 
     pub fn is_union(self) -> bool {
@@ -154,11 +152,8 @@ impl Type {
 
     /// The first type parameter of a template or a generic.
     pub fn parameter(self) -> Option<Self> {
-        self.die
-            .children()
-            .into_iter()
-            .find(|child| child.tag() == Some(gimli::DW_TAG_template_type_parameter))?
-            .ty()
+        let mut children = self.die.children().into_iter();
+        children.find(|child| child.tag() == Some(gimli::DW_TAG_template_type_parameter))?.ty()
     }
 
     pub fn size(self) -> Option<i64> {
@@ -167,10 +162,8 @@ impl Type {
             if let Some((element, count)) = ty.as_array() {
                 (ty, elements) = (element, elements.checked_mul(count?)?);
             } else {
-                let size = ty
-                    .definition()
-                    .number(gimli::DW_AT_byte_size)
-                    .or(ty.is_pointer().then_some(8))?;
+                let stated = ty.definition().number(gimli::DW_AT_byte_size);
+                let size = stated.or(ty.is_pointer().then_some(8))?;
                 return size.checked_mul(elements).filter(|&size| size >= 0);
             }
         }
@@ -200,7 +193,8 @@ impl Type {
     /// With its typedef's name, if it has one.
     pub fn spelled(self) -> String {
         let die = self.declared.unwrap_or(self.die);
-        let (ty, suffix) = die.spelled(die.language().unwrap_or(Language::C));
+        let (ty, suffix) =
+            spell(Some(die), die.language().unwrap_or(Language::C), MAX_SPELLED_LAYERS);
         ty + &suffix
     }
 
@@ -217,14 +211,11 @@ impl Type {
     }
 
     fn is_pointer(self) -> bool {
-        use gimli::{
-            DW_TAG_pointer_type as POINTER, DW_TAG_reference_type as LVALUE,
-            DW_TAG_rvalue_reference_type as RVALUE,
-        };
-        matches!(self.die.tag(), Some(POINTER | LVALUE | RVALUE))
+        use gimli::{DW_TAG_pointer_type, DW_TAG_reference_type, DW_TAG_rvalue_reference_type};
+        self.die.is_any(&[DW_TAG_pointer_type, DW_TAG_reference_type, DW_TAG_rvalue_reference_type])
     }
 
-    fn as_array(self) -> Option<(Self, Option<i64>)> {
+    pub(crate) fn as_array(self) -> Option<(Self, Option<i64>)> {
         if self.repeated {
             return Some((self.single(), None));
         }
@@ -237,10 +228,10 @@ impl Type {
         if self.is_in(Language::Fortran) {
             dimensions.reverse();
         }
-        let count = dimensions.get(self.indexed)?.length();
+
         // In C, a length of zero is an old way to leave it unstated.
-        let count = count
-            .filter(|&count| count > 0 || self.is_in(Language::Rust) || self.is_in(Language::Go));
+        let may_be_empty = self.is_in(Language::Rust) || self.is_in(Language::Go);
+        let count = dimensions.get(self.indexed)?.length().filter(|&it| it > 0 || may_be_empty);
         let inner = Self { indexed: self.indexed + 1, ..self };
         Some((if inner.indexed < dimensions.len() { inner } else { self.die.ty()? }, count))
     }
@@ -255,7 +246,7 @@ impl Type {
         name.and_then(|&name| die.unit.dwarf.search(IndexKey::Definition(name))).unwrap_or(die)
     }
 
-    fn members(self) -> &'static [TypeMember] {
+    pub(crate) fn members(self) -> &'static [TypeMember] {
         let die = self.definition();
         let known = MEMBERS.with_borrow(|all| all.get(&die.identity()).copied());
         known.unwrap_or_else(|| {
@@ -301,10 +292,9 @@ fn members(record: Type, definition: Die) -> Vec<TypeMember> {
             Some(gimli::DW_TAG_member | gimli::DW_TAG_inheritance) => members.extend(member(child)),
             // Which variant a user's enum holds is unknown. `Option` has one that matters.
             Some(gimli::DW_TAG_variant_part) if !record.is_users() => {
-                let variants = child.children().into_iter().flat_map(Die::children);
-                members.extend(
-                    variants.filter_map(member).map(|variant| TypeMember { name: None, ..variant }),
-                );
+                let variants =
+                    child.children().into_iter().flat_map(Die::children).filter_map(member);
+                members.extend(variants.map(|variant| TypeMember { name: None, ..variant }));
             }
             _ => {}
         }
@@ -317,10 +307,8 @@ fn members(record: Type, definition: Die) -> Vec<TypeMember> {
         if member.name == Some("data") && record.is_named("ArcInner<[") && !is_array {
             (member.ty, member.end) = (member.ty.repeated(), None);
         } else if member.end.is_none() {
-            member.end = starts
-                .get(at + 1)
-                .copied()
-                .or_else(|| (!is_array).then(|| record.size().unwrap_or(0)));
+            let record_end = || (!is_array).then(|| record.size().unwrap_or(0));
+            member.end = starts.get(at + 1).copied().or_else(record_end);
         }
     }
     members
@@ -329,39 +317,27 @@ fn members(record: Type, definition: Die) -> Vec<TypeMember> {
 fn member(die: Die) -> Option<TypeMember> {
     let location = gimli::DW_AT_data_member_location;
     // A static member is not in the object, and a virtual base has no fixed place.
-    if die.flag(gimli::DW_AT_declaration)
-        || (die.attribute(location).is_some() && die.number(location).is_none())
-    {
-        return None;
-    }
-    let (ty, start) = (die.ty()?, die.number(location).unwrap_or(0));
-    let name = die.name().filter(|_| die.tag() == Some(gimli::DW_TAG_member));
+    (!die.flag(gimli::DW_AT_declaration)).then_some(())?;
+    let start = if die.attribute(location).is_some() { die.number(location)? } else { 0 };
+    let (ty, name) = (die.ty()?, die.name().filter(|_| die.tag() == Some(gimli::DW_TAG_member)));
     let Some(bits) = die.number(gimli::DW_AT_bit_size) else {
-        return Some(TypeMember {
-            name,
-            start,
-            end: ty.size().and_then(|size| start.checked_add(size)),
-            ty,
-            die,
-        });
+        let end = ty.size().and_then(|size| start.checked_add(size));
+        return Some(TypeMember { name, start, end, ty, die });
     };
     let first = die.number(gimli::DW_AT_data_bit_offset).or_else(|| {
         // The older form counts down from the top of the field's storage unit.
-        let top = start
-            .checked_add(die.number(gimli::DW_AT_byte_size).or_else(|| ty.size())?)?
-            .checked_mul(8)?;
+        let unit_bytes = die.number(gimli::DW_AT_byte_size).or_else(|| ty.size())?;
+        let top = start.checked_add(unit_bytes)?.checked_mul(8)?;
         top.checked_sub(die.number(gimli::DW_AT_bit_offset)?)?.checked_sub(bits)
     })?;
-    Some(TypeMember {
-        name,
-        start: first / 8,
-        end: Some(first.checked_add(bits)?.checked_add(7)? / 8),
-        ty,
-        die,
-    })
+    let end = Some(first.checked_add(bits)?.checked_add(7)? / 8);
+    Some(TypeMember { name, start: first / 8, end, ty, die })
 }
 
 impl TypeMember {
+    pub fn contains(&self, offset: i64) -> bool {
+        self.start <= offset && self.end.is_none_or(|end| offset < end)
+    }
     pub fn alignment(&self, depth: u32, visits: &mut u32) -> i64 {
         self.die.number(gimli::DW_AT_alignment).unwrap_or_else(|| self.ty.alignment(depth, visits))
     }

@@ -40,24 +40,18 @@ impl Dwarf {
     ) -> &'static Self {
         use gimli::SectionId::{DebugMacinfo, DebugMacro, DebugNames};
         let read = |id: gimli::SectionId| {
-            let unused = matches!(id, DebugMacinfo | DebugMacro | DebugNames);
-            Ok::<_, std::convert::Infallible>(SectionReader::new(
-                if unused { &[] } else { section(id.name()) },
-                LittleEndian,
-            ))
+            let is_unused = matches!(id, DebugMacinfo | DebugMacro | DebugNames);
+            let bytes = if is_unused { &[] } else { section(id.name()) };
+            Ok::<_, std::convert::Infallible>(SectionReader::new(bytes, LittleEndian))
         };
         let Ok(mut sections) = gimli::Dwarf::load(read);
 
         if let Some(supplement) = supplement {
-            sections.set_sup(gimli::Dwarf {
-                debug_str: supplement.sections.debug_str,
-                ..Default::default()
-            });
+            let debug_str = supplement.sections.debug_str;
+            sections.set_sup(gimli::Dwarf { debug_str, ..Default::default() });
         }
-        let headers = sections
-            .units()
-            .map_while(Result::ok)
-            .chain(sections.type_units().map_while(Result::ok));
+        let type_units = sections.type_units().map_while(Result::ok);
+        let headers = sections.units().map_while(Result::ok).chain(type_units);
         let (code, signatures, global) = Default::default();
         let units = headers.map(|header| (header, OnceCell::new())).collect();
         Box::leak(Box::new(Self { sections, supplement, units, code, signatures, global }))
@@ -65,12 +59,10 @@ impl Dwarf {
 
     /// The functions whose code includes an address: several, if the linker folded them into one.
     pub fn functions_at(&'static self, address: u64) -> Vec<Die> {
-        let units = self.units_at(address);
-        units
-            .flat_map(|unit| {
-                unit.index().functions_at(address).map(move |offset| Die::new(unit, offset))
-            })
-            .collect()
+        let in_unit = |unit: &'static CompileUnit| {
+            unit.index().functions_at(address).map(move |offset| Die::new(unit, offset))
+        };
+        self.units_at(address).flat_map(in_unit).collect()
     }
 
     /// Whether the unit for an address is only a pointer to a `.dwo` file.
@@ -82,9 +74,8 @@ impl Dwarf {
     pub fn variable_at(&'static self, address: u64, users: &[u64]) -> Option<Die> {
         let key = IndexKey::Variable(address);
         let mut nearby = users.iter().flat_map(|&code| self.units_at(code));
-        nearby
-            .find_map(|unit| Some(Die::new(unit, *unit.index().entries.get(&key)?)))
-            .or_else(|| self.search(key))
+        let found = nearby.find_map(|unit| Some(Die::new(unit, *unit.index().entries.get(&key)?)));
+        found.or_else(|| self.search(key))
     }
 
     pub(crate) fn search(&'static self, key: IndexKey) -> Option<Die> {
@@ -120,30 +111,21 @@ impl Dwarf {
     }
 
     fn code_ranges(&self) -> Vec<(Range<u64>, usize)> {
-        let mut ranges = Vec::new();
-        let mut listed = FxHashSet::default();
+        let (mut ranges, mut listed) = (Vec::new(), FxHashSet::default());
+        let mut add = |range, number| ranges.extend(linked(range).map(|range| (range, number)));
         let mut tables = self.sections.debug_aranges.headers();
         while let Ok(Some(table)) = tables.next() {
             let Some(number) = self.number_at(table.debug_info_offset()) else { continue };
             listed.insert(number);
-            ranges
-                .extend(table.entries().map_while(Result::ok).map(|entry| (entry.range(), number)));
+            table.entries().map_while(Result::ok).for_each(|entry| add(entry.range(), number));
         }
         // clang and Go write no such table.
-        for (number, (header, _)) in
-            self.units.iter().enumerate().filter(|(number, _)| !listed.contains(number))
-        {
+        let unlisted = self.units.iter().enumerate().filter(|(number, _)| !listed.contains(number));
+        for (number, (header, _)) in unlisted {
             let own = self.sections.unit(*header).and_then(|unit| self.sections.unit_ranges(&unit));
-            ranges.extend(
-                own.into_iter()
-                    .flat_map(|own| own.map_while(Result::ok))
-                    .map(|range| (range, number)),
-            );
+            let own = own.into_iter().flat_map(|own| own.map_while(Result::ok));
+            own.for_each(|range| add(range, number));
         }
-        let mut ranges: Vec<_> = ranges
-            .into_iter()
-            .filter_map(|(range, number)| Some((linked(range)?, number)))
-            .collect();
         ranges.sort_unstable_by_key(|(range, number)| (range.start, *number));
         ranges
     }
@@ -161,17 +143,14 @@ impl Dwarf {
     }
 
     pub(crate) fn signed(&'static self, signature: DebugTypeSignature) -> Option<Die> {
-        let signatures = self.signatures.get_or_init(|| {
-            let types = self.units.iter().enumerate().filter_map(|(number, (header, _))| {
-                match header.type_() {
-                    UnitType::Type { type_signature, type_offset } => {
-                        Some((type_signature, (number, type_offset)))
-                    }
-                    _ => None,
-                }
-            });
-            types.collect()
-        });
+        let signed = |(number, (header, _)): (_, &(UnitHeader<_>, _))| match header.type_() {
+            UnitType::Type { type_signature: key, type_offset } => {
+                Some((key, (number, type_offset)))
+            }
+            _ => None,
+        };
+        let all = || self.units.iter().enumerate().filter_map(signed).collect();
+        let signatures = self.signatures.get_or_init(all);
         let &(number, offset) = signatures.get(&signature)?;
         Some(Die::new(self.unit(number)?, offset))
     }
@@ -191,14 +170,11 @@ impl CompileUnit {
         let language = match root.and_then(|root| root.attr_value(gimli::DW_AT_language)) {
             Some(AttributeValue::Language(gimli::DW_LANG_Rust)) => Some(Language::Rust),
             Some(AttributeValue::Language(gimli::DW_LANG_Go)) => Some(Language::Go),
-            Some(AttributeValue::Language(other)) => other.static_string().and_then(|name| {
-                let families = [
-                    ("C_plus_plus", Language::Cpp),
-                    ("Fortran", Language::Fortran),
-                    ("_C", Language::C),
-                ];
-                families.into_iter().find_map(|(part, it)| name.contains(part).then_some(it))
-            }),
+            Some(AttributeValue::Language(other)) => match other.static_string().unwrap_or("") {
+                name if name.contains("C_plus_plus") => Some(Language::Cpp),
+                name if name.contains("Fortran") => Some(Language::Fortran),
+                name => name.contains("_C").then_some(Language::C),
+            },
             _ => None,
         };
         Self { dwarf, parsed, language, index: OnceCell::new() }

@@ -4,11 +4,16 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, Expression, Operation};
 
+use crate::layout::Bytes;
 use crate::reader::{SectionReader, linked};
 use crate::types::Type;
 use crate::units::Die;
 
 const MAX_ENTRIES: usize = 200_000;
+
+type DwarfOp = Operation<SectionReader>;
+/// The base and the offset that a function's frame offsets count from, if they are known.
+type CallFrame = Option<(LocationBase, i64)>;
 
 /// One stretch of code in which a variable, or a piece of one, stays in one place.
 pub struct Variable {
@@ -18,7 +23,7 @@ pub struct Variable {
     pub code: Range<u64>,
     pub location: VarLocation,
     /// The variable's bytes that are there.
-    pub bytes: Range<i64>,
+    pub bytes: Bytes,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,8 +51,7 @@ pub enum VarLocation {
 impl Die {
     /// A function's variables, with those of its blocks and of the functions inlined into it.
     pub fn variables(self) -> Vec<Variable> {
-        let frame = self.frame_base();
-        let mut variables = Vec::new();
+        let (frame, mut variables) = (self.frame_base(), Vec::new());
         let Ok(mut entries) = self.unit.parsed.entries_at_offset(self.offset) else {
             return variables;
         };
@@ -55,11 +59,8 @@ impl Die {
         let mut scopes: Vec<(Vec<Range<u64>>, bool)> = Vec::new();
         for visited in 0..MAX_ENTRIES {
             let Ok(Some(entry)) = entries.next_dfs() else { break };
-            let Some(depth) =
-                usize::try_from(entry.depth()).ok().filter(|&depth| depth > 0 || visited == 0)
-            else {
-                break;
-            };
+            let depth = usize::try_from(entry.depth()).ok().filter(|&it| it > 0 || visited == 0);
+            let Some(depth) = depth else { break };
             scopes.truncate(depth);
             let die = Self::new(self.unit, entry.offset());
             let (code, users) =
@@ -70,7 +71,23 @@ impl Die {
                 }
                 gimli::DW_TAG_lexical_block => (die.ranges(), users),
                 gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
-                    die.locate(code, frame, users, &mut variables);
+                    let Some(places) = die.places(code) else { continue };
+                    let all = places.into_iter();
+                    let (Some(ty), name) = (die.ty(), die.name().filter(|_| users)) else {
+                        continue;
+                    };
+                    for (code, expression) in all.take(MAX_ENTRIES.saturating_sub(variables.len()))
+                    {
+                        for (location, bytes) in die.pieces(expression, frame) {
+                            variables.push(Variable {
+                                name,
+                                ty,
+                                code: code.clone(),
+                                location,
+                                bytes,
+                            });
+                        }
+                    }
                     continue;
                 }
                 _ => (Vec::new(), false),
@@ -92,9 +109,9 @@ impl Die {
         only.name().zip(only.ty().filter(holds_no_pointer))
     }
 
-    fn frame_base(self) -> Option<(LocationBase, i64)> {
+    fn frame_base(self) -> CallFrame {
         let expression = self.attribute(gimli::DW_AT_frame_base)?.exprloc_value()?;
-        match self.operations(expression)?[..] {
+        match self.operations(expression)[..] {
             [Operation::CallFrameCFA] => Some((LocationBase::Frame, 0)),
             [Operation::Register { register }] => Some((LocationBase::Register(register.0), 0)),
             [Operation::RegisterOffset { register, offset, .. }] => {
@@ -104,54 +121,35 @@ impl Die {
         }
     }
 
-    fn locate(
-        self,
-        scope: &[Range<u64>],
-        frame: Option<(LocationBase, i64)>,
-        users: bool,
-        into: &mut Vec<Variable>,
-    ) -> Option<()> {
-        let places: Vec<_> = match self.attribute(gimli::DW_AT_location)? {
-            AttributeValue::Exprloc(expression) => {
-                scope.iter().map(|code| (code.clone(), expression)).collect()
-            }
+    /// Returns each stretch of code in which a variable has one location, with its expression.
+    fn places(self, scope: &[Range<u64>]) -> Option<Vec<(Range<u64>, Expression<SectionReader>)>> {
+        Some(match self.attribute(gimli::DW_AT_location)? {
+            AttributeValue::Exprloc(it) => scope.iter().map(|code| (code.clone(), it)).collect(),
             list => {
                 let entries = self.unit.reader().attr_locations(list).ok()??.map_while(Result::ok);
                 entries.filter_map(|entry| Some((linked(entry.range)?, entry.data))).collect()
             }
-        };
-        let (ty, name) = (self.ty()?, self.name().filter(|_| users));
-        for (code, expression) in places.into_iter().take(MAX_ENTRIES.saturating_sub(into.len())) {
-            let mut start = 0_i64;
-            let operations = self.operations(expression).unwrap_or_default();
-            for piece in
-                operations.split_inclusive(|operation| matches!(operation, Operation::Piece { .. }))
-            {
-                let (piece, end) = match piece {
-                    [rest @ .., Operation::Piece { size_in_bits, bit_offset: None }] => {
-                        (rest, start.saturating_add((size_in_bits / 8).cast_signed()))
-                    }
-                    [.., Operation::Piece { .. }] => break,
-                    whole => (whole, i64::MAX),
-                };
-                into.extend(self.location(piece, frame).map(|location| Variable {
-                    name,
-                    ty,
-                    code: code.clone(),
-                    location,
-                    bytes: start..end,
-                }));
-                start = end;
-            }
-        }
-        Some(())
+        })
     }
 
-    fn location(
-        self,
-        operations: &[Operation<SectionReader>],
-        frame: Option<(LocationBase, i64)>,
-    ) -> Option<VarLocation> {
+    /// Returns where each piece of a variable is, and which of the variable's bytes it has.
+    fn pieces(self, of: Expression<SectionReader>, frame: CallFrame) -> Vec<(VarLocation, Bytes)> {
+        let (operations, mut pieces, mut start) = (self.operations(of), Vec::new(), 0_i64);
+        for piece in operations.split_inclusive(|it| matches!(it, Operation::Piece { .. })) {
+            let (piece, end) = match piece {
+                [rest @ .., Operation::Piece { size_in_bits, bit_offset: None }] => {
+                    (rest, start.saturating_add((size_in_bits / 8).cast_signed()))
+                }
+                [.., Operation::Piece { .. }] => break,
+                whole => (whole, i64::MAX),
+            };
+            pieces.extend(self.location(piece, frame).map(|location| (location, start..end)));
+            start = end;
+        }
+        pieces
+    }
+
+    fn location(self, operations: &[DwarfOp], frame: CallFrame) -> Option<VarLocation> {
         let (first, rest) = operations.split_first()?;
         let (holder, offset) = match *first {
             Operation::Register { register } if rest.is_empty() => {
@@ -163,11 +161,8 @@ impl Die {
             Operation::FrameOffset { offset } => (frame?.0, frame?.1.checked_add(offset)?),
             Operation::CallFrameCFA => (LocationBase::Frame, 0),
             Operation::EntryValue { expression } => {
-                let [Operation::Register { register }] =
-                    self.operations(Expression(expression))?[..]
-                else {
-                    return None;
-                };
+                let inner = self.operations(Expression(expression));
+                let [Operation::Register { register }] = inner[..] else { return None };
                 let (offset, [Operation::StackValue]) = added(0, rest) else { return None };
                 return Some(VarLocation::EntryValue(register.0, offset));
             }
@@ -191,20 +186,16 @@ impl Die {
         }
     }
 
-    fn operations(
-        self,
-        expression: Expression<SectionReader>,
-    ) -> Option<Vec<Operation<SectionReader>>> {
+    /// Decodes an expression. A damaged one has no operations.
+    fn operations(self, expression: Expression<SectionReader>) -> Vec<DwarfOp> {
         let mut operations = expression.operations(self.unit.parsed.encoding());
-        std::iter::from_fn(|| operations.next().transpose()).collect::<Result<_, _>>().ok()
+        let all: Result<_, _> = std::iter::from_fn(|| operations.next().transpose()).collect();
+        all.unwrap_or_default()
     }
 }
 
 /// Folds the additions and subtractions of constants at the start of an expression.
-fn added(
-    mut sum: i64,
-    mut operations: &[Operation<SectionReader>],
-) -> (i64, &[Operation<SectionReader>]) {
+fn added(mut sum: i64, mut operations: &[DwarfOp]) -> (i64, &[DwarfOp]) {
     loop {
         (sum, operations) = match operations {
             [Operation::PlusConstant { value }, rest @ ..] => {

@@ -1,8 +1,8 @@
 //! The code that a debug file will need beside it, to name a line on another machine.
 
 use c2c_isa::Flow;
-use c2c_model::{Address, BuildId, FunctionCode};
-use c2c_symbols::ElfBinary;
+use c2c_model::{Address, FunctionCode};
+use c2c_symbols::BinaryRef;
 
 use crate::flow::Dataflows;
 
@@ -10,27 +10,18 @@ const LARGEST_EXCERPT: u64 = 32 << 10;
 
 /// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
 /// of its atomic operations count as such parts.
-pub fn around(
-    binary: &'static ElfBinary,
-    address: u64,
-    flows: &mut Dataflows,
-) -> Vec<(BuildId, FunctionCode)> {
+pub fn around(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Vec<FunctionCode> {
     let Some((own, jumps)) = excerpt(binary, address, flows) else { return Vec::new() };
     let parts = jumps.into_iter().filter_map(|target| Some(excerpt(binary, target, flows)?.0));
-    let all = [own].into_iter().chain(parts);
-    all.filter_map(|excerpt| Some((BuildId(binary.elf.build_id()?.into()), excerpt))).collect()
+    [own].into_iter().chain(parts).collect()
 }
 
 /// With the targets of its jumps.
-fn excerpt(
-    binary: &'static ElfBinary,
-    address: u64,
-    flows: &mut Dataflows,
-) -> Option<(FunctionCode, Vec<u64>)> {
-    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
+fn excerpt(binary: BinaryRef, at: u64, flows: &mut Dataflows) -> Option<(FunctionCode, Vec<u64>)> {
+    let extent = binary.extent_at(at).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
     let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
-    let trace = flows.untyped(binary, extent.clone())?;
-    let operands = trace.instructions.iter().filter_map(|it| trace.operands.get(&it.address));
+    let flow = flows.untyped(binary, extent.clone())?;
+    let operands = flow.instructions.iter().filter_map(|it| flow.operands.get(&it.address));
     let slots = operands.filter_map(|it| Some(it.address?.exact()?.cast_unsigned()));
     let table = slots.filter_map(|slot| Some((Address(slot), Address(binary.table_entry(slot)?))));
     let (plt, stubs) = binary.elf.placed_section(".plt");

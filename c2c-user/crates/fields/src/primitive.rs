@@ -1,8 +1,8 @@
 //! Tells a lock's function by what it does, for those whose name does not say so or is stripped.
 
 use c2c_isa::{Flow, IrInsn, Operation};
-use c2c_model::{AccessKind, Atomicity, is_common_type};
-use c2c_symbols::ElfBinary;
+use c2c_model::{AccessKind, Argument, Atomicity, is_common_type};
+use c2c_symbols::BinaryRef;
 
 use crate::flow::{Dataflow, Dataflows};
 
@@ -20,14 +20,10 @@ pub enum Primitive {
 
 /// `Some` if the function at an address works on whatever it is given, and knows no more of it than
 /// a lock's or an atomic's would.
-pub fn primitive_at(
-    binary: &'static ElfBinary,
-    address: u64,
-    flows: &mut Dataflows,
-) -> Option<Primitive> {
+pub fn primitive_at(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Option<Primitive> {
     let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LONGEST_FUNCTION);
-    let trace = extent.and_then(|extent| flows.untyped(binary, extent));
-    let primitive = primitive(&*trace?)?;
+    let flow = extent.and_then(|extent| flows.untyped(binary, extent));
+    let primitive = primitive(&*flow?)?;
     let typed = flows.typed(binary, address).ok();
     let pointers = typed.iter().flat_map(|it| it.operands.values()).filter(|it| !it.is_local);
     let mut types = pointers.flat_map(|operand| &operand.objects).map(|pointer| pointer.ty);
@@ -41,28 +37,25 @@ pub fn primitive_at(
     knows_no_more.then_some(primitive)
 }
 
-fn primitive(trace: &Dataflow) -> Option<Primitive> {
+fn primitive(flow: &Dataflow) -> Option<Primitive> {
     let is_access = |it: &&IrInsn| {
         it.memory.is_some_and(|memory| memory.access.is_some()) && it.flow == Flow::Next
     };
-    let accesses = trace.instructions.iter().filter(is_access).filter_map(|instruction| {
-        let operand = trace.operands.get(&instruction.address).filter(|it| !it.is_local)?;
+    let accesses = flow.instructions.iter().filter(is_access).filter_map(|instruction| {
+        let operand = flow.operands.get(&instruction.address).filter(|it| !it.is_local)?;
         Some((operand.argument, instruction.memory?))
     });
     let accesses: Vec<_> = accesses.collect();
     let (first, only) = *accesses.first()?;
     let register = first?.register;
-    accesses
-        .iter()
-        .all(|(at, _)| {
-            at.is_some_and(|at| at.register == register && (0..LARGEST_LOCK).contains(&at.offset))
-        })
-        .then_some(())?;
+    let is_in_lock =
+        |at: Argument| at.register == register && (0..LARGEST_LOCK).contains(&at.offset);
+    accesses.iter().all(|(at, _)| at.is_some_and(is_in_lock)).then_some(())?;
 
     let has = |atomicity| accesses.iter().any(|(_, memory)| memory.atomicity == atomicity);
-    let pauses = trace.instructions.iter().any(|it| it.operation == Operation::Pause);
+    let pauses = flow.instructions.iter().any(|it| it.operation == Operation::Pause);
     let runs_straight =
-        trace.instructions.iter().all(|it| matches!(it.flow, Flow::Next | Flow::Return));
+        flow.instructions.iter().all(|it| matches!(it.flow, Flow::Next | Flow::Return));
     if runs_straight {
         let writes = only.atomicity != Atomicity::Plain || only.access == Some(AccessKind::Store);
         (accesses.len() == 1 && writes).then_some(Primitive::WritesOnce)

@@ -17,8 +17,8 @@ pub use files::{
 pub use framing::{receive, send};
 pub use messages::{
     AccessRequest, Artifact, ChildSetup, FrameBase, FrameInfo, FrameRule, HeapObject, HeapObjects,
-    LineRequest, MissingFile, NameAnswer, NameRequest, ParserMessage, PathOffset, Reason, Reply,
-    SYSTEM_DEBUG_DIR,
+    LineRequest, MissingFile, NameAnswer, NameRequest, Origins, ParserMessage, PathOffset, Reason,
+    Reply, SYSTEM_DEBUG_DIR,
 };
 pub use sites::{
     CodeSite, Credentials, Depth, FileSource, FsView, Handle, JitSource, RuntimeSource,

@@ -74,7 +74,7 @@ pub struct Reply {
 pub enum NameAnswer {
     Code(CodeName),
     Frame(FrameInfo),
-    Origins(Vec<ArgumentOrigin<PathOffset>>),
+    Origins(Origins),
     Data(DataName),
     /// One for each copy.
     Objects(Vec<Result<HeapObjects, Text>>),
@@ -190,12 +190,8 @@ impl NameRequest {
     /// Returns all the instructions that the request is about.
     pub fn sites(&self) -> Vec<&CodeSite> {
         match self {
-            Self::Code(site)
-            | Self::Frame(site)
-            | Self::Source(site, _)
-            | Self::Disassembly(site) => {
-                vec![site]
-            }
+            Self::Code(site) | Self::Frame(site) => vec![site],
+            Self::Source(site, _) | Self::Disassembly(site) => vec![site],
             Self::Origins(path) => path.iter().collect(),
             Self::Data(line) => (line.image.iter().map(|(site, _)| site))
                 .chain(line.accesses.iter().flat_map(AccessRequest::sites))
@@ -204,3 +200,6 @@ impl NameRequest {
         }
     }
 }
+
+/// The calls that passed an accessed address on, from the innermost outwards.
+pub type Origins = Vec<ArgumentOrigin<PathOffset>>;

@@ -37,16 +37,14 @@ impl Answers {
         self.outstanding -= 1;
         match (&question, answer) {
             (Question::Objects(pid, copies), Some(NameAnswer::Objects(found))) => {
-                copies
-                    .iter()
-                    .zip(found)
-                    .for_each(|(copy, it)| self.java_lines.add(*pid, copy, it, line));
+                for (copy, objects) in copies.iter().zip(found) {
+                    self.java_lines.add(*pid, copy, objects, line);
+                }
             }
             (_, Some(answer)) => {
+                let is_jit = question.is_about_jit_code();
                 let answer = match (self.known.peek(&question), answer) {
-                    (Some(NameAnswer::Code(old)), NameAnswer::Code(new))
-                        if question.is_about_jit_code() =>
-                    {
+                    (Some(NameAnswer::Code(old)), NameAnswer::Code(new)) if is_jit => {
                         NameAnswer::Code(reconciled(old, new))
                     }
                     (Some(old), NameAnswer::Nothing) => old.clone(),
@@ -79,11 +77,10 @@ fn reconciled(old: &CodeName, new: CodeName) -> CodeName {
     let method = |name: &CodeName| name.inlined_into.last().or(name.symbol.as_ref()).cloned();
     match (&old.source, &new.source) {
         _ if old.unnamed.as_deref() == Some(REPLACED) => old.clone(),
-        (Some(_), Some(_)) if method(old) != method(&new) => CodeName {
-            unnamed: Some(REPLACED.into()),
-            language: new.language,
-            ..CodeName::default()
-        },
+        (Some(_), Some(_)) if method(old) != method(&new) => {
+            let unnamed = Some(REPLACED.into());
+            CodeName { unnamed, language: new.language, ..CodeName::default() }
+        }
         (Some(_), _) => old.clone(),
         _ if new.symbol.is_none() && old.symbol.is_some() => old.clone(),
         _ => new,

@@ -47,10 +47,8 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
             self.entries.retain(|_, entry| now - entry.used < UNUSED);
             self.sweep_at = FIRST_SWEEP.max(self.entries.len() * 2);
         }
-        self.entries.insert(
-            key.clone(),
-            CacheEntry { answer: None, is_expired: false, answered: None, used: now },
-        );
+        let entry = CacheEntry { answer: None, is_expired: false, answered: None, used: now };
+        self.entries.insert(key.clone(), entry);
         (None, true)
     }
 

@@ -58,12 +58,8 @@ mod tests {
         let handle = |number| Handle::Mapped(format!("/proc/1/fd/{number}").into());
         let file =
             FileSource { view: view(1000), handle: Some(handle(8)), ..FileSource::default() };
-        let jvm = RuntimeSource {
-            process: "/proc/1".into(),
-            library: file.clone(),
-            start: Address(0),
-            offset: 0,
-        };
+        let (process, library) = ("/proc/1".into(), file.clone());
+        let jvm = RuntimeSource { process, library, start: Address(0), offset: 0 };
         let request =
             NameRequest::Code(CodeSite::File { file, offset: 0, depth: Depth::Everything });
         let setup = ChildSetup { debug_dirs: vec!["debug".into()], ..ChildSetup::default() };

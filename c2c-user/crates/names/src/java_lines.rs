@@ -63,10 +63,8 @@ impl JavaLines {
             let field = field_in(object, offset, copy.size).as_ref().and_then(without_indexes);
             let usual =
                 || Some(InstructionField { object: object.name.clone(), field: field.clone()? });
-            self.usual
-                .entry((pid, copy.code))
-                .or_insert_with(usual)
-                .take_if(|it| Some(&*it) != usual().as_ref());
+            let known = self.usual.entry((pid, copy.code)).or_insert_with(usual);
+            known.take_if(|it| Some(&*it) != usual().as_ref());
         }
         objects.into_iter().for_each(|object| line.add(copy.code, offset, object));
     }
@@ -74,22 +72,13 @@ impl JavaLines {
     /// An error gives the reason why no sample on the line found an object.
     pub fn name(&self, query: &DataQuery) -> Option<Result<DataName, Text>> {
         // ZGC's heap is shared memory, which has no process of its own.
-        let pid = query.pid.or_else(|| {
-            query.accesses.iter().find_map(|access| match access.code {
-                Some(Code::Jit { pid, .. }) => Some(pid),
-                _ => None,
-            })
-        })?;
+        let pid = query.pid.or_else(|| Some(query.accesses.iter().find_map(jit_code)?.0))?;
         let line = self.lines.get(&(pid, query.line));
         let seen = line.map_or(&[][..], |line| &line.objects);
         let mut objects = Vec::new();
         let mut fields = undisputed_fields(seen);
         let mut name = |access: &FieldQuery| {
-            let code = if let Some(Code::Jit { address, .. }) = access.code {
-                Some(address)
-            } else {
-                None
-            };
+            let code = jit_code(access).map(|(_, address)| address);
             let by_code = code.and_then(|code| self.usual.get(&(pid, code))?.as_ref());
             let by_line = line.and_then(|line| line.field(code, access));
             // The line may have held something else by the time of a sample.
@@ -105,11 +94,8 @@ impl JavaLines {
                 let (InstructionField { object, field }, size) = (by_code?, access.size?);
                 objects.push((object, None));
                 if !fields.iter().any(|known| overlaps(known, access.offset, size)) {
-                    fields.push(PlacedField {
-                        offset: access.offset.try_into().ok()?,
-                        size,
-                        name: field.clone(),
-                    });
+                    let offset = access.offset.try_into().ok()?;
+                    fields.push(PlacedField { offset, size, name: field.clone() });
                 }
                 Some(field.clone())
             })
@@ -159,17 +145,13 @@ impl JavaLine {
     }
 
     fn field(&self, code: Option<Address>, access: &FieldQuery) -> Option<FieldName> {
-        let own = self
-            .sightings
-            .iter()
-            .filter(|(its, offset, _)| (Some(*its), *offset) == (code, access.offset));
+        let own = self.sightings.iter().filter(|it| (Some(it.0), it.1) == (code, access.offset));
         let own: Vec<_> = own.map(|(.., index)| *index).collect();
         let objects =
             self.objects.iter().enumerate().filter(|(it, _)| own.is_empty() || own.contains(it));
         // Without a size, only the word is known.
-        let names = objects
-            .filter_map(|(_, it)| field_in(it, access.offset, access.size.unwrap_or(WORD_BYTES)));
-        let names: Vec<_> = names.collect();
+        let size = access.size.unwrap_or(WORD_BYTES);
+        let names = Vec::from_iter(objects.filter_map(|(_, it)| field_in(it, access.offset, size)));
         let first = names.first()?;
         match names.iter().all(|name| name == first) {
             true => Some(first.clone()),
@@ -206,4 +188,9 @@ fn without_indexes(name: &FieldName) -> Option<FieldName> {
 
 fn overlaps(field: &PlacedField, offset: i8, size: u8) -> bool {
     ByteSet::at(field.offset.cast_signed(), field.size).overlaps(ByteSet::at(offset, size))
+}
+
+fn jit_code(access: &FieldQuery) -> Option<(Pid, Address)> {
+    let Some(Code::Jit { pid, address }) = access.code else { return None };
+    Some((pid, address))
 }

@@ -74,10 +74,8 @@ impl OpenFiles {
     }
 
     pub fn compiler(&mut self, pid: Pid, descriptors: &mut Descriptors) -> Option<JitSource> {
-        Some(JitSource {
-            runtime: self.jvm(pid, descriptors),
-            ..self.compilers.lend(&pid, descriptors)?
-        })
+        let runtime = self.jvm(pid, descriptors);
+        Some(JitSource { runtime, ..self.compilers.lend(&pid, descriptors)? })
     }
 
     pub fn jvm(&mut self, pid: Pid, descriptors: &mut Descriptors) -> Option<RuntimeSource> {
@@ -87,9 +85,8 @@ impl OpenFiles {
     fn hold_jvm(&mut self, pid: Pid, process: &Path, mapping: &Mapping, file: &Arc<MappedFile>) {
         let Ok(directory) = open(process, PATH_ONLY, Mode::empty()) else { return };
         let (process, mut descriptors) = (address(&directory), vec![Arc::new(directory)]);
-        let library = self.file(file, &mut descriptors);
-        let source =
-            RuntimeSource { process, library, start: mapping.start, offset: mapping.offset };
+        let (library, start) = (self.file(file, &mut descriptors), mapping.start);
+        let source = RuntimeSource { process, library, start, offset: mapping.offset };
         self.jvms.insert(pid, source, descriptors);
     }
 
@@ -242,14 +239,9 @@ mod tests {
             let path = directory.path().join(inode.to_string());
             std::fs::write(&path, "").unwrap();
             let memory = Memory::named(path, FileId { inode, ..FileId::default() }, None);
-            let mapping = Mapping {
-                start: Address(0),
-                end: Address(1),
-                offset: 0,
-                shared: false,
-                executable: true,
-                memory,
-            };
+            let (start, end) = (Address(0), Address(1));
+            let mapping =
+                Mapping { start, end, offset: 0, shared: false, executable: true, memory };
             // No such process: it is found by its path.
             open_files.hold(Pid(u32::MAX), &mapping);
             let first = first.get_or_insert_with(|| Arc::clone(mapping.file().unwrap()));

@@ -7,10 +7,10 @@ use std::rc::Rc;
 
 use c2c_fields::FieldNamer;
 use c2c_launch::sandbox;
-use c2c_model::{ArgumentOrigin, Author, CodeName, DataName, ObjectCopy};
+use c2c_model::{Author, CodeName, DataName, ObjectCopy};
 use c2c_names_wire::{
     ChildSetup, CodeSite, FileAccess, FrameInfo, HeapObjects, LineRequest, NameAnswer, NameRequest,
-    ParserMessage, PathOffset, Reason, Reply, RuntimeSource, receive, receive_opened, send,
+    Origins, ParserMessage, Reason, Reply, RuntimeSource, receive, receive_opened, send,
 };
 use c2c_runtimes::{PerfMaps, Runtimes, runtime_in_binary};
 use c2c_symbols::{Loader, Runtime, SourceReader, disassemble};
@@ -134,7 +134,7 @@ impl Parser {
         FrameInfo { ends_call: true, rule }
     }
 
-    pub fn origins(&mut self, path: &[CodeSite]) -> Vec<ArgumentOrigin<PathOffset>> {
+    pub fn origins(&mut self, path: &[CodeSite]) -> Origins {
         self.fields.flows.origins(&mut self.loader, path)
     }
 

@@ -33,6 +33,10 @@ pub enum QuestionKind {
     Data,
 }
 
+/// How much may be read of each binary that has made the parser fail.
+pub type Depths = HashMap<(BinaryKey, QuestionKind), Depth>;
+type Prepared = (NameRequest, HashSet<BinaryKey>, Descriptors);
+
 impl Question {
     pub fn kind(&self) -> QuestionKind {
         match self {
@@ -59,6 +63,14 @@ impl Question {
         })
     }
 
+    /// Builds the request that the parser answers. It also returns the binaries that are involved,
+    /// and the descriptors that the request refers to.
+    pub fn request(&self, open_files: &mut OpenFiles, depths: &Depths) -> Option<Prepared> {
+        let (kind, (binaries, descriptors)) = (self.kind(), Default::default());
+        let mut builder = RequestBuilder { open_files, depths, kind, binaries, descriptors };
+        Some((builder.request(self)?, builder.binaries, builder.descriptors))
+    }
+
     /// A compiler at run time keeps adding code, and replacing it.
     pub fn is_about_jit_code(&self) -> bool {
         matches!(self, Self::Code(Code::Jit { .. }) | Self::Frame(Code::Jit { .. }))
@@ -66,16 +78,16 @@ impl Question {
 }
 
 /// A request in the making, and what it involves.
-pub struct RequestBuilder<'a> {
-    pub open_files: &'a mut OpenFiles,
-    pub depths: &'a HashMap<(BinaryKey, QuestionKind), Depth>,
-    pub kind: QuestionKind,
-    pub binaries: HashSet<BinaryKey>,
-    pub descriptors: Descriptors,
+struct RequestBuilder<'a> {
+    open_files: &'a mut OpenFiles,
+    depths: &'a Depths,
+    kind: QuestionKind,
+    binaries: HashSet<BinaryKey>,
+    descriptors: Descriptors,
 }
 
 impl RequestBuilder<'_> {
-    pub fn request(&mut self, question: &Question) -> Option<NameRequest> {
+    fn request(&mut self, question: &Question) -> Option<NameRequest> {
         Some(match question {
             Question::Code(code) => NameRequest::Code(self.site(code)),
             Question::Frame(code) => NameRequest::Frame(self.site(code)),
@@ -107,14 +119,13 @@ impl RequestBuilder<'_> {
             offset: access.offset,
             size: access.size,
             code: access.code.as_ref().map(|code| self.site(code)),
-            origins: (access.origins.iter())
-                .map(|origin| ArgumentOrigin {
-                    call: self.site(&origin.call),
-                    argument: origin.argument,
-                })
-                .collect(),
+            origins: access.origins.iter().map(|it| self.origin(it)).collect(),
         });
         LineRequest { line: query.line, image, accesses: accesses.collect() }
+    }
+
+    fn origin(&mut self, origin: &ArgumentOrigin) -> ArgumentOrigin<CodeSite> {
+        ArgumentOrigin { call: self.site(&origin.call), argument: origin.argument }
     }
 
     fn site(&mut self, code: &Code) -> CodeSite {
@@ -124,11 +135,10 @@ impl RequestBuilder<'_> {
                 offset,
                 depth: self.depth(Some(Arc::clone(file))),
             },
-            Code::Jit { pid, address } => CodeSite::Jit {
-                pid,
-                process: self.open_files.compiler(pid, &mut self.descriptors),
-                address,
-            },
+            Code::Jit { pid, address } => {
+                let process = self.open_files.compiler(pid, &mut self.descriptors);
+                CodeSite::Jit { pid, process, address }
+            }
             Code::Kernel(address) => CodeSite::Kernel { address, depth: self.depth(None) },
         }
     }

@@ -76,9 +76,8 @@ impl Inspector for Unwinder {
                 let copy = walk.copy;
                 let layout = known.during(copy.pid, copy.time).code_layout();
                 walk.go_on(self.most_frames, |address| {
-                    *seen
-                        .entry((layout, address))
-                        .or_insert_with(|| self.info(known, copy, address))
+                    let info = || self.info(known, copy, address);
+                    *seen.entry((layout, address)).or_insert_with(info)
                 });
             }
             if walks.iter().all(|walk| walk.next.is_none()) || !self.names.wait_until(deadline) {
@@ -97,13 +96,9 @@ impl Inspector for Unwinder {
 
 impl<'a> StackWalk<'a> {
     pub fn new(copy: &'a StackCopy) -> Self {
-        let next = FrameRegisters {
-            ip: copy.ip,
-            sp: copy.stack_pointer,
-            fp: Some(copy.frame_pointer),
-            link: copy.link,
-        };
-        Self { copy, frames: Vec::new(), next: Some(next) }
+        let StackCopy { ip, stack_pointer: sp, frame_pointer, link, .. } = *copy;
+        let next = Some(FrameRegisters { ip, sp, fp: Some(frame_pointer), link });
+        Self { copy, frames: Vec::new(), next }
     }
 
     /// As far as `facts` are known.

@@ -1,6 +1,6 @@
 //! The thread that puts questions to the child, and replaces it when it fails.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io;
 use std::sync::{Arc, PoisonError, mpsc};
 use std::time::{Duration, Instant};
@@ -10,8 +10,7 @@ use c2c_names_wire::{ChildSetup, Depth, MissingFile, NameAnswer};
 
 use crate::budget::{CpuBudget, Urgency};
 use crate::child::Child;
-use crate::open_files::Descriptors;
-use crate::question::{BinaryKey, Question, QuestionKind, RequestBuilder};
+use crate::question::{BinaryKey, Depths, Question, QuestionKind};
 use crate::state::ClientState;
 use crate::sync::lock;
 
@@ -28,7 +27,7 @@ pub struct Worker {
     shared: Arc<ClientState>,
     child: Option<Child>,
     loaded: HashSet<BinaryKey>,
-    depths: HashMap<(BinaryKey, QuestionKind), Depth>,
+    depths: Depths,
     /// What has been asked about in this run.
     familiar: HashSet<(BinaryKey, QuestionKind)>,
     budget: CpuBudget,
@@ -51,8 +50,14 @@ impl Worker {
     pub fn run(mut self, questions: mpsc::Receiver<Question>) {
         for question in questions {
             let answer = match self.admit(&question) {
+                Admission::Ask(urgency) => {
+                    self.answer(&question, urgency).or(Some(NameAnswer::Nothing))
+                }
+                Admission::Refuse => {
+                    self.note("Some names are missing, because reading them used up its CPU budget. Profile a narrower target.".into());
+                    Some(NameAnswer::Nothing)
+                }
                 Admission::Skip => None,
-                admission => Some(self.answer(&question, admission).unwrap_or(NameAnswer::Nothing)),
             };
             let mut answers = lock(&self.shared.answers);
             answers.settle(question, answer, self.setup.geometry.line);
@@ -85,27 +90,15 @@ impl Worker {
     }
 
     /// Asks again after a failure, reading less of the files involved.
-    fn answer(&mut self, question: &Question, admission: Admission) -> Option<NameAnswer> {
-        let Admission::Ask(urgency) = admission else {
-            self.note("Some names are missing, because reading them used up its CPU budget. Profile a narrower target.".into());
-            return None;
-        };
+    fn answer(&mut self, question: &Question, urgency: Urgency) -> Option<NameAnswer> {
         let kind = question.kind();
         if self.familiar.len() < MAX_FAMILIAR_FILES {
             self.familiar.extend(question.binaries().map(|binary| (binary, kind)));
         }
         for _ in 0..3 {
-            let mut open_files = lock(&self.shared.open_files);
-            let mut builder = RequestBuilder {
-                open_files: &mut open_files,
-                depths: &self.depths,
-                kind,
-                binaries: HashSet::new(),
-                descriptors: Descriptors::new(),
-            };
-            let request = builder.request(question)?;
-            let RequestBuilder { binaries, descriptors: _descriptors, .. } = builder;
-            drop(open_files);
+            // The descriptors stay open until the child has answered.
+            let (request, binaries, _descriptors) =
+                question.request(&mut lock(&self.shared.open_files), &self.depths)?;
             self.prepare_child(&binaries);
             let child = self.child.as_mut()?;
             let (reply, cpu_time) = (child.ask(&request, &self.setup), child.take_cpu_time());
@@ -176,12 +169,8 @@ impl Worker {
     fn note(&self, note: Text) {
         let notes = &mut lock(&self.shared.answers).notes;
         if notes.len() <= MAX_NOTES && !notes.contains(&note) {
-            let full = notes.len() == MAX_NOTES;
-            notes.push(if full {
-                "More files lack names; each line gives its reason.".into()
-            } else {
-                note
-            });
+            let last = || "More files lack names; each line gives its reason.".into();
+            notes.push(if notes.len() == MAX_NOTES { last() } else { note });
         }
     }
 }

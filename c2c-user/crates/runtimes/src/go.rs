@@ -30,30 +30,18 @@ const DAMAGED: &str = "its Go table (.gopclntab) is damaged";
 struct TableFormat {
     magic: u32,
     /// The size of a function's entry, up to its variable part.
-    function_bytes: usize,
+    entry_bytes: usize,
     /// The size of an inlined call's entry, and where it has its name and its caller's address.
     call_bytes: usize,
-    call_name_at: usize,
-    call_parent_at: usize,
+    name_at: usize,
+    parent_at: usize,
 }
 
 const FORMATS: [TableFormat; 2] = [
     // Go 1.18 and 1.19.
-    TableFormat {
-        magic: 0xffff_fff0,
-        function_bytes: 40,
-        call_bytes: 20,
-        call_name_at: 12,
-        call_parent_at: 16,
-    },
-    // From Go 1.20.
-    TableFormat {
-        magic: 0xffff_fff1,
-        function_bytes: 44,
-        call_bytes: 16,
-        call_name_at: 4,
-        call_parent_at: 8,
-    },
+    TableFormat { magic: 0xffff_fff0, entry_bytes: 40, call_bytes: 20, name_at: 12, parent_at: 16 },
+    // Go 1.20 and later.
+    TableFormat { magic: 0xffff_fff1, entry_bytes: 44, call_bytes: 16, name_at: 4, parent_at: 8 },
 ];
 
 pub struct GoTable {
@@ -174,31 +162,28 @@ impl GoTable {
             text(self.files, number(self.units, index.checked_mul(4)?)?)
         };
         let line = value(EntryField::Lines).and_then(|line| line.try_into().ok());
-        Some(SourceFrame {
-            function: text(self.names, name)?.into(),
-            path: file().map(Into::into),
-            line,
-        })
+        let path = file().map(Into::into);
+        Some(SourceFrame { function: text(self.names, name)?.into(), path, line })
     }
 
     fn inlined_index(&self, function: &GoFunction, address: u64) -> Option<usize> {
         (function.get(EntryField::ValueTables)? > INLINED_INDEXES).then_some(())?;
-        let table = number(function.entry, self.format.function_bytes + 4 * INLINED_INDEXES)?;
+        let table = number(function.entry, self.format.entry_bytes + 4 * INLINED_INDEXES)?;
         self.value(function, table, address)
     }
 
     /// Its name, and the offset of an instruction that has the call's own line.
     fn inlined_call(&self, function: &GoFunction, index: usize) -> Option<(usize, usize)> {
-        let TableFormat { call_bytes, call_name_at, call_parent_at, .. } = self.format;
+        let TableFormat { call_bytes, name_at, parent_at, .. } = self.format;
         let call = self.data.get(self.calls_at(function)? + index * call_bytes..)?;
-        number(call, call_name_at).zip(number(call, call_parent_at))
+        number(call, name_at).zip(number(call, parent_at))
     }
 
     /// The offset in `data` of a function's inlined calls, if it has any.
     fn calls_at(&self, function: &GoFunction) -> Option<usize> {
-        let function_bytes = self.format.function_bytes;
-        (usize::from(*function.entry.get(function_bytes - 1)?) > INLINED_CALLS).then_some(())?;
-        let at = function_bytes + 4 * (function.get(EntryField::ValueTables)? + INLINED_CALLS);
+        let entry_bytes = self.format.entry_bytes;
+        (usize::from(*function.entry.get(entry_bytes - 1)?) > INLINED_CALLS).then_some(())?;
+        let at = entry_bytes + 4 * (function.get(EntryField::ValueTables)? + INLINED_CALLS);
         number(function.entry, at).filter(|offset| *offset != u32::MAX as usize)
     }
 

@@ -59,10 +59,8 @@ impl<'a> ProcessMemory<'a> {
     /// The C string that a pointer at this address leads to.
     pub fn c_text(&self, pointer: u64) -> Option<String> {
         let start = self.pointer(pointer)?;
-        self.text(
-            start,
-            (0..LONGEST_TEXT).find(|at| self.byte(start + at).is_none_or(|it| it == 0))?,
-        )
+        let length = (0..LONGEST_TEXT).find(|at| self.byte(start + at).is_none_or(|it| it == 0))?;
+        self.text(start, length)
     }
 
     pub fn byte(&self, address: u64) -> Option<u8> {

@@ -49,21 +49,17 @@ impl PerfMaps {
         let java = unread.is_some();
         let found = self.open(pid, process).and_then(|file| self.load(file)).and_then(|map| {
             // A later entry replaces an earlier one at the same address.
-            let function = map.functions.iter().rev().find(|(range, _)| range.contains(&address.0));
-            function
-                .map(|(_, name)| name.clone())
-                .ok_or_else(|| "its perf map does not list this code".into())
+            let function = map.functions.iter().rfind(|(range, _)| range.contains(&address.0));
+            Ok(function.ok_or("its perf map does not list this code")?.1.clone())
         });
         let cure = match (self.is_past, java) {
             (true, _) => format!("put its perf-{pid}.map in a --debug-dir"),
             (_, true) => format!("run `jcmd {pid} Compiler.perfmap`, or start java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
             _ => "turn on its perf map (node --perf-basic-prof, DOTNET_PerfMapEnabled=1, `jcmd PID Compiler.perfmap`)".into(),
         };
+        let why = found.as_ref().err().map(|why| unread.as_ref().unwrap_or(why));
         CodeName {
-            unnamed: found
-                .as_ref()
-                .err()
-                .map(|why| format!("JIT code: {}; {cure}", unread.as_ref().unwrap_or(why)).into()),
+            unnamed: why.map(|why| format!("JIT code: {why}; {cure}").into()),
             language: java.then_some(Language::Java),
             ..found.as_deref().map(by_symbol).unwrap_or_default()
         }
@@ -86,11 +82,8 @@ impl PerfMaps {
         if process.view.owner.as_ref().map(|owner| owner.uid) != Some(metadata.uid()) {
             return Err(format!("{path} belongs to another user").into());
         }
-        if process
-            .started
-            .duration_since(metadata.modified().map_err(unreadable)?)
-            .is_ok_and(|age| age > CLOCK_SLACK)
-        {
+        let modified = metadata.modified().map_err(unreadable)?;
+        if process.started.duration_since(modified).is_ok_and(|age| age > CLOCK_SLACK) {
             return Err(format!("{path} is older than the process").into());
         }
         Ok(file)

@@ -1,6 +1,7 @@
 //! A program or library, with its debug information. Each part loads when it is first needed.
 
 use std::cell::OnceCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
@@ -18,6 +19,12 @@ use crate::symbols::Symbols;
 use crate::unlinked::unlinked;
 use crate::unwind_table::UnwindTable;
 
+/// Where a distribution's packages put their files.
+const SYSTEM_DIRS: [&str; 5] = ["/usr", "/lib", "/lib64", "/bin", "/sbin"];
+
+/// A binary that has been loaded, and so lives as long as the parser does.
+pub type BinaryRef = &'static ElfBinary;
+
 /// Reads the tables of the runtime that is linked into a binary, if it has one.
 pub type FindRuntime = fn(&ElfBinary) -> Result<Option<Box<dyn Runtime>>, Reason>;
 
@@ -28,8 +35,8 @@ pub struct ElfBinary {
     pub is_library: bool,
     /// Where the distribution's packages put their files.
     packaged: bool,
-    debug: Option<Elf>,
-    supplement: Option<Elf>,
+    pub(crate) debug: Option<Elf>,
+    pub(crate) supplement: Option<Elf>,
     symbolizer: Symbolizer,
     for_symbolizer: OnceCell<Option<File>>,
     symbols: OnceCell<Symbols>,
@@ -45,28 +52,18 @@ pub struct ElfBinary {
 }
 
 impl ElfBinary {
-    pub fn new(
-        path: &Path,
-        elf: Elf,
-        debug: Option<Elf>,
-        supplement: Option<Elf>,
-        find_runtime: FindRuntime,
-    ) -> Self {
+    pub fn new(path: &Path, elf: Elf, find_runtime: FindRuntime) -> Self {
         let name = Text::from(path.file_name().unwrap_or_default().as_encoded_bytes());
+        let is_in_system = SYSTEM_DIRS.iter().any(|dir| path.starts_with(dir));
+        let symbolizer = Symbolizer::builder().enable_auto_reload(false).enable_demangling(false);
         Self {
             is_library: is_common_code(None, Some(&name)),
             name,
-            packaged: ["/usr", "/lib", "/lib64", "/bin", "/sbin"]
-                .iter()
-                .any(|dir| path.starts_with(dir))
-                && !path.starts_with("/usr/local"),
+            packaged: is_in_system && !path.starts_with("/usr/local"),
             elf,
-            debug,
-            supplement,
-            symbolizer: Symbolizer::builder()
-                .enable_auto_reload(false)
-                .enable_demangling(false)
-                .build(),
+            debug: None,
+            supplement: None,
+            symbolizer: symbolizer.build(),
             for_symbolizer: OnceCell::new(),
             symbols: OnceCell::new(),
             dwarf: OnceCell::new(),
@@ -83,7 +80,7 @@ impl ElfBinary {
         self.elf.changed() || self.debug.iter().chain(&self.supplement).any(Elf::changed)
     }
 
-    fn described(&self) -> &Elf {
+    pub(crate) fn described(&self) -> &Elf {
         self.debug.as_ref().unwrap_or(&self.elf)
     }
 
@@ -114,9 +111,8 @@ impl ElfBinary {
         let functions = dwarf.functions_at(address);
         let &function = functions.first().ok_or_else(|| self.undescribed_at(Some(address)))?;
         // Constructors' variants are aliases by design, and so are a C library's several names.
-        let signatures =
-            self.symbols().covering(address).filter_map(|symbol| signature(symbol.name));
-        let signatures: std::collections::BTreeSet<_> = signatures.collect();
+        let symbols = self.symbols().covering(address);
+        let signatures: BTreeSet<_> = symbols.filter_map(|symbol| signature(symbol.name)).collect();
         if signatures.len() > 1 || functions.iter().any(|other| other.name() != function.name()) {
             return Err("several functions were folded into this code, so its types are uncertain; link with --icf=none, or give rustc -Zmerge-functions=disabled".into());
         }
@@ -222,10 +218,9 @@ impl ElfBinary {
     /// A call of a helper that stands for one atomic instruction becomes that instruction.
     pub fn inlined(&self, instruction: IrInsn) -> IrInsn {
         let Flow::Call(Some(callee)) = instruction.flow else { return instruction };
-        let helper = self.elf.architecture().zip(self.code_at(callee));
-        helper
-            .and_then(|(isa, code)| isa.outlined_atomic(&instruction, code))
-            .unwrap_or(instruction)
+        let atomic =
+            || self.elf.architecture()?.outlined_atomic(&instruction, self.code_at(callee)?);
+        atomic().unwrap_or(instruction)
     }
 
     /// By the marks that a toolchain leaves even in a stripped file.
@@ -267,11 +262,8 @@ impl ElfBinary {
     /// The same for types, which may be kept apart from the code that uses them.
     pub fn undescribed_at(&self, code: Option<u64>) -> Reason {
         if code.is_some_and(|code| self.dwarf().is_some_and(|dwarf| dwarf.is_split_at(code))) {
-            return format!(
-                "{} keeps its types in .dwo files; build without split debug information",
-                self.name
-            )
-            .into();
+            let why = "keeps its types in .dwo files; build without split debug information";
+            return format!("{} {why}", self.name).into();
         }
         self.undescribed()
     }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use blazesym::Mmap;
@@ -18,6 +19,10 @@ use object::{
     RelocationFlags, RelocationTarget,
 };
 use rustc_hash::FxHashMap;
+
+/// The relocations that put a symbol's address in the global offset table.
+const SYMBOL_RELOCATIONS: [u32; 4] =
+    [R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT];
 
 pub type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -40,8 +45,7 @@ impl ElfCandidate {
     }
 
     pub fn parse(&self) -> io::Result<Parsed<'_>> {
-        Parsed::parse(self.bytes())
-            .map_err(|_| io::Error::other("damaged, or not a 64-bit ELF file"))
+        Parsed::parse(self.bytes()).or(Err(io::Error::other("damaged, or not a 64-bit ELF file")))
     }
 
     /// perf pads a short build id with zeros to 20 bytes, and cuts a long one.
@@ -106,8 +110,7 @@ impl Elf {
 
     /// Decompressed. Empty if it is absent or damaged.
     pub fn section(&self, name: &str) -> &'static [u8] {
-        match self.parsed.section_by_name(name).and_then(|section| section.uncompressed_data().ok())
-        {
+        match self.parsed.section_by_name(name).and_then(|it| it.uncompressed_data().ok()) {
             Some(Cow::Borrowed(bytes)) => bytes,
             Some(Cow::Owned(bytes)) => bytes.leak(),
             None => &[],
@@ -121,9 +124,9 @@ impl Elf {
             let (start, size) = segment.file_range(LittleEndian);
             // A recording does not give the size of a page, and the segment allows for the largest.
             let page_bytes = page_bytes.max(segment.p_align(LittleEndian));
-            let inside = (start - start.checked_rem(page_bytes)?..start.checked_add(size)?)
-                .contains(&offset);
-            inside.then(|| segment.p_vaddr(LittleEndian).wrapping_add(offset).wrapping_sub(start))
+            let pages = start - start.checked_rem(page_bytes)?..start.checked_add(size)?;
+            let address = segment.p_vaddr(LittleEndian).wrapping_add(offset).wrapping_sub(start);
+            pages.contains(&offset).then_some(address)
         })
     }
 
@@ -142,19 +145,17 @@ impl Elf {
 
     /// Whether any of these bytes are part of the loaded image, `.bss` included.
     pub fn covers(&self, address: u64, bytes: u64) -> bool {
-        self.segments().any(|segment| {
-            let start = segment.p_vaddr(LittleEndian);
-            start < address.saturating_add(bytes)
-                && address < start.saturating_add(segment.p_memsz(LittleEndian))
-        })
+        self.extents().any(|it| it.start < address.saturating_add(bytes) && address < it.end)
     }
 
     /// Where its loaded image ends.
     pub fn end(&self) -> u64 {
-        let ends = self
-            .segments()
-            .map(|it| it.p_vaddr(LittleEndian).saturating_add(it.p_memsz(LittleEndian)));
-        ends.max().unwrap_or(0)
+        self.extents().map(|it| it.end).max().unwrap_or(0)
+    }
+
+    fn extents(&self) -> impl Iterator<Item = Range<u64>> {
+        let placed = self.segments().map(|it| (it.p_vaddr(LittleEndian), it.p_memsz(LittleEndian)));
+        placed.map(|(start, bytes)| start..start.saturating_add(bytes))
     }
 
     /// With its address. Empty if it is absent, or the file has no contents for it.
@@ -195,25 +196,18 @@ impl Elf {
     }
 
     fn slots(&self) -> &FxHashMap<u64, LinkTarget> {
-        let slot = |relocation: Relocation| match (relocation.flags(), relocation.target()) {
-            (RelocationFlags::Elf { r_type: R_X86_64_RELATIVE | R_AARCH64_RELATIVE }, _) => {
-                Some(LinkTarget::Own(relocation.addend().cast_unsigned()))
+        let slot = |relocation: Relocation| {
+            let RelocationFlags::Elf { r_type } = relocation.flags() else { return None };
+            if matches!(r_type, R_X86_64_RELATIVE | R_AARCH64_RELATIVE) {
+                return Some(LinkTarget::Own(relocation.addend().cast_unsigned()));
             }
-            (
-                RelocationFlags::Elf {
-                    r_type:
-                        R_X86_64_GLOB_DAT | R_X86_64_JUMP_SLOT | R_AARCH64_GLOB_DAT
-                        | R_AARCH64_JUMP_SLOT,
-                },
-                RelocationTarget::Symbol(index),
-            ) => {
-                let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
-                Some(match symbol.is_definition() {
-                    true => LinkTarget::Own(symbol.address()),
-                    false => LinkTarget::Imported(symbol.name_bytes().ok()?),
-                })
-            }
-            _ => None,
+            let RelocationTarget::Symbol(index) = relocation.target() else { return None };
+            SYMBOL_RELOCATIONS.contains(&r_type).then_some(())?;
+            let symbol = self.parsed.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+            Some(match symbol.is_definition() {
+                true => LinkTarget::Own(symbol.address()),
+                false => LinkTarget::Imported(symbol.name_bytes().ok()?),
+            })
         };
         self.slots.get_or_init(|| {
             let relocations = self.parsed.dynamic_relocations().into_iter().flatten();
@@ -222,10 +216,7 @@ impl Elf {
     }
 
     fn segments(&self) -> impl Iterator<Item = &object::elf::ProgramHeader64<LittleEndian>> {
-        self.parsed
-            .elf_program_headers()
-            .iter()
-            .filter(|segment| segment.p_type(LittleEndian) == PT_LOAD)
+        self.parsed.elf_program_headers().iter().filter(|it| it.p_type(LittleEndian) == PT_LOAD)
     }
 }
 

@@ -17,9 +17,8 @@ impl Loader {
             return FrameInfo { ends_call: true, rule: None };
         };
         let rule = rule(binary, address).unwrap_or_else(|why| {
-            self.notes.push(
-                format!("Callers are missing beyond some code of {}: {why}.", binary.name).into(),
-            );
+            let note = format!("Callers are missing beyond some code of {}: {why}.", binary.name);
+            self.notes.push(note.into());
             None
         });
         FrameInfo { ends_call: ends_call(binary, address).unwrap_or(true), rule }

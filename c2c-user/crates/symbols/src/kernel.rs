@@ -6,11 +6,11 @@ use std::path::Path;
 use c2c_model::{Address, CodeName, KernelAnchor, RunOrigin, Text};
 use c2c_names_wire::{ChildSetup, FileAccess, FileRequest, FsView, KernelFile, Reason};
 use hex::encode as hex;
-use object::LittleEndian;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID};
 use object::read::elf::NoteIterator;
+use object::{LittleEndian, Object, ObjectSymbol};
 
-use crate::binary::ElfBinary;
+use crate::binary::BinaryRef;
 use crate::elf::{ElfCandidate, leak, same_build};
 use crate::search::{FileSearch, build_id_paths};
 use crate::source_frame::by_symbol;
@@ -22,17 +22,13 @@ const LARGEST_SYMBOL: u64 = 4 << 20;
 
 pub struct KernelSymbols {
     /// With what to add to a running address to get the file's.
-    vmlinux: Option<(&'static ElfBinary, u64)>,
+    vmlinux: Option<(BinaryRef, u64)>,
     kallsyms: Result<(Symbols, u64), Reason>,
 }
 
 impl KernelSymbols {
-    pub fn load(
-        setup: &ChildSetup,
-        search: &FileSearch,
-        files: &FileAccess,
-        notes: &mut Vec<Text>,
-    ) -> Self {
+    pub fn load(setup: &ChildSetup, search: &FileSearch, notes: &mut Vec<Text>) -> Self {
+        let files = &search.files;
         let running = running_build_id(files);
         let own = || files.open(FileRequest::Kernel(KernelFile::Kallsyms)).ok();
         let (id, anchor, kallsyms);
@@ -42,21 +38,18 @@ impl KernelSymbols {
                 // perf's cached copy may be from another boot of the same build.
                 let paths = build_id_paths(id, &["/kallsyms"]);
                 let same = running.as_ref().is_some_and(|running| same_build(running, id));
-                let own = same.then(own).flatten().map(|file| read(file, Modules::Without));
+                let own = same.then(own).flatten().map(|file| read(file, false));
                 let own = own.filter(|symbols| shift(symbols, anchor) == Some(0));
-                let mut lists = own
-                    .into_iter()
-                    .chain(search.in_dirs(&paths).map(|file| read(file, Modules::Without)));
-                lists.find_map(|symbols| shift(&symbols, anchor).map(|shift| (symbols, shift)))
+                let cached = search.in_dirs(&paths).map(|file| read(file, false));
+                own.into_iter().chain(cached).find_map(|it| shift(&it, anchor).map(|by| (it, by)))
             });
         } else if !setup.origin.is_live() {
             (id, anchor, kallsyms) = (None, None, None);
         } else {
-            let symbols = own().map(|file| read(file, Modules::With)).unwrap_or_default();
+            let symbols = own().map(|file| read(file, true)).unwrap_or_default();
             id = running;
-            anchor = symbols
-                .address_of("_stext")
-                .map(|address| KernelAnchor { symbol: "_stext".into(), address: Address(address) });
+            let start = symbols.address_of("_stext").map(Address);
+            anchor = start.map(|address| KernelAnchor { symbol: "_stext".into(), address });
             kallsyms = anchor.is_some().then_some((symbols, 0));
         }
         let kallsyms = kallsyms.ok_or_else(|| match (&setup.origin, &id) {
@@ -65,27 +58,20 @@ impl KernelSymbols {
             (_, Some(id)) => format!("the recorded kernel (build id {}) cannot be shown to be the one running here; pass its vmlinux with -k", hex(id)).into(),
             (_, None) => "the recording has no build id for its kernel; record with --buildid-all".into(),
         });
-        let vmlinux =
-            vmlinux(setup, search, files, id.as_deref(), anchor.as_ref()).unwrap_or_else(|why| {
-                notes.push(why);
-                None
-            });
+        let vmlinux = vmlinux(setup, search, id.as_deref(), anchor.as_ref());
+        let vmlinux = vmlinux.map_err(|why| notes.push(why)).unwrap_or_default();
         if let (None, Err(why)) = (&vmlinux, &kallsyms) {
             notes.push(format!("No kernel names: {why}.").into());
         }
         Self { vmlinux, kallsyms }
     }
 
-    pub fn in_vmlinux(&self, address: Address) -> Result<(&'static ElfBinary, u64), Reason> {
-        let (binary, shift) = self
-            .vmlinux
-            .ok_or("kernel types need its debug information; pass its vmlinux with -k")?;
+    pub fn in_vmlinux(&self, address: Address) -> Result<(BinaryRef, u64), Reason> {
+        let absent = "kernel types need its debug information; pass its vmlinux with -k";
+        let (binary, shift) = self.vmlinux.ok_or(absent)?;
         let address = address.plus(shift).0;
-        if binary.elf.covers(address, 1) {
-            Ok((binary, address))
-        } else {
-            Err("the address is outside vmlinux, and modules' types are not read".into())
-        }
+        let outside = || "the address is outside vmlinux, and modules' types are not read".into();
+        binary.elf.covers(address, 1).then_some((binary, address)).ok_or_else(outside)
     }
 
     /// The kernel's symbols, with what to add to a running address to get theirs.
@@ -104,24 +90,20 @@ impl KernelSymbols {
 fn vmlinux(
     setup: &ChildSetup,
     search: &FileSearch,
-    files: &FileAccess,
     id: Option<&[u8]>,
     anchor: Option<&KernelAnchor>,
-) -> Result<Option<(&'static ElfBinary, u64)>, Text> {
+) -> Result<Option<(BinaryRef, u64)>, Text> {
     let path = setup.vmlinux.as_deref().map_or(Path::new("/boot/vmlinux"), Path::new);
     let unused =
         |why: &dyn std::fmt::Display| Text::from(format!("{} is not used: {why}.", path.display()));
     let elf = if setup.vmlinux.is_some() {
-        let candidate = files
-            .open(FileRequest::Kernel(KernelFile::Vmlinux))
-            .and_then(ElfCandidate::new)
-            .map_err(|error| unused(&format!("{error}; -k takes the uncompressed vmlinux")))?;
+        let file = search.files.open(FileRequest::Kernel(KernelFile::Vmlinux));
+        let unreadable = |error| unused(&format!("{error}; -k takes the uncompressed vmlinux"));
+        let candidate = file.and_then(ElfCandidate::new).map_err(unreadable)?;
         // Where no build id was recorded, the user's word is all that there is.
         if let Some(id) = id.filter(|id| !candidate.has_build_id(id)) {
-            return Err(unused(&format!(
-                "it is another build; pass the vmlinux with build id {}",
-                hex(id)
-            )));
+            let why = format!("it is another build; pass the vmlinux with build id {}", hex(id));
+            return Err(unused(&why));
         }
         Some(candidate.keep().map_err(|error| unused(&error))?)
     } else {
@@ -133,14 +115,11 @@ fn vmlinux(
     let anchor = anchor
         .ok_or_else(|| unused(&"the kernel's load address is unknown; run or record as root"))?;
     // The anchor is a label with no size, which `Symbols` leaves out.
-    let linked = object::Object::symbol_by_name(&elf.parsed, &anchor.symbol)
-        .map(|symbol| object::ObjectSymbol::address(&symbol));
+    let linked = elf.parsed.symbol_by_name(&anchor.symbol).map(|symbol| symbol.address());
     let linked =
         linked.ok_or_else(|| unused(&"it has no symbols; pass one that is not stripped"))?;
-    Ok(Some((
-        leak(search.with_debug_file(elf, path, &FsView::default())),
-        linked.wrapping_sub(anchor.address.0),
-    )))
+    let binary = leak(search.with_debug_file(elf, path, &FsView::default()));
+    Ok(Some((binary, linked.wrapping_sub(anchor.address.0))))
 }
 
 fn shift(symbols: &Symbols, anchor: &KernelAnchor) -> Option<u64> {
@@ -151,40 +130,28 @@ pub fn running_build_id(files: &FileAccess) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
     files.open(FileRequest::Kernel(KernelFile::Notes)).ok()?.read_to_end(&mut bytes).ok()?;
     let notes = NoteIterator::<FileHeader64<LittleEndian>>::new(LittleEndian, 4, &bytes).ok()?;
-    let mut notes = notes.map_while(Result::ok);
-    notes
-        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(LittleEndian) == NT_GNU_BUILD_ID)
-        .map(|note| note.desc().to_vec())
+    let mut own = notes.map_while(Result::ok).filter(|note| note.name() == ELF_NOTE_GNU);
+    Some(own.find(|note| note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?.desc().to_vec())
 }
 
-/// Modules come and go, so only a live run can trust their addresses.
-#[derive(Clone, Copy, PartialEq)]
-enum Modules {
-    With,
-    Without,
-}
-
-fn read(file: impl Read, modules: Modules) -> Symbols {
+/// Parses kallsyms. Modules come and go, so only a live run can trust their addresses.
+fn read(file: impl Read, with_modules: bool) -> Symbols {
     let mut text = String::new();
     _ = file.take(LARGEST_KALLSYMS).read_to_string(&mut text);
     let listed = text.leak().lines().filter_map(|line| {
         let mut words = line.split_ascii_whitespace();
-        let address = u64::from_str_radix(words.next()?, 16)
-            .ok()
-            .filter(|&address| Address(address).is_kernel())?;
-        let (is_code, name) =
-            (matches!(words.next()?, "t" | "T" | "w" | "W"), words.next()?.as_bytes());
-        let module = words.next();
-        (modules == Modules::With || module.is_none())
-            .then_some((Symbol { address, size: 0, name, is_code }, module))
+        let address = u64::from_str_radix(words.next()?, 16).ok()?;
+        let is_code = matches!(words.next()?, "t" | "T" | "w" | "W");
+        let (name, module) = (words.next()?.as_bytes(), words.next());
+        let is_wanted = Address(address).is_kernel() && (with_modules || module.is_none());
+        is_wanted.then_some((Symbol { address, size: 0, name, is_code }, module))
     });
     let mut listed: Vec<_> = listed.collect();
     listed.sort_unstable_by_key(|(symbol, _)| symbol.address);
     let sized = listed.iter().map(|&(symbol, module)| {
         let next = listed.get(listed.partition_point(|(other, _)| other.address <= symbol.address));
-        let gap = next
-            .filter(|(_, its)| symbol.is_code || *its == module)
-            .map(|(next, _)| next.address - symbol.address);
+        let next = next.filter(|(_, its)| symbol.is_code || *its == module);
+        let gap = next.map(|(next, _)| next.address - symbol.address);
         Symbol { size: gap.filter(|&gap| gap <= LARGEST_SYMBOL).unwrap_or(0), ..symbol }
     });
     Symbols::new(sized.collect())

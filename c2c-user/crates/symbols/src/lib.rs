@@ -22,7 +22,7 @@ mod symbols;
 mod unlinked;
 mod unwind_table;
 
-pub use binary::{ElfBinary, demangled};
+pub use binary::{BinaryRef, ElfBinary, demangled};
 pub use declaration::find_structs;
 pub use disassembly::disassemble;
 pub use elf::{Elf, ElfCandidate, LinkTarget, leak};

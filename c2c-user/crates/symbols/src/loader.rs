@@ -8,7 +8,7 @@ use c2c_names_wire::{
     MissingFile, Reason,
 };
 
-use crate::binary::{ElfBinary, FindRuntime};
+use crate::binary::{BinaryRef, FindRuntime};
 use crate::elf::leak;
 use crate::kernel::KernelSymbols;
 use crate::search::{FileSearch, substitutes};
@@ -22,7 +22,7 @@ pub struct Loader {
     /// Files that debuginfod might supply. The caller takes them after each request.
     pub missing: Vec<MissingFile>,
     search: FileSearch,
-    binaries: HashMap<FileSource, Result<&'static ElfBinary, Reason>>,
+    binaries: HashMap<FileSource, Result<BinaryRef, Reason>>,
     /// The owner of the debug information of each file that no process is known to have.
     authors: HashMap<FileSource, Option<Credentials>>,
     kernel: Option<&'static KernelSymbols>,
@@ -36,21 +36,16 @@ impl Loader {
     }
 
     /// The binary that a site lies in, and its address there.
-    pub fn locate(&mut self, site: &CodeSite) -> Result<(&'static ElfBinary, u64), Reason> {
+    pub fn locate(&mut self, site: &CodeSite) -> Result<(BinaryRef, u64), Reason> {
         match site {
-            CodeSite::File { depth: Depth::Nothing, .. }
-            | CodeSite::Kernel { depth: Depth::Nothing, .. } => {
+            CodeSite::File { depth, .. } | CodeSite::Kernel { depth, .. } if *depth == Depth::Nothing => {
                 Err("the binary is damaged or too large; put a sound copy in a --debug-dir".into())
             }
             CodeSite::File { file, offset, .. } => {
                 let binary = self.binary(file)?;
                 let address = binary.code_address(*offset, self.setup.geometry.page_bytes);
-                Ok((
-                    binary,
-                    address.ok_or_else(|| {
-                        format!("the address is outside the code of {}", binary.name)
-                    })?,
-                ))
+                let outside = || format!("the address is outside the code of {}", binary.name);
+Ok((binary, address.ok_or_else(outside)?))
             }
             CodeSite::Kernel { address, .. } => self.kernel().in_vmlinux(*address),
             CodeSite::Jit { process: Some(JitSource { runtime: Some(_), .. }), .. } => {
@@ -60,12 +55,8 @@ impl Loader {
         }
     }
 
-    pub fn binary(&mut self, file: &FileSource) -> Result<&'static ElfBinary, Reason> {
-        if self
-            .binaries
-            .get(file)
-            .is_some_and(|known| known.as_ref().is_ok_and(|binary| binary.changed()))
-        {
+    pub fn binary(&mut self, file: &FileSource) -> Result<BinaryRef, Reason> {
+        if matches!(self.binaries.get(file), Some(Ok(binary)) if binary.changed()) {
             self.binaries.remove(file);
         }
         let binary = self.binaries.entry(file.clone()).or_insert_with(|| {
@@ -102,8 +93,7 @@ impl Loader {
     }
 
     pub fn kernel(&mut self) -> &'static KernelSymbols {
-        self.kernel.get_or_insert_with(|| {
-            leak(KernelSymbols::load(&self.setup, &self.search, &self.files, &mut self.notes))
-        })
+        let load = || leak(KernelSymbols::load(&self.setup, &self.search, &mut self.notes));
+        self.kernel.get_or_insert_with(load)
     }
 }

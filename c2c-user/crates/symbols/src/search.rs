@@ -17,13 +17,13 @@ use hex::encode as hex;
 use object::Object;
 
 use crate::binary::{ElfBinary, FindRuntime};
-use crate::elf::{self, Elf, ElfCandidate};
+use crate::elf::{self, Elf, ElfCandidate, Parsed};
 
 /// A debug file with no build id has to be read whole, for its checksum.
-const LARGEST_CHECKSUMMED: usize = 2 << 30;
+const MAX_CHECKSUMMED_BYTES: usize = 2 << 30;
 
 pub struct FileSearch {
-    files: FileAccess,
+    pub files: FileAccess,
     dirs: Vec<OsString>,
     /// Those of `--debug-dir`, where a file may have any name.
     given: Vec<OsString>,
@@ -41,9 +41,8 @@ impl FileSearch {
     }
 
     pub fn binary(&self, source: &FileSource) -> Result<ElfBinary, Reason> {
-        let path = Path::new(OsStr::from_bytes(
-            source.path.as_bytes().strip_suffix(b" (deleted)").unwrap_or(source.path.as_bytes()),
-        ));
+        let path = source.path.as_bytes();
+        let path = Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)));
         let shown = path.display();
         let elf = match (&source.build_id, &self.origin) {
             (Some(id), _) => self.by_build_id(id, path, &source.view).ok_or_else(|| {
@@ -69,20 +68,21 @@ impl FileSearch {
         // With no process to ask, whoever owns the binary wrote the paths in it.
         let owner = view.owner.clone().or_else(|| elf.owner());
         let view = FsView { root: view.root.clone(), owner };
-        let debug =
-            if elf::has_dwarf(&elf.parsed) { None } else { self.debug_file(&elf, path, &view) };
-        let supplement = self.supplement(debug.as_ref().unwrap_or(&elf), path, &view);
-        let described = debug.as_ref().unwrap_or(&elf);
-        let lacking = match described.parsed.gnu_debugaltlink() {
-            _ if !elf::has_dwarf(&described.parsed) => elf.build_id(),
-            Ok(Some((_, id))) if supplement.is_none() => Some(id),
+        let mut binary = ElfBinary::new(path, elf, self.find_runtime);
+        if !binary.has_dwarf() {
+            binary.debug = self.debug_file(&binary.elf, path, &view);
+        }
+        binary.supplement = self.supplement(binary.described(), path, &view);
+        let lacking = match binary.described().parsed.gnu_debugaltlink() {
+            _ if !binary.has_dwarf() => binary.elf.build_id(),
+            Ok(Some((_, id))) if binary.supplement.is_none() => Some(id),
             _ => None,
         };
-        let mut binary = ElfBinary::new(path, elf, debug, supplement, self.find_runtime);
+        let (artifact, name) = (Artifact::DebugFile, binary.name.clone());
         binary.lacks.extend(lacking.map(|id| MissingFile {
             id: BuildId(id.into()),
-            artifact: Artifact::DebugFile,
-            name: binary.name.clone(),
+            artifact,
+            name,
         }));
         binary
     }
@@ -100,8 +100,20 @@ impl FileSearch {
     }
 
     /// The files that exist at these paths within the debug directories.
-    pub fn in_dirs<'a>(&'a self, paths: &'a [PathBuf]) -> impl Iterator<Item = File> + 'a {
+    pub fn in_dirs(&self, paths: &[PathBuf]) -> impl Iterator<Item = File> {
         paths.iter().flat_map(|path| self.dirs.iter().filter_map(|dir| self.in_dir(dir, path)))
+    }
+
+    /// Opens the files at `inside` in the search directories, then those at `in_root` as the process
+    /// sees them, and then every file in a `--debug-dir`.
+    fn candidates(
+        &self,
+        inside: &[PathBuf],
+        view: &FsView,
+        in_root: impl Iterator<Item = PathBuf>,
+    ) -> impl Iterator<Item = File> {
+        let in_root = in_root.filter_map(|path| self.open(view, &path).ok());
+        self.in_dirs(inside).chain(in_root).chain(self.loose())
     }
 
     fn loose(&self) -> impl Iterator<Item = File> {
@@ -130,10 +142,8 @@ impl FileSearch {
         let file = file.or_else(|_| same_inode(self.open(&source.view, path)?, source))?;
         let metadata = file.metadata()?;
         // Deleting a file changes only its ctime, and an mtime can be set to anything.
-        let changed = SystemTime::UNIX_EPOCH.checked_add(Duration::new(
-            metadata.ctime().unsigned_abs(),
-            metadata.ctime_nsec() as u32,
-        ));
+        let ctime = Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+        let changed = SystemTime::UNIX_EPOCH.checked_add(ctime);
         let written = metadata.modified().ok().filter(|&at| at <= SystemTime::now()).min(changed);
         if seen.is_some() && written > seen {
             return Err(io::Error::other("it was overwritten after the run began"));
@@ -149,37 +159,26 @@ impl FileSearch {
         let names: Vec<&Path> =
             linked.map(Path::new).into_iter().chain([&*suffixed, Path::new(name)]).collect();
 
-        let mut inside = elf
-            .build_id()
-            .map_or_else(Vec::new, |id| build_id_paths(id, &[".debug", "/debug", "/elf"]));
-        inside.extend(elf.build_id().into_iter().flat_map(|id| cached(id, Artifact::DebugFile)));
+        let mut inside = Vec::new();
+        if let Some(id) = elf.build_id() {
+            inside.extend(build_id_paths(id, &[".debug", "/debug", "/elf"]));
+            inside.extend(cached(id, Artifact::DebugFile));
+        }
         let mirror = directory.strip_prefix("/").unwrap_or(directory);
         inside.extend(names.iter().flat_map(|name| [mirror.join(name), name.into()]));
         let beside = names
             .iter()
             .flat_map(|name| [directory.join(name), directory.join(".debug").join(name)]);
-        let in_root =
-            beside.chain(inside.iter().map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path)));
-
-        first(
-            self.in_dirs(&inside)
-                .chain(in_root.filter_map(|path| self.open(view, &path).ok()))
-                .chain(self.loose()),
-            |candidate| {
-                let useful = |parsed| {
-                    elf::has_dwarf(&parsed) || (elf::has(&parsed, ".symtab") && !elf.has(".symtab"))
-                };
-                candidate.parse().is_ok_and(useful)
-                    && match (elf.build_id(), link) {
-                        (Some(id), _) => candidate.has_build_id(id),
-                        (None, Some((_, sum))) => {
-                            candidate.bytes().len() <= LARGEST_CHECKSUMMED
-                                && crc32fast::hash(candidate.bytes()) == sum
-                        }
-                        (None, None) => false,
-                    }
-            },
-        )
+        let is_useful =
+            |it: &Parsed| elf::has_dwarf(it) || (elf::has(it, ".symtab") && !elf.has(".symtab"));
+        let is_same_build = |candidate: &ElfCandidate| match (elf.build_id(), candidate.bytes()) {
+            (Some(id), _) => candidate.has_build_id(id),
+            (None, bytes) => link.is_some_and(|(_, sum)| {
+                bytes.len() <= MAX_CHECKSUMMED_BYTES && crc32fast::hash(bytes) == sum
+            }),
+        };
+        let files = self.candidates(&inside, view, beside.chain(in_system_dir(&inside)));
+        first(files, |it| it.parse().is_ok_and(|it| is_useful(&it)) && is_same_build(it))
     }
 
     /// The file that dwz moved the debug information common to a package into.
@@ -190,16 +189,8 @@ impl FileSearch {
         inside.extend(cached(id, Artifact::DebugFile));
         inside.push(name.iter().skip_while(|part| *part != ".dwz").collect());
         inside.extend(name.file_name().map(PathBuf::from));
-        let in_root = inside
-            .iter()
-            .map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path))
-            .chain([path.parent()?.join(name)]);
-        first(
-            self.in_dirs(&inside)
-                .chain(in_root.filter_map(|path| self.open(view, &path).ok()))
-                .chain(self.loose()),
-            |candidate| candidate.has_build_id(id),
-        )
+        let in_root = in_system_dir(&inside).chain([path.parent()?.join(name)]);
+        first(self.candidates(&inside, view, in_root), |candidate| candidate.has_build_id(id))
     }
 }
 
@@ -227,12 +218,12 @@ pub fn substitutes(source: &FileSource, origin: &RunOrigin) -> Option<MissingFil
 /// Where debug packages and perf's cache keep a build.
 pub fn build_id_paths(id: &[u8], endings: &[&str]) -> Vec<PathBuf> {
     let ids = true_ids(id).filter_map(<[u8]>::split_first);
-    ids.flat_map(|(first, rest)| {
-        endings
-            .iter()
-            .map(move |ending| format!(".build-id/{first:02x}/{}{ending}", hex(rest)).into())
-    })
-    .collect()
+    let stems = ids.map(|(first, rest)| format!(".build-id/{first:02x}/{}", hex(rest)));
+    stems.flat_map(|stem| endings.iter().map(move |end| format!("{stem}{end}").into())).collect()
+}
+
+fn in_system_dir(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+    paths.iter().map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path))
 }
 
 /// Where debuginfod's clients keep it.

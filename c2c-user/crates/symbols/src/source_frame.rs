@@ -72,16 +72,14 @@ pub fn by_frames(frames: &[SourceFrame]) -> CodeName {
         return CodeName::default();
     };
     let is_in_lock = inner.iter().any(|frame| mentions_lock(&frame.function));
+    let lock = inner.first().filter(|_| is_in_lock && own.is_some());
     let location = shown.location();
     CodeName {
         symbol: Some(&*shown.function).filter(|function| !function.is_empty()).map(Text::from),
         source: location.as_ref().map(|it| format!("{}:{}", it.path.file_name(), it.line).into()),
         location: location.map(Into::into),
         inlined_into: outer.iter().rev().map(|frame| Text::from(&*frame.function)).collect(),
-        inlined_lock: inner
-            .first()
-            .filter(|_| is_in_lock && own.is_some())
-            .map(|it| Text::from(&*it.function)),
+        inlined_lock: lock.map(|it| Text::from(&*it.function)),
         author: shown.author(),
         is_lock: own.is_none() && (is_in_lock || mentions_lock(&shown.function)),
         language: outer.iter().chain([shown]).rev().find_map(SourceFrame::language),

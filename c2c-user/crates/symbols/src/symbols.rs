@@ -24,37 +24,29 @@ pub struct Symbols(Vec<Symbol>);
 impl Symbols {
     pub fn new(mut symbols: Vec<Symbol>) -> Self {
         // Of several names for one address, the plainest comes first.
-        symbols.sort_unstable_by_key(|symbol| {
-            (symbol.address, symbol.name.starts_with(b"_"), symbol.name)
-        });
+        symbols.sort_unstable_by_key(|it| (it.address, it.name.starts_with(b"_"), it.name));
         symbols.dedup();
         Self(symbols)
     }
 
     pub fn of(elf: &Elf) -> Self {
         let all = elf.parsed.symbols().chain(elf.parsed.dynamic_symbols());
-        let symbols = all.filter(|symbol| !symbol.is_undefined()).filter_map(|symbol| {
-            let is_code = match symbol.kind() {
-                SymbolKind::Text => true,
-                SymbolKind::Data => false,
-                _ => return None,
-            };
-            Some(Symbol {
+        let symbols = all.filter(|it| !it.is_undefined() && it.size() > 0).filter_map(|symbol| {
+            let (is_code, name) = (symbol.kind() == SymbolKind::Text, symbol.name_bytes().ok()?);
+            let is_wanted = is_code || symbol.kind() == SymbolKind::Data;
+            is_wanted.then(|| Symbol {
                 address: symbol.address(),
                 size: symbol.size(),
-                name: symbol.name_bytes().ok()?,
+                name,
                 is_code,
             })
         });
-        Self::new(symbols.filter(|symbol| symbol.size > 0).collect())
+        Self::new(symbols.collect())
     }
 
     /// The symbols that start nearest below an address and cover it: several, if it has aliases.
     pub fn covering(&self, address: u64) -> impl Iterator<Item = &Symbol> {
-        let below = self
-            .0
-            .get(..self.0.partition_point(|symbol| symbol.address <= address))
-            .unwrap_or_default();
+        let (below, _) = self.0.split_at(self.0.partition_point(|it| it.address <= address));
         let start = below.last().map_or(0, |symbol| symbol.address);
         let aliases = below.iter().skip(below.partition_point(|symbol| symbol.address < start));
         aliases.filter(move |symbol| address < symbol.end())

@@ -35,14 +35,12 @@ pub fn unlinked(elf: &Elf, supplement: Option<&Elf>) -> io::Result<File> {
     }
     let mut copy = File::from(memfd_create("debug information", MFdFlags::MFD_CLOEXEC)?);
     copy.write_all(bytes)?;
-    let mut appended = Vec::new();
-    if let Some(supplement) = supplement {
-        let path = path_of(supplement.file());
-        appended =
-            [path.as_os_str().as_encoded_bytes(), b"\0", supplement.build_id().unwrap_or_default()]
-                .concat();
-        copy.write_all(&appended)?;
-    }
+    let new_link = supplement.map(|it| {
+        let path = path_of(it.file()).into_os_string();
+        [path.as_encoded_bytes(), b"\0", it.build_id().unwrap_or_default()].concat()
+    });
+    let appended = new_link.unwrap_or_default();
+    copy.write_all(&appended)?;
     for link in links {
         let header = elf.parsed.elf_header().e_shoff.get(LittleEndian)
             + (link.index().0 * size_of::<SectionHeader>()) as u64;

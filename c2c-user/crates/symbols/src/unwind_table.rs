@@ -44,12 +44,11 @@ impl UnwindTable {
         let [sp, fp] =
             [isa.stack_pointer, isa.frame_pointer].map(|it| gimli::Register(it.0.into()));
         let (base, size) = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } if register == sp => {
-                (FrameBase::StackPointer, offset)
-            }
-            CfaRule::RegisterAndOffset { register, offset } if register == fp => {
-                (FrameBase::FramePointer, offset)
-            }
+            CfaRule::RegisterAndOffset { register, offset } => match register {
+                _ if register == sp => (FrameBase::StackPointer, offset),
+                _ if register == fp => (FrameBase::FramePointer, offset),
+                _ => return Ok(None),
+            },
             CfaRule::Expression(expression) => {
                 let expression = expression.get(&self.entries)?;
                 let at = |stack| evaluate(expression, entry.cie(), (sp, stack), address);
@@ -61,7 +60,6 @@ impl UnwindTable {
                     _ => return Ok(None),
                 }
             }
-            CfaRule::RegisterAndOffset { .. } => return Ok(None),
         };
         let frame_pointer_at = match row.register(fp) {
             Some(RegisterRule::Offset(at)) => Some(at),

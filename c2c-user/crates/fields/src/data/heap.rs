@@ -1,16 +1,14 @@
 //! Lines with no symbol: each instruction says what type it takes the memory for, and an object
 //! that one of them places in the line names the other accesses to it too.
 
-use std::ops::Range;
-
-use c2c_dwarf::{Leaf, PointerName, Type};
-use c2c_model::{DataName, LineSize};
+use c2c_dwarf::{Bytes, Leaf, PointerName, Type, overlap};
+use c2c_model::{DataName, LineSize, PlacedField};
 use c2c_names_wire::Reason;
 
 use super::access::LineAccess;
 use super::inference::{Inference, Specificity, choices, infer, packing};
 use super::nesting::NestingBuilder;
-use super::object::{LineObject, RootedPath, distinct, field, overlap, together, whole};
+use super::object::{LineObject, RootedPath, distinct, field, together, whole};
 
 pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder) -> DataName {
     let mut inferences: Vec<_> = accesses.iter().map(infer).collect();
@@ -27,7 +25,7 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
         let indexed =
             own.as_ref().ok().and_then(|own| own.indexed.as_ref()).map(|(it, by)| (it, *by));
         let largest = indexed.into_iter().chain(placed).max_by_key(|(object, _)| object.size);
-        largest.into_iter().for_each(|(object, stride)| nesting.add(access, None, object, stride));
+        largest.into_iter().for_each(|(object, stride)| nesting.add(access, object, stride));
     }
 
     let bytes = distinct(accesses.iter().map(|access| access.bytes.clone()));
@@ -35,12 +33,9 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
         objects.iter().flat_map(|object| object.fields(&bytes, line)).collect();
     let accessed: Vec<_> = names.iter().map(|names| together(names.as_ref().ok()?)).collect();
     for ((access, own), name) in accesses.iter().zip(&inferences).zip(&accessed) {
-        let is_free = |bytes: &&Range<i64>| {
-            !fields.iter().any(|known| {
-                let start = i64::from(known.offset);
-                overlap(&(start..start + i64::from(known.size)), bytes)
-            })
-        };
+        let span =
+            |it: &PlacedField| i64::from(it.offset)..i64::from(it.offset) + i64::from(it.size);
+        let is_free = |bytes: &&Bytes| !fields.iter().any(|known| overlap(&span(known), bytes));
         let declared = own.as_ref().ok().filter(|own| together(&own.names) == *name);
         let places = [declared.and_then(|own| own.bytes.as_ref()), Some(&access.bytes)];
         let place = places.into_iter().flatten().find(is_free).filter(|_| access.exact);
@@ -62,6 +57,10 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
         named.retain(|name| !wrappers.contains(name));
     }
     let roots = distinct(named.iter().map(|name| (&name.path.object, name.root_bytes)));
+    // The reason of an access that was followed further says more.
+    let unnamed =
+        names.iter().zip(accesses).filter_map(|(names, it)| Some((names.as_ref().err()?, it)));
+    let unnamed = unnamed.max_by_key(|(_, it)| (it.origins.len(), it.operand.is_ok(), it.exact));
     DataName {
         objects: distinct(roots.iter().map(|(root, _)| (*root).clone())),
         object_bytes: if let [(_, Some(bytes))] = roots[..] { bytes.try_into().ok() } else { None },
@@ -69,13 +68,7 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
         accessed,
         fields,
         nesting: nesting.finish().into(),
-        // The reason of an access that was followed further says more.
-        unnamed: names
-            .iter()
-            .zip(accesses)
-            .filter(|(names, _)| names.is_err())
-            .max_by_key(|(_, access)| (access.origins.len(), access.operand.is_ok(), access.exact))
-            .and_then(|(names, _)| names.clone().err()),
+        unnamed: unnamed.map(|(why, _)| why.clone()),
         ..DataName::default()
     }
 }
@@ -92,8 +85,7 @@ fn best_names(
     };
     let around = objects.iter().find(|object| object.overlaps(&access.bytes)).filter(agrees);
     let around = around.map(|object| object.names(&access.bytes)).filter(|it| !it.is_empty());
-    let covers =
-        |bytes: &Range<i64>| bytes.start <= access.bytes.start && access.bytes.end <= bytes.end;
+    let covers = |bytes: &Bytes| bytes.start <= access.bytes.start && access.bytes.end <= bytes.end;
     let others: Vec<_> =
         inferred.iter().filter(|it| it.bytes.as_ref().is_some_and(covers)).collect();
     let most = others.iter().map(|it| it.specificity).max();
@@ -138,7 +130,7 @@ fn settle_choices(accesses: &[LineAccess], inferences: &mut [Result<Inference, R
     }
 }
 
-fn contains(object: &LineObject, bytes: &Range<i64>, ty: Type) -> bool {
+fn contains(object: &LineObject, bytes: &Bytes, ty: Type) -> bool {
     let holds = |leaf: &Leaf| leaf.ty == ty || leaf.within.contains(&ty);
     object.ty == Some(ty) || object.leaves(bytes).iter().any(holds)
 }

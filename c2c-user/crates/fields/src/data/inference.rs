@@ -1,8 +1,6 @@
 //! What one access shows of the memory that it uses, by its own function or by that one's callers.
 
-use std::ops::Range;
-
-use c2c_dwarf::{PointerName, Type};
+use c2c_dwarf::{Bytes, PointerName, Type};
 use c2c_model::{FieldPath, FieldStep, Packing, Placement, is_common_type};
 use c2c_names_wire::Reason;
 
@@ -18,7 +16,7 @@ pub struct Inference {
     pub names: Vec<RootedPath>,
     pub specificity: Specificity,
     /// The bytes that those names stand for. Unset if the access's place in its word is unknown.
-    pub bytes: Option<Range<i64>>,
+    pub bytes: Option<Bytes>,
     /// Unset if the access has an unknown index, or is in no struct.
     pub object: Option<LineObject>,
     /// With an unknown index: the object as it would lie for one value of that, and its stride.
@@ -47,16 +45,12 @@ impl Specificity {
 /// By the nearest function that knows a struct of the user's, or else by a pointer's name.
 pub fn infer(access: &LineAccess) -> Result<Inference, Reason> {
     let (mut lock, mut internal): (Option<Inference>, _) = (None, None);
-    for pointee in access.pointees() {
-        let Some(outer) = outermost(pointee, access)? else { continue };
-        if pointee.in_library {
+    for address in access.addresses() {
+        let Some(outer) = outermost(address, access)? else { continue };
+        if address.in_library {
             // It casts the user's field to a struct of its own.
-            internal = Some(Inference {
-                specificity: Specificity::Kind,
-                object: None,
-                indexed: None,
-                ..outer
-            });
+            let specificity = Specificity::Kind;
+            internal = Some(Inference { specificity, object: None, indexed: None, ..outer });
         } else if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
             break;
         } else if outer.specificity == Specificity::Owner {
@@ -65,17 +59,16 @@ pub fn infer(access: &LineAccess) -> Result<Inference, Reason> {
             lock = Some(outer);
         }
     }
-    let pointers = || access.pointees().flat_map(|pointee| &pointee.objects);
-    (pointers().find_map(|pointer| by_pointer(pointer, access)).or(lock))
-        .or_else(|| pointers().find_map(|pointer| by_container(pointer, access)))
+
+    (access.pointers().find_map(|pointer| by_pointer(pointer, access)).or(lock))
+        .or_else(|| access.pointers().find_map(|pointer| by_container(pointer, access)))
         .or(internal)
         .ok_or_else(|| untyped(access))
 }
 
 /// By the largest type that any of its functions knows.
 pub fn packing(access: &LineAccess) -> Option<Packing> {
-    let pointers = access.pointees().flat_map(|pointee| &pointee.objects);
-    let packings = pointers.filter_map(|pointer| {
+    let packings = access.pointers().filter_map(|pointer| {
         // A bare lock or scalar is as likely to be a field of something larger.
         let is_whole = |ty: &Type| ty.is_users() || is_container(*ty) || pointer.is_indexed();
         let bytes = Some(pointer.reduced()?.0).filter(is_whole)?.size()?.unsigned_abs();
@@ -89,7 +82,7 @@ pub fn packing(access: &LineAccess) -> Option<Packing> {
 /// Where a branch chose between two fields of a struct: the sighting if it was each, and the global
 /// pointer to the struct, if there is one.
 pub fn choices(access: &LineAccess) -> Option<([Inference; 2], Option<PointerName>)> {
-    access.pointees().flat_map(|pointee| &pointee.objects).find_map(|pointer| {
+    access.pointers().find_map(|pointer| {
         let [one, other] =
             pointer.choices()?.map(|it| by_type(&it, access).filter(|it| it.object.is_some()));
         Some(([one?, other?], pointer.via.filter(|via| matches!(via, PointerName::Global(_)))))
@@ -101,26 +94,19 @@ fn is_container(ty: Type) -> bool {
 }
 
 /// The outermost of the structs that an address is known to lie in.
-fn outermost(pointee: &AddressInfo, access: &LineAccess) -> Result<Option<Inference>, Reason> {
+fn outermost(address: &AddressInfo, access: &LineAccess) -> Result<Option<Inference>, Reason> {
     let mut inferences: Vec<_> =
-        pointee.objects.iter().filter_map(|it| by_type(it, access)).collect();
-    inferences.sort_by_key(|inference| {
-        (inference.ty.size(), inference.within.len(), inference.object.is_some())
-    });
+        address.objects.iter().filter_map(|it| by_type(it, access)).collect();
+    inferences.sort_by_key(|it| (it.ty.size(), it.within.len(), it.object.is_some()));
     let Some(outermost) = inferences.pop() else { return Ok(None) };
-    let last_step = |inference: &Inference| {
-        inference.names.first().and_then(|name| name.path.members().next_back().cloned())
-    };
+    let last_step = |it: &Inference| it.names.first()?.path.members().next_back().cloned();
     let agrees = |inner: &Inference| {
-        outermost.within.contains(&inner.ty)
-            && (last_step(inner).is_none()
-                || last_step(inner) == last_step(&outermost)
-                || outermost.names.len() > 1)
+        let is_same_field = last_step(inner).is_none_or(|it| Some(it) == last_step(&outermost));
+        outermost.within.contains(&inner.ty) && (is_same_field || outermost.names.len() > 1)
     };
-    if inferences.iter().all(agrees) {
-        Ok(Some(outermost))
-    } else {
-        Err("the code casts this memory between unrelated types, so none is shown".into())
+    match inferences.iter().all(agrees) {
+        true => Ok(Some(outermost)),
+        false => Err("the code casts this memory between unrelated types, so none is shown".into()),
     }
 }
 
@@ -166,26 +152,18 @@ fn by_container(pointer: &Pointer, access: &LineAccess) -> Option<Inference> {
     let (ty, offset) = pointer.reduced()?;
     is_container(ty).then_some(())?;
     // Its further parameters, such as an allocator, would only bury the first.
-    let name = format!(
-        "{}<{}>",
-        ty.name()?.split('<').next()?,
-        ty.parameter()?.name().unwrap_or("..".into())
-    );
-    Some(Inference {
-        specificity: Specificity::Kind,
-        ..named_whole(ty, offset, FieldPath::new(name, []), access)?
-    })
+    let element = ty.parameter()?.name().unwrap_or("..".into());
+    let path = FieldPath::new(format!("{}<{element}>", ty.name()?.split('<').next()?), []);
+    Some(Inference { specificity: Specificity::Kind, ..named_whole(ty, offset, path, access)? })
 }
 
 fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &LineAccess) -> Option<Inference> {
     (offset < ty.size()?).then_some(())?;
     let mut inference = at(ty, offset, Root::Path(path), access)?;
     // What a container holds goes by its own type.
-    let object = inference.object.take().filter(|_| is_container(ty));
-    Some(Inference {
-        object: object.map(|it| LineObject { root: Root::Allocation, ..it }),
-        ..inference
-    })
+    inference.object.take_if(|_| !is_container(ty));
+    inference.object.iter_mut().for_each(|object| object.root = Root::Allocation);
+    Some(inference)
 }
 
 /// If the access is at an offset in an object of this type.
@@ -193,7 +171,8 @@ fn at(ty: Type, offset: i64, root: Root, access: &LineAccess) -> Option<Inferenc
     let bytes = access.bytes.start..access.bytes.start + i64::from(access.size);
     // An array of unstated length reaches past its struct's size.
     let size = ty.size()?.max(offset.checked_add(access.size.into())?);
-    let object = LineObject { start: bytes.start.checked_sub(offset)?, size, ty: Some(ty), root };
+    let start = bytes.start.checked_sub(offset)?;
+    let object = LineObject { start, size, ty: Some(ty), root, declared: None };
     let (leaves, names) = (object.leaves(&bytes), object.names(&bytes));
     let narrowest = leaves.iter().map(|it| object.in_line(it)).min_by_key(|it| it.end - it.start);
     (!names.is_empty()).then(|| Inference {
@@ -210,7 +189,7 @@ fn at(ty: Type, offset: i64, root: Root, access: &LineAccess) -> Option<Inferenc
 /// The outermost function that was asked has the most to say.
 fn untyped(access: &LineAccess) -> Reason {
     let last = match access.origins.last().unwrap_or(&access.operand) {
-        Ok(pointee) => pointee,
+        Ok(address) => address,
         Err(why) => return why.clone(),
     };
     let known = last.objects.iter().filter(|pointer| pointer.reduced().is_some());

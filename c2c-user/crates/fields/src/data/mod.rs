@@ -7,17 +7,21 @@ mod inference;
 mod nesting;
 mod object;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use access::LineAccess;
-use c2c_model::{ArgumentOrigin, Author, BuildId, DataName, FunctionCode, Language, WORD_BYTES};
+use c2c_model::{Argument, Author, BuildId, DataName, FunctionCode, Language, WORD_BYTES};
 use c2c_names_wire::{AccessRequest, CodeSite, LineRequest, Reason};
-use c2c_symbols::{ElfBinary, Loader, SourceFiles, SourceReader};
+use c2c_symbols::{BinaryRef, Loader, SourceFiles, SourceReader};
 use nesting::{NestingBuilder, RecordCache};
 
 use crate::excerpts;
 use crate::flow::value::{AddressInfo, Linear};
-use crate::flow::{Dataflow, Dataflows, UNTRACED};
+use crate::flow::{Dataflows, UNTRACED};
+
+const UNKNOWN_CODE: &str =
+    "only a watchpoint saw this access, and its instruction is unknown; profile for longer";
 
 /// Names the variables and fields in cache lines, and keeps what it has worked out for later lines.
 #[derive(Default)]
@@ -50,8 +54,7 @@ struct LineNamer<'a> {
 impl<'a> LineNamer<'a> {
     fn name(&mut self, sources: &mut SourceReader) -> DataName {
         let mut name = self.globals().unwrap_or_else(|| {
-            let accesses: Vec<_> =
-                self.request.accesses.iter().map(|it| self.access(it, true)).collect();
+            let accesses = self.accesses(true);
             let name = heap::name(&accesses, self.loader.setup.geometry.line, self.nesting());
             DataName { excerpts: self.excerpts(), ..name }
         });
@@ -83,7 +86,7 @@ impl<'a> LineNamer<'a> {
     }
 
     /// The accesses and their leads, as far as debug information may be read for them.
-    fn code_of(&mut self) -> Vec<(&'a CodeSite, &'static ElfBinary, u64)> {
+    fn code_of(&mut self) -> Vec<(&'a CodeSite, BinaryRef, u64)> {
         let sites = self
             .request
             .accesses
@@ -100,20 +103,15 @@ impl<'a> LineNamer<'a> {
 
     /// A library's own functions know no type of the user's, and so are of no use later.
     fn excerpts(&mut self) -> Vec<(BuildId, FunctionCode)> {
-        let mut all = Vec::new();
-        for access in &self.request.accesses {
-            for site in access.sites() {
-                if let Ok((binary, address)) = self.loader.locate(site)
-                    && !binary.has_dwarf()
-                    && !binary.is_library
-                {
-                    all.extend(excerpts::around(binary, address, self.flows));
-                }
-            }
-            all.sort();
-            all.dedup();
+        let mut all = BTreeSet::new();
+        for site in self.request.accesses.iter().flat_map(AccessRequest::sites) {
+            let Ok((binary, address)) = self.loader.locate(site) else { continue };
+            let id = binary.elf.build_id().filter(|_| !binary.has_dwarf() && !binary.is_library);
+            let Some(id) = id else { continue };
+            let around = excerpts::around(binary, address, self.flows);
+            all.extend(around.into_iter().map(|code| (BuildId(id.into()), code)));
         }
-        all
+        all.into_iter().collect()
     }
 
     /// `None` if the line is in no image.
@@ -131,15 +129,10 @@ impl<'a> LineNamer<'a> {
                 if let CodeSite::File { offset, .. } = site {
                     build = binary.build(address.wrapping_sub(*offset));
                 }
-                let users = self
-                    .request
-                    .accesses
-                    .iter()
-                    .filter_map(|access| self.loader.locate(access.code.as_ref()?).ok());
-                let mut users: Vec<u64> = users
-                    .filter(|(its, _)| std::ptr::eq(*its, binary))
-                    .map(|(_, code)| code)
-                    .collect();
+                let sites = self.request.accesses.iter().filter_map(|it| it.code.as_ref());
+                let located = sites.filter_map(|site| self.loader.locate(site).ok());
+                let own = located.filter(|(its, _)| std::ptr::eq(*its, binary));
+                let mut users: Vec<u64> = own.map(|(_, code)| code).collect();
                 users.dedup();
                 globals::in_binary(binary, line, size, &users, site.allows_debug_info())
             }
@@ -149,66 +142,58 @@ impl<'a> LineNamer<'a> {
             }
             (Err(_), _) => return None,
         };
-        let accesses: Vec<_> =
-            self.request.accesses.iter().map(|access| self.access(access, false)).collect();
+        let accesses = self.accesses(false);
         Some(DataName { image: build, ..image.name(&accesses, self.nesting()) })
     }
 
+    fn accesses(&mut self, for_types: bool) -> Vec<LineAccess> {
+        self.request.accesses.iter().map(|access| self.access(access, for_types)).collect()
+    }
+
     /// Tracing an instruction is the costly part, and a global needs it only to narrow a word down.
-    fn access(&mut self, request: &AccessRequest, for_its_type: bool) -> LineAccess {
-        let site = request.code.as_ref().ok_or(
-            "only a watchpoint saw this access, and its instruction is unknown; profile for longer",
-        );
-        let code: Result<(&ElfBinary, u64), Reason> =
-            site.map_err(Reason::from).and_then(|site| self.loader.locate(site));
-        let instruction =
-            code.as_ref().ok().and_then(|(binary, address)| binary.instruction(*address));
+    fn access(&mut self, request: &AccessRequest, for_types: bool) -> LineAccess {
+        let code = request.code.as_ref().and_then(|site| self.loader.locate(site).ok());
+        let instruction = code.and_then(|(binary, address)| binary.instruction(address));
         let decoded = instruction.and_then(|instruction| instruction.accessed_bytes());
         let size = request.size.or(decoded).filter(|&size| size > 0);
         let exact = request.size.is_some()
             || self.loader.setup.origin.is_recording()
             || !request.offset.unsigned_abs().is_multiple_of(WORD_BYTES)
             || size >= Some(WORD_BYTES);
-        let operand = site.map_err(Reason::from).and_then(|site| match for_its_type || !exact {
-            true => self.pointee(site, |trace, address| trace.operands.get(&address).cloned()),
-            false => Err(UNTRACED.into()),
-        });
-        let origins = request.origins.iter().filter(|_| for_its_type).map(
-            |ArgumentOrigin { call, argument }| {
-                self.pointee(call, |trace, address| {
-                    let given =
-                        trace.exit_at(address)?.registers.get(usize::from(argument.register))?;
-                    Some(given.plus(argument.offset))
-                })
-            },
-        );
-        let origins = origins.collect();
-        let address = operand.as_ref().ok().and_then(|operand| operand.address);
-        let address = address
-            .or_else(|| Some(Linear::exactly(instruction?.memory?.fixed_address()?.cast_signed())));
-        let in_word = address
-            .filter(|at| at.stride.is_multiple_of(WORD_BYTES.into()))
-            .map(|at| at.offset.rem_euclid(WORD_BYTES.into()));
-        let start = i64::from(request.offset);
-        let size = size.unwrap_or(1);
-        let (start, length, exact) = match in_word {
+        let operand = match &request.code {
+            None => Err(UNKNOWN_CODE.into()),
+            Some(_) if exact && !for_types => Err(UNTRACED.into()),
+            Some(site) => self.address_at(site, None),
+        };
+        let origins = request.origins.iter().filter(|_| for_types);
+        let origins = origins.map(|it| self.address_at(&it.call, Some(it.argument))).collect();
+        let fixed = || Some(Linear::exactly(instruction?.memory?.fixed_address()?.cast_signed()));
+        let address = operand.as_ref().ok().and_then(|operand| operand.address).or_else(fixed);
+        let address = address.filter(|at| at.stride.is_multiple_of(WORD_BYTES.into()));
+        let (start, size) = (i64::from(request.offset), size.unwrap_or(1));
+        let (start, length, exact) = match address {
             _ if exact => (start, size, true),
-            Some(skip) => (start + skip, size, true),
+            Some(at) => (start + at.offset.rem_euclid(WORD_BYTES.into()), size, true),
             None => (start, WORD_BYTES, false),
         };
         LineAccess { bytes: start..start + i64::from(length), exact, size, operand, origins }
     }
 
     /// `pick` finds it in the function at a site.
-    fn pointee(
+    fn address_at(
         &mut self,
         site: &CodeSite,
-        pick: impl FnOnce(&Dataflow, u64) -> Option<AddressInfo>,
+        arg: Option<Argument>,
     ) -> Result<AddressInfo, Reason> {
         let (binary, address) = self.loader.locate(site)?;
         if !site.allows_debug_info() {
             return Err(binary.unread());
         }
-        pick(&*self.flows.typed(binary, address)?, address).ok_or_else(|| UNTRACED.into())
+        let flow = self.flows.typed(binary, address)?;
+        let found = match arg {
+            Some(argument) => flow.call_at(address).and_then(|call| call.passed(argument)),
+            None => flow.operands.get(&address).cloned(),
+        };
+        found.ok_or_else(|| UNTRACED.into())
     }
 }

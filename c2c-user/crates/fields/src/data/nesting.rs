@@ -1,20 +1,18 @@
 //! Follows each accessed byte of a line inwards, through the structs and arrays that hold it.
 
-use c2c_dwarf::{Type, TypeShape};
+use c2c_dwarf::{Die, MAX_DEPTH, Type, TypeShape};
 use c2c_model::{Array, Container, ContainerKind, Language, Nesting, Record};
 use rustc_hash::FxHashMap;
 
 use super::access::LineAccess;
 use super::object::{LineObject, block_of_counts};
 
-const DEEPEST: usize = 48;
-
 /// Each struct is described once. `None` for one that is not the user's to arrange.
 pub type RecordCache = FxHashMap<Type, Option<Record>>;
 
 pub struct NestingBuilder<'a> {
     /// For debug information that states none.
-    pub language: Language,
+    language: Language,
     records: &'a mut RecordCache,
     /// Those of `nesting.records`.
     types: Vec<Type>,
@@ -22,32 +20,21 @@ pub struct NestingBuilder<'a> {
 }
 
 impl<'a> NestingBuilder<'a> {
-    #[allow(
-        clippy::mutable_key_type,
-        reason = "a type hashes by its place, not by its unit's caches"
-    )]
+    #[allow(clippy::mutable_key_type, reason = "a type's hash does not depend on its caches")]
     pub fn new(records: &'a mut RecordCache, language: Language) -> Self {
         Self { language, records, types: Vec::new(), nesting: Nesting::default() }
     }
 
     /// `stride` is zero, or else the bytes by which an unknown index moves the access in the object.
-    pub fn add(
-        &mut self,
-        access: &LineAccess,
-        variable: Option<ContainerKind>,
-        object: &LineObject,
-        stride: u64,
-    ) {
+    pub fn add(&mut self, access: &LineAccess, object: &LineObject, stride: u64) {
         let Ok(offset) = u8::try_from(access.bytes.start.max(0)) else { return };
         if !access.exact || self.nesting.containers.iter().any(|(known, _)| *known == offset) {
             return;
         }
-        let mut holders = Vec::from_iter(variable.map(|it| at(object.start, it)));
-        if let Some(ty) = object.ty {
-            self.descend(ty, object.start, offset.into(), &mut holders);
-        }
-        if stride == 0 || forget_places(&mut holders, stride).is_some() {
-            self.nesting.containers.push((offset, holders));
+        let mut containers = Vec::from_iter(object.declared.map(|it| self.variable(it, object)));
+        self.descend(object, offset.into(), &mut containers);
+        if stride == 0 || forget_places(&mut containers, stride).is_some() {
+            self.nesting.containers.push((offset, containers));
         }
     }
 
@@ -55,15 +42,16 @@ impl<'a> NestingBuilder<'a> {
         self.nesting
     }
 
-    fn descend(
-        &mut self,
-        ty: Type,
-        start: i64,
-        byte: i64,
-        into: &mut Vec<Container>,
-    ) -> Option<()> {
-        let (mut ty, mut start) = (ty, start);
-        for _ in 0..DEEPEST {
+    fn variable(&self, die: Die, object: &LineObject) -> Container {
+        let language = die.language().unwrap_or(self.language);
+        let (declaration, bytes) = (die.declaration(language), object.size.unsigned_abs());
+        at(object.start, ContainerKind::Variable { declaration, bytes, language })
+    }
+
+    /// Appends the structs and arrays of an object that contain a byte, from the outside in.
+    fn descend(&mut self, object: &LineObject, byte: i64, into: &mut Vec<Container>) -> Option<()> {
+        let (mut ty, mut start) = (object.ty?, object.start);
+        for _ in 0..MAX_DEPTH {
             let offset = byte.checked_sub(start).filter(|it| *it >= 0)?;
             let (shape, inner, skip) = match ty.shape() {
                 TypeShape::Array { element, count } => {
@@ -78,9 +66,7 @@ impl<'a> NestingBuilder<'a> {
                     (Some(ContainerKind::Array(array)), Some(element), skip)
                 }
                 TypeShape::Record(members) => {
-                    let there = members.iter().enumerate().filter(|(_, it)| {
-                        it.start <= offset && it.end.is_none_or(|end| offset < end)
-                    });
+                    let there = members.iter().enumerate().filter(|(_, it)| it.contains(offset));
                     // An empty base class has the address of a real member.
                     let (index, member) = there.max_by_key(|(_, it)| it.end.unwrap_or(i64::MAX))?;
                     let shape = self.record(ty, index).or_else(|| library(ty, into.last()));
@@ -112,29 +98,25 @@ fn at(start: i64, shape: ContainerKind) -> Container {
 
 /// Of several in one another, only the outermost is written in the user's code.
 fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
-    let is_wrapped = matches!(
-        outer,
-        Some(Container { shape: ContainerKind::Library { counts_references: false, .. }, .. })
-    );
+    let outer = outer.map(|it| &it.shape);
+    let is_wrapped = matches!(outer, Some(ContainerKind::Library { counts_references: false, .. }));
     let counts_references = ty.name().as_deref().and_then(block_of_counts).is_some();
     let bytes = ty.size().filter(|_| ty.is_record() && !is_wrapped)?.unsigned_abs();
     Some(ContainerKind::Library { name: ty.spelled().into(), bytes, counts_references })
 }
 
 /// Only the innermost element that the index can choose is known to lie where it seems to.
-fn forget_places(holders: &mut [Container], stride: u64) -> Option<()> {
-    let is_indexed = |it: &Container| match &it.shape {
-        ContainerKind::Array(Array { element_bytes, count, .. }) => {
-            let whole = count.and_then(|count| count.checked_mul(*element_bytes));
-            stride.is_multiple_of(*element_bytes)
-                && whole.is_none_or(|it| !stride.is_multiple_of(it))
-        }
-        _ => false,
+fn forget_places(containers: &mut [Container], stride: u64) -> Option<()> {
+    let is_indexed = |it: &Container| {
+        let ContainerKind::Array(array) = &it.shape else { return false };
+        let whole = array.count.and_then(|count| count.checked_mul(array.element_bytes));
+        stride.is_multiple_of(array.element_bytes)
+            && whole.is_none_or(|it| !stride.is_multiple_of(it))
     };
-    let indexed = holders.iter().rposition(is_indexed)?;
-    for (depth, holder) in holders.iter_mut().enumerate().take(indexed + 1) {
-        holder.start = None;
-        if let ContainerKind::Array(array) = &mut holder.shape {
+    let indexed = containers.iter().rposition(is_indexed)?;
+    for (depth, base) in containers.iter_mut().enumerate().take(indexed + 1) {
+        base.start = None;
+        if let ContainerKind::Array(array) = &mut base.shape {
             array.element_start.take_if(|_| depth < indexed);
         }
     }

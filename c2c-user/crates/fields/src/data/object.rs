@@ -1,8 +1,6 @@
 //! An object whose place in a line is known, and the names of its fields.
 
-use std::ops::Range;
-
-use c2c_dwarf::{Leaf, PathStep, Type};
+use c2c_dwarf::{Bytes, Die, Leaf, PathStep, Type, overlap};
 use c2c_model::{FieldName, FieldPath, Language, LineSize, PlacedField};
 
 #[derive(Clone)]
@@ -11,6 +9,8 @@ pub struct LineObject {
     pub size: i64,
     pub ty: Option<Type>,
     pub root: Root,
+    /// The entry of the global variable that it is, if the debug information has one.
+    pub declared: Option<Die>,
 }
 
 /// What its fields' names begin with.
@@ -40,23 +40,23 @@ impl From<FieldPath> for RootedPath {
 }
 
 impl LineObject {
-    pub fn bytes(&self) -> Range<i64> {
+    pub fn bytes(&self) -> Bytes {
         self.start..self.start.saturating_add(self.size)
     }
 
-    pub fn overlaps(&self, bytes: &Range<i64>) -> bool {
+    pub fn overlaps(&self, bytes: &Bytes) -> bool {
         overlap(&self.bytes(), bytes)
     }
 
     /// With offsets that count from the object's start.
-    pub fn leaves(&self, bytes: &Range<i64>) -> Vec<Leaf> {
+    pub fn leaves(&self, bytes: &Bytes) -> Vec<Leaf> {
         let own = bytes.start.saturating_sub(self.start).max(0)
             ..bytes.end.saturating_sub(self.start).min(self.size);
         self.ty.map(|ty| ty.leaves(own)).unwrap_or_default()
     }
 
     /// The fields in some bytes. Of a union's members, those of just that size are enough.
-    pub fn names(&self, bytes: &Range<i64>) -> Vec<RootedPath> {
+    pub fn names(&self, bytes: &Bytes) -> Vec<RootedPath> {
         let mut leaves = self.leaves(bytes);
         let fits = |leaf: &Leaf| self.in_line(leaf) == *bytes;
         if leaves.iter().any(fits) {
@@ -71,25 +71,21 @@ impl LineObject {
             PathStep::Element { .. } => None,
         });
         let struct_name = member.and_then(|(_, owner)| owner.name());
-        let mut steps = Vec::new();
+        let (mut steps, size) = (Vec::new(), Some(self.size));
         let (root, skipped, root_bytes) = match (&self.root, member, struct_name) {
             (Root::Path(path), ..) => {
                 steps.clone_from(&path.steps);
                 (path.object.to_string(), 0, None)
             }
-            (Root::Variable(_), Some((0, _)), Some(name)) => (name, 0, Some(self.size)),
-            (Root::Variable(name) | Root::OneOfSeveral(name), ..) => {
-                (name.clone(), 0, Some(self.size))
-            }
+            (Root::Variable(_), Some((0, _)), Some(name)) => (name, 0, size),
+            (Root::Variable(name) | Root::OneOfSeveral(name), ..) => (name.clone(), 0, size),
             (Root::Allocation, Some((at, owner)), name) => {
                 (name.unwrap_or_else(|| "(anonymous)".into()), at, owner.size())
             }
             // Any other library's type may be a field of a struct that we cannot see.
-            (Root::Allocation, None, _) => (
-                self.ty.filter(|ty| ty.is_users() || ty.is_named("ArcInner<"))?.name()?,
-                0,
-                Some(self.size),
-            ),
+            (Root::Allocation, None, _) => {
+                (self.ty.filter(|ty| ty.is_users() || ty.is_named("ArcInner<"))?.name()?, 0, size)
+            }
         };
         let block = block_of_counts(&root);
         steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::FieldStep::from));
@@ -114,26 +110,18 @@ impl LineObject {
     }
 
     /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
-    pub fn fields(&self, accessed: &[Range<i64>], line: LineSize) -> Vec<PlacedField> {
+    pub fn fields(&self, accessed: &[Bytes], line: LineSize) -> Vec<PlacedField> {
         let mut leaves = self.leaves(&whole(line));
-        let single = accessed
-            .iter()
-            .filter(|bytes| bytes.end - bytes.start == 1)
-            .flat_map(|byte| self.leaves(byte));
-        let single: Vec<_> = single.collect();
-        leaves.retain(|leaf| {
-            !single
-                .iter()
-                .any(|byte| byte.path.len() > leaf.path.len() && byte.path.starts_with(&leaf.path))
-        });
-        let named = leaves
-            .iter()
-            .chain(&single)
-            .filter_map(|leaf| Some((self.in_line(leaf), self.name(leaf)?)));
-        let mut named: Vec<_> = named.collect();
+        let single = accessed.iter().filter(|bytes| bytes.end - bytes.start == 1);
+        let single: Vec<_> = single.flat_map(|byte| self.leaves(byte)).collect();
+        for Leaf { path, .. } in &single {
+            leaves.retain(|leaf| path.len() <= leaf.path.len() || !path.starts_with(&leaf.path));
+        }
+        let placed = |leaf| Some((self.in_line(leaf), self.name(leaf)?));
+        let mut named: Vec<_> = leaves.iter().chain(&single).filter_map(placed).collect();
         named.sort_by_key(|(bytes, _)| bytes.start);
         // Bit fields and a union's members share their bytes.
-        let mut groups: Vec<(Range<i64>, Vec<RootedPath>)> = Vec::new();
+        let mut groups: Vec<(Bytes, Vec<RootedPath>)> = Vec::new();
         for (bytes, name) in named {
             match groups.last_mut() {
                 Some((all, names)) if bytes.start < all.end => {
@@ -146,7 +134,7 @@ impl LineObject {
         groups.iter().filter_map(|(bytes, names)| field(bytes, together(names)?, line)).collect()
     }
 
-    pub fn in_line(&self, leaf: &Leaf) -> Range<i64> {
+    pub fn in_line(&self, leaf: &Leaf) -> Bytes {
         self.start.saturating_add(leaf.bytes.start)..self.start.saturating_add(leaf.bytes.end)
     }
 }
@@ -160,22 +148,15 @@ pub fn block_of_counts(type_name: &str) -> Option<String> {
     type_name.strip_prefix("ArcInner<").map(|rest| format!("Arc<{rest}"))
 }
 
-pub fn whole(line: LineSize) -> Range<i64> {
+pub fn whole(line: LineSize) -> Bytes {
     0..line.bytes().cast_signed()
 }
 
-pub fn overlap(one: &Range<i64>, other: &Range<i64>) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
 /// Clipped to the line.
-pub fn field(bytes: &Range<i64>, name: FieldName, line: LineSize) -> Option<PlacedField> {
+pub fn field(bytes: &Bytes, name: FieldName, line: LineSize) -> Option<PlacedField> {
     let (start, end) = (bytes.start.max(0), bytes.end.min(whole(line).end));
-    Some(PlacedField {
-        offset: start.try_into().ok()?,
-        size: end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?,
-        name,
-    })
+    let size = end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?;
+    Some(PlacedField { offset: start.try_into().ok()?, size, name })
 }
 
 pub fn together(names: &[RootedPath]) -> Option<FieldName> {

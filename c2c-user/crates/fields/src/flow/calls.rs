@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use c2c_isa::{Conventions, Flow, IrInsn, Operation};
+use c2c_isa::{Flow, IrInsn, Operation};
+use c2c_model::Argument;
 use c2c_symbols::{ElfBinary, LinkTarget};
 
 use super::state::MachineState;
@@ -21,6 +22,11 @@ pub struct CallSite {
 }
 
 impl CallSite {
+    /// Returns what is known of an address that the callee gets as this argument.
+    pub fn passed(&self, argument: Argument) -> Option<AddressInfo> {
+        Some(self.registers.get(usize::from(argument.register))?.plus(argument.offset))
+    }
+
     pub fn is_call(&self) -> bool {
         self.instruction.operation == Operation::Call
     }
@@ -34,12 +40,8 @@ pub fn leaves(instruction: &IrInsn, function: &[Range<u64>]) -> bool {
     }
 }
 
-pub fn target(
-    binary: &ElfBinary,
-    exit: &IrInsn,
-    state: &MachineState,
-    isa: &Conventions,
-) -> Option<LinkTarget> {
+pub fn target(binary: &ElfBinary, exit: &IrInsn, state: &MachineState) -> Option<LinkTarget> {
+    let isa = binary.elf.architecture()?.conventions();
     let address = match (exit.flow, exit.memory) {
         (Flow::Call(Some(to)) | Flow::Jump(Some(to)) | Flow::Branch(to), _) => to,
         (_, Some(memory)) => return binary.elf.table_slot(memory.fixed_address()?),

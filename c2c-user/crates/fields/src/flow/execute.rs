@@ -66,7 +66,7 @@ impl Execution<'_> {
 
     fn store_word(&mut self, from: IrOperand, address: &Symbolic) {
         let mut value = self.state.read(from);
-        self.info.learn_from_slot(self.state, self.at, address, &mut value);
+        value.learn(self.info.pointers_in_slot(self.state, self.at, address));
         self.write(from, value.clone());
         self.state.store(address, 8, value);
     }
@@ -117,36 +117,21 @@ impl Execution<'_> {
     }
 
     fn write(&mut self, operand: IrOperand, value: Symbolic) {
-        match (operand, self.instruction.memory) {
-            (IrOperand::Register { register, bytes }, _) => {
-                self.state.set(register, value.narrowed(bytes))
-            }
-            (IrOperand::Memory, Some(memory)) => {
-                self.state.store(&self.address(), memory.bytes, value)
-            }
-            _ => {}
+        if let IrOperand::Register { register, bytes } = operand {
+            self.state.set(register, value.narrowed(bytes));
+        } else if let (IrOperand::Memory, Some(memory)) = (operand, self.instruction.memory) {
+            self.state.store(&self.address(), memory.bytes, value);
         }
     }
 
     fn forget(&mut self) {
-        if let Operation::Block { destination, .. } = self.instruction.operation {
-            self.state.store(
-                &self.state.get(destination),
-                usize::from(u16::MAX),
-                Symbolic::UNKNOWN,
-            );
-        } else if self
-            .instruction
-            .memory
-            .and_then(|memory| memory.access)
-            .is_some_and(AccessKind::writes)
-        {
+        let IrInsn { operation, memory, writes, .. } = *self.instruction;
+        if let Operation::Block { destination, .. } = operation {
+            self.state.store(&self.state.get(destination), u16::MAX.into(), Symbolic::UNKNOWN);
+        } else if memory.and_then(|memory| memory.access).is_some_and(AccessKind::writes) {
             self.write(IrOperand::Memory, Symbolic::UNKNOWN);
         }
-        self.instruction
-            .writes
-            .iter()
-            .for_each(|register| self.state.set(register, Symbolic::UNKNOWN));
+        writes.iter().for_each(|register| self.state.set(register, Symbolic::UNKNOWN));
     }
 
     fn call(&mut self) {

@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use c2c_isa::{Architecture, Flow, IrInsn, Operation};
+use c2c_isa::{Flow, IrInsn, Operation};
 use c2c_symbols::ElfBinary;
+use rustc_hash::FxHashMap;
 
 const MAX_INSTRUCTIONS: usize = 100_000;
 
@@ -13,6 +14,8 @@ pub struct Graph {
     pub instructions: Vec<IrInsn>,
     /// Those that can be reached, each before its successors except where a loop closes.
     pub blocks: Vec<Block>,
+    /// The address at which the function starts.
+    pub entry: u64,
 }
 
 pub struct Block {
@@ -24,12 +27,11 @@ impl Graph {
     /// The function starts at its first range. `goes_on` says whether a call returns, and whether
     /// to follow a jump.
     pub fn new(
-        isa: &dyn Architecture,
         binary: &ElfBinary,
         ranges: &[Range<u64>],
         goes_on: impl Fn(&IrInsn) -> bool,
     ) -> Option<Self> {
-        let mut instructions = Vec::new();
+        let (isa, mut instructions) = (binary.elf.architecture()?, Vec::new());
         for range in ranges {
             // A snapshot keeps no part of a function that only an exception leads to.
             let Some(code) = binary.code_at(range.start) else { continue };
@@ -41,8 +43,8 @@ impl Graph {
             }
         }
         instructions.sort_by_key(|it| it.address);
-        let mut graph = Self { instructions, blocks: Vec::new() };
-        let entry = graph.position(ranges.first()?.start)?;
+        let mut graph = Self { instructions, blocks: Vec::new(), entry: ranges.first()?.start };
+        let entry = graph.position(graph.entry)?;
         graph.blocks = graph.blocks(entry, &graph.successors(entry, goes_on));
         Some(graph)
     }
@@ -52,9 +54,7 @@ impl Graph {
     }
 
     pub fn within(&self, code: &Range<u64>) -> Range<usize> {
-        let first_from = |address| {
-            self.instructions.partition_point(|instruction| instruction.address < address)
-        };
+        let first_from = |address| self.instructions.partition_point(|it| it.address < address);
         first_from(code.start)..first_from(code.end)
     }
 
@@ -79,31 +79,22 @@ impl Graph {
                 led_to.extend(next);
             }
         }
-        let cases = self
-            .instructions
-            .iter()
-            .enumerate()
-            .filter(|(at, instruction)| !led_to.contains(at) && !is_padding(instruction));
-        let cases: Vec<usize> = cases.map(|(at, _)| at).collect();
+        let is_case = |at: &usize| !led_to.contains(at) && !is_padding(&self.instructions[*at]);
+        let cases: Vec<usize> = (0..self.instructions.len()).filter(is_case).collect();
         let tables = self.instructions.iter().zip(&mut successors);
         let tables = tables.filter(|(jump, _)| {
             jump.flow == Flow::Jump(None) && jump.memory.and_then(|it| it.fixed_address()).is_none()
         });
-        tables
-            .take(MAX_INSTRUCTIONS / (cases.len() + 1))
-            .for_each(|(_, next)| next.clone_from(&cases));
+        let max_tables = MAX_INSTRUCTIONS / (cases.len() + 1);
+        tables.take(max_tables).for_each(|(_, next)| next.clone_from(&cases));
         successors
     }
 
     fn blocks(&self, entry: usize, successors: &[Vec<usize>]) -> Vec<Block> {
         let after = |at: usize| successors.get(at).map_or(&[][..], Vec::as_slice);
         let branches = |at: usize| after(at) != [at + 1];
-        let leaders: BTreeSet<usize> = (0..successors.len())
-            .filter(|&at| branches(at))
-            .flat_map(after)
-            .copied()
-            .chain([entry])
-            .collect();
+        let targets = (0..successors.len()).filter(|&at| branches(at)).flat_map(after);
+        let leaders: BTreeSet<usize> = targets.copied().chain([entry]).collect();
         let last_of = |first: usize| {
             (first..).find(|&at| branches(at) || leaders.contains(&(at + 1))).unwrap_or(first)
         };
@@ -120,14 +111,11 @@ impl Graph {
             }
         }
         order.reverse();
-        let rank: rustc_hash::FxHashMap<usize, usize> =
-            order.iter().enumerate().map(|(rank, &first)| (first, rank)).collect();
+        let rank: FxHashMap<usize, usize> = order.iter().copied().zip(0..).collect();
         let blocks = order.iter().map(|&first| {
             let last = last_of(first);
-            Block {
-                instructions: first..last + 1,
-                successors: after(last).iter().filter_map(|next| rank.get(next).copied()).collect(),
-            }
+            let successors = after(last).iter().filter_map(|next| rank.get(next).copied());
+            Block { instructions: first..last + 1, successors: successors.collect() }
         });
         blocks.collect()
     }

@@ -1,25 +1,27 @@
 //! What the debug information says at each instruction of a function.
 
 use std::cell::RefCell;
+use std::iter::repeat;
 
 use c2c_dwarf::{Die, LocationBase, PointerName, Type, TypeShape, VarLocation, Variable};
 use c2c_isa::{Conventions, Flow, IrInsn};
 use c2c_model::{Argument, Language};
-use c2c_symbols::ElfBinary;
+use c2c_symbols::{BinaryRef, ElfBinary};
 use rustc_hash::FxHashMap;
 
 use super::graph::Graph;
 use super::state::MachineState;
 use super::value::{Base, Linear, Pointer, Symbolic};
 
-const MAX_FACTS: usize = 10_000_000;
+const MAX_LIVE_ENTRIES: usize = 10_000_000;
 
+/// The type that a pointer leads to, and the user's name for that pointer.
 type PointerTarget = Option<(Type, Option<PointerName>)>;
 
 pub struct FunctionInfo {
     pub is_go: bool,
     has_types: bool,
-    binary: &'static ElfBinary,
+    binary: BinaryRef,
     entry: u64,
     variables: Vec<Variable>,
     /// Where a closure is given its one captured reference, and what that leads to.
@@ -31,26 +33,17 @@ pub struct FunctionInfo {
 
 impl FunctionInfo {
     /// Without `function`, no debug information is read.
-    pub fn new(
-        binary: &'static ElfBinary,
-        function: Option<Die>,
-        entry: u64,
-        graph: &Graph,
-    ) -> Self {
+    pub fn new(binary: BinaryRef, function: Option<Die>, graph: &Graph) -> Self {
         let variables = function.map(Die::variables).unwrap_or_default();
         let mut live = vec![Vec::new(); graph.instructions.len()];
-        let info = variables
-            .iter()
-            .zip(0..)
-            .flat_map(|(variable, index)| graph.within(&variable.code).map(move |at| (at, index)));
-        for (at, index) in info.take(MAX_FACTS) {
-            live.get_mut(at).into_iter().for_each(|live| live.push(index));
-        }
+        let numbered = variables.iter().zip(0..);
+        let pairs = numbered.flat_map(|(it, index)| graph.within(&it.code).zip(repeat(index)));
+        pairs.take(MAX_LIVE_ENTRIES).for_each(|(at, index)| live[at].push(index));
         Self {
             is_go: is_go(binary, function),
             has_types: function.is_some(),
             binary,
-            entry,
+            entry: graph.entry,
             variables,
             captured: function.and_then(|function| captured(binary, function)),
             live,
@@ -62,7 +55,7 @@ impl FunctionInfo {
         let mut state = MachineState::on_entry(conventions);
         for variable in &self.variables {
             if let VarLocation::EntryValue(register, offset) = variable.location {
-                self.learn_value(&mut state, variable, register, offset);
+                state.learn(register, self.held_by(variable, offset));
             }
         }
         state
@@ -73,42 +66,25 @@ impl FunctionInfo {
         for variable in self.live(at) {
             match variable.location {
                 VarLocation::Value(register, offset) => {
-                    self.learn_value(state, variable, register, offset)
+                    state.learn(register, self.held_by(variable, offset));
                 }
-                VarLocation::Memory(LocationBase::Register(register), offset)
-                    if variable.bytes.end == i64::MAX =>
-                {
-                    if let Some(value) =
-                        state.numbered(register).filter(|value| value.base == Base::Zero)
-                    {
-                        value.learn(Pointer::new(
-                            variable.ty,
-                            Linear::exactly(offset.wrapping_neg()),
-                            variable.name.map(PointerName::Local),
-                        ));
-                    }
+                VarLocation::Memory(LocationBase::Register(register), offset) => {
+                    let is_whole = variable.bytes.end == i64::MAX;
+                    let value =
+                        state.numbered(register).filter(|it| is_whole && it.base == Base::Zero);
+                    let pointer = pointer_to(variable, offset.wrapping_neg());
+                    value.into_iter().for_each(|value| value.learn([pointer]));
                 }
                 _ => {}
             }
         }
     }
 
-    fn learn_value(
-        &self,
-        state: &mut MachineState,
-        variable: &Variable,
-        register: u16,
-        offset: i64,
-    ) {
-        if let Some(((ty, member), value)) =
-            self.target(variable.ty, variable.bytes.start).zip(state.numbered(register))
-        {
-            value.learn(Pointer::new(
-                ty,
-                Linear::exactly(offset.wrapping_neg()),
-                member.or(variable.name.map(PointerName::Local)),
-            ));
-        }
+    /// Returns what a register points to, if a variable's value is the register's plus `offset`.
+    fn held_by(&self, variable: &Variable, offset: i64) -> Option<Pointer> {
+        let name = variable.name.map(PointerName::Local);
+        let pointer = self.loaded(variable.ty, variable.bytes.start, name)?;
+        Some(Pointer { at: Linear::exactly(offset.wrapping_neg()), ..pointer })
     }
 
     /// The objects that an address is known to lie in, this function's own variables included.
@@ -116,81 +92,61 @@ impl FunctionInfo {
         address.pointers.iter().copied().chain(self.locals(state, at, address)).collect()
     }
 
-    fn locals(
-        &self,
-        state: &MachineState,
-        at: usize,
-        address: &Symbolic,
-    ) -> impl Iterator<Item = Pointer> {
-        self.live(at).filter(|_| address.base != Base::Zero).filter_map(|variable| {
-            let VarLocation::Memory(holder, offset) = variable.location else { return None };
-            let (base, start) = state.slot_from(holder, offset)?;
+    fn locals(&self, state: &MachineState, at: usize, address: &Symbolic) -> Vec<Pointer> {
+        let around = self.live(at).filter(|_| address.base != Base::Zero).filter_map(|variable| {
+            let VarLocation::Memory(from, offset) = variable.location else { return None };
+            let (base, start) = state.slot_from(from, offset)?;
             let offset = address.at.offset.checked_sub(start)?.checked_add(variable.bytes.start)?;
-            let inside = base == address.base
-                && variable.bytes.contains(&offset)
-                && offset < variable.ty.size()?;
-            inside.then_some(Pointer::new(
-                variable.ty,
-                Linear { offset, ..address.at },
-                variable.name.map(PointerName::Local),
-            ))
-        })
+            let is_inside = base == address.base && variable.bytes.contains(&offset);
+            let at = Linear { offset, ..address.at };
+            (is_inside && offset < variable.ty.size()?)
+                .then_some(Pointer { at, ..pointer_to(variable, 0) })
+        });
+        around.collect()
     }
 
     /// What an 8-byte load gives.
     pub fn load(&self, state: &MachineState, at: usize, address: &Symbolic) -> Symbolic {
-        let mut value = state.load(address);
         let fixed = address.as_number().filter(|at| at.stride != 1);
-        if let Some(target) =
-            fixed.and_then(|at| self.binary.table_entry(at.exact()?.cast_unsigned()))
-        {
+        let in_table = fixed.and_then(|at| self.binary.table_entry(at.exact()?.cast_unsigned()));
+        if let Some(target) = in_table {
             return Symbolic::constant(target.cast_signed());
         }
-        for object in
-            self.objects(state, at, address).into_iter().chain(fixed.and_then(|at| self.global(at)))
-        {
-            if let Some((ty, member)) =
-                object.reduced().and_then(|(ty, offset)| self.target(ty, offset))
-            {
-                value.learn(Pointer::new(ty, Linear::exactly(0), member.or(object.onward_name())));
-            }
+        let mut value = state.load(address);
+        let objects = self.objects(state, at, address).into_iter();
+        for object in objects.chain(fixed.and_then(|at| self.global(at))) {
+            let Some((ty, offset)) = object.reduced() else { continue };
+            value.learn(self.loaded(ty, offset, object.onward_name()));
         }
         for variable in self.live(at).filter(|variable| variable.bytes == (0..i64::MAX)) {
-            let (offset, via) = match variable.location {
-                VarLocation::Indirect(holder, slot, inner)
-                    if state
-                        .slot_from(holder, slot)
-                        .is_some_and(|it| Some(it) == address.as_slot()) =>
-                {
-                    (inner.wrapping_neg(), variable.name.map(PointerName::Local))
+            value.learn(match variable.location {
+                VarLocation::Indirect(from, slot, inner) => {
+                    let slot =
+                        state.slot_from(from, slot).filter(|it| Some(*it) == address.as_slot());
+                    slot.map(|_| pointer_to(variable, inner.wrapping_neg()))
                 }
-                VarLocation::Captured(holder, slot, inner)
-                    if state.is_past(address, (holder, slot), inner) =>
-                {
-                    (0, variable.name.map(PointerName::Captured))
+                VarLocation::Captured(from, slot, inner) => {
+                    let is_it = state.is_past(address, state.slot_from(from, slot), inner);
+                    let name = variable.name.map(PointerName::Captured);
+                    is_it.then_some(Pointer::exact(variable.ty, 0, name))
                 }
-                _ => continue,
-            };
-            value.learn(Pointer::new(variable.ty, Linear::exactly(offset), via));
+                _ => None,
+            });
         }
         let captured = self.captured.filter(|(at, _)| address.provenance.argument() == Some(*at));
-        captured.into_iter().for_each(|(_, pointer)| value.learn(pointer));
+        value.learn(captured.map(|(_, pointer)| pointer));
         value
     }
 
     /// Unoptimised code copies a register to its variable's slot, and goes on using the register.
-    pub fn learn_from_slot(
+    pub fn pointers_in_slot(
         &self,
         state: &MachineState,
         at: usize,
-        address: &Symbolic,
-        stored: &mut Symbolic,
-    ) {
-        for local in self.locals(state, at + 1, address).filter(|_| address.at.stride == 0) {
-            if let Some((ty, member)) = self.target(local.ty, local.at.offset) {
-                stored.learn(Pointer::new(ty, Linear::exactly(0), member.or(local.via)));
-            }
-        }
+        slot: &Symbolic,
+    ) -> Vec<Pointer> {
+        let locals = self.locals(state, at + 1, slot).into_iter().filter(|_| slot.at.stride == 0);
+        locals.filter_map(|local| self.loaded(local.ty, local.at.offset, local.via)).collect()
     }
 
     /// What a call returns.
@@ -202,47 +158,39 @@ impl FunctionInfo {
             let small = ty.is_in(Language::Rust) && (ty.size() == Some(8) || ty.is_named("&"));
             small || (!ty.is_record() && matches!(ty.shape(), TypeShape::Pointer(_)))
         });
-        if let Some((ty, _)) = result.and_then(|ty| self.target(ty, 0)) {
-            value.learn(Pointer::new(ty, Linear::exactly(0), None));
-        }
+        let pointer = result.and_then(|ty| self.loaded(ty, 0, None));
+        value.learn(pointer.map(|it| Pointer { via: None, ..it }));
         value
     }
 
     fn global(&self, at: Linear) -> Option<Pointer> {
         self.has_types.then_some(())?;
-        let symbol = self
-            .binary
-            .symbols()
-            .covering(at.offset.cast_unsigned())
-            .find(|symbol| !symbol.is_code && symbol.size >= 8)?;
-        let variable = self.binary.dwarf()?.variable_at(symbol.address, &[self.entry])?;
-        Some(Pointer::new(
-            variable.ty()?,
-            at.plus(Linear::exactly(symbol.address.cast_signed().wrapping_neg())),
-            variable.name().map(PointerName::Global),
-        ))
+        let mut symbols = self.binary.symbols().covering(at.offset.cast_unsigned());
+        let start = symbols.find(|symbol| !symbol.is_code && symbol.size >= 8)?.address;
+        let variable = self.binary.dwarf()?.variable_at(start, &[self.entry])?;
+        let at = at.moved(start.cast_signed().wrapping_neg());
+        Some(Pointer::new(variable.ty()?, at, variable.name().map(PointerName::Global)))
     }
 
     fn live(&self, at: usize) -> impl Iterator<Item = &Variable> {
-        self.live
-            .get(at)
-            .into_iter()
-            .flatten()
-            .filter_map(|&index| self.variables.get(index as usize))
+        let indexes = self.live.get(at).into_iter().flatten();
+        indexes.filter_map(|&index| self.variables.get(index as usize))
     }
 
-    fn target(&self, ty: Type, offset: i64) -> PointerTarget {
-        *self.targets.borrow_mut().entry((ty, offset)).or_insert_with(|| ty.pointer_at(offset))
+    /// Returns the pointer that lies at an offset in a type. It has the name of the member that
+    /// holds it, or else `name`.
+    fn loaded(&self, ty: Type, offset: i64, name: Option<PointerName>) -> Option<Pointer> {
+        let find = || ty.pointer_at(offset);
+        let (ty, member) = (*self.targets.borrow_mut().entry((ty, offset)).or_insert_with(find))?;
+        Some(Pointer::exact(ty, 0, member.or(name)))
     }
 }
 
 fn captured(binary: &ElfBinary, closure: Die) -> Option<(Argument, Pointer)> {
     let (name, ty) = closure.captured_atomic()?;
     let register = binary.elf.architecture()?.conventions().arguments.first()?.0;
-    Some((
-        Argument { register, offset: 0 },
-        Pointer::new(ty, Linear::exactly(0), Some(PointerName::Captured(name))),
-    ))
+    let pointer = Pointer::exact(ty, 0, Some(PointerName::Captured(name)));
+    Some((Argument { register, offset: 0 }, pointer))
 }
 
 pub fn is_go(binary: &ElfBinary, function: Option<Die>) -> bool {
@@ -256,4 +204,8 @@ pub fn callee(binary: &ElfBinary, call: &IrInsn) -> Option<Die> {
         _ => binary.table_entry(call.memory?.fixed_address()?)?,
     };
     binary.function_at(address).ok()
+}
+
+fn pointer_to(variable: &Variable, offset: i64) -> Pointer {
+    Pointer::exact(variable.ty, offset, variable.name.map(PointerName::Local))
 }

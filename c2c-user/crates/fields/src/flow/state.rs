@@ -6,14 +6,14 @@ use c2c_dwarf::LocationBase;
 use c2c_isa::{Anchor, Conventions, Extension, IrOperand, MemoryOperand, Register};
 use c2c_model::Argument;
 
-use super::value::{Base, Edge, Linear, Provenance, Symbolic};
+use super::value::{Base, Edge, Linear, Pointer, Provenance, Symbolic};
 
 const MAX_SLOTS: usize = 512;
 
 #[derive(Clone, PartialEq)]
 pub struct MachineState {
     /// In the order of DWARF's numbers.
-    registers: Vec<Symbolic>,
+    pub registers: Vec<Symbolic>,
     /// The 8-byte values that were stored in the frame.
     slots: BTreeMap<(Base, i64), Symbolic>,
     /// The last store outside the frame, if it was through an argument. An unoptimised constructor
@@ -36,8 +36,8 @@ impl MachineState {
     }
 
     pub fn set(&mut self, register: Register, value: Symbolic) {
-        if let Some(held) = self.numbered(register.0.into()) {
-            *held = value;
+        if let Some(known) = self.numbered(register.0.into()) {
+            *known = value;
         }
     }
 
@@ -50,13 +50,17 @@ impl MachineState {
         }
     }
 
+    pub fn learn(&mut self, register: u16, pointer: Option<Pointer>) {
+        self.numbered(register).into_iter().for_each(|value| value.learn(pointer));
+    }
+
     pub fn numbered(&mut self, number: u16) -> Option<&mut Symbolic> {
         self.registers.get_mut(usize::from(number))
     }
 
     /// The place in the frame at an offset from a holder, if it is in the frame.
-    pub fn slot_from(&self, holder: LocationBase, offset: i64) -> Option<(Base, i64)> {
-        let (base, start) = match holder {
+    pub fn slot_from(&self, base: LocationBase, offset: i64) -> Option<(Base, i64)> {
+        let (base, start) = match base {
             LocationBase::Frame => (Base::Frame, 0),
             LocationBase::Register(number) => self.registers.get(usize::from(number))?.as_slot()?,
         };
@@ -64,13 +68,8 @@ impl MachineState {
     }
 
     /// Whether an address is so many bytes past the argument that is kept in the frame.
-    pub fn is_past(
-        &self,
-        address: &Symbolic,
-        (holder, offset): (LocationBase, i64),
-        bytes: i64,
-    ) -> bool {
-        let kept = self.slot_from(holder, offset).and_then(|slot| self.slots.get(&slot));
+    pub fn is_past(&self, address: &Symbolic, slot: Option<(Base, i64)>, bytes: i64) -> bool {
+        let kept = slot.and_then(|slot| self.slots.get(&slot));
         let wanted =
             kept.and_then(|it| it.clone().moved(Linear::exactly(bytes)).provenance.argument());
         wanted.is_some() && wanted == address.provenance.argument()
@@ -81,17 +80,14 @@ impl MachineState {
             return Symbolic::UNKNOWN;
         }
         let (base, scale) = (self.read(memory.base), memory.scale);
-        let index = match memory.extension {
-            Extension::None => self.read(memory.index),
-            Extension::Zero(bits) | Extension::Sign(bits) => {
-                self.read(memory.index).narrowed(bits / 8)
-            }
+        let index = match (memory.extension, self.read(memory.index)) {
+            (Extension::None, index) => index,
+            (Extension::Zero(bits) | Extension::Sign(bits), index) => index.narrowed(bits / 8),
         };
         // `lea rax, [rdx + rdx * 2]` is a multiplication.
-        let sum = if memory.base == memory.index {
-            base.times(scale.wrapping_add(1))
-        } else {
-            base.plus(index.times(scale))
+        let sum = match memory.base == memory.index {
+            true => base.times(scale.wrapping_add(1)),
+            false => base.plus(index.times(scale)),
         };
         sum.plus(Symbolic::constant(memory.displacement))
     }
@@ -127,21 +123,12 @@ impl MachineState {
         self.forwarded = None;
     }
 
-    pub fn registers(&self) -> &[Symbolic] {
-        &self.registers
-    }
-
     pub fn meet(&self, other: &Self, edge: Edge) -> Self {
-        let mut met =
-            Self { registers: self.registers.clone(), slots: BTreeMap::new(), forwarded: None };
-        for (value, its) in met.registers.iter_mut().zip(&other.registers) {
-            *value = value.meet(its, edge);
-        }
-        met.slots.extend(
-            self.slots.iter().filter_map(|(slot, value)| {
-                Some((*slot, value.meet(other.slots.get(slot)?, edge)))
-            }),
-        );
-        met
+        let pairs = self.registers.iter().zip(&other.registers);
+        let registers = pairs.map(|(own, its)| own.meet(its, edge)).collect();
+        let pairs =
+            self.slots.iter().filter_map(|(at, own)| Some((*at, own, other.slots.get(at)?)));
+        let slots = pairs.map(|(at, own, its)| (at, own.meet(its, edge))).collect();
+        Self { registers, slots, forwarded: None }
     }
 }

@@ -26,10 +26,11 @@ impl Linear {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        Self {
-            offset: self.offset.wrapping_add(other.offset),
-            stride: gcd(self.stride, other.stride),
-        }
+        Self { stride: gcd(self.stride, other.stride), ..self.moved(other.offset) }
+    }
+
+    pub fn moved(self, bytes: i64) -> Self {
+        Self { offset: self.offset.wrapping_add(bytes), ..self }
     }
 
     pub fn times(self, factor: i64) -> Self {
@@ -70,6 +71,11 @@ impl Pointer {
         Self { ty, at, or: None, via }
     }
 
+    /// Returns a pointer to an exact offset in an object.
+    pub fn exact(ty: Type, offset: i64, via: Option<PointerName>) -> Self {
+        Self::new(ty, Linear::exactly(offset), via)
+    }
+
     pub fn is_indexed(self) -> bool {
         self.ty.is_repeated() || self.at.stride > 0
     }
@@ -82,7 +88,7 @@ impl Pointer {
 
     /// Both, if a branch chose between two.
     pub fn choices(self) -> Option<[Self; 2]> {
-        let choice = |by| Self::new(self.ty, self.at.plus(Linear::exactly(by)), self.via);
+        let choice = |by| Self::new(self.ty, self.at.moved(by), self.via);
         Some([0, self.or?].map(choice))
     }
 
@@ -105,11 +111,12 @@ impl Pointer {
     pub fn reduced(self) -> Option<(Type, i64)> {
         let Linear { offset, stride } = Some(self.at).filter(|_| self.or.is_none())?;
         let steps_by = |size: i64| stride.is_multiple_of(size.unsigned_abs());
-        let size = self.ty.single().size().filter(|&size| size > 0)?;
+        let single = self.ty.single();
+        let size = single.size().filter(|&size| size > 0)?;
         // What follows a struct need not be another, unless it is known to be in an array.
         let offset = if self.ty.is_repeated() { offset.rem_euclid(size) } else { offset };
         if steps_by(size) && (0..size).contains(&offset) {
-            return Some((self.ty.single(), offset));
+            return Some((single, offset));
         }
         // `b[i - 1]` starts from the end of whatever comes before `b`.
         let indexes = |step: &PathStep| match *step {
@@ -118,18 +125,9 @@ impl Pointer {
             }
             PathStep::Member { .. } => false,
         };
-        let in_array = || {
-            Some(
-                self.ty
-                    .single()
-                    .leaves(offset..offset.checked_add(1)?)
-                    .first()?
-                    .path
-                    .iter()
-                    .any(indexes),
-            )
-        };
-        (offset >= 0 && (stride == 0 || in_array()?)).then_some((self.ty.single(), offset))
+        let leaves = || Some(single.leaves(offset..offset.checked_add(1)?));
+        let in_array = || Some(leaves()?.first()?.path.iter().any(indexes));
+        (offset >= 0 && (stride == 0 || in_array()?)).then_some((single, offset))
     }
 }
 
@@ -200,15 +198,8 @@ impl Symbolic {
     pub const UNKNOWN: Self = Self::number(Linear::ANY);
 
     pub const fn number(at: Linear) -> Self {
-        let provenance = Provenance::Unknown;
-        Self {
-            provenance,
-            term: None,
-            base: Base::Zero,
-            at,
-            pointers: Vec::new(),
-            ambiguous: false,
-        }
+        let (provenance, base) = (Provenance::Unknown, Base::Zero);
+        Self { provenance, term: None, base, at, pointers: Vec::new(), ambiguous: false }
     }
 
     pub fn from(provenance: Provenance) -> Self {
@@ -232,16 +223,18 @@ impl Symbolic {
         Some((self.base, self.at.exact().filter(|_| self.base != Base::Zero)?))
     }
 
-    pub fn learn(&mut self, pointer: Pointer) {
+    /// Records that the value is each of these pointers.
+    pub fn learn(&mut self, pointers: impl IntoIterator<Item = Pointer>) {
+        pointers.into_iter().for_each(|pointer| self.learn_one(pointer));
+    }
+
+    fn learn_one(&mut self, pointer: Pointer) {
         // After rewriting a loop, LLVM can describe a byte count as the pointer that it replaced.
         if self.base == Base::Zero && self.at.stride != 1 && self.at.offset < LOWEST_ADDRESS {
             return;
         }
-        match self
-            .pointers
-            .iter_mut()
-            .find(|known| (known.ty, known.at, known.or) == (pointer.ty, pointer.at, pointer.or))
-        {
+        let place = |it: &Pointer| (it.ty, it.at, it.or);
+        match self.pointers.iter_mut().find(|known| place(known) == place(&pointer)) {
             Some(known) => {
                 known.via = known.via.or(pointer.via);
                 known.ty = if known.ty.is_boxed() { known.ty } else { pointer.ty };
@@ -292,13 +285,11 @@ impl Symbolic {
 
     pub fn times(&self, factor: i64) -> Self {
         if factor == 1 {
-            self.clone()
-        } else {
-            let term = self
-                .term
-                .and_then(|it| Some(Multiple { factor: it.factor.checked_mul(factor)?, ..it }));
-            Self { term, ..Self::number(self.as_number().unwrap_or(Linear::ANY).times(factor)) }
+            return self.clone();
         }
+        let scaled = |it: Multiple| Some(Multiple { factor: it.factor.checked_mul(factor)?, ..it });
+        let number = self.as_number().unwrap_or(Linear::ANY).times(factor);
+        Self { term: self.term.and_then(scaled), ..Self::number(number) }
     }
 
     /// What holds whichever of two paths was taken.
@@ -311,8 +302,7 @@ impl Symbolic {
             None => Self::UNKNOWN,
         };
         let unrelated = |one: &Self, other: &Self| {
-            let mut structs =
-                one.pointers.iter().filter(|pointer| pointer.ty.is_users()).peekable();
+            let mut structs = one.pointers.iter().filter(|it| it.ty.is_users()).peekable();
             structs.peek().is_some()
                 && structs.all(|pointer| other.pointers.iter().all(|its| its.ty != pointer.ty))
         };
@@ -323,10 +313,7 @@ impl Symbolic {
         for pointer in &self.pointers {
             let alike = other.pointers.iter().filter(|its| its.ty == pointer.ty);
             let nearest = alike.min_by_key(|its| its.at.offset.abs_diff(pointer.at.offset));
-            nearest
-                .and_then(|its| pointer.meet(*its, edge))
-                .into_iter()
-                .for_each(|it| met.learn(it));
+            met.learn(nearest.and_then(|its| pointer.meet(*its, edge)));
         }
         met
     }
@@ -347,14 +334,9 @@ pub struct AddressInfo {
 
 impl AddressInfo {
     pub fn plus(&self, bytes: i64) -> Self {
-        let moved = |at: Linear| at.plus(Linear::exactly(bytes));
-        Self {
-            objects: self.objects.iter().map(|it| Pointer { at: moved(it.at), ..*it }).collect(),
-            address: self.address.map(moved),
-            argument: self
-                .argument
-                .map(|it| Argument { offset: it.offset.wrapping_add(bytes), ..it }),
-            ..*self
-        }
+        let mut moved = self.clone();
+        moved.objects.iter_mut().for_each(|it| it.at = it.at.moved(bytes));
+        moved.argument.iter_mut().for_each(|it| it.offset = it.offset.wrapping_add(bytes));
+        Self { address: self.address.map(|at| at.moved(bytes)), ..moved }
     }
 }

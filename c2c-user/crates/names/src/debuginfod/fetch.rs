@@ -54,26 +54,20 @@ pub fn fetch() -> anyhow::Result<()> {
     let directory = Path::new(&settings.cache).join(wanted.id.to_string());
     let whole = directory.join(wanted.artifact.name());
     let partial = whole.with_extension(format!("{}.part", std::process::id()));
-    let download = Download {
-        settings: &settings,
-        wanted: &wanted,
-        partial: &partial,
-        parent: &parent,
-        checker: &checker.socket,
-    };
+    let (settings, wanted, partial, parent) = (&settings, &wanted, &*partial, &parent);
+    let download = Download { settings, wanted, partial, parent, checker: &checker.socket };
     std::thread::scope(|scope| {
         scope.spawn(|| {
             c2c_launch::wait_for_hang_up(io::stdin());
-            _ = fs::remove_file(&partial);
+            _ = fs::remove_file(partial);
             _ = fs::remove_dir(&directory);
             std::process::exit(0)
         });
-        let result = (fs::create_dir_all(&directory).map_err(|error| download.unwritable(&error)))
+        let unwritable = |error| download.unwritable(&error);
+        let result = (fs::create_dir_all(&directory).map_err(unwritable))
             .and_then(|()| download.by_any_server())
-            .and_then(|()| {
-                fs::rename(&partial, &whole).map_err(|error| download.unwritable(&error))
-            });
-        Ok(send(&parent, &FetchStatus::Ended(result))?)
+            .and_then(|()| fs::rename(partial, &whole).map_err(unwritable));
+        Ok(send(parent, &FetchStatus::Ended(result))?)
     })
 }
 
@@ -96,12 +90,9 @@ impl Download<'_> {
         let (length, body) = transport.get(&url)?;
         self.save(length, body)?;
         let sent = send_opened(self.checker, File::open(self.partial).map(Opened::File));
-        match sent.and_then(|()| receive(self.checker)).unwrap_or(false) {
-            true => Ok(()),
-            false => {
-                Err(Failure::Refused("what a server sent is damaged, or of another build".into()))
-            }
-        }
+        let is_sound = sent.and_then(|()| receive(self.checker)).unwrap_or(false);
+        let why = "what a server sent is damaged, or of another build";
+        if is_sound { Ok(()) } else { Err(Failure::Refused(why.into())) }
     }
 
     fn save(&self, length: Option<u64>, mut body: impl Read) -> Result<(), Failure> {
@@ -109,9 +100,8 @@ impl Download<'_> {
         let (mut buffer, mut done) = (vec![0; 1 << 18], 0);
         while length.unwrap_or(0).max(done) <= self.settings.most_bytes {
             let count = body.read(&mut buffer).map_err(|error| {
-                Failure::Refused(format!(
-                    "the download broke off ({error}); DEBUGINFOD_MAXTIME limits its time"
-                ))
+                let why = format!("the download broke off ({error})");
+                Failure::Refused(why + "; DEBUGINFOD_MAXTIME limits its time")
             })?;
             if count == 0 {
                 return Ok(());

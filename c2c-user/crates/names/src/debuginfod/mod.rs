@@ -30,7 +30,7 @@ const MAX_NOTES: usize = 5;
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Downloads {
-    pub settings: Debuginfod,
+    settings: Debuginfod,
     state: Mutex<DownloadQueue>,
     changed: Condvar,
 }
@@ -105,12 +105,11 @@ impl Downloads {
         let mut next = lock(&self.state).queue.front().cloned();
         while let Some(wanted) = next {
             let result = self.download(&wanted).unwrap_or_else(|error| {
-                Err(Failure::Unreachable(match error.kind() {
-                    io::ErrorKind::WouldBlock => {
-                        "it stalled; DEBUGINFOD_TIMEOUT sets the limit".into()
-                    }
-                    _ => "the download was cut short".into(),
-                }))
+                let why = match error.kind() {
+                    io::ErrorKind::WouldBlock => "it stalled; DEBUGINFOD_TIMEOUT sets the limit",
+                    _ => "the download was cut short",
+                };
+                Err(Failure::Unreachable(why.into()))
             });
             result.iter().for_each(|()| on_arrival());
             let mut state = lock(&self.state);
@@ -159,10 +158,8 @@ impl DownloadQueue {
     fn progress(&self) -> Option<Text> {
         let (wanted, (done, all)) = (self.queue.front()?, self.progress);
         let all = all.map(|all| format!(" of {}", HumanBytes(all))).unwrap_or_default();
-        Some(
-            format!("Fetching the {} of {}: {}{all}", what(wanted), wanted.name, HumanBytes(done))
-                .into(),
-        )
+        let (name, done) = (&wanted.name, HumanBytes(done));
+        Some(format!("Fetching the {} of {name}: {done}{all}", what(wanted)).into())
     }
 }
 

@@ -41,10 +41,8 @@ impl Transport {
             .timeout_recv_response(Some(settings.timeout))
             .timeout_global(Some(settings.most_time));
         let headers = settings.headers.as_ref().map(|path| read_headers(path.as_ref()));
-        Ok(Self {
-            agent: config.build().new_agent(),
-            headers: headers.transpose()?.unwrap_or_default(),
-        })
+        let headers = headers.transpose()?.unwrap_or_default();
+        Ok(Self { agent: config.build().new_agent(), headers })
     }
 
     pub fn get(&self, url: &str) -> Result<Body, Failure> {
@@ -65,16 +63,13 @@ impl Transport {
             let request =
                 headers.fold(request, |request, (name, value)| request.header(name, value));
             let response = request.call().map_err(explain)?;
-            match response.headers().get(LOCATION).filter(|_| response.status().is_redirection()) {
-                Some(location) => {
-                    let nowhere = || Failure::Refused("a server's redirect leads nowhere".into());
-                    uri = resolve(&uri, location).ok_or_else(nowhere)?;
-                }
-                None => {
-                    let body = response.into_body();
-                    return Ok((body.content_length(), Box::new(body.into_reader())));
-                }
-            }
+            let location = response.headers().get(LOCATION);
+            let Some(location) = location.filter(|_| response.status().is_redirection()) else {
+                let body = response.into_body();
+                return Ok((body.content_length(), Box::new(body.into_reader())));
+            };
+            let nowhere = || Failure::Refused("a server's redirect leads nowhere".into());
+            uri = resolve(&uri, location).ok_or_else(nowhere)?;
         }
         Err(Failure::Refused("a server keeps redirecting".into()))
     }

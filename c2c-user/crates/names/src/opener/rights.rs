@@ -37,9 +37,8 @@ pub fn as_user<T>(user: &Credentials, action: impl FnOnce() -> io::Result<T>) ->
 
 /// For this thread's access to files.
 fn take_ids(user: &Credentials) -> io::Result<()> {
-    set_thread_groups(&Vec::from_iter(
-        user.groups.iter().copied().map(rustix::thread::Gid::from_raw),
-    ))?;
+    let groups = user.groups.iter().copied().map(rustix::thread::Gid::from_raw);
+    set_thread_groups(&Vec::from_iter(groups))?;
     let uid = Uid::from_raw(user.uid);
     setfsgid(Gid::from_raw(user.gid));
     setfsuid(uid);

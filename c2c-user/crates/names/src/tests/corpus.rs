@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use c2c_model::{Address, Author, FieldPath, FieldStep, LineSize, Text, responsible};
+use c2c_model::{Author, FieldPath, FieldStep, Text, responsible};
 use c2c_names_wire::ChildSetup;
 
-use super::program::{self, TracedAccess, Tracee, no_live_test, shell};
+use super::program::{TestDir, TracedAccess, Tracee};
 use super::{last_used, new_parser, spelled};
 use crate::parser::Parser;
 
@@ -84,11 +84,8 @@ pub type Scores = BTreeMap<String, NamingScore>;
 
 /// Returns whether it could be built. A stripped program is scored by its callers alone.
 pub fn score(build: &str, totals: &mut Scores) -> bool {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !program::build(directory.path(), build) {
-        return false;
-    }
-    let mut program = Tracee::start(directory.path().join("program"));
+    let Some(directory) = TestDir::build(build) else { return false };
+    let mut program = directory.start("program");
     let accesses: Vec<_> = if build.contains("fields.go") {
         let whole = |bytes: &std::ops::Range<u64>| TracedAccess {
             address: bytes.start,
@@ -97,29 +94,22 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
         };
         program.fields.iter().map(|field| whole(&field.bytes)).collect()
     } else {
-        program.trace().into_iter().collect()
+        program.trace()
     };
     for field in &program.fields {
-        assert!(
-            accesses.iter().any(|access| field.bytes.contains(&access.address)),
-            "{build}: no access to {}",
-            field.names
-        );
+        let is_accessed = accesses.iter().any(|access| field.bytes.contains(&access.address));
+        assert!(is_accessed, "{build}: no access to {}", field.names);
     }
     let mut parser = new_parser();
     let mut own = Scores::new();
     let mut count = |kind: &str, verdicts| {
-        [&mut own, &mut *totals]
-            .into_iter()
-            .for_each(|it| it.entry(kind.into()).or_default().add(verdicts));
+        own.entry(kind.into()).or_default().add(verdicts);
+        totals.entry(kind.into()).or_default().add(verdicts);
     };
-    for line in accesses.chunk_by(|one, other| {
-        LineSize::default().line_of(Address(one.address))
-            == LineSize::default().line_of(Address(other.address))
-    }) {
+    for line in accesses.chunk_by(|one, other| one.line() == other.line()) {
         for (access, together) in line.iter().zip(program.name(&mut parser, line).accessed) {
             let alone = program.name(&mut parser, std::slice::from_ref(access));
-            let function = responsible_function(&mut program, &mut parser, access);
+            let function = shown_function(&mut program, &mut parser, access);
             let field = program.field(access).unwrap();
             let (names, takers) = field.names.split_once('@').unwrap_or((&field.names, ""));
             // gcc spells `long` as `long int`.
@@ -134,11 +124,8 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
                 || by_function == Some(false)
             {
                 let (first, why) = (spelled(&alone.accessed[0]), alone.unnamed);
-                println!(
-                    "  {} in {function:?}: {first:?} alone, {:?} together; {why:?}",
-                    field.names,
-                    spelled(&together)
-                );
+                let (all, names) = (spelled(&together), &field.names);
+                println!("  {names} in {function:?}: {first:?} alone, {all:?} together; {why:?}");
             }
             if !build.contains("-s -w") {
                 count(&field.kind, verdicts);
@@ -153,13 +140,9 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
 }
 
 /// The function that an access is shown at, if that is the user's own.
-fn responsible_function(
-    program: &mut Tracee,
-    parser: &mut Parser,
-    access: &TracedAccess,
-) -> Option<Text> {
-    let path = program.path(access);
-    let origins = program.origins(parser, access).into_iter().map(|origin| origin.call);
+fn shown_function(program: &mut Tracee, parser: &mut Parser, of: &TracedAccess) -> Option<Text> {
+    let path = program.path(of);
+    let origins = program.origins(parser, of).into_iter().map(|origin| origin.call);
     let mut whole: Vec<_> = path.first().copied().into_iter().chain(origins).collect();
     whole.extend(Vec::from_iter(path.iter().filter(|it| !whole.contains(it))));
     let names: Vec<_> =
@@ -182,12 +165,8 @@ pub fn show(title: &str, scores: &Scores) {
 
 #[test]
 fn a_name_carries_its_type_and_size() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), "gcc -g -O2 $CORPUS/fields.c -o program") {
-        return;
-    }
-    let name =
-        last_used(&mut Tracee::start(directory.path().join("program")), ChildSetup::default());
+    let Some(directory) = TestDir::build("gcc -g -O2 $CORPUS/fields.c") else { return };
+    let name = last_used(&mut directory.start("program"), ChildSetup::default());
     let expected = FieldPath {
         declared_type: Some("long int".into()),
         bytes: Some(8),

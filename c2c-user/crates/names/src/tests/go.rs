@@ -6,11 +6,11 @@ use c2c_fields::Dataflows;
 use c2c_isa::Operation;
 use c2c_names_wire::Depth;
 use c2c_runtimes::runtime_in_binary;
-use c2c_symbols::{ElfBinary, ElfCandidate, SourceFrame, leak};
-use object::{Object, ObjectSection};
+use c2c_symbols::{BinaryRef, ElfBinary, ElfCandidate, SourceFrame, leak};
 
 use super::corpus::{Scores, score, show};
-use super::program::{newest, no_live_test, shell};
+use super::program::{TestDir, newest};
+use super::{overwrite, section};
 
 /// Debian's, and the newest.
 fn builders() -> Vec<String> {
@@ -20,19 +20,18 @@ fn builders() -> Vec<String> {
     compilers.map(|go| format!("CC=gcc GOCACHE={} {go} build", cache.display())).collect()
 }
 
-fn open(path: &Path) -> &'static ElfBinary {
+fn open(path: &Path) -> BinaryRef {
     let elf = ElfCandidate::new(std::fs::File::open(path).unwrap()).unwrap().keep().unwrap();
-    leak(ElfBinary::new(path, elf, None, None, runtime_in_binary))
+    leak(ElfBinary::new(path, elf, runtime_in_binary))
 }
 
 /// Some of the instructions of Go's own functions. The assembler's padding has no line of its own.
 fn addresses(binary: &ElfBinary) -> Vec<u64> {
     let (start, text) = binary.elf.placed_section(".text");
 
-    let mut functions: Vec<_> = (start..start + text.len() as u64)
-        .step_by(32)
-        .filter_map(|it| binary.runtime_at(it).unwrap()?.function_at(it))
-        .collect();
+    let function_at = |address| binary.runtime_at(address).unwrap()?.function_at(address);
+    let starts = (start..start + text.len() as u64).step_by(32);
+    let mut functions: Vec<_> = starts.filter_map(function_at).collect();
     functions.dedup();
     let instructions = functions.into_iter().flat_map(|function| {
         let code =
@@ -46,15 +45,9 @@ fn addresses(binary: &ElfBinary) -> Vec<u64> {
 fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
     let kinds = ["", "-buildmode=pie", "-buildmode=pie -ldflags=-linkmode=external"];
     for (go, flags) in builders().iter().flat_map(|go| kinds.map(|flags| (go, flags))) {
-        let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-        if !shell(
-            directory.path(),
-            &format!("{go} {flags} -o program $CORPUS/locks.go; strip program -o stripped"),
-        ) {
-            continue;
-        }
-        let [described, stripped] =
-            ["program", "stripped"].map(|name| open(&directory.path().join(name)));
+        let script = format!("{go} {flags} -o program $CORPUS/locks.go; strip program -o stripped");
+        let Some(directory) = TestDir::after(&script) else { continue };
+        let [described, stripped] = ["program", "stripped"].map(|name| open(&directory.path(name)));
         let (mut compared, mut inlined) = (0, 0);
         for address in addresses(described) {
             let [truth, found] =
@@ -78,14 +71,13 @@ fn the_table_gives_the_lines_and_inlined_calls_that_dwarf_does() {
 /// This rearranges an older release's program as Go 1.27 lays out `moduledata`.
 #[test]
 fn inlined_calls_are_found_wherever_moduledata_has_their_address() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let Some(go) = builders().into_iter().nth(1) else { return };
-    assert!(shell(directory.path(), &format!("{go} -ldflags='-s -w' -o program $CORPUS/locks.go")));
-    let [path, moved] = ["program", "moved"].map(|name| directory.path().join(name));
+    let script = format!("{go} -ldflags='-s -w' -o program $CORPUS/locks.go");
+    let directory = TestDir::after(&script).unwrap();
+    let [path, moved] = ["program", "moved"].map(|name| directory.path(name));
     let mut bytes = std::fs::read(&path).unwrap();
-    let module =
-        object::File::parse(&*bytes).unwrap().section_by_name(".go.module").unwrap().file_range();
-    let (words, _) = bytes[module.unwrap().0 as usize..].as_chunks_mut::<8>();
+    let (module, _) = section(&bytes, ".go.module");
+    let (words, _) = bytes[module as usize..].as_chunks_mut::<8>();
     // Three words of sizes and offsets now come before `rodata` and `gofunc`.
     words.copy_within(39..42, 42);
     words[39..42].fill(0x1000_u64.to_le_bytes());
@@ -111,29 +103,17 @@ fn the_takers_of_a_stripped_programs_locks_are_named() {
 
 #[test]
 fn a_damaged_table_costs_names_and_says_so() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = format!("{} -ldflags='-s -w' -o program $CORPUS/locks.go", builders()[0]);
-    if !shell(directory.path(), &script) {
-        return;
-    }
-    let path = directory.path().join("program");
+    let Some(directory) = TestDir::after(&script) else { return };
+    let path = directory.path("program");
     let (addresses, sound) = (addresses(open(&path)), std::fs::read(&path).unwrap());
-    let (start, size) = object::File::parse(&*sound)
-        .unwrap()
-        .section_by_name(".gopclntab")
-        .unwrap()
-        .file_range()
-        .unwrap();
+    let (start, size) = section(&sound, ".gopclntab");
     let (mut random, mut lost) = (fastrand::Rng::with_seed(9), 0);
     for round in 0..60 {
-        let mut damaged = sound.clone();
         // Its header every other time, and else much of the rest.
         let (within, count) = if round % 2 == 0 { (72, 2) } else { (size, 5000) };
-        for _ in 0..count {
-            damaged[(start + random.u64(..within)) as usize] =
-                [0, 0xff, random.u8(..)][random.usize(..3)];
-        }
-        let path = directory.path().join(round.to_string());
+        let damaged = overwrite(&sound, &[(start, within)], count, &mut random);
+        let path = directory.path(&round.to_string());
         std::fs::write(&path, damaged).unwrap();
         let (binary, mut flows) = (open(&path), Dataflows::default());
         for &address in addresses.iter().step_by(10) {

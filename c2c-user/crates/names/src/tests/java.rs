@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -14,7 +14,7 @@ use c2c_symbols::Runtime;
 
 use super::corpus::{Scores, show};
 use super::new_parser;
-use super::program::{ListedField, hold_code, newest, no_live_test, shell};
+use super::program::{ListedField, TestDir, hold_code, newest};
 use crate::open_files::{Descriptors, OpenFiles};
 
 const BUILD: &str = "javac -nowarn -d . $CORPUS/Objects.java 2>/dev/null";
@@ -29,47 +29,23 @@ struct RunningJvm {
 }
 
 impl RunningJvm {
-    fn start(java: &Path, flags: &str, directory: &Path) -> Self {
+    fn start(java: &Path, flags: &str, directory: &TestDir) -> Self {
         let mut command = Command::new(java);
         // With so large a young generation, only the program itself starts a collection.
-        command
-            .args(["-Xms256m", "-Xmx256m", "-Xmn128m", "-Xbatch"])
-            .args(flags.split_whitespace());
-        command.arg("-cp").arg(directory).arg("Objects");
-        let mut child = command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        let output = BufReader::new(child.stdout.take().unwrap());
-        let mut jvm = Self {
-            child,
-            output,
-            fields: Vec::new(),
-            open_files: OpenFiles::default(),
-            code: Vec::new(),
-        };
-        jvm.read_fields();
-        jvm.code = hold_code(jvm.child.id(), &mut jvm.open_files);
-        jvm
+        command.args(["-Xms256m", "-Xmx256m", "-Xmn128m", "-Xbatch"]);
+        command.args(flags.split_whitespace()).arg("-cp").arg(directory.path("")).arg("Objects");
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let mut output = BufReader::new(child.stdout.take().unwrap());
+        let mut open_files = OpenFiles::default();
+        let fields = read_fields(&mut output);
+        let code = hold_code(child.id(), &mut open_files);
+        Self { child, output, fields, open_files, code }
     }
 
     fn collect(&mut self) {
         self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
-        self.read_fields();
-    }
-
-    fn read_fields(&mut self) {
-        let lines =
-            self.output.by_ref().lines().map(Result::unwrap).take_while(|line| line != "start");
-        // A JVM prints its warnings there too.
-        let field = |line: String| {
-            let (start, rest) = line.split_once(' ')?;
-            Some((start.parse().ok()?, ListedField::parse(rest)))
-        };
-        self.fields = lines.filter_map(field).collect();
-        assert!(self.fields.len() > 20);
+        self.fields = read_fields(&mut self.output);
     }
 
     fn memory(&self) -> File {
@@ -115,12 +91,22 @@ impl Drop for RunningJvm {
     }
 }
 
+fn read_fields(output: impl BufRead) -> Vec<(u64, ListedField)> {
+    let lines = output.lines().map(Result::unwrap).take_while(|line| line != "start");
+    // A JVM prints its warnings there too.
+    let field = |line: String| {
+        let (start, rest) = line.split_once(' ')?;
+        Some((start.parse().ok()?, ListedField::parse(rest)))
+    };
+    let fields: Vec<_> = lines.filter_map(field).collect();
+    assert!(fields.len() > 20);
+    fields
+}
+
 fn field_name(found: &HeapObjects, copy: &ObjectCopy) -> Option<String> {
     let offset = LineSize::default().offset_of(copy.address);
     let mut fields = found.objects.iter().flat_map(|object| &object.fields);
-    fields
-        .find(|it| (it.offset..it.offset + it.size).contains(&offset))
-        .map(|it| it.name.to_string())
+    Some(fields.find(|it| (it.offset..it.offset + it.size).contains(&offset))?.name.to_string())
 }
 
 /// Debian's, and the newest, each with the flags that change its objects.
@@ -138,14 +124,10 @@ fn jvms() -> Vec<(std::path::PathBuf, &'static str)> {
 
 #[test]
 fn most_fields_of_java_objects_are_named_across_collections_and_none_wrongly() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), BUILD) {
-        return;
-    }
+    let Some(directory) = TestDir::after(BUILD) else { return };
     let (mut totals, mut moved) = (Scores::new(), 0);
     for (java, flags) in jvms() {
-        let (mut jvm, mut parser) =
-            (RunningJvm::start(&java, flags, directory.path()), new_parser());
+        let (mut jvm, mut parser) = (RunningJvm::start(&java, flags, &directory), new_parser());
         let earlier = jvm.copies();
         jvm.collect();
         let later = jvm.copies();
@@ -170,17 +152,14 @@ fn most_fields_of_java_objects_are_named_across_collections_and_none_wrongly() {
 
 #[test]
 fn compiled_methods_have_their_lines_and_their_inlined_calls() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), BUILD) {
-        return;
-    }
+    let Some(directory) = TestDir::after(BUILD) else { return };
     let source = include_str!("../../../../../tests/corpus/Objects.java");
     let line_of = |text| source.lines().position(|line| line.contains(text)).unwrap() + 1;
     let (spin, leaf) = (line_of("static long spin"), line_of("static long leaf"));
     for (java, flags) in jvms().into_iter().filter(|(_, flags)| flags.ends_with("G1GC")) {
         let flags = format!("{flags} -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints");
         let (mut running, mut parser) =
-            (RunningJvm::start(&java, &flags, directory.path()), new_parser());
+            (RunningJvm::start(&java, &flags, &directory), new_parser());
         let jvm = Jvm::attach(&mut parser.loader, &running.source()).unwrap();
         let names: Vec<_> =
             running.code_addresses().filter_map(|it| jvm.code_name(it.0).ok()).collect();
@@ -190,16 +169,11 @@ fn compiled_methods_have_their_lines_and_their_inlined_calls() {
         let line = |name: &c2c_model::CodeName| {
             name.source.as_ref()?.strip_prefix("Objects.java:")?.parse::<usize>().ok()
         };
-        assert!(
-            of("Objects.spin").count() > 0
-                && of("Objects.spin")
-                    .all(|it| line(it).is_some_and(|it| (spin..leaf).contains(&it)))
-        );
+        assert!(of("Objects.spin").count() > 0);
+        assert!(of("Objects.spin").all(|it| line(it).is_some_and(|it| (spin..leaf).contains(&it))));
         assert!(of("Objects.leaf").all(|it| line(it) == Some(leaf)), "{java:?}");
-        assert!(
-            of("Objects.leaf").any(|it| it.inlined_into == ["Objects.spin".into()]),
-            "{java:?}"
-        );
+        let callers = ["Objects.spin".into()];
+        assert!(of("Objects.leaf").any(|it| it.inlined_into == callers), "{java:?}");
         assert!(of("JVM Interpreter").count() > 0);
     }
 }
@@ -224,21 +198,15 @@ impl BlockReader for Damaged {
 
 #[test]
 fn damaged_structures_of_a_jvm_cause_no_panic() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), BUILD) {
-        return;
-    }
+    let Some(directory) = TestDir::after(BUILD) else { return };
     for (java, flags) in jvms().into_iter().filter(|(_, flags)| flags.ends_with("G1GC")) {
-        let (mut running, mut parser) =
-            (RunningJvm::start(&java, flags, directory.path()), new_parser());
+        let (mut running, mut parser) = (RunningJvm::start(&java, flags, &directory), new_parser());
         let (source, mut copies) = (running.source(), running.copies());
         let mut jvm = Jvm::attach(&mut parser.loader, &source).unwrap();
         let (library, shift) = Jvm::library(&mut parser.loader, &source).unwrap();
 
-        let code: Vec<_> = running
-            .code_addresses()
-            .filter(|it| jvm.code_name(it.0).is_ok_and(|it| it.source.is_some()))
-            .collect();
+        let has_line = |at: &Address| jvm.code_name(at.0).is_ok_and(|it| it.source.is_some());
+        let code: Vec<_> = running.code_addresses().filter(has_line).collect();
         // Addresses outside the heap are taken for the JVM's own.
         copies.push(ObjectCopy { address: code[0], ..copies[0].clone() });
         let (mut named, mut unnamed) = (0, 0);
@@ -282,12 +250,9 @@ impl BlockReader for Patched {
 
 #[test]
 fn an_unknown_jvm_and_one_that_has_ended_get_a_reason() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-    if !shell(directory.path(), BUILD) {
-        return;
-    }
+    let Some(directory) = TestDir::after(BUILD) else { return };
     let (mut running, mut parser) =
-        (RunningJvm::start("java".as_ref(), "", directory.path()), new_parser());
+        (RunningJvm::start("java".as_ref(), "", &directory), new_parser());
     let (source, copies) = (running.source(), running.copies());
     let jvm = Jvm::attach(&mut parser.loader, &source).unwrap();
     let (library, shift) = Jvm::library(&mut parser.loader, &source).unwrap();
@@ -297,10 +262,8 @@ fn an_unknown_jvm_and_one_that_has_ended_get_a_reason() {
 
     let libc =
         running.code.iter().filter_map(Mapping::file).find(|it| it.name().starts_with("libc."));
-    let other = RuntimeSource {
-        library: running.open_files.file(libc.unwrap(), &mut Descriptors::new()),
-        ..source.clone()
-    };
+    let library = running.open_files.file(libc.unwrap(), &mut Descriptors::new());
+    let other = RuntimeSource { library, ..source.clone() };
     assert!(Jvm::attach(&mut parser.loader, &other).is_err());
     // This parser has attached while the JVM still runs.
     assert!(parser.objects(&source, &copies).iter().any(Result::is_ok));
@@ -308,11 +271,7 @@ fn an_unknown_jvm_and_one_that_has_ended_get_a_reason() {
     running.child.kill().unwrap();
     running.child.wait().unwrap();
     for mut parser in [parser, new_parser()] {
-        assert!(
-            parser
-                .objects(&source, &copies)
-                .iter()
-                .all(|it| it.as_ref().is_err_and(|why| why.contains("ended")))
-        );
+        let found = parser.objects(&source, &copies);
+        assert!(found.iter().all(|it| it.as_ref().is_err_and(|why| why.contains("ended"))));
     }
 }

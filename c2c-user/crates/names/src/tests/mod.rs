@@ -16,7 +16,9 @@ mod unwinding;
 
 use c2c_model::{DataName, FieldName};
 use c2c_names_wire::{ChildSetup, FileAccess};
-use program::{TracedAccess, Tracee};
+use fastrand::Rng;
+use object::{Object, ObjectSection};
+use program::{TestDir, TracedAccess, Tracee};
 
 use crate::opener;
 use crate::parser::Parser;
@@ -38,8 +40,28 @@ const SPLIT: &str = "gcc -g -O2 $FLAGS $CORPUS/fields.c -o program
     by_id=.build-id/$(echo $id | cut -c-2)/$(echo $id | cut -c3-)
     strip program";
 
-fn split(directory: &std::path::Path, flags: &str, then: &str) -> bool {
-    program::shell(directory, &format!("FLAGS='{flags}'\n{SPLIT}\n{then}"))
+fn split(flags: &str, then: &str) -> Option<TestDir> {
+    TestDir::after(&format!("FLAGS='{flags}'\n{SPLIT}\n{then}"))
+}
+
+fn split_as_root(flags: &str, then: &str) -> Option<TestDir> {
+    program::have(nix::unistd::geteuid().is_root(), "root").then(|| split(flags, then))?
+}
+
+/// Returns the offset and the size of a section in an ELF file.
+fn section(file: &[u8], name: &str) -> (u64, u64) {
+    object::File::parse(file).unwrap().section_by_name(name).unwrap().file_range().unwrap()
+}
+
+/// Returns a copy of a file in which `count` random bytes of these sections are overwritten.
+fn overwrite(sound: &[u8], sections: &[(u64, u64)], count: usize, random: &mut Rng) -> Vec<u8> {
+    let mut damaged = sound.to_vec();
+    for _ in 0..count {
+        let (start, size) = sections[random.usize(..sections.len())];
+        let byte = [0, 0x7f, 0xff, random.u8(..)][random.usize(..4)];
+        damaged[(start + random.u64(..size)) as usize] = byte;
+    }
+    damaged
 }
 
 /// What a new server makes of the global `config.last_used`.
@@ -56,8 +78,5 @@ fn spelled(name: &Option<FieldName>) -> Option<String> {
 fn is_named(program: &mut Tracee, setup: ChildSetup) -> bool {
     let name = last_used(program, setup);
     assert_eq!(name.accessed[0].is_none(), name.unnamed.is_some(), "{name:?}");
-    name.accessed[0]
-        .as_ref()
-        .inspect(|field| assert_eq!(field.to_string(), "Config.last_used"))
-        .is_some()
+    spelled(&name.accessed[0]).inspect(|field| assert_eq!(field, "Config.last_used")).is_some()
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
 
 use c2c_model::{Address, ArgumentOrigin, DataName, FileId, LineSize, Mapping, Memory, Pid};
 use c2c_names_wire::{AccessRequest, CodeSite, Depth, LineRequest, PathOffset};
@@ -19,34 +18,49 @@ use crate::open_files::{Descriptors, OpenFiles};
 use crate::parser::Parser;
 
 /// Compiling is work that would spoil a live test's measurement, so this waits for any to end.
-pub fn no_live_test() -> File {
-    let lock = File::create(super::lock::path()).unwrap();
-    lock.lock_shared().unwrap();
-    lock
+/// A temporary directory in which a test compiles its programs.
+pub struct TestDir {
+    directory: tempfile::TempDir,
+    /// Compiling would spoil a live test's measurement, so this lock keeps the two apart.
+    _lock: File,
 }
 
-/// Runs a shell script that must succeed, with `$CORPUS` and `$TARGET` set. `false` if a tool is missing.
-pub fn shell(directory: &Path, script: &str) -> bool {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/corpus");
-    let tests = std::env::current_exe().unwrap();
-    let output = Command::new("sh")
-        .args(["-ec", script])
-        .current_dir(directory)
-        .env("CORPUS", corpus)
-        .env("TARGET", tests.parent().unwrap())
-        .output()
-        .unwrap();
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() || output.status.code() == Some(127), "{script}: {errors}");
-    have(output.status.success(), errors.trim())
-}
+impl TestDir {
+    /// Runs a script in a new directory. Returns `None` if a tool is missing.
+    pub fn after(script: &str) -> Option<Self> {
+        let lock = File::create(super::lock::path()).unwrap();
+        lock.lock_shared().unwrap();
+        let directory = Self { directory: tempfile::tempdir().unwrap(), _lock: lock };
+        directory.run(script).then_some(directory)
+    }
 
-/// Builds `program`. `false` if it cannot be built or run here.
-pub fn build(directory: &Path, command: &str) -> bool {
-    let is_for_arm64 = command.contains("aarch64") || command.contains("arm64");
-    let tools =
-        if is_for_arm64 { "qemu-aarch64 -version; aarch64-linux-gnu-g++ --version" } else { "" };
-    shell(directory, &format!("{tools}\n{command} -o program"))
+    /// Compiles `program` with a command. Returns `None` if it cannot be built or run here.
+    pub fn build(command: &str) -> Option<Self> {
+        let is_for_arm64 = command.contains("aarch64") || command.contains("arm64");
+        let tools =
+            is_for_arm64.then_some("qemu-aarch64 -version; aarch64-linux-gnu-g++ --version");
+        Self::after(&format!("{}\n{command} -o program", tools.unwrap_or("")))
+    }
+
+    /// Runs a shell script that must succeed, with `$CORPUS` and `$TARGET` set. Returns `false` if a
+    /// tool is missing.
+    pub fn run(&self, script: &str) -> bool {
+        let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/corpus");
+        let (tests, mut shell) = (std::env::current_exe().unwrap(), Command::new("sh"));
+        shell.args(["-ec", script]).current_dir(&self.directory).env("CORPUS", corpus);
+        let output = shell.env("TARGET", tests.parent().unwrap()).output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        assert!(matches!(output.status.code(), Some(0 | 127)), "{script}: {errors}");
+        have(output.status.success(), errors.trim())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.directory.path().join(name)
+    }
+
+    pub fn start(&self, name: &str) -> Tracee {
+        Tracee::start(self.path(name))
+    }
 }
 
 /// The directory of the newest release of a toolchain, which `.ci/run` gives in a variable.
@@ -60,11 +74,9 @@ pub fn newest(variable: &str) -> Option<PathBuf> {
 pub fn have(met: bool, what: &str) -> bool {
     if !met {
         assert!(std::env::var_os("CI").is_none(), "this test needs: {what}");
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped a test that needs: {what}\n").as_bytes(),
-        )
-        .unwrap();
+        // Unlike `eprintln!`, this is not captured by the test harness.
+        let note = format!("skipped a test that needs: {what}\n");
+        std::io::stderr().write_all(note.as_bytes()).unwrap();
     }
     met
 }
@@ -93,6 +105,12 @@ pub struct TracedAccess {
     pub returns: Vec<u64>,
 }
 
+impl TracedAccess {
+    pub fn line(&self) -> Address {
+        LineSize::default().line_of(Address(self.address))
+    }
+}
+
 /// Stopped, after listing its fields.
 pub struct Tracee {
     pub fields: Vec<ListedField>,
@@ -103,8 +121,7 @@ pub struct Tracee {
 }
 
 impl Tracee {
-    pub fn start(path: impl Into<PathBuf>) -> Self {
-        let path = path.into();
+    fn start(path: PathBuf) -> Self {
         if !emulator::is_for_arm64(&path) {
             return Self::run(&mut Command::new(path));
         }
@@ -120,13 +137,10 @@ impl Tracee {
     }
 
     pub fn run(command: &mut Command) -> Self {
-        let mut program = Self::listed_by(
-            command.env("LD_BIND_NOW", "1").stdout(Stdio::piped()).spawn().unwrap(),
-        );
-        assert!(matches!(
-            waitpid(program.id(), Some(WaitPidFlag::WUNTRACED)),
-            Ok(WaitStatus::Stopped(..))
-        ));
+        command.env("LD_BIND_NOW", "1").stdout(Stdio::piped());
+        let mut program = Self::listed_by(command.spawn().unwrap());
+        let status = waitpid(program.id(), Some(WaitPidFlag::WUNTRACED));
+        assert!(matches!(status, Ok(WaitStatus::Stopped(..))));
         program.code = hold_code(program.child.id(), &mut program.open_files);
         program
     }
@@ -142,11 +156,8 @@ impl Tracee {
     pub fn jit_site(&mut self, address: u64) -> CodeSite {
         let pid = Pid(self.child.id());
         self.open_files.hold(pid, &Mapping { memory: Memory::Anonymous, ..self.code[0].clone() });
-        CodeSite::Jit {
-            pid,
-            process: self.open_files.compiler(pid, &mut Descriptors::new()),
-            address: Address(address),
-        }
+        let process = self.open_files.compiler(pid, &mut Descriptors::new());
+        CodeSite::Jit { pid, process, address: Address(address) }
     }
 
     pub fn id(&self) -> nix::unistd::Pid {
@@ -163,18 +174,15 @@ impl Tracee {
     }
 
     /// Steps it to its end. Returns its accesses to the listed fields.
-    pub fn trace(&self) -> BTreeSet<TracedAccess> {
+    pub fn trace(&self) -> Vec<TracedAccess> {
         let mut accesses = BTreeSet::new();
         self.step(|StepState { ip, accessed, returns, .. }| {
-            let all = accessed.iter().map(|&(address, size)| TracedAccess {
-                address,
-                size,
-                code: Some(*ip),
-                returns: returns.clone(),
-            });
-            accesses.extend(all.filter(|access| self.field(access).is_some()));
+            for &(address, size) in accessed {
+                let it = TracedAccess { address, size, code: Some(*ip), returns: returns.clone() };
+                accesses.extend(self.field(&it).map(|_| it));
+            }
         });
-        accesses
+        accesses.into_iter().collect()
     }
 
     pub fn field(&self, access: &TracedAccess) -> Option<&ListedField> {
@@ -187,12 +195,9 @@ impl Tracee {
 
     pub fn site_if_mapped(&mut self, address: u64) -> Option<CodeSite> {
         let mapping = self.code.iter().find(|mapping| mapping.contains(Address(address)))?;
-        let file = self.open_files.file(&Arc::clone(mapping.file()?), &mut Descriptors::new());
-        Some(CodeSite::File {
-            file,
-            offset: mapping.file_offset(Address(address)),
-            depth: Depth::Everything,
-        })
+        let file = self.open_files.file(mapping.file()?, &mut Descriptors::new());
+        let offset = mapping.file_offset(Address(address));
+        Some(CodeSite::File { file, offset, depth: Depth::Everything })
     }
 
     /// The accessing instruction, and then the last byte of each call.
@@ -216,26 +221,19 @@ impl Tracee {
 
     /// For accesses to one line.
     pub fn name(&mut self, parser: &mut Parser, accesses: &[TracedAccess]) -> DataName {
-        let line = LineSize::default().line_of(Address(accesses[0].address));
-        let image =
-            self.code.iter().rfind(|it| it.start <= line && it.file().is_some()).map(|it| it.start);
-        let accesses = accesses.iter().map(|access| AccessRequest {
-            offset: LineSize::default().offset_of(Address(access.address)).cast_signed(),
-            size: Some(access.size),
-            code: access.code.map(|code| self.site(code)),
-            origins: (self.origins(parser, access).into_iter())
-                .map(|ArgumentOrigin { call, argument }| ArgumentOrigin {
-                    call: self.site(call),
-                    argument,
-                })
-                .collect(),
-        });
-        let accesses = accesses.collect();
-        parser.data(&LineRequest {
-            line,
-            accesses,
-            image: image.map(|start| (self.site(start.0), start)),
-        })
+        let (line, mut requests) = (accesses[0].line(), Vec::new());
+        for access in accesses {
+            let origins = self.origins(parser, access).into_iter();
+            let origins = origins
+                .map(|it| ArgumentOrigin { call: self.site(it.call), argument: it.argument })
+                .collect();
+            let (offset, code) =
+                ((access.address - line.0) as i8, access.code.map(|it| self.site(it)));
+            requests.push(AccessRequest { offset, size: Some(access.size), code, origins });
+        }
+        let image = self.code.iter().rfind(|it| it.start <= line && it.file().is_some());
+        let image = image.map(|it| it.start).map(|start| (self.site(start.0), start));
+        parser.data(&LineRequest { line, accesses: requests, image })
     }
 }
 

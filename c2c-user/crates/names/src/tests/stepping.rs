@@ -48,15 +48,8 @@ pub fn step(pid: Pid, memory: &File, mut visit: impl FnMut(&StepState)) {
         let accessed = (used.filter(|used| used.access() != OpAccess::NoMemAccess))
             .map(|used| (used.virtual_address(0, value).unwrap(), used.memory_size().size() as u8));
         let returns = calls.range(sp..sp + (1 << 12)).map(|(_, address)| *address).collect();
-        visit(&StepState {
-            ip,
-            sp,
-            fp: r.rbp,
-            link: None,
-            accessed: accessed.collect(),
-            memory,
-            returns,
-        });
+        let accessed = accessed.collect();
+        visit(&StepState { ip, sp, fp: r.rbp, link: None, accessed, memory, returns });
         match instruction.mnemonic() {
             Mnemonic::Call => _ = calls.insert(sp - 8, instruction.next_ip()),
             Mnemonic::Ret => _ = calls.remove(&sp),

@@ -3,11 +3,10 @@
 use std::os::unix::fs::FileExt;
 
 use c2c_model::{Address, MemoryCopy, Pid, StackCopy, Time};
-use object::{Object, ObjectSection};
 use rustc_hash::FxHashMap;
 
-use super::new_parser;
-use super::program::{self, Tracee, no_live_test, shell};
+use super::program::{TestDir, Tracee};
+use super::{new_parser, overwrite, section};
 use crate::unwind::StackWalk;
 
 /// A copy at each instruction, with the true return addresses.
@@ -46,13 +45,8 @@ fn walk_all(program: &mut Tracee, copies: &[(StackCopy, Vec<u64>)]) -> WalkCount
     for (copy, truth) in copies.iter().filter(|(_, truth)| !truth.is_empty()) {
         let mut walk = StackWalk::new(copy);
         walk.go_on(truth.len() + 1, |address| {
-            let info = || {
-                program
-                    .site_if_mapped(address.0)
-                    .map(|site| parser.frame(&site))
-                    .unwrap_or_default()
-            };
-            Some(*known.entry(address).or_insert_with(info))
+            let mut info = || program.site_if_mapped(address.0).map(|it| parser.frame(&it));
+            Some(*known.entry(address).or_insert_with(|| info().unwrap_or_default()))
         });
         let found: Vec<_> = walk.frames.iter().skip(1).map(|address| address.0).collect();
         *match truth.strip_prefix(&found[..]) {
@@ -62,6 +56,12 @@ fn walk_all(program: &mut Tracee, copies: &[(StackCopy, Vec<u64>)]) -> WalkCount
         } += 1;
     }
     WalkCounts { notes: parser.loader.notes, ..outcome }
+}
+
+fn walk_program(directory: &TestDir, name: &str) -> WalkCounts {
+    let mut program = directory.start(name);
+    let copies = copies(&program);
+    walk_all(&mut program, &copies)
 }
 
 #[test]
@@ -75,27 +75,18 @@ fn a_stripped_program_is_unwound_from_any_instruction() {
         // Before Clang 15, its tables for Arm are right only between a prologue and an epilogue.
         "aarch64-linux-gnu-g++ -O0 -s $CORPUS/fields.cpp",
     ] {
-        let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
-        if program::build(directory.path(), build) {
-            let mut program = Tracee::start(directory.path().join("program"));
-            let copies = copies(&program);
-            let outcome = walk_all(&mut program, &copies);
-            assert!(
-                outcome.wrong == 0 && outcome.whole > 20 * outcome.short.max(5),
-                "{build}: {outcome:?}"
-            );
-        }
+        let Some(directory) = TestDir::build(build) else { continue };
+        let outcome = walk_program(&directory, "program");
+        let is_good = outcome.wrong == 0 && outcome.whole > 20 * outcome.short.max(5);
+        assert!(is_good, "{build}: {outcome:?}");
     }
 }
 
 #[test]
 fn go_is_unwound_by_its_own_table_on_arm64() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let build = "GOARCH=arm64 GOCACHE=$TARGET/go-cache go build -o program $CORPUS/locks.go #";
-    if !program::build(directory.path(), build) {
-        return;
-    }
-    let mut program = Tracee::start(directory.path().join("program"));
+    let Some(directory) = TestDir::build(build) else { return };
+    let mut program = directory.start("program");
     let (mut copies, mut parser) = (copies(&program), new_parser());
     // The runtime changes stacks, and makes calls that never return.
     copies.retain(|(copy, _)| {
@@ -109,37 +100,22 @@ fn go_is_unwound_by_its_own_table_on_arm64() {
 
 #[test]
 fn a_missing_or_damaged_unwind_table_costs_callers_and_says_so() {
-    let (_quiet, directory) = (no_live_test(), tempfile::tempdir().unwrap());
     let script = "gcc -O2 -fno-asynchronous-unwind-tables $CORPUS/locks.c -o without
         gcc -O2 $CORPUS/locks.c -o program";
-    if !shell(directory.path(), script) {
-        return;
-    }
-    let outcome_of = |name: &str| {
-        let mut program = Tracee::start(directory.path().join(name));
-        let copies = copies(&program);
-        walk_all(&mut program, &copies)
-    };
-    let without = outcome_of("without");
+    let Some(directory) = TestDir::after(script) else { return };
+    let without = walk_program(&directory, "without");
     assert!(without.wrong == 0 && without.short > 0, "{without:?}");
     assert!(without.notes.iter().any(|note| note.contains("-fasynchronous-unwind-tables")));
 
-    let path = directory.path().join("program");
+    let path = directory.path("program");
     let sound = std::fs::read(&path).unwrap();
-    let elf = object::File::parse(&*sound).unwrap();
-    let sections = [".eh_frame", ".eh_frame", ".eh_frame_hdr"]
-        .map(|it| elf.section_by_name(it).unwrap().file_range().unwrap());
+    let sections = [".eh_frame", ".eh_frame", ".eh_frame_hdr"].map(|it| section(&sound, it));
     let (mut random, mut explained) = (fastrand::Rng::with_seed(3), 0);
     for _ in 0..100 {
-        let mut damaged = sound.clone();
-        for _ in 0..random.u8(1..20) {
-            let (start, size) = sections[random.usize(..sections.len())];
-            damaged[(start + random.u64(..size)) as usize] =
-                [0, 0xff, random.u8(..)][random.usize(..3)];
-        }
+        let damaged = overwrite(&sound, &sections, random.usize(1..20), &mut random);
         std::fs::write(&path, damaged).unwrap();
-        explained +=
-            usize::from(outcome_of("program").notes.iter().any(|it| it.contains("is damaged")));
+        let notes = walk_program(&directory, "program").notes;
+        explained += usize::from(notes.iter().any(|it| it.contains("is damaged")));
     }
     assert!(explained > 0, "the damage never mattered");
 }

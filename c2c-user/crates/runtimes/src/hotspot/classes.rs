@@ -62,9 +62,8 @@ impl JvmReader<'_> {
                 ClassShape::Instance { bytes: u64::from(bytes.unsigned_abs()) & !7 }
             }
             packed => {
-                let [log2 @ 0..=3, _, header @ 12..=24, _] = packed.to_le_bytes() else {
-                    return None;
-                };
+                let packed = packed.to_le_bytes();
+                let [log2 @ 0..=3, _, header @ 12..=24, _] = packed else { return None };
                 name.starts_with('[').then_some(())?;
                 ClassShape::Array { header_bytes: header.into(), element_bytes: 1 << log2 }
             }
@@ -127,11 +126,7 @@ impl JavaClass {
     }
 
     pub fn short_name(&self) -> String {
-        if self.name.starts_with('[') {
-            type_name(&self.name)
-        } else {
-            short_name(&self.name).into()
-        }
+        if self.name.starts_with('[') { type_name(&self.name) } else { simple(&self.name).into() }
     }
 }
 
@@ -147,13 +142,13 @@ pub fn type_name(signature: &str) -> String {
         "F" => "float",
         "J" => "long",
         "D" => "double",
-        _ => short_name(element.strip_prefix('L').unwrap_or(element).trim_end_matches(';')),
+        _ => simple(element.strip_prefix('L').unwrap_or(element).trim_end_matches(';')),
     };
     name.to_owned() + &"[]".repeat(signature.len() - element.len())
 }
 
 /// Without its package or its outer class, unless it has no name of its own.
-fn short_name(name: &str) -> &str {
+fn simple(name: &str) -> &str {
     let name = name.rsplit('/').next().unwrap_or(name);
     let inner = name.rsplit('$').next().filter(|it| it.starts_with(char::is_alphabetic));
     inner.filter(|_| !name.contains("$$")).unwrap_or(name)

@@ -14,9 +14,8 @@ const HAS_MONITOR: u64 = 0b10;
 
 impl JvmReader<'_> {
     pub(super) fn heap(&self) -> Option<Range<u64>> {
-        self.region(
-            self.at(self.pointer(0, "Universe::_collectedHeap")?, "CollectedHeap::_reserved")?,
-        )
+        let heap = self.pointer(0, "Universe::_collectedHeap")?;
+        self.region(self.at(heap, "CollectedHeap::_reserved")?)
     }
 
     pub(super) fn metadata_at(&self, address: Address, line: LineSize) -> Option<HeapObject> {
@@ -33,14 +32,10 @@ impl JvmReader<'_> {
             }
         };
         let start = line.line_of(address).0;
-        let (offset, end) =
-            (bytes.start.saturating_sub(start), (bytes.end - start).min(line.bytes()));
+        let offset = bytes.start.saturating_sub(start);
+        let size = ((bytes.end - start).min(line.bytes()) - offset) as u8;
         let name = path.object.clone();
-        let field = PlacedField {
-            offset: offset as u8,
-            size: (end - offset) as u8,
-            name: FieldName::of([path])?,
-        };
+        let field = PlacedField { offset: offset as u8, size, name: FieldName::of([path])? };
         Some(HeapObject { name, bytes: None, fields: vec![field], is_metadata })
     }
 

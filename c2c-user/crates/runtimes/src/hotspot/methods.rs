@@ -64,9 +64,8 @@ impl JvmReader<'_> {
     fn block_in(&self, heap: u64, address: u64) -> Option<u64> {
         let bound = |space, end| self.pointer(self.at(heap, space)?, end);
         let start = bound("CodeHeap::_memory", "VirtualSpace::_low")?;
-        (start..bound("CodeHeap::_memory", "VirtualSpace::_high")?)
-            .contains(&address)
-            .then_some(())?;
+        let end = bound("CodeHeap::_memory", "VirtualSpace::_high")?;
+        (start..end).contains(&address).then_some(())?;
         let map = bound("CodeHeap::_segmap", "VirtualSpace::_low")?;
         let shift = self.count(heap, "CodeHeap::_log2_segment_size").filter(|shift| *shift < 16)?;
         let mut segment = (address - start) >> shift;
@@ -126,11 +125,8 @@ impl JvmReader<'_> {
         let tables = self.tables(blob.address)?;
         let step = self.layout.get("PcDesc")?.try_into().ok().filter(|step| *step > 0)?;
         let points = tables.points.clone().step_by(step).take(MAX_STEPS).map_while(|point| {
-            let end = self.int(point, "PcDesc::_pc_offset")?;
-            Some((
-                u64::try_from(end).unwrap_or(0),
-                self.count(point, "PcDesc::_scope_decode_offset")?,
-            ))
+            let end = u64::try_from(self.int(point, "PcDesc::_pc_offset")?).unwrap_or(0);
+            Some((end, self.count(point, "PcDesc::_scope_decode_offset")?))
         });
         let (mut before, mut after) = (None, None);
         for (end, scope) in points.filter(|(_, scope)| *scope != 0) {
@@ -148,11 +144,9 @@ impl JvmReader<'_> {
         let earlier = after.and(before).and_then(|it| self.scopes(&tables, it)).unwrap_or_default();
         let same_calls =
             scopes.iter().zip(&earlier).take_while(|(one, other)| one == other).count();
-        let same_method = |depth| {
-            scopes.get(depth).map(|it: &ScopeDesc| it.method)
-                == earlier.get(depth).map(|it: &ScopeDesc| it.method)
-        };
-        scopes.truncate((same_calls + usize::from(same_method(same_calls))).max(1));
+        let method = |of: &[ScopeDesc]| of.get(same_calls).map(|it| it.method);
+        let is_same_method = method(&scopes) == method(&earlier);
+        scopes.truncate((same_calls + usize::from(is_same_method)).max(1));
         Some((scopes, true))
     }
 
@@ -167,14 +161,9 @@ impl JvmReader<'_> {
             });
         };
         let scopes = from(data, "nmethod::_scopes_data_offset")?;
-        Some(DebugTables {
-            points: from(data, "nmethod::_scopes_pcs_offset")?..scopes,
-            scopes,
-            methods: from(
-                self.pointer(blob, "CodeBlob::_mutable_data")?,
-                "CodeBlob::_relocation_size",
-            )?,
-        })
+        let mutable = self.pointer(blob, "CodeBlob::_mutable_data")?;
+        let points = from(data, "nmethod::_scopes_pcs_offset")?..scopes;
+        Some(DebugTables { points, scopes, methods: from(mutable, "CodeBlob::_relocation_size")? })
     }
 
     /// Each starts with its caller's offset, and with its method and bytecode, counted from one.

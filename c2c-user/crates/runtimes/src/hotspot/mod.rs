@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use c2c_model::{CodeName, LineSize, ObjectCopy};
 use c2c_names_wire::{FileRequest, FrameRule, HeapObjects, Reason, RuntimeSource};
-use c2c_symbols::{ElfBinary, Loader, Runtime, SourceFrame};
+use c2c_symbols::{BinaryRef, ElfBinary, Loader, Runtime, SourceFrame};
 use reader::JvmReader;
 use vm_structs::VmStructs;
 
@@ -42,7 +42,7 @@ impl Jvm {
     pub fn library(
         loader: &mut Loader,
         source: &RuntimeSource,
-    ) -> Result<(&'static ElfBinary, u64), Reason> {
+    ) -> Result<(BinaryRef, u64), Reason> {
         let library = loader.binary(&source.library)?;
         let linked = library.code_address(source.offset, loader.setup.geometry.page_bytes);
         Ok((library, source.start.0.wrapping_sub(linked.ok_or("the JVM's library is damaged")?)))
@@ -89,24 +89,16 @@ impl Runtime for Jvm {
 
 impl JvmReader<'_> {
     fn objects(&self, copy: &ObjectCopy, line: LineSize) -> Result<HeapObjects, Reason> {
-        let by_compiled_code = self.blob_at(copy.code.0).is_some_and(|blob| blob.is_method());
-        let found =
-            self.objects_in(copy, line).map(|objects| HeapObjects { objects, by_compiled_code });
-        let found = found.or_else(|| {
-            Some(HeapObjects {
-                objects: vec![self.metadata_at(copy.address, line)?],
-                by_compiled_code: false,
-            })
-        });
-        found.ok_or_else(|| {
-            match self.heap() {
-                Some(heap) if heap.contains(&copy.address.0) => {
-                    "no Java object's header was found for it"
-                }
-                Some(_) => "it is outside the Java heap: the JVM's own memory, or a native buffer",
-                None => "the JVM had ended, or its structures cannot be read",
-            }
-            .into()
-        })
+        if let Some(objects) = self.objects_in(copy, line) {
+            let by_compiled_code = self.blob_at(copy.code.0).is_some_and(|blob| blob.is_method());
+            return Ok(HeapObjects { objects, by_compiled_code });
+        }
+        let why = || match self.heap().map(|heap| heap.contains(&copy.address.0)) {
+            Some(true) => "no Java object's header was found for it",
+            Some(false) => "it is outside the Java heap: the JVM's own memory, or a native buffer",
+            None => "the JVM had ended, or its structures cannot be read",
+        };
+        let metadata = self.metadata_at(copy.address, line).ok_or_else(why)?;
+        Ok(HeapObjects { objects: vec![metadata], by_compiled_code: false })
     }
 }

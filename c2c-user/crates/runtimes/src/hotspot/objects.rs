@@ -21,7 +21,8 @@ const MIRROR: &str = "java/lang/Class";
 struct ObjectPart {
     bytes: Range<u64>,
     step: FieldStep,
-    declared_type: Option<String>,
+    /// Its type as it was declared. The words of a header have none.
+    ty: Option<String>,
 }
 
 struct JavaObject {
@@ -36,13 +37,11 @@ impl JvmReader<'_> {
     /// The one that was accessed, and then its neighbours in the line. Data can look like a header,
     /// so the access has to fit a field exactly and only one way, and a neighbour has to adjoin it.
     pub(super) fn objects_in(&self, copy: &ObjectCopy, line: LineSize) -> Option<Vec<HeapObject>> {
-        let near = (0..copy.near.bytes.len() as u64)
-            .step_by(8)
-            .map(|at| (&copy.near, copy.near.start.plus(at)));
+        let words = (0..copy.near.bytes.len() as u64).step_by(8);
+        let near = words.map(|at| (&copy.near, copy.near.start.plus(at)));
         let starts = near.chain(copy.far.iter().map(|piece| (piece, piece.start)));
-        let mut all: Vec<_> = starts
-            .filter_map(|(piece, start)| self.object_at(piece, start, copy.address, line))
-            .collect();
+        let found = starts.filter_map(|(piece, at)| self.object_at(piece, at, copy.address, line));
+        let mut all: Vec<_> = found.collect();
         all.sort_by_key(|object| object.start);
         all.dedup_by_key(|object| object.start);
         let [own] = Vec::from_iter(all.iter().filter(|it| it.fits(copy)))[..] else { return None };
@@ -77,9 +76,8 @@ impl JvmReader<'_> {
 
     /// How much of a header, after its mark word, gives its class.
     fn class_bytes(&self) -> u64 {
-        match ["UseCompactObjectHeaders", "UseCompressedClassPointers"]
-            .map(|it| self.layout.is_on(it))
-        {
+        let flags = ["UseCompactObjectHeaders", "UseCompressedClassPointers"];
+        match flags.map(|it| self.layout.is_on(it)) {
             [true, _] => 0,
             [_, true] => 4,
             _ => 8,
@@ -100,7 +98,7 @@ impl JvmReader<'_> {
         let member = |bytes, name: &str| ObjectPart {
             bytes,
             step: FieldStep::Member(name.into()),
-            declared_type: None,
+            ty: None,
         };
         let mut parts = vec![member(0..8, "(mark word)")];
         parts.extend((header > 8).then(|| member(8..header, "(class word)")));
@@ -118,17 +116,15 @@ impl JvmReader<'_> {
                 parts.push(member(header..header + 4, "length"));
                 parts.extend(near.take_while(|index| *index < length).map(|index| {
                     let at = header_bytes + index * element_bytes;
-                    let declared_type = class.name.strip_prefix('[').map(type_name);
+                    let ty = class.name.strip_prefix('[').map(type_name);
                     ObjectPart {
                         bytes: at..at + element_bytes,
                         step: FieldStep::Index(Some(index)),
-                        declared_type,
+                        ty,
                     }
                 }));
-                (
-                    class.short_name(),
-                    Some((header_bytes + length * element_bytes).next_multiple_of(8)),
-                )
+                let bytes = (header_bytes + length * element_bytes).next_multiple_of(8);
+                (class.short_name(), Some(bytes))
             }
             // Static fields follow the object that stands for their class, so its size varies.
             ClassShape::Instance { .. } if class.name == MIRROR => {
@@ -157,21 +153,14 @@ impl JvmReader<'_> {
             _ if self.layout.is_on("UseCompressedOops") => 4,
             _ => 8,
         };
-        let declared_type = Some(modifiers + &type_name(&signature));
-        ObjectPart {
-            bytes: offset..offset + bytes,
-            step: FieldStep::Member(name.into()),
-            declared_type,
-        }
+        let ty = Some(modifiers + &type_name(&signature));
+        ObjectPart { bytes: offset..offset + bytes, step: FieldStep::Member(name.into()), ty }
     }
 }
 
 impl JavaObject {
     fn end(&self) -> Option<Address> {
-        self.bytes
-            .filter(|bytes| *bytes > 0)
-            .map(|bytes| self.start.plus(bytes))
-            .filter(|end| *end > self.start)
+        Some(self.start.plus(self.bytes?)).filter(|end| *end > self.start)
     }
 
     fn fits(&self, access: &ObjectCopy) -> bool {
@@ -185,13 +174,13 @@ impl JavaObject {
 
     /// As it lies in the line of an address.
     fn within(&self, address: Address, line: LineSize) -> HeapObject {
-        let placed = |ObjectPart { bytes, step, declared_type }: &ObjectPart| {
+        let placed = |ObjectPart { bytes, step, ty }: &ObjectPart| {
             let offset = self.start.plus(bytes.start).0.checked_sub(line.line_of(address).0)?;
             // An element reads as `long[3]`.
             let is_element = matches!(step, FieldStep::Index(_));
             let object = self.name.strip_suffix("[]").filter(|_| is_element).unwrap_or(&self.name);
             let path = FieldPath {
-                declared_type: declared_type.as_deref().map(Into::into),
+                declared_type: ty.as_deref().map(Into::into),
                 bytes: Some(bytes.end - bytes.start),
                 ..FieldPath::new(object, [step.clone()])
             };
@@ -199,11 +188,6 @@ impl JavaObject {
             (offset < line.bytes()).then_some(PlacedField { offset: offset as u8, size, name })
         };
         let fields = self.parts.iter().filter_map(placed).collect();
-        HeapObject {
-            name: self.name.as_str().into(),
-            bytes: self.bytes,
-            fields,
-            is_metadata: false,
-        }
+        HeapObject { name: (*self.name).into(), bytes: self.bytes, fields, is_metadata: false }
     }
 }
