@@ -80,15 +80,14 @@ impl Die {
                     Some(name) => FxBuildHasher.hash_one(name),
                     None => FxBuildHasher.hash_one(die.identity()),
                 };
-                let (indexed, repeated, boxed) = (0, false, false);
                 return Some(Type {
                     die,
                     alias,
                     declared,
                     opaque,
-                    indexed,
-                    repeated,
-                    boxed,
+                    indexed: 0,
+                    repeated: false,
+                    boxed: false,
                     identity,
                 });
             };

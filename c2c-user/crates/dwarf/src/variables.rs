@@ -71,23 +71,9 @@ impl Die {
                 }
                 gimli::DW_TAG_lexical_block => (die.ranges(), users),
                 gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
-                    let Some(places) = die.places(code) else { continue };
-                    let all = places.into_iter();
-                    let (Some(ty), name) = (die.ty(), die.name().filter(|_| users)) else {
-                        continue;
-                    };
-                    for (code, expression) in all.take(MAX_ENTRIES.saturating_sub(variables.len()))
-                    {
-                        for (location, bytes) in die.pieces(expression, frame) {
-                            variables.push(Variable {
-                                name,
-                                ty,
-                                code: code.clone(),
-                                location,
-                                bytes,
-                            });
-                        }
-                    }
+                    let room = MAX_ENTRIES - variables.len();
+                    variables
+                        .extend(die.locate(code, frame, users).into_iter().flatten().take(room));
                     continue;
                 }
                 _ => (Vec::new(), false),
@@ -121,6 +107,27 @@ impl Die {
         }
     }
 
+    /// Returns everywhere that a variable is kept. `scope` is the code in which it exists.
+    fn locate(
+        self,
+        scope: &[Range<u64>],
+        frame: CallFrame,
+        is_users: bool,
+    ) -> Option<impl Iterator<Item = Variable>> {
+        let (places, ty, name) =
+            (self.places(scope)?, self.ty()?, self.name().filter(|_| is_users));
+        Some(places.into_iter().take(MAX_ENTRIES).flat_map(move |(code, expression)| {
+            let pieces = self.pieces(expression, frame).into_iter();
+            pieces.map(move |(location, bytes)| Variable {
+                name,
+                ty,
+                code: code.clone(),
+                location,
+                bytes,
+            })
+        }))
+    }
+
     /// Returns each stretch of code in which a variable has one location, with its expression.
     fn places(self, scope: &[Range<u64>]) -> Option<Vec<(Range<u64>, Expression<SectionReader>)>> {
         Some(match self.attribute(gimli::DW_AT_location)? {
@@ -151,7 +158,7 @@ impl Die {
 
     fn location(self, operations: &[DwarfOp], frame: CallFrame) -> Option<VarLocation> {
         let (first, rest) = operations.split_first()?;
-        let (holder, offset) = match *first {
+        let (base, offset) = match *first {
             Operation::Register { register } if rest.is_empty() => {
                 return Some(VarLocation::Value(register.0, 0));
             }
@@ -168,17 +175,17 @@ impl Die {
             }
             _ => return None,
         };
-        match (holder, added(offset, rest)) {
+        match (base, added(offset, rest)) {
             (_, (offset, [] | [Operation::Deref { size: 8, .. }, Operation::StackValue])) => {
-                Some(VarLocation::Memory(holder, offset))
+                Some(VarLocation::Memory(base, offset))
             }
             (LocationBase::Register(register), (offset, [Operation::StackValue])) => {
                 Some(VarLocation::Value(register, offset))
             }
             (_, (offset, [Operation::Deref { size: 8, .. }, rest @ ..])) => match added(0, rest) {
-                (inner, []) => Some(VarLocation::Indirect(holder, offset, inner)),
+                (inner, []) => Some(VarLocation::Indirect(base, offset, inner)),
                 (inner, [Operation::Deref { size: 8, .. }]) => {
-                    Some(VarLocation::Captured(holder, offset, inner))
+                    Some(VarLocation::Captured(base, offset, inner))
                 }
                 _ => None,
             },

@@ -6,7 +6,7 @@ use c2c_symbols::BinaryRef;
 
 use crate::flow::Dataflows;
 
-const LARGEST_EXCERPT: u64 = 32 << 10;
+const MAX_EXCERPT_BYTES: u64 = 32 << 10;
 
 /// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
 /// of its atomic operations count as such parts.
@@ -18,7 +18,7 @@ pub fn around(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Vec<Fun
 
 /// With the targets of its jumps.
 fn excerpt(binary: BinaryRef, at: u64, flows: &mut Dataflows) -> Option<(FunctionCode, Vec<u64>)> {
-    let extent = binary.extent_at(at).filter(|it| it.end - it.start <= LARGEST_EXCERPT)?;
+    let extent = binary.extent_at(at).filter(|it| it.end - it.start <= MAX_EXCERPT_BYTES)?;
     let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
     let flow = flows.untyped(binary, extent.clone())?;
     let operands = flow.instructions.iter().filter_map(|it| flow.operands.get(&it.address));

@@ -6,9 +6,9 @@ use c2c_symbols::BinaryRef;
 
 use crate::flow::{Dataflow, Dataflows};
 
-const LONGEST_FUNCTION: u64 = 256;
+const MAX_FUNCTION_BYTES: u64 = 256;
 /// A lock's words lie within so many bytes.
-const LARGEST_LOCK: i64 = 16;
+const MAX_LOCK_BYTES: i64 = 16;
 
 /// What a small function does that uses no memory but the first bytes behind one argument.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Primitive {
 /// `Some` if the function at an address works on whatever it is given, and knows no more of it than
 /// a lock's or an atomic's would.
 pub fn primitive_at(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Option<Primitive> {
-    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LONGEST_FUNCTION);
+    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= MAX_FUNCTION_BYTES);
     let flow = extent.and_then(|extent| flows.untyped(binary, extent));
     let primitive = primitive(&*flow?)?;
     let typed = flows.typed(binary, address).ok();
@@ -31,7 +31,7 @@ pub fn primitive_at(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> O
         let size = ty.size().unwrap_or(i64::MAX);
         !ty.is_users()
             || ty.name().is_some_and(|name| is_common_type(&name))
-            || size <= LARGEST_LOCK
+            || size <= MAX_LOCK_BYTES
                 && (primitive == Primitive::Acquires || ty.leaves(0..size).len() == 1)
     });
     knows_no_more.then_some(primitive)
@@ -49,7 +49,7 @@ fn primitive(flow: &Dataflow) -> Option<Primitive> {
     let (first, only) = *accesses.first()?;
     let register = first?.register;
     let is_in_lock =
-        |at: Argument| at.register == register && (0..LARGEST_LOCK).contains(&at.offset);
+        |at: Argument| at.register == register && (0..MAX_LOCK_BYTES).contains(&at.offset);
     accesses.iter().all(|(at, _)| at.is_some_and(is_in_lock)).then_some(())?;
 
     let has = |atomicity| accesses.iter().any(|(_, memory)| memory.atomicity == atomicity);

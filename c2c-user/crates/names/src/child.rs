@@ -14,7 +14,7 @@ use crate::file_policy::is_allowed;
 use crate::helper::{HelperProcess, OPEN_ARGUMENT, PARSE_ARGUMENT};
 
 /// For one answer, which may include loading gigabytes of debug information.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn resident_bytes(child: Pid) -> Option<u64> {
     let pages = procfs::process::Process::new(child.as_raw()).ok()?.statm().ok()?.resident;
@@ -35,7 +35,7 @@ impl Child {
         parser.stdout(OwnedFd::from(of_parser));
         opener.stdout(OwnedFd::from(of_opener));
         let (parser, opener) =
-            (HelperProcess::start(parser, PATIENCE)?, HelperProcess::start(opener, PATIENCE)?);
+            (HelperProcess::start(parser, TIMEOUT)?, HelperProcess::start(opener, TIMEOUT)?);
         [&parser, &opener].into_iter().try_for_each(|it| send(&it.socket, setup))?;
         let confinement: Result<(), String> = receive(&parser.socket)?;
         confinement.map_err(|why| io::Error::new(io::ErrorKind::Unsupported, why))?;
@@ -51,7 +51,7 @@ impl Child {
         self.pids().into_iter().for_each(|pid| Niceness::of_this_thread().give(pid));
         send(&self.parser.socket, request)?;
         let (mut messages, start) = (BufReader::new(&self.parser.socket), Instant::now());
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             match receive(&mut messages)? {
                 ParserMessage::Replies(reply) => return Ok(reply),
                 ParserMessage::Needs(file) if is_allowed(&file, request, setup) => {

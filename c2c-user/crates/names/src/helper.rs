@@ -21,10 +21,10 @@ pub struct HelperProcess {
 }
 
 impl HelperProcess {
-    pub fn start(mut command: Command, patience: Duration) -> io::Result<Self> {
+    pub fn start(mut command: Command, timeout: Duration) -> io::Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
-        socket.set_read_timeout(Some(patience))?;
-        socket.set_write_timeout(Some(patience))?;
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
         Ok(Self { process: command.stdin(OwnedFd::from(theirs)).spawn()?, socket })
     }
 

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::java_nesting::nesting;
 
 const MAX_LINES: usize = 8192;
-const MAX_SIGHTINGS: usize = 64;
+const MAX_ACCESSES: usize = 64;
 const MAX_INSTRUCTIONS: usize = 1 << 16;
 const UNSEEN: &str =
     "some of its Java objects moved before they were looked at; profile for longer";
@@ -23,13 +23,13 @@ pub struct JavaLines {
     lines: FxHashMap<(Pid, Address), JavaLine>,
     /// What each compiled instruction accesses, for the lines that had no window. `None`
     /// if that varies.
-    usual: FxHashMap<(Pid, Address), Option<InstructionField>>,
+    by_instruction: FxHashMap<(Pid, Address), Option<InstructionField>>,
 }
 
 struct JavaLine {
     objects: Vec<HeapObject>,
     /// An instruction, the offset that it used, and the index of what it found.
-    sightings: Vec<(Address, i8, usize)>,
+    accesses: Vec<(Address, i8, usize)>,
     unnamed: Option<Text>,
     hits: u64,
     seen: Instant,
@@ -51,8 +51,8 @@ impl JavaLines {
     ) {
         self.make_room();
         let offset = size.offset_of(copy.address).cast_signed();
-        let (objects, sightings, seen) = (Vec::new(), Vec::new(), Instant::now());
-        let new = JavaLine { objects, sightings, unnamed: None, hits: 0, seen };
+        let (objects, accesses, seen) = (Vec::new(), Vec::new(), Instant::now());
+        let new = JavaLine { objects, accesses, unnamed: None, hits: 0, seen };
         let line = self.lines.entry((pid, size.line_of(copy.address))).or_insert(new);
         (line.hits, line.seen) = (line.hits + 1, seen);
         let HeapObjects { objects, by_compiled_code } = match found {
@@ -61,10 +61,10 @@ impl JavaLines {
         };
         if let Some(object) = objects.first().filter(|_| by_compiled_code) {
             let field = field_in(object, offset, copy.size).as_ref().and_then(without_indexes);
-            let usual =
+            let by_instruction =
                 || Some(InstructionField { object: object.name.clone(), field: field.clone()? });
-            let known = self.usual.entry((pid, copy.code)).or_insert_with(usual);
-            known.take_if(|it| Some(&*it) != usual().as_ref());
+            let known = self.by_instruction.entry((pid, copy.code)).or_insert_with(by_instruction);
+            known.take_if(|it| Some(&*it) != by_instruction().as_ref());
         }
         objects.into_iter().for_each(|object| line.add(copy.code, offset, object));
     }
@@ -79,11 +79,13 @@ impl JavaLines {
         let mut fields = undisputed_fields(seen);
         let mut name = |access: &FieldQuery| {
             let code = jit_code(access).map(|(_, address)| address);
-            let by_code = code.and_then(|code| self.usual.get(&(pid, code))?.as_ref());
+            let by_code = code.and_then(|code| self.by_instruction.get(&(pid, code))?.as_ref());
             let by_line = line.and_then(|line| line.field(code, access));
             // The line may have held something else by the time of a sample.
             let agrees = |it: &FieldName| {
-                by_code.is_none_or(|usual| without_indexes(it).as_ref() == Some(&usual.field))
+                by_code.is_none_or(|by_instruction| {
+                    without_indexes(it).as_ref() == Some(&by_instruction.field)
+                })
             };
             let by_line = by_line.filter(agrees).inspect(|name| {
                 let holds =
@@ -128,8 +130,8 @@ impl JavaLines {
             let (_, middle, _) = ranks.select_nth_unstable(MAX_LINES / 2);
             self.lines.retain(|_, line| (line.hits, line.seen) > *middle);
         }
-        if self.usual.len() >= MAX_INSTRUCTIONS {
-            self.usual.clear();
+        if self.by_instruction.len() >= MAX_INSTRUCTIONS {
+            self.by_instruction.clear();
         }
     }
 }
@@ -137,15 +139,15 @@ impl JavaLines {
 impl JavaLine {
     fn add(&mut self, code: Address, offset: i8, object: HeapObject) {
         let index = self.objects.iter().position(|known| *known == object);
-        let sighting = (code, offset, index.unwrap_or(self.objects.len()));
-        if self.sightings.len() < MAX_SIGHTINGS && !self.sightings.contains(&sighting) {
+        let access = (code, offset, index.unwrap_or(self.objects.len()));
+        if self.accesses.len() < MAX_ACCESSES && !self.accesses.contains(&access) {
             self.objects.extend(index.is_none().then_some(object));
-            self.sightings.push(sighting);
+            self.accesses.push(access);
         }
     }
 
     fn field(&self, code: Option<Address>, access: &FieldQuery) -> Option<FieldName> {
-        let own = self.sightings.iter().filter(|it| (Some(it.0), it.1) == (code, access.offset));
+        let own = self.accesses.iter().filter(|it| (Some(it.0), it.1) == (code, access.offset));
         let own: Vec<_> = own.map(|(.., index)| *index).collect();
         let objects =
             self.objects.iter().enumerate().filter(|(it, _)| own.is_empty() || own.contains(it));

@@ -15,7 +15,7 @@ pub fn nesting(seen: &[HeapObject], query: &DataQuery, accessed: &[Option<FieldN
         let Ok(offset) = u8::try_from(access.offset) else { continue };
         let is_it =
             |field: &PlacedField| field.offset == offset && Some(&field.name) == name.as_ref();
-        let holder = seen.iter().enumerate().find_map(|(record, object)| {
+        let container = seen.iter().enumerate().find_map(|(record, object)| {
             let member = object.fields.iter().position(is_it)?;
             let (field, start) = (&object.fields[member], object.fields.first()?.offset.into());
             let shape = match field.name.paths().first()? {
@@ -32,7 +32,7 @@ pub fn nesting(seen: &[HeapObject], query: &DataQuery, accessed: &[Option<FieldN
             Some(Container { start: Some(start), shape })
         });
         if nesting.containers.iter().all(|(known, _)| *known != offset) {
-            nesting.containers.extend(holder.map(|holder| (offset, vec![holder])));
+            nesting.containers.extend(container.map(|container| (offset, vec![container])));
         }
     }
     nesting

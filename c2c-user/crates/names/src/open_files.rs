@@ -38,12 +38,12 @@ impl Default for OpenFiles {
     fn default() -> Self {
         // At two descriptors a file, this leaves most of them to perf events.
         let limit = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
-        Self::with_room((limit / 8).min(MAX_FILES) as usize)
+        Self::with_capacity((limit / 8).min(MAX_FILES) as usize)
     }
 }
 
 impl OpenFiles {
-    fn with_room(files: usize) -> Self {
+    fn with_capacity(files: usize) -> Self {
         let (compilers, jvms) = (FdTable::new(files / 4), FdTable::new(files / 8));
         Self { files: FdTable::new(files), compilers, jvms, roots: HashMap::new() }
     }
@@ -70,16 +70,16 @@ impl OpenFiles {
     }
 
     pub fn file(&mut self, file: &Arc<MappedFile>, descriptors: &mut Descriptors) -> FileSource {
-        self.files.lend(file, descriptors).unwrap_or_else(|| unheld(file))
+        self.files.get(file, descriptors).unwrap_or_else(|| by_path(file))
     }
 
     pub fn compiler(&mut self, pid: Pid, descriptors: &mut Descriptors) -> Option<JitSource> {
         let runtime = self.jvm(pid, descriptors);
-        Some(JitSource { runtime, ..self.compilers.lend(&pid, descriptors)? })
+        Some(JitSource { runtime, ..self.compilers.get(&pid, descriptors)? })
     }
 
     pub fn jvm(&mut self, pid: Pid, descriptors: &mut Descriptors) -> Option<RuntimeSource> {
-        self.jvms.lend(&pid, descriptors)
+        self.jvms.get(&pid, descriptors)
     }
 
     fn hold_jvm(&mut self, pid: Pid, process: &Path, mapping: &Mapping, file: &Arc<MappedFile>) {
@@ -102,7 +102,7 @@ impl OpenFiles {
         let descriptor = mapped.or_else(|| open_cached(root.as_deref()?, &file.path));
         let handle = descriptor.as_ref().map(address).map(handle);
         let source =
-            FileSource { handle, view, first_seen: Some(SystemTime::now()), ..unheld(file) };
+            FileSource { handle, view, first_seen: Some(SystemTime::now()), ..by_path(file) };
         let descriptors = descriptor.map(Arc::new).into_iter().chain(root).collect();
         self.files.insert(Arc::clone(file), source, descriptors);
     }
@@ -136,7 +136,7 @@ impl OpenFiles {
     }
 }
 
-fn unheld(file: &MappedFile) -> FileSource {
+fn by_path(file: &MappedFile) -> FileSource {
     FileSource {
         path: file.path.clone().into(),
         inode: file.id.inode,
@@ -190,7 +190,7 @@ fn started(process: &Path) -> Option<SystemTime> {
 /// When full, it drops the oldest entry that no name was asked of, or else the longest unasked.
 struct FdTable<K, S> {
     entries: HashMap<K, FdEntry<S>>,
-    room: usize,
+    capacity: usize,
 }
 
 struct FdEntry<S> {
@@ -201,13 +201,13 @@ struct FdEntry<S> {
 }
 
 impl<K: Clone + Eq + Hash, S: Clone> FdTable<K, S> {
-    fn new(room: usize) -> Self {
-        Self { entries: HashMap::new(), room }
+    fn new(capacity: usize) -> Self {
+        Self { entries: HashMap::new(), capacity }
     }
 
     fn insert(&mut self, key: K, source: S, descriptors: Descriptors) {
         let asked = self.entries.remove(&key).and_then(|entry| entry.asked);
-        if self.entries.len() >= self.room {
+        if self.entries.len() >= self.capacity {
             let oldest = self.entries.iter().min_by_key(|(_, entry)| (entry.asked, entry.made));
             if let Some(key) = oldest.map(|(key, _)| key.clone()) {
                 self.entries.remove(&key);
@@ -216,7 +216,7 @@ impl<K: Clone + Eq + Hash, S: Clone> FdTable<K, S> {
         self.entries.insert(key, FdEntry { source, descriptors, made: Instant::now(), asked });
     }
 
-    fn lend(&mut self, key: &K, descriptors: &mut Descriptors) -> Option<S> {
+    fn get(&mut self, key: &K, descriptors: &mut Descriptors) -> Option<S> {
         let entry = self.entries.get_mut(key)?;
         entry.asked = Some(Instant::now());
         descriptors.extend(entry.descriptors.iter().cloned());
@@ -233,7 +233,7 @@ mod tests {
     #[test]
     fn endless_files_take_bounded_room_and_one_in_use_stays() {
         let directory = tempfile::tempdir().unwrap();
-        let mut open_files = OpenFiles::with_room(8);
+        let mut open_files = OpenFiles::with_capacity(8);
         let mut first = None;
         for inode in 0..100 {
             let path = directory.path().join(inode.to_string());

@@ -21,7 +21,7 @@ use crate::helper::{own_socket, sibling_socket};
 
 /// The parser's `main`. Its standard input leads to us, and its standard output to the opener.
 pub fn parse() -> anyhow::Result<()> {
-    spare_the_machine();
+    limit_memory();
     let confinement = sandbox::enter().map_err(|error| format!("{error:#}"));
     let (parent, opener) = (own_socket()?, sibling_socket()?);
     let (setup, parent) = (receive(&parent)?, Rc::new(parent));
@@ -38,13 +38,13 @@ pub fn parse() -> anyhow::Result<()> {
 }
 
 /// If a file asks for too much memory, we die rather than the target.
-fn spare_the_machine() {
-    const LEAST: u64 = 256 << 20;
+fn limit_memory() {
+    const MIN_BYTES: u64 = 256 << 20;
     _ = nix::sys::prctl::set_name(c"c2c-live-names");
     _ = std::fs::write("/proc/self/oom_score_adj", "1000");
     _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
     if let Some(available) = Meminfo::current().ok().and_then(|memory| memory.mem_available) {
-        let limit = LEAST.max(available / 2);
+        let limit = MIN_BYTES.max(available / 2);
         _ = setrlimit(Resource::RLIMIT_DATA, limit, limit);
     }
 }
@@ -105,7 +105,7 @@ impl Parser {
         let (located, flows) = (self.loader.locate(site), &mut self.fields.flows);
         match (site, located) {
             (CodeSite::File { offset, depth, .. }, Ok((binary, address))) => {
-                self.loader.missing.extend(binary.lacks.clone());
+                self.loader.missing.extend(binary.missing.clone());
                 let build = binary.build(address.wrapping_sub(*offset));
                 CodeName { build, ..flows.code_name(binary, address, *depth) }
             }

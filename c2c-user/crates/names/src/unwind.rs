@@ -10,12 +10,12 @@ use rustc_hash::FxHashMap;
 use crate::client::Names;
 
 /// How long a live run waits for rules that are new. Later copies get those that come too late.
-const LIVE_PATIENCE: Duration = Duration::from_millis(25);
+const LIVE_TIMEOUT: Duration = Duration::from_millis(25);
 
 pub struct Unwinder {
     names: Names,
-    most_frames: usize,
-    patience: Option<Duration>,
+    max_frames: usize,
+    timeout: Option<Duration>,
 }
 
 pub struct StackWalk<'a> {
@@ -36,17 +36,17 @@ struct FrameRegisters {
 }
 
 impl Unwinder {
-    pub fn live(names: Names, most_frames: usize) -> Self {
-        Self { names, most_frames, patience: Some(LIVE_PATIENCE) }
+    pub fn live(names: Names, max_frames: usize) -> Self {
+        Self { names, max_frames, timeout: Some(LIVE_TIMEOUT) }
     }
 
-    pub fn patient(names: Names, most_frames: usize) -> Self {
-        Self { names, most_frames, patience: None }
+    pub fn patient(names: Names, max_frames: usize) -> Self {
+        Self { names, max_frames, timeout: None }
     }
 
     /// A child that is busy with other questions may stay so for seconds.
     fn deadline(&self) -> Option<Instant> {
-        self.patience
+        self.timeout
             .map(|it| Instant::now() + if self.names.is_idle() { it } else { Duration::ZERO })
     }
 
@@ -75,7 +75,7 @@ impl Inspector for Unwinder {
             for walk in &mut walks {
                 let copy = walk.copy;
                 let layout = known.during(copy.pid, copy.time).code_layout();
-                walk.go_on(self.most_frames, |address| {
+                walk.advance(self.max_frames, |address| {
                     let info = || self.info(known, copy, address);
                     *seen.entry((layout, address)).or_insert_with(info)
                 });
@@ -102,9 +102,9 @@ impl<'a> StackWalk<'a> {
     }
 
     /// As far as `facts` are known.
-    pub fn go_on(
+    pub fn advance(
         &mut self,
-        most_frames: usize,
+        max_frames: usize,
         mut info: impl FnMut(Address) -> Option<FrameInfo>,
     ) {
         while let Some(registers) = self.next {
@@ -115,7 +115,7 @@ impl<'a> StackWalk<'a> {
             self.next = None;
             if ends_call || !is_caller {
                 self.frames.push(registers.ip);
-                let rule = rule.filter(|_| self.frames.len() < most_frames);
+                let rule = rule.filter(|_| self.frames.len() < max_frames);
                 self.next = rule.and_then(|rule| self.caller(registers, rule));
             }
         }

@@ -19,7 +19,7 @@ const FILES_PER_CHILD: usize = 64;
 const MAX_NOTES: usize = 20;
 const MAX_FAILED_FILES: usize = 1024;
 /// Questions about further files count as routine.
-const MAX_FAMILIAR_FILES: usize = 256;
+const MAX_SEEN_FILES: usize = 256;
 const BUDGET_CHECK: Duration = Duration::from_millis(500);
 
 pub struct Worker {
@@ -29,7 +29,7 @@ pub struct Worker {
     loaded: HashSet<BinaryKey>,
     depths: Depths,
     /// What has been asked about in this run.
-    familiar: HashSet<(BinaryKey, QuestionKind)>,
+    seen: HashSet<(BinaryKey, QuestionKind)>,
     budget: CpuBudget,
 }
 
@@ -43,8 +43,8 @@ enum Admission {
 
 impl Worker {
     pub fn new(setup: ChildSetup, shared: Arc<ClientState>) -> Self {
-        let (loaded, depths, familiar) = Default::default();
-        Self { setup, shared, child: None, loaded, depths, familiar, budget: CpuBudget::new() }
+        let (loaded, depths, seen) = Default::default();
+        Self { setup, shared, child: None, loaded, depths, seen, budget: CpuBudget::new() }
     }
 
     pub fn run(mut self, questions: mpsc::Receiver<Question>) {
@@ -69,9 +69,9 @@ impl Worker {
 
     /// Waits until the budget allows a question, or someone waits for its answer.
     fn admit(&mut self, question: &Question) -> Admission {
-        let has_room = self.familiar.len() < MAX_FAMILIAR_FILES;
-        let is_new = has_room
-            && question.binaries().any(|it| !self.familiar.contains(&(it, question.kind())));
+        let has_room = self.seen.len() < MAX_SEEN_FILES;
+        let is_new =
+            has_room && question.binaries().any(|it| !self.seen.contains(&(it, question.kind())));
         let mut answers = lock(&self.shared.answers);
         loop {
             let urgency =
@@ -92,8 +92,8 @@ impl Worker {
     /// Asks again after a failure, reading less of the files involved.
     fn answer(&mut self, question: &Question, urgency: Urgency) -> Option<NameAnswer> {
         let kind = question.kind();
-        if self.familiar.len() < MAX_FAMILIAR_FILES {
-            self.familiar.extend(question.binaries().map(|binary| (binary, kind)));
+        if self.seen.len() < MAX_SEEN_FILES {
+            self.seen.extend(question.binaries().map(|binary| (binary, kind)));
         }
         for _ in 0..3 {
             // The descriptors stay open until the child has answered.
@@ -107,7 +107,7 @@ impl Worker {
             match reply {
                 Ok(reply) => {
                     reply.notes.into_iter().for_each(|note| self.note(note));
-                    reply.missing.into_iter().for_each(|wanted| self.download(wanted));
+                    reply.missing.into_iter().for_each(|missing| self.download(missing));
                     return Some(reply.answer);
                 }
                 Err(error) => {
@@ -120,17 +120,17 @@ impl Worker {
         None
     }
 
-    fn download(&self, wanted: MissingFile) {
+    fn download(&self, missing: MissingFile) {
         if let Some(downloads) = &self.shared.downloads {
             let shared = Arc::clone(&self.shared);
-            downloads.want(wanted, move || lock(&shared.answers).has_new_files = true);
+            downloads.want(missing, move || lock(&shared.answers).has_new_files = true);
         }
     }
 
     fn prepare_child(&mut self, binaries: &HashSet<BinaryKey>) {
         if std::mem::take(&mut lock(&self.shared.answers).has_stale_child) {
             self.child = None;
-            self.familiar.clear();
+            self.seen.clear();
         }
         if !self.child.as_mut().is_some_and(Child::is_running)
             || self.loaded.len() > FILES_PER_CHILD

@@ -21,7 +21,7 @@ const MODULE_DATA: Range<u64> = 32..64;
 const SAMPLED_FUNCTIONS: (usize, usize) = (32, 4096);
 const MAX_INLINED: usize = 64;
 const MAX_STEPS: usize = 1 << 20;
-const LONGEST_NAME: usize = 4096;
+const MAX_NAME_BYTES: usize = 4096;
 
 const DAMAGED: &str = "its Go table (.gopclntab) is damaged";
 
@@ -284,6 +284,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
 /// An offset into the middle of a name is damage.
 fn text(names: &'static [u8], at: usize) -> Option<&'static str> {
     let (before, rest) = names.split_at_checked(at)?;
-    let name = std::ffi::CStr::from_bytes_until_nul(&rest[..rest.len().min(LONGEST_NAME)]).ok()?;
+    let name =
+        std::ffi::CStr::from_bytes_until_nul(&rest[..rest.len().min(MAX_NAME_BYTES)]).ok()?;
     name.to_str().ok().filter(|name| !name.is_empty() && before.last().is_none_or(|it| *it == 0))
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 pub const BLOCK: usize = 1024;
 const MAX_BLOCKS: usize = 4096;
-const LONGEST_TEXT: u64 = 1024;
+const MAX_TEXT_BYTES: u64 = 1024;
 
 pub trait BlockReader {
     fn block(&self, address: u64) -> Option<Box<[u8; BLOCK]>>;
@@ -49,7 +49,7 @@ impl<'a> ProcessMemory<'a> {
     }
 
     pub fn text(&self, address: u64, length: u64) -> Option<String> {
-        (1..=LONGEST_TEXT).contains(&length).then_some(())?;
+        (1..=MAX_TEXT_BYTES).contains(&length).then_some(())?;
         let mut bytes = vec![0; length as usize];
         self.read(address, &mut bytes)?;
         let text = String::from_utf8(bytes).ok()?;
@@ -59,7 +59,8 @@ impl<'a> ProcessMemory<'a> {
     /// The C string that a pointer at this address leads to.
     pub fn c_text(&self, pointer: u64) -> Option<String> {
         let start = self.pointer(pointer)?;
-        let length = (0..LONGEST_TEXT).find(|at| self.byte(start + at).is_none_or(|it| it == 0))?;
+        let length =
+            (0..MAX_TEXT_BYTES).find(|at| self.byte(start + at).is_none_or(|it| it == 0))?;
         self.text(start, length)
     }
 

@@ -11,9 +11,9 @@ use c2c_model::{Address, CodeName, Language, Pid, Text};
 use c2c_names_wire::{ChildSetup, FileAccess, FileRequest, JitSource, Reason};
 use c2c_symbols::by_symbol;
 
-const LARGEST_MAP: u64 = 256 << 20;
-const LONGEST_NAME: usize = 1024;
-const MAPS_KEPT: usize = 8;
+const MAX_MAP_BYTES: u64 = 256 << 20;
+const MAX_NAME_BYTES: usize = 1024;
+const MAX_MAPS: usize = 8;
 /// File times and process start times are both coarse.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
@@ -52,14 +52,14 @@ impl PerfMaps {
             let function = map.functions.iter().rfind(|(range, _)| range.contains(&address.0));
             Ok(function.ok_or("its perf map does not list this code")?.1.clone())
         });
-        let cure = match (self.is_past, java) {
+        let remedy = match (self.is_past, java) {
             (true, _) => format!("put its perf-{pid}.map in a --debug-dir"),
             (_, true) => format!("run `jcmd {pid} Compiler.perfmap`, or start java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"),
             _ => "turn on its perf map (node --perf-basic-prof, DOTNET_PerfMapEnabled=1, `jcmd PID Compiler.perfmap`)".into(),
         };
         let why = found.as_ref().err().map(|why| unread.as_ref().unwrap_or(why));
         CodeName {
-            unnamed: why.map(|why| format!("JIT code: {why}; {cure}").into()),
+            unnamed: why.map(|why| format!("JIT code: {why}; {remedy}").into()),
             language: java.then_some(Language::Java),
             ..found.as_deref().map(by_symbol).unwrap_or_default()
         }
@@ -92,14 +92,14 @@ impl PerfMaps {
     fn load(&mut self, file: File) -> Result<&PerfMap, Reason> {
         let metadata = file.metadata().map_err(|error| error.to_string())?;
         let version = (metadata.dev(), metadata.ino(), metadata.len(), metadata.modified().ok());
-        if metadata.len() > LARGEST_MAP {
-            return Err(format!("its perf map is over {} MB", LARGEST_MAP >> 20).into());
+        if metadata.len() > MAX_MAP_BYTES {
+            return Err(format!("its perf map is over {} MB", MAX_MAP_BYTES >> 20).into());
         }
         if !self.maps.iter().any(|map| map.version == version) {
             let mut bytes = Vec::new();
             file.take(metadata.len()).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
             self.maps.retain(|map| (map.version.0, map.version.1) != (version.0, version.1));
-            self.maps.drain(..self.maps.len().saturating_sub(MAPS_KEPT));
+            self.maps.drain(..self.maps.len().saturating_sub(MAX_MAPS));
             self.maps.push(PerfMap { version, functions: parse(&bytes) });
         }
         self.maps.iter().find(|map| map.version == version).ok_or_else(|| "no perf map".into())
@@ -114,7 +114,7 @@ fn parse(bytes: &[u8]) -> Vec<(Range<u64>, Text)> {
     let lines = bytes.split(|&byte| byte == b'\n').filter_map(|line| {
         let mut parts = line.trim_ascii().splitn(3, |&byte| byte == b' ');
         let (start, size, name) = (number(parts.next()?)?, number(parts.next()?)?, parts.next()?);
-        Some((start..start.checked_add(size)?, name.get(..LONGEST_NAME).unwrap_or(name).into()))
+        Some((start..start.checked_add(size)?, name.get(..MAX_NAME_BYTES).unwrap_or(name).into()))
     });
     lines.collect()
 }

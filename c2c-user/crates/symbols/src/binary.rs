@@ -47,7 +47,7 @@ pub struct ElfBinary {
     /// What a snapshot kept of it. `elf` may then be a debug file, which has no code.
     pub kept: Option<(Build, Vec<FunctionCode>)>,
     /// The files that were looked for and not found.
-    pub lacks: Vec<MissingFile>,
+    pub missing: Vec<MissingFile>,
     language: OnceCell<Option<Language>>,
 }
 
@@ -71,7 +71,7 @@ impl ElfBinary {
             find_runtime,
             runtime: OnceCell::new(),
             kept: None,
-            lacks: Vec::new(),
+            missing: Vec::new(),
             language: OnceCell::new(),
         }
     }
@@ -85,7 +85,7 @@ impl ElfBinary {
     }
 
     /// The owner of the file that describes it.
-    pub fn author(&self) -> Option<Credentials> {
+    pub fn debug_owner(&self) -> Option<Credentials> {
         self.described().owner()
     }
 
@@ -107,9 +107,9 @@ impl ElfBinary {
 
     /// The one function that an address belongs to.
     pub fn function_at(&self, address: u64) -> Result<Die, Reason> {
-        let dwarf = self.dwarf().ok_or_else(|| self.undescribed())?;
+        let dwarf = self.dwarf().ok_or_else(|| self.no_debug_info())?;
         let functions = dwarf.functions_at(address);
-        let &function = functions.first().ok_or_else(|| self.undescribed_at(Some(address)))?;
+        let &function = functions.first().ok_or_else(|| self.no_types_at(Some(address)))?;
         // Constructors' variants are aliases by design, and so are a C library's several names.
         let symbols = self.symbols().covering(address);
         let signatures: BTreeSet<_> = symbols.filter_map(|symbol| signature(symbol.name)).collect();
@@ -239,33 +239,36 @@ impl ElfBinary {
     }
 
     /// How to get the debug information that is not there.
-    pub fn undescribed(&self) -> Reason {
+    pub fn no_debug_info(&self) -> Reason {
         let name = &self.name;
-        let cure = match self.language() {
+        let remedy = match self.language() {
             _ if self.packaged => "install its debug package (-dbgsym or -debuginfo)",
             Some(Language::Rust) => "build with `debug = true` and no `strip` in the Cargo profile",
             Some(Language::Go) => "build without -ldflags=\"-s -w\"",
             _ => "compile with -g and do not strip",
         };
-        format!("{name} has no debug information here; {cure}, or pass --debug-dir").into()
+        format!("{name} has no debug information here; {remedy}, or pass --debug-dir").into()
     }
 
     /// The same for a file that gave symbols at most, though it may have more.
-    pub fn unread(&self) -> Reason {
+    pub fn why_unread(&self) -> Reason {
         if !self.has_dwarf() {
-            return self.undescribed();
+            return self.no_debug_info();
         }
         let name = &self.name;
         format!("the debug information of {name} is damaged or too large; put a sound copy in a --debug-dir").into()
     }
 
     /// The same for types, which may be kept apart from the code that uses them.
-    pub fn undescribed_at(&self, code: Option<u64>) -> Reason {
+    pub fn no_types_at(&self, code: Option<u64>) -> Reason {
         if code.is_some_and(|code| self.dwarf().is_some_and(|dwarf| dwarf.is_split_at(code))) {
-            let why = "keeps its types in .dwo files; build without split debug information";
-            return format!("{} {why}", self.name).into();
+            let name = &self.name;
+            return format!(
+                "{name} keeps its types in .dwo files; build without split debug information"
+            )
+            .into();
         }
-        self.undescribed()
+        self.no_debug_info()
     }
 }
 

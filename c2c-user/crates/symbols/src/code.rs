@@ -11,7 +11,7 @@ impl ElfBinary {
     pub fn code_name(&self, address: u64, depth: Depth) -> CodeName {
         let frames = match depth {
             Depth::Everything => self.frames(address),
-            _ => Err(self.unread()),
+            _ => Err(self.why_unread()),
         };
         let name = match &frames {
             Ok(frames) => by_frames(frames),
@@ -40,11 +40,11 @@ impl ElfBinary {
             let function = SourceFrame::new(&symbol.name, symbol.code_info.as_deref());
             return Ok([function].into_iter().chain(inlined).collect());
         }
-        let unread = |why| format!("{} has no names here: {why}", self.name).into();
-        match self.runtime_at(address).map_err(unread)? {
-            Some(runtime) => runtime.frames(address).map_err(unread),
-            None if self.has_lines() => Err(self.undescribed()),
-            None => Err(self.unread()),
+        let explain = |why| format!("{} has no names here: {why}", self.name).into();
+        match self.runtime_at(address).map_err(explain)? {
+            Some(runtime) => runtime.frames(address).map_err(explain),
+            None if self.has_lines() => Err(self.no_debug_info()),
+            None => Err(self.why_unread()),
         }
     }
 }

@@ -9,11 +9,11 @@ use crate::source_frame::by_frames;
 /// A longer function is shown only so far on each side.
 const WHOLE_FUNCTION: usize = 96;
 const ON_EACH_SIDE: usize = 24;
-const LONGEST_FUNCTION: u64 = 4 << 20;
+const MAX_FUNCTION_BYTES: u64 = 4 << 20;
 
 pub fn disassemble(binary: &ElfBinary, address: u64, with_lines: bool) -> Option<Disassembly> {
     let architecture = binary.elf.architecture()?;
-    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= LONGEST_FUNCTION)?;
+    let extent = binary.extent_at(address).filter(|it| it.end - it.start <= MAX_FUNCTION_BYTES)?;
     let lifted = architecture.lift(binary.code_at(extent.start)?, extent.start);
     let all: Vec<_> = lifted.take_while(|it| it.address < extent.end).collect();
     let asked = all.iter().position(|it| address < it.end())?;

@@ -45,7 +45,8 @@ impl ElfCandidate {
     }
 
     pub fn parse(&self) -> io::Result<Parsed<'_>> {
-        Parsed::parse(self.bytes()).or(Err(io::Error::other("damaged, or not a 64-bit ELF file")))
+        Parsed::parse(self.bytes())
+            .map_err(|_| io::Error::other("damaged, or not a 64-bit ELF file"))
     }
 
     /// perf pads a short build id with zeros to 20 bytes, and cuts a long one.

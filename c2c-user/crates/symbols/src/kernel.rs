@@ -16,9 +16,9 @@ use crate::search::{FileSearch, build_id_paths};
 use crate::source_frame::by_symbol;
 use crate::symbols::{Symbol, Symbols};
 
-const LARGEST_KALLSYMS: u64 = 256 << 20;
+const MAX_KALLSYMS_BYTES: u64 = 256 << 20;
 /// kallsyms has no sizes: a symbol ends at the next one, unless that is this far away.
-const LARGEST_SYMBOL: u64 = 4 << 20;
+const MAX_SYMBOL_BYTES: u64 = 4 << 20;
 
 pub struct KernelSymbols {
     /// With what to add to a running address to get the file's.
@@ -38,15 +38,15 @@ impl KernelSymbols {
                 // perf's cached copy may be from another boot of the same build.
                 let paths = build_id_paths(id, &["/kallsyms"]);
                 let same = running.as_ref().is_some_and(|running| same_build(running, id));
-                let own = same.then(own).flatten().map(|file| read(file, false));
+                let own = same.then(own).flatten().map(|file| read(file, Modules::Without));
                 let own = own.filter(|symbols| shift(symbols, anchor) == Some(0));
-                let cached = search.in_dirs(&paths).map(|file| read(file, false));
+                let cached = search.in_dirs(&paths).map(|file| read(file, Modules::Without));
                 own.into_iter().chain(cached).find_map(|it| shift(&it, anchor).map(|by| (it, by)))
             });
         } else if !setup.origin.is_live() {
             (id, anchor, kallsyms) = (None, None, None);
         } else {
-            let symbols = own().map(|file| read(file, true)).unwrap_or_default();
+            let symbols = own().map(|file| read(file, Modules::With)).unwrap_or_default();
             id = running;
             let start = symbols.address_of("_stext").map(Address);
             anchor = start.map(|address| KernelAnchor { symbol: "_stext".into(), address });
@@ -134,16 +134,23 @@ pub fn running_build_id(files: &FileAccess) -> Option<Vec<u8>> {
     Some(own.find(|note| note.n_type(LittleEndian) == NT_GNU_BUILD_ID)?.desc().to_vec())
 }
 
-/// Parses kallsyms. Modules come and go, so only a live run can trust their addresses.
-fn read(file: impl Read, with_modules: bool) -> Symbols {
+/// Whether to include modules. They come and go, so only a live run can trust their addresses.
+#[derive(Clone, Copy, PartialEq)]
+enum Modules {
+    With,
+    Without,
+}
+
+fn read(file: impl Read, modules: Modules) -> Symbols {
     let mut text = String::new();
-    _ = file.take(LARGEST_KALLSYMS).read_to_string(&mut text);
+    _ = file.take(MAX_KALLSYMS_BYTES).read_to_string(&mut text);
     let listed = text.leak().lines().filter_map(|line| {
         let mut words = line.split_ascii_whitespace();
         let address = u64::from_str_radix(words.next()?, 16).ok()?;
         let is_code = matches!(words.next()?, "t" | "T" | "w" | "W");
         let (name, module) = (words.next()?.as_bytes(), words.next());
-        let is_wanted = Address(address).is_kernel() && (with_modules || module.is_none());
+        let is_wanted =
+            Address(address).is_kernel() && (modules == Modules::With || module.is_none());
         is_wanted.then_some((Symbol { address, size: 0, name, is_code }, module))
     });
     let mut listed: Vec<_> = listed.collect();
@@ -152,7 +159,7 @@ fn read(file: impl Read, with_modules: bool) -> Symbols {
         let next = listed.get(listed.partition_point(|(other, _)| other.address <= symbol.address));
         let next = next.filter(|(_, its)| symbol.is_code || *its == module);
         let gap = next.map(|(next, _)| next.address - symbol.address);
-        Symbol { size: gap.filter(|&gap| gap <= LARGEST_SYMBOL).unwrap_or(0), ..symbol }
+        Symbol { size: gap.filter(|&gap| gap <= MAX_SYMBOL_BYTES).unwrap_or(0), ..symbol }
     });
     Symbols::new(sized.collect())
 }

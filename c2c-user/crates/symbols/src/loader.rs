@@ -11,7 +11,7 @@ use c2c_names_wire::{
 use crate::binary::{BinaryRef, FindRuntime};
 use crate::elf::leak;
 use crate::kernel::KernelSymbols;
-use crate::search::{FileSearch, substitutes};
+use crate::search::{FileSearch, downloadable};
 
 /// The binaries that have been loaded, and what the user should be told about those that were not.
 pub struct Loader {
@@ -24,15 +24,15 @@ pub struct Loader {
     search: FileSearch,
     binaries: HashMap<FileSource, Result<BinaryRef, Reason>>,
     /// The owner of the debug information of each file that no process is known to have.
-    authors: HashMap<FileSource, Option<Credentials>>,
+    debug_owners: HashMap<FileSource, Option<Credentials>>,
     kernel: Option<&'static KernelSymbols>,
 }
 
 impl Loader {
     pub fn new(setup: ChildSetup, files: FileAccess, find_runtime: FindRuntime) -> Self {
         let search = FileSearch::new(&setup, files.clone(), find_runtime);
-        let (notes, missing, binaries, authors) = Default::default();
-        Self { setup, files, notes, missing, search, binaries, authors, kernel: None }
+        let (notes, missing, binaries, debug_owners) = Default::default();
+        Self { setup, files, notes, missing, search, binaries, debug_owners, kernel: None }
     }
 
     /// The binary that a site lies in, and its address there.
@@ -66,7 +66,7 @@ Ok((binary, address.ok_or_else(outside)?))
                 self.notes.push(format!("No names: {why}.").into());
             }
             if found.is_err() {
-                self.missing.extend(substitutes(file, &self.setup.origin));
+                self.missing.extend(downloadable(file, &self.setup.origin));
             }
             found.map(leak)
         });
@@ -79,14 +79,14 @@ Ok((binary, address.ok_or_else(outside)?))
         let FsView { root, owner } = site.view();
         let owner = owner.or_else(|| match site {
             CodeSite::File { depth: Depth::Everything, file, .. } => {
-                let author = || match self.binaries.get(file) {
-                    Some(loaded) => loaded.as_ref().ok()?.author(),
+                let debug_owner = || match self.binaries.get(file) {
+                    Some(loaded) => loaded.as_ref().ok()?.debug_owner(),
                     // Unlike `binary`, this leaves no note if the file is missing.
-                    None => self.search.binary(file).ok()?.author(),
+                    None => self.search.binary(file).ok()?.debug_owner(),
                 };
-                self.authors.entry(file.clone()).or_insert_with(author).clone()
+                self.debug_owners.entry(file.clone()).or_insert_with(debug_owner).clone()
             }
-            CodeSite::Kernel { .. } => self.locate(site).ok()?.0.author(),
+            CodeSite::Kernel { .. } => self.locate(site).ok()?.0.debug_owner(),
             _ => None,
         });
         FsView { root, owner }

@@ -51,15 +51,15 @@ impl FileSearch {
             (None, RunOrigin::Recording { .. } | RunOrigin::Snapshot { .. }) => {
                 return Err(format!("the recording has no build id for {shown}, so no file can be matched to it; link with -Wl,--build-id, and record with --buildid-all").into());
             }
-            (None, RunOrigin::Journal { began }) => self.held(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
-            (None, RunOrigin::Live) => self.held(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
+            (None, RunOrigin::Journal { began }) => self.open_mapped(source, path, Some(*began)).map_err(|error| format!("the journal lacks the names in {shown}, which cannot be read here: {error}; open the journal where it was made, with that file in place"))?,
+            (None, RunOrigin::Live) => self.open_mapped(source, path, source.first_seen).map_err(|error| format!("cannot read {shown}: {error}; keep the file in place, and profile it again"))?,
         };
         let mut binary = self.with_debug_file(elf, path, &source.view);
         if let RunOrigin::Snapshot { kept, .. } = &self.origin {
             binary.kept =
                 kept.iter().find(|(it, _)| Some(&it.id.0) == source.build_id.as_ref()).cloned();
         } else if !binary.elf.has(".text") {
-            binary.lacks.extend(substitutes(source, &self.origin));
+            binary.missing.extend(downloadable(source, &self.origin));
         }
         Ok(binary)
     }
@@ -79,7 +79,7 @@ impl FileSearch {
             _ => None,
         };
         let (artifact, name) = (Artifact::DebugFile, binary.name.clone());
-        binary.lacks.extend(lacking.map(|id| MissingFile {
+        binary.missing.extend(lacking.map(|id| MissingFile {
             id: BuildId(id.into()),
             artifact,
             name,
@@ -94,9 +94,12 @@ impl FileSearch {
         inside.extend(cached(id, Artifact::Executable));
         inside.extend(build_id_paths(id, &["/elf", "/vdso", "", ".debug", "/debug"]));
         inside.extend(cached(id, Artifact::DebugFile));
-        let files =
-            self.open(view, path).into_iter().chain(self.in_dirs(&inside)).chain(self.loose());
-        first(files, |candidate| candidate.has_build_id(id))
+        let files = self
+            .open(view, path)
+            .into_iter()
+            .chain(self.in_dirs(&inside))
+            .chain(self.in_debug_dirs());
+        first_match(files, |candidate| candidate.has_build_id(id))
     }
 
     /// The files that exist at these paths within the debug directories.
@@ -113,10 +116,10 @@ impl FileSearch {
         in_root: impl Iterator<Item = PathBuf>,
     ) -> impl Iterator<Item = File> {
         let in_root = in_root.filter_map(|path| self.open(view, &path).ok());
-        self.in_dirs(inside).chain(in_root).chain(self.loose())
+        self.in_dirs(inside).chain(in_root).chain(self.in_debug_dirs())
     }
 
-    fn loose(&self) -> impl Iterator<Item = File> {
+    fn in_debug_dirs(&self) -> impl Iterator<Item = File> {
         self.given.iter().flat_map(|dir| {
             let paths = self.files.list(FileRequest::ListDebugDir(dir.clone()));
             paths.filter_map(|path| self.in_dir(dir, &path))
@@ -132,7 +135,12 @@ impl FileSearch {
     }
 
     /// The file that a process mapped, unless it has been written to since it was `seen`.
-    fn held(&self, source: &FileSource, path: &Path, seen: Option<SystemTime>) -> io::Result<Elf> {
+    fn open_mapped(
+        &self,
+        source: &FileSource,
+        path: &Path,
+        seen: Option<SystemTime>,
+    ) -> io::Result<Elf> {
         let open = |handle: &Handle| self.files.open(FileRequest::ByHandle(handle.clone()));
         let file = match &source.handle {
             Some(handle @ Handle::Mapped(_)) => open(handle),
@@ -178,7 +186,7 @@ impl FileSearch {
             }),
         };
         let files = self.candidates(&inside, view, beside.chain(in_system_dir(&inside)));
-        first(files, |it| it.parse().is_ok_and(|it| is_useful(&it)) && is_same_build(it))
+        first_match(files, |it| it.parse().is_ok_and(|it| is_useful(&it)) && is_same_build(it))
     }
 
     /// The file that dwz moved the debug information common to a package into.
@@ -190,11 +198,14 @@ impl FileSearch {
         inside.push(name.iter().skip_while(|part| *part != ".dwz").collect());
         inside.extend(name.file_name().map(PathBuf::from));
         let in_root = in_system_dir(&inside).chain([path.parent()?.join(name)]);
-        first(self.candidates(&inside, view, in_root), |candidate| candidate.has_build_id(id))
+        first_match(self.candidates(&inside, view, in_root), |candidate| candidate.has_build_id(id))
     }
 }
 
-fn first(files: impl Iterator<Item = File>, wanted: impl Fn(&ElfCandidate) -> bool) -> Option<Elf> {
+fn first_match(
+    files: impl Iterator<Item = File>,
+    wanted: impl Fn(&ElfCandidate) -> bool,
+) -> Option<Elf> {
     files.filter_map(|file| ElfCandidate::new(file).ok()).find(wanted)?.keep().ok()
 }
 
@@ -206,7 +217,7 @@ fn same_inode(file: File, source: &FileSource) -> io::Result<File> {
 
 /// The files that would stand in for a binary that is known only by its build id. A snapshot has
 /// what it needs of the code.
-pub fn substitutes(source: &FileSource, origin: &RunOrigin) -> Option<MissingFile> {
+pub fn downloadable(source: &FileSource, origin: &RunOrigin) -> Option<MissingFile> {
     let artifact = match origin {
         RunOrigin::Snapshot { .. } => Artifact::DebugFile,
         _ => Artifact::Executable,

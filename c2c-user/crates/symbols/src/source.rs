@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use crate::declaration::find_structs;
 
 const MAX_BYTES: u64 = 16 << 20;
-const LONGEST_LINE: usize = 200;
+const MAX_LINE_CHARS: usize = 200;
 /// That are searched for one declaration.
 const MAX_FILES: usize = 1000;
 
@@ -41,7 +41,7 @@ impl SourceReader {
         text.lines().nth(index)?;
         let first = index.saturating_sub(CONTEXT_LINES as usize);
         let lines = text.lines().take(index + CONTEXT_LINES as usize + 1).skip(first).map(|line| {
-            let line: String = line.trim_end().chars().take(LONGEST_LINE).collect();
+            let line: String = line.trim_end().chars().take(MAX_LINE_CHARS).collect();
             line.replace('\t', "    ").into()
         });
         Some(SourceText { first_line: first as u32 + 1, lines: lines.collect(), modified })

@@ -20,7 +20,7 @@ type SectionHeader = SectionHeader64<LittleEndian>;
 
 const SUPPLEMENT_LINK: &str = ".gnu_debugaltlink";
 const LINKS: [&str; 3] = [".gnu_debuglink", SUPPLEMENT_LINK, ".debug_sup"];
-const LARGEST_COPY: usize = 1 << 30;
+const MAX_COPY_BYTES: usize = 1 << 30;
 
 pub fn unlinked(elf: &Elf, supplement: Option<&Elf>) -> io::Result<File> {
     let is_link = |name: &str| LINKS.contains(&name) || name == ".zdebug_sup";
@@ -30,7 +30,7 @@ pub fn unlinked(elf: &Elf, supplement: Option<&Elf>) -> io::Result<File> {
         return elf.file().try_clone();
     }
     let bytes = elf.parsed.data();
-    if bytes.len() > LARGEST_COPY {
+    if bytes.len() > MAX_COPY_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
     let mut copy = File::from(memfd_create("debug information", MFdFlags::MFD_CLOEXEC)?);

@@ -41,7 +41,8 @@ pub fn in_binary(
             object.root = Root::OneOfSeveral(name.clone());
         }
     }
-    let limit = if typed { binary.undescribed_at(users.first().copied()) } else { binary.unread() };
+    let limit =
+        if typed { binary.no_types_at(users.first().copied()) } else { binary.why_unread() };
     Globals { variables, line: size, in_runtime: binary.name.starts_with(JVM_LIBRARY), limit }
 }
 

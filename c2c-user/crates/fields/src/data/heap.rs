@@ -12,7 +12,7 @@ use super::object::{LineObject, RootedPath, distinct, field, together, whole};
 
 pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder) -> DataName {
     let mut inferences: Vec<_> = accesses.iter().map(infer).collect();
-    settle_choices(accesses, &mut inferences);
+    resolve_choices(accesses, &mut inferences);
     let inferred: Vec<_> = inferences.iter().flatten().collect();
     let objects = layout(inferred.iter().filter_map(|inference| inference.object.as_ref()), line);
     let names: Vec<_> = (accesses.iter().zip(&inferences))
@@ -105,14 +105,14 @@ fn best_names(
 
 /// Where a branch chose between two fields, one choice may put the struct where another access rules
 /// it out, whichever way that one went.
-fn settle_choices(accesses: &[LineAccess], inferences: &mut [Result<Inference, Reason>]) {
+fn resolve_choices(accesses: &[LineAccess], inferences: &mut [Result<Inference, Reason>]) {
     let all: Vec<_> = accesses.iter().map(choices).collect();
     let places = |([one, other], via): &([Inference; 2], Option<PointerName>)| {
         Some(([one.object.clone()?, other.object.clone()?], *via))
     };
     let open: Vec<_> = all.iter().flatten().filter_map(places).collect();
     for (inference, choice) in inferences.iter_mut().zip(all) {
-        let is_named = inference.as_ref().is_ok_and(|it| it.specificity == Specificity::Owner);
+        let is_named = inference.as_ref().is_ok_and(|it| it.specificity == Specificity::Identifies);
         let Some((pair, via)) = choice.filter(|_| !is_named) else { continue };
         let is_possible = |own: &LineObject| {
             open.iter().filter(|([other, _], _)| other.ty == own.ty).all(|(others, its_via)| {

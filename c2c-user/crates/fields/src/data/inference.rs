@@ -29,16 +29,16 @@ pub struct Inference {
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Specificity {
     /// Only which kind of lock or container it is.
-    Kind,
+    TypeOnly,
     /// Whose data it is.
-    Owner,
+    Identifies,
 }
 
 impl Specificity {
     pub fn of(names: &[RootedPath]) -> Self {
         let tells =
             |name: &RootedPath| name.root_bytes.is_none() || !is_common_type(&name.path.object);
-        if names.iter().any(tells) { Self::Owner } else { Self::Kind }
+        if names.iter().any(tells) { Self::Identifies } else { Self::TypeOnly }
     }
 }
 
@@ -49,11 +49,11 @@ pub fn infer(access: &LineAccess) -> Result<Inference, Reason> {
         let Some(outer) = outermost(address, access)? else { continue };
         if address.in_library {
             // It casts the user's field to a struct of its own.
-            let specificity = Specificity::Kind;
+            let specificity = Specificity::TypeOnly;
             internal = Some(Inference { specificity, object: None, indexed: None, ..outer });
         } else if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
             break;
-        } else if outer.specificity == Specificity::Owner {
+        } else if outer.specificity == Specificity::Identifies {
             return Ok(outer);
         } else {
             lock = Some(outer);
@@ -154,7 +154,7 @@ fn by_container(pointer: &Pointer, access: &LineAccess) -> Option<Inference> {
     // Its further parameters, such as an allocator, would only bury the first.
     let element = ty.parameter()?.name().unwrap_or("..".into());
     let path = FieldPath::new(format!("{}<{element}>", ty.name()?.split('<').next()?), []);
-    Some(Inference { specificity: Specificity::Kind, ..named_whole(ty, offset, path, access)? })
+    Some(Inference { specificity: Specificity::TypeOnly, ..named_whole(ty, offset, path, access)? })
 }
 
 fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &LineAccess) -> Option<Inference> {

@@ -125,7 +125,7 @@ impl<'a> LineNamer<'a> {
                 if !binary.elf.covers(line, size.bytes()) {
                     return None;
                 }
-                self.loader.missing.extend(binary.lacks.clone());
+                self.loader.missing.extend(binary.missing.clone());
                 if let CodeSite::File { offset, .. } = site {
                     build = binary.build(address.wrapping_sub(*offset));
                 }
@@ -187,7 +187,7 @@ impl<'a> LineNamer<'a> {
     ) -> Result<AddressInfo, Reason> {
         let (binary, address) = self.loader.locate(site)?;
         if !site.allows_debug_info() {
-            return Err(binary.unread());
+            return Err(binary.why_unread());
         }
         let flow = self.flows.typed(binary, address)?;
         let found = match arg {

@@ -5,7 +5,7 @@ use c2c_model::{Array, Container, ContainerKind, Language, Nesting, Record};
 use rustc_hash::FxHashMap;
 
 use super::access::LineAccess;
-use super::object::{LineObject, block_of_counts};
+use super::object::{LineObject, ref_count_name};
 
 /// Each struct is described once. `None` for one that is not the user's to arrange.
 pub type RecordCache = FxHashMap<Type, Option<Record>>;
@@ -100,7 +100,7 @@ fn at(start: i64, shape: ContainerKind) -> Container {
 fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
     let outer = outer.map(|it| &it.shape);
     let is_wrapped = matches!(outer, Some(ContainerKind::Library { counts_references: false, .. }));
-    let counts_references = ty.name().as_deref().and_then(block_of_counts).is_some();
+    let counts_references = ty.name().as_deref().and_then(ref_count_name).is_some();
     let bytes = ty.size().filter(|_| ty.is_record() && !is_wrapped)?.unsigned_abs();
     Some(ContainerKind::Library { name: ty.spelled().into(), bytes, counts_references })
 }
@@ -114,9 +114,9 @@ fn forget_places(containers: &mut [Container], stride: u64) -> Option<()> {
             && whole.is_none_or(|it| !stride.is_multiple_of(it))
     };
     let indexed = containers.iter().rposition(is_indexed)?;
-    for (depth, base) in containers.iter_mut().enumerate().take(indexed + 1) {
-        base.start = None;
-        if let ContainerKind::Array(array) = &mut base.shape {
+    for (depth, container) in containers.iter_mut().enumerate().take(indexed + 1) {
+        container.start = None;
+        if let ContainerKind::Array(array) = &mut container.shape {
             array.element_start.take_if(|_| depth < indexed);
         }
     }

@@ -87,7 +87,7 @@ impl LineObject {
                 (self.ty.filter(|ty| ty.is_users() || ty.is_named("ArcInner<"))?.name()?, 0, size)
             }
         };
-        let block = block_of_counts(&root);
+        let block = ref_count_name(&root);
         steps.extend(leaf.path.iter().skip(skipped).map(c2c_model::FieldStep::from));
         let mut path = FieldPath {
             counts_references: block.is_some(),
@@ -140,7 +140,7 @@ impl LineObject {
 }
 
 /// The block that holds a reference count goes by the name of the pointer to it.
-pub fn block_of_counts(type_name: &str) -> Option<String> {
+pub fn ref_count_name(type_name: &str) -> Option<String> {
     let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
     if counts.iter().any(|start| type_name.starts_with(start)) {
         return Some("shared_ptr".into());

@@ -29,7 +29,7 @@ impl Graph {
     pub fn new(
         binary: &ElfBinary,
         ranges: &[Range<u64>],
-        goes_on: impl Fn(&IrInsn) -> bool,
+        continues: impl Fn(&IrInsn) -> bool,
     ) -> Option<Self> {
         let (isa, mut instructions) = (binary.elf.architecture()?, Vec::new());
         for range in ranges {
@@ -45,7 +45,7 @@ impl Graph {
         instructions.sort_by_key(|it| it.address);
         let mut graph = Self { instructions, blocks: Vec::new(), entry: ranges.first()?.start };
         let entry = graph.position(graph.entry)?;
-        graph.blocks = graph.blocks(entry, &graph.successors(entry, goes_on));
+        graph.blocks = graph.blocks(entry, &graph.successors(entry, continues));
         Some(graph)
     }
 
@@ -58,14 +58,14 @@ impl Graph {
         first_from(code.start)..first_from(code.end)
     }
 
-    fn successors(&self, entry: usize, goes_on: impl Fn(&IrInsn) -> bool) -> Vec<Vec<usize>> {
+    fn successors(&self, entry: usize, continues: impl Fn(&IrInsn) -> bool) -> Vec<Vec<usize>> {
         let known = self.instructions.iter().map(|instruction| {
             let next = instruction.end();
             let successors = match instruction.flow {
-                Flow::Jump(target) if goes_on(instruction) => [target, None],
+                Flow::Jump(target) if continues(instruction) => [target, None],
                 Flow::Branch(target) => [Some(target), Some(next)],
                 Flow::Next => [Some(next), None],
-                Flow::Call(_) if goes_on(instruction) => [Some(next), None],
+                Flow::Call(_) if continues(instruction) => [Some(next), None],
                 Flow::Call(_) | Flow::Jump(_) | Flow::Return | Flow::Stop => [None, None],
             };
             successors.into_iter().filter_map(|address| self.position(address?)).collect()

@@ -29,7 +29,7 @@ use state::MachineState;
 use value::{AddressInfo, Base, Edge, Symbolic};
 
 const MAX_STEPS: usize = 2_000_000;
-const FUNCTIONS_KEPT: usize = 256;
+const MAX_FUNCTIONS: usize = 256;
 pub const UNTRACED: &str =
     "the address could not be traced to a variable; a build with -g -Og may show one";
 
@@ -76,7 +76,7 @@ impl Dataflows {
         key: FunctionKey,
         run: impl FnOnce() -> Option<Dataflow>,
     ) -> Option<Rc<Dataflow>> {
-        if self.0.len() >= FUNCTIONS_KEPT && !self.0.contains_key(&key) {
+        if self.0.len() >= MAX_FUNCTIONS && !self.0.contains_key(&key) {
             self.0.clear();
         }
         self.0.entry(key).or_insert_with(|| run().map(Rc::new)).clone()

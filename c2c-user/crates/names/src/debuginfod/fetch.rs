@@ -25,7 +25,7 @@ pub enum FetchStatus {
 
 struct Download<'a> {
     settings: &'a Debuginfod,
-    wanted: &'a MissingFile,
+    missing: &'a MissingFile,
     /// Where the file is until it has been checked.
     partial: &'a Path,
     parent: &'a UnixStream,
@@ -46,16 +46,16 @@ pub fn check() -> anyhow::Result<()> {
 /// The downloader's `main`.
 pub fn fetch() -> anyhow::Result<()> {
     let parent = own_socket()?;
-    let (settings, wanted): (Debuginfod, MissingFile) = receive(&parent)?;
+    let (settings, missing): (Debuginfod, MissingFile) = receive(&parent)?;
     let checker = HelperProcess::start(HelperProcess::confined(CHECK_ARGUMENT), settings.timeout)?;
-    send(&checker.socket, &wanted.id)?;
+    send(&checker.socket, &missing.id)?;
     // There is no other thread yet, so this is for the whole process.
     SudoUser::find().map_or(Ok(()), |caller| caller.become_in_this_thread())?;
-    let directory = Path::new(&settings.cache).join(wanted.id.to_string());
-    let whole = directory.join(wanted.artifact.name());
+    let directory = Path::new(&settings.cache).join(missing.id.to_string());
+    let whole = directory.join(missing.artifact.name());
     let partial = whole.with_extension(format!("{}.part", std::process::id()));
-    let (settings, wanted, partial, parent) = (&settings, &wanted, &*partial, &parent);
-    let download = Download { settings, wanted, partial, parent, checker: &checker.socket };
+    let (settings, missing, partial, parent) = (&settings, &missing, &*partial, &parent);
+    let download = Download { settings, missing, partial, parent, checker: &checker.socket };
     std::thread::scope(|scope| {
         scope.spawn(|| {
             c2c_launch::wait_for_hang_up(io::stdin());
@@ -86,7 +86,7 @@ impl Download<'_> {
 
     fn by_server(&self, transport: &Transport, server: &str) -> Result<(), Failure> {
         self.report(0, None);
-        let url = format!("{server}/buildid/{}/{}", self.wanted.id, self.wanted.artifact.name());
+        let url = format!("{server}/buildid/{}/{}", self.missing.id, self.missing.artifact.name());
         let (length, body) = transport.get(&url)?;
         self.save(length, body)?;
         let sent = send_opened(self.checker, File::open(self.partial).map(Opened::File));
@@ -98,10 +98,11 @@ impl Download<'_> {
     fn save(&self, length: Option<u64>, mut body: impl Read) -> Result<(), Failure> {
         let mut file = File::create(self.partial).map_err(|error| self.unwritable(&error))?;
         let (mut buffer, mut done) = (vec![0; 1 << 18], 0);
-        while length.unwrap_or(0).max(done) <= self.settings.most_bytes {
+        while length.unwrap_or(0).max(done) <= self.settings.max_bytes {
             let count = body.read(&mut buffer).map_err(|error| {
-                let why = format!("the download broke off ({error})");
-                Failure::Refused(why + "; DEBUGINFOD_MAXTIME limits its time")
+                Failure::Refused(format!(
+                    "the download broke off ({error}); DEBUGINFOD_MAXTIME limits its time"
+                ))
             })?;
             if count == 0 {
                 return Ok(());
@@ -110,7 +111,7 @@ impl Download<'_> {
             done += count as u64;
             self.report(done, length);
         }
-        let limit = HumanBytes(self.settings.most_bytes);
+        let limit = HumanBytes(self.settings.max_bytes);
         Err(Failure::Refused(format!("it is over {limit}; DEBUGINFOD_MAXSIZE sets the limit")))
     }
 

@@ -54,15 +54,15 @@ impl Downloads {
     }
 
     /// Each file is asked for once. `on_arrival` is called before anyone is told of it.
-    pub fn want(self: &Arc<Self>, wanted: MissingFile, on_arrival: impl Fn() + Send + 'static) {
+    pub fn want(self: &Arc<Self>, missing: MissingFile, on_arrival: impl Fn() + Send + 'static) {
         let mut state = lock(&self.state);
         let has_room = !state.is_given_up && state.asked.len() < MAX_DOWNLOADS;
-        if has_room && state.asked.insert((wanted.id.clone(), wanted.artifact)) {
-            state.queue.push_back(wanted);
+        if has_room && state.asked.insert((missing.id.clone(), missing.artifact)) {
+            state.queue.push_back(missing);
             if state.queue.len() == 1 {
                 let downloads = Arc::clone(self);
                 let thread = std::thread::Builder::new().name("downloads".into());
-                if thread.spawn(move || downloads.work_off(on_arrival)).is_err() {
+                if thread.spawn(move || downloads.download_all(on_arrival)).is_err() {
                     state.queue.clear();
                 }
             }
@@ -82,9 +82,9 @@ impl Downloads {
     pub fn wait(&self) -> bool {
         let (mut announced, mut told) = (None, Instant::now());
         let mut state = lock(&self.state);
-        while let (Some(wanted), Some(progress)) = (state.queue.front(), state.progress()) {
-            if announced.replace(wanted.clone()).as_ref() != Some(wanted) {
-                log::warn!("asking debuginfod for the {} of {}", what(wanted), wanted.name);
+        while let (Some(missing), Some(progress)) = (state.queue.front(), state.progress()) {
+            if announced.replace(missing.clone()).as_ref() != Some(missing) {
+                log::warn!("asking debuginfod for the {} of {}", what(missing), missing.name);
             } else if told.elapsed() >= PROGRESS_EVERY {
                 log::warn!("{progress}");
                 told = Instant::now();
@@ -101,10 +101,10 @@ impl Downloads {
         state.socket.iter().for_each(|socket| drop(socket.shutdown(Shutdown::Both)));
     }
 
-    fn work_off(&self, on_arrival: impl Fn()) {
+    fn download_all(&self, on_arrival: impl Fn()) {
         let mut next = lock(&self.state).queue.front().cloned();
-        while let Some(wanted) = next {
-            let result = self.download(&wanted).unwrap_or_else(|error| {
+        while let Some(missing) = next {
+            let result = self.download(&missing).unwrap_or_else(|error| {
                 let why = match error.kind() {
                     io::ErrorKind::WouldBlock => "it stalled; DEBUGINFOD_TIMEOUT sets the limit",
                     _ => "the download was cut short",
@@ -120,7 +120,7 @@ impl Downloads {
                 state.is_given_up |= matches!(failure, Failure::Unreachable(_));
                 let (Failure::Unreachable(why) | Failure::Refused(why)) = failure;
                 let note =
-                    format!("debuginfod gave no {} of {}: {why}.", what(&wanted), wanted.name);
+                    format!("debuginfod gave no {} of {}: {why}.", what(&missing), missing.name);
                 state.notes.push(note.into());
                 state.notes.truncate(MAX_NOTES);
                 // The report has to be made again, to have the note.
@@ -133,13 +133,13 @@ impl Downloads {
         }
     }
 
-    fn download(&self, wanted: &MissingFile) -> io::Result<Result<(), Failure>> {
+    fn download(&self, missing: &MissingFile) -> io::Result<Result<(), Failure>> {
         // The child is silent while it connects, and again while it waits for an answer.
-        let patience = self.settings.timeout.saturating_mul(3);
-        let mut child = HelperProcess::start(c2c_launch::helper(FETCH_ARGUMENT), patience)?;
+        let timeout = self.settings.timeout.saturating_mul(3);
+        let mut child = HelperProcess::start(c2c_launch::helper(FETCH_ARGUMENT), timeout)?;
         let socket = &child.socket;
         lock(&self.state).socket = socket.try_clone().ok();
-        let result = send(socket, &(&self.settings, wanted)).and_then(|()| {
+        let result = send(socket, &(&self.settings, missing)).and_then(|()| {
             loop {
                 match receive(socket)? {
                     FetchStatus::Progress(done, all) => lock(&self.state).progress = (done, all),
@@ -156,15 +156,15 @@ impl Downloads {
 
 impl DownloadQueue {
     fn progress(&self) -> Option<Text> {
-        let (wanted, (done, all)) = (self.queue.front()?, self.progress);
+        let (missing, (done, all)) = (self.queue.front()?, self.progress);
         let all = all.map(|all| format!(" of {}", HumanBytes(all))).unwrap_or_default();
-        let (name, done) = (&wanted.name, HumanBytes(done));
-        Some(format!("Fetching the {} of {name}: {done}{all}", what(wanted)).into())
+        let (name, done) = (&missing.name, HumanBytes(done));
+        Some(format!("Fetching the {} of {name}: {done}{all}", what(missing)).into())
     }
 }
 
-fn what(wanted: &MissingFile) -> &'static str {
-    match wanted.artifact {
+fn what(missing: &MissingFile) -> &'static str {
+    match missing.artifact {
         Artifact::DebugFile => "debug file",
         Artifact::Executable => "binary",
     }

@@ -15,11 +15,11 @@ pub struct Debuginfod {
     /// A file of headers for each request, such as one with a private server's token.
     pub headers: Option<OsString>,
     pub cache: OsString,
-    pub most_bytes: u64,
+    pub max_bytes: u64,
     /// For a connection, and for an answer to start.
     pub timeout: Duration,
     /// For a whole file.
-    pub most_time: Duration,
+    pub max_time: Duration,
 }
 
 impl Debuginfod {
@@ -35,14 +35,14 @@ impl Debuginfod {
         let servers: Vec<_> = servers.map(with_scheme).collect();
         let number = |name| env::var(name).ok()?.parse::<u32>().ok().filter(|it| *it > 0);
         let seconds = |name, usual| Duration::from_secs(number(name).unwrap_or(usual).into());
-        let most_bytes = env::var("DEBUGINFOD_MAXSIZE").ok().and_then(|it| it.parse().ok());
+        let max_bytes = env::var("DEBUGINFOD_MAXSIZE").ok().and_then(|it| it.parse().ok());
         (!servers.is_empty()).then(|| Self {
             servers,
             headers: env::var_os("DEBUGINFOD_HEADERS_FILE").filter(|it| !it.is_empty()),
             cache: cache().into(),
-            most_bytes: most_bytes.filter(|bytes| *bytes > 0).unwrap_or(2 << 30),
+            max_bytes: max_bytes.filter(|bytes| *bytes > 0).unwrap_or(2 << 30),
             timeout: seconds("DEBUGINFOD_TIMEOUT", 20),
-            most_time: seconds("DEBUGINFOD_MAXTIME", 600),
+            max_time: seconds("DEBUGINFOD_MAXTIME", 600),
         })
     }
 }

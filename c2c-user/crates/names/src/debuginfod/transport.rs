@@ -39,7 +39,7 @@ impl Transport {
             .timeout_resolve(Some(settings.timeout))
             .timeout_connect(Some(settings.timeout))
             .timeout_recv_response(Some(settings.timeout))
-            .timeout_global(Some(settings.most_time));
+            .timeout_global(Some(settings.max_time));
         let headers = settings.headers.as_ref().map(|path| read_headers(path.as_ref()));
         let headers = headers.transpose()?.unwrap_or_default();
         Ok(Self { agent: config.build().new_agent(), headers })

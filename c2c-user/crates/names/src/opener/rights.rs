@@ -20,13 +20,15 @@ pub fn as_user<T>(user: &Credentials, action: impl FnOnce() -> io::Result<T>) ->
     if user.uid == 0 {
         return action();
     }
-    let held = caps::read(None, Effective).map_err(io::Error::other)?;
+    let capabilities = caps::read(None, Effective).map_err(io::Error::other)?;
     let without_capabilities = || {
         caps::clear(None, Effective).map_err(io::Error::other)?;
         let result = action();
-        caps::set(None, Effective, &held).map_err(io::Error::other).and(result)
+        caps::set(None, Effective, &capabilities).map_err(io::Error::other).and(result)
     };
-    if !(geteuid().is_root() || held.contains(&CAP_SETUID) && held.contains(&CAP_SETGID)) {
+    if !(geteuid().is_root()
+        || capabilities.contains(&CAP_SETUID) && capabilities.contains(&CAP_SETGID))
+    {
         return without_capabilities();
     }
     let groups = getgroups()?.into_iter().map(Gid::as_raw).collect();

@@ -111,14 +111,14 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
             let alone = program.name(&mut parser, std::slice::from_ref(access));
             let function = shown_function(&mut program, &mut parser, access);
             let field = program.field(access).unwrap();
-            let (names, takers) = field.names.split_once('@').unwrap_or((&field.names, ""));
+            let (names, callers) = field.names.split_once('@').unwrap_or((&field.names, ""));
             // gcc spells `long` as `long int`.
             let is_right = |name: String| {
                 names.split('|').any(|known| known == name.replace("long int", "long"))
             };
             let verdicts = [&alone.accessed[0], &together].map(|name| spelled(name).map(is_right));
-            let is_taker = |name: &str| takers.split('|').any(|known| unqualified(name) == known);
-            let by_function = function.as_deref().map(is_taker).filter(|_| !takers.is_empty());
+            let is_caller = |name: &str| callers.split('|').any(|known| unqualified(name) == known);
+            let by_function = function.as_deref().map(is_caller).filter(|_| !callers.is_empty());
             if verdicts[1] != Some(true) && field.kind != "trap" && !build.contains("-s -w")
                 || verdicts.contains(&Some(false))
                 || by_function == Some(false)
@@ -130,7 +130,7 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
             if !build.contains("-s -w") {
                 count(&field.kind, verdicts);
             }
-            if !takers.is_empty() {
+            if !callers.is_empty() {
                 count("caller", [by_function; 2]);
             }
         }

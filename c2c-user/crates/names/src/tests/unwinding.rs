@@ -44,7 +44,7 @@ fn walk_all(program: &mut Tracee, copies: &[(StackCopy, Vec<u64>)]) -> WalkCount
         (new_parser(), FxHashMap::default(), WalkCounts::default());
     for (copy, truth) in copies.iter().filter(|(_, truth)| !truth.is_empty()) {
         let mut walk = StackWalk::new(copy);
-        walk.go_on(truth.len() + 1, |address| {
+        walk.advance(truth.len() + 1, |address| {
             let mut info = || program.site_if_mapped(address.0).map(|it| parser.frame(&it));
             Some(*known.entry(address).or_insert_with(|| info().unwrap_or_default()))
         });

@@ -8,7 +8,7 @@ use c2c_names_wire::HeapObject;
 use super::reader::JvmReader;
 
 /// How far back from an access the start of a method's profile is looked for.
-const LONGEST_PROFILE: u64 = 32 << 10;
+const MAX_PROFILE_BYTES: u64 = 32 << 10;
 /// The low bits of the mark word of an object that has a monitor.
 const HAS_MONITOR: u64 = 0b10;
 
@@ -56,10 +56,11 @@ impl JvmReader<'_> {
 
     /// With the class of the object that it locks.
     fn monitor_at(&self, address: u64) -> Option<(String, Range<u64>)> {
-        let bytes = self.layout.get("ObjectMonitor")?.min(LONGEST_PROFILE);
+        let bytes = self.layout.get("ObjectMonitor")?.min(MAX_PROFILE_BYTES);
         words_before(address, bytes).find_map(|start| {
-            let held = self.pointer(start, "ObjectMonitor::_object")?;
-            let object = if self.layout.release < 16 { held } else { self.memory.pointer(held)? };
+            let handle = self.pointer(start, "ObjectMonitor::_object")?;
+            let object =
+                if self.layout.release < 16 { handle } else { self.memory.pointer(handle)? };
             let mark = self.memory.number(object, 8)?;
             let is_its = match self.layout.is_on("UseObjectMonitorTable") {
                 true => mark & 0b11 == HAS_MONITOR,
@@ -73,7 +74,7 @@ impl JvmReader<'_> {
 
     /// A class, or a method's profile.
     fn structure_at(&self, address: u64) -> Option<(String, Range<u64>)> {
-        let starts = words_before(address, LONGEST_PROFILE).filter(|at| self.has_vtable(*at));
+        let starts = words_before(address, MAX_PROFILE_BYTES).filter(|at| self.has_vtable(*at));
         let mut found = starts.filter_map(|start| {
             if let Some(class) = self.class(start) {
                 let name = format!("the JVM's record of class {}", class.short_name());
