@@ -1,4 +1,4 @@
-//! One debugging information entry, and the unit that it is in.
+//! Reads the attributes and the children of a debugging information entry (DIE).
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -14,7 +14,7 @@ use crate::units::Die;
 const MAX_ORIGINS: usize = 8;
 
 impl Die {
-    /// Equal for the same entry, and for no other.
+    /// Returns a key that is equal for the same entry, and for no other.
     pub fn identity(self) -> (usize, usize) {
         (std::ptr::from_ref(self.unit).addr(), self.offset.0)
     }
@@ -23,12 +23,13 @@ impl Die {
         self.unit.language == Some(language)
     }
 
-    /// Unset in a unit of types that several others share.
+    /// Returns the language of the entry's unit. A unit of types that several others share has
+    /// none.
     pub fn language(self) -> Option<Language> {
         self.unit.language
     }
 
-    /// Where it was declared. rustc and Go do not say that of types.
+    /// Returns where the entry was declared. rustc and Go do not record that for types.
     pub fn declared_at(self) -> Option<Location> {
         let line = self.origins().find_map(|die| die.number(gimli::DW_AT_decl_line))?;
         let (unit, file) =
@@ -78,7 +79,7 @@ impl Die {
         }
     }
 
-    /// This entry, then the declarations that it completes and takes attributes from.
+    /// Returns this entry, and then the declarations that it completes and takes attributes from.
     pub fn origins(self) -> impl Iterator<Item = Self> {
         let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
         let origin = move |die: &Self| links.into_iter().find_map(|link| die.reference(link));
@@ -91,11 +92,11 @@ impl Die {
         })
     }
 
-    /// Without the paths of modules, namespaces and packages, those of type parameters included.
+    /// Returns the name without its module, namespace or package. Type parameters lose theirs too.
     pub fn short_name(self) -> Option<String> {
         let name = self.name()?;
         if self.is_in(Language::Go) {
-            // One with no name of its own is named by all its fields.
+            // Go names an anonymous struct by listing all its fields.
             (!name.starts_with("struct {")).then_some(())?;
             let head = name.split('[').next().unwrap_or(name);
             return Some(name[head.rfind('.').map_or(0, |dot| dot + 1)..].to_owned());
@@ -107,7 +108,7 @@ impl Die {
         Some(heads.chain([last]).collect())
     }
 
-    /// Whether it was declared in a standard library's namespace or package.
+    /// Returns whether it was declared in a standard library's namespace or package.
     pub fn is_library(self) -> bool {
         const GO: [&str; 7] =
             ["sync.", "sync/", "internal/", "runtime/", "runtime.iface", "runtime.eface", "[]"];
@@ -130,7 +131,7 @@ impl Die {
         children
     }
 
-    /// Of one dimension of an array.
+    /// Returns the number of elements, if this entry is one dimension of an array.
     pub fn length(self) -> Option<i64> {
         let first = self.number(gimli::DW_AT_lower_bound);
         let first = first.unwrap_or(self.is_in(Language::Fortran).into());
@@ -138,7 +139,7 @@ impl Die {
             .or_else(|| self.number(gimli::DW_AT_upper_bound)?.checked_sub(first)?.checked_add(1))
     }
 
-    /// The code of a function or a block.
+    /// Returns the addresses of the code of a function or a block.
     pub fn ranges(self) -> Vec<Range<u64>> {
         ranges(self.unit.reader(), self.offset)
     }

@@ -1,4 +1,4 @@
-//! What one pass over a unit finds.
+//! Indexes the functions, global variables and named types of a unit, in one pass.
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
@@ -8,7 +8,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::reader::{SectionReader, ranges};
 
-/// Their types are wrappers and containers: the user declared the field that holds one.
+/// These namespaces are libraries of wrappers and containers. The user declared only the field that
+/// holds such a type.
 const LIBRARIES: [&str; 12] = [
     "std",
     "core",
@@ -24,7 +25,7 @@ const LIBRARIES: [&str; 12] = [
     "hashbrown",
 ];
 
-/// What other units may look for.
+/// Something that other units may look up: a variable by its address, or a type by its name.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum IndexKey {
     Variable(u64),
@@ -35,10 +36,11 @@ pub enum IndexKey {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct QualifiedName(u64);
 
+/// The entries of one unit that can be looked up by address or by name.
 #[derive(Default)]
 pub struct UnitIndex {
     pub entries: FxHashMap<IndexKey, UnitOffset>,
-    /// For the named structs, classes and unions that other units can name too.
+    /// The qualified name of each struct, class and union that other units can name too.
     pub qualified: FxHashMap<UnitOffset, QualifiedName>,
     functions: Vec<(Range<u64>, UnitOffset)>,
     /// The entries at the top level, each with its name if it is a library's namespace.
@@ -48,7 +50,7 @@ pub struct UnitIndex {
 impl UnitIndex {
     pub fn of(unit: UnitRef<'_, SectionReader>) -> Self {
         let mut index = Self::default();
-        // What came before any damage is still of use.
+        // Whatever was indexed before any damage is still of use.
         _ = index.scan(unit);
         index
     }
@@ -58,7 +60,7 @@ impl UnitIndex {
         covering.map(|&(_, offset)| offset)
     }
 
-    /// The library whose namespace an entry is in.
+    /// Returns the library whose namespace an entry is in.
     pub fn library(&self, offset: UnitOffset) -> Option<&'static str> {
         let after = self.top_level.partition_point(|&(start, _)| start <= offset);
         self.top_level.get(after.checked_sub(1)?)?.1
@@ -119,7 +121,7 @@ impl UnitIndex {
     }
 }
 
-/// The address of a variable that lies whole at a fixed one.
+/// Returns the address of a variable, if all of it lies at one fixed address.
 fn address(unit: UnitRef<'_, SectionReader>, offset: UnitOffset) -> Option<u64> {
     let location = unit.entry(offset).ok()?.attr_value(gimli::DW_AT_location)?;
     let AttributeValue::Exprloc(expression) = location else { return None };

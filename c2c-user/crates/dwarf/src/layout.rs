@@ -1,4 +1,4 @@
-//! What lies at given bytes of a type, in the names that the user declared.
+//! Finds the fields that lie at given bytes of a type, by the names that the user declared.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use crate::types::{Type, TypeMember, TypeShape};
 
 pub const MAX_DEPTH: u32 = 48;
 pub const MAX_VISITS: u32 = 20_000;
-/// The members of libraries' structs that mean something to a user, and their familiar names.
+/// These members of libraries' structs are reference counts. Each has the name that users know.
 const REFERENCE_COUNTS: [(&str, &str); 5] = [
     ("strong", "strong"),
     ("weak", "weak"),
@@ -14,25 +14,27 @@ const REFERENCE_COUNTS: [(&str, &str); 5] = [
     ("_M_weak_count", "weak_count"),
     ("__shared_owners_", "use_count"),
 ];
-/// The members that point to a container's first element.
+/// These members point to a container's first element.
 const FIRST_ELEMENTS: [&str; 4] = ["data_ptr", "_M_start", "__begin_", "array"];
 
 /// A range of byte offsets, within a type or within a cache line.
 pub type Bytes = Range<i64>;
 
-/// A field with nothing in it that the user named. Offsets count from the start of the type.
+/// An innermost field: one that has no parts which the user named. Its offsets count from the start
+/// of the type that was searched.
 #[derive(Clone)]
 pub struct Leaf {
     pub bytes: Bytes,
     pub ty: Type,
     pub path: Vec<PathStep>,
-    /// The structs around it, outermost first.
+    /// The structs that enclose the field, outermost first.
     pub within: Vec<Type>,
 }
 
+/// One step on the path from a type to a field in it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PathStep {
-    /// `owner` is the most derived class.
+    /// A named member. `owner` is the most derived class that has it.
     Member {
         name: &'static str,
         owner: Type,
@@ -44,14 +46,14 @@ pub enum PathStep {
     },
 }
 
-/// The user's name for a pointer.
+/// The user's name for a pointer, and the kind of place that holds it.
 #[derive(Clone, Copy, PartialEq)]
 pub enum PointerName {
     /// A parameter or a local variable, which may point anywhere.
     Local(&'static str),
     Global(&'static str),
     Member(&'static str),
-    /// The variable that a closure refers to, which is what the pointer leads to.
+    /// A closure's reference to a variable. The name is that of the variable that it points to.
     Captured(&'static str),
 }
 
@@ -84,8 +86,8 @@ impl From<&PathStep> for c2c_model::FieldStep {
 }
 
 impl Type {
-    /// The fields that overlap some bytes. An array of bytes is one field, unless one byte is asked
-    /// for.
+    /// Returns the fields that overlap some bytes. An array of bytes counts as one field, unless
+    /// exactly one byte is asked for.
     pub fn leaves(self, bytes: Bytes) -> Vec<Leaf> {
         let bytewise = bytes.end.checked_sub(bytes.start) == Some(1);
         let mut search = LeafSearch { bytewise, ..LeafSearch::default() };
@@ -93,7 +95,7 @@ impl Type {
         if search.visits > MAX_VISITS { Vec::new() } else { leaves }
     }
 
-    /// Whether a member is a library's own business, with nothing of the user's in it.
+    /// Returns whether a member is internal to a library's type, with nothing of the user's in it.
     pub fn hides(self, member: &TypeMember) -> bool {
         !(self.is_users()
             || member.ty.is_record()
@@ -102,7 +104,8 @@ impl Type {
             || self.parameter() == Some(member.ty))
     }
 
-    /// What the pointer at an offset leads to, and the user's name for the member that holds it.
+    /// Returns the type that the pointer at an offset points to, and the user's name for the member
+    /// that holds the pointer.
     pub fn pointer_at(self, offset: i64) -> Option<(Type, Option<PointerName>)> {
         self.find_pointer(offset, &mut 256)
     }
@@ -150,9 +153,9 @@ struct LeafSearch {
 
 #[derive(Clone, Copy, Default)]
 struct Enclosing {
-    /// The user's struct that this is a base class or an anonymous part of.
+    /// The user's struct, if the type being visited is a base class or an anonymous part of one.
     owner: Option<Type>,
-    /// Whether an array here would be a library's own business.
+    /// Whether an array here is internal to a library's type, so that its elements get no names.
     internal: bool,
 }
 
@@ -199,7 +202,8 @@ impl LeafSearch {
         Some(leaves)
     }
 
-    /// `None` for a library's struct with nothing of the user's in the wanted bytes.
+    /// Visits a struct's members. Returns `None` for a library's struct that has nothing of the
+    /// user's in the wanted bytes.
     fn members(&mut self, ty: Type, start: i64, wanted: &Bytes, owner: Type) -> Option<Vec<Leaf>> {
         let (is_users, steps, mut leaves) = (ty.is_users(), self.path.len(), Vec::new());
         for member in ty.members() {

@@ -1,7 +1,7 @@
 //! Reads types and variables from DWARF debug information.
 //!
-//! Compilation units load one at a time, as they are needed, and are never freed. Damaged input gives
-//! `None`, and every walk has a limit, so that a cycle in the input ends too.
+//! Compilation units load one at a time, as they are needed, and are never freed. Damaged input
+//! gives `None`, and every walk has a limit, so that a cycle in the input ends too.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

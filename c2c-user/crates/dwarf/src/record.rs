@@ -1,4 +1,4 @@
-//! A struct of the user's, described for advice on its layout.
+//! Describes one of the user's structs, so that its layout can be advised on.
 
 use c2c_model::{Language, Member, MemberKind, Record};
 
@@ -8,8 +8,8 @@ use crate::types::{Type, TypeShape};
 const MAX_MEMBERS: usize = 1024;
 
 impl Type {
-    /// `None` unless the user declared its members, each with bytes of its own. `language` stands
-    /// in for that of a unit which has none.
+    /// Describes this struct and its members. Returns `None` for a union, and for a type that the
+    /// user did not declare. `language` is used if the type's unit states none.
     pub fn record(self, language: Language) -> Option<Record> {
         let (TypeShape::Record(members), die) = (self.shape(), self.definition()) else {
             return None;
@@ -20,7 +20,7 @@ impl Type {
         let is_declared = self.is_users() && !name.starts_with(['{', '(']);
         (is_declared && !self.is_union() && members.len() <= MAX_MEMBERS).then_some(())?;
         let (bytes, mut visits) = (self.size()?.unsigned_abs(), MAX_VISITS);
-        // What a packed struct's offsets and size allow.
+        // In a packed struct, an alignment is no greater than the offset and the size allow.
         let at_most = |alignment: i64, offset: u64| {
             1 << (alignment.max(1).unsigned_abs() | offset | bytes).trailing_zeros()
         };
@@ -36,7 +36,8 @@ impl Type {
             let alignment = at_most(member.alignment(MAX_DEPTH, &mut visits), offset);
             let bytes = end.checked_sub(member.start)?.try_into().ok()?;
             let mut declaration = die.declaration(language);
-            // Left out, it would be lost by whoever copies the advised struct.
+            // The declaration must keep an explicit alignment, since the user may copy it from the
+            // advice.
             if alignment > member.ty.alignment(MAX_DEPTH, &mut visits).unsigned_abs() {
                 let keyword = if language == Language::Cpp { "alignas" } else { "_Alignas" };
                 declaration.ty = format!("{keyword}({alignment}) {}", declaration.ty).into();

@@ -1,4 +1,4 @@
-//! Types as their language writes them in a declaration.
+//! Spells types as their language writes them in a declaration.
 
 use c2c_model::{Declaration, Language};
 
@@ -7,7 +7,7 @@ use crate::units::Die;
 pub const MAX_SPELLED_LAYERS: usize = 16;
 
 impl Die {
-    /// Of a variable or a member.
+    /// Returns the declaration of a variable or a member.
     pub fn declaration(self, language: Language) -> Declaration {
         let ty = self.origins().find_map(|die| die.reference(gimli::DW_AT_type));
         let (ty, mut suffix) = spell(ty, language, MAX_SPELLED_LAYERS);
@@ -94,7 +94,7 @@ fn array(ty: Die, element: String, suffix: &str, language: Language) -> (String,
     }
 }
 
-/// Such as `[]atomic.Int64` for `[]sync/atomic.Int64`.
+/// Shortens a Go type's name, so that `[]sync/atomic.Int64` becomes `[]atomic.Int64`.
 fn without_import_paths(name: &str) -> String {
     let words = name.split_inclusive(['[', ']', '*', ' ', ',', '(']);
     let own = words.map(|word| word.rsplit('/').next().unwrap_or(word));

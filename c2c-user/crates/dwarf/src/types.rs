@@ -1,4 +1,4 @@
-//! Types, with their typedefs and qualifiers taken off.
+//! Describes types and their members, looking through typedefs and qualifiers.
 
 use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash, Hasher};
@@ -17,7 +17,7 @@ const QUALIFIERS: [gimli::DwTag; 4] = [
     gimli::DW_TAG_restrict_type,
     gimli::DW_TAG_atomic_type,
 ];
-/// C has no namespace to tell its library's structs by.
+/// C has no namespaces, so its library's structs are recognised by how their typedefs begin.
 const OPAQUE: [&str; 9] = [
     "pthread_",
     "sem_t",
@@ -35,24 +35,27 @@ thread_local! {
     static MEMBERS: RefCell<FxHashMap<(usize, usize), &'static [TypeMember]>> = RefCell::default();
 }
 
+/// A type in the target program, without its typedefs and qualifiers. Two values are equal if they
+/// are the same type, even in different units.
 #[derive(Clone, Copy)]
 pub struct Type {
     die: Die,
     /// The innermost typedef, which names a struct that has no name of its own.
     alias: Option<Die>,
-    /// The outermost one, as a declaration has it.
+    /// The outermost typedef, which is the name that the declaration uses.
     declared: Option<Die>,
     opaque: bool,
     /// How many of an array's dimensions are already indexed.
     indexed: usize,
-    /// Stands for any number of these in a row, as a slice's pointer does.
+    /// Whether this stands for any number of such values in a row, as behind a slice's pointer.
     repeated: bool,
     /// Whether it was reached through a pointer that owns it.
     boxed: bool,
-    /// Equal for one struct's copies in different units.
+    /// A hash that is equal for the copies of one struct in different units.
     identity: u64,
 }
 
+/// The kind of a type, with the types that it is made of. A record is a struct, class or union.
 pub enum TypeShape {
     Scalar,
     Pointer(Option<Type>),
@@ -61,7 +64,7 @@ pub enum TypeShape {
 }
 
 impl Die {
-    /// The type of a variable or a member, or what a function returns.
+    /// Returns the type of a variable or a member, or the result type of a function.
     pub fn ty(self) -> Option<Type> {
         let mut die = self.origins().find_map(|die| die.reference(gimli::DW_AT_type))?;
         let (mut alias, mut declared, mut opaque) = (None, None, false);
@@ -117,7 +120,8 @@ impl Type {
         self.die.short_name().or_else(|| self.alias?.short_name())
     }
 
-    /// `None` for a type that is written as an expression, such as a pointer or an array in C.
+    /// Returns the type's name as it was declared. Returns `None` for a type that is written as an
+    /// expression, such as a pointer or an array in C.
     pub fn declared_name(self) -> Option<String> {
         let whole = self.indexed == 0 && !self.repeated;
         self.declared.unwrap_or(self.die).short_name().filter(|_| whole)
@@ -140,7 +144,7 @@ impl Type {
         self.definition().tag() == Some(gimli::DW_TAG_union_type)
     }
 
-    /// Whether it is a struct of the program's own.
+    /// Returns whether this is a struct that the user declared, rather than a library's.
     pub fn is_users(self) -> bool {
         // Rust's references to slices and to trait objects are structs outside any namespace.
         self.is_record()
@@ -149,7 +153,7 @@ impl Type {
             && !["&", "*", "alloc::"].iter().any(|start| self.is_named(start))
     }
 
-    /// The first type parameter of a template or a generic.
+    /// Returns the first type parameter of a template or a generic.
     pub fn parameter(self) -> Option<Self> {
         let mut children = self.die.children().into_iter();
         children.find(|child| child.tag() == Some(gimli::DW_TAG_template_type_parameter))?.ty()
@@ -169,7 +173,8 @@ impl Type {
         None
     }
 
-    /// As the type would have it outside a packed struct. `depth` and `visits` bound the search.
+    /// Returns the alignment that the type has outside a packed struct. `depth` and `visits` bound
+    /// the search.
     pub fn alignment(self, depth: u32, visits: &mut u32) -> i64 {
         *visits = visits.saturating_sub(1);
         let depth = depth.saturating_sub(1);
@@ -189,7 +194,7 @@ impl Type {
         1 << alignment.trailing_zeros()
     }
 
-    /// With its typedef's name, if it has one.
+    /// Spells the type as source code would, by its typedef's name if it has one.
     pub fn spelled(self) -> String {
         let die = self.declared.unwrap_or(self.die);
         let (ty, suffix) =
@@ -235,8 +240,8 @@ impl Type {
         Some((if inner.indexed < dimensions.len() { inner } else { self.die.ty()? }, count))
     }
 
-    /// C++ compilers describe a class in one unit only. In C, a struct of the same name elsewhere
-    /// may be another.
+    /// Returns the entry that defines the type. A C++ compiler describes a class in only one unit,
+    /// so the others are searched. That is not done for C, where two structs may share a name.
     pub fn definition(self) -> Die {
         let die = self.die;
         let elsewhere =
@@ -274,11 +279,12 @@ impl Hash for Type {
     }
 }
 
+/// A member or a base class of a struct, class or union, and the bytes that it occupies.
 pub struct TypeMember {
-    /// Unset for a base class, an enum's variant, and an anonymous struct or union.
+    /// This is `None` for a base class, an enum's variant, and an anonymous struct or union.
     pub name: Option<&'static str>,
     pub start: i64,
-    /// Unset for an array of unstated length at a struct's end.
+    /// This is `None` for an array of unstated length at the end of a struct.
     pub end: Option<i64>,
     pub ty: Type,
     pub die: Die,
@@ -289,7 +295,8 @@ fn members(record: Type, definition: Die) -> Vec<TypeMember> {
     for child in definition.children() {
         match child.tag() {
             Some(gimli::DW_TAG_member | gimli::DW_TAG_inheritance) => members.extend(member(child)),
-            // Which variant a user's enum holds is unknown. `Option` has one that matters.
+            // Which variant a user's enum holds is unknown. In a library's, such as `Option`, only
+            // one variant matters.
             Some(gimli::DW_TAG_variant_part) if !record.is_users() => {
                 let variants =
                     child.children().into_iter().flat_map(Die::children).filter_map(member);
@@ -337,6 +344,7 @@ impl TypeMember {
     pub fn contains(&self, offset: i64) -> bool {
         self.start <= offset && self.end.is_none_or(|end| offset < end)
     }
+
     pub fn alignment(&self, depth: u32, visits: &mut u32) -> i64 {
         self.die.number(gimli::DW_AT_alignment).unwrap_or_else(|| self.ty.alignment(depth, visits))
     }

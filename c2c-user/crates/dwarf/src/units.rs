@@ -1,6 +1,4 @@
-//! Types and variables from DWARF. Units load one at a time, as they are needed.
-//!
-//! Damage shows as `None`, and every walk has a limit, so that a cycle ends too.
+//! Loads compilation units as they are needed, and finds entries among them.
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
@@ -15,18 +13,19 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::index::{IndexKey, UnitIndex};
 use crate::reader::{SectionReader, linked};
 
+/// The DWARF debug information of one ELF file.
 pub struct Dwarf {
     sections: gimli::Dwarf<SectionReader>,
     pub(crate) supplement: Option<&'static Dwarf>,
-    /// Those of `.debug_info` in order, then those of `.debug_types`.
+    /// The units of `.debug_info` in order, and then those of `.debug_types`.
     units: Vec<(UnitHeader<SectionReader>, OnceCell<Option<&'static CompileUnit>>)>,
-    /// Sorted, each with its index in `units`.
+    /// The ranges of code, sorted by address. Each has the index of its unit in `units`.
     code: OnceCell<Vec<(Range<u64>, usize)>>,
     signatures: OnceCell<FxHashMap<DebugTypeSignature, (usize, UnitOffset)>>,
     global: RefCell<GlobalIndex>,
 }
 
-/// What the units that were searched so far define.
+/// The variables and types that are defined by the units which have been searched so far.
 #[derive(Default)]
 struct GlobalIndex {
     searched: usize,
@@ -57,7 +56,8 @@ impl Dwarf {
         Box::leak(Box::new(Self { sections, supplement, units, code, signatures, global }))
     }
 
-    /// The functions whose code includes an address: several, if the linker folded them into one.
+    /// Returns the functions whose code includes an address. There are several if the linker folded
+    /// them into one.
     pub fn functions_at(&'static self, address: u64) -> Vec<Die> {
         let in_unit = |unit: &'static CompileUnit| {
             unit.index().functions_at(address).map(move |offset| Die::new(unit, offset))
@@ -65,12 +65,13 @@ impl Dwarf {
         self.units_at(address).flat_map(in_unit).collect()
     }
 
-    /// Whether the unit for an address is only a pointer to a `.dwo` file.
+    /// Returns whether the unit for an address is only a pointer to a `.dwo` file.
     pub fn is_split_at(&'static self, address: u64) -> bool {
         self.units_at(address).any(|unit| unit.parsed.dwo_id.is_some())
     }
 
-    /// The variable that starts at an address. Code that uses it is likely to share its unit.
+    /// Returns the variable that starts at an address. `users` are instructions that access it,
+    /// whose units are searched first.
     pub fn variable_at(&'static self, address: u64, users: &[u64]) -> Option<Die> {
         let key = IndexKey::Variable(address);
         let mut nearby = users.iter().flat_map(|&code| self.units_at(code));
@@ -84,7 +85,7 @@ impl Dwarf {
             let number = global.searched;
             let (header, _) = self.units.get(number)?;
             global.searched += 1;
-            // Not kept: a large program's units would fill the memory.
+            // The unit is not kept, because a large program's units would fill the memory.
             let Ok(unit) = self.sections.unit(*header) else { continue };
             for (key, offset) in UnitIndex::of(unit.unit_ref(&self.sections)).entries {
                 global.entries.entry(key).or_insert((number, offset));
@@ -119,7 +120,7 @@ impl Dwarf {
             listed.insert(number);
             table.entries().map_while(Result::ok).for_each(|entry| add(entry.range(), number));
         }
-        // clang and Go write no such table.
+        // clang and Go write no `.debug_aranges`, so their units have to be read.
         let unlisted = self.units.iter().enumerate().filter(|(number, _)| !listed.contains(number));
         for (number, (header, _)) in unlisted {
             let own = self.sections.unit(*header).and_then(|unit| self.sections.unit_ranges(&unit));
@@ -156,6 +157,7 @@ impl Dwarf {
     }
 }
 
+/// One unit of debug information, which usually describes one source file and its headers.
 pub struct CompileUnit {
     pub dwarf: &'static Dwarf,
     pub parsed: gimli::Unit<SectionReader>,
@@ -189,6 +191,8 @@ impl CompileUnit {
     }
 }
 
+/// A debugging information entry (DIE): a function, a variable, a type or a part of one. It is a
+/// cheap handle, whose attributes are read on demand.
 #[derive(Clone, Copy)]
 pub struct Die {
     pub(crate) unit: &'static CompileUnit,

@@ -1,4 +1,4 @@
-//! Where a function keeps its variables, instruction by instruction.
+//! Finds where a function keeps its variables at each of its instructions.
 
 use std::ops::Range;
 
@@ -17,45 +17,49 @@ type CallFrame = Option<(LocationBase, i64)>;
 
 /// One stretch of code in which a variable, or a piece of one, stays in one place.
 pub struct Variable {
-    /// Unset in a library's inlined function, whose names would mean nothing to the user.
+    /// This is `None` in a library's inlined function, whose names would mean nothing to the user.
     pub name: Option<&'static str>,
     pub ty: Type,
     pub code: Range<u64>,
     pub location: VarLocation,
-    /// The variable's bytes that are there.
+    /// The bytes of the variable that are at this location.
     pub bytes: Bytes,
 }
 
+/// The address that a variable's offset in memory counts from.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LocationBase {
-    /// By DWARF's numbers.
+    /// The value of a register, by its DWARF number.
     Register(u16),
     /// The stack pointer before the call to this function.
     Frame,
 }
 
+/// Where a variable is kept. Registers have their DWARF numbers.
 #[derive(Clone, Copy)]
 pub enum VarLocation {
-    /// Its value is the register's, plus this.
+    /// Its value is a register's, plus an offset.
     Value(u16, i64),
-    /// Its value is what the register held on entry to the function, plus this.
+    /// Its value is what a register held on entry to the function, plus an offset.
     EntryValue(u16, i64),
-    /// It is in memory at this offset.
+    /// It is in memory, at an offset from a base.
     Memory(LocationBase, i64),
     /// It is in memory, at the second offset from the address that is stored at the first.
     Indirect(LocationBase, i64, i64),
-    /// As `Indirect`, but what lies there is its address: a closure has captured it by reference.
+    /// This is like `Indirect`, but what lies there is the variable's address, because a closure
+    /// has captured it by reference.
     Captured(LocationBase, i64, i64),
 }
 
 impl Die {
-    /// A function's variables, with those of its blocks and of the functions inlined into it.
+    /// Returns a function's variables, with those of its blocks and of the functions inlined into
+    /// it.
     pub fn variables(self) -> Vec<Variable> {
         let (frame, mut variables) = (self.frame_base(), Vec::new());
         let Ok(mut entries) = self.unit.parsed.entries_at_offset(self.offset) else {
             return variables;
         };
-        // For each depth, the scope's code and whether it is the user's.
+        // For each depth, this has the scope's code and whether the scope is the user's.
         let mut scopes: Vec<(Vec<Range<u64>>, bool)> = Vec::new();
         for visited in 0..MAX_ENTRIES {
             let Ok(Some(entry)) = entries.next_dfs() else { break };
@@ -83,8 +87,8 @@ impl Die {
         variables
     }
 
-    /// The atomic that a Rust closure has captured, if it has captured nothing else. An optimised
-    /// closure lists what it has captured, but not where.
+    /// Returns the atomic that a Rust closure has captured, if it has captured nothing else. An
+    /// optimised closure lists what it has captured, but not where that is.
     pub fn captured_atomic(self) -> Option<(&'static str, Type)> {
         self.name().filter(|name| name.starts_with("{closure#"))?;
         let mut own = self.origins().last()?.children();

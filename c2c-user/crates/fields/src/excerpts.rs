@@ -1,4 +1,4 @@
-//! The code that a debug file will need beside it, to name a line on another machine.
+//! Copies the code that is needed beside a debug file, to name a line later or on another machine.
 
 use c2c_isa::Flow;
 use c2c_model::{Address, FunctionCode};
@@ -8,15 +8,15 @@ use crate::flow::Dataflows;
 
 const MAX_EXCERPT_BYTES: u64 = 32 << 10;
 
-/// The function at an address, and those that it jumps to, as to its rarely run part. The helpers
-/// of its atomic operations count as such parts.
+/// Copies the function at an address and those that it jumps to, such as its cold part. The helpers
+/// of its outlined atomic operations are copied too.
 pub fn around(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Vec<FunctionCode> {
     let Some((own, jumps)) = excerpt(binary, address, flows) else { return Vec::new() };
     let parts = jumps.into_iter().filter_map(|target| Some(excerpt(binary, target, flows)?.0));
     [own].into_iter().chain(parts).collect()
 }
 
-/// With the targets of its jumps.
+/// Copies one function, and returns it with the targets of the jumps that leave it.
 fn excerpt(binary: BinaryRef, at: u64, flows: &mut Dataflows) -> Option<(FunctionCode, Vec<u64>)> {
     let extent = binary.extent_at(at).filter(|it| it.end - it.start <= MAX_EXCERPT_BYTES)?;
     let code = binary.code_at(extent.start)?.get(..(extent.end - extent.start) as usize)?;
@@ -25,7 +25,8 @@ fn excerpt(binary: BinaryRef, at: u64, flows: &mut Dataflows) -> Option<(Functio
     let slots = operands.filter_map(|it| Some(it.address?.exact()?.cast_unsigned()));
     let table = slots.filter_map(|slot| Some((Address(slot), Address(binary.table_entry(slot)?))));
     let (plt, stubs) = binary.elf.placed_section(".plt");
-    // A handler of exceptions is reached from no other code, and may jump out too.
+    // An exception handler is reached from no other code and may jump out too, so all of the
+    // function is decoded.
     let lifted = binary.elf.architecture()?.lift(code, extent.start);
     let jumps = lifted.filter_map(|instruction| match instruction.flow {
         Flow::Jump(Some(target)) | Flow::Branch(target) => Some(target),

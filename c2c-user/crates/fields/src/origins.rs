@@ -1,5 +1,6 @@
-//! Follows an accessed address out through the calls that passed it on. This needs only the code,
-//! so it is done where the libraries are, and the types can come later.
+//! Follows an accessed address out through the calls that passed it on as an argument. This needs
+//! no debug information, so it is done while the libraries are at hand, and types can be added
+//! later.
 
 use c2c_model::{Argument, ArgumentOrigin};
 use c2c_names_wire::{CodeSite, Origins, PathOffset};
@@ -7,10 +8,11 @@ use c2c_symbols::{BinaryRef, LinkTarget, Loader};
 
 use crate::flow::Dataflows;
 
-/// A stack does not show a function that ended in a jump, but its code may move the address.
+/// A stack does not show a function that ended in a tail call, but its code may move the address.
+/// This many such calls are followed.
 const MAX_TAIL_CALLS: u8 = 3;
 
-/// A function, and how the accessed address follows from what it is given.
+/// A function, and how the accessed address follows from its arguments.
 #[derive(Clone, Copy)]
 struct Callee {
     binary: BinaryRef,
@@ -18,12 +20,13 @@ struct Callee {
     argument: Argument,
 }
 
-/// The way from a function's start to a callee.
+/// The tail calls that lead from a function's start to a callee.
 #[derive(Clone)]
 struct JumpChain {
-    /// Its jumps, the last one first.
+    /// The jumps are listed from the last one to the first.
     jumps: Vec<ArgumentOrigin<u64>>,
-    /// Unset if the function works the address out for itself.
+    /// The argument that the address follows from. This is `None` if the function works the address
+    /// out for itself.
     argument: Option<Argument>,
 }
 
@@ -46,7 +49,7 @@ impl Dataflows {
             let extent = binary.extent_at(address)?;
             let flow = self.untyped(binary, extent.clone())?;
             let call = flow.call_at(address)?;
-            // The jumps are placed by the frame that is in their file.
+            // A jump's place is given relative to the frame that is in the same file.
             let (chain, (beside, known)) = match call.target? {
                 LinkTarget::Own(start) => (self.chain(binary, start, callee, 0)?, (frame, address)),
                 LinkTarget::Imported(name) => {
@@ -65,7 +68,7 @@ impl Dataflows {
         Some(())
     }
 
-    /// From a function that the callee's file exports.
+    /// Finds the chain from a function that the callee's file exports by this name.
     fn chain_from_export(&mut self, name: &[u8], callee: Callee, depth: u8) -> Option<JumpChain> {
         let starts = callee.binary.elf.exported(name);
         agreed(starts.filter_map(|start| self.chain(callee.binary, start, callee, depth)).collect())
@@ -81,7 +84,7 @@ impl Dataflows {
         let chains = flow.calls.iter().filter(|call| !call.is_call()).filter_map(|jump| {
             let mut chain = match jump.target? {
                 LinkTarget::Own(next) => self.chain(binary, next, to, depth + 1)?,
-                // A way keeps only the jumps of one file.
+                // A chain keeps only the jumps of one file.
                 LinkTarget::Imported(name) => {
                     JumpChain { jumps: Vec::new(), ..self.chain_from_export(name, to, depth + 1)? }
                 }
@@ -96,7 +99,7 @@ impl Dataflows {
     }
 }
 
-/// What holds whichever of them was taken.
+/// Returns what holds whichever of several chains was taken.
 fn agreed(mut chains: Vec<JumpChain>) -> Option<JumpChain> {
     let chain = chains.pop()?;
     let argument =

@@ -1,4 +1,5 @@
-//! Tells a lock's function by what it does, for those whose name does not say so or is stripped.
+//! Recognises the functions of locks and atomics by what they do, for when a name does not say so
+//! or has been stripped.
 
 use c2c_isa::{Flow, IrInsn, Operation};
 use c2c_model::{AccessKind, Argument, Atomicity, is_common_type};
@@ -7,19 +8,19 @@ use c2c_symbols::BinaryRef;
 use crate::flow::{Dataflow, Dataflows};
 
 const MAX_FUNCTION_BYTES: u64 = 256;
-/// A lock's words lie within so many bytes.
+/// A lock's words lie within this many bytes.
 const MAX_LOCK_BYTES: i64 = 16;
 
-/// What a small function does that uses no memory but the first bytes behind one argument.
+/// The kind of a small function that uses no memory but the first bytes behind one argument.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Primitive {
     Acquires,
-    /// An unlock, or an atomic that was not inlined.
+    /// It writes once, as an unlock does, or an atomic operation that was not inlined.
     WritesOnce,
 }
 
-/// `Some` if the function at an address works on whatever it is given, and knows no more of it than
-/// a lock's or an atomic's would.
+/// Classifies the function at an address, if it works on whatever it is given and knows no more of
+/// that than a lock or an atomic would.
 pub fn primitive_at(binary: BinaryRef, address: u64, flows: &mut Dataflows) -> Option<Primitive> {
     let extent = binary.extent_at(address).filter(|it| it.end - it.start <= MAX_FUNCTION_BYTES);
     let flow = extent.and_then(|extent| flows.untyped(binary, extent));

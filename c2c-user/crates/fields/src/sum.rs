@@ -1,13 +1,14 @@
-//! Whether code uses the result of an add to memory. That tells a statistic from a ticket.
+//! Finds whether code uses the result of an add to memory. That tells a statistics counter, whose
+//! result is ignored, from a ticket or a sequence number.
 
 use c2c_isa::{Conventions, Expression, Flags, Flow, IrInsn, IrOperand, Operation, Register};
 use c2c_model::AddResult;
 
-/// On all paths together.
+/// No more instructions than this are followed, on all paths together.
 const MAX_STEPS: usize = 200;
 
-/// `code` gives the instruction at an address. `None` if this one is no add, or if its result goes
-/// where it cannot be followed.
+/// Returns whether the result of an add is used. `code` gives the instruction at an address.
+/// Returns `None` if this is no add, or if its result goes where it cannot be followed.
 pub fn add_result(
     add: &IrInsn,
     code: impl Fn(u64) -> Option<IrInsn>,

@@ -1,5 +1,5 @@
-//! How the parser gets its files. It can open none itself, so it asks us. We check that the question
-//! at hand calls for the file, and the opener then hands it a descriptor.
+//! Passes files to the parser, which can open none itself. It asks the client, which checks that
+//! the current request calls for the file. The opener then hands the parser a descriptor.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -19,9 +19,10 @@ use serde::{Deserialize, Serialize};
 use crate::framing::{receive, send};
 use crate::sites::{FsView, Handle, JitSource, RuntimeSource};
 
+/// A file, or a list of files, that the parser asks for.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FileRequest {
-    /// An ELF file of which we hold a descriptor.
+    /// An ELF file of which the client holds a descriptor.
     ByHandle(Handle),
     /// An ELF file, as a process would find it.
     Elf(FsView, OsString),
@@ -43,20 +44,23 @@ pub enum FileRequest {
     },
 }
 
+/// One of the files that describe the kernel.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum KernelFile {
     Kallsyms,
     Notes,
-    /// The one that `--vmlinux` names.
+    /// The file that `--vmlinux` names.
     Vmlinux,
 }
 
+/// The answer to a [`FileRequest`]: an open file, or the paths in a directory.
 pub enum Opened {
     File(File),
     Paths(Vec<OsString>),
 }
 
-/// The parser's way to a file.
+/// The parser's only way to open files. It wraps the function that sends a [`FileRequest`] and
+/// waits for the answer.
 #[derive(Clone)]
 pub struct FileAccess(Rc<dyn Fn(FileRequest) -> io::Result<Opened>>);
 
@@ -72,14 +76,15 @@ impl FileAccess {
         }
     }
 
-    /// Empty if the directory cannot be read.
+    /// Lists a directory. The list is empty if the directory cannot be read.
     pub fn list(&self, request: FileRequest) -> impl Iterator<Item = PathBuf> + use<> {
         let paths = if let Ok(Opened::Paths(paths)) = self.0(request) { paths } else { Vec::new() };
         paths.into_iter().map(PathBuf::from)
     }
 }
 
-/// What follows the one byte that may carry a descriptor.
+/// The message that follows the one byte which may carry a descriptor. It is sent as `None` if a
+/// file was opened.
 #[derive(Serialize, Deserialize)]
 enum OpenResult {
     Paths(Vec<OsString>),

@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-/// No sound message is as long.
+/// No valid message is this long.
 const MAX_MESSAGE_BYTES: u32 = 256 << 20;
 
 pub fn send(mut to: impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -1,5 +1,4 @@
-//! What passes between us and the parser: a [`ChildSetup`], then a reply for each request, each after its
-//! length. Paths travel as `OsString`, since they need not be UTF-8.
+//! Defines the client's requests and the parser's replies.
 
 use std::ffi::OsString;
 use std::hash::Hash;
@@ -17,11 +16,12 @@ use crate::sites::{CodeSite, Credentials, RuntimeSource};
 
 pub const SYSTEM_DEBUG_DIR: &str = "/usr/lib/debug";
 
+/// The settings that the parser and the opener get when they start.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ChildSetup {
-    /// Those of `--debug-dir`, where a file may have any name.
+    /// The directories of `--debug-dir`, in which a file may have any name.
     pub debug_dirs: Vec<OsString>,
-    /// Where perf and debuginfod's clients keep files.
+    /// The directories in which perf and debuginfod's clients keep files.
     pub caches: Vec<OsString>,
     pub vmlinux: Option<OsString>,
     pub origin: RunOrigin,
@@ -33,7 +33,7 @@ pub struct ChildSetup {
 }
 
 impl ChildSetup {
-    /// All the directories in which debug files are looked for, in order.
+    /// Returns all the directories in which debug files are looked for, in order.
     pub fn search_dirs(&self) -> impl Iterator<Item = OsString> {
         // A debug package may have been unpacked there.
         let unpacked = (self.debug_dirs.iter())
@@ -44,6 +44,7 @@ impl ChildSetup {
     }
 }
 
+/// One question for the parser. The [`NameAnswer`] of the same name answers it.
 #[derive(Serialize, Deserialize)]
 pub enum NameRequest {
     Code(CodeSite),
@@ -51,18 +52,20 @@ pub enum NameRequest {
     Origins(Vec<CodeSite>),
     Data(LineRequest),
     Objects(RuntimeSource, Vec<ObjectCopy>),
-    /// With an instruction whose debug information gave the location.
+    /// The source text at a location. The site is an instruction whose debug information gave that
+    /// location.
     Source(CodeSite, Location),
     Disassembly(CodeSite),
 }
 
-/// The parser asks for any number of files, and then replies.
+/// A message from the parser. For each request it asks for any number of files, and then replies.
 #[derive(Serialize, Deserialize)]
 pub enum ParserMessage {
     Needs(FileRequest),
     Replies(Reply),
 }
 
+/// The answer to one request, with notes for the report and the files that could not be found.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Reply {
     pub answer: NameAnswer,
@@ -70,13 +73,14 @@ pub struct Reply {
     pub missing: Vec<MissingFile>,
 }
 
+/// The parser's answer to the [`NameRequest`] of the same name.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum NameAnswer {
     Code(CodeName),
     Frame(FrameInfo),
     Origins(Origins),
     Data(DataName),
-    /// One for each copy.
+    /// There is one result for each copy of memory.
     Objects(Vec<Result<HeapObjects, Text>>),
     Source(Arc<SourceText>),
     Disassembly(Arc<Disassembly>),
@@ -84,15 +88,16 @@ pub enum NameAnswer {
     Nothing,
 }
 
-/// A file that would give more names.
+/// A file that was not found, and would give more names if debuginfod supplied it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct MissingFile {
     pub id: BuildId,
     pub artifact: Artifact,
-    /// That of the binary.
+    /// The name of the binary that it belongs to.
     pub name: Text,
 }
 
+/// The kind of file to ask a debuginfod server for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Artifact {
     DebugFile,
@@ -100,7 +105,7 @@ pub enum Artifact {
 }
 
 impl Artifact {
-    /// In debuginfod's requests, and in its cache.
+    /// Returns the word for it in debuginfod's URLs and in its cache.
     pub fn name(self) -> &'static str {
         match self {
             Self::DebugFile => "debuginfo",
@@ -109,50 +114,52 @@ impl Artifact {
     }
 }
 
-/// What a walk up a stack needs to know of one byte of code.
+/// What a stack unwinder needs to know about one byte of code.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FrameInfo {
-    /// Whether a call can end with it, so that the next byte can be a return address.
+    /// Whether a call can end with this byte, so that the next byte can be a return address.
     pub ends_call: bool,
     pub rule: Option<FrameRule>,
 }
 
-/// How to get from a function's frame to its caller's.
+/// A rule for unwinding from a function's stack frame to its caller's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FrameRule {
     /// The caller's stack pointer is this plus `size`, and the other offsets count from there.
     pub base: FrameBase,
     pub size: i64,
-    /// Unset if the link register still has it.
+    /// Where the return address is saved. This is `None` if the link register still has it.
     pub return_at: Option<i64>,
-    /// Unset if the register still has the caller's.
+    /// Where the caller's frame pointer is saved. This is `None` if the register still has it.
     pub frame_pointer_at: Option<i64>,
 }
 
+/// The register that a [`FrameRule`] counts from.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum FrameBase {
     StackPointer,
     FramePointer,
 }
 
-/// A place in the same file as one of a path's frames.
+/// An instruction, given as its distance in bytes from one of the frames of a call path. Both are
+/// in the same file.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PathOffset {
     pub frame: usize,
     pub distance: i64,
 }
 
-/// What a copy shows of its line.
+/// The objects that a runtime found in one copy of the memory around an access.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HeapObjects {
-    /// The one that was accessed comes first.
+    /// The object that was accessed comes first.
     pub objects: Vec<HeapObject>,
-    /// Whether a compiled method made the access. Unlike the interpreter, each of its instructions
-    /// keeps to one field.
+    /// Whether compiled code made the access. Unlike an interpreter's instructions, each of its
+    /// instructions keeps to one field.
     pub by_compiled_code: bool,
 }
 
-/// An object of a JVM's, as it lies in one line.
+/// An object of a language runtime, with those of its fields that lie in one cache line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeapObject {
     pub name: Text,
@@ -161,14 +168,18 @@ pub struct HeapObject {
     pub is_metadata: bool,
 }
 
+/// A cache line to be named, with the accesses that were seen in it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct LineRequest {
     pub line: Address,
-    /// The image that the line may lie in, and an address whose place in it is known.
+    /// A site in the binary whose image may contain the line, and the address of that site in the
+    /// process.
     pub image: Option<(CodeSite, Address)>,
     pub accesses: Vec<AccessRequest>,
 }
 
+/// One access to a line. It has an offset in the line, an instruction, and the calls that passed
+/// the address to that instruction's function.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct AccessRequest {
     pub offset: i8,
@@ -183,7 +194,7 @@ impl AccessRequest {
     }
 }
 
-/// Why a name is missing, and the cure.
+/// A message that says why a name is missing, and how to get it.
 pub type Reason = Text;
 
 impl NameRequest {

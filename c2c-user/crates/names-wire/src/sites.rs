@@ -25,7 +25,7 @@ impl CodeSite {
         *depth == Depth::Everything
     }
 
-    /// That of its process, as far as one is known.
+    /// Returns the file system as the site's process sees it, as far as that is known.
     pub fn view(&self) -> FsView {
         match self {
             Self::File { file, .. } => file.view.clone(),
@@ -35,7 +35,8 @@ impl CodeSite {
     }
 }
 
-/// How much of a file to read: less, each time that it kills or stalls the child.
+/// How much of a file the parser may read. It drops a level each time that the file kills or stalls
+/// the parser.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Depth {
     Nothing,
@@ -44,6 +45,7 @@ pub enum Depth {
     Everything,
 }
 
+/// A file that a process has mapped, with all that is known about how to find it and recognise it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FileSource {
     pub path: OsString,
@@ -60,16 +62,17 @@ impl FileSource {
     }
 }
 
-/// A descriptor of ours, as a path under /proc.
+/// A descriptor that the client holds, as a path under /proc.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Handle {
-    /// The very file that the process mapped.
+    /// It is the very file that the process mapped.
     Mapped(OsString),
-    /// What lay at its path when we first looked.
+    /// It is whatever lay at the file's path when the client first looked.
     AtPath(OsString),
 }
 
-/// The file system as a process sees it. Unset where the process was gone, or is in a recording.
+/// The file system as a process sees it. The fields are `None` if the process had ended, or is
+/// known only from a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FsView {
     /// Its root directory, as a path under /proc.
@@ -77,6 +80,7 @@ pub struct FsView {
     pub owner: Option<Credentials>,
 }
 
+/// The user and group ids with which a file is opened.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Credentials {
     pub uid: u32,
@@ -90,10 +94,12 @@ impl Credentials {
     }
 }
 
+/// A process that compiles code as it runs, with what is needed to find its perf map or its
+/// runtime.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct JitSource {
     pub view: FsView,
-    /// In its own pid namespace.
+    /// The process's id in its own pid namespace.
     pub own_pid: Pid,
     pub started: SystemTime,
     pub runtime: Option<RuntimeSource>,
@@ -105,12 +111,15 @@ impl JitSource {
     }
 }
 
+/// A running process that has a language runtime, and the library or program that holds the
+/// runtime.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RuntimeSource {
-    /// Its directory in /proc, through a descriptor of ours, so that no later process passes for it.
+    /// The process's directory in /proc. It is reached through one of the client's descriptors, so
+    /// that a later process with the same pid cannot pass for it.
     pub process: OsString,
     pub library: FileSource,
-    /// Where the library's code is mapped, and from which offset.
+    /// The address at which the library's code is mapped, from the file offset `offset`.
     pub start: Address,
     pub offset: u64,
 }

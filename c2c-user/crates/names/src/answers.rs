@@ -1,4 +1,4 @@
-//! What the child has answered, and how much it has yet to.
+//! Keeps the child's answers, and counts the questions that it has yet to answer.
 
 use std::time::Duration;
 
@@ -13,6 +13,7 @@ use crate::question::Question;
 const REPLACED: &str =
     "JIT code: the JVM replaced this code during the run; a shorter run sees one method";
 
+/// All that the child has reported so far, and the state of the queue of questions.
 #[derive(Default)]
 pub struct Answers {
     pub known: Cache<Question, NameAnswer>,
@@ -21,18 +22,18 @@ pub struct Answers {
     pub notes: Vec<Text>,
     pub outstanding: usize,
     pub is_awaited: bool,
-    /// Whether a download has arrived that the answers do not reflect yet,
+    /// Whether a download has arrived that the answers do not reflect yet.
     pub has_new_files: bool,
-    /// and the same for the child.
+    /// Whether the child was started before a download arrived, and so has to be replaced.
     pub has_stale_child: bool,
-    /// That of every child so far.
+    /// The CPU time of every child so far.
     pub cpu_time: Duration,
-    /// The processes of the latest.
+    /// The processes of the current child.
     pub helpers: Vec<nix::unistd::Pid>,
 }
 
 impl Answers {
-    /// `answer` is unset if the question was withdrawn.
+    /// Records the answer to a question. `answer` is `None` if the question was withdrawn.
     pub fn settle(&mut self, question: Question, answer: Option<NameAnswer>, line: LineSize) {
         self.outstanding -= 1;
         match (&question, answer) {
@@ -56,12 +57,12 @@ impl Answers {
         }
     }
 
-    /// Forgets a question that has lost its point. Returns whether it did.
+    /// Forgets a question that nobody has asked lately. Returns whether it did.
     pub fn withdraw_if_unwanted(&mut self, question: &Question) -> bool {
         !matches!(question, Question::Objects(..)) && self.known.withdraw_if_unused(question)
     }
 
-    /// Has everything asked again, once no answer from before a download is still to come.
+    /// Expires every answer after a download, once no answer from before it is still to come.
     pub fn take_in_new_files(&mut self) {
         if self.outstanding == 0 && std::mem::take(&mut self.has_new_files) {
             self.known.expire();
@@ -71,8 +72,8 @@ impl Answers {
     }
 }
 
-/// A name outlives its JVM and its code. The samples at an address that has had two methods cannot
-/// be told apart.
+/// Merges the old and the new name of some JIT code. A name outlives its JVM and its code. An
+/// address that has had two methods gets no name, since its samples cannot be told apart.
 fn reconciled(old: &CodeName, new: CodeName) -> CodeName {
     let method = |name: &CodeName| name.inlined_into.last().or(name.symbol.as_ref()).cloned();
     match (&old.source, &new.source) {

@@ -1,21 +1,23 @@
-//! The CPU time that the child may take in a live run.
+//! Limits the CPU time that the child may take in a live run.
 
 use std::time::{Duration, Instant};
 
 use c2c_model::TokenBucket;
 
-/// In seconds, and seconds a second. The first question about a file can load gigabytes, and the
-/// report cannot do without its names.
+/// The capacity is in seconds, and the rate in seconds per second. The first question about a file
+/// can load gigabytes, and the report cannot do without its names.
 const ESSENTIAL: TokenBucket = TokenBucket::new(30.0, 0.001);
 /// The live view's further questions can wait.
 const ROUTINE: TokenBucket = TokenBucket::new(0.5, 0.005);
 
+/// Whether the report needs an answer, or only the live view would like one.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
     Essential,
     Routine,
 }
 
+/// The CPU time that the child has left, for each [`Urgency`].
 pub struct CpuBudget {
     essential: TokenBucket,
     routine: TokenBucket,

@@ -1,4 +1,4 @@
-//! Answers, kept for as long as they are asked for.
+//! Keeps answers for as long as they are asked for.
 
 use std::hash::Hash;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ const UNUSED: Duration = Duration::from_secs(10);
 const STALE: Duration = Duration::from_secs(5);
 const FIRST_SWEEP: usize = 4096;
 
+/// A map from questions to answers, which also knows which questions are waiting for one.
 pub struct Cache<K, V> {
     entries: FxHashMap<K, CacheEntry<V>>,
     sweep_at: usize,
@@ -19,7 +20,7 @@ pub struct Cache<K, V> {
 struct CacheEntry<V> {
     answer: Option<V>,
     is_expired: bool,
-    /// Unset while the question is in the queue.
+    /// This is `None` while the question is in the queue.
     answered: Option<Instant>,
     used: Instant,
 }
@@ -31,7 +32,8 @@ impl<K, V> Default for Cache<K, V> {
 }
 
 impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
-    /// The answer so far, and whether the caller has to ask.
+    /// Returns the answer so far, and whether the caller has to ask the question. A `changeable`
+    /// answer is asked for again when it gets old.
     pub fn get(&mut self, key: &K, changeable: bool) -> (Option<V>, bool) {
         self.get_at(key, changeable, Instant::now())
     }
@@ -72,13 +74,14 @@ impl<K: Clone + Eq + Hash, V: Clone> Cache<K, V> {
         is_unused
     }
 
-    /// Those of the answered keys that are `wanted`. The caller has to ask again.
+    /// Marks the answered keys that are `wanted` as unanswered, and returns them. The caller has to
+    /// ask them again.
     pub fn reopen(&mut self, wanted: impl Fn(&K) -> bool) -> Vec<K> {
         let entries = self.entries.iter_mut().filter(|(key, _)| wanted(key));
         entries.filter_map(|(key, entry)| entry.answered.take().map(|_| key.clone())).collect()
     }
 
-    /// Each answer is shown until it has been asked for again.
+    /// Marks every answer as out of date. Each is still returned until a new one arrives.
     pub fn expire(&mut self) {
         self.entries.values_mut().for_each(|entry| entry.is_expired = true);
     }

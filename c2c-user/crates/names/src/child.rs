@@ -1,4 +1,5 @@
-//! The helper processes that give names, from our side: the parser, and the opener of its files.
+//! Runs the child from the client's side. The child is two processes: the parser, and the opener of
+//! its files.
 
 use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
@@ -13,7 +14,7 @@ use nix::unistd::Pid;
 use crate::file_policy::is_allowed;
 use crate::helper::{HelperProcess, OPEN_ARGUMENT, PARSE_ARGUMENT};
 
-/// For one answer, which may include loading gigabytes of debug information.
+/// One answer may take this long, since it may include loading gigabytes of debug information.
 const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn resident_bytes(child: Pid) -> Option<u64> {
@@ -21,6 +22,7 @@ pub fn resident_bytes(child: Pid) -> Option<u64> {
     Some(pages * procfs::page_size())
 }
 
+/// A running parser and its opener. Both are killed when this is dropped.
 pub struct Child {
     parser: HelperProcess,
     opener: HelperProcess,
@@ -46,7 +48,8 @@ impl Child {
         self.parser.is_running() && self.opener.is_running()
     }
 
-    /// Passes on the parser's requests for files, until it replies.
+    /// Sends a request, and waits for the reply. Meanwhile it checks the parser's requests for
+    /// files, and passes them to the opener.
     pub fn ask(&mut self, request: &NameRequest, setup: &ChildSetup) -> io::Result<Reply> {
         self.pids().into_iter().for_each(|pid| Niceness::of_this_thread().give(pid));
         send(&self.parser.socket, request)?;
@@ -65,7 +68,8 @@ impl Child {
         Err(io::ErrorKind::TimedOut.into())
     }
 
-    /// What both have taken since the last call. One that has died is counted until it is waited for.
+    /// Returns the CPU time that both processes have taken since the last call. One that has died
+    /// is counted until it is waited for.
     pub fn take_cpu_time(&mut self) -> Duration {
         let of = |pid| clock_getcpuclockid(pid).and_then(|clock| clock.now()).map(Duration::from);
         let total =

@@ -2,8 +2,8 @@
 
 use c2c_names_wire::{ChildSetup, CodeSite, FileRequest, FsView, NameRequest};
 
-/// Whether a sound parser can need it to answer `request`. One that a file has taken over gets no
-/// other process's files, memory or rights.
+/// Returns whether an honest parser can need this file to answer `request`. So a parser that a file
+/// has taken over gets no other process's files, memory or rights.
 pub fn is_allowed(file: &FileRequest, request: &NameRequest, setup: &ChildSetup) -> bool {
     let sites = request.sites();
     let processes = || {

@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-/// The hidden first arguments that make this program run [`parse`], [`open`], [`fetch`] and [`check`].
+/// These hidden first arguments make this program run as the parser, the opener, the downloader or
+/// the checker.
 pub const PARSE_ARGUMENT: &str = "--serve-names";
 pub const OPEN_ARGUMENT: &str = "--open-files";
 pub const FETCH_ARGUMENT: &str = "--fetch-debug-file";
@@ -28,8 +29,8 @@ impl HelperProcess {
         Ok(Self { process: command.stdin(OwnedFd::from(theirs)).spawn()?, socket })
     }
 
-    /// For a helper that enters the sandbox. Our environment may hold secrets, so it gets only what
-    /// the dynamic loader needs.
+    /// Returns the command for a helper that enters the sandbox. Our environment may hold secrets,
+    /// so the helper gets only what the dynamic loader needs.
     pub fn confined(argument: &str) -> Command {
         let mut command = c2c_launch::helper(argument);
         let of_loader =
@@ -61,12 +62,12 @@ impl Drop for HelperProcess {
     }
 }
 
-/// In a helper: the socket to its parent.
+/// Returns a helper's socket to its parent.
 pub fn own_socket() -> io::Result<UnixStream> {
     io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from)
 }
 
-/// In the parser or the opener: the socket to the other one.
+/// Returns the socket between the parser and the opener, in either of them.
 pub fn sibling_socket() -> io::Result<UnixStream> {
     io::stdout().as_fd().try_clone_to_owned().map(UnixStream::from)
 }

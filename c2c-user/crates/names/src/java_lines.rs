@@ -1,5 +1,5 @@
-//! What samples found in the lines of JVMs. A collector moves objects and reuses their
-//! memory, so an access is named by what its own instruction found there.
+//! Names the lines of a Java heap from the objects that samples found there. A garbage collector
+//! moves objects and reuses their memory, so an access is named by what its own instruction found.
 
 use std::time::Instant;
 
@@ -18,17 +18,19 @@ const MAX_INSTRUCTIONS: usize = 1 << 16;
 const UNSEEN: &str =
     "some of its Java objects moved before they were looked at; profile for longer";
 
+/// The objects that have been found in each cache line of each JVM.
 #[derive(Default)]
 pub struct JavaLines {
     lines: FxHashMap<(Pid, Address), JavaLine>,
-    /// What each compiled instruction accesses, for the lines that had no window. `None`
-    /// if that varies.
+    /// The field that each compiled instruction accesses, or `None` if that varies. It names the
+    /// lines that had no watchpoint window.
     by_instruction: FxHashMap<(Pid, Address), Option<InstructionField>>,
 }
 
 struct JavaLine {
     objects: Vec<HeapObject>,
-    /// An instruction, the offset that it used, and the index of what it found.
+    /// Each access has an instruction, the offset that it used, and the index of the object that it
+    /// found.
     accesses: Vec<(Address, i8, usize)>,
     unnamed: Option<Text>,
     hits: u64,
@@ -69,7 +71,8 @@ impl JavaLines {
         objects.into_iter().for_each(|object| line.add(copy.code, offset, object));
     }
 
-    /// An error gives the reason why no sample on the line found an object.
+    /// Names a line, if anything is known of it. An error says why no sample on the line found an
+    /// object.
     pub fn name(&self, query: &DataQuery) -> Option<Result<DataName, Text>> {
         // ZGC's heap is shared memory, which has no process of its own.
         let pid = query.pid.or_else(|| Some(query.accesses.iter().find_map(jit_code)?.0))?;
@@ -123,7 +126,8 @@ impl JavaLines {
         }))
     }
 
-    /// The lines that windows keep coming back to are the ones in the report.
+    /// Drops the half of the lines that were seen least, when there are too many. The lines that
+    /// windows keep coming back to are the ones in the report.
     fn make_room(&mut self) {
         if self.lines.len() >= MAX_LINES {
             let mut ranks: Vec<_> = self.lines.values().map(|it| (it.hits, it.seen)).collect();

@@ -1,5 +1,5 @@
-//! Java objects as the holders of a line's bytes. Only their fields in that line are known, and the
-//! JVM chooses where those go.
+//! Describes the Java objects that contain a line's bytes. Only their fields in that line are
+//! known, and the JVM chooses where those go.
 
 use c2c_model::{
     Array, Container, ContainerKind, DataQuery, Declaration, FieldName, FieldStep, Language,
@@ -7,7 +7,8 @@ use c2c_model::{
 };
 use c2c_names_wire::HeapObject;
 
-/// `accessed` has the name of each of the query's accesses.
+/// Finds the object that contains each access. `accessed` has the name of each of the query's
+/// accesses.
 pub fn nesting(seen: &[HeapObject], query: &DataQuery, accessed: &[Option<FieldName>]) -> Nesting {
     let mut nesting =
         Nesting { records: seen.iter().map(record).collect(), containers: Vec::new() };

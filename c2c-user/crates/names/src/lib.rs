@@ -1,10 +1,10 @@
 //! Gives names to code and data, without parsing any file in the profiler's own process.
 //!
-//! The files that names come from belong to the target's owner, so a child reads them: whatever they
-//! do to it costs a name, never the run. The child is two processes. The *parser* is confined to a
-//! sandbox and has no privileges, and the *opener* opens its files for it. This crate has the client,
-//! [`Names`], and the main functions of those processes. The parsing itself is in `c2c-symbols`,
-//! `c2c-fields` and `c2c-runtimes`.
+//! The files that names come from belong to the target's owner, so a child reads them: whatever
+//! they do to it costs a name, never the run. The child is two processes. The *parser* is confined
+//! to a sandbox and has no privileges, and the *opener* opens its files for it. This crate has the
+//! client, [`Names`], and the main functions of those processes. The parsing itself is in
+//! `c2c-symbols`, `c2c-fields` and `c2c-runtimes`.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

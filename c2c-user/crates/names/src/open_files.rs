@@ -1,4 +1,4 @@
-//! Descriptors that keep a target's files and root directory within reach.
+//! Holds descriptors that keep a target's files and root directory within reach.
 //!
 //! This runs on the capture thread, so it asks only /proc and the kernel's path cache: a file
 //! system that the target's owner serves could keep any other call waiting.
@@ -23,14 +23,17 @@ const PATH_ONLY: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
 /// A pid may have been reused after this long.
 const RECHECK: Duration = Duration::from_secs(1);
 
-/// Keeps the descriptors in a request open until it is answered.
+/// The descriptors that a request refers to. They stay open for as long as this is kept.
 pub type Descriptors = Vec<Arc<OwnedFd>>;
 
+/// Open descriptors of the targets' binaries, root directories and /proc directories. With them,
+/// names can be read after a process has ended or its file has been deleted.
 pub struct OpenFiles {
     files: FdTable<Arc<MappedFile>, FileSource>,
     compilers: FdTable<Pid, JitSource>,
     jvms: FdTable<Pid, RuntimeSource>,
-    /// By mount namespace and path, so that a container's files share one descriptor.
+    /// The root directories, by mount namespace and path, so that a container's files share one
+    /// descriptor.
     roots: HashMap<(PathBuf, PathBuf), Weak<OwnedFd>>,
 }
 
@@ -62,7 +65,8 @@ impl OpenFiles {
         }
     }
 
-    /// A held file cannot be unmounted, and keeps its space on the disk.
+    /// Closes every descriptor but those of the files that names were read from. An open file
+    /// prevents an unmount, and keeps its space on the disk.
     pub fn keep_only_read_files(&mut self) {
         self.files.entries.retain(|_, entry| entry.asked.is_some());
         self.compilers.entries.clear();
@@ -161,7 +165,7 @@ fn open_cached(root: &OwnedFd, path: &Path) -> Option<OwnedFd> {
     openat2(root, path, OpenHow::new().flags(PATH_ONLY).resolve(resolve)).ok()
 }
 
-/// Where the child finds one of our descriptors.
+/// Returns the path at which the child finds one of our descriptors.
 fn address(descriptor: &OwnedFd) -> OsString {
     // In a pid namespace, /proc may know us by another number than our own.
     static US: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -187,7 +191,8 @@ fn started(process: &Path) -> Option<SystemTime> {
     SystemTime::now().checked_sub(uptime.saturating_sub(since_boot))
 }
 
-/// When full, it drops the oldest entry that no name was asked of, or else the longest unasked.
+/// A bounded map of descriptors. When it is full, it drops the oldest entry that no name was asked
+/// of, or else the entry that was asked about least recently.
 struct FdTable<K, S> {
     entries: HashMap<K, FdEntry<S>>,
     capacity: usize,
@@ -242,7 +247,7 @@ mod tests {
             let (start, end) = (Address(0), Address(1));
             let mapping =
                 Mapping { start, end, offset: 0, shared: false, executable: true, memory };
-            // No such process: it is found by its path.
+            // There is no such process, so the file is found by its path.
             open_files.hold(Pid(u32::MAX), &mapping);
             let first = first.get_or_insert_with(|| Arc::clone(mapping.file().unwrap()));
             assert!(open_files.file(first, &mut Descriptors::new()).handle.is_some());

@@ -1,4 +1,4 @@
-//! Where names may come from.
+//! Defines the options for naming.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,14 @@ use c2c_model::{Geometry, RunOrigin};
 
 use crate::debuginfod::settings::Debuginfod;
 
+/// Where names may come from, and what kind of run they are for.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
     pub debuginfod: Option<Debuginfod>,
     pub vmlinux: Option<PathBuf>,
     pub origin: RunOrigin,
-    /// Whether to give no source text.
+    /// Whether to leave out source text.
     pub no_source: bool,
     pub geometry: Geometry,
 }

@@ -1,7 +1,5 @@
-//! The parser: the process that alone reads what is in the target's files, from within a sandbox.
-//!
-//! What it loads lives as long as it does, hence the `'static` references: the parent bounds its
-//! memory by replacing it.
+//! Runs the parser, the only process that reads what is in the target's files. It does so from
+//! within a sandbox. It never frees what it loads, so the client bounds its memory by replacing it.
 
 use std::rc::Rc;
 
@@ -19,7 +17,8 @@ use procfs::{Current, Meminfo};
 
 use crate::helper::{own_socket, sibling_socket};
 
-/// The parser's `main`. Its standard input leads to us, and its standard output to the opener.
+/// Runs the parser process. Its standard input leads to the client, and its standard output to the
+/// opener.
 pub fn parse() -> anyhow::Result<()> {
     limit_memory();
     let confinement = sandbox::enter().map_err(|error| format!("{error:#}"));
@@ -37,7 +36,8 @@ pub fn parse() -> anyhow::Result<()> {
     }
 }
 
-/// If a file asks for too much memory, we die rather than the target.
+/// Limits this process's memory. If a file asks for too much, the parser dies rather than the
+/// target.
 fn limit_memory() {
     const MIN_BYTES: u64 = 256 << 20;
     _ = nix::sys::prctl::set_name(c"c2c-live-names");

@@ -1,4 +1,4 @@
-//! What the child can be asked, and how a question becomes a request that it can answer.
+//! Defines what the child can be asked, and turns a question into a request that it can answer.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
@@ -11,6 +11,7 @@ use c2c_names_wire::{AccessRequest, CodeSite, Depth, LineRequest, NameRequest};
 
 use crate::open_files::{Descriptors, OpenFiles};
 
+/// A question in the profiler's own terms. It is the key under which the answer is cached.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Question {
     Code(Code),
@@ -22,10 +23,11 @@ pub enum Question {
     Disassembly(Code),
 }
 
-/// A file, or else the kernel.
+/// Identifies a binary: a mapped file, or `None` for the kernel.
 pub type BinaryKey = Option<Arc<MappedFile>>;
 
-/// What a file is read for. Types that kill the child need not cost the source lines.
+/// What a file is read for. Failures are counted for each kind, so that types which kill the parser
+/// need not cost the source lines too.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum QuestionKind {
     Code,
@@ -46,7 +48,7 @@ impl Question {
         }
     }
 
-    /// Those that its code is in.
+    /// Returns the binaries that the question's code is in.
     pub fn binaries(&self) -> impl Iterator<Item = BinaryKey> {
         let code: Vec<_> = match self {
             Self::Code(code) | Self::Frame(code) | Self::Disassembly(code) => vec![code],
@@ -71,13 +73,14 @@ impl Question {
         Some((builder.request(self)?, builder.binaries, builder.descriptors))
     }
 
-    /// A compiler at run time keeps adding code, and replacing it.
+    /// Returns whether the answer can change, because a JIT compiler keeps adding and replacing
+    /// code.
     pub fn is_about_jit_code(&self) -> bool {
         matches!(self, Self::Code(Code::Jit { .. }) | Self::Frame(Code::Jit { .. }))
     }
 }
 
-/// A request in the making, and what it involves.
+/// Builds one request, and collects the binaries and descriptors that it involves.
 struct RequestBuilder<'a> {
     open_files: &'a mut OpenFiles,
     depths: &'a Depths,

@@ -1,4 +1,4 @@
-//! Locks that survive a panic in another thread.
+//! Locks a mutex even if another thread has panicked while holding it.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

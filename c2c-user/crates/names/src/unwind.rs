@@ -9,19 +9,21 @@ use rustc_hash::FxHashMap;
 
 use crate::client::Names;
 
-/// How long a live run waits for rules that are new. Later copies get those that come too late.
+/// A live run waits this long for new rules. Those that come too late serve later copies.
 const LIVE_TIMEOUT: Duration = Duration::from_millis(25);
 
+/// Finds the callers in copies of stacks, and has the objects in copies of a Java heap identified.
 pub struct Unwinder {
     names: Names,
     max_frames: usize,
     timeout: Option<Duration>,
 }
 
+/// The unwinding of one copy of a stack. It can pause while a rule is being read.
 pub struct StackWalk<'a> {
     copy: &'a StackCopy,
     pub frames: Vec<Address>,
-    /// The frame that has yet to be checked, and its registers.
+    /// The registers of the frame that has yet to be checked.
     next: Option<FrameRegisters>,
 }
 
@@ -29,9 +31,9 @@ pub struct StackWalk<'a> {
 struct FrameRegisters {
     ip: Address,
     sp: Address,
-    /// Unset if it was saved beyond the copy.
+    /// This is `None` if the frame pointer was saved beyond the copy.
     fp: Option<Address>,
-    /// Only the innermost frame can still have its return address there.
+    /// The link register. Only the innermost frame can still have its return address there.
     link: Option<Address>,
 }
 
@@ -44,13 +46,14 @@ impl Unwinder {
         Self { names, max_frames, timeout: None }
     }
 
-    /// A child that is busy with other questions may stay so for seconds.
+    /// Returns how long to wait for answers. A child that is already busy may stay so for seconds,
+    /// and is not waited for.
     fn deadline(&self) -> Option<Instant> {
         self.timeout
             .map(|it| Instant::now() + if self.names.is_idle() { it } else { Duration::ZERO })
     }
 
-    /// `None` while the child has not answered.
+    /// Returns how to unwind from an address, or `None` while the child has not answered.
     fn info(&self, known: &Processes, copy: &StackCopy, address: Address) -> Option<FrameInfo> {
         let runs = known.mapping(copy.pid, address, copy.time).is_some_and(|it| it.executable);
         let Some(code) = known.code(copy.pid, address, copy.time).filter(|_| runs) else {
@@ -101,7 +104,7 @@ impl<'a> StackWalk<'a> {
         Self { copy, frames: Vec::new(), next }
     }
 
-    /// As far as `facts` are known.
+    /// Unwinds until the stack ends, or until `info` has no answer yet.
     pub fn advance(
         &mut self,
         max_frames: usize,

@@ -1,4 +1,4 @@
-//! The thread that puts questions to the child, and replaces it when it fails.
+//! Runs the thread that puts questions to the child, and replaces the child when it fails.
 
 use std::collections::HashSet;
 use std::io;
@@ -22,18 +22,19 @@ const MAX_FAILED_FILES: usize = 1024;
 const MAX_SEEN_FILES: usize = 256;
 const BUDGET_CHECK: Duration = Duration::from_millis(500);
 
+/// The state of the thread that talks to the child.
 pub struct Worker {
     setup: ChildSetup,
     shared: Arc<ClientState>,
     child: Option<Child>,
     loaded: HashSet<BinaryKey>,
     depths: Depths,
-    /// What has been asked about in this run.
+    /// The binaries that have been asked about in this run, for each kind of question.
     seen: HashSet<(BinaryKey, QuestionKind)>,
     budget: CpuBudget,
 }
 
-/// What is to become of a question.
+/// Whether a question is put to the child, given the CPU budget.
 enum Admission {
     Ask(Urgency),
     Refuse,
@@ -89,7 +90,8 @@ impl Worker {
         }
     }
 
-    /// Asks again after a failure, reading less of the files involved.
+    /// Puts a question to the child. After a failure it asks again, reading less of the files
+    /// involved.
     fn answer(&mut self, question: &Question, urgency: Urgency) -> Option<NameAnswer> {
         let kind = question.kind();
         if self.seen.len() < MAX_SEEN_FILES {

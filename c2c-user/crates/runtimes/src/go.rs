@@ -1,5 +1,6 @@
-//! `.gopclntab`, which a Go program keeps for its own tracebacks however it is stripped: its
-//! functions, their lines, the calls inlined into them and the sizes of their frames.
+//! Reads `.gopclntab`, the table that a Go program keeps for its own tracebacks however it is
+//! stripped. It has the functions, their lines, the calls inlined into them and the sizes of their
+//! frames.
 
 use std::ops::Range;
 
@@ -8,16 +9,17 @@ use c2c_names_wire::{FrameBase, FrameRule, Reason};
 use c2c_symbols::{Elf, Runtime, SourceFrame};
 
 const SECTIONS: [&str; 2] = [".gopclntab", ".data.rel.ro.gopclntab"];
-/// An external linker merges the table into this.
+/// An external linker merges the table into this section.
 const MERGED: &str = ".data.rel.ro";
 const MODULE_SECTIONS: [&str; 3] = [".go.module", ".noptrdata", ".data"];
-/// Words of the runtime's `moduledata`.
+/// These are indexes of words in the runtime's `moduledata`.
 const MODULE_FIRST_PC: u64 = 20;
 const MODULE_TEXT: u64 = 22;
-/// One of these is `gofunc`, from which the offsets of functions' data count. Releases move it without
-/// changing the table's format.
+/// One of these words is `gofunc`, from which the offsets of functions' data count. Releases move
+/// it without changing the table's format.
 const MODULE_DATA: Range<u64> = 32..64;
-/// So many functions with inlined calls, among the first so many, show which word that is.
+/// To find that word, the first number of functions with inlined calls is sampled from among the
+/// second number of functions.
 const SAMPLED_FUNCTIONS: (usize, usize) = (32, 4096);
 const MAX_INLINED: usize = 64;
 const MAX_STEPS: usize = 1 << 20;
@@ -25,29 +27,31 @@ const MAX_NAME_BYTES: usize = 4096;
 
 const DAMAGED: &str = "its Go table (.gopclntab) is damaged";
 
-/// What differs between Go's releases.
+/// The parts of the table's format that differ between Go's releases.
 #[derive(Clone, Copy)]
 struct TableFormat {
     magic: u32,
     /// The size of a function's entry, up to its variable part.
     entry_bytes: usize,
-    /// The size of an inlined call's entry, and where it has its name and its caller's address.
+    /// The size of an inlined call's entry. The next two fields say where it has its name and its
+    /// caller's address.
     call_bytes: usize,
     name_at: usize,
     parent_at: usize,
 }
 
 const FORMATS: [TableFormat; 2] = [
-    // Go 1.18 and 1.19.
+    // This is the format of Go 1.18 and 1.19.
     TableFormat { magic: 0xffff_fff0, entry_bytes: 40, call_bytes: 20, name_at: 12, parent_at: 16 },
-    // Go 1.20 and later.
+    // This is the format of Go 1.20 and later.
     TableFormat { magic: 0xffff_fff1, entry_bytes: 44, call_bytes: 16, name_at: 4, parent_at: 8 },
 ];
 
+/// The function table of a Go program, which names and unwinds its code without DWARF.
 pub struct GoTable {
     format: TableFormat,
     isa: Option<&'static Conventions>,
-    /// Code offsets in the tables of values count in these.
+    /// The unit, in bytes, of the code offsets in the tables of values.
     quantum: u64,
     count: usize,
     text: u64,
@@ -56,7 +60,7 @@ pub struct GoTable {
     files: &'static [u8],
     values: &'static [u8],
     functions: &'static [u8],
-    /// Where the trees of inlined calls are.
+    /// The bytes that hold the trees of inlined calls.
     data: &'static [u8],
 }
 
@@ -65,7 +69,7 @@ struct GoFunction {
     entry: &'static [u8],
 }
 
-/// Where a function's entry has each of these.
+/// The offset of each field in a function's entry.
 #[derive(Clone, Copy)]
 enum EntryField {
     Name = 4,
@@ -76,7 +80,8 @@ enum EntryField {
     Unit = 32,
 }
 
-/// Which of a function's tables of values, and which of its data, are about inlined calls.
+/// These say which of a function's tables of values, and which of its data, are about inlined
+/// calls.
 const INLINED_INDEXES: usize = 2;
 const INLINED_CALLS: usize = 3;
 
@@ -88,7 +93,7 @@ impl GoTable {
         module.find_map(|module| Self::new(elf, table, module)).ok_or(DAMAGED)
     }
 
-    /// `module` is the address of what may be the runtime's `moduledata`.
+    /// Reads the table's header. `module` is the address of what may be the runtime's `moduledata`.
     fn new(elf: &Elf, table: &'static [u8], module: u64) -> Option<Self> {
         let module = |word: u64| elf.pointer_at(module.checked_add(8 * word)?);
         let format = format_of(table)?;
@@ -114,8 +119,8 @@ impl GoTable {
         Some(Self { data: table.find_data(candidates).unwrap_or_default(), ..table })
     }
 
-    /// The candidate in which most of the sampled functions have a first inlined call that makes sense:
-    /// it has a name, and the function itself makes it.
+    /// Returns the candidate in which most of the sampled functions have a first inlined call that
+    /// makes sense: it has a name, and the function itself makes it.
     fn find_data(&self, candidates: impl Iterator<Item = &'static [u8]>) -> Option<&'static [u8]> {
         let (wanted, among) = SAMPLED_FUNCTIONS;
         let functions =
@@ -138,7 +143,8 @@ impl GoTable {
         (2 * sound > sampled.len()).then_some(data)
     }
 
-    /// The function, and then the calls inlined into it. `None` if the table is damaged there.
+    /// Returns the function, and then the calls inlined into it. Returns `None` if the table is
+    /// damaged there.
     fn try_frames(&self, address: u64) -> Option<Vec<SourceFrame>> {
         let function = self.function(address)?;
         let (mut frames, mut address) = (Vec::new(), address);
@@ -172,14 +178,15 @@ impl GoTable {
         self.value(function, table, address)
     }
 
-    /// Its name, and the offset of an instruction that has the call's own line.
+    /// Returns the offset of an inlined call's name, and the offset of an instruction that has the
+    /// call's own line.
     fn inlined_call(&self, function: &GoFunction, index: usize) -> Option<(usize, usize)> {
         let TableFormat { call_bytes, name_at, parent_at, .. } = self.format;
         let call = self.data.get(self.calls_at(function)? + index * call_bytes..)?;
         number(call, name_at).zip(number(call, parent_at))
     }
 
-    /// The offset in `data` of a function's inlined calls, if it has any.
+    /// Returns the offset in `data` of a function's inlined calls, if it has any.
     fn calls_at(&self, function: &GoFunction) -> Option<usize> {
         let entry_bytes = self.format.entry_bytes;
         (usize::from(*function.entry.get(entry_bytes - 1)?) > INLINED_CALLS).then_some(())?;
@@ -202,8 +209,9 @@ impl GoTable {
         self.text.checked_add(number(self.functions, 8 * index)? as u64)
     }
 
-    /// A table of values is pairs of varints: a signed change of the value, and how much code the
-    /// new one holds for. A negative value means that there is none.
+    /// Looks up an address in a table of values. The table is pairs of varints: a signed change of
+    /// the value, and how much code the new value holds for. A negative value means that there is
+    /// none.
     fn value(&self, function: &GoFunction, table: usize, address: u64) -> Option<usize> {
         let mut rest = self.values.get(table..).filter(|_| table > 0)?;
         let (mut value, mut end) = (-1_i64, function.code.start);
@@ -220,7 +228,7 @@ impl GoTable {
 }
 
 impl Runtime for GoTable {
-    /// The C code of a program that uses cgo is not in the table.
+    /// Leaves out the C code of a program that uses cgo, which is not in the table.
     fn covers(&self, address: u64) -> bool {
         let end = self.count.checked_mul(8).and_then(|_| self.start_of(self.count));
         self.text <= address && end.is_none_or(|end| address < end)
@@ -235,7 +243,7 @@ impl Runtime for GoTable {
         let size = self.value(&function, function.get(EntryField::FrameSizes)?, address)?;
         let size = i64::try_from(size).ok()? + isa.return_address_bytes;
         let return_at = match isa.link_register {
-            // Go saves it at the bottom of a frame.
+            // Go saves the link register at the bottom of a frame.
             Some(_) => (size > 0).then_some(-size),
             None => Some(-isa.return_address_bytes),
         };
@@ -281,7 +289,7 @@ fn varint(bytes: &mut &[u8]) -> Option<u32> {
     number.try_into().ok()
 }
 
-/// An offset into the middle of a name is damage.
+/// Returns the string at an offset. An offset into the middle of a string is taken for damage.
 fn text(names: &'static [u8], at: usize) -> Option<&'static str> {
     let (before, rest) = names.split_at_checked(at)?;
     let name =

@@ -1,8 +1,8 @@
 //! Names code and objects from what a language runtime knows about itself.
 //!
-//! Each runtime implements [`c2c_symbols::Runtime`]. Go's reads the tables in a binary, and HotSpot's
-//! reads the memory of a running JVM. Other JIT code is named from perf map files. This code runs only
-//! in the sandboxed parser.
+//! Each runtime implements [`c2c_symbols::Runtime`]. Go's reads the tables in a binary, and
+//! HotSpot's reads the memory of a running JVM. Other JIT code is named from perf map files. This
+//! code runs only in the sandboxed parser.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

@@ -1,4 +1,5 @@
-//! A running JVM's memory, read from outside and never more than a little for one question.
+//! Reads a running process's memory from outside, and never more than a few megabytes for one
+//! request.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -10,6 +11,7 @@ pub const BLOCK: usize = 1024;
 const MAX_BLOCKS: usize = 4096;
 const MAX_TEXT_BYTES: u64 = 1024;
 
+/// Reads a process's memory in aligned blocks. It is implemented for an open `/proc/PID/mem`.
 pub trait BlockReader {
     fn block(&self, address: u64) -> Option<Box<[u8; BLOCK]>>;
 }
@@ -21,7 +23,8 @@ impl BlockReader for File {
     }
 }
 
-/// For one question. The JVM runs on meanwhile, so nothing in it can be trusted to be whole.
+/// A cache of a process's memory, which lasts for one request. The process runs on meanwhile, so
+/// nothing in it can be trusted to be consistent.
 pub struct ProcessMemory<'a> {
     source: &'a dyn BlockReader,
     blocks: RefCell<FxHashMap<u64, Option<Box<[u8; BLOCK]>>>>,
@@ -32,14 +35,14 @@ impl<'a> ProcessMemory<'a> {
         Self { source, blocks: RefCell::default() }
     }
 
-    /// A little-endian number of up to eight bytes.
+    /// Reads a little-endian number of up to eight bytes.
     pub fn number(&self, address: u64, bytes: u64) -> Option<u64> {
         let mut number = [0; 8];
         self.read(address, number.get_mut(..bytes as usize)?)?;
         Some(u64::from_le_bytes(number))
     }
 
-    /// `None` for a null one.
+    /// Reads a pointer. Returns `None` if it is null, or too large to be an address.
     pub fn pointer(&self, address: u64) -> Option<u64> {
         self.number(address, 8).filter(|pointer| (1..1 << 56).contains(pointer))
     }
@@ -56,7 +59,7 @@ impl<'a> ProcessMemory<'a> {
         (!text.contains(char::is_control)).then_some(text)
     }
 
-    /// The C string that a pointer at this address leads to.
+    /// Reads the C string that the pointer at this address points to.
     pub fn c_text(&self, pointer: u64) -> Option<String> {
         let start = self.pointer(pointer)?;
         let length =

@@ -1,4 +1,4 @@
-//! Code that was compiled at run time, named from perf map files.
+//! Names JIT code from the perf map files that its compiler writes.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -17,6 +17,8 @@ const MAX_MAPS: usize = 8;
 /// File times and process start times are both coarse.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
 
+/// The perf maps that have been read lately. Each lists the functions that one process has
+/// compiled.
 pub struct PerfMaps {
     files: FileAccess,
     debug_dirs: Vec<OsString>,
@@ -27,7 +29,7 @@ pub struct PerfMaps {
 }
 
 struct PerfMap {
-    /// Device, inode, length and time of last change.
+    /// The file's device, inode, length and time of last change.
     version: (u64, u64, u64, Option<SystemTime>),
     functions: Vec<(Range<u64>, Text)>,
 }
@@ -38,7 +40,8 @@ impl PerfMaps {
         Self { files, debug_dirs, is_past: !setup.origin.is_live(), maps: Vec::new() }
     }
 
-    /// `unread` says why a JVM did not name the code itself.
+    /// Names JIT code from its process's perf map. `unread` says why a JVM did not name the code
+    /// itself.
     pub fn name(
         &mut self,
         pid: Pid,
@@ -106,7 +109,7 @@ impl PerfMaps {
     }
 }
 
-/// Lines of `START SIZE name`, in hexadecimal. Any other line is skipped.
+/// Parses lines of `START SIZE name`, with numbers in hexadecimal. Any other line is skipped.
 fn parse(bytes: &[u8]) -> Vec<(Range<u64>, Text)> {
     let number = |digits| {
         u64::from_str_radix(str::from_utf8(digits).ok()?.trim_start_matches("0x"), 16).ok()

@@ -1,4 +1,4 @@
-//! A program or library, with its debug information. Each part loads when it is first needed.
+//! Represents a program or a library, together with its debug information.
 
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
@@ -19,21 +19,23 @@ use crate::symbols::Symbols;
 use crate::unlinked::unlinked;
 use crate::unwind_table::UnwindTable;
 
-/// Where a distribution's packages put their files.
+/// A distribution's packages put their files in these directories.
 const SYSTEM_DIRS: [&str; 5] = ["/usr", "/lib", "/lib64", "/bin", "/sbin"];
 
 /// A binary that has been loaded, and so lives as long as the parser does.
 pub type BinaryRef = &'static ElfBinary;
 
-/// Reads the tables of the runtime that is linked into a binary, if it has one.
+/// A function that reads the tables of the runtime that is linked into a binary, if it has one.
 pub type FindRuntime = fn(&ElfBinary) -> Result<Option<Box<dyn Runtime>>, Reason>;
 
+/// A program, a library or the kernel, with its separate debug file if it has one. Its symbols,
+/// DWARF and other tables each load when they are first needed.
 pub struct ElfBinary {
     pub name: Text,
     pub elf: Elf,
     /// Whether it is the C library, or another that every program has.
     pub is_library: bool,
-    /// Where the distribution's packages put their files.
+    /// Whether it lies where the distribution's packages put their files.
     packaged: bool,
     pub(crate) debug: Option<Elf>,
     pub(crate) supplement: Option<Elf>,
@@ -44,7 +46,7 @@ pub struct ElfBinary {
     unwind_table: OnceCell<UnwindTable>,
     find_runtime: FindRuntime,
     runtime: OnceCell<Result<Option<Box<dyn Runtime>>, Reason>>,
-    /// What a snapshot kept of it. `elf` may then be a debug file, which has no code.
+    /// The code that a snapshot kept of it. `elf` may then be a debug file, which has no code.
     pub kept: Option<(Build, Vec<FunctionCode>)>,
     /// The files that were looked for and not found.
     pub missing: Vec<MissingFile>,
@@ -84,7 +86,7 @@ impl ElfBinary {
         self.debug.as_ref().unwrap_or(&self.elf)
     }
 
-    /// The owner of the file that describes it.
+    /// Returns the owner of the file that has its debug information.
     pub fn debug_owner(&self) -> Option<Credentials> {
         self.described().owner()
     }
@@ -105,7 +107,8 @@ impl ElfBinary {
         })
     }
 
-    /// The one function that an address belongs to.
+    /// Returns the DWARF entry of the function at an address. It is an error if there is not
+    /// exactly one.
     pub fn function_at(&self, address: u64) -> Result<Die, Reason> {
         let dwarf = self.dwarf().ok_or_else(|| self.no_debug_info())?;
         let functions = dwarf.functions_at(address);
@@ -123,14 +126,15 @@ impl ElfBinary {
         self.unwind_table.get_or_init(|| UnwindTable::of(&self.elf))
     }
 
-    /// Returns the runtime that describes the code at an address, if there is one. An error says why
-    /// its tables cannot be read.
+    /// Returns the runtime that describes the code at an address, if there is one. An error says
+    /// why its tables cannot be read.
     pub fn runtime_at(&self, address: u64) -> Result<Option<&dyn Runtime>, Reason> {
         let runtime = self.runtime.get_or_init(|| (self.find_runtime)(self));
         Ok(runtime.as_ref().map_err(Reason::clone)?.as_deref().filter(|it| it.covers(address)))
     }
 
-    /// The function at an address, by what even a stripped file has.
+    /// Returns the addresses of the function at an address, from tables that even a stripped file
+    /// has.
     pub fn extent_at(&self, address: u64) -> Option<Range<u64>> {
         let by_symbol = || self.symbols().covering(address).next().map(|it| it.address..it.end());
         (self.runtime_at(address).ok().and_then(|it| it?.function_at(address)))
@@ -138,7 +142,7 @@ impl ElfBinary {
             .or_else(by_symbol)
     }
 
-    /// The linker's address for an offset in the file's code.
+    /// Returns the linker's address for an offset in the file's code.
     pub fn code_address(&self, offset: u64, page_bytes: u64) -> Option<u64> {
         match &self.kept {
             Some((build, _)) => Some(build.shift.plus(offset).0),
@@ -150,7 +154,7 @@ impl ElfBinary {
         Some(Build { id: BuildId(self.elf.build_id()?.into()), shift: Address(shift) })
     }
 
-    /// The code from an address on.
+    /// Returns the code from an address on, from the file or from what a snapshot kept.
     pub fn code_at(&self, address: u64) -> Option<&[u8]> {
         self.elf.bytes_at(address).or_else(|| {
             self.excerpts().find_map(|excerpt| {
@@ -160,7 +164,7 @@ impl ElfBinary {
         })
     }
 
-    /// The address that the loader puts in a slot of the global offset table.
+    /// Returns the address that the loader puts in a slot of the global offset table.
     pub fn table_entry(&self, slot: u64) -> Option<u64> {
         if let Some(LinkTarget::Own(target)) = self.elf.table_slot(slot) {
             return Some(target);
@@ -177,14 +181,14 @@ impl ElfBinary {
         self.symbols.get_or_init(|| Symbols::of(self.with_symbols()))
     }
 
-    /// The function or variable at an address, demangled, from the symbol table alone.
+    /// Returns the function or variable at an address, demangled, from the symbol table alone.
     pub fn symbol(&self, address: u64) -> Option<Sym<'_>> {
         // A symbol with no size would otherwise lend its name to all that follows it.
         self.symbolize(self.with_symbols().file(), address, false)
             .filter(|symbol| symbol.offset < symbol.size.unwrap_or(0))
     }
 
-    /// The function at an address, with its source line and inlined calls.
+    /// Returns the function at an address, with its source line and inlined calls.
     pub(crate) fn symbol_with_lines(&self, address: u64) -> Option<Sym<'_>> {
         self.symbolize(self.for_symbolizer()?, address, true)
             .filter(|symbol| symbol.code_info.is_some() && !symbol.name.is_empty())
@@ -215,7 +219,8 @@ impl ElfBinary {
         lifted.next().filter(IrInsn::is_valid).map(|it| self.inlined(it))
     }
 
-    /// A call of a helper that stands for one atomic instruction becomes that instruction.
+    /// Replaces a call of an outlined atomic's helper with the one instruction that the helper
+    /// stands for.
     pub fn inlined(&self, instruction: IrInsn) -> IrInsn {
         let Flow::Call(Some(callee)) = instruction.flow else { return instruction };
         let atomic =
@@ -223,7 +228,7 @@ impl ElfBinary {
         atomic().unwrap_or(instruction)
     }
 
-    /// By the marks that a toolchain leaves even in a stripped file.
+    /// Guesses the language from the marks that a toolchain leaves even in a stripped file.
     pub fn language(&self) -> Option<Language> {
         *self.language.get_or_init(|| {
             let mentions = |section, word: &[u8]| {
@@ -238,7 +243,7 @@ impl ElfBinary {
         })
     }
 
-    /// How to get the debug information that is not there.
+    /// Says that the binary has no debug information, and how to get it.
     pub fn no_debug_info(&self) -> Reason {
         let name = &self.name;
         let remedy = match self.language() {
@@ -250,7 +255,8 @@ impl ElfBinary {
         format!("{name} has no debug information here; {remedy}, or pass --debug-dir").into()
     }
 
-    /// The same for a file that gave symbols at most, though it may have more.
+    /// Says why no more than symbols were read: the debug information is absent, damaged or too
+    /// large.
     pub fn why_unread(&self) -> Reason {
         if !self.has_dwarf() {
             return self.no_debug_info();
@@ -259,7 +265,7 @@ impl ElfBinary {
         format!("the debug information of {name} is damaged or too large; put a sound copy in a --debug-dir").into()
     }
 
-    /// The same for types, which may be kept apart from the code that uses them.
+    /// Says why some code has no types. They may have been split off into `.dwo` files.
     pub fn no_types_at(&self, code: Option<u64>) -> Reason {
         if code.is_some_and(|code| self.dwarf().is_some_and(|dwarf| dwarf.is_split_at(code))) {
             let name = &self.name;
@@ -272,14 +278,16 @@ impl ElfBinary {
     }
 }
 
-/// A mangled name without the digit that tells a constructor's or destructor's variants apart.
+/// Returns a mangled name without the digit that tells a constructor's or destructor's variants
+/// apart.
 fn signature(name: &[u8]) -> Option<Vec<u8>> {
     let name = name.strip_suffix(b".localalias").unwrap_or(name);
     let kept = name.array_windows().filter(|pair| !matches!(pair, [b'C' | b'D', b'0'..=b'2']));
     is_mangled(name).then(|| kept.map(|&[_, byte]| byte).collect())
 }
 
-/// Left to itself, a C++ demangler also takes a plain name for a type: `w` for `wchar_t`.
+/// Demangles a Rust or C++ name. Returns `None` for a plain name, which a C++ demangler could take
+/// for a type, as it takes `w` for `wchar_t`.
 pub fn demangled(name: &str) -> Option<String> {
     is_mangled(name.as_bytes()).then_some(())?;
     let as_rust = rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"));

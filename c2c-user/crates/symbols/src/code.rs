@@ -1,4 +1,4 @@
-//! The function and source line of an instruction.
+//! Finds the function and the source line of an instruction.
 
 use c2c_model::{Author, CodeName, mentions_lock};
 use c2c_names_wire::{Depth, Reason};

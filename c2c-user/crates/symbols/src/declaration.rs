@@ -2,10 +2,11 @@
 
 use c2c_model::{Language, Record};
 
-/// A struct's comments and attributes take no more than so many lines for each member.
+/// A struct's comments and attributes take no more than this many lines for each member.
 const LINES_PER_MEMBER: usize = 40;
 
-/// For each struct with this one's name and members: its line, and then each member's.
+/// Finds each struct in a text that has a record's name and members. For each, it returns the
+/// struct's line and then each member's.
 pub fn find_structs(text: &str, record: &Record) -> Vec<Vec<u32>> {
     let name = record.name.split(['<', '[']).next().unwrap_or_default();
     let head = if record.language == Language::Go { [name, "struct"] } else { ["struct", name] };
@@ -14,7 +15,7 @@ pub fn find_structs(text: &str, record: &Record) -> Vec<Vec<u32>> {
     }
     let lines: Vec<Vec<_>> = text.lines().map(words).collect();
     let starts = lines.iter().enumerate().filter(|(_, words)| {
-        // Go's type parameters come between the two.
+        // In Go, type parameters may come between the name and `struct`.
         let mut words = words.iter().skip_while(|word| **word != head[0]).skip(1);
         words.clone().next() == Some(&head[1]) || head[0] == name && words.any(|it| *it == "struct")
     });

@@ -1,4 +1,4 @@
-//! The instructions around an access, as text.
+//! Disassembles the instructions around an access.
 
 use c2c_isa::{Flow, IrInsn};
 use c2c_model::{Address, Disassembled, Disassembly, Text};
@@ -6,7 +6,7 @@ use c2c_model::{Address, Disassembled, Disassembly, Text};
 use crate::binary::ElfBinary;
 use crate::source_frame::by_frames;
 
-/// A longer function is shown only so far on each side.
+/// A function of more instructions than this is shown only for `ON_EACH_SIDE` around the access.
 const WHOLE_FUNCTION: usize = 96;
 const ON_EACH_SIDE: usize = 24;
 const MAX_FUNCTION_BYTES: u64 = 4 << 20;
@@ -37,7 +37,7 @@ pub fn disassemble(binary: &ElfBinary, address: u64, with_lines: bool) -> Option
     })
 }
 
-/// The function that it calls, or the variable that it names.
+/// Names the function that an instruction calls, or the variable that it accesses.
 fn target(binary: &ElfBinary, instruction: &IrInsn, earlier: &[IrInsn]) -> Option<String> {
     let mut blocks = earlier.rsplit(|it| it.flow != Flow::Next);
     let address = match instruction.flow {

@@ -1,4 +1,4 @@
-//! One ELF file, mapped.
+//! Maps an ELF file, and reads its sections, segments and relocations.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -20,13 +20,14 @@ use object::{
 };
 use rustc_hash::FxHashMap;
 
-/// The relocations that put a symbol's address in the global offset table.
+/// These relocations put a symbol's address in the global offset table.
 const SYMBOL_RELOCATIONS: [u32; 4] =
     [R_X86_64_GLOB_DAT, R_X86_64_JUMP_SLOT, R_AARCH64_GLOB_DAT, R_AARCH64_JUMP_SLOT];
 
+/// The headers of a 64-bit little-endian ELF file, as the `object` crate parses them.
 pub type Parsed<'a> = ElfFile64<'a, LittleEndian>;
 
-/// A file that may turn out to be the wrong one.
+/// A mapped file that may turn out to be the wrong one. [`Self::keep`] makes it an [`Elf`].
 pub struct ElfCandidate {
     file: File,
     map: Mmap,
@@ -49,7 +50,8 @@ impl ElfCandidate {
             .map_err(|_| io::Error::other("damaged, or not a 64-bit ELF file"))
     }
 
-    /// perf pads a short build id with zeros to 20 bytes, and cuts a long one.
+    /// Returns whether the file has this build id. perf pads a short id with zeros to 20 bytes, and
+    /// cuts a long one, so only 20 bytes are compared.
     pub fn has_build_id(&self, wanted: &[u8]) -> bool {
         let id = self.parse().ok().and_then(|parsed| parsed.build_id().ok()?);
         id.is_some_and(|id| same_build(id, wanted))
@@ -71,13 +73,14 @@ fn stamp(file: &File) -> io::Result<(u64, SystemTime)> {
     Ok((metadata.len(), metadata.modified()?))
 }
 
+/// A parsed ELF file, which stays mapped for as long as the parser runs.
 pub struct Elf {
     mapped: &'static ElfCandidate,
     pub parsed: Parsed<'static>,
     slots: OnceCell<FxHashMap<u64, LinkTarget>>,
 }
 
-/// Where a relocated pointer leads.
+/// What a relocated pointer or a call leads to: an address in the same file, or an imported symbol.
 #[derive(Clone, Copy, PartialEq)]
 pub enum LinkTarget {
     Own(u64),
@@ -109,7 +112,7 @@ impl Elf {
         has(&self.parsed, section)
     }
 
-    /// Decompressed. Empty if it is absent or damaged.
+    /// Returns a section's bytes, decompressed. They are empty if it is absent or damaged.
     pub fn section(&self, name: &str) -> &'static [u8] {
         match self.parsed.section_by_name(name).and_then(|it| it.uncompressed_data().ok()) {
             Some(Cow::Borrowed(bytes)) => bytes,
@@ -118,7 +121,7 @@ impl Elf {
         }
     }
 
-    /// The address of a file offset within the pages of an executable segment.
+    /// Returns the address of a file offset within the pages of an executable segment.
     pub fn code_address(&self, offset: u64, page_bytes: u64) -> Option<u64> {
         let mut code = self.segments().filter(|segment| segment.p_flags(LittleEndian) & PF_X != 0);
         code.find_map(|segment| {
@@ -135,7 +138,7 @@ impl Elf {
         c2c_isa::of_elf_machine(self.parsed.elf_header().e_machine.get(LittleEndian))
     }
 
-    /// The file's bytes from an address to the end of its segment.
+    /// Returns the file's bytes from an address to the end of its segment.
     pub fn bytes_at(&self, address: u64) -> Option<&'static [u8]> {
         self.segments().find_map(|segment| {
             let skip = usize::try_from(address.checked_sub(segment.p_vaddr(LittleEndian))?).ok()?;
@@ -144,12 +147,12 @@ impl Elf {
         })
     }
 
-    /// Whether any of these bytes are part of the loaded image, `.bss` included.
+    /// Returns whether any of these bytes are part of the loaded image, `.bss` included.
     pub fn covers(&self, address: u64, bytes: u64) -> bool {
         self.extents().any(|it| it.start < address.saturating_add(bytes) && address < it.end)
     }
 
-    /// Where its loaded image ends.
+    /// Returns the address at which the loaded image ends.
     pub fn end(&self) -> u64 {
         self.extents().map(|it| it.end).max().unwrap_or(0)
     }
@@ -159,13 +162,15 @@ impl Elf {
         placed.map(|(start, bytes)| start..start.saturating_add(bytes))
     }
 
-    /// With its address. Empty if it is absent, or the file has no contents for it.
+    /// Returns a section's address and bytes. They are empty if it is absent, or if the file has no
+    /// contents for it.
     pub fn placed_section(&self, name: &str) -> (u64, &'static [u8]) {
         let section = self.parsed.section_by_name(name);
         section.and_then(|it| Some((it.address(), it.data().ok()?))).unwrap_or_default()
     }
 
-    /// What the loader leaves at an address, as if it loaded the file where it was linked.
+    /// Returns the pointer that the dynamic loader leaves at an address, as if it loaded the file
+    /// where it was linked.
     pub fn pointer_at(&self, address: u64) -> Option<u64> {
         match self.slots().get(&address) {
             Some(LinkTarget::Own(target)) => Some(*target),
@@ -173,14 +178,14 @@ impl Elf {
         }
     }
 
-    /// The addresses in a section that hold a pointer to `target`.
+    /// Returns the addresses in a section that hold a pointer to `target`.
     pub fn pointers_to(&self, target: u64, section: &str) -> impl Iterator<Item = u64> + use<'_> {
         let (start, bytes) = self.placed_section(section);
         let words = (0..bytes.len() as u64 / 8).map(move |index| start.wrapping_add(8 * index));
         words.filter(move |address| self.pointer_at(*address) == Some(target))
     }
 
-    /// What the loader puts in a slot of the global offset table.
+    /// Returns what the dynamic loader puts in a slot of the global offset table.
     pub fn table_slot(&self, address: u64) -> Option<LinkTarget> {
         let holds = |name| {
             let table = self.parsed.section_by_name(name);
@@ -189,7 +194,8 @@ impl Elf {
         self.slots().get(&address).copied().filter(|_| holds(".got") || holds(".got.plt"))
     }
 
-    /// The functions that other files can call by a name: several, if it has several versions.
+    /// Returns the addresses of the exported symbols of a name. There are several if it has several
+    /// versions.
     pub fn exported(&self, name: &[u8]) -> impl Iterator<Item = u64> {
         let symbols = self.parsed.dynamic_symbols();
         let named = symbols.filter(move |it| it.is_definition() && it.name_bytes() == Ok(name));

@@ -1,19 +1,20 @@
-//! How to leave the frame of the function at some code. The stacks themselves never come here.
+//! Finds how to unwind from the code at an address. The stacks themselves never come to the parser.
 
 use c2c_names_wire::{CodeSite, FrameBase, FrameInfo, FrameRule, Reason};
 
 use crate::binary::ElfBinary;
 use crate::loader::Loader;
 
-/// No call is longer.
+/// No call instruction is longer than this.
 const CALL_BYTES: u64 = 8;
-/// The code before the stubs of the procedure linkage table, which does make a frame.
+/// The procedure linkage table starts with this much code. Unlike its stubs, that does make a
+/// frame.
 const PLT_HEADER_BYTES: u64 = 32;
 
 impl Loader {
     pub fn frame_info(&mut self, site: &CodeSite) -> FrameInfo {
         let Ok((binary, address)) = self.locate(site) else {
-            // The frame itself may well be sound.
+            // The file cannot be read, but the frame itself may well be valid.
             return FrameInfo { ends_call: true, rule: None };
         };
         let rule = rule(binary, address).unwrap_or_else(|why| {
@@ -31,7 +32,7 @@ fn rule(binary: &ElfBinary, address: u64) -> Result<Option<FrameRule>, Reason> {
         return Ok(runtime.frame_rule(address));
     }
     if isa.conventions().link_register.is_some() && is_in_stub(binary, address) {
-        // Arm's linkers give these no rule, and they make no frame.
+        // Arm's linkers give these stubs no rule, and they make no frame.
         let base = FrameBase::StackPointer;
         return Ok(Some(FrameRule { base, size: 0, return_at: None, frame_pointer_at: None }));
     }

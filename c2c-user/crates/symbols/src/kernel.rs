@@ -1,4 +1,4 @@
-//! The kernel's names: from a vmlinux of the same build, or else from kallsyms.
+//! Reads the kernel's names from a vmlinux of the same build, or else from kallsyms.
 
 use std::io::Read;
 use std::path::Path;
@@ -20,8 +20,9 @@ const MAX_KALLSYMS_BYTES: u64 = 256 << 20;
 /// kallsyms has no sizes: a symbol ends at the next one, unless that is this far away.
 const MAX_SYMBOL_BYTES: u64 = 4 << 20;
 
+/// The kernel's vmlinux and its kallsyms, as far as either could be found and trusted.
 pub struct KernelSymbols {
-    /// With what to add to a running address to get the file's.
+    /// The binary, and what to add to a running address to get the file's address.
     vmlinux: Option<(BinaryRef, u64)>,
     kallsyms: Result<(Symbols, u64), Reason>,
 }
@@ -74,7 +75,7 @@ impl KernelSymbols {
         binary.elf.covers(address, 1).then_some((binary, address)).ok_or_else(outside)
     }
 
-    /// The kernel's symbols, with what to add to a running address to get theirs.
+    /// Returns the kernel's symbols, with what to add to a running address to get theirs.
     pub fn symbols(&self) -> Result<(&Symbols, u64), Reason> {
         self.kallsyms.as_ref().map(|(symbols, shift)| (symbols, *shift)).map_err(Text::clone)
     }

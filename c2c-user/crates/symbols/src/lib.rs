@@ -1,8 +1,8 @@
 //! Finds binaries and their debug files, and reads symbols, source lines and unwinding rules.
 //!
-//! This code parses files that the target's owner controls, so it runs only in the sandboxed parser.
-//! Start at [`Loader`]. What it loads is never freed, hence the `'static` references: the client
-//! bounds the parser's memory by replacing the process.
+//! This code parses files that the target's owner controls, so it runs only in the sandboxed
+//! parser. Start at [`Loader`]. What it loads is never freed, hence the `'static` references: the
+//! client bounds the parser's memory by replacing the process.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

@@ -35,7 +35,7 @@ impl Loader {
         Self { setup, files, notes, missing, search, binaries, debug_owners, kernel: None }
     }
 
-    /// The binary that a site lies in, and its address there.
+    /// Returns the binary that a site lies in, and its address there.
     pub fn locate(&mut self, site: &CodeSite) -> Result<(BinaryRef, u64), Reason> {
         match site {
             CodeSite::File { depth, .. } | CodeSite::Kernel { depth, .. } if *depth == Depth::Nothing => {
@@ -73,8 +73,8 @@ Ok((binary, address.ok_or_else(outside)?))
         binary.clone()
     }
 
-    /// On whose behalf the source of a site is read. With no process to ask, that is whoever owns the
-    /// debug information, and so wrote the paths in it.
+    /// Returns the view in which a site's source is read. If no process is known, it has the rights
+    /// of whoever owns the debug information, and so wrote the paths in it.
     pub fn source_view(&mut self, site: &CodeSite) -> FsView {
         let FsView { root, owner } = site.view();
         let owner = owner.or_else(|| match site {

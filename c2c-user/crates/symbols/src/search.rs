@@ -1,4 +1,4 @@
-//! Finding a binary and its debug file. A file counts only if it is provably of the same build.
+//! Finds a binary and its debug file. A file counts only if it is provably of the same build.
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -22,10 +22,11 @@ use crate::elf::{self, Elf, ElfCandidate, Parsed};
 /// A debug file with no build id has to be read whole, for its checksum.
 const MAX_CHECKSUMMED_BYTES: usize = 2 << 30;
 
+/// The directories in which binaries and debug files are looked for.
 pub struct FileSearch {
     pub files: FileAccess,
     dirs: Vec<OsString>,
-    /// Those of `--debug-dir`, where a file may have any name.
+    /// The directories of `--debug-dir`, in which a file may have any name.
     given: Vec<OsString>,
     origin: RunOrigin,
     find_runtime: FindRuntime,
@@ -87,7 +88,8 @@ impl FileSearch {
         binary
     }
 
-    /// A binary or, failing that, its debug file, which has its symbols but not its code.
+    /// Finds the binary with a build id, or else its debug file, which has its symbols but not its
+    /// code.
     pub fn by_build_id(&self, id: &[u8], path: &Path, view: &FsView) -> Option<Elf> {
         let mut inside = vec![path.strip_prefix("/").unwrap_or(path).to_owned()];
         inside.extend(path.file_name().map(PathBuf::from));
@@ -102,13 +104,13 @@ impl FileSearch {
         first_match(files, |candidate| candidate.has_build_id(id))
     }
 
-    /// The files that exist at these paths within the debug directories.
+    /// Opens the files that exist at these paths within the search directories.
     pub fn in_dirs(&self, paths: &[PathBuf]) -> impl Iterator<Item = File> {
         paths.iter().flat_map(|path| self.dirs.iter().filter_map(|dir| self.in_dir(dir, path)))
     }
 
-    /// Opens the files at `inside` in the search directories, then those at `in_root` as the process
-    /// sees them, and then every file in a `--debug-dir`.
+    /// Opens the files at `inside` in the search directories, then those at `in_root` as the
+    /// process sees them, and then every file in a `--debug-dir`.
     fn candidates(
         &self,
         inside: &[PathBuf],
@@ -134,7 +136,7 @@ impl FileSearch {
         self.files.open(FileRequest::Elf(view.clone(), path.into()))
     }
 
-    /// The file that a process mapped, unless it has been written to since it was `seen`.
+    /// Opens the file that a process mapped, unless it has been written to since it was `seen`.
     fn open_mapped(
         &self,
         source: &FileSource,
@@ -189,7 +191,8 @@ impl FileSearch {
         first_match(files, |it| it.parse().is_ok_and(|it| is_useful(&it)) && is_same_build(it))
     }
 
-    /// The file that dwz moved the debug information common to a package into.
+    /// Finds the supplementary file, into which dwz moves the debug information that a package's
+    /// files share.
     fn supplement(&self, debug: &Elf, path: &Path, view: &FsView) -> Option<Elf> {
         let (name, id) = debug.parsed.gnu_debugaltlink().ok()??;
         let name = Path::new(OsStr::from_bytes(name));
@@ -215,8 +218,8 @@ fn same_inode(file: File, source: &FileSource) -> io::Result<File> {
     if same { Ok(file) } else { Err(io::Error::other("another file has replaced it")) }
 }
 
-/// The files that would stand in for a binary that is known only by its build id. A snapshot has
-/// what it needs of the code.
+/// Returns the file to download for a binary that is known only by its build id. A snapshot needs
+/// only the debug file, since it has kept what it needs of the code.
 pub fn downloadable(source: &FileSource, origin: &RunOrigin) -> Option<MissingFile> {
     let artifact = match origin {
         RunOrigin::Snapshot { .. } => Artifact::DebugFile,
@@ -226,7 +229,7 @@ pub fn downloadable(source: &FileSource, origin: &RunOrigin) -> Option<MissingFi
     Some(MissingFile { id: BuildId(id.into()), artifact, name: source.name() })
 }
 
-/// Where debug packages and perf's cache keep a build.
+/// Returns the paths at which debug packages and perf's cache keep a build.
 pub fn build_id_paths(id: &[u8], endings: &[&str]) -> Vec<PathBuf> {
     let ids = true_ids(id).filter_map(<[u8]>::split_first);
     let stems = ids.map(|(first, rest)| format!(".build-id/{first:02x}/{}", hex(rest)));
@@ -237,12 +240,12 @@ fn in_system_dir(paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
     paths.iter().map(|path| Path::new(SYSTEM_DEBUG_DIR).join(path))
 }
 
-/// Where debuginfod's clients keep it.
+/// Returns the paths at which debuginfod's clients keep a file.
 fn cached(id: &[u8], artifact: Artifact) -> impl Iterator<Item = PathBuf> {
     true_ids(id).map(move |id| Path::new(&hex(id)).join(artifact.name()))
 }
 
-/// An id as it is, and then without what may be perf's padding.
+/// Returns a build id as it is, and then without what may be perf's padding.
 fn true_ids(id: &[u8]) -> impl Iterator<Item = &[u8]> {
     let unpadded = [16, 8].into_iter().filter_map(|length| id.split_at_checked(length));
     let is_padding = |bytes: &[u8]| !bytes.is_empty() && bytes.iter().all(|&byte| byte == 0);

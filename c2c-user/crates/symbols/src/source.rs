@@ -1,4 +1,5 @@
-//! Source files: the lines around an access, and the declarations of Rust's and Go's structs.
+//! Reads source files, for the lines around an access and for the declarations of Rust's and Go's
+//! structs.
 
 use std::collections::BTreeSet;
 use std::io::{self, Read};
@@ -14,7 +15,7 @@ use crate::declaration::find_structs;
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_LINE_CHARS: usize = 200;
-/// That are searched for one declaration.
+/// No more files than this are searched for one declaration.
 const MAX_FILES: usize = 1000;
 
 /// Source files, each with the process on whose behalf it is read.
@@ -22,9 +23,10 @@ pub type SourceFiles = BTreeSet<(PathBuf, FsView)>;
 /// A file, with the lines of a record and of its members.
 type Declared = (PathBuf, Vec<u32>);
 
+/// Reads source text, and remembers where it has found each struct's declaration.
 pub struct SourceReader {
     files: FileAccess,
-    /// By a record's name, and the files that use it.
+    /// The declarations are keyed by a record's name and the files that use it.
     declarations: FxHashMap<(Text, SourceFiles), Option<Declared>>,
 }
 
@@ -34,7 +36,7 @@ impl SourceReader {
     }
 
     pub fn around(&self, view: &FsView, location: &Location) -> Option<SourceText> {
-        // A relative path is from the current directory, and Java's from its root of sources.
+        // A relative path starts at the current directory, and Java's at the root of its sources.
         let paths = ["", "src/main/java"].map(|root| Path::new(root).join(&*location.path));
         let (text, modified) = paths.iter().find_map(|path| self.read(view, path).ok())?;
         let index = (location.line as usize).checked_sub(1)?;
@@ -47,8 +49,8 @@ impl SourceReader {
         Some(SourceText { first_line: first as u32 + 1, lines: lines.collect(), modified })
     }
 
-    /// Where the compiler does not say, looks in the files that use a record, and then in the rest
-    /// of their crate or package.
+    /// Fills in where a record and its members are declared, if the compiler did not say. It looks
+    /// in the files that use the record, and then in the rest of their crate or package.
     pub fn find_declaration(&mut self, record: &mut Record, users: &SourceFiles) {
         if !matches!(record.language, Language::Rust | Language::Go) || record.location.is_some() {
             return;

@@ -6,7 +6,7 @@ use blazesym::symbolize::CodeInfo;
 use c2c_dwarf::located;
 use c2c_model::{Author, CodeName, Language, Location, Text, mentions_lock};
 
-/// Parts of the source paths of standard libraries, and of the kernel's atomics.
+/// These are parts of the source paths of standard libraries, and of the kernel's atomics.
 const LIBRARY_PATHS: [&str; 16] = [
     "/rustc/",
     "/rust/deps/",
@@ -26,7 +26,7 @@ const LIBRARY_PATHS: [&str; 16] = [
     "/include/linux/compiler",
 ];
 
-/// A function, or a call that was inlined, at one line.
+/// A function, or a call that was inlined into one, with the source line that it has reached.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SourceFrame {
     pub function: String,
@@ -64,8 +64,8 @@ impl SourceFrame {
     }
 }
 
-/// By the innermost of the frames that is the user's own, or else by the function itself, which is
-/// the first.
+/// Names code after the innermost frame that is the user's own. If there is none, it uses the first
+/// frame, which is the function itself.
 pub fn by_frames(frames: &[SourceFrame]) -> CodeName {
     let own = frames.iter().rposition(|frame| frame.author() == Author::User);
     let Some((outer, [shown, inner @ ..])) = frames.split_at_checked(own.unwrap_or(0)) else {

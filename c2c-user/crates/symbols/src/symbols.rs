@@ -1,9 +1,10 @@
-//! Symbols by address, from an ELF file or from kallsyms.
+//! Looks up symbols by address, from an ELF file or from kallsyms.
 
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::elf::Elf;
 
+/// A function or a variable in a symbol table. Its name is still mangled.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Symbol {
     pub address: u64,
@@ -18,6 +19,7 @@ impl Symbol {
     }
 }
 
+/// A symbol table, sorted by address.
 #[derive(Default)]
 pub struct Symbols(Vec<Symbol>);
 
@@ -44,7 +46,8 @@ impl Symbols {
         Self::new(symbols.collect())
     }
 
-    /// The symbols that start nearest below an address and cover it: several, if it has aliases.
+    /// Returns the symbols that start nearest below an address and cover it. There are several if
+    /// they are aliases.
     pub fn covering(&self, address: u64) -> impl Iterator<Item = &Symbol> {
         let (below, _) = self.0.split_at(self.0.partition_point(|it| it.address <= address));
         let start = below.last().map_or(0, |symbol| symbol.address);

@@ -1,7 +1,7 @@
 //! Keeps blazesym to the files that we chose.
 //!
-//! It follows a file's links to other debug files by itself, and gives up on the file if it finds one
-//! that the sandbox does not let it open. So it gets a copy whose links are cut, or lead to a
+//! It follows a file's links to other debug files by itself, and gives up on the file if it finds
+//! one that the sandbox does not let it open. So it gets a copy whose links are cut, or lead to a
 //! descriptor of ours.
 
 use std::fs::File;

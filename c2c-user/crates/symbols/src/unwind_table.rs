@@ -1,4 +1,5 @@
-//! `.eh_frame`, which survives stripping: where functions lie, and how to leave their frames.
+//! Reads `.eh_frame`, which survives stripping. It says where functions lie, and how to unwind
+//! their frames.
 
 use std::ops::Range;
 
@@ -13,9 +14,10 @@ use gimli::{
 
 use crate::elf::Elf;
 
+/// The call frame information of one ELF file.
 pub struct UnwindTable {
     entries: EhFrame<SectionReader>,
-    /// A static program may lack it.
+    /// The search table of `.eh_frame_hdr`, which a static program may lack.
     index: Option<ParsedEhFrameHdr<SectionReader>>,
     bases: BaseAddresses,
 }
@@ -26,7 +28,7 @@ impl UnwindTable {
         let bases = BaseAddresses::default().set_eh_frame(entries.0).set_eh_frame_hdr(index.0);
         let index = EhFrameHdr::new(index.1, LittleEndian).parse(&bases, 8).ok();
         let mut entries = EhFrame::new(entries.1, LittleEndian);
-        // It only adds the mark of a signed return address, which x86-64 has no use for.
+        // This only adds the mark of a signed return address, which x86-64 never uses.
         entries.set_vendor(Vendor::AArch64);
         Self { entries, index, bases }
     }
@@ -35,8 +37,8 @@ impl UnwindTable {
         self.entry(address).ok().map(|entry| entry.initial_address()..entry.end_address())
     }
 
-    /// `None` at the first function of a thread, and for a rule that needs more than a stack's
-    /// copy has, as a signal handler's does.
+    /// Returns how to unwind from an address. Returns `None` at the first function of a thread, and
+    /// for a rule that needs more than a stack's copy has, as a signal handler's does.
     pub fn rule(&self, address: u64, isa: &Conventions) -> gimli::Result<Option<FrameRule>> {
         let (entry, mut context) = (self.entry(address)?, UnwindContext::new());
         let row =
@@ -52,7 +54,7 @@ impl UnwindTable {
             CfaRule::Expression(expression) => {
                 let expression = expression.get(&self.entries)?;
                 let at = |stack| evaluate(expression, entry.cie(), (sp, stack), address);
-                // Two stack pointers that give one size show that it is a plain distance.
+                // If two stack pointers give the same size, the expression is a plain distance.
                 match (at(0), at(0x1238)) {
                     (Some(size), Some(base)) if base.wrapping_sub(0x1238) == size => {
                         (FrameBase::StackPointer, size.cast_signed())
@@ -83,7 +85,8 @@ impl UnwindTable {
     }
 }
 
-/// A frame's base from only the stack pointer and the instruction's address, as in a PLT entry.
+/// Evaluates a frame's base from only the stack pointer and the instruction's address, which is
+/// enough for a PLT entry.
 fn evaluate(
     expression: Expression<SectionReader>,
     common: &CommonInformationEntry<SectionReader>,

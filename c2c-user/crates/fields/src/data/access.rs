@@ -1,17 +1,18 @@
-//! One access to a line, with what the code knows of its address.
+//! Describes one access to a line, and what the code knows of its address.
 
 use c2c_dwarf::Bytes;
 use c2c_names_wire::Reason;
 
 use crate::flow::value::{AddressInfo, Pointer};
 
-/// Offsets here count from the line's first byte.
+/// One instruction's access to a cache line. Its offsets count from the line's first byte.
 pub struct LineAccess {
     pub bytes: Bytes,
-    /// Otherwise it lies somewhere in `bytes`.
+    /// Whether it covers exactly `bytes`. Otherwise it lies somewhere within them.
     pub exact: bool,
     pub size: u8,
-    /// What the accessing function knows of the address, and then each caller that passed it on.
+    /// What the accessing function knows of the address. `origins` has the same for each caller
+    /// that passed the address on.
     pub operand: Result<AddressInfo, Reason>,
     pub origins: Vec<Result<AddressInfo, Reason>>,
 }

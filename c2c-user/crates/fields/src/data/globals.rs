@@ -1,4 +1,5 @@
-//! Lines within a program's image: variables from its symbols, and their fields from DWARF.
+//! Names lines within a program's image. Variables come from its symbols, and their fields from
+//! DWARF.
 
 use c2c_dwarf::Die;
 use c2c_model::{DataName, FieldName, FieldStep, JVM_LIBRARY, LineSize};
@@ -12,15 +13,17 @@ use super::object::{LineObject, Root, distinct, field, together, whole};
 /// A global variable's name, and where it lies.
 type Global = (String, LineObject);
 
+/// The global variables that overlap one cache line.
 pub struct Globals {
     variables: Vec<Global>,
     line: LineSize,
     in_runtime: bool,
-    /// Why a variable or its type may be unknown.
+    /// The reason to give if a variable or its type is unknown.
     limit: Reason,
 }
 
-/// `users` are the addresses of the instructions that access the line.
+/// Finds the variables in a line of a binary. `users` are the addresses of the instructions that
+/// access the line, and `typed` says whether DWARF may be read.
 pub fn in_binary(
     binary: &ElfBinary,
     line: u64,
@@ -46,7 +49,7 @@ pub fn in_binary(
     Globals { variables, line: size, in_runtime: binary.name.starts_with(JVM_LIBRARY), limit }
 }
 
-/// `None` if kallsyms lists nothing there.
+/// Finds the kernel's variables in a line. Returns `None` if kallsyms lists nothing there.
 pub fn in_kallsyms(symbols: &Symbols, line: u64, size: LineSize, limit: Reason) -> Option<Globals> {
     let symbols = symbols_in(symbols, line, size).into_iter();
     let variables: Vec<_> = symbols.map(|symbol| variable(symbol, line, None, None)).collect();

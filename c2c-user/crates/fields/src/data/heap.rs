@@ -1,5 +1,7 @@
-//! Lines with no symbol: each instruction says what type it takes the memory for, and an object
-//! that one of them places in the line names the other accesses to it too.
+//! Names lines that have no symbol, such as those on the heap.
+//!
+//! Each instruction shows which type it takes the memory for. Once one of them places an object in
+//! the line, that object names the other accesses to it too.
 
 use c2c_dwarf::{Bytes, Leaf, PointerName, Type, overlap};
 use c2c_model::{DataName, LineSize, PlacedField};
@@ -21,7 +23,7 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
 
     for (access, own) in accesses.iter().zip(&inferences) {
         let placed = objects.iter().find(|object| object.overlaps(&access.bytes)).map(|it| (it, 0));
-        // With an unknown index, it may know of more around it.
+        // An access with an unknown index may know of a larger object around it.
         let indexed =
             own.as_ref().ok().and_then(|own| own.indexed.as_ref()).map(|(it, by)| (it, *by));
         let largest = indexed.into_iter().chain(placed).max_by_key(|(object, _)| object.size);
@@ -48,7 +50,7 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
     if !named.iter().all(|name| name.path.counts_references) {
         named.retain(|name| !name.path.counts_references);
     }
-    // So are a lock that is named by its pointer, and the struct that it wraps.
+    // A lock that is named after its pointer, and the struct that it wraps, are one object too.
     let wrappers =
         inferred.iter().filter(|it| objects.iter().any(|object| object.ty == Some(it.ty)));
     let wrappers: Vec<_> =
@@ -57,7 +59,7 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
         named.retain(|name| !wrappers.contains(name));
     }
     let roots = distinct(named.iter().map(|name| (&name.path.object, name.root_bytes)));
-    // The reason of an access that was followed further says more.
+    // The access that was followed through the most callers has the most useful reason.
     let unnamed =
         names.iter().zip(accesses).filter_map(|(names, it)| Some((names.as_ref().err()?, it)));
     let unnamed = unnamed.max_by_key(|(_, it)| (it.origins.len(), it.operand.is_ok(), it.exact));
@@ -73,7 +75,8 @@ pub fn name(accesses: &[LineAccess], line: LineSize, mut nesting: NestingBuilder
     }
 }
 
-/// By the object around it, by its own sighting, or by others' of the same bytes.
+/// Returns the most specific names for an access. They come from the object around it, from its own
+/// inference, or from other accesses to the same bytes.
 fn best_names(
     access: &LineAccess,
     own: &Result<Inference, Reason>,
@@ -103,8 +106,8 @@ fn best_names(
     best.map_or_else(|| own.as_ref().map(|_| Vec::new()).map_err(Reason::clone), Ok)
 }
 
-/// Where a branch chose between two fields, one choice may put the struct where another access rules
-/// it out, whichever way that one went.
+/// Decides which of two fields an access used, where a branch chose between them. A choice is ruled
+/// out if it puts the struct where another access says that it cannot be.
 fn resolve_choices(accesses: &[LineAccess], inferences: &mut [Result<Inference, Reason>]) {
     let all: Vec<_> = accesses.iter().map(choices).collect();
     let places = |([one, other], via): &([Inference; 2], Option<PointerName>)| {
@@ -135,8 +138,8 @@ fn contains(object: &LineObject, bytes: &Bytes, ty: Type) -> bool {
     object.ty == Some(ty) || object.leaves(bytes).iter().any(holds)
 }
 
-/// The outermost objects. Where two contradict each other, as when memory is reused, neither
-/// counts.
+/// Returns the outermost objects in the line. Where two contradict each other, as when memory is
+/// reused, neither counts.
 fn layout<'a>(inferred: impl Iterator<Item = &'a LineObject>, line: LineSize) -> Vec<LineObject> {
     let mut all: Vec<&LineObject> = Vec::new();
     for object in inferred {

@@ -1,4 +1,5 @@
-//! What one access shows of the memory that it uses, by its own function or by that one's callers.
+//! Infers the type and the field behind one access, from its own function or from that one's
+//! callers.
 
 use c2c_dwarf::{Bytes, PointerName, Type};
 use c2c_model::{FieldPath, FieldStep, Packing, Placement, is_common_type};
@@ -8,29 +9,33 @@ use super::access::LineAccess;
 use super::object::{LineObject, Root, RootedPath};
 use crate::flow::value::{AddressInfo, Pointer};
 
-/// The libraries' types that are worth naming for what they hold.
+/// These library types are worth naming, together with the type that they hold.
 const CONTAINERS: [&str; 6] = ["vector<", "Vec<", "VecDeque<", "deque<", "Mutex<", "RwLock<"];
 
+/// What one access shows of the memory that it uses: a type, and the names of the accessed fields.
 pub struct Inference {
     pub ty: Type,
     pub names: Vec<RootedPath>,
     pub specificity: Specificity,
-    /// The bytes that those names stand for. Unset if the access's place in its word is unknown.
+    /// The bytes that the names stand for. This is `None` if the access's place in its word is
+    /// unknown.
     pub bytes: Option<Bytes>,
-    /// Unset if the access has an unknown index, or is in no struct.
+    /// The object as it lies in the line. This is `None` if the access has an unknown index, or is
+    /// in no struct.
     pub object: Option<LineObject>,
-    /// With an unknown index: the object as it would lie for one value of that, and its stride.
+    /// If the access has an unknown index, this has the object as it would lie for one value of
+    /// that index, and the index's stride.
     pub indexed: Option<(LineObject, u64)>,
     /// The structs around the accessed field.
     within: Vec<Type>,
 }
 
-/// How much a name says, the least first.
+/// How much a name tells the user, from the least to the most.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub enum Specificity {
-    /// Only which kind of lock or container it is.
+    /// It says only which type of lock or container this is.
     TypeOnly,
-    /// Whose data it is.
+    /// It says which of the user's data this is.
     Identifies,
 }
 
@@ -42,13 +47,14 @@ impl Specificity {
     }
 }
 
-/// By the nearest function that knows a struct of the user's, or else by a pointer's name.
+/// Infers the field from the nearest function that knows one of the user's structs, or else from
+/// the name of a pointer.
 pub fn infer(access: &LineAccess) -> Result<Inference, Reason> {
     let (mut lock, mut internal): (Option<Inference>, _) = (None, None);
     for address in access.addresses() {
         let Some(outer) = outermost(address, access)? else { continue };
         if address.in_library {
-            // It casts the user's field to a struct of its own.
+            // A library casts the user's field to a struct of its own.
             let specificity = Specificity::TypeOnly;
             internal = Some(Inference { specificity, object: None, indexed: None, ..outer });
         } else if lock.as_ref().is_some_and(|lock| !outer.within.contains(&lock.ty)) {
@@ -66,7 +72,8 @@ pub fn infer(access: &LineAccess) -> Result<Inference, Reason> {
         .ok_or_else(|| untyped(access))
 }
 
-/// By the largest type that any of its functions knows.
+/// Returns the size of the accessed object and how such objects are allocated, going by the largest
+/// type that any of the access's functions knows.
 pub fn packing(access: &LineAccess) -> Option<Packing> {
     let packings = access.pointers().filter_map(|pointer| {
         // A bare lock or scalar is as likely to be a field of something larger.
@@ -79,8 +86,8 @@ pub fn packing(access: &LineAccess) -> Option<Packing> {
     packings.max_by_key(|packing| (packing.bytes, packing.placement))
 }
 
-/// Where a branch chose between two fields of a struct: the sighting if it was each, and the global
-/// pointer to the struct, if there is one.
+/// Returns an inference for each of two fields that a branch chose between, and the global pointer
+/// to their struct if there is one.
 pub fn choices(access: &LineAccess) -> Option<([Inference; 2], Option<PointerName>)> {
     access.pointers().find_map(|pointer| {
         let [one, other] =
@@ -93,7 +100,8 @@ fn is_container(ty: Type) -> bool {
     CONTAINERS.iter().any(|start| ty.is_named(start))
 }
 
-/// The outermost of the structs that an address is known to lie in.
+/// Returns the outermost of the structs that an address is known to lie in. It is an error if they
+/// contradict each other.
 fn outermost(address: &AddressInfo, access: &LineAccess) -> Result<Option<Inference>, Reason> {
     let mut inferences: Vec<_> =
         address.objects.iter().filter_map(|it| by_type(it, access)).collect();
@@ -122,8 +130,8 @@ fn by_type(pointer: &Pointer, access: &LineAccess) -> Option<Inference> {
     Some(inference)
 }
 
-/// An element of an array has no field, and neither has a captured variable, but the pointer to it
-/// has a name.
+/// Names memory after the pointer to it. That serves for an array's element or a captured variable,
+/// neither of which is a field.
 fn by_pointer(pointer: &Pointer, access: &LineAccess) -> Option<Inference> {
     // What follows a struct of the user's is as often a payload as another such struct.
     let is_lock = |ty: Type| {
@@ -160,13 +168,13 @@ fn by_container(pointer: &Pointer, access: &LineAccess) -> Option<Inference> {
 fn named_whole(ty: Type, offset: i64, path: FieldPath, access: &LineAccess) -> Option<Inference> {
     (offset < ty.size()?).then_some(())?;
     let mut inference = at(ty, offset, Root::Path(path), access)?;
-    // What a container holds goes by its own type.
+    // What a container holds is named after its own type.
     inference.object.take_if(|_| !is_container(ty));
     inference.object.iter_mut().for_each(|object| object.root = Root::Allocation);
     Some(inference)
 }
 
-/// If the access is at an offset in an object of this type.
+/// Infers the field, given that the access is at an offset in an object of this type.
 fn at(ty: Type, offset: i64, root: Root, access: &LineAccess) -> Option<Inference> {
     let bytes = access.bytes.start..access.bytes.start + i64::from(access.size);
     // An array of unstated length reaches past its struct's size.
@@ -186,7 +194,7 @@ fn at(ty: Type, offset: i64, root: Root, access: &LineAccess) -> Option<Inferenc
     })
 }
 
-/// The outermost function that was asked has the most to say.
+/// Explains why an access has no type, going by the outermost function that was analysed.
 fn untyped(access: &LineAccess) -> Reason {
     let last = match access.origins.last().unwrap_or(&access.operand) {
         Ok(address) => address,

@@ -1,4 +1,4 @@
-//! The variables and fields in one cache line.
+//! Names the variables and fields in one cache line.
 
 mod access;
 mod globals;
@@ -73,7 +73,7 @@ impl<'a> LineNamer<'a> {
         NestingBuilder::new(self.records, language.unwrap_or(Language::C))
     }
 
-    /// Those of the user's that access the line.
+    /// Returns the user's source files whose code accesses the line.
     fn source_files(&mut self) -> SourceFiles {
         let mut files = SourceFiles::new();
         for (site, binary, address) in self.code_of() {
@@ -85,7 +85,8 @@ impl<'a> LineNamer<'a> {
         files
     }
 
-    /// The accesses and their leads, as far as debug information may be read for them.
+    /// Locates the accesses and their argument origins, in the binaries whose debug information may
+    /// be read.
     fn code_of(&mut self) -> Vec<(&'a CodeSite, BinaryRef, u64)> {
         let sites = self
             .request
@@ -101,7 +102,8 @@ impl<'a> LineNamer<'a> {
         code
     }
 
-    /// A library's own functions know no type of the user's, and so are of no use later.
+    /// Copies the accessing code of binaries that lack DWARF, so that a debug file can name the
+    /// line later. Common libraries are left out, since they know none of the user's types.
     fn excerpts(&mut self) -> Vec<(BuildId, FunctionCode)> {
         let mut all = BTreeSet::new();
         for site in self.request.accesses.iter().flat_map(AccessRequest::sites) {
@@ -114,7 +116,7 @@ impl<'a> LineNamer<'a> {
         all.into_iter().collect()
     }
 
-    /// `None` if the line is in no image.
+    /// Names the line by its global variables. Returns `None` if it is in no binary's image.
     fn globals(&mut self) -> Option<DataName> {
         let (site, anchor) = self.request.image.as_ref()?;
         let size = self.loader.setup.geometry.line;
@@ -150,7 +152,8 @@ impl<'a> LineNamer<'a> {
         self.request.accesses.iter().map(|access| self.access(access, for_types)).collect()
     }
 
-    /// Tracing an instruction is the costly part, and a global needs it only to narrow a word down.
+    /// Works out which bytes an access uses. Dataflow analysis is costly, so unless `for_types` is
+    /// set it is used only to place an access within its word.
     fn access(&mut self, request: &AccessRequest, for_types: bool) -> LineAccess {
         let code = request.code.as_ref().and_then(|site| self.loader.locate(site).ok());
         let instruction = code.and_then(|(binary, address)| binary.instruction(address));
@@ -179,7 +182,8 @@ impl<'a> LineNamer<'a> {
         LineAccess { bytes: start..start + i64::from(length), exact, size, operand, origins }
     }
 
-    /// `pick` finds it in the function at a site.
+    /// Returns what the function at a site knows of an address. That is the address which the
+    /// instruction accesses, or with `arg` the one which it passes to a callee.
     fn address_at(
         &mut self,
         site: &CodeSite,

@@ -7,14 +7,16 @@ use rustc_hash::FxHashMap;
 use super::access::LineAccess;
 use super::object::{LineObject, ref_count_name};
 
-/// Each struct is described once. `None` for one that is not the user's to arrange.
+/// The description of each struct that has been seen. It is `None` for a struct that the user
+/// cannot rearrange.
 pub type RecordCache = FxHashMap<Type, Option<Record>>;
 
+/// Builds a line's [`Nesting`]: the variables, structs and arrays that contain each accessed byte.
 pub struct NestingBuilder<'a> {
-    /// For debug information that states none.
+    /// The language to assume where the debug information states none.
     language: Language,
     records: &'a mut RecordCache,
-    /// Those of `nesting.records`.
+    /// The type of each of `nesting.records`.
     types: Vec<Type>,
     nesting: Nesting,
 }
@@ -25,7 +27,8 @@ impl<'a> NestingBuilder<'a> {
         Self { language, records, types: Vec::new(), nesting: Nesting::default() }
     }
 
-    /// `stride` is zero, or else the bytes by which an unknown index moves the access in the object.
+    /// Adds the containers of an access within an object. `stride` is zero, or else the number of
+    /// bytes by which an unknown index moves the access.
     pub fn add(&mut self, access: &LineAccess, object: &LineObject, stride: u64) {
         let Ok(offset) = u8::try_from(access.bytes.start.max(0)) else { return };
         if !access.exact || self.nesting.containers.iter().any(|(known, _)| *known == offset) {
@@ -96,7 +99,8 @@ fn at(start: i64, shape: ContainerKind) -> Container {
     Container { start: Some(start), shape }
 }
 
-/// Of several in one another, only the outermost is written in the user's code.
+/// Describes a library's type as a container. Where several are nested, only the outermost is kept,
+/// since only that appears in the user's code.
 fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
     let outer = outer.map(|it| &it.shape);
     let is_wrapped = matches!(outer, Some(ContainerKind::Library { counts_references: false, .. }));
@@ -105,7 +109,8 @@ fn library(ty: Type, outer: Option<&Container>) -> Option<ContainerKind> {
     Some(ContainerKind::Library { name: ty.spelled().into(), bytes, counts_references })
 }
 
-/// Only the innermost element that the index can choose is known to lie where it seems to.
+/// Clears the positions that an unknown index makes uncertain. Only the innermost element that the
+/// index can choose keeps its place. Returns `None` if no array fits the stride.
 fn forget_places(containers: &mut [Container], stride: u64) -> Option<()> {
     let is_indexed = |it: &Container| {
         let ContainerKind::Array(array) = &it.shape else { return false };

@@ -1,8 +1,10 @@
-//! An object whose place in a line is known, and the names of its fields.
+//! Names the fields of an object whose place in a line is known.
 
 use c2c_dwarf::{Bytes, Die, Leaf, PathStep, Type, overlap};
 use c2c_model::{FieldName, FieldPath, Language, LineSize, PlacedField};
 
+/// A variable or an allocation that overlaps a cache line. `start` counts from the line's first
+/// byte, and is negative if the object begins before that.
 #[derive(Clone)]
 pub struct LineObject {
     pub start: i64,
@@ -13,23 +15,25 @@ pub struct LineObject {
     pub declared: Option<Die>,
 }
 
-/// What its fields' names begin with.
+/// What the names of an object's fields begin with.
 #[derive(Clone, PartialEq)]
 pub enum Root {
-    /// The struct's name, as in `Config.limit`, or this one for an array or a scalar.
+    /// They begin with the struct's name, as in `Config.limit`. For an array or a scalar, they
+    /// begin with this name of the variable.
     Variable(String),
-    /// Always this name: the line holds another variable of its type.
+    /// They begin with this name of the variable, because the line holds another of the same type.
     OneOfSeveral(String),
-    /// The outermost struct that the user declared.
+    /// They begin with the outermost struct that the user declared.
     Allocation,
-    /// A name for the whole of it, which is no variable's.
+    /// They begin with this path, which names the whole object although it is no variable.
     Path(FieldPath),
 }
 
+/// The path to a field, with the size of the object that the path starts from.
 #[derive(Clone, PartialEq)]
 pub struct RootedPath {
     pub path: FieldPath,
-    /// The size of the object that the path starts from. Unset if it starts from a pointer.
+    /// This is `None` if the path starts from a pointer.
     pub root_bytes: Option<i64>,
 }
 
@@ -48,14 +52,15 @@ impl LineObject {
         overlap(&self.bytes(), bytes)
     }
 
-    /// With offsets that count from the object's start.
+    /// Returns the fields in some bytes of the line. Their offsets count from the object's start.
     pub fn leaves(&self, bytes: &Bytes) -> Vec<Leaf> {
         let own = bytes.start.saturating_sub(self.start).max(0)
             ..bytes.end.saturating_sub(self.start).min(self.size);
         self.ty.map(|ty| ty.leaves(own)).unwrap_or_default()
     }
 
-    /// The fields in some bytes. Of a union's members, those of just that size are enough.
+    /// Names the fields in some bytes of the line. If any members of a union fit those bytes
+    /// exactly, only they are named.
     pub fn names(&self, bytes: &Bytes) -> Vec<RootedPath> {
         let mut leaves = self.leaves(bytes);
         let fits = |leaf: &Leaf| self.in_line(leaf) == *bytes;
@@ -103,13 +108,14 @@ impl LineObject {
         Some(RootedPath { path, root_bytes })
     }
 
-    /// The path of a variable in which no field is known, or of some bytes of it.
+    /// Returns the path of a variable in which no field is known, or of some bytes of it.
     pub fn unstructured(&self, name: &str, offset: Option<c2c_model::FieldStep>) -> FieldPath {
         let bytes = self.size.try_into().ok().filter(|_| offset.is_none());
         FieldPath { bytes, ..FieldPath::new(name, offset) }
     }
 
-    /// Its fields within the line. Bytes of an array get a field each only where one is accessed.
+    /// Returns the object's fields within the line. A byte of an array gets a field of its own only
+    /// if it is accessed alone.
     pub fn fields(&self, accessed: &[Bytes], line: LineSize) -> Vec<PlacedField> {
         let mut leaves = self.leaves(&whole(line));
         let single = accessed.iter().filter(|bytes| bytes.end - bytes.start == 1);
@@ -139,7 +145,7 @@ impl LineObject {
     }
 }
 
-/// The block that holds a reference count goes by the name of the pointer to it.
+/// Returns the name of the smart pointer, if this is the type of a block of reference counts.
 pub fn ref_count_name(type_name: &str) -> Option<String> {
     let counts = ["_Sp_counted_base<", "__shared_count", "__shared_weak_count"];
     if counts.iter().any(|start| type_name.starts_with(start)) {
@@ -152,7 +158,7 @@ pub fn whole(line: LineSize) -> Bytes {
     0..line.bytes().cast_signed()
 }
 
-/// Clipped to the line.
+/// Builds a field from those of its bytes that are in the line.
 pub fn field(bytes: &Bytes, name: FieldName, line: LineSize) -> Option<PlacedField> {
     let (start, end) = (bytes.start.max(0), bytes.end.min(whole(line).end));
     let size = end.checked_sub(start).filter(|&size| size > 0)?.try_into().ok()?;
@@ -163,7 +169,7 @@ pub fn together(names: &[RootedPath]) -> Option<FieldName> {
     FieldName::of(names.iter().map(|name| name.path.clone()))
 }
 
-/// In the order of first appearance.
+/// Removes duplicates, and keeps the order of first appearance.
 pub fn distinct<T: PartialEq>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut kept = Vec::new();
     for item in items {

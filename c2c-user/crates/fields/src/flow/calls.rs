@@ -1,4 +1,4 @@
-//! Where control leaves a function for another, and with what.
+//! Finds where control leaves a function for another, and what the registers hold there.
 
 use std::ops::Range;
 
@@ -9,15 +9,15 @@ use c2c_symbols::{ElfBinary, LinkTarget};
 use super::state::MachineState;
 use super::value::AddressInfo;
 
-/// A stub of the procedure linkage table jumps within so many instructions.
+/// A stub of the procedure linkage table jumps within this many instructions.
 const STUB_INSTRUCTIONS: usize = 6;
 
 /// A call, or a jump out of the function.
 pub struct CallSite {
     pub instruction: IrInsn,
-    /// Unset for a call through a pointer.
+    /// This is `None` for a call through a pointer.
     pub target: Option<LinkTarget>,
-    /// In the order of DWARF's numbers.
+    /// What each register points to, in the order of their DWARF numbers.
     pub registers: Vec<AddressInfo>,
 }
 
@@ -45,7 +45,7 @@ pub fn target(binary: &ElfBinary, exit: &IrInsn, state: &MachineState) -> Option
     let address = match (exit.flow, exit.memory) {
         (Flow::Call(Some(to)) | Flow::Jump(Some(to)) | Flow::Branch(to), _) => to,
         (_, Some(memory)) => return binary.elf.table_slot(memory.fixed_address()?),
-        // A loop loads its callee's slot once.
+        // A loop may load its callee's address once, and then call through a register.
         (_, None) => {
             let register = exit.reads.iter().find(|it| *it != isa.stack_pointer)?;
             state.get(register).as_number()?.exact()?.cast_unsigned()

@@ -1,4 +1,4 @@
-//! What each instruction does to what is known.
+//! Applies one instruction to the symbolic state of the registers and the stack frame.
 
 use c2c_isa::{Advance, Conventions, Expression, IrInsn, IrOperand, Operation};
 use c2c_model::AccessKind;
@@ -7,9 +7,10 @@ use super::info::FunctionInfo;
 use super::state::MachineState;
 use super::value::{Base, Edge, Linear, Multiple, Provenance, Symbolic};
 
-/// How much of the frame a callee is taken to overwrite, through an address that it is given.
+/// A callee is assumed to overwrite this many bytes of the frame, at each address that it is given.
 const OUTPUT_BYTES: usize = 32;
 
+/// One instruction, with the state that it is about to change.
 pub struct Execution<'a> {
     pub conventions: &'a Conventions,
     pub info: &'a FunctionInfo,
@@ -141,7 +142,7 @@ impl Execution<'_> {
             self.state.store(&self.state.get(register), OUTPUT_BYTES, Symbolic::UNKNOWN);
         }
         self.state.forget_stores();
-        // Go returns its results in any of them.
+        // Go may return its results in any of these registers, so they are not dead.
         let left = if self.info.is_go { Provenance::Unknown } else { Provenance::Dead };
         let for_go = go_scratch.iter().filter(|_| self.info.is_go);
         for &register in arguments.iter().chain(scratch).chain(for_go).chain(&link_register) {

@@ -1,4 +1,4 @@
-//! A function's instructions, and the paths through them.
+//! Builds the control-flow graph of a function.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -9,23 +9,26 @@ use rustc_hash::FxHashMap;
 
 const MAX_INSTRUCTIONS: usize = 100_000;
 
+/// A function's instructions, and the basic blocks that they form.
 pub struct Graph {
-    /// In the order of their addresses.
+    /// The instructions are sorted by address.
     pub instructions: Vec<IrInsn>,
-    /// Those that can be reached, each before its successors except where a loop closes.
+    /// The blocks that can be reached. Each comes before its successors, except where a loop
+    /// closes.
     pub blocks: Vec<Block>,
     /// The address at which the function starts.
     pub entry: u64,
 }
 
+/// A basic block, as indexes into the graph's instructions and into its blocks.
 pub struct Block {
     pub instructions: Range<usize>,
     pub successors: Vec<usize>,
 }
 
 impl Graph {
-    /// The function starts at its first range. `goes_on` says whether a call returns, and whether
-    /// to follow a jump.
+    /// Decodes a function, which starts at the first of its ranges. `continues` says whether a call
+    /// returns, and whether to follow a jump.
     pub fn new(
         binary: &ElfBinary,
         ranges: &[Range<u64>],

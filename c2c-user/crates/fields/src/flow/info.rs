@@ -1,4 +1,4 @@
-//! What the debug information says at each instruction of a function.
+//! Gives types to registers and loaded values, from the debug information of a function.
 
 use std::cell::RefCell;
 use std::iter::repeat;
@@ -18,21 +18,23 @@ const MAX_LIVE_ENTRIES: usize = 10_000_000;
 /// The type that a pointer leads to, and the user's name for that pointer.
 type PointerTarget = Option<(Type, Option<PointerName>)>;
 
+/// The variables of one function, and where each is kept at each instruction.
 pub struct FunctionInfo {
     pub is_go: bool,
     has_types: bool,
     binary: BinaryRef,
     entry: u64,
     variables: Vec<Variable>,
-    /// Where a closure is given its one captured reference, and what that leads to.
+    /// If this is a closure with one captured reference, this has where it is passed and what it
+    /// points to.
     captured: Option<(Argument, Pointer)>,
-    /// For each instruction, indexes into `variables`.
+    /// For each instruction, this has the indexes of the `variables` that are live there.
     live: Vec<Vec<u32>>,
     targets: RefCell<FxHashMap<(Type, i64), PointerTarget>>,
 }
 
 impl FunctionInfo {
-    /// Without `function`, no debug information is read.
+    /// Reads a function's variables. If `function` is `None`, no debug information is read.
     pub fn new(binary: BinaryRef, function: Option<Die>, graph: &Graph) -> Self {
         let variables = function.map(Die::variables).unwrap_or_default();
         let mut live = vec![Vec::new(); graph.instructions.len()];
@@ -87,7 +89,8 @@ impl FunctionInfo {
         Some(Pointer { at: Linear::exactly(offset.wrapping_neg()), ..pointer })
     }
 
-    /// The objects that an address is known to lie in, this function's own variables included.
+    /// Returns the objects that an address is known to lie in, this function's own variables
+    /// included.
     pub fn objects(&self, state: &MachineState, at: usize, address: &Symbolic) -> Vec<Pointer> {
         address.pointers.iter().copied().chain(self.locals(state, at, address)).collect()
     }
@@ -105,7 +108,7 @@ impl FunctionInfo {
         around.collect()
     }
 
-    /// What an 8-byte load gives.
+    /// Returns the value that an 8-byte load from an address gives.
     pub fn load(&self, state: &MachineState, at: usize, address: &Symbolic) -> Symbolic {
         let fixed = address.as_number().filter(|at| at.stride != 1);
         let in_table = fixed.and_then(|at| self.binary.table_entry(at.exact()?.cast_unsigned()));
@@ -138,7 +141,8 @@ impl FunctionInfo {
         value
     }
 
-    /// Unoptimised code copies a register to its variable's slot, and goes on using the register.
+    /// Returns what a stored register points to, going by the variable in the slot that it is
+    /// stored in. Unoptimised code saves a register there, and goes on using the register.
     pub fn pointers_in_slot(
         &self,
         state: &MachineState,
@@ -149,7 +153,7 @@ impl FunctionInfo {
         locals.filter_map(|local| self.loaded(local.ty, local.at.offset, local.via)).collect()
     }
 
-    /// What a call returns.
+    /// Returns what is known of a call's result.
     pub fn returned(&self, call: &IrInsn) -> Symbolic {
         let mut value = Symbolic::UNKNOWN;
         let callee = self.has_types.then(|| callee(self.binary, call)).flatten();
@@ -197,7 +201,7 @@ pub fn is_go(binary: &ElfBinary, function: Option<Die>) -> bool {
     function.map_or(binary.language() == Some(Language::Go), |it| it.is_in(Language::Go))
 }
 
-/// The function that a call is known to reach.
+/// Returns the function that a call is known to reach.
 pub fn callee(binary: &ElfBinary, call: &IrInsn) -> Option<Die> {
     let address = match call.flow {
         Flow::Call(Some(target)) => target,

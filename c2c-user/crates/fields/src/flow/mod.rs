@@ -1,8 +1,9 @@
-//! What is known of the addresses that a function uses and passes on.
+//! Works out what is known of the addresses that a function uses and passes on.
 //!
-//! DWARF says which variable is in which register. From there, types are carried forward through
-//! copies, arithmetic, spills, pointer loads and calls. So is what the function was given, which
-//! needs no DWARF. Where paths join, only what holds on all of them is kept.
+//! DWARF says which variable is in which register. From there, a dataflow analysis carries types
+//! forward through copies, arithmetic, spills, pointer loads and calls. It also tracks the
+//! function's arguments, which needs no DWARF. Where paths join, only what holds on all of them is
+//! kept.
 
 pub mod calls;
 mod execute;
@@ -33,16 +34,16 @@ const MAX_FUNCTIONS: usize = 256;
 pub const UNTRACED: &str =
     "the address could not be traced to a variable; a build with -g -Og may show one";
 
-/// One function, as far as it can be reached.
+/// The result of analysing one function. Code that cannot be reached has no operands or calls here.
 pub struct Dataflow {
     pub instructions: Vec<IrInsn>,
-    /// By the address of their instruction.
+    /// What is known of each memory operand, by the address of its instruction.
     pub operands: FxHashMap<u64, AddressInfo>,
     pub calls: Vec<CallSite>,
 }
 
 impl Dataflow {
-    /// The one that has a byte at this address.
+    /// Returns the call whose instruction has a byte at this address.
     pub fn call_at(&self, address: u64) -> Option<&CallSite> {
         let covers = |it: &IrInsn| (it.address..it.end()).contains(&address);
         self.calls.iter().find(|call| covers(&call.instruction))
@@ -55,12 +56,12 @@ enum FunctionKey {
     Bare(*const ElfBinary, u64),
 }
 
-/// The functions that were traced.
+/// Analyses functions on demand, and caches the results.
 #[derive(Default)]
 pub struct Dataflows(FxHashMap<FunctionKey, Option<Rc<Dataflow>>>);
 
 impl Dataflows {
-    /// The function at an address, with its types.
+    /// Analyses the function at an address, with the types that DWARF gives its variables.
     pub fn typed(&mut self, binary: BinaryRef, address: u64) -> Result<Rc<Dataflow>, Reason> {
         let function = binary.function_at(address)?;
         let run = || analyse(binary, Some(function), &function.ranges());

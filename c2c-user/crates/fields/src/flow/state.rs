@@ -1,4 +1,4 @@
-//! The registers and the stack frame at one instruction.
+//! Tracks the registers and the stack frame at one instruction.
 
 use std::collections::BTreeMap;
 
@@ -10,9 +10,10 @@ use super::value::{Base, Edge, Linear, Pointer, Provenance, Symbolic};
 
 const MAX_SLOTS: usize = 512;
 
+/// What is known of each register and each slot of the stack frame, just before an instruction.
 #[derive(Clone, PartialEq)]
 pub struct MachineState {
-    /// In the order of DWARF's numbers.
+    /// The registers are in the order of their DWARF numbers.
     pub registers: Vec<Symbolic>,
     /// The 8-byte values that were stored in the frame.
     slots: BTreeMap<(Base, i64), Symbolic>,
@@ -41,7 +42,7 @@ impl MachineState {
         }
     }
 
-    /// A register or a constant.
+    /// Returns the value of a register or a constant. Any other operand is unknown.
     pub fn read(&self, operand: IrOperand) -> Symbolic {
         match operand {
             IrOperand::Register { register, bytes } => self.get(register).narrowed(bytes),
@@ -58,7 +59,7 @@ impl MachineState {
         self.registers.get_mut(usize::from(number))
     }
 
-    /// The place in the frame at an offset from a holder, if it is in the frame.
+    /// Returns the slot at an offset from a base, if that base points into the frame.
     pub fn slot_from(&self, base: LocationBase, offset: i64) -> Option<(Base, i64)> {
         let (base, start) = match base {
             LocationBase::Frame => (Base::Frame, 0),
@@ -67,7 +68,8 @@ impl MachineState {
         Some((base, start.checked_add(offset)?))
     }
 
-    /// Whether an address is so many bytes past the argument that is kept in the frame.
+    /// Returns whether an address is `bytes` past the argument that is saved in a slot of the
+    /// frame.
     pub fn is_past(&self, address: &Symbolic, slot: Option<(Base, i64)>, bytes: i64) -> bool {
         let kept = slot.and_then(|slot| self.slots.get(&slot));
         let wanted =
@@ -109,8 +111,8 @@ impl MachineState {
         let overwritten =
             (base, start.saturating_sub(7))..(base, start.saturating_add_unsigned(bytes as u64));
         self.slots.extract_if(overwritten, |_, _| true).for_each(drop);
-        // A constant in memory is a variable's first value, and its address may have been passed
-        // on.
+        // A constant in memory is only a variable's first value, since its address may have been
+        // passed on.
         let worth_keeping = value.as_number().is_none_or(|number| number.stride > 1)
             || value.provenance.argument().is_some();
         if bytes == 8 && worth_keeping && self.slots.len() < MAX_SLOTS {
@@ -118,7 +120,7 @@ impl MachineState {
         }
     }
 
-    /// What a call may have stored is unknown.
+    /// Forgets the last store outside the frame, which a call may have overwritten.
     pub fn forget_stores(&mut self) {
         self.forwarded = None;
     }

@@ -1,4 +1,4 @@
-//! What is known of the value in a register.
+//! Defines the symbolic values that the dataflow analysis works with.
 
 use c2c_dwarf::{PathStep, PointerName, Type};
 use c2c_model::Argument;
@@ -7,7 +7,7 @@ use c2c_model::Argument;
 const MAX_POINTERS: usize = 12;
 const LOWEST_ADDRESS: i64 = 4096;
 
-/// `offset + stride * n`, for some unknown `n`.
+/// A number of the form `offset + stride * n`, for some unknown `n`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Linear {
     pub offset: i64,
@@ -39,7 +39,8 @@ impl Linear {
         product.map_or(Self::ANY, |(offset, stride)| Self { offset, stride })
     }
 
-    /// Only a loop makes a stride of a difference: two branches may have chosen two fields.
+    /// Joins two paths. A difference between them becomes a stride only in a loop, since two
+    /// branches may have chosen two unrelated fields.
     fn meet(self, other: Self, edge: Edge) -> Option<Self> {
         let stride = gcd(gcd(self.stride, other.stride), self.offset.abs_diff(other.offset));
         (edge == Edge::Loop || self.offset == other.offset).then_some(Self { stride, ..self })
@@ -50,6 +51,7 @@ fn gcd(one: u64, other: u64) -> u64 {
     if other == 0 { one } else { gcd(other, one % other) }
 }
 
+/// Whether an edge of the control-flow graph goes forward or closes a loop.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Edge {
     Forward,
@@ -61,7 +63,7 @@ pub enum Edge {
 pub struct Pointer {
     pub ty: Type,
     pub at: Linear,
-    /// Set if a branch chose between two fields: how far the other is from this one.
+    /// If a branch chose between two fields, this is how far the other field is from this one.
     pub or: Option<i64>,
     pub via: Option<PointerName>,
 }
@@ -80,13 +82,13 @@ impl Pointer {
         self.ty.is_repeated() || self.at.stride > 0
     }
 
-    /// The name for a pointer that is loaded through this one, and has none of its own. What one
-    /// element of an array points to is not the array.
+    /// Returns the name for a pointer that is loaded through this one and has no name of its own.
+    /// An array's name is weakened to a local's, since what one element points to is not the array.
     pub fn onward_name(self) -> Option<PointerName> {
         self.via.map(|via| if self.is_indexed() { PointerName::Local(via.name()) } else { via })
     }
 
-    /// Both, if a branch chose between two.
+    /// Returns a pointer to each of the two fields, if a branch chose between two.
     pub fn choices(self) -> Option<[Self; 2]> {
         let choice = |by| Self::new(self.ty, self.at.moved(by), self.via);
         Some([0, self.or?].map(choice))
@@ -106,8 +108,9 @@ impl Pointer {
         }
     }
 
-    /// A type and one offset in it that stands for all those that the stride allows: they differ
-    /// only in an array's index. `None` if they could be different fields.
+    /// Returns a type and one offset in it. That offset stands for all those that the stride
+    /// allows, which differ only in an array's index. Returns `None` if they could be different
+    /// fields.
     pub fn reduced(self) -> Option<(Type, i64)> {
         let Linear { offset, stride } = Some(self.at).filter(|_| self.or.is_none())?;
         let steps_by = |size: i64| stride.is_multiple_of(size.unsigned_abs());
@@ -131,13 +134,14 @@ impl Pointer {
     }
 }
 
+/// What a symbolic value's offset counts from.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Base {
-    /// A number, or an address as the linker gave it.
+    /// The value is a plain number, or an address as the linker gave it.
     Zero,
     /// The stack pointer before the call to this function.
     Frame,
-    /// The stack pointer after this instruction aligned it.
+    /// The stack pointer after the instruction at this address aligned it.
     Aligned(u64),
 }
 
@@ -150,7 +154,7 @@ pub struct Multiple {
     pub factor: i64,
 }
 
-/// How a value follows from what the function was given.
+/// How a value follows from the function's arguments.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Provenance {
     Unknown,
@@ -181,16 +185,19 @@ impl Provenance {
     }
 }
 
+/// What is known of the value in a register or a stack slot. It can be a number, a place in the
+/// frame, an argument and a typed pointer, all at once.
 #[derive(Clone, PartialEq)]
 pub struct Symbolic {
     pub provenance: Provenance,
     pub term: Option<Multiple>,
     pub base: Base,
     pub at: Linear,
-    /// All true at once: the address of a field is also an address within its struct.
+    /// All of these hold at once, since the address of a field is also an address within its
+    /// struct.
     pub pointers: Vec<Pointer>,
-    /// Branches brought unrelated types here. The compiler may have merged the code that follows,
-    /// and described only one branch's.
+    /// Whether branches brought unrelated types here. The compiler may have merged the code that
+    /// follows, and described the types of only one branch.
     pub ambiguous: bool,
 }
 
@@ -218,7 +225,7 @@ impl Symbolic {
         (self.base == Base::Zero && self.pointers.is_empty() && !self.ambiguous).then_some(self.at)
     }
 
-    /// The place in this function's frame that it points to.
+    /// Returns the slot of this function's frame that the value points to.
     pub fn as_slot(&self) -> Option<(Base, i64)> {
         Some((self.base, self.at.exact().filter(|_| self.base != Base::Zero)?))
     }
@@ -241,14 +248,16 @@ impl Symbolic {
             }
             None if self.ambiguous => {}
             None => {
-                // The newest are the innermost, which the oldest usually explain.
+                // The newest pointer is dropped, since it is the innermost and the older ones
+                // usually imply it.
                 self.pointers.truncate(MAX_POINTERS - 1);
                 self.pointers.push(pointer);
             }
         }
     }
 
-    /// Its low bytes. Half a pointer is no pointer, and a smaller part says nothing of a number.
+    /// Returns the value's low bytes. Half of a pointer is no pointer, and fewer than four bytes
+    /// say nothing of a number.
     pub fn narrowed(self, bytes: u8) -> Self {
         match bytes {
             8 => self,
@@ -264,7 +273,8 @@ impl Symbolic {
         self
     }
 
-    /// `None` unless both are multiples of one number.
+    /// Adds `sign` times another value. Returns `None` unless both are multiples of one unknown
+    /// number.
     pub fn plus_multiple(&self, other: &Self, sign: i64) -> Option<Self> {
         self.as_number().and(other.as_number())?;
         let (own, its) = self.term.zip(other.term).filter(|(own, its)| own.source == its.source)?;
@@ -292,7 +302,7 @@ impl Symbolic {
         Self { term: self.term.and_then(scaled), ..Self::number(number) }
     }
 
-    /// What holds whichever of two paths was taken.
+    /// Returns what holds whichever of two paths was taken.
     pub fn meet(&self, other: &Self, edge: Edge) -> Self {
         if self == other {
             return self.clone();
@@ -323,7 +333,7 @@ impl Symbolic {
 #[derive(Clone)]
 pub struct AddressInfo {
     pub objects: Vec<Pointer>,
-    /// As the linker saw it, if it is worked out from constants.
+    /// The address as the linker saw it, if it is worked out from constants.
     pub address: Option<Linear>,
     pub argument: Option<Argument>,
     /// Whether it is in the function's own frame.

@@ -1,4 +1,4 @@
-//! The process that downloads one file, and the one that checks it within a sandbox.
+//! Runs the process that downloads one file, and the one that checks that file within a sandbox.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -16,9 +16,10 @@ use super::settings::Debuginfod;
 use super::transport::{Failure, Transport};
 use crate::helper::{CHECK_ARGUMENT, HelperProcess, own_socket};
 
+/// A message from the downloader to the client.
 #[derive(Serialize, Deserialize)]
 pub enum FetchStatus {
-    /// The bytes so far, and in all.
+    /// The number of bytes so far, and the file's length if that is known.
     Progress(u64, Option<u64>),
     Ended(Result<(), Failure>),
 }
@@ -32,7 +33,8 @@ struct Download<'a> {
     checker: &'a UnixStream,
 }
 
-/// The checker's `main`. It says of each file that it is sent whether that is of the wanted build.
+/// Runs the checker process. It says of each file that it is sent whether that is of the wanted
+/// build.
 pub fn check() -> anyhow::Result<()> {
     sandbox::enter()?;
     let parent = own_socket()?;
@@ -43,7 +45,7 @@ pub fn check() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The downloader's `main`.
+/// Runs the downloader process, which fetches one file into the cache.
 pub fn fetch() -> anyhow::Result<()> {
     let parent = own_socket()?;
     let (settings, missing): (Debuginfod, MissingFile) = receive(&parent)?;

@@ -1,5 +1,5 @@
-//! Downloads of debug files from debuginfod servers. Each runs in a process of its own, as the user
-//! who called sudo, and nothing but the final report waits for one.
+//! Downloads debug files from debuginfod servers. Each download runs in a process of its own, as
+//! the user who called sudo. Only the final report waits for one.
 
 mod fetch;
 pub mod settings;
@@ -29,6 +29,7 @@ const MAX_NOTES: usize = 5;
 /// How often a final report that waits for a download says how far that has come.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
+/// A queue of downloads, which a thread works through one at a time.
 pub struct Downloads {
     settings: Debuginfod,
     state: Mutex<DownloadQueue>,
@@ -38,9 +39,9 @@ pub struct Downloads {
 #[derive(Default)]
 struct DownloadQueue {
     asked: HashSet<(BuildId, Artifact)>,
-    /// The first is under way.
+    /// The first download in the queue is under way.
     queue: VecDeque<MissingFile>,
-    /// Its bytes so far and in all, and the way to end it.
+    /// The bytes of the current download so far, and in all. Closing `socket` ends it.
     progress: (u64, Option<u64>),
     socket: Option<UnixStream>,
     has_news: bool,
@@ -53,7 +54,8 @@ impl Downloads {
         Self { settings, state: Mutex::default(), changed: Condvar::new() }
     }
 
-    /// Each file is asked for once. `on_arrival` is called before anyone is told of it.
+    /// Queues a download, unless the file has been asked for before. `on_arrival` is called when a
+    /// file has arrived, before any waiter is woken.
     pub fn want(self: &Arc<Self>, missing: MissingFile, on_arrival: impl Fn() + Send + 'static) {
         let mut state = lock(&self.state);
         let has_room = !state.is_given_up && state.asked.len() < MAX_DOWNLOADS;
@@ -77,8 +79,8 @@ impl Downloads {
         lock(&self.state).notes.clone()
     }
 
-    /// Waits for all, with their progress on standard error. Returns whether any has arrived since
-    /// the last call.
+    /// Waits for all downloads, and shows their progress on standard error. Returns whether any has
+    /// ended since the last call.
     pub fn wait(&self) -> bool {
         let (mut announced, mut told) = (None, Instant::now());
         let mut state = lock(&self.state);
@@ -134,7 +136,7 @@ impl Downloads {
     }
 
     fn download(&self, missing: &MissingFile) -> io::Result<Result<(), Failure>> {
-        // The child is silent while it connects, and again while it waits for an answer.
+        // The downloader is silent while it connects, and again while it waits for an answer.
         let timeout = self.settings.timeout.saturating_mul(3);
         let mut child = HelperProcess::start(c2c_launch::helper(FETCH_ARGUMENT), timeout)?;
         let socket = &child.socket;
@@ -147,7 +149,7 @@ impl Downloads {
                 }
             }
         });
-        // It removes a part of a file, and ends.
+        // When its socket closes, the downloader removes any partial file and ends.
         _ = socket.shutdown(Shutdown::Both);
         _ = child.process.wait();
         result

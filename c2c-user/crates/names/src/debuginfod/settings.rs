@@ -1,4 +1,4 @@
-//! The environment that debuginfod's other clients read too.
+//! Reads the environment variables that debuginfod's other clients read too.
 
 use std::env;
 use std::ffi::OsString;
@@ -8,22 +8,23 @@ use std::time::Duration;
 use c2c_launch::SudoUser;
 use serde::{Deserialize, Serialize};
 
+/// The debuginfod servers to ask for debug files, and the limits on each download.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Debuginfod {
-    /// Each has a scheme, and no slash at its end.
+    /// Each URL has a scheme, and no slash at its end.
     pub servers: Vec<String>,
     /// A file of headers for each request, such as one with a private server's token.
     pub headers: Option<OsString>,
     pub cache: OsString,
     pub max_bytes: u64,
-    /// For a connection, and for an answer to start.
+    /// The time allowed for a connection, and for an answer to start.
     pub timeout: Duration,
-    /// For a whole file.
+    /// The time allowed for a whole file.
     pub max_time: Duration,
 }
 
 impl Debuginfod {
-    /// `None` unless `DEBUGINFOD_URLS` names a server.
+    /// Reads the settings. Returns `None` unless `DEBUGINFOD_URLS` names a server.
     pub fn from_environment() -> Option<Self> {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;
         // elfutils also takes words that set its policy on signatures.

@@ -22,6 +22,7 @@ const NO_SUCH_BUILD: &str = "no server has this build";
 /// A file's length, if that is known, and its contents.
 pub type Body = (Option<u64>, Box<dyn Read>);
 
+/// An HTTP client with the user's time limits and headers. It also reads `file://` URLs.
 pub struct Transport {
     agent: Agent,
     headers: Vec<(HeaderName, HeaderValue)>,
@@ -86,7 +87,8 @@ fn from_directory(path: &str) -> Result<Body, Failure> {
     }
 }
 
-/// Each line is `Name: value`. Any other is skipped, as debuginfod's own client skips it.
+/// Reads a file of `Name: value` lines. Any other line is skipped, as debuginfod's own client skips
+/// it.
 fn read_headers(path: &Path) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> {
     let text = fs::read_to_string(path).map_err(|error| {
         let path = path.display();
@@ -99,7 +101,7 @@ fn read_headers(path: &Path) -> Result<Vec<(HeaderName, HeaderValue)>, Failure> 
     Ok(text.lines().filter_map(header).collect())
 }
 
-/// That of the URL's own scheme, such as `https_proxy`, or else `all_proxy`.
+/// Returns the proxy for the URL's own scheme, such as `https_proxy`, or else `all_proxy`.
 fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, Failure> {
     let names = [uri.scheme_str().unwrap_or("http"), "all"].map(|it| format!("{it}_proxy"));
     let mut spellings = names.into_iter().flat_map(|name| [name.clone(), name.to_uppercase()]);
@@ -113,7 +115,7 @@ fn proxy_for(uri: &Uri) -> Result<Option<Proxy>, Failure> {
     proxy.transpose()
 }
 
-/// Where a `Location` header leads from `base`.
+/// Returns the URL that a `Location` header leads to from `base`.
 fn resolve(base: &Uri, location: &HeaderValue) -> Option<Uri> {
     let (location, scheme, host) = (location.to_str().ok()?, base.scheme()?, base.authority()?);
     let whole = match location.as_bytes() {
@@ -143,6 +145,7 @@ fn unreachable(error: &dyn std::error::Error) -> Failure {
     Failure::Unreachable(format!("{error}; check DEBUGINFOD_URLS"))
 }
 
+/// Why a download failed. After `Unreachable`, no further download is tried.
 #[derive(Serialize, Deserialize)]
 pub enum Failure {
     Unreachable(String),

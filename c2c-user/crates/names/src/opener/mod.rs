@@ -1,5 +1,5 @@
-//! The opener: a process that opens files for the parser, and parses none. It has our privileges, and
-//! is a process of its own because a file system can keep an open waiting for ever.
+//! Runs the opener, a process that opens files for the parser and parses none. It has our
+//! privileges. It is a process of its own because a file system can keep an open waiting for ever.
 //!
 //! The parser chooses some of the paths, so each kind of request gives only one kind of file.
 
@@ -23,11 +23,12 @@ use crate::helper::{own_socket, sibling_socket};
 
 const SOURCE_EXTENSIONS: &str = "c h cc cpp cxx c++ hh hpp hxx h++ tcc inl ipp inc cu cuh rs go java \
     kt scala f for f77 f90 f95 f03 f08 s asm zig d swift m mm";
-/// So many entries of directories are looked at below a `--debug-dir`, and for one declaration.
+/// These limit the directory entries that are looked at below a `--debug-dir`, and for one
+/// declaration.
 const MAX_DEBUG_ENTRIES: usize = 4096;
 const MAX_SOURCE_ENTRIES: usize = 1000;
 
-/// The opener's `main`. Its requests come from us, and its answers go to the parser.
+/// Runs the opener process. Its requests come from the client, and its answers go to the parser.
 pub fn open() -> anyhow::Result<()> {
     _ = nix::sys::prctl::set_name(c"c2c-live-files");
     std::thread::spawn(|| {
@@ -73,7 +74,8 @@ pub fn answer(request: FileRequest, setup: &ChildSetup) -> io::Result<Opened> {
     file.map(Opened::File)
 }
 
-/// A core dump is an ELF file too, as is /proc/kcore, but holds memory.
+/// Refuses all but ELF files of code. A core dump and /proc/kcore are ELF files too, but hold
+/// memory.
 fn elf(file: File) -> io::Result<File> {
     let mut header = [0; 18];
     let is_elf = file.read_exact_at(&mut header, 0).is_ok() && header.starts_with(&ELFMAG);
@@ -83,7 +85,7 @@ fn elf(file: File) -> io::Result<File> {
     }
 }
 
-/// With the rights of the directory's owner, who decides what its links lead to.
+/// Opens a file with the rights of the directory's owner, who decides what its links lead to.
 fn in_search_dir(dir: &Path, path: &Path) -> io::Result<File> {
     let file =
         rights::as_user(&Credentials::of(&dir.metadata()?), || rights::open(dir.join(path)))?;
@@ -91,20 +93,21 @@ fn in_search_dir(dir: &Path, path: &Path) -> io::Result<File> {
     if is_list { Ok(file) } else { elf(file) }
 }
 
-/// Whose rights a source file is read with: those of the user who called sudo, or else of the target's
-/// owner. Source is looked for among our own files, on which the user of a container has no rights.
+/// Returns whose rights a source file is read with: those of the user who called sudo, or else of
+/// the target's owner. Source is looked for among our own files, on which the user of a container
+/// has no rights.
 fn source_reader(view: &FsView, setup: &ChildSetup) -> Credentials {
     let of_target = || view.owner.clone().filter(|_| rights::has_our_root(view));
     let nobody = Credentials { uid: NOBODY, gid: NOBODY, groups: Vec::new() };
     setup.caller.clone().or_else(of_target).unwrap_or(nobody)
 }
 
-/// Debug information can give any path, so only what is named like source is opened.
+/// Opens a source file. Debug information can give any path, so the file must be named like source.
 fn source(reader: &Credentials, path: &Path) -> io::Result<File> {
     let refusal = || io::Error::other("not a source file");
     is_source(path).then_some(()).ok_or_else(refusal)?;
     let file = rights::as_user(reader, || rights::open(path))?;
-    // A link can have any name.
+    // A link can have any name, so the name of the file itself is checked too.
     is_source(&path_of(&file).read_link()?).then_some(file).ok_or_else(refusal)
 }
 
@@ -113,8 +116,8 @@ fn is_source(path: &Path) -> bool {
     SOURCE_EXTENSIONS.split(' ').any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-/// Their paths within `top`, nearest first, so that a large subdirectory hides nothing above it. No
-/// link is descended into.
+/// Lists up to `room` entries below `top`, and returns the files' paths within it. The nearest come
+/// first, so that a large subdirectory hides nothing above it. No link is descended into.
 fn files_below(top: &Path, is_tree: bool, mut room: usize) -> Vec<PathBuf> {
     let (mut waiting, mut files) = (VecDeque::from([PathBuf::new()]), Vec::new());
     while let Some(dir) = waiting.pop_front().filter(|_| room > 0) {

@@ -1,4 +1,4 @@
-//! Opening files whose paths someone else controls.
+//! Opens files whose paths someone else controls.
 
 use std::fs::{self, File};
 use std::io;
@@ -37,7 +37,7 @@ pub fn as_user<T>(user: &Credentials, action: impl FnOnce() -> io::Result<T>) ->
     take_ids(&ours).and(result)
 }
 
-/// For this thread's access to files.
+/// Makes this thread access files with a user's ids.
 fn take_ids(user: &Credentials) -> io::Result<()> {
     let groups = user.groups.iter().copied().map(rustix::thread::Gid::from_raw);
     set_thread_groups(&Vec::from_iter(groups))?;

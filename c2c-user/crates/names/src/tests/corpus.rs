@@ -1,4 +1,4 @@
-//! Field names against known answers. `--nocapture` shows the figures, and every miss.
+//! Checks field names against known answers. `--nocapture` shows the figures, and every miss.
 
 use std::collections::BTreeMap;
 
@@ -60,14 +60,14 @@ const ARM64_LOCK_BUILDS: [&str; 5] = [
 #[derive(Clone, Copy, Default)]
 pub struct NamingScore {
     pub accesses: u32,
-    /// With no other access to the line to go by.
+    /// The number that were named rightly with no other access to the line to go by.
     right_alone: u32,
     pub right: u32,
     pub wrong: u32,
 }
 
 impl NamingScore {
-    /// Each verdict is whether a name is right, if there is one.
+    /// Counts one access. Each verdict says whether its name is right, if it has one.
     pub fn add(&mut self, [alone, together]: [Option<bool>; 2]) {
         self.accesses += 1;
         self.right_alone += u32::from(alone == Some(true));
@@ -80,9 +80,11 @@ impl NamingScore {
     }
 }
 
+/// The score for each kind of field.
 pub type Scores = BTreeMap<String, NamingScore>;
 
-/// Returns whether it could be built. A stripped program is scored by its callers alone.
+/// Builds a program and scores its names. Returns whether it could be built. A stripped program is
+/// scored by its callers alone.
 pub fn score(build: &str, totals: &mut Scores) -> bool {
     let Some(directory) = TestDir::build(build) else { return false };
     let mut program = directory.start("program");
@@ -139,7 +141,7 @@ pub fn score(build: &str, totals: &mut Scores) -> bool {
     true
 }
 
-/// The function that an access is shown at, if that is the user's own.
+/// Returns the function that an access is shown at, if that is the user's own.
 fn shown_function(program: &mut Tracee, parser: &mut Parser, of: &TracedAccess) -> Option<Text> {
     let path = program.path(of);
     let origins = program.origins(parser, of).into_iter().map(|origin| origin.call);
@@ -150,7 +152,7 @@ fn shown_function(program: &mut Tracee, parser: &mut Parser, of: &TracedAccess) 
     names.get(responsible(names.iter())).filter(|it| it.author == Author::User)?.symbol.clone()
 }
 
-/// Without its module, its receiver or its parameters.
+/// Returns a function's name without its module, its receiver or its parameters.
 fn unqualified(function: &str) -> &str {
     let name = function.strip_prefix("main.(*Store).").unwrap_or(function);
     name.split('(').next().unwrap().rsplit(':').next().unwrap()

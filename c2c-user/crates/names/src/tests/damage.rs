@@ -1,4 +1,4 @@
-//! Damaged debug information costs names, and nothing else.
+//! Checks that damaged debug information costs names, and nothing else.
 
 use c2c_model::DataName;
 

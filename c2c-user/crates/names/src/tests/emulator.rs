@@ -21,10 +21,11 @@ pub fn is_for_arm64(file: &Path) -> bool {
         && header[18..] == [183, 0]
 }
 
+/// A connection to the GDB stub of a QEMU process that runs an Arm64 program.
 pub struct Emulator(UnixStream);
 
 impl Emulator {
-    /// Runs it until it stops itself.
+    /// Runs a program until it stops itself.
     #[allow(unsafe_code, reason = "no safe crate signals one thread of another process")]
     pub fn start(program: &Path) -> (Child, Self) {
         let (socket, mut qemu) = (program.with_extension("socket"), Command::new("qemu-aarch64"));
@@ -49,7 +50,8 @@ impl Emulator {
         (child, emulator)
     }
 
-    /// An access in the helper of an atomic operation counts at its call, as a live run has it.
+    /// Steps the program to its end. An access in the helper of an atomic operation counts at its
+    /// call, as in a live run.
     pub fn step(&self, memory: &File, mut visit: impl FnMut(&StepState)) {
         let lift = |address| {
             let mut code = [0; 32];
@@ -85,7 +87,7 @@ impl Emulator {
         }
     }
 
-    /// `None` once it has ended.
+    /// Sends a request, and returns the reply. Returns `None` once the emulator has ended.
     fn ask(&self, request: &str) -> Option<String> {
         self.send(request).and_then(|()| self.reply())
     }

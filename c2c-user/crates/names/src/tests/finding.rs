@@ -1,4 +1,4 @@
-//! Debug information is found where it really is, and never taken from another build.
+//! Checks that debug information is found where it really is, and never taken from another build.
 
 use std::process::Command;
 
@@ -73,7 +73,8 @@ fn with_symbols_alone_a_global_has_an_offset_and_a_remedy() {
     assert!(name.unnamed.unwrap().contains("compile with -g"));
 }
 
-/// A build with a known id, whose `push` is at a known offset and address.
+/// This script builds a program with a known id, and writes the address of its function `push` to a
+/// file.
 const RECORDED: &str = "gcc -g -O2 -Wl,--build-id=0xabcdef $CORPUS/fields.c -o program
     nm program | sed -n 's/ T push$//p' >push";
 const RECORDED_ID: [u8; 3] = [0xab, 0xcd, 0xef];

@@ -1,4 +1,4 @@
-//! Go's own table, beside the DWARF of the same program.
+//! Compares Go's own table with the DWARF of the same program.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ use super::corpus::{Scores, score, show};
 use super::program::{TestDir, newest};
 use super::{overwrite, section};
 
-/// Debian's, and the newest.
+/// Returns the build commands for Debian's Go and for the newest.
 fn builders() -> Vec<String> {
     let newest = newest("NEWEST_GO").map(|root| root.join("bin/go").display().to_string());
     let compilers = ["go".into()].into_iter().chain(newest);
@@ -25,7 +25,8 @@ fn open(path: &Path) -> BinaryRef {
     leak(ElfBinary::new(path, elf, runtime_in_binary))
 }
 
-/// Some of the instructions of Go's own functions. The assembler's padding has no line of its own.
+/// Returns some of the instructions of Go's own functions. The assembler's padding is left out,
+/// since it has no line of its own.
 fn addresses(binary: &ElfBinary) -> Vec<u64> {
     let (start, text) = binary.elf.placed_section(".text");
 
@@ -110,7 +111,7 @@ fn a_damaged_table_costs_names_and_says_so() {
     let (start, size) = section(&sound, ".gopclntab");
     let (mut random, mut lost) = (fastrand::Rng::with_seed(9), 0);
     for round in 0..60 {
-        // Its header every other time, and else much of the rest.
+        // Every other round damages the header, and the rest damage the whole table.
         let (within, count) = if round % 2 == 0 { (72, 2) } else { (size, 5000) };
         let damaged = overwrite(&sound, &[(start, within)], count, &mut random);
         let path = directory.path(&round.to_string());

@@ -1,4 +1,5 @@
-//! We are root, and the target's owner decides what lies at the paths that we read.
+//! Checks what happens when we are root, and the target's owner decides what lies at the paths that
+//! we read.
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -15,8 +16,8 @@ fn as_nobody(directory: &TestDir) -> Tracee {
     Tracee::run(Command::new(directory.path("program")).uid(NOBODY).gid(NOBODY))
 }
 
-/// Scripts that put something at `$place`, given a sound file in `sound`, and whether it may be
-/// used.
+/// Each script puts something at `$place`, given a valid file in `sound`. The flag says whether the
+/// result may be used.
 const SUBSTITUTES: [(&str, bool); 8] = [
     ("cp sound $place; chown 65534 $place", true),
     ("mkfifo $place", false),

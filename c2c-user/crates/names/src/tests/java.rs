@@ -1,4 +1,4 @@
-//! Names from real JVMs, against what each says of its own objects.
+//! Checks names from real JVMs against what each says of its own objects.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -22,7 +22,7 @@ const BUILD: &str = "javac -nowarn -d . $CORPUS/Objects.java 2>/dev/null";
 struct RunningJvm {
     child: Child,
     output: BufReader<ChildStdout>,
-    /// Each with the start of its object.
+    /// Each field has the address at which its object starts.
     fields: Vec<(u64, ListedField)>,
     open_files: OpenFiles,
     code: Vec<Mapping>,
@@ -56,7 +56,8 @@ impl RunningJvm {
         self.open_files.jvm(Pid(self.child.id()), &mut Descriptors::new()).unwrap()
     }
 
-    /// As a sample would take them, with a register at the start of each large object.
+    /// Copies the memory around each field as a sample would, with a register at the start of each
+    /// large object.
     fn copies(&self) -> Vec<ObjectCopy> {
         let memory = self.memory();
         let piece = |start: u64, length: usize| {
@@ -75,7 +76,7 @@ impl RunningJvm {
         self.fields.iter().map(copy).collect()
     }
 
-    /// Some of those in its code cache.
+    /// Returns some addresses in the JVM's code cache.
     fn code_addresses(&self) -> impl Iterator<Item = Address> {
         let compiled = self.code.iter().filter(|mapping| mapping.file().is_none());
         compiled.flat_map(|it| {
@@ -109,7 +110,7 @@ fn field_name(found: &HeapObjects, copy: &ObjectCopy) -> Option<String> {
     Some(fields.find(|it| (it.offset..it.offset + it.size).contains(&offset))?.name.to_string())
 }
 
-/// Debian's, and the newest, each with the flags that change its objects.
+/// Returns Debian's JVM and the newest, each with the flags that change the layout of its objects.
 fn jvms() -> Vec<(std::path::PathBuf, &'static str)> {
     let common = [
         "-XX:+UseG1GC",
@@ -234,7 +235,7 @@ fn damaged_structures_of_a_jvm_cause_no_panic() {
     }
 }
 
-/// A JVM's memory, in which one number is another.
+/// A JVM's memory, in which the number at one address is replaced.
 struct Patched(File, u64, i32);
 
 impl BlockReader for Patched {

@@ -1,4 +1,5 @@
-//! The child's work, done in this process, on programs that the tests compile.
+//! Tests all the naming crates. The child's work is done in this process, on programs that the
+//! tests compile.
 
 mod corpus;
 mod damage;
@@ -33,7 +34,7 @@ fn new_parser() -> Parser {
     parser_with(ChildSetup::default())
 }
 
-/// Builds `program`, stripped, and `program.debug`.
+/// This script builds a stripped `program`, and its `program.debug`.
 const SPLIT: &str = "gcc -g -O2 $FLAGS $CORPUS/fields.c -o program
     objcopy --only-keep-debug program program.debug
     id=$(readelf -n program | sed -n 's/.*Build ID: //p')
@@ -64,7 +65,7 @@ fn overwrite(sound: &[u8], sections: &[(u64, u64)], count: usize, random: &mut R
     damaged
 }
 
-/// What a new server makes of the global `config.last_used`.
+/// Returns the name that a new parser gives to the global `config.last_used`.
 fn last_used(program: &mut Tracee, setup: ChildSetup) -> DataName {
     let field = program.fields.iter().find(|field| field.names == "Config.last_used").unwrap();
     let access = TracedAccess { address: field.bytes.start, size: 8, ..TracedAccess::default() };

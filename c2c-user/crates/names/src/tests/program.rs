@@ -17,7 +17,6 @@ use super::stepping::{self, StepState};
 use crate::open_files::{Descriptors, OpenFiles};
 use crate::parser::Parser;
 
-/// Compiling is work that would spoil a live test's measurement, so this waits for any to end.
 /// A temporary directory in which a test compiles its programs.
 pub struct TestDir {
     directory: tempfile::TempDir,
@@ -42,8 +41,8 @@ impl TestDir {
         Self::after(&format!("{}\n{command} -o program", tools.unwrap_or("")))
     }
 
-    /// Runs a shell script that must succeed, with `$CORPUS` and `$TARGET` set. Returns `false` if a
-    /// tool is missing.
+    /// Runs a shell script that must succeed, with `$CORPUS` and `$TARGET` set. Returns `false` if
+    /// a tool is missing.
     pub fn run(&self, script: &str) -> bool {
         let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../tests/corpus");
         let (tests, mut shell) = (std::env::current_exe().unwrap(), Command::new("sh"));
@@ -63,14 +62,14 @@ impl TestDir {
     }
 }
 
-/// The directory of the newest release of a toolchain, which `.ci/run` gives in a variable.
+/// Returns the directory of the newest release of a toolchain, which `.ci/run` gives in a variable.
 pub fn newest(variable: &str) -> Option<PathBuf> {
     let directory = std::env::var_os(variable).map(PathBuf::from);
     have(directory.is_some(), &format!("a toolchain's directory in ${variable}"));
     directory
 }
 
-/// Whether a test can run. A user gets a note and a skip; in CI the test fails instead.
+/// Returns whether a test can run. If not, a user gets a note and a skip, and in CI the test fails.
 pub fn have(met: bool, what: &str) -> bool {
     if !met {
         assert!(std::env::var_os("CI").is_none(), "this test needs: {what}");
@@ -81,6 +80,7 @@ pub fn have(met: bool, what: &str) -> bool {
     met
 }
 
+/// A field that a test program has printed, with the names that would be right for it.
 pub struct ListedField {
     pub kind: String,
     pub bytes: Range<u64>,
@@ -96,6 +96,7 @@ impl ListedField {
     }
 }
 
+/// An access that a test program was seen to make, with the instruction and the calls that made it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct TracedAccess {
     pub address: u64,
@@ -111,7 +112,7 @@ impl TracedAccess {
     }
 }
 
-/// Stopped, after listing its fields.
+/// A test program that has listed its fields and then stopped itself.
 pub struct Tracee {
     pub fields: Vec<ListedField>,
     child: Child,
@@ -152,7 +153,7 @@ impl Tracee {
         Self { fields, child, emulator: None, code: Vec::new(), open_files: OpenFiles::default() }
     }
 
-    /// Holds it as a compiler at run time, and returns a site in its anonymous code.
+    /// Treats the program as a JIT compiler, and returns a site in its anonymous code.
     pub fn jit_site(&mut self, address: u64) -> CodeSite {
         let pid = Pid(self.child.id());
         self.open_files.hold(pid, &Mapping { memory: Memory::Anonymous, ..self.code[0].clone() });
@@ -200,7 +201,7 @@ impl Tracee {
         Some(CodeSite::File { file, offset, depth: Depth::Everything })
     }
 
-    /// The accessing instruction, and then the last byte of each call.
+    /// Returns the address of the accessing instruction, and then the last byte of each call.
     pub fn path(&self, access: &TracedAccess) -> Vec<u64> {
         access.code.into_iter().chain(access.returns.iter().map(|address| address - 1)).collect()
     }
@@ -219,7 +220,7 @@ impl Tracee {
         origins.into_iter().map(placed).collect()
     }
 
-    /// For accesses to one line.
+    /// Names some accesses, which must all be to one line.
     pub fn name(&mut self, parser: &mut Parser, accesses: &[TracedAccess]) -> DataName {
         let (line, mut requests) = (accesses[0].line(), Vec::new());
         for access in accesses {

@@ -1,4 +1,4 @@
-//! Tests that need no compiled program.
+//! Tests the functions that need no compiled program.
 
 use std::fs;
 

@@ -10,16 +10,17 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::Pid;
 
-/// A program that is about to run an instruction.
+/// The state of a program that is about to run an instruction.
 pub struct StepState<'a> {
     pub ip: u64,
     pub sp: u64,
     pub fp: u64,
     pub link: Option<u64>,
-    /// Each address, with a size.
+    /// The address and the size of each of the instruction's accesses.
     pub accessed: Vec<(u64, u8)>,
     pub memory: &'a File,
-    /// Of the calls that were stepped through and have not returned, innermost first.
+    /// The return addresses of the calls that were stepped into and have not returned, innermost
+    /// first.
     pub returns: Vec<u64>,
 }
 
@@ -27,7 +28,7 @@ pub fn step(pid: Pid, memory: &File, mut visit: impl FnMut(&StepState)) {
     ptrace::seize(pid, ptrace::Options::PTRACE_O_EXITKILL).unwrap();
     // Go's first thread cannot do without the others.
     kill(pid, Signal::SIGCONT).unwrap();
-    // By where each return address is, since Go changes stacks.
+    // Calls are keyed by where their return address is stored, since Go changes stacks.
     let (mut calls, mut info) = (BTreeMap::new(), InstructionInfoFactory::new());
     while !matches!(waitpid(pid, None).unwrap(), WaitStatus::Exited(..) | WaitStatus::Signaled(..))
     {

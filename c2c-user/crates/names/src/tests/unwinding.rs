@@ -1,4 +1,4 @@
-//! Walks of stacks' copies, beside the calls that were seen to be made.
+//! Compares unwound copies of stacks with the calls that were seen to be made.
 
 use std::os::unix::fs::FileExt;
 
@@ -9,7 +9,7 @@ use super::program::{TestDir, Tracee};
 use super::{new_parser, overwrite, section};
 use crate::unwind::StackWalk;
 
-/// A copy at each instruction, with the true return addresses.
+/// Copies the stack at each instruction, and returns each copy with the true return addresses.
 fn copies(program: &Tracee) -> Vec<(StackCopy, Vec<u64>)> {
     let mut copies = Vec::new();
     program.step(|step| {

@@ -1,4 +1,4 @@
-//! Classes, and their fields.
+//! Reads Java classes and their fields.
 
 use super::reader::JvmReader;
 
@@ -18,24 +18,27 @@ const MODIFIERS: [(u64, &str); 7] = [
 /// a group of contended fields.
 const FLAGS_WITH_NUMBERS: u64 = 0b10101;
 
+/// A loaded Java class, and the address of the JVM's record of it.
 pub struct JavaClass {
     pub address: u64,
-    /// As the JVM spells it: `java/lang/String`, or `[J`.
+    /// The name as the JVM spells it, such as `java/lang/String` or `[J`.
     pub name: String,
     pub shape: ClassShape,
 }
 
+/// Whether a class's objects are instances or arrays, and their sizes.
 #[derive(Clone, Copy)]
 pub enum ClassShape {
     Instance { bytes: u64 },
     Array { header_bytes: u64, element_bytes: u64 },
 }
 
+/// A field of a Java class, with its offset in an object and its type as a JVM signature.
 pub struct JavaField {
     pub name: String,
     pub signature: String,
     pub offset: u64,
-    /// As a class file has them.
+    /// The modifiers, as a class file encodes them.
     access_flags: u64,
 }
 
@@ -44,14 +47,14 @@ impl JavaField {
         self.access_flags & STATIC != 0
     }
 
-    /// Advice repeats a field's declaration, and must not drop a `volatile`.
+    /// Returns the field's modifiers. Advice repeats a declaration, and must not drop a `volatile`.
     pub fn modifiers(&self) -> impl Iterator<Item = &'static str> {
         MODIFIERS.into_iter().filter(|(flag, _)| self.access_flags & flag != 0).map(|(_, it)| it)
     }
 }
 
 impl JvmReader<'_> {
-    /// `None` unless the address is provably a class's.
+    /// Reads the class at an address. Returns `None` unless the address is provably a class's.
     pub(super) fn class(&self, address: u64) -> Option<JavaClass> {
         self.has_vtable(address).then_some(())?;
         let name = self.symbol(self.pointer(address, "Klass::_name")?)?;
@@ -71,7 +74,7 @@ impl JvmReader<'_> {
         Some(JavaClass { address, name, shape })
     }
 
-    /// Those that its instances have, inherited ones included.
+    /// Returns the fields that a class's instances have, inherited ones included.
     pub(super) fn instance_fields(&self, class: &JavaClass) -> Option<Vec<JavaField>> {
         let classes =
             std::iter::successors(Some(class.address), |it| self.pointer(*it, "Klass::_super"));
@@ -80,7 +83,7 @@ impl JvmReader<'_> {
         Some(declared?.into_iter().flatten().filter(|field| !field.is_static()).collect())
     }
 
-    /// Those that it declares.
+    /// Returns the fields that a class itself declares, static ones included.
     pub(super) fn fields(&self, class: u64) -> Option<Vec<JavaField>> {
         let constants = self.pointer(class, "InstanceKlass::_constants")?;
         let field = |name, signature, offset, access_flags| {
@@ -108,7 +111,7 @@ impl JvmReader<'_> {
         fields.collect()
     }
 
-    /// The name at an index of a constant pool.
+    /// Returns the name at an index of a constant pool.
     pub(super) fn constant(&self, pool: u64, index: u64) -> Option<String> {
         (index < self.count(pool, "ConstantPool::_length")?).then_some(())?;
         self.symbol(self.memory.pointer(self.at(pool, "ConstantPool")? + 8 * index)?)
@@ -120,7 +123,7 @@ impl JvmReader<'_> {
 }
 
 impl JavaClass {
-    /// With its package.
+    /// Returns the class's name with its package.
     pub fn full_name(&self) -> String {
         self.name.replace('/', ".")
     }
@@ -130,7 +133,7 @@ impl JavaClass {
     }
 }
 
-/// As a declaration has it, from a signature such as `[Ljava/lang/String;`.
+/// Spells a signature such as `[Ljava/lang/String;` as a declaration would.
 pub fn type_name(signature: &str) -> String {
     let element = signature.trim_start_matches('[');
     let name = match element {
@@ -147,7 +150,8 @@ pub fn type_name(signature: &str) -> String {
     name.to_owned() + &"[]".repeat(signature.len() - element.len())
 }
 
-/// Without its package or its outer class, unless it has no name of its own.
+/// Drops a class's package. It drops the outer class too, unless the inner one has no name of its
+/// own.
 fn simple(name: &str) -> &str {
     let name = name.rsplit('/').next().unwrap_or(name);
     let inner = name.rsplit('$').next().filter(|it| it.starts_with(char::is_alphabetic));

@@ -1,4 +1,5 @@
-//! The JVM's own memory, which compiled code uses too. None of it moves, so it is read afterwards.
+//! Names the JVM's own memory, which compiled code uses too. None of it moves, so it can be read
+//! after the sample.
 
 use std::ops::Range;
 
@@ -7,7 +8,7 @@ use c2c_names_wire::HeapObject;
 
 use super::reader::JvmReader;
 
-/// How far back from an access the start of a method's profile is looked for.
+/// The start of a method's profile is looked for this far back from an access.
 const MAX_PROFILE_BYTES: u64 = 32 << 10;
 /// The low bits of the mark word of an object that has a monitor.
 const HAS_MONITOR: u64 = 0b10;
@@ -21,7 +22,7 @@ impl JvmReader<'_> {
     pub(super) fn metadata_at(&self, address: Address, line: LineSize) -> Option<HeapObject> {
         (!self.heap()?.contains(&address.0) && address.0 >> 56 == 0).then_some(())?;
         let (path, bytes, is_metadata) = match self.monitor_at(address.0) {
-            // It is the program's lock, wherever the JVM keeps it.
+            // A monitor is the program's lock, although the JVM keeps it.
             Some((owner, bytes)) => {
                 (FieldPath::new(owner, [FieldStep::Member("(monitor)".into())]), bytes, false)
             }
@@ -54,7 +55,8 @@ impl JvmReader<'_> {
         cards.contains(&address).then(|| ("the JVM's card table".into(), cards))
     }
 
-    /// With the class of the object that it locks.
+    /// Finds the monitor at an address. Returns the class of the object that it locks, and its
+    /// bytes.
     fn monitor_at(&self, address: u64) -> Option<(String, Range<u64>)> {
         let bytes = self.layout.get("ObjectMonitor")?.min(MAX_PROFILE_BYTES);
         words_before(address, bytes).find_map(|start| {
@@ -72,7 +74,7 @@ impl JvmReader<'_> {
         })
     }
 
-    /// A class, or a method's profile.
+    /// Finds the class or the method's profile at an address. Returns a name for it, and its bytes.
     fn structure_at(&self, address: u64) -> Option<(String, Range<u64>)> {
         let starts = words_before(address, MAX_PROFILE_BYTES).filter(|at| self.has_vtable(*at));
         let mut found = starts.filter_map(|start| {
@@ -89,7 +91,8 @@ impl JvmReader<'_> {
     }
 }
 
-/// The nearest first, from the one that the address is in.
+/// Returns the addresses of the words in `bytes` bytes, going back from the one that an address is
+/// in.
 fn words_before(address: u64, bytes: u64) -> impl Iterator<Item = u64> {
     (0..bytes / 8).map_while(move |back| (address & !7).checked_sub(8 * back))
 }

@@ -1,4 +1,4 @@
-//! The JVM's code: compiled methods, with their lines and the calls inlined into them, and stubs.
+//! Reads the JVM's code: its stubs, and its compiled methods with their lines and inlined calls.
 
 use c2c_model::{Author, CodeName, Language};
 use c2c_names_wire::{FrameBase, FrameRule};
@@ -14,15 +14,15 @@ const HAS_LINES: u64 = 1;
 /// In a table of lines, this is followed by two numbers that are too large to share a byte.
 const LARGE_STEP: u8 = 0xff;
 
-/// One piece of the JVM's code.
+/// One piece of the JVM's code cache, which HotSpot calls a code blob.
 pub struct Blob {
     address: u64,
     code: u64,
-    /// `nmethod` for a compiled method.
+    /// The blob's name, which is `nmethod` for a compiled method.
     kind: String,
 }
 
-/// Where a compiled method has its debug information.
+/// The addresses of the tables in which a compiled method has its debug information.
 struct DebugTables {
     points: std::ops::Range<u64>,
     scopes: u64,
@@ -60,7 +60,8 @@ impl JvmReader<'_> {
         is_inside.then_some(Blob { address: blob, code, kind })
     }
 
-    /// A heap has a byte for each segment, which says how far back to look for its block's start.
+    /// Finds the start of the block that contains an address. A code heap has a byte for each
+    /// segment, which says how far back to look.
     fn block_in(&self, heap: u64, address: u64) -> Option<u64> {
         let bound = |space, end| self.pointer(self.at(heap, space)?, end);
         let start = bound("CodeHeap::_memory", "VirtualSpace::_low")?;
@@ -79,7 +80,8 @@ impl JvmReader<'_> {
         None
     }
 
-    /// The interpreter's frames have no fixed size, and end a walk.
+    /// Returns how to unwind from an address. The interpreter's frames have no fixed size, and so
+    /// no rule.
     pub(super) fn frame_rule(&self, address: u64) -> Option<FrameRule> {
         let blob = self.blob_at(address)?;
         let words = self.int(blob.address, "CodeBlob::_frame_size").filter(|words| *words > 1)?;
@@ -104,7 +106,8 @@ impl JvmReader<'_> {
         Some(CodeName { language, source_is_near, built, ..by_frames(&frames) })
     }
 
-    /// Returns a compiled method and the calls inlined into it, and whether their lines are only near.
+    /// Returns a compiled method and the calls inlined into it, and whether their lines are only
+    /// approximate.
     pub(super) fn frames_in(&self, blob: &Blob, address: u64) -> Option<(Vec<SourceFrame>, bool)> {
         blob.is_method().then_some(())?;
         let place = self.layout.first(&["nmethod::_method", "CompiledMethod::_method"])?;
@@ -119,8 +122,9 @@ impl JvmReader<'_> {
         frames.or_else(|| Some((vec![self.method(method, None)?], false)))
     }
 
-    /// Outermost first, and whether they are only near. Unless it is told otherwise, a compiler
-    /// describes only calls and safepoints. Between two, only what they have in common is taken.
+    /// Returns the scopes at an offset, outermost first, and whether they are only approximate. By
+    /// default, a compiler describes only calls and safepoints. Between two of those, only what
+    /// they have in common is taken.
     fn scopes_at(&self, blob: &Blob, offset: u64) -> Option<(Vec<ScopeDesc>, bool)> {
         let tables = self.tables(blob.address)?;
         let step = self.layout.get("PcDesc")?.try_into().ok().filter(|step| *step > 0)?;
@@ -166,7 +170,8 @@ impl JvmReader<'_> {
         Some(DebugTables { points, scopes, methods: from(mutable, "CodeBlob::_relocation_size")? })
     }
 
-    /// Each starts with its caller's offset, and with its method and bytecode, counted from one.
+    /// Decodes a chain of scopes. Each starts with its caller's offset, and then has its method and
+    /// its bytecode, both counted from one.
     fn scopes(&self, tables: &DebugTables, mut offset: u64) -> Option<Vec<ScopeDesc>> {
         let mut scopes = Vec::new();
         while offset != 0 {
@@ -189,14 +194,15 @@ impl JvmReader<'_> {
             .or_else(|| self.short(class.address, "InstanceKlass::_source_file_name_index"));
         Some(SourceFrame {
             function: format!("{}.{name}", class.full_name()),
-            // From the root of its sources, which a class does not record.
+            // The path starts at the root of the sources, which a class does not record.
             path: (file.and_then(|index| self.constant(constants, index)))
                 .map(|file| std::path::Path::new(&class.name).with_file_name(file)),
             line: bytecode.and_then(|bytecode| self.line(fixed, bytecode)),
         })
     }
 
-    /// The table follows the bytecodes. Its steps need not be in their order.
+    /// Returns the source line of a bytecode. The table of lines follows the bytecodes, and need
+    /// not be in their order.
     fn line(&self, method: u64, bytecode: u64) -> Option<u32> {
         let flags = self.layout.first(&["ConstMethod::_flags", "ConstMethod::_flags._flags"])?;
         (self.memory.number(method + flags, 1)? & HAS_LINES != 0).then_some(())?;

@@ -1,6 +1,7 @@
-//! Names from a running HotSpot JVM, which is read from outside and is never stopped.
+//! Names the code and the objects of a running HotSpot JVM, which is read from outside and is never
+//! stopped.
 //!
-//! A pointer is below 2^56 and so is an offset, which keeps their sums from overflowing.
+//! Every pointer and offset is checked to be below 2^56, which keeps their sums from overflowing.
 
 pub mod classes;
 mod metadata;
@@ -48,7 +49,7 @@ impl Jvm {
         Ok((library, source.start.0.wrapping_sub(linked.ok_or("the JVM's library is damaged")?)))
     }
 
-    /// Reads the JVM's tables. `shift` is how far the loader moved its library.
+    /// Reads the JVM's tables. `shift` is how far its library was moved when it was loaded.
     pub fn read(
         memory: Box<dyn BlockReader>,
         library: &ElfBinary,

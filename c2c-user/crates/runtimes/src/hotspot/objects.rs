@@ -1,4 +1,4 @@
-//! The object that an access was in, from the memory that was copied at that moment.
+//! Finds the object that an access was in, from the memory that was copied at that moment.
 
 use std::iter::successors;
 use std::ops::Range;
@@ -13,11 +13,11 @@ use super::reader::JvmReader;
 
 /// With compact headers, the mark word has the class from this bit on.
 const CLASS_SHIFT: u32 = 42;
-/// Otherwise it is a hash or a pointer, and has no bit from this one on.
+/// Without them, the mark word is a hash or a pointer, and has no bit set from this one on.
 const MARK_BITS: u32 = 56;
 const MIRROR: &str = "java/lang/Class";
 
-/// A part of an object, by its offsets there.
+/// A field, an element or a header word of an object, with its offsets in that object.
 struct ObjectPart {
     bytes: Range<u64>,
     step: FieldStep,
@@ -29,13 +29,14 @@ struct JavaObject {
     name: String,
     start: Address,
     bytes: Option<u64>,
-    /// An array's are only those near the access.
+    /// For an array, only the elements near the access are listed.
     parts: Vec<ObjectPart>,
 }
 
 impl JvmReader<'_> {
-    /// The one that was accessed, and then its neighbours in the line. Data can look like a header,
-    /// so the access has to fit a field exactly and only one way, and a neighbour has to adjoin it.
+    /// Returns the object that was accessed, and then its neighbours in the line. Data can look
+    /// like a header, so the access has to fit a field of exactly one object, and a neighbour has
+    /// to adjoin that.
     pub(super) fn objects_in(&self, copy: &ObjectCopy, line: LineSize) -> Option<Vec<HeapObject>> {
         let words = (0..copy.near.bytes.len() as u64).step_by(8);
         let near = words.map(|at| (&copy.near, copy.near.start.plus(at)));
@@ -53,7 +54,7 @@ impl JvmReader<'_> {
         Some(objects.filter(|object| !object.fields.is_empty()).collect())
     }
 
-    /// The class in a header.
+    /// Returns the class that the first two words of an object's header refer to.
     pub(super) fn class_of(&self, mark: u64, second: u64) -> Option<JavaClass> {
         let narrow = match self.class_bytes() {
             0 => mark >> CLASS_SHIFT,
@@ -74,7 +75,7 @@ impl JvmReader<'_> {
         self.class(base + (Some(narrow).filter(|it| *it != 0)? << shift))
     }
 
-    /// How much of a header, after its mark word, gives its class.
+    /// Returns how many bytes of a header, after its mark word, give its class.
     fn class_bytes(&self) -> u64 {
         let flags = ["UseCompactObjectHeaders", "UseCompressedClassPointers"];
         match flags.map(|it| self.layout.is_on(it)) {
@@ -84,7 +85,8 @@ impl JvmReader<'_> {
         }
     }
 
-    /// If one starts there. `accessed` says which of an array's elements are wanted.
+    /// Reads the object that starts at `start`, if one does. `accessed` says which of an array's
+    /// elements are wanted.
     fn object_at(
         &self,
         piece: &MemoryCopy,
@@ -172,7 +174,7 @@ impl JavaObject {
             || end <= 8
     }
 
-    /// As it lies in the line of an address.
+    /// Describes the part of the object that lies in the line of an address.
     fn within(&self, address: Address, line: LineSize) -> HeapObject {
         let placed = |ObjectPart { bytes, step, ty }: &ObjectPart| {
             let offset = self.start.plus(bytes.start).0.checked_sub(line.line_of(address).0)?;

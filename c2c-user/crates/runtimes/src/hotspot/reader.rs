@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::vm_structs::VmStructs;
 use crate::memory::ProcessMemory;
 
-/// A JVM, for as long as one question takes.
+/// A view of a JVM's memory and tables, which lasts for one request.
 pub struct JvmReader<'a> {
     pub memory: ProcessMemory<'a>,
     pub layout: &'a VmStructs,
@@ -13,13 +13,15 @@ pub struct JvmReader<'a> {
 }
 
 impl JvmReader<'_> {
-    /// A class from a shared archive has a copy of its table of virtual functions, outside the library.
+    /// Returns whether a C++ object of the JVM's starts at an address. It checks a function and not
+    /// the vtable itself, since a class from a shared archive has a copy of that outside the
+    /// library.
     pub fn has_vtable(&self, structure: u64) -> bool {
         let function = self.memory.pointer(structure).and_then(|table| self.memory.pointer(table));
         function.is_some_and(|function| self.image.contains(&function))
     }
 
-    /// The address of a field of one of the JVM's structures.
+    /// Returns the address of a field of one of the JVM's structures.
     pub fn at(&self, structure: u64, field: &str) -> Option<u64> {
         structure.checked_add(self.layout.get(field)?)
     }
@@ -32,7 +34,7 @@ impl JvmReader<'_> {
         self.memory.int(self.at(structure, field)?)
     }
 
-    /// An `int` that cannot be negative.
+    /// Reads an `int` that cannot be negative.
     pub fn count(&self, structure: u64, field: &str) -> Option<u64> {
         self.int(structure, field)?.try_into().ok()
     }
@@ -41,8 +43,8 @@ impl JvmReader<'_> {
         self.memory.number(self.at(structure, field)?, 2)
     }
 
-    /// The next number of a compressed stream. Each byte from 192 on is followed by another, which
-    /// counts 64 times as much. From JDK 20 no byte is zero, and each stands for one less.
+    /// Reads the next number of a compressed stream. Each byte from 192 on is followed by another,
+    /// which counts 64 times as much. From JDK 20 no byte is zero, and each stands for one less.
     pub fn compressed(&self, position: &mut u64) -> Option<u64> {
         let (excluded, mut sum) = (u64::from(self.layout.release >= 20), 0);
         for place in 0..5 {

@@ -1,4 +1,4 @@
-//! Where a JVM keeps what, from the tables that it exports for debuggers.
+//! Reads the layout of a JVM's structures from the tables that it exports for debuggers.
 
 use c2c_names_wire::Reason;
 use rustc_hash::FxHashMap;
@@ -16,15 +16,17 @@ const FLAGS: [&str; 5] = [
     "DebugNonSafepoints",
 ];
 
+/// The release of a JVM, the offsets and sizes of its C++ structures, and some of its flags.
 pub struct VmStructs {
     pub release: i32,
-    /// By `Type::field`: the offset, or a static field's address. By `Type`: the size.
+    /// A key `Type::field` has the field's offset, or its address if it is static. A key `Type` has
+    /// the type's size.
     places: FxHashMap<String, u64>,
     flags: Vec<String>,
 }
 
 impl VmStructs {
-    /// `symbol` gives the address of one of the JVM's.
+    /// Reads the tables. `symbol` gives the address of a symbol that the JVM exports.
     pub fn read(
         memory: &ProcessMemory,
         symbol: &dyn Fn(&str) -> Option<u64>,
@@ -38,7 +40,7 @@ impl VmStructs {
         Ok(layout)
     }
 
-    /// The first of several names that this release has.
+    /// Looks up the first of several names that this release has.
     pub fn first(&self, names: &[&str]) -> Option<u64> {
         names.iter().find_map(|name| self.get(name))
     }
