@@ -16,8 +16,8 @@ pub use files::{
 };
 pub use framing::{receive, send};
 pub use messages::{
-    AccessRequest, Artifact, ChildSetup, FrameBase, FrameInfo, FrameRule, HeapObject, HeapObjects,
-    LineRequest, MissingFile, NameAnswer, NameRequest, Origins, ParserMessage, PathOffset, Reason,
+    AccessRequest, Artifact, ChildSetup, DataRequest, FrameBase, FrameInfo, FrameRule, HeapObject,
+    HeapObjects, MissingFile, NameAnswer, NameRequest, Origins, ParserMessage, PathOffset, Reason,
     Reply, SYSTEM_DEBUG_DIR,
 };
 pub use sites::{

@@ -50,7 +50,7 @@ pub enum NameRequest {
     Code(CodeSite),
     Frame(CodeSite),
     Origins(Vec<CodeSite>),
-    Data(LineRequest),
+    Data(DataRequest),
     Objects(RuntimeSource, Vec<ObjectCopy>),
     /// The source text at a location. The site is an instruction whose debug information gave that
     /// location.
@@ -170,7 +170,7 @@ pub struct HeapObject {
 
 /// A cache line to be named, with the accesses that were seen in it.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct LineRequest {
+pub struct DataRequest {
     pub line: Address,
     /// A site in the binary whose image may contain the line, and the address of that site in the
     /// process.

@@ -7,7 +7,7 @@ use c2c_fields::FieldNamer;
 use c2c_launch::sandbox;
 use c2c_model::{Author, CodeName, DataName, ObjectCopy};
 use c2c_names_wire::{
-    ChildSetup, CodeSite, FileAccess, FrameInfo, HeapObjects, LineRequest, NameAnswer, NameRequest,
+    ChildSetup, CodeSite, DataRequest, FileAccess, FrameInfo, HeapObjects, NameAnswer, NameRequest,
     Origins, ParserMessage, Reason, Reply, RuntimeSource, receive, receive_opened, send,
 };
 use c2c_runtimes::{PerfMaps, Runtimes, runtime_in_binary};
@@ -138,7 +138,7 @@ impl Parser {
         self.fields.flows.origins(&mut self.loader, path)
     }
 
-    pub fn data(&mut self, line: &LineRequest) -> DataName {
+    pub fn data(&mut self, line: &DataRequest) -> DataName {
         self.fields.name(&mut self.loader, &mut self.sources, line)
     }
 

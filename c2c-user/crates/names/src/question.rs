@@ -7,7 +7,7 @@ use std::sync::Arc;
 use c2c_model::{
     ArgumentOrigin, Code, DataPlace, DataQuery, Location, MappedFile, ObjectCopy, Pid,
 };
-use c2c_names_wire::{AccessRequest, CodeSite, Depth, LineRequest, NameRequest};
+use c2c_names_wire::{AccessRequest, CodeSite, DataRequest, Depth, NameRequest};
 
 use crate::open_files::{Descriptors, OpenFiles};
 
@@ -109,7 +109,7 @@ impl RequestBuilder<'_> {
         })
     }
 
-    fn line(&mut self, query: &DataQuery) -> LineRequest {
+    fn line(&mut self, query: &DataQuery) -> DataRequest {
         let anchor = match &query.place {
             DataPlace::Private { image: Some(image) } => image.file().map(|file| {
                 (Code::File { file: Arc::clone(file), offset: image.offset }, image.start)
@@ -124,7 +124,7 @@ impl RequestBuilder<'_> {
             code: access.code.as_ref().map(|code| self.site(code)),
             origins: access.origins.iter().map(|it| self.origin(it)).collect(),
         });
-        LineRequest { line: query.line, image, accesses: accesses.collect() }
+        DataRequest { line: query.line, image, accesses: accesses.collect() }
     }
 
     fn origin(&mut self, origin: &ArgumentOrigin) -> ArgumentOrigin<CodeSite> {

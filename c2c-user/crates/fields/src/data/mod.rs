@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use access::LineAccess;
 use c2c_model::{Argument, Author, BuildId, DataName, FunctionCode, Language, WORD_BYTES};
-use c2c_names_wire::{AccessRequest, CodeSite, LineRequest, Reason};
+use c2c_names_wire::{AccessRequest, CodeSite, DataRequest, Reason};
 use c2c_symbols::{BinaryRef, Loader, SourceFiles, SourceReader};
 use nesting::{NestingBuilder, RecordCache};
 
@@ -36,7 +36,7 @@ impl FieldNamer {
         &mut self,
         loader: &mut Loader,
         sources: &mut SourceReader,
-        request: &LineRequest,
+        request: &DataRequest,
     ) -> DataName {
         let Self { flows, records } = self;
         LineNamer { loader, flows, records, request }.name(sources)
@@ -48,7 +48,7 @@ struct LineNamer<'a> {
     loader: &'a mut Loader,
     flows: &'a mut Dataflows,
     records: &'a mut RecordCache,
-    request: &'a LineRequest,
+    request: &'a DataRequest,
 }
 
 impl<'a> LineNamer<'a> {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use c2c_model::{Address, ArgumentOrigin, DataName, FileId, LineSize, Mapping, Memory, Pid};
-use c2c_names_wire::{AccessRequest, CodeSite, Depth, LineRequest, PathOffset};
+use c2c_names_wire::{AccessRequest, CodeSite, DataRequest, Depth, PathOffset};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, Process};
 
@@ -234,7 +234,7 @@ impl Tracee {
         }
         let image = self.code.iter().rfind(|it| it.start <= line && it.file().is_some());
         let image = image.map(|it| it.start).map(|start| (self.site(start.0), start));
-        parser.data(&LineRequest { line, accesses: requests, image })
+        parser.data(&DataRequest { line, accesses: requests, image })
     }
 }
 
