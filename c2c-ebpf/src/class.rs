@@ -2,16 +2,17 @@
 
 use bytemuck::{Pod, Zeroable};
 
-/// What the sampled instruction did.
+/// The kind of memory operation that a hardware sample caught.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    /// IBS samples any micro-op, and most of them touch no memory.
+    /// Neither a load nor a store. IBS samples any micro-op, and most of them touch no memory.
     Other = 0,
     Load = 1,
     Store = 2,
 }
 
-/// Where the data came from.
+/// The level of the memory hierarchy that supplied a sample's data. A HITM is a hit on a line that
+/// another core's cache had modified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     Unknown = 0,
@@ -26,11 +27,11 @@ pub enum Level {
     RemoteDram = 9,
     Uncached = 10,
     Io = 11,
-    /// A miss, with no word on what served it.
+    /// The access missed, and the hardware did not say what served it.
     Miss = 12,
 }
 
-/// Facts that hold beside the level.
+/// A fact that the hardware reports about a sample, in addition to its [`Level`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flag {
     Locked = 1 << 6,
@@ -48,8 +49,9 @@ pub enum Flag {
 pub struct Class(u16);
 
 impl Class {
-    /// `event_op` is the operation of the event that fired, or [`Op::Other`] for an event that
-    /// samples both kinds. It wins because some kernels label an E-core's stores as loads.
+    /// Classifies a sample. `event_op` is the operation of the event that fired, or [`Op::Other`]
+    /// for an event that samples both kinds. It overrides `data_src`, because some kernels label an
+    /// E-core's stores as loads.
     #[inline(always)]
     pub fn of(data_src: u64, event_op: Op) -> Self {
         let source = DataSource(data_src);
@@ -102,13 +104,14 @@ impl Class {
         self.0 & flag as u16 != 0
     }
 
-    /// Whether the line came out of another core's cache, which makes it a shared line.
+    /// Returns whether the line came out of another core's cache, which shows that it is shared.
     #[inline(always)]
     pub fn proves_sharing(self) -> bool {
         matches!(self.level(), Level::LocalHitm | Level::RemoteHitm) || self.has(Flag::Peer)
     }
 }
 
+/// The bits of perf's `perf_mem_data_src`.
 #[derive(Clone, Copy)]
 struct DataSource(u64);
 
@@ -177,7 +180,7 @@ impl DataSource {
         }
     }
 
-    /// Older kernels leave the level's number unset.
+    /// Reads the level from the older flag bits, for kernels that leave its number unset.
     #[inline(always)]
     fn level_from_flags(self, remote: bool) -> Level {
         if remote {

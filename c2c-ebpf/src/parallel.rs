@@ -1,42 +1,46 @@
-//! Whether a timer sample's executable runs on another CPU too, at a cost that does not grow with
-//! the machine.
+//! Finds out whether a timer sample's executable is also running on another CPU, at a cost that
+//! does not grow with the machine.
 //!
-//! Two CPUs that run an executable put their numbers on its board, and all others look there. So a
-//! board is written only when one of the two has stopped running it.
+//! Each executable has a [`CpuPair`], in which two of the CPUs that run it have put their numbers.
+//! A sample checks only those two. The pair is written only when one of them has stopped running
+//! the executable.
 
 use bytemuck::{Pod, Zeroable};
 
 use crate::recipe::hash;
 
-/// Executables that share a board spoil it for each other, so there are many.
-pub const BOARDS: u32 = 4096;
+/// Executables that hash to the same pair disturb each other, so there are many pairs.
+pub const CPU_PAIRS: u32 = 4096;
 
-/// The last time that one CPU's timer found the target there.
+/// What one CPU was running when its timer last found the target there.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Presence {
+pub struct LastSample {
     pub time: u64,
-    /// Equal for processes that run the same file.
+    /// This is equal for processes that run the same file.
     pub executable: u64,
     pub tid: u32,
     pub cpu: u32,
 }
 
+/// The numbers of two CPUs that recently ran an executable.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
-pub struct Board([u32; 2]);
+pub struct CpuPair([u32; 2]);
 
-impl Presence {
+impl LastSample {
+    /// Returns the index of this executable's [`CpuPair`].
     #[inline(always)]
-    pub fn board(&self) -> u32 {
-        (hash(0, &[self.executable]) >> 32) as u32 % BOARDS
+    pub fn pair_index(&self) -> u32 {
+        (hash(0, &[self.executable]) >> 32) as u32 % CPU_PAIRS
     }
 
-    /// `on` gives the presence on a CPU, and `period` is the timer's.
+    /// Returns whether another thread ran the same executable within the last timer `period`, and
+    /// puts this CPU into `pair` if a place there is stale. `on` gives any CPU's last sample.
     #[inline(always)]
     pub fn is_parallel(
         &self,
-        board: &mut Board,
+        pair: &mut CpuPair,
         period: u64,
         on: impl Fn(u32) -> Option<Self>,
     ) -> bool {
@@ -47,13 +51,13 @@ impl Presence {
                     && other.time + period + period / 8 > self.time
             })
         };
-        let [first, second] = board.0;
+        let [first, second] = pair.0;
         let (first_runs, second_runs) = (is_partner(first), is_partner(second));
         if first != self.cpu && second != self.cpu {
             if !first_runs {
-                board.0[0] = self.cpu;
+                pair.0[0] = self.cpu;
             } else if !second_runs || second == first {
-                board.0[1] = self.cpu;
+                pair.0[1] = self.cpu;
             }
         }
         first_runs || second_runs
@@ -68,26 +72,27 @@ mod tests {
 
     const PERIOD: u64 = 1000;
 
-    /// The percentage of samples that are parallel, beside the truth. `place` says where a thread
-    /// runs in a millisecond, if anywhere.
+    /// Returns the percentage of samples that are found to be parallel, and the true percentage.
+    /// `place` gives the CPU on which a thread runs at a tick, if any.
     fn percentages(threads: u32, place: impl Fn(u32, u64) -> Option<u32>) -> [u32; 2] {
-        let (mut cpus, mut board) = (std::vec![Presence::default(); 512], Board::default());
+        let (mut cpus, mut pair) = (std::vec![LastSample::default(); 512], CpuPair::default());
         let (mut samples, mut found, mut real) = (0, 0, 0);
         for tick in 10..10_000 {
             let running = || (0..threads).filter_map(|tid| Some((tid + 1, place(tid, tick)?)));
             for (tid, cpu) in running() {
                 let own =
-                    Presence { time: tick * PERIOD + u64::from(tid), executable: 7, tid, cpu };
+                    LastSample { time: tick * PERIOD + u64::from(tid), executable: 7, tid, cpu };
                 cpus[cpu as usize] = own;
                 let on = |cpu: u32| cpus.get(cpu as usize).copied();
-                found += u32::from(own.is_parallel(&mut board, PERIOD, on));
+                found += u32::from(own.is_parallel(&mut pair, PERIOD, on));
                 (samples, real) = (samples + 1, real + u32::from(running().count() > 1));
             }
         }
         [found, real].map(|count| 100 * count / samples)
     }
 
-    /// Half of the time, for ten ticks at a stretch, and each time on another of 512 CPUs.
+    /// Runs a thread half of the time, for ten ticks at a stretch, each time on another of 512
+    /// CPUs.
     fn half_busy(tid: u32, tick: u64) -> Option<u32> {
         let random = hash(tid.into(), &[tick / 10, 1]) >> 20;
         random.is_multiple_of(2).then_some((random / 2 % 256) as u32 * 2 + tid)

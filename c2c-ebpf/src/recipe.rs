@@ -1,4 +1,5 @@
-//! How to get from a sample's registers to the address that its instruction accessed.
+//! A recipe says how to compute the address that an instruction accessed, from the registers of a
+//! sample that was taken near it. User space makes recipes, and the BPF programs run them.
 //!
 //! A recipe is keyed by a hash of the code around the sampled address, not by that address. So it
 //! cannot go stale when code is replaced, and it serves every process that runs the same code.
@@ -7,65 +8,68 @@ use bytemuck::{Pod, Zeroable};
 
 /// Code is read in aligned chunks, which never straddle a page that may be absent.
 pub const CHUNK: usize = 64;
-/// The chunks handed to the decoder; the sampled address is in the third.
+/// The decoder is given this many chunks, and the sampled address is in the third.
 pub const CHUNKS: usize = 8;
-/// Those that a recipe takes its steps from, and its key covers. The others only help to find where
-/// instructions start, jumps land and the function ends.
+/// A recipe takes its steps from these chunks, and its key covers them. The others only help to
+/// find where instructions start, where jumps land and where the function ends.
 pub const KEYED_CHUNKS: core::ops::Range<usize> = 1..4;
 pub const MAX_STEPS: usize = 8;
 
-/// The code around an address that has no recipe yet.
+/// A request for a recipe: the code around a sampled address that has none yet.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct UnknownCode {
     pub chunks: [[u64; CHUNK / 8]; CHUNKS],
     /// The sampled address's position in the chunks.
     pub position: u32,
-    /// An [`Arrival`].
-    pub arrival: u32,
+    /// A [`StopCause`], as a number.
+    pub cause: u32,
     pub call: LastCall,
 }
 
-/// The call that the link register shows, if that lies in the keyed chunks. Otherwise zeros.
+/// The call that the link register points after. It is zeros unless that lies in the keyed chunks.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct LastCall {
+    /// The call instruction's position in the chunks.
     pub position: u64,
-    /// The start of the code that it calls.
+    /// The first bytes of the called function.
     pub callee: [u64; 8],
 }
 
-/// How execution stopped at the sampled address.
+/// The reason why a thread stopped at the sampled address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arrival {
-    /// It may have jumped there.
+pub enum StopCause {
+    /// The timer fired. The thread may have got to the address by a jump.
     Interrupt = 0,
     /// A watchpoint fired, at an access or just after it.
     Trap = 1,
-    /// One fired in a loop of exclusives, in the helper that is called there.
+    /// A watchpoint fired in the atomic helper that is called here, in its loop of exclusives.
     ExclusiveTrap = 2,
 }
 
 impl UnknownCode {
-    /// Copies of it would double the programs, and the time that the kernel takes to load them.
+    /// Hashes the code into its recipe's key. Inlining this would double the size of the programs,
+    /// and the time that the kernel takes to load them.
     #[inline(never)]
     pub fn key(&self) -> u64 {
-        let mut seed = u64::from(self.position) << 2 | u64::from(self.arrival);
+        let mut seed = u64::from(self.position) << 2 | u64::from(self.cause);
         if self.call.position != 0 {
             seed = hash(seed | self.call.position << 32, &self.call.callee);
         }
         self.chunks[KEYED_CHUNKS].iter().fold(seed, hash)
     }
 
-    pub fn arrival(&self) -> Arrival {
-        match self.arrival {
-            0 => Arrival::Interrupt,
-            1 => Arrival::Trap,
-            _ => Arrival::ExclusiveTrap,
+    pub fn cause(&self) -> StopCause {
+        match self.cause {
+            0 => StopCause::Interrupt,
+            1 => StopCause::Trap,
+            _ => StopCause::ExclusiveTrap,
         }
     }
 }
 
+/// Mixes some words into a quick, non-cryptographic hash.
 #[inline(always)]
 pub fn hash<const N: usize>(seed: u64, words: &[u64; N]) -> u64 {
     words.iter().fold(seed, |state, word| {
@@ -74,22 +78,25 @@ pub fn hash<const N: usize>(seed: u64, words: &[u64; N]) -> u64 {
     })
 }
 
+/// All that the decoder has found out about a sampled address: the steps that compute the data
+/// address, what the access does, and where the function's return address is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct Recipe {
     pub operand: OperandInfo,
-    /// How many of `steps` to run. The last one gives the address.
+    /// The number of `steps` to run. The last one gives the address.
     pub length: u8,
-    /// A late sample may be of any of so many accesses. The others' recipes have the next keys.
+    /// The number of accesses that a late sample may belong to. The recipes of the others are
+    /// stored under the keys that follow this one's.
     pub choices: u8,
-    pub helper: Helper,
-    pub exit: Exit,
-    /// Nonzero if the access was in a function that has returned since: the distance to its return,
-    /// at which the sample then counts.
+    pub helper: HelperPhase,
+    pub epilogue: Epilogue,
+    /// If the access was in a function that has returned since, this is the distance to its return
+    /// instruction, where the sample then counts. Otherwise it is zero.
     pub returned_from: i32,
-    pub steps: [Step; MAX_STEPS],
-    /// After a trap: where to find the value that [`Effects::written`] speaks of.
-    pub value: Term,
+    pub steps: [RecipeStep; MAX_STEPS],
+    /// For a watchpoint hit, this gives the value that [`Effects::written`] describes.
+    pub value: ValueSource,
     pub entry: EntryCheck,
 }
 
@@ -102,9 +109,9 @@ pub struct EntryCheck {
     /// The address of the table that a nearby jump takes its target from, or zero.
     pub table: i32,
     pub index: Slot,
-    /// How many bytes before the sample the access starts.
+    /// The distance in bytes from the start of the access to the sample.
     pub access: u8,
-    /// The same for the earliest instruction that the steps depend on. Zero turns the check off.
+    /// The distance from the earliest instruction that the steps need. Zero turns the check off.
     pub earliest: u8,
     pub unused: u8,
 }
@@ -115,8 +122,8 @@ impl EntryCheck {
     /// A larger value is no index, and the memory that it would lead to is left alone.
     const MAX_CASES: u64 = 1024;
 
-    /// What the sample at `ip` comes to if a jump has entered, and otherwise `None`. The first
-    /// `registers` slots are looked at.
+    /// Returns how the sample at `ip` counts if a jump has entered the code, or `None` if none has.
+    /// It looks for the jump's target in the first `registers` slots, and in the table.
     #[inline(always)]
     pub fn resolution(
         self,
@@ -138,13 +145,13 @@ impl EntryCheck {
     }
 }
 
-/// Where a sample lies in a helper that stands for one atomic instruction. It then counts at the
-/// helper's call.
+/// Says whether a sample lies in a helper function that stands for one atomic instruction, such as
+/// `__aarch64_ldadd8_relax`, and on which side of the access. Such a sample counts at the call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Helper(u16);
+pub struct HelperPhase(u16);
 
-impl Helper {
+impl HelperPhase {
     pub const OUTSIDE: Self = Self(0);
     pub const BEFORE_ACCESS: Self = Self(1);
     pub const AFTER_ACCESS: Self = Self(2);
@@ -152,17 +159,18 @@ impl Helper {
     pub const MAX_BYTES: u64 = 96;
 }
 
-/// How a function that returns at once does so.
+/// Says where a function that is about to return keeps its return address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Exit {
+pub struct Epilogue {
     pub by: ReturnAddress,
-    /// From the stack pointer to the return address, if that is on the stack.
+    /// The distance from the stack pointer to the return address, if that is on the stack.
     pub offset: u16,
-    /// How far the stack pointer moves.
+    /// The distance that the stack pointer moves until the function has returned.
     pub frame_bytes: u16,
 }
 
+/// Says whether a return address is on the stack or in the link register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct ReturnAddress(u16);
@@ -173,47 +181,48 @@ impl ReturnAddress {
     pub const IN_LINK: Self = Self(2);
 }
 
-/// A register's value plus a constant.
+/// A value that is computed as a register plus a constant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Term {
+pub struct ValueSource {
     pub constant: i32,
     pub slot: Slot,
     pub unused: [u8; 3],
 }
 
-impl Term {
+impl ValueSource {
     #[inline(always)]
     pub fn of(self, values: &Values) -> u64 {
         values.get(self.slot).wrapping_add(self.constant as u64)
     }
 }
 
-/// What the value that comes with a watchpoint hit is.
+/// The meaning of the value that comes with a watchpoint hit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Written {
     Unknown = 0,
+    /// It is the value that was stored.
     Stored = 1,
-    /// The bits that it set.
+    /// It holds the bits that an OR set.
     Set = 2,
-    /// What an exchange found there.
+    /// It is the old value, which an exchange replaced.
     Replaced = 3,
 }
 
-/// What is known of a sample besides its address.
+/// What is known about a sample's memory access, apart from its address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct OperandInfo {
-    /// From the sampled address to the start of the accessing instruction.
+    /// The distance from the sampled address to the start of the accessing instruction.
     pub instruction: i16,
     pub resolution: Resolution,
     pub size: u8,
     pub effects: Effects,
-    /// After a trap: how far the code runs on from the start of the access, with no call or loop.
+    /// For a watchpoint hit, how many bytes of code run on from the access with no call or loop.
     pub straight_bytes: u8,
 }
 
-/// What came of looking for a sample's data address.
+/// The outcome of looking for a sample's data address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Resolution(u8);
@@ -226,16 +235,19 @@ impl Resolution {
     pub const UNRESOLVED: Self = Self(3);
     /// There was no recipe yet; the recipe's key stands in for the address.
     pub const EARLY: Self = Self(4);
-    /// A hardware sample, with a row for its line.
+    /// The sample is from the hardware, and its line gets rows.
     pub const ADMITTED: Self = Self(5);
+    /// The sample is from the hardware, and is counted only in the totals.
     pub const NOT_ADMITTED: Self = Self(6);
+    /// The hardware reported a load or a store without its address.
     pub const NO_ADDRESS: Self = Self(7);
     /// The code is 32-bit, or of an extension that the decoder does not know.
     pub const UNDECODABLE: Self = Self(8);
-    /// At no access, but near one at which the timer would have stopped, had it stalled.
+    /// The sample is at no access, but near one where the timer would have stopped had it stalled.
     pub const UNSTALLED: Self = Self(9);
 }
 
+/// What an access does to memory and how the nearby code uses it, packed into one byte.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Effects(u8);
@@ -245,8 +257,8 @@ impl Effects {
         Self(reads as u8 | (writes as u8) << 1 | (locking as u8) << 2)
     }
 
-    /// Marks a load whose value is never used, and an access whose loop moves it on by a fixed
-    /// step.
+    /// Adds what the nearby code shows. `probes` marks a load whose value is never used, and
+    /// `sweeps` an access whose loop advances its address by a fixed step.
     pub const fn in_context(self, probes: bool, sweeps: bool, written: Written) -> Self {
         Self(self.0 | (probes as u8) << 4 | (sweeps as u8) << 5 | (written as u8) << 6)
     }
@@ -279,24 +291,23 @@ impl Effects {
     pub const fn locking(self) -> Locking {
         match self.0 >> 2 & 3 {
             0 => Locking::Plain,
-            1 => Locking::Counts,
-            2 => Locking::Acquires,
+            1 => Locking::Atomic,
             _ => Locking::Exclusive,
         }
     }
 }
 
-/// How an access is made atomic.
+/// Says whether an access is atomic, and by what means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Locking {
     Plain = 0,
-    Counts = 1,
-    Acquires = 2,
-    /// By a pair of exclusives, which a trap makes fail.
-    Exclusive = 3,
+    /// It is one atomic instruction.
+    Atomic = 1,
+    /// It is a pair of a load-exclusive and a store-exclusive, which a trap makes fail.
+    Exclusive = 2,
 }
 
-/// An index into [`Values`]: the kernel's `pt_regs`, then the slots below.
+/// An index into [`Values`]. The low slots are the kernel's `pt_regs`, and the rest are named here.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Slot(pub u8);
@@ -306,12 +317,13 @@ impl Slot {
     pub const THREAD: Self = Self(41);
     pub const ZERO: Self = Self(42);
 
-    /// The result of an earlier step.
+    /// Returns the slot that holds the result of a step.
     pub const fn step(index: usize) -> Self {
         Self(48 + index as u8)
     }
 }
 
+/// The values that a recipe works on: a sample's registers, and the results of earlier steps.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(transparent)]
 pub struct Values(pub [u64; 64]);
@@ -328,11 +340,12 @@ impl Values {
     }
 }
 
-/// An addressing mode, optionally dereferenced, masked and narrowed. That one shape covers
-/// moves, `lea`, adds, left shifts, constant multiplies and extensions.
+/// One step of a recipe. It computes `base + index * scale + displacement`, and then optionally
+/// loads from there, masks and narrows. That one shape covers moves, `lea`, adds, left shifts,
+/// constant multiplies and extensions.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
-pub struct Step {
+pub struct RecipeStep {
     pub displacement: i32,
     pub scale: i32,
     pub mask: i32,
@@ -345,7 +358,8 @@ pub struct Step {
 }
 
 impl Recipe {
-    /// `read` gives the value of so many bytes of the target's memory.
+    /// Runs the steps, and returns the address. `read` reads an integer of a given size from the
+    /// target's memory.
     #[inline(always)]
     pub fn address(
         &self,

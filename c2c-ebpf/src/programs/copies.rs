@@ -1,43 +1,43 @@
-//! Copies the top of a stack, or the headers near an access, into a ring.
+//! Copies the top of a stack, or the Java object headers near an access, into a ring buffer.
 
 use core::mem::MaybeUninit;
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use bytemuck::bytes_of_mut;
 use c2c_ebpf::copy::{
-    CHUNK, Contents, DEEP_CHUNKS, Header, NEAR_CHUNKS, OpenWindow, Registers, SHALLOW_CHUNKS,
-    Surroundings,
+    CHUNK, CopyHeader, CopyKind, DEEP_CHUNKS, HeapCopy, NEAR_CHUNKS, OpenWindow, SHALLOW_CHUNKS,
+    StackRegisters,
 };
 use c2c_ebpf::layout::RowKey;
 use c2c_ebpf::recipe::{Slot, Values};
 
-use crate::maps::{COPIES, Local, WINDOW, config};
+use crate::maps::{COPIES, PerCpu, WINDOW, config};
 use crate::memory::read_user;
 
-/// No register that points further back than this is taken for the start of an array.
+/// A register that points further back than this is not taken for the start of an array.
 const LARGEST_ARRAY: u64 = 1 << 32;
 
 #[repr(C)]
-struct Stack<const CHUNKS: usize> {
-    registers: Registers,
+struct StackBody<const CHUNKS: usize> {
+    registers: StackRegisters,
     chunks: [[u8; CHUNK]; CHUNKS],
 }
 
 #[repr(C)]
-struct Record<T> {
-    header: Header,
+struct RingRecord<T> {
+    header: CopyHeader,
     body: T,
 }
 
-/// Gives the key a number for its copies, unless the ring is full. The registers must be in
-/// `local`.
+/// Copies the stack, and puts the copy's number into the key unless the ring is full. The sample's
+/// registers must already be in `local`.
 #[inline(always)]
-pub fn copy_stack(local: &mut Local, key: &mut RowKey, time: u64) {
+pub fn copy_stack(local: &mut PerCpu, key: &mut RowKey, time: u64) {
     key.copy = (local.state.copies % u64::from(u16::MAX)) as u16 + 1;
     let values = &local.scratch.values;
     let copied = match config!(deep_stacks) {
-        0 => submit(Contents::STACK, key, time, |it| fill_stack::<SHALLOW_CHUNKS>(it, values)),
-        _ => submit(Contents::STACK, key, time, |it| fill_stack::<DEEP_CHUNKS>(it, values)),
+        0 => submit(CopyKind::STACK, key, time, |it| fill_stack::<SHALLOW_CHUNKS>(it, values)),
+        _ => submit(CopyKind::STACK, key, time, |it| fill_stack::<DEEP_CHUNKS>(it, values)),
     };
     match copied {
         Some(()) => local.state.copies += 1,
@@ -45,13 +45,14 @@ pub fn copy_stack(local: &mut Local, key: &mut RowKey, time: u64) {
     }
 }
 
+/// Copies the parts of a Java heap that may hold the accessed object's header.
 #[inline(always)]
-pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()> {
+pub fn copy_heap(values: &Values, key: &RowKey, time: u64) -> Option<()> {
     let start = chunk_of(key.address).wrapping_sub(((NEAR_CHUNKS - 2) * CHUNK) as u64);
     let window = open_window();
     (!window.overlaps(start, NEAR_CHUNKS * CHUNK)).then_some(())?;
-    let pointers = config!(cpu.pointers).into();
-    submit(Contents::SURROUNDINGS, key, time, |copy: &mut Surroundings| {
+    let pointers = config!(arch.pointers).into();
+    submit(CopyKind::HEAP, key, time, |copy: &mut HeapCopy| {
         copy.instruction = key.ip.wrapping_add(key.operand.instruction as u64);
         (copy.address, copy.size, copy.start) = (key.address, key.operand.size.into(), start);
         // Either end may lie in a page that the JVM has never touched.
@@ -65,7 +66,8 @@ pub fn copy_surroundings(values: &Values, key: &RowKey, time: u64) -> Option<()>
     })
 }
 
-/// Returns the address, or zero if it is no array's that could reach `start`.
+/// Reads `words` from `address` if an array that starts there could reach `start`. Returns the
+/// address if it was read, and otherwise zero.
 #[inline(always)]
 fn read_pointee(address: u64, start: u64, window: OpenWindow, words: &mut [u64; 3]) -> u64 {
     let is_wanted = start.wrapping_sub(address) < LARGEST_ARRAY
@@ -73,12 +75,12 @@ fn read_pointee(address: u64, start: u64, window: OpenWindow, words: &mut [u64; 
     if is_wanted && read_user(address, bytes_of_mut(words)) { address } else { 0 }
 }
 
-/// Returns how many chunks there are before the stack's end.
+/// Copies the registers and the stack, and returns how many chunks precede the stack's end.
 #[inline(always)]
-fn fill_stack<const CHUNKS: usize>(copy: &mut Stack<CHUNKS>, values: &Values) -> usize {
-    let [sp, fp, link] = [config!(cpu.sp), config!(cpu.fp), config!(cpu.link)];
+fn fill_stack<const CHUNKS: usize>(copy: &mut StackBody<CHUNKS>, values: &Values) -> usize {
+    let [sp, fp, link] = [config!(arch.sp), config!(arch.fp), config!(arch.link)];
     let (sp, fp, link) = (values.get(sp), values.get(fp), values.get(link));
-    copy.registers = Registers { ip: values.get(Slot::IP), sp, fp, link };
+    copy.registers = StackRegisters { ip: values.get(Slot::IP), sp, fp, link };
     let (start, window) = (chunk_of(sp), open_window());
     if !window.overlaps(start, CHUNKS * CHUNK) && read_user(start, copy.chunks.as_flattened_mut()) {
         return CHUNKS;
@@ -104,19 +106,20 @@ fn open_window() -> OpenWindow {
     WINDOW.get(0).copied().unwrap_or_default()
 }
 
-/// `T` must be plain numbers. `fill` returns how many chunks it has read.
+/// Adds a record to the ring. `T` must consist of plain numbers. `fill` writes the body, and
+/// returns how many chunks it has read.
 #[inline(always)]
 fn submit<T: 'static>(
-    contents: Contents,
+    kind: CopyKind,
     key: &RowKey,
     time: u64,
     fill: impl FnOnce(&mut T) -> usize,
 ) -> Option<()> {
-    let mut entry = COPIES.reserve_untyped::<Record<T>>(0)?;
+    let mut entry = COPIES.reserve_untyped::<RingRecord<T>>(0)?;
     // SAFETY: the ring's pages start as zeros, and any bytes are valid for plain numbers.
     let record = unsafe { MaybeUninit::assume_init_mut(&mut entry) };
     let chunks = fill(&mut record.body) as u32;
-    record.header = Header { contents, pid: key.pid, cpu: key.cpu, copy: key.copy, chunks, time };
+    record.header = CopyHeader { kind, pid: key.pid, cpu: key.cpu, copy: key.copy, chunks, time };
     entry.submit(BPF_RB_NO_WAKEUP.into());
     Some(())
 }

@@ -1,4 +1,4 @@
-//! The entry points.
+//! The entry points of the BPF programs.
 
 use core::ffi::c_void;
 
@@ -11,44 +11,47 @@ use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::{INJECT_NOTHING, INJECT_TIMER, Membership, RowKey};
 use c2c_ebpf::recipe::{Locking, Resolution, Slot};
 
-use crate::copies::{copy_stack, copy_surroundings};
-use crate::maps::{FATAL_SIGNAL, JVMS, Local, TARGETS, WINDOW, config};
+use crate::copies::{copy_heap, copy_stack};
+use crate::maps::{FATAL_SIGNAL, JVMS, PerCpu, TARGETS, WINDOW, config};
 use crate::memory::{field, is_kernel, read_kernel_bytes};
 use crate::rows::{kernel_returns, mode_is_wanted, store_stack};
-use crate::task::{Task, identify};
+use crate::task::{TaskPtr, identify};
 use crate::{hardware, timer};
 
-/// The program's context is really three kernel pointers: registers, sample data and event.
+/// The context of a perf event program. In the kernel it is three pointers: to the registers, the
+/// sample data and the event.
 #[derive(Clone, Copy)]
-struct Context(*mut c_void);
+struct PerfContext(*mut c_void);
 
-impl Context {
+impl PerfContext {
     #[inline(always)]
     fn registers(self) -> u64 {
         field(self.0 as u64, 0)
     }
 
     #[inline(always)]
-    fn sample(self) -> hardware::Sample {
-        hardware::Sample::read(field(self.0 as u64, 8))
+    fn sample(self) -> hardware::PmuSample {
+        hardware::PmuSample::read(field(self.0 as u64, 8))
     }
 
     #[inline(always)]
     fn ip(self) -> u64 {
-        self.word::<16>(config!(cpu.ip).0, || {
-            field(self.registers(), 8 * u32::from(config!(cpu.ip).0))
+        self.word::<16>(config!(arch.ip).0, || {
+            field(self.registers(), 8 * u32::from(config!(arch.ip).0))
         })
     }
 
-    /// The address of the watchpoint that fired. It follows the registers and the period.
+    /// Returns the address of the watchpoint that fired, which follows the registers and the
+    /// period.
     #[inline(always)]
     fn watched(self) -> u64 {
         let data = || field(field(self.0 as u64, 8), config!(kernel.sample_address));
-        self.word::<22>(config!(cpu.words) + 1, data)
+        self.word::<22>(config!(arch.words) + 1, data)
     }
 
-    /// A plain load from the context is quickest, but the verifier wants its offset in the
-    /// instruction. So that serves where a word is at x86-64's place, and `read` serves elsewhere.
+    /// Reads the context's word at index `place`. A plain load is quickest, but the verifier needs
+    /// a constant offset. So this loads directly if the word is at x86-64's index, `USUAL`, and
+    /// calls `read` otherwise.
     #[inline(always)]
     fn word<const USUAL: u8>(self, place: u8, read: impl FnOnce() -> u64) -> u64 {
         if place != USUAL {
@@ -58,35 +61,37 @@ impl Context {
         unsafe { self.0.cast::<u64>().add(USUAL.into()).read_volatile() }
     }
 
-    /// Starts a sample's key, unless the sample is none of our business.
+    /// Starts a sample's key. Returns `None` if the sample is outside the target or the wanted
+    /// mode.
     #[inline(always)]
-    fn begin(self) -> Option<(Local, &'static mut RowKey)> {
+    fn begin(self) -> Option<(PerCpu, &'static mut RowKey)> {
         let ip = self.ip();
         mode_is_wanted(ip).then(|| in_target(ip))?
     }
 
     #[inline(always)]
-    fn copy_registers(self, local: &mut Local) -> Option<()> {
+    fn copy_registers(self, local: &mut PerCpu) -> Option<()> {
         let values = &mut local.scratch.values;
-        let registers = values.0.get_mut(..config!(cpu.words).into())?;
+        let registers = values.0.get_mut(..config!(arch.words).into())?;
         read_kernel_bytes(self.registers(), bytemuck::cast_slice_mut(registers));
-        values.set(Slot::IP, values.get(config!(cpu.ip)));
+        values.set(Slot::IP, values.get(config!(arch.ip)));
         Some(())
     }
 
-    /// A stack that is copied for unwinding needs no walk by frame pointers.
+    /// Stores the call chain by frame pointers, unless the stack will be copied for unwinding.
     #[inline(always)]
-    fn walk<const STACKS: bool>(self, local: &mut Local, key: &mut RowKey) {
+    fn walk<const STACKS: bool>(self, local: &mut PerCpu, key: &mut RowKey) {
         if STACKS && (config!(deep_stacks) == 0 || is_kernel(key.ip)) {
             key.stack = store_stack(self.0, &mut local.scratch.frames);
         }
     }
 }
 
+/// Starts a key for the running thread. Returns `None` if that is not part of the target.
 #[inline(always)]
-fn in_target(ip: u64) -> Option<(Local, &'static mut RowKey)> {
+fn in_target(ip: u64) -> Option<(PerCpu, &'static mut RowKey)> {
     let mut key = RowKey { ip, ..RowKey::default() };
-    identify(&mut key).then(|| Local::get(&key))?
+    identify(&mut key).then(|| PerCpu::get(&key))?
 }
 
 #[inline(always)]
@@ -96,7 +101,7 @@ fn now() -> u64 {
 }
 
 #[inline(always)]
-fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
+fn on_tick<const STACKS: bool>(context: PerfContext) -> Option<()> {
     let time = now();
     let (mut local, key) = in_target(context.ip())?;
     if config!(counts_missed_ticks) != 0 {
@@ -115,14 +120,14 @@ fn on_tick<const STACKS: bool>(context: Context) -> Option<()> {
             copy_stack(local, key, time);
         }
         if key.operand.resolution == Resolution::ADDRESS && JVMS.get_ptr(key.pid).is_some() {
-            copy_surroundings(&local.scratch.values, key, time);
+            copy_heap(&local.scratch.values, key, time);
         }
     });
     Some(())
 }
 
 #[inline(always)]
-fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
+fn on_hit<const STACKS: bool>(context: PerfContext) -> Option<()> {
     let time = now();
     let (mut local, key) = context.begin()?;
     context.copy_registers(&mut local)?;
@@ -133,7 +138,7 @@ fn on_hit<const STACKS: bool>(context: Context) -> Option<()> {
 }
 
 #[inline(always)]
-fn on_hardware<const STACKS: bool>(context: Context, op: Op) -> Option<()> {
+fn on_hardware<const STACKS: bool>(context: PerfContext, op: Op) -> Option<()> {
     let (mut local, key) = context.begin()?;
     let sample = context.sample();
     hardware::record(&mut local, key, &sample, op, |local, key| {
@@ -146,9 +151,9 @@ fn on_hardware<const STACKS: bool>(context: Context, op: Op) -> Option<()> {
     Some(())
 }
 
-/// Written by hand because aya's `#[perf_event]` discards the return value. Each program comes
-/// with and without stacks: a precise event refuses one that so much as mentions them, unless it
-/// pays for a call chain on every sample.
+/// Defines a perf event program by hand, because aya's `#[perf_event]` discards the return value.
+/// Each program comes with and without stacks, because a precise event refuses one that can walk a
+/// stack unless the event records a call chain for every sample.
 macro_rules! perf_event_programs {
     ($plain:ident, $with_stacks:ident: $handler:ident($($argument:expr)?) -> $result:literal) => {
         perf_event_programs!(@one $plain, $handler::<false>, $($argument)?, $result);
@@ -158,7 +163,7 @@ macro_rules! perf_event_programs {
         #[unsafe(no_mangle)]
         #[unsafe(link_section = "perf_event")]
         extern "C" fn $name(context: *mut c_void) -> u32 {
-            $handler(Context(context), $($argument)?);
+            $handler(PerfContext(context), $($argument)?);
             $result
         }
     };
@@ -173,7 +178,7 @@ perf_event_programs!(hit, hit_stacks: on_hit() -> 1);
 
 #[raw_tracepoint(tracepoint = "sched_process_fork")]
 fn follow_fork(context: RawTracePointContext) {
-    let (parent, child) = (Task(context.arg(0)).pid(), Task(context.arg(1)).pid());
+    let (parent, child) = (TaskPtr(context.arg(0)).pid(), TaskPtr(context.arg(1)).pid());
     if parent == child || TARGETS.get_ptr(parent).is_none() {
         return;
     }
@@ -185,7 +190,7 @@ fn follow_fork(context: RawTracePointContext) {
 
 #[raw_tracepoint(tracepoint = "sched_process_exit")]
 fn follow_exit(context: RawTracePointContext) {
-    let task = Task::current();
+    let task = TaskPtr::current();
     if !task.is_last_of_its_process() {
         return;
     }
@@ -202,9 +207,10 @@ fn follow_exit(context: RawTracePointContext) {
     }
 }
 
-/// Never attached: tests and benchmarks run it through BPF_PROG_TEST_RUN, which refuses perf
-/// event programs. Its arguments are the kind of sample, ip, address, source, cycles and physical
-/// address. For a timer sample, every register holds the address.
+/// Makes up a sample for tests and benchmarks. They run this through BPF_PROG_TEST_RUN, which
+/// refuses perf event programs, and it is never attached. Its arguments are the kind of sample, ip,
+/// address, source, cycles and physical address. In a timer sample, every register holds the
+/// address.
 #[raw_tracepoint]
 fn inject(context: RawTracePointContext) {
     if context.arg::<u64>(0) == INJECT_NOTHING {
@@ -213,15 +219,15 @@ fn inject(context: RawTracePointContext) {
     let Some((mut local, key)) = in_target(context.arg(1)) else { return };
     let address = context.arg(2);
     if context.arg::<u64>(0) == INJECT_TIMER {
-        for slot in 0..config!(cpu.words) {
+        for slot in 0..config!(arch.words) {
             local.scratch.values.set(Slot(slot), address);
         }
         local.scratch.values.set(Slot::IP, key.ip);
-        local.scratch.values.set(config!(cpu.mode), 0);
+        local.scratch.values.set(config!(arch.mode), 0);
         timer::record(&mut local, key, now(), |_, _| ());
     } else {
         let (source, cycles, physical) = (context.arg(3), context.arg(4), context.arg(5));
-        let sample = hardware::Sample { address, source, cycles, physical };
+        let sample = hardware::PmuSample { address, source, cycles, physical };
         hardware::record(&mut local, key, &sample, Op::Other, |_, _| ());
     }
 }
@@ -232,7 +238,7 @@ fn panic(_: &core::panic::PanicInfo) -> ! {
     loop {}
 }
 
-/// The kernel lends its tracing helpers only to programs with a GPL-compatible licence.
+/// The kernel allows its tracing helpers only in programs with a GPL-compatible licence.
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "license")]
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

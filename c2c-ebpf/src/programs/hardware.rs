@@ -1,4 +1,4 @@
-//! PEBS and IBS samples.
+//! Counts the samples of Intel PEBS and AMD IBS.
 
 use aya_ebpf::bindings::BPF_ANY;
 use aya_ebpf::helpers::bpf_ktime_get_ns;
@@ -6,20 +6,21 @@ use c2c_ebpf::class::{Class, Op};
 use c2c_ebpf::layout::{KernelOffsets, RowKey};
 use c2c_ebpf::recipe::{Resolution, hash};
 
-use crate::maps::{ADMITTED, Local, SEEN_PAIRS, config, volatile};
+use crate::maps::{ADMITTED, PerCpu, SEEN_PAIRS, config, volatile};
 use crate::memory::field;
 use crate::rows::count;
 
-pub struct Sample {
+/// What the hardware reports about one memory access. A field that it left out is zero.
+pub struct PmuSample {
     pub address: u64,
     pub source: u64,
     pub cycles: u64,
     pub physical: u64,
 }
 
-impl Sample {
-    /// `data` is the kernel's `perf_sample_data`. Fields that the driver left out hold garbage,
-    /// which its flags tell apart.
+impl PmuSample {
+    /// Reads the kernel's `perf_sample_data` at `data`. Fields that the driver left out hold
+    /// garbage, so only those that its flags list are read.
     #[inline(always)]
     pub fn read(data: u64) -> Self {
         let flags: u64 = match config!(kernel.sample_flags) {
@@ -36,13 +37,14 @@ impl Sample {
     }
 }
 
+/// Counts a sample: in a row for its address if its line is admitted, or else only by its class.
 #[inline(always)]
 pub fn record(
-    local: &mut Local,
+    local: &mut PerCpu,
     key: &mut RowKey,
-    sample: &Sample,
+    sample: &PmuSample,
     op: Op,
-    find_callers: impl FnOnce(&mut Local, &mut RowKey),
+    find_callers: impl FnOnce(&mut PerCpu, &mut RowKey),
 ) {
     key.class = Class::of(sample.source, op);
     if sample.address != 0 && key.class.op() != Op::Other && admit(local, sample.address, key.class)
@@ -64,10 +66,10 @@ pub fn record(
     }
 }
 
-/// Most sampled lines are touched once. A pair of lines gets rows from its first transfer between
-/// cores, or its second sample on one CPU.
+/// Returns whether a sample gets a row of its own. Most sampled lines are touched only once, so a
+/// pair of lines is admitted at its first transfer between cores, or its second sample on one CPU.
 #[inline(always)]
-fn admit(local: &mut Local, address: u64, class: Class) -> bool {
+fn admit(local: &mut PerCpu, address: u64, class: Class) -> bool {
     let pair = address | config!(pair_mask);
     if ADMITTED.get_ptr(pair).is_some() {
         return true;

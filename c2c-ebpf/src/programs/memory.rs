@@ -8,7 +8,7 @@ pub fn is_kernel(address: u64) -> bool {
     address >> 63 == 1
 }
 
-/// Returns whether it could be read.
+/// Reads kernel or user memory, and returns whether it could be read.
 #[inline(always)]
 pub fn read_bytes(address: u64, into: &mut [u8]) -> bool {
     let (destination, size) = (into.as_mut_ptr().cast(), into.len() as u32);
@@ -22,7 +22,7 @@ pub fn read_bytes(address: u64, into: &mut [u8]) -> bool {
     }
 }
 
-/// Returns whether it could be read.
+/// Reads user memory, and returns whether it could be read.
 #[inline(always)]
 pub fn read_user(address: u64, into: &mut [u8]) -> bool {
     // SAFETY: as above.
@@ -39,6 +39,7 @@ pub fn read_kernel_bytes(address: u64, into: &mut [u8]) {
     };
 }
 
+/// Reads a field of a kernel structure.
 #[inline(always)]
 pub fn field<T: Pod>(structure: u64, offset: u32) -> T {
     let mut value = T::zeroed();
@@ -46,7 +47,7 @@ pub fn field<T: Pod>(structure: u64, offset: u32) -> T {
     value
 }
 
-/// So many bytes, from 1 to 8.
+/// Reads an integer of 1 to 8 bytes.
 #[inline(always)]
 pub fn read_value(address: u64, bytes: u8) -> Option<u64> {
     let mut value = [0; 8];

@@ -3,36 +3,37 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use aya_ebpf::helpers::bpf_get_prandom_u32;
 use bytemuck::bytes_of_mut;
-use c2c_ebpf::layout::{Processor, RowKey};
+use c2c_ebpf::layout::{ArchInfo, RowKey};
 use c2c_ebpf::recipe::{
-    Arrival, CHUNK, Exit, Helper, KEYED_CHUNKS, LastCall, Locking, Recipe, Resolution,
-    ReturnAddress, Slot, UnknownCode, Values,
+    CHUNK, Epilogue, HelperPhase, KEYED_CHUNKS, LastCall, Locking, Recipe, Resolution,
+    ReturnAddress, Slot, StopCause, UnknownCode, Values,
 };
 
 use crate::maps::{RECIPES, Scratch, UNKNOWN, config};
 use crate::memory::{is_kernel, read_bytes, read_value};
-use crate::task::Task;
+use crate::task::TaskPtr;
 
-/// Of a call that leaves its return address in a register.
+/// The length of a call instruction on an architecture with a link register.
 const CALL_BYTES: u64 = 4;
 
-/// Sets the key's operand, address and returns from the registers in `scratch`. Returns the
-/// recipe, if that has steps.
+/// Sets the key's operand, address and return addresses from the registers in `scratch`. Returns
+/// the recipe if its steps were run.
 #[inline(always)]
 pub fn resolve(
     scratch: &mut Scratch,
     key: &mut RowKey,
-    arrival: Arrival,
+    cause: StopCause,
 ) -> Option<&'static Recipe> {
     let Scratch { code, values, .. } = scratch;
     key.operand.resolution = Resolution::UNDECODABLE;
-    if values.get(config!(cpu.mode)) as u32 & config!(cpu.mode_mask) == config!(cpu.narrow_mode) {
+    if values.get(config!(arch.mode)) as u32 & config!(arch.mode_mask) == config!(arch.narrow_mode)
+    {
         return None;
     }
-    let mut recipe = look_up(code, key, values, arrival)?;
+    let mut recipe = look_up(code, key, values, cause)?;
     if has_link() {
-        if let Some(arrival) = leave_helper(key, values, recipe, arrival) {
-            recipe = look_up(code, key, values, arrival)?;
+        if let Some(cause) = leave_helper(key, values, recipe, cause) {
+            recipe = look_up(code, key, values, cause)?;
         }
         recipe = choose(code, recipe)?;
     }
@@ -41,12 +42,12 @@ pub fn resolve(
         return None;
     }
     // A function's return address stays in the link register, and is no sign of a jump.
-    let registers = if has_link() { config!(cpu.link).0 } else { config!(cpu.pointers) };
+    let registers = if has_link() { config!(arch.link).0 } else { config!(arch.pointers) };
     if let Some(resolution) = recipe.entry.resolution(key.ip, values, registers, read_value) {
         key.operand.resolution = resolution;
         return None;
     }
-    values.set(Slot::THREAD, Task::current().thread_pointer());
+    values.set(Slot::THREAD, TaskPtr::current().thread_pointer());
     match recipe.address(values, |address, bytes| read_value(untagged(address), bytes)) {
         Some(address) => key.address = untagged(address),
         None => key.operand.resolution = Resolution::UNRESOLVED,
@@ -56,23 +57,23 @@ pub fn resolve(
         values.set(Slot::IP, key.ip);
     }
     if key.operand.resolution != Resolution::UNRESOLVED && !is_kernel(key.ip) {
-        find_returns(code, key, values, recipe.exit);
+        find_returns(code, key, values, recipe.epilogue);
     }
     Some(recipe)
 }
 
-/// The recipe for the key's instruction pointer. Without one, the key says why.
+/// Finds the recipe for the key's instruction pointer. If there is none, the key records why.
 #[inline(always)]
 fn look_up(
     code: &mut UnknownCode,
     key: &mut RowKey,
     values: &Values,
-    arrival: Arrival,
+    cause: StopCause,
 ) -> Option<&'static Recipe> {
     key.operand.resolution = Resolution::UNRESOLVED;
-    read_code(code, key.ip, arrival).then_some(())?;
+    read_code(code, key.ip, cause).then_some(())?;
     if has_link() {
-        read_last_call(code, key.ip, values.get(config!(cpu.link)));
+        read_last_call(code, key.ip, values.get(config!(arch.link)));
     }
     let recipe = recipe_for(code, key.ip);
     if recipe.is_none() {
@@ -81,25 +82,27 @@ fn look_up(
     recipe
 }
 
-/// Moves a sample out of a helper to its call. A helper that was jumped to has none of its own.
+/// Moves a sample in an atomic helper function to the helper's call, and returns the cause to look
+/// that up with. Returns `None` outside a helper, or if it was jumped to and not called.
 #[inline(always)]
 fn leave_helper(
     key: &mut RowKey,
     values: &mut Values,
     recipe: &Recipe,
-    arrival: Arrival,
-) -> Option<Arrival> {
-    let link = Some(values.get(config!(cpu.link))).filter(|_| recipe.helper != Helper::OUTSIDE)?;
+    cause: StopCause,
+) -> Option<StopCause> {
+    let link =
+        Some(values.get(config!(arch.link))).filter(|_| recipe.helper != HelperPhase::OUTSIDE)?;
     let call = link.wrapping_sub(CALL_BYTES);
-    (key.ip.wrapping_sub(callee_of(call)?) < Helper::MAX_BYTES).then_some(())?;
-    let is_trap = arrival == Arrival::Trap;
-    key.ip = if is_trap || recipe.helper == Helper::BEFORE_ACCESS { call } else { link };
+    (key.ip.wrapping_sub(callee_of(call)?) < HelperPhase::MAX_BYTES).then_some(())?;
+    let is_trap = cause == StopCause::Trap;
+    key.ip = if is_trap || recipe.helper == HelperPhase::BEFORE_ACCESS { call } else { link };
     values.set(Slot::IP, key.ip);
     let is_exclusive = recipe.operand.effects.locking() == Locking::Exclusive;
-    Some(if is_trap && is_exclusive { Arrival::ExclusiveTrap } else { arrival })
+    Some(if is_trap && is_exclusive { StopCause::ExclusiveTrap } else { cause })
 }
 
-/// Each of the accesses that a late sample may be of has an equal chance.
+/// Picks at random among the accesses that a late sample may belong to.
 #[inline(always)]
 fn choose(code: &UnknownCode, first: &'static Recipe) -> Option<&'static Recipe> {
     // SAFETY: the helper takes no arguments.
@@ -110,26 +113,27 @@ fn choose(code: &UnknownCode, first: &'static Recipe) -> Option<&'static Recipe>
     }
 }
 
+/// Fills in up to two return addresses, where the recipes show that their functions return at once.
 #[inline(always)]
 fn find_returns(
     code: &mut UnknownCode,
     key: &mut RowKey,
     values: &Values,
-    exit: Exit,
+    epilogue: Epilogue,
 ) -> Option<()> {
-    let from_stack = |sp: u64, exit: Exit| {
-        (exit.by == ReturnAddress::ON_STACK).then_some(())?;
-        Some(read_value(sp.wrapping_add(exit.offset.into()), 8)? & config!(cpu.code_mask))
+    let from_stack = |sp: u64, epilogue: Epilogue| {
+        (epilogue.by == ReturnAddress::ON_STACK).then_some(())?;
+        Some(read_value(sp.wrapping_add(epilogue.offset.into()), 8)? & config!(arch.code_mask))
     };
-    let sp = values.get(config!(cpu.sp));
-    let first = match exit.by {
-        ReturnAddress::IN_LINK => values.get(config!(cpu.link)) & config!(cpu.code_mask),
-        _ => from_stack(sp, exit)?,
+    let sp = values.get(config!(arch.sp));
+    let first = match epilogue.by {
+        ReturnAddress::IN_LINK => values.get(config!(arch.link)) & config!(arch.code_mask),
+        _ => from_stack(sp, epilogue)?,
     };
     key.returns[0] = first;
-    read_code(code, first, Arrival::Trap).then_some(())?;
+    read_code(code, first, StopCause::Trap).then_some(())?;
     let caller = recipe_for(code, first)?;
-    key.returns[1] = from_stack(sp.wrapping_add(exit.frame_bytes.into()), caller.exit)?;
+    key.returns[1] = from_stack(sp.wrapping_add(epilogue.frame_bytes.into()), caller.epilogue)?;
     Some(())
 }
 
@@ -141,14 +145,15 @@ fn read_chunk(code: &mut UnknownCode, ip: u64, index: usize) -> bool {
 
 /// Reads the keyed chunks, and returns whether the one at `ip` is there.
 #[inline(always)]
-fn read_code(code: &mut UnknownCode, ip: u64, arrival: Arrival) -> bool {
-    (code.position, code.arrival) = ((2 * CHUNK + ip as usize % CHUNK) as u32, arrival as u32);
+fn read_code(code: &mut UnknownCode, ip: u64, cause: StopCause) -> bool {
+    (code.position, code.cause) = ((2 * CHUNK + ip as usize % CHUNK) as u32, cause as u32);
     code.call = LastCall::default();
     read_chunk(code, ip, 1);
     read_chunk(code, ip, 3);
     read_chunk(code, ip, 2)
 }
 
+/// Copies the start of the function that was called last, if its call is in the keyed chunks.
 #[inline(always)]
 fn read_last_call(code: &mut UnknownCode, ip: u64, link: u64) -> Option<()> {
     let call = link.wrapping_sub(CALL_BYTES);
@@ -159,14 +164,14 @@ fn read_last_call(code: &mut UnknownCode, ip: u64, link: u64) -> Option<()> {
     Some(())
 }
 
-/// Where the instruction at an address leads, if it is A64's `bl`.
+/// Returns the target of the instruction at `call`, if that is A64's `bl`.
 #[inline(always)]
 fn callee_of(call: u64) -> Option<u64> {
     let word = read_value(call, 4).filter(|word| word >> 26 == 0b10_0101)?;
     Some(call.wrapping_add_signed((word << 38).cast_signed() >> 36))
 }
 
-/// Asks user space for it, if there is none yet.
+/// Returns the recipe for some code, or asks user space to make one.
 #[inline(always)]
 fn recipe_for(code: &mut UnknownCode, ip: u64) -> Option<&'static Recipe> {
     let key = code.key();
@@ -185,10 +190,10 @@ fn recipe_for(code: &mut UnknownCode, ip: u64) -> Option<&'static Recipe> {
 
 #[inline(always)]
 fn has_link() -> bool {
-    config!(cpu.link) != Slot::ZERO
+    config!(arch.link) != Slot::ZERO
 }
 
 #[inline(always)]
 fn untagged(address: u64) -> u64 {
-    if config!(cpu.has_tags) != 0 { Processor::untagged(address) } else { address }
+    if config!(arch.has_tags) != 0 { ArchInfo::untagged(address) } else { address }
 }

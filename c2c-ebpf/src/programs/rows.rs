@@ -1,16 +1,16 @@
-//! The one function that counts a sample, whatever its source.
+//! Adds a sample of any source to its row, and collects its callers.
 
 use core::ffi::c_void;
 
 use aya_ebpf::bindings::{BPF_F_USER_STACK, BPF_NOEXIST};
 use aya_ebpf::helpers::bpf_get_stack;
-use c2c_ebpf::layout::{Frames, RETURNS, RowKey, RowValue};
+use c2c_ebpf::layout::{CallChain, RETURNS, RowKey, RowValue};
 use c2c_ebpf::recipe::hash;
 
 use crate::maps::{ROWS, STACKS, config};
 use crate::memory::is_kernel;
 
-/// Returns false if the sample is lost because the map is full.
+/// Adds a sample to its row. Returns false if the sample is lost because the map is full.
 #[inline(always)]
 pub fn count(key: &RowKey, time: u64, weight: u64, physical: u64) -> bool {
     let Some(rows) = ROWS.get(0) else { return false };
@@ -30,6 +30,7 @@ pub fn count(key: &RowKey, time: u64, weight: u64, physical: u64) -> bool {
     true
 }
 
+/// Returns whether the run samples the mode, kernel or user, that `ip` belongs to.
 #[inline(always)]
 pub fn mode_is_wanted(ip: u64) -> bool {
     0 == if is_kernel(ip) { config!(skip_kernel) } else { config!(skip_user) }
@@ -37,7 +38,7 @@ pub fn mode_is_wanted(ip: u64) -> bool {
 
 /// Stores the call stack and returns its key.
 #[inline(always)]
-pub fn store_stack(context: *mut c_void, frames: &mut Frames) -> u64 {
+pub fn store_stack(context: *mut c_void, frames: &mut CallChain) -> u64 {
     let walk = |into: &mut [u64], flags: u32| {
         let bytes = size_of_val(into) as u32;
         // SAFETY: the helper writes `bytes` bytes at most, and zeroes what it does not use.
@@ -53,7 +54,8 @@ pub fn store_stack(context: *mut c_void, frames: &mut Frames) -> u64 {
     key
 }
 
-/// The kernel unwinds its own stack, with or without frame pointers.
+/// Returns the innermost return addresses of a kernel sample. The kernel can unwind its own stack
+/// with or without frame pointers.
 #[inline(always)]
 pub fn kernel_returns(context: *mut c_void) -> [u64; RETURNS] {
     let mut frames = [0; RETURNS + 1];

@@ -1,7 +1,7 @@
-//! Who is running, and whether that is the target.
+//! Identifies the running thread, and decides whether it is part of the target.
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_task};
-use c2c_ebpf::layout::{KernelOffsets, RowKey, Scope};
+use c2c_ebpf::layout::{KernelOffsets, RowKey, ScopeKind};
 use c2c_ebpf::recipe::hash;
 
 use crate::maps::{CGROUP, TARGETS, config};
@@ -9,9 +9,9 @@ use crate::memory::field;
 
 /// A pointer to the kernel's `task_struct`.
 #[derive(Clone, Copy)]
-pub struct Task(pub u64);
+pub struct TaskPtr(pub u64);
 
-impl Task {
+impl TaskPtr {
     #[inline(always)]
     pub fn current() -> Self {
         // SAFETY: the helper takes no arguments.
@@ -23,7 +23,7 @@ impl Task {
         Self(field(self.0, config!(kernel.task_leader)))
     }
 
-    /// As the profiler's pid namespace numbers it, or zero if it is not visible there.
+    /// Returns the thread's id in the profiler's pid namespace, or zero if it is not visible there.
     #[inline(never)]
     fn tid(self) -> u32 {
         const UPID_BYTES: u32 = 16;
@@ -54,20 +54,21 @@ impl Task {
         field(self.0, config!(kernel.task_thread_pointer))
     }
 
-    /// Equal for processes that run the same file.
+    /// Returns a number that is equal for processes that run the same file.
     #[inline(always)]
     pub fn executable(self) -> u64 {
         let file = field(field(self.0, config!(kernel.task_mm)), config!(kernel.mm_executable));
         field(file, config!(kernel.file_inode))
     }
 
-    /// How often it has left a CPU.
+    /// Returns how often the thread has left a CPU.
     #[inline(always)]
     pub fn switches(self) -> u32 {
         field::<u32>(self.0, config!(kernel.task_switches[0]))
             .wrapping_add(field(self.0, config!(kernel.task_switches[1])))
     }
 
+    /// Returns a number that changes on exec, and when an id is reused.
     #[inline(always)]
     fn generation(self) -> u32 {
         let execs: u32 = match config!(kernel.task_exec_id) {
@@ -85,7 +86,7 @@ impl Task {
         field::<u32>(field(self.0, config!(kernel.task_signal)), config!(kernel.signal_live)) == 0
     }
 
-    /// For a task that is exiting: the signal that killed it, if one did.
+    /// Returns the signal that killed an exiting task, if one did.
     #[inline(always)]
     pub fn fatal_signal(self) -> Option<u32> {
         Some(field::<u32>(self.0, config!(kernel.task_exit_code)) & 0x7f).filter(|it| *it != 0)
@@ -99,10 +100,10 @@ impl Task {
     }
 }
 
-/// Fills in who is running, and returns whether that is the target.
+/// Puts the running thread into the key, and returns whether it is part of the target.
 #[inline(always)]
 pub fn identify(key: &mut RowKey) -> bool {
-    let task = Task::current();
+    let task = TaskPtr::current();
     (key.pid, key.tid) = if config!(pid_namespace) == 0 {
         let ids = bpf_get_current_pid_tgid();
         ((ids >> 32) as u32, ids as u32)
@@ -110,8 +111,8 @@ pub fn identify(key: &mut RowKey) -> bool {
         (task.pid(), task.tid())
     };
     let in_scope = match config!(scope) {
-        Scope::PROCESSES => TARGETS.get_ptr(key.pid).is_some(),
-        Scope::CGROUP => CGROUP.current_task_under_cgroup(0) == Ok(true),
+        ScopeKind::PROCESSES => TARGETS.get_ptr(key.pid).is_some(),
+        ScopeKind::CGROUP => CGROUP.current_task_under_cgroup(0) == Ok(true),
         _ => true,
     };
     if !in_scope || key.pid == 0 || key.pid == config!(own_pid) {

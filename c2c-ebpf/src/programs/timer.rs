@@ -1,24 +1,25 @@
-//! Timer samples and watchpoint hits.
+//! Records timer samples and watchpoint hits.
 
 use aya_ebpf::bindings::BPF_RB_NO_WAKEUP;
 use c2c_ebpf::layout::{CpuState, RECENT_SAMPLES, RecentEntry, RowKey, WatchHit};
-use c2c_ebpf::parallel::Presence;
-use c2c_ebpf::recipe::{Arrival, Resolution};
+use c2c_ebpf::parallel::LastSample;
+use c2c_ebpf::recipe::{Resolution, StopCause};
 
 use crate::copies::copy_stack;
-use crate::maps::{CPUS, HITS, Local, PARTNERS, PERIOD};
+use crate::maps::{CPUS, HITS, PARTNERS, PERIOD, PerCpu};
 use crate::resolve::resolve;
 use crate::rows::count;
-use crate::task::Task;
+use crate::task::TaskPtr;
 
+/// Adds a timer sample to its row, and to its CPU's latest samples.
 #[inline(always)]
 pub fn record(
-    local: &mut Local,
+    local: &mut PerCpu,
     key: &mut RowKey,
     time: u64,
-    find_callers: impl FnOnce(&mut Local, &mut RowKey),
+    find_callers: impl FnOnce(&mut PerCpu, &mut RowKey),
 ) {
-    resolve(local.scratch, key, Arrival::Interrupt);
+    resolve(local.scratch, key, StopCause::Interrupt);
     let mut address = 0;
     match key.operand.resolution {
         Resolution::ADDRESS | Resolution::CHASE => {
@@ -35,16 +36,17 @@ pub fn record(
     state.recent[state.next as usize % RECENT_SAMPLES] =
         RecentEntry { time, address, loaded, size, instruction, pid: key.pid, tid: key.tid };
     state.next += 1;
-    let executable = Task::current().executable();
-    state.presence = Presence { time, executable, tid: key.tid, cpu: local.cpu };
-    if !count(key, time, runs_in_parallel(&state.presence).unwrap_or(false).into(), 0) {
+    let executable = TaskPtr::current().executable();
+    state.last_sample = LastSample { time, executable, tid: key.tid, cpu: local.cpu };
+    if !count(key, time, runs_in_parallel(&state.last_sample).unwrap_or(false).into(), 0) {
         state.lost_timer += 1;
     }
 }
 
+/// Appends a hit on the watched `word` to the ring of hits.
 #[inline(always)]
-pub fn record_hit(local: &mut Local, key: &mut RowKey, time: u64, word: u64, wants_stack: bool) {
-    let recipe = resolve(local.scratch, key, Arrival::Trap);
+pub fn record_hit(local: &mut PerCpu, key: &mut RowKey, time: u64, word: u64, wants_stack: bool) {
+    let recipe = resolve(local.scratch, key, StopCause::Trap);
     let value = recipe.map_or(0, |recipe| recipe.value.of(&local.scratch.values));
     if wants_stack {
         copy_stack(local, key, time);
@@ -57,7 +59,7 @@ pub fn record_hit(local: &mut Local, key: &mut RowKey, time: u64, word: u64, wan
 /// there all along. It skips them when it throttles the timer, and when one takes too long.
 #[inline(always)]
 pub fn count_missed_ticks(state: &mut CpuState, tid: u32, time: u64) -> Option<()> {
-    let stretch = u64::from(tid) << 32 | u64::from(Task::current().switches());
+    let stretch = u64::from(tid) << 32 | u64::from(TaskPtr::current().switches());
     let gap = time.saturating_sub(core::mem::replace(&mut state.tick_time, time));
     if core::mem::replace(&mut state.tick_stretch, stretch) == stretch {
         let period = *PERIOD.get(0)?;
@@ -67,9 +69,9 @@ pub fn count_missed_ticks(state: &mut CpuState, tid: u32, time: u64) -> Option<(
 }
 
 #[inline(always)]
-fn runs_in_parallel(presence: &Presence) -> Option<bool> {
-    // SAFETY: array values live as long as the map. Another CPU may write the board meanwhile, and
+fn runs_in_parallel(last_sample: &LastSample) -> Option<bool> {
+    // SAFETY: array values live as long as the map. Another CPU may write the pair meanwhile, and
     // any number in it is only a hint.
-    let board = unsafe { &mut *PARTNERS.get_ptr_mut(presence.board())? };
-    Some(presence.is_parallel(board, *PERIOD.get(0)?, |cpu| Some(CPUS.get(cpu)?.presence)))
+    let pair = unsafe { &mut *PARTNERS.get_ptr_mut(last_sample.pair_index())? };
+    Some(last_sample.is_parallel(pair, *PERIOD.get(0)?, |cpu| Some(CPUS.get(cpu)?.last_sample)))
 }

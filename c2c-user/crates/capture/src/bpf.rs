@@ -8,7 +8,7 @@ use aya::programs::{PerfEvent, ProgramError, RawTracePoint};
 use aya::{Ebpf, EbpfLoader};
 use bytemuck::Pod;
 use c2c_ebpf::class::Op;
-use c2c_ebpf::layout::Config;
+use c2c_ebpf::layout::BpfConfig;
 
 use super::batched::BatchedMap;
 use super::options::CallGraph;
@@ -70,7 +70,7 @@ pub struct Bpf {
 }
 
 impl Bpf {
-    pub fn load(config: Config, capacity: Capacity) -> Result<Self> {
+    pub fn load(config: BpfConfig, capacity: Capacity) -> Result<Self> {
         let log_level = log::max_level() as u8;
         let possible_cpus = aya::util::nr_cpus().map_err(|(_, error)| error);
         let possible_cpus = possible_cpus.context("cannot count CPUs; mount /sys")?;

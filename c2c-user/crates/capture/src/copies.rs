@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData, RingBuf};
 use bytemuck::{Pod, bytes_of, try_pod_read_unaligned};
-use c2c_ebpf::copy::{CHUNK, Contents, Header, OpenWindow, Registers, Surroundings};
+use c2c_ebpf::copy::{CHUNK, CopyHeader, CopyKind, HeapCopy, OpenWindow, StackRegisters};
 use c2c_ebpf::layout::RowKey;
 use c2c_model::{
     Address, Event, EventKind, LineSize, MemoryCopy, ObjectCopy, Pid, StackCopy, Time,
@@ -19,7 +19,7 @@ use super::machine::processor;
 /// What may wait for the next drain. Further samples go without their callers.
 const MAX_WAITING_BYTES: usize = 32 << 20;
 /// The latest so many copies from Java heaps wait for a window on their line.
-const MAX_SURROUNDINGS: usize = 2048;
+const MAX_HEAP_COPIES: usize = 2048;
 const COPIES_TO_A_WINDOW: usize = 8;
 
 /// Ties a copy to its sample.
@@ -38,7 +38,7 @@ pub struct Copies {
     jvms: HashMap<MapData, u32, u8>,
     pub stacks: FxHashMap<CopyId, StackCopy>,
     /// Oldest first.
-    surroundings: VecDeque<(Pid, Surroundings)>,
+    heaps: VecDeque<(Pid, HeapCopy)>,
 }
 
 impl Copies {
@@ -48,7 +48,7 @@ impl Copies {
             window: bpf.map("WINDOW")?.try_into()?,
             jvms: bpf.map("JVMS")?.try_into()?,
             stacks: FxHashMap::default(),
-            surroundings: VecDeque::new(),
+            heaps: VecDeque::new(),
         })
     }
 
@@ -70,7 +70,7 @@ impl Copies {
 
     /// For when exits have gone unseen, so that another process may have a JVM's id.
     pub fn forget(&mut self) {
-        self.surroundings = VecDeque::new();
+        self.heaps = VecDeque::new();
         for pid in Vec::from_iter(self.jvms.keys().map_while(Result::ok)) {
             _ = self.jvms.remove(&pid);
         }
@@ -94,12 +94,12 @@ impl Copies {
 
     pub fn fetch(&mut self) {
         while let Some(record) = self.ring.next() {
-            let Some((header, body)) = split::<Header>(&record) else { continue };
-            if header.contents == Contents::SURROUNDINGS {
-                if self.surroundings.len() == MAX_SURROUNDINGS {
-                    self.surroundings.pop_front();
+            let Some((header, body)) = split::<CopyHeader>(&record) else { continue };
+            if header.kind == CopyKind::HEAP {
+                if self.heaps.len() == MAX_HEAP_COPIES {
+                    self.heaps.pop_front();
                 }
-                self.surroundings.extend(split(body).map(|(it, _)| (Pid(header.pid), it)));
+                self.heaps.extend(split(body).map(|(it, _)| (Pid(header.pid), it)));
             } else if self.stacks.len() * body.len() < MAX_WAITING_BYTES {
                 self.stacks
                     .extend(stack(&header, body).map(|it| (CopyId(header.cpu, header.copy), it)));
@@ -113,22 +113,22 @@ impl Copies {
         line: Address,
         size: LineSize,
     ) -> FxHashMap<Pid, Vec<ObjectCopy>> {
-        let is_there = |copy: &Surroundings| size.line_of(Address(copy.address)) == line;
+        let is_there = |copy: &HeapCopy| size.line_of(Address(copy.address)) == line;
         let mut objects = FxHashMap::<_, Vec<ObjectCopy>>::default();
-        for (pid, copy) in self.surroundings.iter().rev().filter(|(_, copy)| is_there(copy)) {
+        for (pid, copy) in self.heaps.iter().rev().filter(|(_, copy)| is_there(copy)) {
             let own = objects.entry(*pid).or_default();
             let is_new =
                 own.iter().all(|it| (it.code.0, it.address.0) != (copy.instruction, copy.address));
             own.extend((is_new && own.len() < COPIES_TO_A_WINDOW).then(|| object(copy)));
         }
         if !objects.is_empty() {
-            self.surroundings.retain(|(_, copy)| !is_there(copy));
+            self.heaps.retain(|(_, copy)| !is_there(copy));
         }
         objects
     }
 }
 
-fn object(copy: &Surroundings) -> ObjectCopy {
+fn object(copy: &HeapCopy) -> ObjectCopy {
     let piece = |start, bytes: &[u8]| MemoryCopy { start: Address(start), bytes: bytes.into() };
     let pointers = c2c_isa::NATIVE.sampling().saved_pointers.into();
     let far = copy.far.iter().take(pointers).filter(|it| it.address != 0);
@@ -141,8 +141,8 @@ fn object(copy: &Surroundings) -> ObjectCopy {
     }
 }
 
-fn stack(header: &Header, body: &[u8]) -> Option<StackCopy> {
-    let (Registers { ip, sp, fp, link }, bytes) = split(body)?;
+fn stack(header: &CopyHeader, body: &[u8]) -> Option<StackCopy> {
+    let (StackRegisters { ip, sp, fp, link }, bytes) = split(body)?;
     let bytes = bytes.get(..header.chunks as usize * CHUNK)?.into();
     Some(StackCopy {
         pid: Pid(header.pid),

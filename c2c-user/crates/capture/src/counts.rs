@@ -223,8 +223,7 @@ pub fn operand(address: u64, info: OperandInfo) -> Operand {
     };
     let atomicity = match info.effects.locking() {
         Locking::Plain => Atomicity::Plain,
-        Locking::Counts => Atomicity::Counts,
-        Locking::Acquires | Locking::Exclusive => Atomicity::Acquires,
+        Locking::Atomic | Locking::Exclusive => Atomicity::Counts,
     };
     Operand { address: Address(address), size: info.size, kind, atomicity }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_ebpf::layout::{self, Config};
+use c2c_ebpf::layout::{BpfConfig, ScopeKind};
 use c2c_model::{HARDWARE_HZ, TIMER_HZ};
 
 use super::hardware::HardwareOptions;
@@ -76,15 +76,15 @@ impl Options {
             .then(|| Duration::from_nanos(1_000_000_000 / self.frequency(TIMER_HZ)))
     }
 
-    pub(super) fn config(&self) -> Result<Config> {
+    pub(super) fn config(&self) -> Result<BpfConfig> {
         let hertz = self.frequency(TIMER_HZ);
-        let mut config = Config {
+        let mut config = BpfConfig {
             pair_mask: 2 * geometry::read().line.bytes() - 1,
             counts_missed_ticks: (hertz > UNTROUBLED_HZ || 2 * hertz > highest_frequency()).into(),
             scope: match self.scope {
-                TargetScope::Processes => layout::Scope::PROCESSES,
-                TargetScope::Cgroup(_) => layout::Scope::CGROUP,
-                TargetScope::Machine => layout::Scope::MACHINE,
+                TargetScope::Processes => ScopeKind::PROCESSES,
+                TargetScope::Cgroup(_) => ScopeKind::CGROUP,
+                TargetScope::Machine => ScopeKind::MACHINE,
             },
             own_pid: std::process::id(),
             pid_namespace: privileges::pid_namespace().unwrap_or(0),
@@ -92,8 +92,8 @@ impl Options {
             skip_kernel: self.hardware.user_only.into(),
             deep_stacks: (self.call_graph == Some(CallGraph::Unwinding)).into(),
             kernel: btf::kernel_offsets(btf::PATH.as_ref())?,
-            cpu: processor::describe(),
-            ..Config::default()
+            arch: processor::describe(),
+            ..BpfConfig::default()
         };
         if let Some(comm) = &self.comm {
             // The kernel keeps 15 bytes of a name, and a zero after them.

@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
-use c2c_ebpf::layout::{Config, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
+use c2c_ebpf::layout::{BpfConfig, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
 use c2c_model::{Address, Cpu, MIN_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
@@ -32,7 +32,7 @@ impl Rig {
             std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
             return None;
         }
-        let config = Config { own_pid: 0, ..Options::default().config().unwrap() };
+        let config = BpfConfig { own_pid: 0, ..Options::default().config().unwrap() };
         let mut capacity = Capacity::for_machine(2, true, None);
         adjust(&mut capacity);
         let mut bpf = Bpf::load(config, capacity).unwrap();

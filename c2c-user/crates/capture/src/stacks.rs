@@ -4,7 +4,7 @@
 use std::hash::Hash;
 
 use anyhow::Result;
-use c2c_ebpf::layout::{Frames, RowKey};
+use c2c_ebpf::layout::{CallChain, RowKey};
 use c2c_model::{Address, Inspector, LineSize, ObjectCopy, Pid, Processes, Stack, StackCopy};
 use perf_event_open_sys::bindings::PERF_CONTEXT_MAX;
 use rustc_hash::FxHashMap;
@@ -16,7 +16,7 @@ use super::copies::{Copies, CopyId};
 pub struct Stacks {
     pub copies: Copies,
     pub inspector: Box<dyn Inspector>,
-    map: BatchedMap<u64, Frames>,
+    map: BatchedMap<u64, CallChain>,
     walked: Aging<u64>,
     unwound: Aging<CopyId>,
 }

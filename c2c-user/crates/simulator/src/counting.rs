@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use c2c_ebpf::class::Class;
 use c2c_ebpf::layout::RECENT_SAMPLES;
-use c2c_ebpf::parallel::{Board, Presence};
-use c2c_ebpf::recipe::Arrival;
+use c2c_ebpf::parallel::{CpuPair, LastSample};
+use c2c_ebpf::recipe::StopCause;
 use c2c_model::{
     Address, Batch, Cpu, LineSize, Operand, Pid, RecentSample, SampleRow, Sampled, Tid, Time,
 };
@@ -45,8 +45,8 @@ pub struct Recipes {
 
 impl Recipes {
     /// Asks for it, if there is none.
-    pub fn has(&mut self, code: Address, arrival: Arrival) -> bool {
-        let key = (code, arrival == Arrival::Trap);
+    pub fn has(&mut self, code: Address, arrival: StopCause) -> bool {
+        let key = (code, arrival == StopCause::Trap);
         self.known.contains(&key) || {
             self.asked.insert(key);
             false
@@ -71,8 +71,8 @@ pub struct Counting {
     rows: IndexMap<Key, SampleRow, FxBuildHasher>,
     totals: Batch,
     recent: Vec<VecDeque<RecentSample>>,
-    presences: Vec<Presence>,
-    board: Board,
+    last_samples: Vec<LastSample>,
+    cpu_pair: CpuPair,
     seen_pairs: FxHashSet<(Cpu, u64)>,
     admitted_pairs: FxHashSet<u64>,
 }
@@ -86,8 +86,8 @@ impl Counting {
             rows: IndexMap::default(),
             totals: Batch::default(),
             recent: vec![VecDeque::new(); cpus.into()],
-            presences: vec![Presence::default(); cpus.into()],
-            board: Board::default(),
+            last_samples: vec![LastSample::default(); cpus.into()],
+            cpu_pair: CpuPair::default(),
             seen_pairs: FxHashSet::default(),
             admitted_pairs: FxHashSet::default(),
         }
@@ -125,7 +125,7 @@ impl Counting {
         let Sample { time, pid, tid, cpu, code, .. } = sample;
         let (sampled, address) = match access {
             None => (Sampled::Elsewhere, None),
-            Some(_) if !self.recipes.has(landed.unwrap_or(code), Arrival::Interrupt) => {
+            Some(_) if !self.recipes.has(landed.unwrap_or(code), StopCause::Interrupt) => {
                 (Sampled::Early, None)
             }
             Some(operand) => {
@@ -139,10 +139,10 @@ impl Counting {
         }
         let size = access.map_or(0, |operand| operand.size);
         ring.push_back(RecentSample { time, pid, tid, cpu, code, address, size, loaded: false });
-        let presence = Presence { time: time.0, executable: 1, tid: tid.0, cpu: cpu.0.into() };
-        self.presences[usize::from(cpu.0)] = presence;
-        let on = |cpu: u32| self.presences.get(cpu as usize).copied();
-        let in_parallel = presence.is_parallel(&mut self.board, period.as_nanos() as u64, on);
+        let last_sample = LastSample { time: time.0, executable: 1, tid: tid.0, cpu: cpu.0.into() };
+        self.last_samples[usize::from(cpu.0)] = last_sample;
+        let on = |cpu: u32| self.last_samples.get(cpu as usize).copied();
+        let in_parallel = last_sample.is_parallel(&mut self.cpu_pair, period.as_nanos() as u64, on);
         let row = self.row(sample, (tid, code, landed, address, None), sampled);
         let fits = row.map(|row| row.in_parallel += u64::from(in_parallel)).is_some();
         let fates = &mut self.totals.timer_samples;

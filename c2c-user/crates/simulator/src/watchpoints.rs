@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use c2c_ebpf::recipe::Arrival;
+use c2c_ebpf::recipe::StopCause;
 use c2c_model::{
     Armed, Atomicity, CodeContext, Hit, Outcome, Time, WORD_BYTES, Watched, Window, WindowAttempt,
     WindowRequest,
@@ -149,7 +149,7 @@ impl Watchpoints<'_> {
         window.traps[word].1 += 1;
 
         let access = &thread.accesses[touch.step];
-        let has_recipe = self.recipes.has(access.code, Arrival::Trap);
+        let has_recipe = self.recipes.has(access.code, StopCause::Trap);
         window.met_new_code |= !has_recipe;
         let in_word = self.request.words[word].in_line(size.line_of(touch.address));
         window.hits.push(Hit {

@@ -1,6 +1,6 @@
 //! What the code around a watched access shows, which a trap's delay hides from its timing.
 
-use c2c_ebpf::recipe::{Locking, Recipe, Slot, Term, Written};
+use c2c_ebpf::recipe::{Locking, Recipe, Slot, ValueSource, Written};
 use c2c_isa::{Expression, Flags, Flow, IrInsn, IrOperand, Operation, Register};
 use c2c_model::AccessKind;
 
@@ -32,13 +32,13 @@ pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
     let fails = recipe.operand.effects.locking() == Locking::Exclusive;
     let (written, value) = value(listing, instruction)
         .filter(|_| !fails)
-        .unwrap_or((Written::Unknown, Term::default()));
+        .unwrap_or((Written::Unknown, ValueSource::default()));
     recipe.operand.effects = recipe.operand.effects.in_context(probes, sweeps, written);
     recipe.value = value;
 }
 
 /// What a write leaves in the registers of the value in memory. Reading that would trap again.
-fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, Term)> {
+fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, ValueSource)> {
     let (written, operand) = match write.operation {
         Operation::Assign { to: IrOperand::Memory, value: Expression::Copy(source) } => {
             (Written::Stored, source)
@@ -54,7 +54,7 @@ fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, Term)> {
         IrOperand::Constant(number) => (Slot::ZERO, number as i32),
         _ => (Slot(*listing.conventions.saved_at.get(usize::from(operand.register()?.0))?), 0),
     };
-    Some((written, Term { slot, constant, ..Term::default() }))
+    Some((written, ValueSource { slot, constant, ..ValueSource::default() }))
 }
 
 /// Whether all that a load sets is overwritten before anything can read it.

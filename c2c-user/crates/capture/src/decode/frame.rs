@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use c2c_ebpf::recipe::{Exit, ReturnAddress};
+use c2c_ebpf::recipe::{Epilogue, ReturnAddress};
 use c2c_isa::{Conventions, Expression, Flow, IrInsn, IrOperand, Operation};
 
 use super::listing::{Listing, movement};
@@ -30,7 +30,7 @@ enum Link {
 }
 
 /// Every way to a return frees the same frame, so any will do that makes no call.
-pub fn exit(listing: &Listing) -> Option<Exit> {
+pub fn epilogue(listing: &Listing) -> Option<Epilogue> {
     let start = Frame { depth: 0, link: Link::AsSampled };
     let mut ways = VecDeque::from([(listing.position, start)]);
     for _ in 0..MAX_INSTRUCTIONS {
@@ -38,7 +38,7 @@ pub fn exit(listing: &Listing) -> Option<Exit> {
         let Some(instruction) = listing.at(position) else { continue };
         let Some(after) = before.after(&instruction, listing.conventions) else { continue };
         let (next, target) = match instruction.flow {
-            Flow::Return => return after.exit(listing.conventions),
+            Flow::Return => return after.epilogue(listing.conventions),
             Flow::Next => (Some(instruction.end()), None),
             Flow::Branch(target) if target > position => (Some(instruction.end()), Some(target)),
             Flow::Jump(target) => (None, target.filter(|target| *target > position)),
@@ -66,14 +66,18 @@ impl Frame {
         Some(Self { depth: self.depth + change, link })
     }
 
-    fn exit(self, conventions: &Conventions) -> Option<Exit> {
+    fn epilogue(self, conventions: &Conventions) -> Option<Epilogue> {
         let (by, offset) = match (conventions.link_register, self.link) {
             (None, _) => (ReturnAddress::ON_STACK, self.depth - conventions.return_address_bytes),
             (_, Link::AsSampled) => (ReturnAddress::IN_LINK, 0),
             (_, Link::Restored(offset)) => (ReturnAddress::ON_STACK, offset),
             (_, Link::Lost) => return None,
         };
-        Some(Exit { by, offset: offset.try_into().ok()?, frame_bytes: self.depth.try_into().ok()? })
+        Some(Epilogue {
+            by,
+            offset: offset.try_into().ok()?,
+            frame_bytes: self.depth.try_into().ok()?,
+        })
     }
 }
 

@@ -7,7 +7,9 @@ mod path;
 mod stall;
 mod steps;
 
-use c2c_ebpf::recipe::{Arrival, Exit, Helper, Recipe, Resolution, ReturnAddress, UnknownCode};
+use c2c_ebpf::recipe::{
+    Epilogue, HelperPhase, Recipe, Resolution, ReturnAddress, StopCause, UnknownCode,
+};
 use c2c_isa::{Architecture, Progress};
 use listing::Listing;
 use path::Path;
@@ -16,28 +18,28 @@ use path::Path;
 pub fn recipes(isa: &dyn Architecture, unknown: &UnknownCode) -> Vec<Recipe> {
     let listing = Listing::around(isa, unknown);
     let (code, position) = (bytemuck::bytes_of(&unknown.chunks), unknown.position as usize);
-    let mut recipes = match unknown.arrival() {
-        Arrival::Interrupt => interrupted(&listing),
-        arrival => Vec::from_iter(trapped(&listing, arrival)),
+    let mut recipes = match unknown.cause() {
+        StopCause::Interrupt => interrupted(&listing),
+        cause => Vec::from_iter(trapped(&listing, cause)),
     };
     recipes.extend(recipes.is_empty().then(Recipe::default));
     let helper = match isa.within_helper(code, position) {
-        None => Helper::OUTSIDE,
-        Some(Progress::Before) => Helper::BEFORE_ACCESS,
-        Some(Progress::After) => Helper::AFTER_ACCESS,
+        None => HelperPhase::OUTSIDE,
+        Some(Progress::Before) => HelperPhase::BEFORE_ACCESS,
+        Some(Progress::After) => HelperPhase::AFTER_ACCESS,
     };
-    let (choices, exit) = (recipes.len() as u8, frame::exit(&listing).unwrap_or_default());
+    let (choices, epilogue) = (recipes.len() as u8, frame::epilogue(&listing).unwrap_or_default());
     let complete = |recipe: Recipe| {
-        let returned = Exit { by: ReturnAddress::IN_LINK, ..Exit::default() };
-        let exit = if recipe.returned_from == 0 { exit } else { returned };
-        Recipe { choices, helper, exit, ..recipe }
+        let returned = Epilogue { by: ReturnAddress::IN_LINK, ..Epilogue::default() };
+        let epilogue = if recipe.returned_from == 0 { epilogue } else { returned };
+        Recipe { choices, helper, epilogue, ..recipe }
     };
     recipes.into_iter().map(complete).collect()
 }
 
 fn interrupted(listing: &Listing) -> Vec<Recipe> {
     let paths = stall::suspects(listing);
-    let recipes = paths.iter().filter_map(|path| path.recipe(listing, Arrival::Interrupt));
+    let recipes = paths.iter().filter_map(|path| path.recipe(listing, StopCause::Interrupt));
     let mut recipes: Vec<_> = recipes.collect();
     if recipes.is_empty() && listing.stops_among_accesses() {
         recipes.push(Recipe::default());
@@ -46,12 +48,12 @@ fn interrupted(listing: &Listing) -> Vec<Recipe> {
     recipes
 }
 
-fn trapped(listing: &Listing, arrival: Arrival) -> Option<Recipe> {
+fn trapped(listing: &Listing, cause: StopCause) -> Option<Recipe> {
     let (access, path) = match listing.sampling.traps_before {
         true => (listing.sampled, Path::about_to_run(listing)?),
         false => listing.falls_into(listing.sampled).map(|it| (it, Path::of(listing, &[it])))?,
     };
-    let mut recipe = path.recipe(listing, arrival).unwrap_or_default();
+    let mut recipe = path.recipe(listing, cause).unwrap_or_default();
     context::add(&mut recipe, listing, access);
     Some(recipe)
 }

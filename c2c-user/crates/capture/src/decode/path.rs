@@ -1,6 +1,6 @@
 //! The way from an access to its sample.
 
-use c2c_ebpf::recipe::{Arrival, Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution};
+use c2c_ebpf::recipe::{Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution, StopCause};
 use c2c_isa::{IrInsn, Operation, RegisterSet};
 use c2c_model::{AccessKind, Atomicity};
 
@@ -52,7 +52,7 @@ impl Path {
     }
 
     /// `None` if it has no access.
-    pub fn recipe(&self, listing: &Listing, arrival: Arrival) -> Option<Recipe> {
+    pub fn recipe(&self, listing: &Listing, cause: StopCause) -> Option<Recipe> {
         let instruction = self.instructions.get(self.access)?;
         let is_undecodable = instruction.operation == Operation::Undecodable;
         let lacking = if is_undecodable { Resolution::UNDECODABLE } else { Resolution::UNRESOLVED };
@@ -74,14 +74,13 @@ impl Path {
         }
         .unwrap_or((lacking, Vec::new()));
         let effects = match memory.atomicity {
-            _ if arrival == Arrival::ExclusiveTrap || listing.is_in_exclusive_pair(instruction) => {
+            _ if cause == StopCause::ExclusiveTrap || listing.is_in_exclusive_pair(instruction) => {
                 Effects::new(true, true, Locking::Exclusive)
             }
             Atomicity::Plain => {
                 Effects::new(kind != AccessKind::Store, kind.writes(), Locking::Plain)
             }
-            Atomicity::Counts => Effects::new(true, true, Locking::Counts),
-            Atomicity::Acquires => Effects::new(true, true, Locking::Acquires),
+            _ => Effects::new(true, true, Locking::Atomic),
         };
         let mut recipe = Recipe { length: steps.len() as u8, ..Recipe::default() };
         recipe.steps.get_mut(..steps.len())?.copy_from_slice(&steps);
@@ -96,7 +95,7 @@ impl Path {
             straight_bytes: 0,
         };
         // A watchpoint's trap proves that the access took place.
-        if arrival == Arrival::Interrupt {
+        if cause == StopCause::Interrupt {
             recipe.entry = self.entry_check(listing).unwrap_or_default();
         }
         Some(recipe)

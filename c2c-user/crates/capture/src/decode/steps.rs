@@ -3,7 +3,7 @@
 //! Where a register has only been moved on since, the steps move it back. Where it has been
 //! overwritten, as in `mov rax, [rax]`, the instructions that gave it its value are replayed.
 
-use c2c_ebpf::recipe::{MAX_STEPS, Slot, Step};
+use c2c_ebpf::recipe::{MAX_STEPS, RecipeStep, Slot};
 use c2c_isa::{
     Anchor, CODE_PAGE, Conventions, Expression, Extension, IrInsn, IrOperand, MemoryOperand,
     Operation, Register,
@@ -12,7 +12,7 @@ use c2c_model::AccessKind;
 
 use super::listing::{memory_access, movement, place};
 
-const COPY: Step = Step {
+const COPY: RecipeStep = RecipeStep {
     displacement: 0,
     scale: 1,
     mask: -1,
@@ -26,7 +26,7 @@ pub struct Replay<'a> {
     conventions: &'static Conventions,
     path: &'a [IrInsn],
     position: u64,
-    steps: Vec<Step>,
+    steps: Vec<RecipeStep>,
 }
 
 impl<'a> Replay<'a> {
@@ -36,14 +36,14 @@ impl<'a> Replay<'a> {
     }
 
     /// The steps to the address that an instruction of the path accessed.
-    pub fn steps_to_address(mut self, access: usize) -> Option<Vec<Step>> {
+    pub fn steps_to_address(mut self, access: usize) -> Option<Vec<RecipeStep>> {
         let address = self.address(access)?;
         self.push(address)?;
         Some(self.steps)
     }
 
     /// For `mov rax, [rax + 8]`: the address that it will read next time round.
-    pub fn steps_to_next_node(self, load: &IrInsn, is_pending: bool) -> Option<Vec<Step>> {
+    pub fn steps_to_next_node(self, load: &IrInsn, is_pending: bool) -> Option<Vec<RecipeStep>> {
         let memory = load.memory.filter(|memory| memory.index == IrOperand::Constant(0))?;
         let walk =
             Operation::Assign { to: memory.base, value: Expression::Copy(IrOperand::Memory) };
@@ -52,13 +52,13 @@ impl<'a> Replay<'a> {
         let register = memory.base.register()?;
         let last_change = self.path.iter().rfind(|it| it.writes.contains(register));
         last_change.filter(|it| it.address == load.address)?;
-        let next = Step { base: self.sampled(register)?, displacement, ..COPY };
+        let next = RecipeStep { base: self.sampled(register)?, displacement, ..COPY };
         // A trap's handler can read the watched word without another trap.
-        let loading = [Step { loads: 1, ..next }, Step { base: Slot::step(0), ..next }];
+        let loading = [RecipeStep { loads: 1, ..next }, RecipeStep { base: Slot::step(0), ..next }];
         Some(if is_pending { loading.into() } else { vec![next] })
     }
 
-    fn push(&mut self, step: Step) -> Option<Slot> {
+    fn push(&mut self, step: RecipeStep) -> Option<Slot> {
         self.steps.push(step);
         (self.steps.len() <= MAX_STEPS).then(|| Slot::step(self.steps.len() - 1))
     }
@@ -68,12 +68,12 @@ impl<'a> Replay<'a> {
     }
 
     /// The address of instruction `at`'s memory operand, as a step that is not pushed yet.
-    fn address(&mut self, at: usize) -> Option<Step> {
+    fn address(&mut self, at: usize) -> Option<RecipeStep> {
         let memory = self.path.get(at)?.memory?;
         let is_narrow = |term| matches!(term, IrOperand::Register { bytes: 4, .. });
         let narrow = is_narrow(memory.base)
             || is_narrow(memory.index) && memory.extension == Extension::None;
-        let mut step = Step { width: if narrow { 4 } else { 8 }, ..COPY };
+        let mut step = RecipeStep { width: if narrow { 4 } else { 8 }, ..COPY };
         let mut displacement = memory.displacement;
         if memory.anchor == Anchor::Code {
             step.base = Slot::IP;
@@ -85,7 +85,7 @@ impl<'a> Replay<'a> {
         }
         step.displacement = immediate(displacement, step.width)?;
         if memory.anchor == Anchor::Thread {
-            step = Step { base: self.push(step)?, index: Slot::THREAD, ..COPY };
+            step = RecipeStep { base: self.push(step)?, index: Slot::THREAD, ..COPY };
         }
         Some(step)
     }
@@ -95,12 +95,14 @@ impl<'a> Replay<'a> {
     }
 
     fn index(&mut self, memory: &MemoryOperand, at: usize) -> Option<Slot> {
-        let whole = Step { base: self.term(memory.index, at)?, ..COPY };
+        let whole = RecipeStep { base: self.term(memory.index, at)?, ..COPY };
         self.push(match memory.extension {
             Extension::None => return Some(whole.base),
-            Extension::Zero(32) => Step { width: 4, ..whole },
-            Extension::Zero(bits @ ..32) => Step { mask: !(-1 << bits), ..whole },
-            Extension::Sign(bits @ (8 | 16 | 32)) => Step { width: -(bits as i8 / 8), ..whole },
+            Extension::Zero(32) => RecipeStep { width: 4, ..whole },
+            Extension::Zero(bits @ ..32) => RecipeStep { mask: !(-1 << bits), ..whole },
+            Extension::Sign(bits @ (8 | 16 | 32)) => {
+                RecipeStep { width: -(bits as i8 / 8), ..whole }
+            }
             _ => return None,
         })
     }
@@ -119,74 +121,82 @@ impl<'a> Replay<'a> {
     }
 
     /// The value that instruction `at` found in a register that it only moved on.
-    fn undone(&mut self, at: usize, register: Register) -> Option<Step> {
+    fn undone(&mut self, at: usize, register: Register) -> Option<RecipeStep> {
         let (by, width) = movement(self.path.get(at)?, register)?;
         // A second change is undone first.
-        let moved = Step { base: self.register(register, at + 1)?, width, ..COPY };
+        let moved = RecipeStep { base: self.register(register, at + 1)?, width, ..COPY };
         Some(match by {
             IrOperand::Constant(number) => {
-                Step { displacement: immediate(number, width)?.checked_neg()?, ..moved }
+                RecipeStep { displacement: immediate(number, width)?.checked_neg()?, ..moved }
             }
             _ => {
                 let stays = |step: &Register| {
                     self.path.iter().skip(at).all(|it| !it.writes.contains(*step))
                 };
-                Step { index: self.sampled(by.register().filter(stays)?)?, scale: -1, ..moved }
+                RecipeStep {
+                    index: self.sampled(by.register().filter(stays)?)?,
+                    scale: -1,
+                    ..moved
+                }
             }
         })
     }
 
     /// The value that instruction `at` left in `wanted`.
-    fn result(&mut self, at: usize, wanted: Register) -> Option<Step> {
+    fn result(&mut self, at: usize, wanted: Register) -> Option<RecipeStep> {
         let instruction = self.path.get(at)?;
         if let Operation::LoadPair(pair) = instruction.operation {
             let half = pair.iter().position(|it| *it == IrOperand::whole(wanted))?;
             let both = self.load(at)?;
             let displacement = both.displacement.checked_add(8 * half as i32)?;
-            return Some(Step { displacement, width: 8, ..both });
+            return Some(RecipeStep { displacement, width: 8, ..both });
         }
         let Operation::Assign { to: IrOperand::Register { register, bytes: bytes @ 4.. }, value } =
             instruction.operation
         else {
             return None;
         };
-        let copy = Step { width: (register == wanted).then_some(bytes as i8)?, ..COPY };
+        let copy = RecipeStep { width: (register == wanted).then_some(bytes as i8)?, ..COPY };
         let fit = |constant| immediate(constant, copy.width);
         Some(match value {
-            Expression::Address => Step { width: copy.width, ..self.address(at)? },
+            Expression::Address => RecipeStep { width: copy.width, ..self.address(at)? },
             Expression::Page(distance) => {
                 let displacement = fit(instruction.address.wrapping_sub(self.position) as i64)?;
-                let page = Step { base: Slot::IP, displacement, mask: -(CODE_PAGE as i32), ..COPY };
-                Step { base: self.push(page)?, displacement: fit(distance)?, ..copy }
+                let page =
+                    RecipeStep { base: Slot::IP, displacement, mask: -(CODE_PAGE as i32), ..COPY };
+                RecipeStep { base: self.push(page)?, displacement: fit(distance)?, ..copy }
             }
             Expression::Copy(IrOperand::Constant(number)) => {
-                Step { displacement: fit(number)?, ..copy }
+                RecipeStep { displacement: fit(number)?, ..copy }
             }
             Expression::Copy(source) => self.read(source, at)?,
             Expression::SignExtend(source) if bytes == 8 => {
                 let source = self.read(source, at)?;
-                Step { width: -source.width, ..source }
+                RecipeStep { width: -source.width, ..source }
             }
             Expression::Add(base, IrOperand::Constant(number)) => {
-                Step { base: self.slot(base, at)?, displacement: fit(number)?, ..copy }
+                RecipeStep { base: self.slot(base, at)?, displacement: fit(number)?, ..copy }
             }
-            Expression::Subtract(base, IrOperand::Constant(number)) => Step {
+            Expression::Subtract(base, IrOperand::Constant(number)) => RecipeStep {
                 base: self.slot(base, at)?,
                 displacement: fit(number)?.checked_neg()?,
                 ..copy
             },
             Expression::And(base, IrOperand::Constant(mask)) => {
-                Step { base: self.slot(base, at)?, mask: fit(mask)?, ..copy }
+                RecipeStep { base: self.slot(base, at)?, mask: fit(mask)?, ..copy }
             }
             Expression::Multiply(index, factor) => {
-                Step { index: self.slot(index, at)?, scale: fit(factor)?, ..copy }
+                RecipeStep { index: self.slot(index, at)?, scale: fit(factor)?, ..copy }
             }
             Expression::Add(base, index) => {
-                Step { base: self.slot(base, at)?, index: self.slot(index, at)?, ..copy }
+                RecipeStep { base: self.slot(base, at)?, index: self.slot(index, at)?, ..copy }
             }
-            Expression::Subtract(base, index) => {
-                Step { base: self.slot(base, at)?, index: self.slot(index, at)?, scale: -1, ..copy }
-            }
+            Expression::Subtract(base, index) => RecipeStep {
+                base: self.slot(base, at)?,
+                index: self.slot(index, at)?,
+                scale: -1,
+                ..copy
+            },
             Expression::SignExtend(_)
             | Expression::AddProduct(..)
             | Expression::And(..)
@@ -198,17 +208,17 @@ impl<'a> Replay<'a> {
     }
 
     /// An operand of instruction `at`, at its own width.
-    fn read(&mut self, operand: IrOperand, at: usize) -> Option<Step> {
+    fn read(&mut self, operand: IrOperand, at: usize) -> Option<RecipeStep> {
         match operand {
             IrOperand::Register { register, bytes } => {
-                Some(Step { base: self.register(register, at)?, width: bytes as i8, ..COPY })
+                Some(RecipeStep { base: self.register(register, at)?, width: bytes as i8, ..COPY })
             }
             IrOperand::Memory => self.load(at),
             IrOperand::Constant(_) | IrOperand::Unknown => None,
         }
     }
 
-    fn load(&mut self, at: usize) -> Option<Step> {
+    fn load(&mut self, at: usize) -> Option<RecipeStep> {
         let instruction = self.path.get(at)?;
         let memory = memory_access(instruction).and(instruction.memory)?;
         // The memory is read again at the sample, so nothing since may have stored to it.
@@ -219,7 +229,7 @@ impl<'a> Replay<'a> {
             return None;
         }
         let address = self.address(at).filter(|address| address.width == 8)?;
-        Some(Step { loads: 1, width: memory.bytes as i8, ..address })
+        Some(RecipeStep { loads: 1, width: memory.bytes as i8, ..address })
     }
 
     fn slot(&mut self, operand: IrOperand, at: usize) -> Option<Slot> {

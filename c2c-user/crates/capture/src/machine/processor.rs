@@ -1,10 +1,10 @@
 //! This machine's registers and addresses, as the BPF programs need to know them.
 
-use c2c_ebpf::layout::Processor;
+use c2c_ebpf::layout::ArchInfo;
 use c2c_ebpf::recipe::Slot;
 use c2c_isa::{NATIVE, Register};
 
-pub fn describe() -> Processor {
+pub fn describe() -> ArchInfo {
     let (conventions, sampling) = (NATIVE.conventions(), NATIVE.sampling());
     let slot = |register: Register| Some(Slot(*conventions.saved_at.get(usize::from(register.0))?));
     let (mode, mode_mask, narrow_mode) = sampling.narrow_mode;
@@ -14,7 +14,7 @@ pub fn describe() -> Processor {
         conventions.link_register,
     ]
     .map(|register| register.and_then(slot).unwrap_or(Slot::ZERO));
-    Processor {
+    ArchInfo {
         code_mask: code_mask(),
         mode_mask,
         narrow_mode,

@@ -1,5 +1,6 @@
 use c2c_ebpf::recipe::{
-    Arrival, Exit, Helper, LastCall, Locking, Recipe, Resolution, ReturnAddress, Slot, Written,
+    Epilogue, HelperPhase, LastCall, Locking, Recipe, Resolution, ReturnAddress, Slot, StopCause,
+    Written,
 };
 use c2c_isa::A64;
 
@@ -22,15 +23,15 @@ fn bytes(words: &str) -> Vec<u8> {
 }
 
 /// `words` has a `|` at the sampled address. The link register shows its last call of a helper.
-fn all(words: &str, arrival: Arrival) -> Vec<Recipe> {
-    calling(QUICK, words, arrival)
+fn all(words: &str, cause: StopCause) -> Vec<Recipe> {
+    calling(QUICK, words, cause)
 }
 
-fn calling(callee: &str, words: &str, arrival: Arrival) -> Vec<Recipe> {
+fn calling(callee: &str, words: &str, cause: StopCause) -> Vec<Recipe> {
     let mut callee = bytes(callee);
     callee.resize(size_of_val(&LastCall::default().callee), 0);
     let (before, after) = words.split_once('|').unwrap();
-    let mut code = unknown(&bytes(before), &bytes(after), 0, arrival);
+    let mut code = unknown(&bytes(before), &bytes(after), 0, cause);
     let calls = bytes(&words.replace('|', "")).chunks(4).rposition(|word| word[3] == 0x94);
     code.call = calls.map_or(code.call, |index| LastCall {
         position: (POSITION - bytes(before).len() + 4 * index) as u64,
@@ -40,10 +41,10 @@ fn calling(callee: &str, words: &str, arrival: Arrival) -> Vec<Recipe> {
 }
 
 /// How many instructions before the sample each access is, and its address.
-fn found(words: &str, arrival: Arrival) -> Vec<(i16, u64)> {
+fn found(words: &str, cause: StopCause) -> Vec<(i16, u64)> {
     let registers = (0..32).map(|number| (number, x(number.into())));
     let registers = registers.chain([(Slot::IP.0, IP), (Slot::THREAD.0, THREAD)]);
-    let resolved = all(words, arrival).into_iter().filter(|it| it.length > 0);
+    let resolved = all(words, cause).into_iter().filter(|it| it.length > 0);
     resolved.map(|it| (-it.operand.instruction / 4, address(&it, registers.clone()))).collect()
 }
 
@@ -76,7 +77,7 @@ fn a_late_sample_finds_the_address_that_its_access_had() {
         ("d503201f | d503201f c8e0fc22 f1000463 54ffff81", (-1, x(1))),
     ];
     for (words, access) in cases {
-        assert_eq!(found(words, Arrival::Interrupt), [access], "{words}");
+        assert_eq!(found(words, StopCause::Interrupt), [access], "{words}");
     }
 }
 
@@ -84,19 +85,19 @@ fn a_late_sample_finds_the_address_that_its_access_had() {
 fn each_of_the_last_few_accesses_is_a_choice() {
     // str x0, [x4]; nop; ldr x0, [x1]; nop; ldr x2, [sp, 8]; nop; str x0, [x3] | nop
     let several = "f9000080 d503201f f9400020 d503201f f94007e2 d503201f f9000060 | d503201f";
-    assert_eq!(found(several, Arrival::Interrupt), [(1, x(3)), (3, x(31) + 8), (5, x(1))]);
-    assert!(all(several, Arrival::Interrupt).iter().all(|recipe| recipe.choices == 3));
+    assert_eq!(found(several, StopCause::Interrupt), [(1, x(3)), (3, x(31) + 8), (5, x(1))]);
+    assert!(all(several, StopCause::Interrupt).iter().all(|recipe| recipe.choices == 3));
 
     // ldp x1, x0, [sp, 16]; ldr w0, [x0, 4] | nop
     let unoptimised = "a94103e1 b9400400 | d503201f";
     assert_eq!(
-        found(unoptimised, Arrival::Interrupt),
+        found(unoptimised, StopCause::Interrupt),
         [(1, x(31) + 24 + CONTENTS + 4), (2, x(31) + 16)]
     );
     // str x2, [x1]; ldr w0, [x0, 4] | nop
     let lost = "f9000022 b9400400 | d503201f";
     let resolutions =
-        Vec::from_iter(all(lost, Arrival::Interrupt).iter().map(|it| it.operand.resolution));
+        Vec::from_iter(all(lost, StopCause::Interrupt).iter().map(|it| it.operand.resolution));
     assert_eq!(resolutions, [Resolution::UNRESOLVED, Resolution::ADDRESS]);
     let no_access = [
         // stp x29, x30, [sp, -16]!; nop | nop
@@ -104,34 +105,34 @@ fn each_of_the_last_few_accesses_is_a_choice() {
         // str x0, [x1]; blr x2; nop | nop
         "f9000020 d63f0040 d503201f | d503201f",
     ];
-    assert!(no_access.iter().all(|words| found(words, Arrival::Interrupt).is_empty()));
+    assert!(no_access.iter().all(|words| found(words, StopCause::Interrupt).is_empty()));
 }
 
 #[test]
 fn the_call_of_a_helper_is_its_access() {
     // str x0, [x5]; bl .+4096; subs x20, x20, 1 | nop
     let after = "f90000a0 94000400 f1000694 | d503201f";
-    assert_eq!(found(after, Arrival::Interrupt), [(2, x(1))]);
+    assert_eq!(found(after, StopCause::Interrupt), [(2, x(1))]);
     // add x1, x19, 8; bl .+4096; mov x1, x20 | nop
     let overwritten = "91002261 94000400 aa1403e1 | d503201f";
-    assert_eq!(found(overwritten, Arrival::Interrupt), [(2, x(19) + 8)]);
+    assert_eq!(found(overwritten, StopCause::Interrupt), [(2, x(19) + 8)]);
     // nop | bl .+4096; nop
     let at = "d503201f | 94000400 d503201f";
-    assert_eq!(found(at, Arrival::Trap), [(0, x(1))]);
-    let locking = |arrival| all(at, arrival)[0].operand.effects.locking();
+    assert_eq!(found(at, StopCause::Trap), [(0, x(1))]);
+    let locking = |cause| all(at, cause)[0].operand.effects.locking();
     assert_eq!(
-        [Arrival::Trap, Arrival::ExclusiveTrap].map(locking),
-        [Locking::Counts, Locking::Exclusive]
+        [StopCause::Trap, StopCause::ExclusiveTrap].map(locking),
+        [Locking::Atomic, Locking::Exclusive]
     );
 
-    let inside = |words: String| all(&words, Arrival::Trap)[0];
+    let inside = |words: String| all(&words, StopCause::Trap)[0];
     let (start, rest) = QUICK.split_at(4 * 9);
-    assert_eq!(inside(format!("{start} | {rest} {EXCLUSIVE}")).helper, Helper::BEFORE_ACCESS);
+    assert_eq!(inside(format!("{start} | {rest} {EXCLUSIVE}")).helper, HelperPhase::BEFORE_ACCESS);
     let (start, rest) = EXCLUSIVE.split_at(9);
     let load = inside(format!("{QUICK} {start} | {rest}"));
     assert_eq!(
         (load.helper, load.operand.effects.locking()),
-        (Helper::BEFORE_ACCESS, Locking::Exclusive)
+        (HelperPhase::BEFORE_ACCESS, Locking::Exclusive)
     );
 }
 
@@ -140,27 +141,28 @@ fn a_small_function_is_followed_back_through_its_return() {
     // ldr x0, [x0, 8]; ret
     let getter = "f9400400 d65f03c0";
     // mov x0, x19; bl .+4096; nop | nop
-    let [recipe] = calling(getter, "aa1303e0 94000400 d503201f | d503201f", Arrival::Interrupt)[..]
+    let [recipe] =
+        calling(getter, "aa1303e0 94000400 d503201f | d503201f", StopCause::Interrupt)[..]
     else {
         panic!()
     };
     assert_eq!(address(&recipe, [(19, x(19))]), x(19) + 8);
     assert_eq!((recipe.returned_from, recipe.operand.instruction), (4096 - 8 + 4, -4));
-    assert_eq!(recipe.exit.by, ReturnAddress::IN_LINK);
+    assert_eq!(recipe.epilogue.by, ReturnAddress::IN_LINK);
 }
 
 #[test]
 fn a_trap_comes_before_its_access() {
     // ldr x2, [x3] | ldr w0, [x0, 4]
-    assert_eq!(found("f9400062 | b9400400", Arrival::Trap), [(0, x(0) + 4)]);
+    assert_eq!(found("f9400062 | b9400400", StopCause::Trap), [(0, x(0) + 4)]);
     // nop | ldr x0, [x1], 8
-    assert_eq!(found("d503201f | f8408420", Arrival::Trap), [(0, x(1))]);
+    assert_eq!(found("d503201f | f8408420", StopCause::Trap), [(0, x(1))]);
     // 1: | ldr x0, [x0, 8]; cbnz x0, 1b
     let walk = "| f9400400 b5ffffe0";
-    assert_eq!(all(walk, Arrival::Trap)[0].operand.resolution, Resolution::CHASE);
-    assert_eq!(found(walk, Arrival::Trap), [(0, x(0) + 8 + CONTENTS + 8)]);
+    assert_eq!(all(walk, StopCause::Trap)[0].operand.resolution, Resolution::CHASE);
+    assert_eq!(found(walk, StopCause::Trap), [(0, x(0) + 8 + CONTENTS + 8)]);
 
-    let effects = |words| all(words, Arrival::Trap)[0].operand.effects;
+    let effects = |words| all(words, StopCause::Trap)[0].operand.effects;
     // nop | swp x0, x0, [x1]
     assert_eq!(effects("d503201f | f8208020").written(), Written::Stored);
     // 1: | str x0, [x1], 8; cmp x1, x2; b.ne 1b
@@ -172,14 +174,15 @@ fn a_trap_comes_before_its_access() {
 
 #[test]
 fn a_return_address_is_in_the_link_register_or_where_that_is_loaded_from() {
-    let exit = |words| all(words, Arrival::Trap)[0].exit;
-    let on_stack = |offset, frame_bytes| Exit { by: ReturnAddress::ON_STACK, offset, frame_bytes };
+    let epilogue = |words| all(words, StopCause::Trap)[0].epilogue;
+    let on_stack =
+        |offset, frame_bytes| Epilogue { by: ReturnAddress::ON_STACK, offset, frame_bytes };
     // | str x0, [x1]; ret
-    assert_eq!(exit("| f9000020 d65f03c0").by, ReturnAddress::IN_LINK);
+    assert_eq!(epilogue("| f9000020 d65f03c0").by, ReturnAddress::IN_LINK);
     // | bl .+4096; ldp x29, x30, [sp], 32; autiasp; ret
-    assert_eq!(exit("| 94000400 a8c27bfd d50323bf d65f03c0"), on_stack(8, 32));
+    assert_eq!(epilogue("| 94000400 a8c27bfd d50323bf d65f03c0"), on_stack(8, 32));
     // | add sp, sp, 16; ldr x30, [sp, 8]; add sp, sp, 16; ret
-    assert_eq!(exit("| 910043ff f94007fe 910043ff d65f03c0"), on_stack(24, 32));
+    assert_eq!(epilogue("| 910043ff f94007fe 910043ff d65f03c0"), on_stack(24, 32));
     // | mov x30, x2; ret
-    assert_eq!(exit("| aa0203fe d65f03c0").by, ReturnAddress::UNKNOWN);
+    assert_eq!(epilogue("| aa0203fe d65f03c0").by, ReturnAddress::UNKNOWN);
 }

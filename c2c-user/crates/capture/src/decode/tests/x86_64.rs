@@ -1,6 +1,6 @@
 use bytemuck::Zeroable;
 use c2c_ebpf::recipe::{
-    Arrival, Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, UnknownCode, Values,
+    Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, StopCause, UnknownCode, Values,
 };
 use c2c_isa::X86_64;
 
@@ -14,19 +14,19 @@ const RDI: u64 = 0xd000;
 const FS: u64 = 0xf000;
 
 /// `hex` has a `|` at the sampled address.
-fn resolve(hex: &str, arrival: Arrival) -> (OperandInfo, u64) {
-    let [recipe] = recipes(&X86_64, &code(hex, arrival))[..] else { panic!("{hex}") };
+fn resolve(hex: &str, cause: StopCause) -> (OperandInfo, u64) {
+    let [recipe] = recipes(&X86_64, &code(hex, cause))[..] else { panic!("{hex}") };
     let registers =
         [(4, RBP), (10, RAX), (12, RDX), (14, RDI), (Slot::IP.0, IP), (Slot::THREAD.0, FS)];
     (recipe.operand, address(&recipe, registers))
 }
 
-fn code(hex: &str, arrival: Arrival) -> UnknownCode {
+fn code(hex: &str, cause: StopCause) -> UnknownCode {
     let bytes = |hex: &str| -> Vec<u8> {
         hex.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
     };
     let (before, after) = hex.split_once('|').unwrap();
-    unknown(&bytes(before), &bytes(after), 0xcc, arrival)
+    unknown(&bytes(before), &bytes(after), 0xcc, cause)
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn addresses() {
         ("an arm above its loop's top", "f0 ff 07 | 85 c9  75 f9  ff c1  eb f8", RDI, 4),
     ];
     for (name, hex, address, size) in cases {
-        let (operand, found) = resolve(hex, Arrival::Interrupt);
+        let (operand, found) = resolve(hex, StopCause::Interrupt);
         assert_eq!(
             (operand.resolution, found, operand.size),
             (Resolution::ADDRESS, address, size),
@@ -70,11 +70,11 @@ fn addresses() {
 
 #[test]
 fn effects_and_instruction_start() {
-    let operand = |hex| resolve(hex, Arrival::Interrupt).0;
+    let operand = |hex| resolve(hex, StopCause::Interrupt).0;
     assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, Locking::Plain));
     assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, Locking::Plain));
-    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, Locking::Counts));
-    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, Locking::Acquires));
+    assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, Locking::Atomic));
+    assert_eq!(operand("f0 0f b1 17 | 90").effects, Effects::new(true, true, Locking::Atomic));
     assert_eq!(operand("48 89 47 18  0f ae f0 | 90").instruction, -7);
 }
 
@@ -98,7 +98,7 @@ fn what_cannot_be_known_is_not_made_up() {
         ("list walk", "48 89 f8  48 8b 40 08 | 48 85 c0  75 f7", Resolution::CHASE),
     ];
     for (name, hex, resolution) in cases {
-        assert_eq!(resolve(hex, Arrival::Interrupt).0.resolution, resolution, "{name}");
+        assert_eq!(resolve(hex, StopCause::Interrupt).0.resolution, resolution, "{name}");
     }
 }
 
@@ -113,23 +113,23 @@ fn apx_is_never_taken_for_the_older_instruction_within_it() {
         ("store before a fence", "89 07  d5 10 89 07  0f ae f0 | 90"),
     ] {
         assert_eq!(
-            resolve(hex, Arrival::Interrupt).0.resolution,
+            resolve(hex, StopCause::Interrupt).0.resolution,
             Resolution::UNDECODABLE,
             "{name}"
         );
     }
     // mov rax, r23; mov eax, [rax + 4]
-    let replayed = resolve("d5 48 89 f8  8b 40 04 | 90", Arrival::Interrupt).0;
+    let replayed = resolve("d5 48 89 f8  8b 40 04 | 90", StopCause::Interrupt).0;
     assert_eq!(replayed.resolution, Resolution::UNRESOLVED);
-    assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", Arrival::Interrupt).1, RDI);
+    assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", StopCause::Interrupt).1, RDI);
     // A watchpoint has the word already, and needs only to know what was done to it.
-    let hit = resolve("f0 d5 18 83 47 08 01 | 90", Arrival::Trap).0;
-    assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, Locking::Counts)));
+    let hit = resolve("f0 d5 18 83 47 08 01 | 90", StopCause::Trap).0;
+    assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, Locking::Atomic)));
 }
 
 #[test]
 fn a_trap_always_means_the_instruction_before() {
-    assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", Arrival::Trap).1, RDI);
+    assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", StopCause::Trap).1, RDI);
 }
 
 #[test]
@@ -144,13 +144,13 @@ fn a_load_whose_result_is_overwritten_only_probes() {
         ("a load of which one byte is replaced", "8b 07 | b0 01  c3", false),
         ("a load that is returned", "8b 07 | c3", false),
     ] {
-        assert_eq!(resolve(hex, Arrival::Trap).0.effects.probes(), probes, "{name}");
+        assert_eq!(resolve(hex, StopCause::Trap).0.effects.probes(), probes, "{name}");
     }
 }
 
 #[test]
 fn straight_code_ends_at_a_call_or_a_loop() {
-    let straight = |hex| resolve(hex, Arrival::Trap).0.straight_bytes;
+    let straight = |hex| resolve(hex, StopCause::Trap).0.straight_bytes;
     assert_eq!(straight("8b 07 | 74 02  89 06  89 02  ff d1  89 01"), 6);
     assert_eq!(straight("8b 07 | ff c9  75 fc  89 06"), 2);
     assert_eq!(straight("8b 07 | c3"), 0);
@@ -170,17 +170,18 @@ fn a_loop_sweeps_if_only_a_fixed_step_moves_its_address() {
         ("a hashed index", "48 ff 04 d7 | 48 0f af d1  75 f6", false),
         ("one address", "48 ff 07 | ff c9  75 f9", false),
     ] {
-        assert_eq!(resolve(hex, Arrival::Trap).0.effects.sweeps(), sweeps, "{name}");
+        assert_eq!(resolve(hex, StopCause::Trap).0.effects.sweeps(), sweeps, "{name}");
     }
 }
 
 #[test]
 fn a_small_function_shows_where_its_return_address_is() {
     let frame = |code: &[u8]| {
-        let exit = recipes(&X86_64, &unknown(&[], code, 0xcc, Arrival::Interrupt))[0].exit;
-        (exit.by == ReturnAddress::ON_STACK).then(|| {
-            assert_eq!(exit.offset + 8, exit.frame_bytes);
-            exit.frame_bytes
+        let epilogue =
+            recipes(&X86_64, &unknown(&[], code, 0xcc, StopCause::Interrupt))[0].epilogue;
+        (epilogue.by == ReturnAddress::ON_STACK).then(|| {
+            assert_eq!(epilogue.offset + 8, epilogue.frame_bytes);
+            epilogue.frame_bytes
         })
     };
     // jmp over a call; add rsp, 0x48; pop rbx; ret
@@ -196,12 +197,12 @@ fn a_small_function_shows_where_its_return_address_is() {
 
 #[test]
 fn a_jump_into_the_middle_of_a_block_has_made_no_access() {
-    let entered = |hex, arrival, rax| {
+    let entered = |hex, cause, rax| {
         let mut values = Values::zeroed();
         values.set(Slot(10), rax);
         // The third entry of a table at 0x5000 is the sampled address.
         let read = |address, _| Some(if address == 0x5010 { IP } else { 0 });
-        recipes(&X86_64, &code(hex, arrival))[0].entry.resolution(IP, &values, 15, read)
+        recipes(&X86_64, &code(hex, cause))[0].entry.resolution(IP, &values, 15, read)
     };
     // add rdx, [rsi]; imul rdx, rsi
     let (through_register, through_table) =
@@ -217,7 +218,7 @@ fn a_jump_into_the_middle_of_a_block_has_made_no_access() {
         ("to what set its register", replayed, IP - 7, None),
         ("to the top of a loop that has gone round", "| 48 39 17  75 fb", IP, None),
     ] {
-        assert_eq!(entered(hex, Arrival::Interrupt, rax), resolution, "{name}");
+        assert_eq!(entered(hex, StopCause::Interrupt, rax), resolution, "{name}");
     }
-    assert_eq!(entered(through_register, Arrival::Trap, IP), None);
+    assert_eq!(entered(through_register, StopCause::Trap, IP), None);
 }
