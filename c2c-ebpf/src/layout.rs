@@ -207,7 +207,8 @@ pub struct RecentEntry {
     pub tid: u32,
 }
 
-/// One watchpoint hit. The key's address is what the recipe gave, as for a timer sample.
+/// One watchpoint hit. `word` is the watched address, and the key's address is what the recipe
+/// gave, as for a timer sample.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct WatchHit {

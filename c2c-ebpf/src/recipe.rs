@@ -100,9 +100,9 @@ pub struct Recipe {
     pub entry: EntryCheck,
 }
 
-/// Tells whether an indirect jump, such as a `switch`'s, has entered the code that a recipe takes to
-/// have run straight through. The code does not show such a jump's targets, but the target that was
-/// taken is still in a register, or in a table at the index that a register holds.
+/// Tells whether an indirect jump, such as a `switch`'s, has entered the code that a recipe takes
+/// to have run straight through. The code does not show such a jump's targets, but the target that
+/// was taken is still in a register, or in a table at the index that a register holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]
 pub struct EntryCheck {

@@ -1,16 +1,18 @@
-//! Empties a hash map in batches, which aya cannot.
+//! Empties a BPF hash map in batches, for which aya has no call.
 
 use std::io;
-use std::marker::PhantomData;
 use std::os::fd::{AsFd, AsRawFd};
 
 use aya::maps::MapData;
-use bytemuck::{Pod, bytes_of_mut};
-use bytes::{Buf, BytesMut};
+use bytemuck::Pod;
+use nix::errno::Errno;
+
+use crate::bpf::{Bpf, STALE_OBJECT};
 
 const LOOKUP_AND_DELETE_BATCH: libc::c_int = 25;
 const BUFFER_BYTES: usize = 1 << 17;
 
+/// The part of the kernel's `bpf_attr` that batch commands use.
 #[derive(Default)]
 #[repr(C)]
 struct BatchAttr {
@@ -24,24 +26,26 @@ struct BatchAttr {
     flags: u64,
 }
 
+/// A BPF hash map, with buffers for reading many of its entries in one system call.
 pub struct BatchedMap<K, V> {
     pub map: MapData,
-    keys: BytesMut,
-    values: BytesMut,
-    types: PhantomData<(K, V)>,
+    keys: Vec<K>,
+    values: Vec<V>,
 }
 
 impl<K: Pod, V: Pod> BatchedMap<K, V> {
     const BATCH: usize = BUFFER_BYTES / (size_of::<K>() + size_of::<V>());
 
-    pub fn new(map: MapData) -> anyhow::Result<Self> {
+    pub fn new(bpf: &mut Bpf, name: &str) -> anyhow::Result<Self> {
+        let map = bpf.map_data(name)?;
         let info = map.info()?;
         let sizes = (info.key_size() as usize, info.value_size() as usize);
-        anyhow::ensure!(sizes == (size_of::<K>(), size_of::<V>()), crate::bpf::STALE_OBJECT);
-        let buffer = |size| BytesMut::zeroed(Self::BATCH * size);
-        Ok(Self { map, keys: buffer(sizes.0), values: buffer(sizes.1), types: PhantomData })
+        anyhow::ensure!(sizes == (size_of::<K>(), size_of::<V>()), STALE_OBJECT);
+        let (keys, values) = (vec![K::zeroed(); Self::BATCH], vec![V::zeroed(); Self::BATCH]);
+        Ok(Self { map, keys, values })
     }
 
+    /// Removes every entry, and passes it to `each`.
     pub fn drain(&mut self, mut each: impl FnMut(K, V)) -> io::Result<()> {
         let mut cursor = 0u64;
         let mut attr =
@@ -51,29 +55,19 @@ impl<K: Pod, V: Pod> BatchedMap<K, V> {
             (attr.keys, attr.values) =
                 (self.keys.as_mut_ptr() as u64, self.values.as_mut_ptr() as u64);
             attr.count = Self::BATCH as u32;
+            let size = size_of::<BatchAttr>();
             // SAFETY: `new` checked the map's key and value sizes, so the buffers hold `count` of
-            // each, and the cursor holds a position in a hash.
-            let result = unsafe {
-                libc::syscall(
-                    libc::SYS_bpf,
-                    LOOKUP_AND_DELETE_BATCH,
-                    &raw mut attr,
-                    size_of::<BatchAttr>(),
-                )
-            };
-            let error = (result < 0).then(io::Error::last_os_error);
-            let at_end = match error {
-                Some(error) if error.raw_os_error() != Some(libc::ENOENT) => return Err(error),
-                other => other.is_some(),
-            };
-            let (mut keys, mut values) = (&self.keys[..], &self.values[..]);
-            for _ in 0..attr.count {
-                let (mut key, mut value) = (K::zeroed(), V::zeroed());
-                keys.try_copy_to_slice(bytes_of_mut(&mut key))?;
-                values.try_copy_to_slice(bytes_of_mut(&mut value))?;
-                each(key, value);
+            // each. Any bytes are valid in them, and the cursor holds a position in a hash.
+            let result = Errno::result(unsafe {
+                libc::syscall(libc::SYS_bpf, LOOKUP_AND_DELETE_BATCH, &raw mut attr, size)
+            });
+            // ENOENT comes with the last batch.
+            if let Some(error) = result.err().filter(|error| *error != Errno::ENOENT) {
+                return Err(error.into());
             }
-            if at_end {
+            let entries = self.keys.iter().zip(&self.values).take(attr.count as usize);
+            entries.for_each(|(key, value)| each(*key, *value));
+            if result.is_err() {
                 return Ok(());
             }
             attr.in_batch = attr.out_batch;

@@ -9,8 +9,8 @@ use aya::{Ebpf, EbpfLoader};
 use bytemuck::Pod;
 use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::BpfConfig;
+use c2c_model::SampleSource;
 
-use super::batched::BatchedMap;
 use super::options::CallGraph;
 use crate::machine::privileges::LOCKED_DOWN;
 
@@ -18,7 +18,7 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../../c2c-ebpf/c2c.bpf
 
 pub const STALE_OBJECT: &str = "the BPF object is stale; rebuild it";
 
-/// Lends aya the proof that a type is plain bytes.
+/// Wraps a type that bytemuck knows to be plain bytes, so that aya accepts it as a map value.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Plain<T>(pub T);
@@ -26,7 +26,7 @@ pub struct Plain<T>(pub T);
 // SAFETY: bytemuck's `Pod` promises all that aya's does.
 unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
-/// Entries of each map. The table in docs/limits.md says what happens when one is full.
+/// The number of entries in each map. docs/limits.md says what happens when one is full.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub rows: u32,
@@ -34,12 +34,12 @@ pub struct Capacity {
     pub unknown: u32,
     pub stacks: u32,
     pub admitted: u32,
-    /// In bytes, and a power of two.
+    /// The size of the ring of copies in bytes, which is a power of two.
     pub copies: u32,
 }
 
 impl Capacity {
-    /// `cpus` are those that are online. A small VM can have hundreds of empty slots for more.
+    /// Sizes the maps for the online `cpus`. A small VM can have hundreds of possible ones.
     pub fn for_machine(cpus: usize, hardware: bool, call_graph: Option<CallGraph>) -> Self {
         let cpus = cpus as u32;
         let rows = c2c_model::row_capacity(cpus, hardware);
@@ -57,13 +57,7 @@ impl Capacity {
     }
 }
 
-#[derive(Clone, Copy)]
-pub enum Program {
-    Timer,
-    Watchpoint,
-    Hardware(Op),
-}
-
+/// The BPF object with its maps created. Each program is loaded into the kernel when first needed.
 pub struct Bpf {
     pub ebpf: Ebpf,
     stacks: bool,
@@ -92,13 +86,14 @@ impl Bpf {
         Ok(Self { ebpf, stacks: capacity.stacks > 1 })
     }
 
-    pub fn program(&mut self, program: Program) -> Result<OwnedFd> {
-        let name = match program {
-            Program::Timer => "tick",
-            Program::Watchpoint => "hit",
-            Program::Hardware(Op::Load) => "load",
-            Program::Hardware(Op::Store) => "store",
-            Program::Hardware(Op::Other) => "any_op",
+    /// Returns the program for a source's events. `op` matters only for hardware sources.
+    pub fn program(&mut self, source: SampleSource, op: Op) -> Result<OwnedFd> {
+        let name = match (source, op) {
+            (SampleSource::Timer, _) => "tick",
+            (SampleSource::Watchpoint, _) => "hit",
+            (_, Op::Load) => "load",
+            (_, Op::Store) => "store",
+            (_, Op::Other) => "any_op",
         };
         let name = format!("{name}{}", if self.stacks { "_stacks" } else { "" });
         let program: &mut PerfEvent = self.named(&name)?.try_into()?;
@@ -118,13 +113,9 @@ impl Bpf {
         self.ebpf.program_mut(name).with_context(|| format!("the BPF object has no program {name}"))
     }
 
-    /// Programs that use the map must be loaded before it is dropped.
+    /// Takes a map out of the object. The programs that use it must be loaded before it is dropped.
     pub fn map(&mut self, name: &str) -> Result<Map> {
         self.ebpf.take_map(name).with_context(|| format!("the BPF object has no map {name}"))
-    }
-
-    pub fn batched<K: Pod, V: Pod>(&mut self, name: &str) -> Result<BatchedMap<K, V>> {
-        BatchedMap::new(self.map_data(name)?)
     }
 
     pub fn map_data(&mut self, name: &str) -> Result<MapData> {
@@ -135,6 +126,7 @@ impl Bpf {
     }
 }
 
+/// Explains why the verifier rejected a program.
 fn rejected(error: ProgramError) -> anyhow::Error {
     let ProgramError::LoadError { io_error, verifier_log } = &error else { return error.into() };
     log::debug!("{verifier_log}");
@@ -148,6 +140,7 @@ fn rejected(error: ProgramError) -> anyhow::Error {
     )
 }
 
+/// Explains why the maps could not be created.
 fn refused(error: anyhow::Error) -> anyhow::Error {
     anyhow!(
         "cannot set up BPF: {error:#}. This needs root and Linux 5.10 or later; in a container, a \

@@ -5,12 +5,12 @@ use std::time::Duration;
 use c2c_model::Time;
 use nix::time::{ClockId, clock_gettime};
 
-/// On the clock that stamps samples and events.
+/// Returns the time on the clock that stamps samples and events.
 pub fn now() -> Time {
     Time::default() + read(ClockId::CLOCK_MONOTONIC)
 }
 
-/// The CPU time that this thread has used.
+/// Returns the CPU time that this thread has used.
 pub fn own_time() -> Duration {
     read(ClockId::CLOCK_THREAD_CPUTIME_ID)
 }

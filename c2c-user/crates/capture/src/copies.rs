@@ -1,4 +1,4 @@
-//! The copies of stacks and objects that samples leave in a ring.
+//! Reads the copies of stacks and Java heaps that samples leave in a ring buffer.
 
 use std::collections::VecDeque;
 
@@ -16,14 +16,14 @@ use rustc_hash::FxHashMap;
 use super::bpf::{Bpf, Plain};
 use super::machine::processor;
 
-/// What may wait for the next drain. Further samples go without their callers.
+/// Stack copies of this total size may wait for the next drain. Later samples get no callers.
 const MAX_WAITING_BYTES: usize = 32 << 20;
-/// The latest so many copies from Java heaps wait for a window on their line.
+/// This many of the latest copies from Java heaps wait for a window on their line.
 const MAX_HEAP_COPIES: usize = 2048;
 const COPIES_TO_A_WINDOW: usize = 8;
 
-/// Ties a copy to its sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Ties a copy to its sample, by the CPU and the copy's number on that CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CopyId(u16, u16);
 
 impl CopyId {
@@ -32,16 +32,17 @@ impl CopyId {
     }
 }
 
-pub struct Copies {
+/// The ring of copies, the copies that were read from it, and the maps that control the copying.
+pub struct CopyRing {
     ring: RingBuf<MapData>,
     window: Array<MapData, Plain<OpenWindow>>,
     jvms: HashMap<MapData, u32, u8>,
     pub stacks: FxHashMap<CopyId, StackCopy>,
-    /// Oldest first.
+    /// The copies from Java heaps, oldest first.
     heaps: VecDeque<(Pid, HeapCopy)>,
 }
 
-impl Copies {
+impl CopyRing {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
         Ok(Self {
             ring: bpf.map("COPIES")?.try_into()?,
@@ -52,7 +53,7 @@ impl Copies {
         })
     }
 
-    /// Only a JVM's heap is ever copied.
+    /// Keeps track of which processes run a JVM, since only their heaps are copied.
     pub fn follow(&mut self, event: &Event) {
         match &event.kind {
             EventKind::Map(mapping)
@@ -68,7 +69,7 @@ impl Copies {
         }
     }
 
-    /// For when exits have gone unseen, so that another process may have a JVM's id.
+    /// Forgets all JVMs. Exits may have gone unseen, so another process may have a JVM's id by now.
     pub fn forget(&mut self) {
         self.heaps = VecDeque::new();
         for pid in Vec::from_iter(self.jvms.keys().map_while(Result::ok)) {
@@ -76,7 +77,7 @@ impl Copies {
         }
     }
 
-    /// Does `watch`, which gets all the room in the ring.
+    /// Calls `watch` with the ring empty, and tells the programs meanwhile which line is watched.
     pub fn during<T>(
         &mut self,
         request: &WindowRequest,
@@ -92,6 +93,7 @@ impl Copies {
         Ok(result)
     }
 
+    /// Moves the copies out of the ring.
     pub fn fetch(&mut self) {
         while let Some(record) = self.ring.next() {
             let Some((header, body)) = split::<CopyHeader>(&record) else { continue };
@@ -107,7 +109,8 @@ impl Copies {
         }
     }
 
-    /// The latest copy for each instruction and address in a line, by process.
+    /// Removes the heap copies for a line. Returns each process's latest for each instruction and
+    /// address.
     pub fn take_objects(
         &mut self,
         line: Address,

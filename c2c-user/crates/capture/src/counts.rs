@@ -15,19 +15,21 @@ use rustc_hash::FxHashMap;
 use super::batched::BatchedMap;
 use super::bpf::{Bpf, Capacity};
 use super::cpu_states::CpuStates;
-use super::recipes::Recipes;
-use super::stacks::Stacks;
+use super::recipes::RecipeMaps;
+use super::stacks::StackStore;
 
-pub struct Counts {
-    pub recipes: Recipes,
-    pub stacks: Stacks,
+/// The maps in which the BPF programs count samples, with the recipes and stacks that go with them.
+pub struct KernelCounts {
+    pub recipes: RecipeMaps,
+    pub stacks: StackStore,
     active: ArrayOfMaps<MapData, MapData>,
-    /// The one being filled, then the spare.
+    /// The map that is being filled, and then the spare.
     rows: [BatchedMap<RowKey, RowValue>; 2],
     pub cpus: CpuStates,
     timer_period: Array<MapData, u64>,
     admitted: BatchedMap<u64, u8>,
     capacity: Capacity,
+    /// The losses that earlier batches have accounted for.
     reported: Losses,
     pub throttled: Throttled,
     /// How full the last drain found its map, from 0 to 1.
@@ -36,6 +38,7 @@ pub struct Counts {
     pub readmitted: bool,
 }
 
+/// The sums of all CPUs' loss counters.
 #[derive(Clone, Copy, Default)]
 struct Losses {
     timer: u64,
@@ -44,16 +47,16 @@ struct Losses {
     ticks: u64,
 }
 
-impl Counts {
+impl KernelCounts {
     pub fn new(bpf: &mut Bpf, capacity: Capacity, inspector: Box<dyn Inspector>) -> Result<Self> {
         let mut counts = Self {
-            recipes: Recipes::new(bpf, capacity)?,
-            stacks: Stacks::new(bpf, inspector)?,
+            recipes: RecipeMaps::new(bpf, capacity)?,
+            stacks: StackStore::new(bpf, inspector)?,
             active: bpf.map("ROWS")?.try_into()?,
-            rows: [bpf.batched("ROWS_A")?, bpf.batched("ROWS_B")?],
+            rows: [BatchedMap::new(bpf, "ROWS_A")?, BatchedMap::new(bpf, "ROWS_B")?],
             cpus: CpuStates::new(bpf)?,
             timer_period: bpf.map("PERIOD")?.try_into()?,
-            admitted: bpf.batched("ADMITTED")?,
+            admitted: BatchedMap::new(bpf, "ADMITTED")?,
             capacity,
             reported: Losses::default(),
             throttled: Throttled::default(),
@@ -64,12 +67,13 @@ impl Counts {
         Ok(counts)
     }
 
-    /// Returns once no program can still be writing to the spare.
+    /// Swaps the two row maps. It returns once no program can still be writing to the new spare.
     fn swap(&mut self) -> Result<()> {
         self.rows.swap(0, 1);
         Ok(self.active.set(0, &self.rows[0].map, 0)?)
     }
 
+    /// Takes all samples since the last drain out of the kernel.
     pub fn drain(&mut self, known: &Processes) -> Result<Batch> {
         let mut batch = Batch { time: crate::clock::now(), ..Batch::default() };
         self.swap()?;
@@ -78,7 +82,8 @@ impl Counts {
         self.stacks.fetch_walked()?;
         self.stacks.unwind(known);
         let mut entries = 0;
-        // A sample with a copy has an entry to itself, and joins its like once it is unwound.
+        // A sample with a stack copy has an entry to itself. Once the copies are unwound, such
+        // entries are joined if their callers agree.
         let mut joined = FxHashMap::<_, usize>::default();
         self.rows[1].drain(|key, value| {
             entries += 1;
@@ -116,7 +121,7 @@ impl Counts {
         Ok(batch)
     }
 
-    /// Forgets all that was about earlier samples.
+    /// Forgets all state that earlier samples left behind.
     pub fn start_afresh(&mut self) -> Result<()> {
         (self.throttled, self.readmitted) = Default::default();
         self.stacks.copies.forget();
@@ -127,7 +132,7 @@ impl Counts {
         Ok(self.timer_period.set(0, period.as_nanos() as u64, 0)?)
     }
 
-    /// For samples that a throttled hardware event did not take.
+    /// Counts as lost the samples that a throttled hardware event did not take.
     pub fn add_throttled(&mut self, batch: &mut Batch, samples: u64) {
         batch.hardware_samples += lost(samples);
         self.throttled.hardware += samples;
@@ -143,7 +148,7 @@ fn account(
     batch: &mut Batch,
     mut key: RowKey,
     value: RowValue,
-    recipes: &Recipes,
+    recipes: &RecipeMaps,
 ) -> Option<SampleRow> {
     let RowValue { count, weight, .. } = value;
     let resolution = key.operand.resolution;
@@ -191,7 +196,8 @@ fn join(row: &mut SampleRow, like: &SampleRow) {
     }
 }
 
-fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
+/// Classifies a timer sample. One that came before its recipe gets the recipe's operand now.
+fn timer_sample(key: &mut RowKey, recipes: &RecipeMaps) -> Sampled {
     let early = key.operand.resolution == Resolution::EARLY;
     if early && let Some(learned) = recipes.operand(key.address) {
         key.operand = learned;
@@ -211,6 +217,7 @@ fn timer_sample(key: &mut RowKey, recipes: &Recipes) -> Sampled {
     }
 }
 
+/// Returns the address of the instruction that made a sample's access.
 pub fn instruction(key: &RowKey) -> Address {
     Address(key.ip).plus(key.operand.instruction as u64)
 }

@@ -1,5 +1,5 @@
-//! Which CPUs get events: those on which the target may run. An isolated CPU is sampled only while
-//! the target is on it, or has nowhere else to be.
+//! Decides which CPUs get perf events: those on which the target may run. An isolated CPU is
+//! sampled only while the target is on it, or if the target may run nowhere else.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,22 +12,26 @@ use nix::sched::sched_getaffinity;
 use crate::machine::isolation;
 use crate::proc;
 
-/// Nothing reports a change of affinity, so threads are asked in turn, so many at each step.
+/// Nothing reports a change of affinity, so the threads are polled in rounds, this many at a time.
 const THREADS_A_STEP: usize = 64;
-/// From the start of one round of them to the next: while some CPU lacks events, and while none does.
-const ALERT: Duration = Duration::from_millis(50);
-const RELAXED: Duration = Duration::from_secs(1);
+/// A round starts this often while some CPU lacks events, and at the slow rate otherwise.
+const FAST_POLL: Duration = Duration::from_millis(50);
+const SLOW_POLL: Duration = Duration::from_secs(1);
 /// A CPU keeps its events for this long after a round has found it unused, for short-lived threads.
 const LINGER: Duration = Duration::from_secs(1);
 
+/// The CPUs that the target uses or may use, and the progress of the polling that finds them.
+#[derive(Default)]
 pub struct Coverage {
     isolated: BTreeSet<Cpu>,
-    /// Each with the start of the last round that found it in use.
+    /// The CPUs to sample, each with the start of the last round that found it in use.
     wanted: BTreeMap<Cpu, Time>,
     /// The same for isolated CPUs to which the scheduler may move the target. They need rings all
     /// along, since an exec there would be over before it was noticed.
     within_reach: BTreeMap<Cpu, Time>,
+    /// The time at which the current round started.
     round: Time,
+    /// The threads that this round has yet to poll, or `None` between rounds.
     unasked: Option<Box<dyn Iterator<Item = Tid> + Send>>,
     /// Whether the target may have used isolated CPUs on which it would not have been noticed.
     pub left_out_isolated: bool,
@@ -35,14 +39,7 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn new() -> Self {
-        Self {
-            isolated: isolation::isolated(),
-            wanted: BTreeMap::new(),
-            within_reach: BTreeMap::new(),
-            round: Time(0),
-            unasked: None,
-            left_out_isolated: false,
-        }
+        Self { isolated: isolation::isolated(), ..Self::default() }
     }
 
     pub fn to_sample(&self) -> impl Iterator<Item = Cpu> {
@@ -54,15 +51,16 @@ impl Coverage {
         self.wanted.keys().chain(unsampled).copied()
     }
 
-    /// For a target whose threads cannot be asked: the machine, or a cgroup. The user has asked for
-    /// the `chosen` by number, and for no others.
+    /// Sets the CPUs for a target whose threads cannot be polled, which is the machine or a cgroup.
+    /// `chosen` are the CPUs that the user gave by number.
     pub fn follow_set(&mut self, allowed: &[Cpu], chosen: &[Cpu]) {
         self.wanted = chosen.iter().map(|cpu| (*cpu, self.round)).collect();
         self.allow(allowed);
         self.left_out_isolated |= allowed.iter().any(|cpu| !self.wanted.contains_key(cpu));
     }
 
-    /// For a command that we are about to start. It has our CPUs, and the isolated ones that it `regains`.
+    /// Sets the CPUs for a command that is about to start. It inherits ours, and also gets the
+    /// isolated ones for which `regains` is true.
     pub fn inherit(&mut self, online: &[Cpu], regains: impl Fn(Cpu) -> bool, now: Time) {
         self.round = now;
         self.allow(&affinity(Tid(0), online));
@@ -79,7 +77,7 @@ impl Coverage {
     ) -> bool {
         let has_all = online.iter().all(|cpu| self.wanted.contains_key(cpu));
         if self.unasked.is_none() {
-            if now.since(self.round) < if has_all { RELAXED } else { ALERT } {
+            if now.since(self.round) < if has_all { SLOW_POLL } else { FAST_POLL } {
                 return true;
             }
             let processes = processes();
@@ -113,6 +111,7 @@ impl Coverage {
         self.within_reach.extend(isolated.into_iter().map(|cpu| (cpu, self.round)));
     }
 
+    /// Samples the allowed CPUs, but the isolated ones only if there are no others.
     fn allow(&mut self, allowed: &[Cpu]) {
         let is_confined = allowed.iter().all(|cpu| self.isolated.contains(cpu));
         let taken = allowed.iter().filter(|cpu| is_confined || !self.isolated.contains(cpu));
@@ -120,6 +119,7 @@ impl Coverage {
     }
 }
 
+/// Returns the online CPUs on which a thread may run, or none if it has ended.
 fn affinity(thread: Tid, online: &[Cpu]) -> Vec<Cpu> {
     let allowed = sched_getaffinity(nix::unistd::Pid::from_raw(thread.0.cast_signed()));
     let is_allowed = |cpu: &Cpu| match &allowed {
@@ -130,7 +130,7 @@ fn affinity(thread: Tid, online: &[Cpu]) -> Vec<Cpu> {
     online.iter().copied().filter(is_allowed).collect()
 }
 
-/// The file that lists a cgroup's CPUs. One with no such file has its parent's.
+/// Finds the file that lists a cgroup's CPUs. A cgroup without one has its parent's.
 pub fn cpuset_file(cgroup: &Path) -> Option<PathBuf> {
     cgroup.ancestors().map(|it| it.join("cpuset.cpus.effective")).find(|file| file.exists())
 }

@@ -1,5 +1,5 @@
-//! What the BPF programs keep for each CPU. It is mapped, so that reading a few CPUs costs the same
-//! however many the machine could have.
+//! Reads the state that the BPF programs keep for each CPU. It is mapped into memory, so reading a
+//! few CPUs costs the same however many the machine could have.
 
 use std::os::fd::{AsFd, AsRawFd};
 
@@ -10,7 +10,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use crate::bpf::{Bpf, STALE_OBJECT};
 
-/// The mapping keeps its map alive.
+/// A read-only mapping of the `CPUS` map, which keeps that map alive.
 pub struct CpuStates(MmapRaw);
 
 impl CpuStates {

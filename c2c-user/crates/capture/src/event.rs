@@ -1,14 +1,45 @@
-//! One open perf event.
+//! Describes, opens and controls perf events.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
-use c2c_model::Watched;
+use c2c_ebpf::class::Op;
+use c2c_model::{Cpu, SampleSource, Text, Watched};
+use nix::errno::Errno;
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
+/// A sampling event that is to be opened on each CPU, and enabled once it has its BPF program.
+#[derive(Clone)]
+pub struct EventSpec {
+    pub source: SampleSource,
+    /// The event's name in perf's notation.
+    pub name: Text,
+    /// The CPUs that have this event, or `None` if all do.
+    pub cpus: Option<Vec<Cpu>>,
+    pub attr: perf_event_attr,
+    /// An event that must lead this one's group. It starts enabled, and takes no program.
+    pub leader: Option<perf_event_attr>,
+    pub op: Op,
+}
+
+impl EventSpec {
+    /// Describes an event that every CPU has, and that needs no leader.
+    pub fn new(source: SampleSource, name: Text, attr: perf_event_attr) -> Self {
+        Self { source, name, cpus: None, attr, leader: None, op: Op::Other }
+    }
+
+    /// Describes the timer. Its period is set before it is opened.
+    pub fn timer() -> Self {
+        let mut attr = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_CPU_CLOCK.into());
+        attr.set_exclude_idle(1);
+        Self::new(SampleSource::Timer, "cpu-clock".into(), attr)
+    }
+}
+
+/// An open perf event. Dropping it closes the event.
 pub struct PerfEvent(OwnedFd);
 
-/// A disabled event.
+/// Returns the attributes of an event that starts disabled.
 pub fn attributes(event_type: u32, config: u64) -> perf_event_attr {
     let size = size_of::<perf_event_attr>() as u32;
     let mut attr = perf_event_attr { type_: event_type, size, config, ..Default::default() };
@@ -33,9 +64,10 @@ impl PerfEvent {
         Ok(Self(unsafe { OwnedFd::from_raw_fd(fd) }))
     }
 
-    /// aya's own attach cannot ask for precise samples, addresses or watchpoint groups.
+    /// Attaches a BPF program. aya's own call opens the event itself, and cannot ask for precise
+    /// samples, addresses or groups of watchpoints.
     pub fn attach(&self, program: BorrowedFd) -> io::Result<()> {
-        self.control(perf::SET_BPF, program.as_raw_fd())
+        self.control(perf::SET_BPF, program.as_raw_fd().into())
     }
 
     pub fn enable(&self) -> io::Result<()> {
@@ -46,13 +78,13 @@ impl PerfEvent {
         self.control(perf::DISABLE, 0)
     }
 
-    /// Enables it for so many samples, after which the kernel disables it. Good for one use: an
-    /// exhausted watchpoint that is enabled again traps without limit.
+    /// Enables the event until it has taken `samples` samples. Call this only once: an exhausted
+    /// watchpoint that is enabled again traps without limit.
     pub fn enable_for(&self, samples: u16) -> io::Result<()> {
         self.control(perf::REFRESH, samples.into())
     }
 
-    /// How often it has fired.
+    /// Returns how often the event has fired.
     pub fn count(&self) -> io::Result<u64> {
         let mut count = [0; 8];
         nix::unistd::read(&self.0, &mut count)?;
@@ -61,19 +93,15 @@ impl PerfEvent {
 
     pub fn set_period(&self, period: u64) -> io::Result<()> {
         // SAFETY: the request only reads the number that it is pointed to.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), perf::PERIOD.into(), &raw const period) })
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), perf::PERIOD.into(), &period) };
+        Ok(Errno::result(result).map(drop)?)
     }
 
-    fn control(&self, request: u32, argument: i32) -> io::Result<()> {
+    fn control(&self, request: u32, argument: libc::c_long) -> io::Result<()> {
         // SAFETY: its callers' requests take an integer, and touch none of our memory.
-        checked(unsafe {
-            libc::ioctl(self.0.as_raw_fd(), request.into(), libc::c_long::from(argument))
-        })
+        let result = unsafe { libc::ioctl(self.0.as_raw_fd(), request.into(), argument) };
+        Ok(Errno::result(result).map(drop)?)
     }
-}
-
-fn checked(result: libc::c_int) -> io::Result<()> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 impl AsFd for PerfEvent {

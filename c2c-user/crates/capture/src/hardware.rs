@@ -1,72 +1,53 @@
-//! Plans the hardware's memory-sampling events. Nothing is opened here.
+//! Works out which events make the hardware sample memory accesses. Nothing is opened here.
 
 use anyhow::{Result, bail, ensure};
 use c2c_ebpf::class::Op;
-use c2c_model::{Cpu, SampleSource, Text};
+use c2c_model::SampleSource::{Ibs, Pebs};
 use perf_event_open_sys::bindings::{self as perf, perf_event_attr};
 
-use crate::machine::pmu::{Config, Family, Pmu};
+use crate::event::{EventSpec, attributes};
+use crate::machine::pmu::{EventConfig, Pmu};
 
-/// perf's threshold, in cycles.
+/// The least latency of a sampled load, in cycles, is the same as perf's.
 const DEFAULT_LDLAT: u16 = 30;
 
+/// The settings for hardware samples. Most come from flags that `perf c2c record` has too.
 #[derive(Clone, Debug, Default)]
 pub struct HardwareOptions {
     pub frequency: u64,
+    /// The least latency of a sampled load, in cycles.
     pub ldlat: Option<u16>,
-    /// The names of `perf c2c record -e`. Empty for loads and stores.
+    /// The event names given with `-e`. If there are none, loads and stores are sampled.
     pub events: Vec<String>,
     pub user_only: bool,
     pub kernel_only: bool,
     pub stacks: bool,
-    /// One event with a frequency restarts the scheduler's tick on every `nohz_full` CPU.
+    /// Whether to use a period instead of a frequency. Even one event with a frequency restarts the
+    /// scheduler's tick on every `nohz_full` CPU.
     pub has_fixed_period: bool,
 }
 
-#[derive(Clone)]
-pub struct Plan {
-    pub source: SampleSource,
-    pub events: Vec<HardwareEvent>,
-}
-
-/// To be opened on each of its CPUs, and enabled once it has its BPF program.
-#[derive(Clone)]
-pub struct HardwareEvent {
-    /// In perf's notation.
-    pub name: Text,
-    /// `None` for every CPU.
-    pub cpus: Option<Vec<Cpu>>,
-    pub attr: perf_event_attr,
-    /// An event that must lead this one's group. It starts enabled, and takes no program.
-    pub leader: Option<perf_event_attr>,
-    pub op: Op,
-}
-
-/// `None` if this machine has no PMU that samples memory accesses.
-pub fn plan(pmus: &[Pmu], options: &HardwareOptions) -> Result<Option<Plan>> {
+/// Returns the events to open. There are none if no PMU of this machine samples memory accesses.
+pub fn plan(pmus: &[Pmu], options: &HardwareOptions) -> Result<Vec<EventSpec>> {
     let ops = wanted_ops(&options.events)?;
-    let Some(first) = pmus.first() else { return Ok(None) };
-    Ok(Some(match first.family {
-        Family::Ibs => Plan { source: SampleSource::Ibs, events: vec![ibs(first, &ops, options)?] },
-        Family::Pebs => {
-            let each = pmus.iter().flat_map(|pmu| ops.iter().map(|op| pebs(pmu, *op, options)));
-            Plan { source: SampleSource::Pebs, events: each.collect::<Result<_>>()? }
-        }
-    }))
+    match pmus.first() {
+        Some(pmu) if pmu.source == Ibs => Ok(vec![ibs(pmu, &ops, options)?]),
+        _ => pmus.iter().flat_map(|pmu| ops.iter().map(|op| pebs(pmu, *op, options))).collect(),
+    }
 }
 
-/// Refuses an `-e` or an `--ldlat` that means nothing, or without which there would be a plan.
+/// Fails if `-e` names an unknown event, or if `-e` or `--ldlat` is what makes [`plan`] fail.
 pub fn check_flags(pmus: &[Pmu], options: &HardwareOptions) -> Result<()> {
     wanted_ops(&options.events)?;
     let without_them = HardwareOptions { ldlat: None, events: Vec::new(), ..options.clone() };
     plan(pmus, &without_them).map_or(Ok(()), |_| plan(pmus, options).map(drop))
 }
 
-/// The names that `-e` takes on this machine.
+/// Returns the names that `-e` takes on this machine.
 pub fn event_names(pmus: &[Pmu]) -> &'static [&'static str] {
-    match pmus.first().map(|pmu| pmu.family) {
-        Some(Family::Pebs) => &["ldlat-loads", "ldlat-stores"],
-        Some(Family::Ibs) => &["mem-ldst"],
+    match pmus.first().map(|pmu| pmu.source) {
+        Some(Ibs) => &["mem-ldst"],
+        Some(_) => &["ldlat-loads", "ldlat-stores"],
         None => &[],
     }
 }
@@ -89,7 +70,7 @@ fn wanted_ops(names: &[String]) -> Result<Vec<Op>> {
     Ok([loads.then_some(Op::Load), stores.then_some(Op::Store)].into_iter().flatten().collect())
 }
 
-fn pebs(pmu: &Pmu, op: Op, options: &HardwareOptions) -> Result<HardwareEvent> {
+fn pebs(pmu: &Pmu, op: Op, options: &HardwareOptions) -> Result<EventSpec> {
     let ldlat = options.ldlat.unwrap_or(DEFAULT_LDLAT);
     let (terms, config) = match op {
         Op::Load => {
@@ -111,50 +92,47 @@ fn pebs(pmu: &Pmu, op: Op, options: &HardwareOptions) -> Result<HardwareEvent> {
         false => None,
     };
     let name = format!("{}/{terms}/pp", pmu.name).into();
-    Ok(HardwareEvent { name, cpus: pmu.cpus.clone(), attr, leader, op })
+    Ok(EventSpec { source: Pebs, name, cpus: pmu.cpus.clone(), attr, leader, op })
 }
 
-/// IBS refuses every `exclude_*` bit, so user and kernel mode are left to the BPF program.
-fn ibs(pmu: &Pmu, ops: &[Op], options: &HardwareOptions) -> Result<HardwareEvent> {
+/// Describes AMD's one event. IBS refuses every `exclude_*` bit, so the BPF program filters user
+/// and kernel mode instead.
+fn ibs(pmu: &Pmu, ops: &[Op], options: &HardwareOptions) -> Result<EventSpec> {
     ensure!(ops.len() == 2, "AMD IBS samples loads and stores together: use -e mem-ldst, or no -e");
     let (terms, config) = match options.ldlat {
-        None | Some(0) => (String::new(), Config::default()),
+        None | Some(0) => (String::new(), EventConfig::default()),
         Some(ldlat) => {
             ensure!(
                 pmu.capability("ldlat") == 1,
                 "IBS has no latency threshold on this CPU and kernel: leave out --ldlat"
             );
             ensure!((128..=2048).contains(&ldlat), "--ldlat must be 128 to 2048 with AMD IBS");
-            (format!("ldlat={ldlat}"), pmu.with(Config::default(), "ldlat", ldlat.into())?)
+            (format!("ldlat={ldlat}"), pmu.with(EventConfig::default(), "ldlat", ldlat.into())?)
         }
     };
-    Ok(HardwareEvent {
-        name: format!("{}/{terms}/", pmu.name).into(),
-        cpus: None,
-        attr: sampling(pmu, config, Op::Other, options),
-        leader: None,
-        op: Op::Other,
-    })
+    let name = format!("{}/{terms}/", pmu.name).into();
+    Ok(EventSpec::new(Ibs, name, sampling(pmu, config, Op::Other, options)))
 }
 
-fn counting(pmu: &Pmu, Config([config, config1, config2]): Config) -> perf_event_attr {
-    let size = size_of::<perf_event_attr>() as u32;
-    let mut attr = perf_event_attr { type_: pmu.event_type, size, config, ..Default::default() };
-    attr.config1 = config1;
-    attr.config2 = config2;
-    // So that a record of throttling says who was running.
+/// Returns the attributes of an event that only counts, and starts enabled.
+fn counting(pmu: &Pmu, EventConfig([config, config1, config2]): EventConfig) -> perf_event_attr {
+    let mut attr = attributes(pmu.event_type, config);
+    (attr.config1, attr.config2) = (config1, config2);
+    attr.set_disabled(0);
+    // With these, a record of throttling says which thread was running.
     attr.sample_type = perf::PERF_SAMPLE_TID.into();
     attr.set_sample_id_all(1);
     attr
 }
 
-fn sampling(pmu: &Pmu, config: Config, op: Op, options: &HardwareOptions) -> perf_event_attr {
+/// Returns the attributes of an event that samples, and starts disabled.
+fn sampling(pmu: &Pmu, config: EventConfig, op: Op, options: &HardwareOptions) -> perf_event_attr {
     let mut attr = counting(pmu, config);
     attr.set_disabled(1);
     // This stops PEBS from batching, where only a batch's last sample reaches BPF.
     attr.wakeup_events = 1;
     if options.has_fixed_period {
-        // The most that a CPU counts in a second: slow loads, or else stores or cycles.
+        // This is the highest rate at which a CPU counts slow loads, or else stores or cycles.
         let fastest: u64 = if op == Op::Load { 50_000_000 } else { 3_000_000_000 };
         // IBS takes only multiples of 16.
         attr.sample_period = (fastest / options.frequency.max(1)).next_multiple_of(16);

@@ -1,4 +1,4 @@
-//! The kernel's records of watchpoint hits, as accesses.
+//! Turns the kernel's records of watchpoint hits into the model's accesses.
 
 use anyhow::Result;
 use c2c_ebpf::layout::WatchHit;
@@ -8,15 +8,16 @@ use c2c_model::{
 };
 use rustc_hash::FxHashMap;
 
-use super::counts::{Counts, instruction, operand};
+use super::counts::{KernelCounts, instruction, operand};
 use super::silent_stores;
 use super::window::RawWindow;
 
+/// Converts a window, after making recipes for any code that it met for the first time.
 pub fn decode(
     raw: RawWindow,
     words: &[Word],
     line: LineSize,
-    counts: &mut Counts,
+    counts: &mut KernelCounts,
     known: &Processes,
 ) -> Result<Window> {
     let RawWindow { armed, closed, traps } = raw;
@@ -34,7 +35,7 @@ pub fn decode(
     })
 }
 
-fn hits(raw: &[WatchHit], counts: &mut Counts, known: &Processes) -> Result<Vec<Hit>> {
+fn hits(raw: &[WatchHit], counts: &mut KernelCounts, known: &Processes) -> Result<Vec<Hit>> {
     if raw.iter().any(|hit| hit.key.stack != 0) {
         counts.stacks.fetch_walked()?;
     }
@@ -58,7 +59,8 @@ fn hits(raw: &[WatchHit], counts: &mut Counts, known: &Processes) -> Result<Vec<
     Ok(hits)
 }
 
-fn hit(&WatchHit { time, word, mut key, .. }: &WatchHit, counts: &Counts) -> Option<Hit> {
+/// Converts one hit. Returns `None` if the accessing instruction is unknown.
+fn hit(&WatchHit { time, word, mut key, .. }: &WatchHit, counts: &KernelCounts) -> Option<Hit> {
     let resolution = key.operand.resolution;
     if resolution == Resolution::EARLY {
         key.operand = counts.recipes.operand(key.address)?;

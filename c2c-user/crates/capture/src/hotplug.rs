@@ -1,4 +1,4 @@
-//! The online CPUs. One that goes offline loses its events for good, however soon it is back.
+//! Tracks which CPUs are online. One that goes offline loses its events, however soon it is back.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -6,19 +6,19 @@ use std::os::unix::fs::MetadataExt;
 use anyhow::{Context, Result};
 use c2c_model::Cpu;
 
-/// Each with the inode of a directory that sysfs makes anew whenever the CPU comes online.
-pub struct Online(BTreeMap<Cpu, Option<u64>>);
+/// The online CPUs. Each has the inode of a directory that sysfs creates anew whenever the CPU
+/// comes online, which reveals a CPU that was offline in between.
+pub struct OnlineCpus(BTreeMap<Cpu, Option<u64>>);
 
-impl Online {
+impl OnlineCpus {
     pub fn read() -> Result<Self> {
         let online = aya::util::online_cpus().map_err(|(_, error)| error);
+        let online = online.context("cannot list CPUs; mount /sys")?;
         let with_mark = |cpu: u32| {
             let topology = std::fs::metadata(format!("/sys/devices/system/cpu/cpu{cpu}/topology"));
             (Cpu(cpu as u16), topology.ok().map(|directory| directory.ino()))
         };
-        Ok(Self(
-            online.context("cannot list CPUs; mount /sys")?.into_iter().map(with_mark).collect(),
-        ))
+        Ok(Self(online.into_iter().map(with_mark).collect()))
     }
 
     pub fn all(&self) -> Vec<Cpu> {
@@ -29,6 +29,7 @@ impl Online {
         self.0.contains_key(&cpu)
     }
 
+    /// Returns the CPUs that have stayed online since an earlier reading.
     pub fn throughout_since(&self, earlier: &Self) -> Vec<Cpu> {
         let stayed = self.0.iter().filter(|(cpu, mark)| earlier.0.get(cpu) == Some(mark));
         stayed.map(|(cpu, _)| *cpu).collect()

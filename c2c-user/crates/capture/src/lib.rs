@@ -1,4 +1,8 @@
-//! Perf events, BPF programs and their maps.
+//! Collects observations from a live Linux machine.
+//!
+//! [`Capture`] loads the BPF programs, opens perf events and watchpoints for a target, and turns
+//! what they count into the model's batches and windows. It judges nothing. [`machine`] describes
+//! the host, and [`hardware`] plans the events of its PMU.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -15,22 +19,22 @@ mod coverage;
 mod cpu_states;
 mod decode;
 mod event;
-mod flood;
 pub mod hardware;
+#[cfg(test)]
+mod harness;
 mod hits;
 mod hotplug;
 pub mod machine;
 mod notes;
 mod options;
 mod pages;
-mod pmu_samplers;
 pub mod proc;
+mod rate_limit;
 mod recipes;
-mod rereads;
-#[cfg(test)]
-mod rig;
+mod rescan;
 mod ring;
 mod samplers;
+mod self_test;
 mod sideband;
 mod silent_stores;
 mod stacks;
@@ -43,57 +47,60 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod throttling;
-mod trial;
 mod window;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use aya::maps::{Array, MapData};
 use aya_log::EbpfLogger;
-use bpf::{Bpf, Capacity, Program};
+use bpf::{Bpf, Capacity};
 use c2c_model::{
     Address, Batch, Cpu, Effort, Event, Geometry, Inspector, LiveSource, Pace, Pid, Processes,
-    RecentSample, SampleSource, Tid, Time, WatchError, Watchpoints, WindowAttempt, WindowRequest,
+    RecentSample, Tid, Time, WatchError, Watchpoints, WindowAttempt, WindowRequest,
 };
-use counts::Counts;
+use counts::KernelCounts;
 use coverage::Coverage;
-use hotplug::Online;
+use event::EventSpec;
+use hotplug::OnlineCpus;
 pub use options::{CallGraph, Options, SourceChoice, TargetScope};
 use pages::Pages;
-use pmu_samplers::PmuSamplers;
-use samplers::Sampler;
+use samplers::PerfSampler;
+use self_test::NoWatchpoints;
 pub use stacks::NoInspector;
 pub use targets::Targets;
 use tasks::Tasks;
-use trial::Unusable;
 use window::Windows;
 
 use crate::machine::privileges;
 
-/// Everything in it is a descriptor, so the kernel cleans up however the profiler ends.
+/// A running capture: the BPF programs, and the perf events that feed them for one target.
+///
+/// All that it sets up is a file descriptor, so the kernel cleans up however the profiler ends.
 pub struct Capture {
     options: Options,
-    counts: Counts,
+    counts: KernelCounts,
     targets: Targets,
-    fatal_signal: targets::FatalSignal,
+    /// Holds the last signal that killed a process which the user attached to, or zero.
+    fatal_signal: Array<MapData, u32>,
     /// The processes that were attached or launched.
     roots: Vec<Pid>,
     tasks: Tasks,
     pages: Pages,
-    online: Online,
+    online: OnlineCpus,
     coverage: Coverage,
     /// The file that lists the CPUs of the target's cgroup.
     cpuset: Option<PathBuf>,
-    /// Those that have rings, and those of them that are sampled.
+    /// The CPUs that have rings for process events. Those in `sampled` have sampling events too.
     covered: Vec<Cpu>,
     sampled: Vec<Cpu>,
-    timer: Option<Sampler>,
-    /// At its full pace.
+    timer: Option<PerfSampler>,
+    /// The timer's period at full pace.
     timer_period: Duration,
-    hardware: Option<PmuSamplers>,
+    hardware: Vec<PerfSampler>,
     windows: Option<Windows>,
-    watchpoints: Result<Watchpoints, Unusable>,
+    watchpoints: Result<Watchpoints, NoWatchpoints>,
     geometry: Geometry,
     logger: EbpfLogger<&'static dyn log::Log>,
     hardware_failure: Option<String>,
@@ -101,19 +108,17 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Sampling starts here, or for processes once they are given.
+    /// Loads the programs and opens their events. A machine or a cgroup is sampled from here on,
+    /// and processes once they are attached or launched.
     pub fn open(options: Options, inspector: Box<dyn Inspector>) -> Result<Self> {
-        let plan = pmu_samplers::plan(&options)?;
+        let plan = options.hardware_events()?;
         privileges::check_capabilities()?;
         privileges::check_lockdown()?;
         let config = options.config()?;
-        let online = Online::read()?;
+        let online = OnlineCpus::read()?;
         privileges::check_descriptor_limit(online.all().len())?;
-        let capacity = Capacity::for_machine(
-            online.all().len(),
-            matches!(plan, Ok(Some(_))),
-            options.call_graph,
-        );
+        let has_hardware = plan.as_ref().is_ok_and(|events| !events.is_empty());
+        let capacity = Capacity::for_machine(online.all().len(), has_hardware, options.call_graph);
         let mut bpf = Bpf::load(config, capacity)?;
         if options.scope == TargetScope::Processes {
             bpf.raw_tracepoint("follow_fork")?.attach("sched_process_fork")?;
@@ -121,27 +126,25 @@ impl Capture {
         }
 
         let timer_period = options.timer_period();
-        let timer = timer_period
-            .map(|period| anyhow::Ok(Sampler::timer(period, bpf.program(Program::Timer)?)));
-        let timer = timer.transpose()?;
-        let samplers = |plan| {
+        let timer =
+            timer_period.map(|_| PerfSampler::new(EventSpec::timer(), &mut bpf)).transpose()?;
+        let sampler = |event| {
             machine::btf::check_hardware_fields(&config.kernel)?;
-            PmuSamplers::new(plan, &mut bpf)
+            PerfSampler::new(event, &mut bpf)
         };
-        let hardware = plan.and_then(|it| it.map(samplers).transpose());
+        let hardware = plan.and_then(|events| events.into_iter().map(sampler).collect());
         let watches = timer.is_some() && !options.no_watchpoints;
         let windows = watches.then(|| Windows::new(&mut bpf)).transpose()?;
         let watchpoints =
-            windows.as_ref().map_or(Err(Unusable::Unwanted), trial::usable_watchpoints);
-        let geometry = machine::geometry::read();
+            windows.as_ref().map_or(Err(NoWatchpoints::Unwanted), self_test::usable_watchpoints);
         let mut capture = Self {
             windows: windows.filter(|_| watchpoints.is_ok()),
             watchpoints,
-            geometry,
-            pages: Pages::new(geometry.page_bytes),
-            counts: Counts::new(&mut bpf, capacity, inspector)?,
+            geometry: machine::geometry::read(),
+            pages: Pages::default(),
+            counts: KernelCounts::new(&mut bpf, capacity, inspector)?,
             targets: Targets::new(&mut bpf)?,
-            fatal_signal: targets::FatalSignal::new(&mut bpf)?,
+            fatal_signal: bpf.map("FATAL_SIGNAL")?.try_into()?,
             roots: Vec::new(),
             tasks: Tasks::new(&options.scope),
             online,
@@ -153,18 +156,14 @@ impl Capture {
             hardware_failure: None,
             timer,
             timer_period: timer_period.unwrap_or_default(),
-            hardware: None,
+            hardware: Vec::new(),
             options,
             bpf,
         };
         hardware.map(|it| capture.hardware = it).or_else(|it| capture.give_up_hardware(it))?;
-        let online = capture.online.all();
+        let chosen = capture.options.cpus.as_ref();
         ensure!(
-            capture
-                .options
-                .cpus
-                .as_ref()
-                .is_none_or(|chosen| chosen.iter().any(|it| online.contains(it))),
+            chosen.is_none_or(|cpus| cpus.iter().any(|cpu| capture.online.has(*cpu))),
             "none of the chosen CPUs is online; `lscpu` lists those that are"
         );
         capture.start()?;
@@ -180,6 +179,7 @@ impl Capture {
         self.cover()
     }
 
+    /// Adds running processes and their descendants to the target.
     pub fn attach(&mut self, roots: &[Pid]) -> Result<()> {
         self.targets.add_trees(roots)?;
         self.roots = roots.into();
@@ -194,8 +194,8 @@ impl Capture {
         Ok(())
     }
 
-    /// `spawn` starts a process, and returns it with its id. `regains` says whether that may run on
-    /// an isolated CPU, which we keep off.
+    /// Makes a target of the process that `spawn` starts. `regains` says whether that process may
+    /// run on an isolated CPU, which we ourselves keep off.
     pub fn launch<T>(
         &mut self,
         regains: impl Fn(Cpu) -> bool,
@@ -209,7 +209,7 @@ impl Capture {
         Ok(child)
     }
 
-    /// Call it at every step: threads change the CPUs on which they may run.
+    /// Moves the events to the CPUs on which the target may run now. Call it at every step.
     pub fn follow_affinity(&mut self) -> Result<()> {
         if self.options.scope == TargetScope::Processes {
             self.follow_threads();
@@ -217,9 +217,9 @@ impl Capture {
         self.cover()
     }
 
-    /// Call it from time to time: CPUs come and go, and cgroups are given others.
+    /// Adapts to CPUs that have come or gone, and to a changed cpuset. Call it from time to time.
     pub fn follow_machine(&mut self) -> Result<()> {
-        let earlier = std::mem::replace(&mut self.online, Online::read()?);
+        let earlier = std::mem::replace(&mut self.online, OnlineCpus::read()?);
         let steady = self.online.throughout_since(&earlier);
         if steady.len() < earlier.all().len() {
             self.samplers().for_each(|sampler| sampler.keep_only(&steady));
@@ -239,22 +239,22 @@ impl Capture {
         self.sampled.len()
     }
 
-    /// Returns whether all have been asked.
+    /// Polls the affinity of some more threads, and returns whether all have been polled.
     fn follow_threads(&mut self) -> bool {
         let processes = || self.targets.running().collect();
         self.coverage.follow_threads(processes, &self.online.all(), clock::now())
     }
 
+    /// Reads which CPUs a cgroup or the machine has.
     fn follow_set(&mut self) {
         if self.options.scope != TargetScope::Processes {
-            let listed = self.cpuset.as_ref().and_then(|file| std::fs::read_to_string(file).ok());
-            let allowed = listed.and_then(|list| Cpu::parse_list(&list));
+            let allowed = self.cpuset.as_ref().and_then(machine::files::cpu_list);
             let chosen = self.options.cpus.as_deref().unwrap_or_default();
             self.coverage.follow_set(&allowed.unwrap_or_else(|| self.online.all()), chosen);
         }
     }
 
-    /// Brings the events into line with the coverage.
+    /// Opens and closes events, so that they are on the CPUs that the coverage asks for.
     fn cover(&mut self) -> Result<()> {
         let is_online = |cpu: &Cpu| self.online.has(*cpu);
         let covered: Vec<_> = self.coverage.in_need_of_rings().filter(is_online).collect();
@@ -269,32 +269,30 @@ impl Capture {
         self.tasks.keep_only(&self.covered);
         self.tasks.cover(&self.covered, is_late)?;
         self.timer.iter_mut().try_for_each(|timer| timer.cover(&self.sampled))?;
-        let mut samplers = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        let covered = samplers.try_for_each(|sampler| sampler.cover(&self.sampled));
+        let covered = self.hardware.iter_mut().try_for_each(|sampler| sampler.cover(&self.sampled));
         covered.or_else(|error| self.give_up_hardware(error))
     }
 
-    /// A run that has the timer goes on with that alone, and any other fails.
+    /// Goes on without hardware samples if the run has the timer, and otherwise returns the error.
     fn give_up_hardware(&mut self, error: anyhow::Error) -> Result<()> {
         if self.timer.is_none() {
             return Err(error);
         }
         self.hardware_failure = Some(format!("There are no hardware samples: {error:#}"));
-        self.hardware = None;
+        self.hardware.clear();
         Ok(())
     }
 
-    fn samplers(&mut self) -> impl Iterator<Item = &mut Sampler> {
-        let hardware = self.hardware.iter_mut().flat_map(|hardware| &mut hardware.samplers);
-        self.timer.iter_mut().chain(hardware)
+    fn samplers(&mut self) -> impl Iterator<Item = &mut PerfSampler> {
+        self.timer.iter_mut().chain(&mut self.hardware)
     }
 
-    /// The attached or launched processes and their descendants, as far as they still run.
+    /// Returns the attached or launched processes and their descendants, as far as they still run.
     pub fn running(&self) -> impl Iterator<Item = Pid> {
         self.targets.running()
     }
 
-    /// The same, for another thread to look at.
+    /// Returns a second handle on the set of target processes, for another thread to use.
     pub fn targets(&self) -> Result<Targets> {
         self.targets.duplicate()
     }
@@ -303,26 +301,17 @@ impl Capture {
         self.options.scope == TargetScope::Processes && self.targets.have_ended()
     }
 
-    /// Whether a signal has killed one of the processes that [`Self::attach`] was given.
+    /// Returns whether a signal has killed one of the processes that [`Self::attach`] was given.
     pub fn target_was_killed(&self) -> bool {
-        self.fatal_signal.has_come()
+        self.fatal_signal.get(&0, 0).is_ok_and(|signal| signal != 0)
     }
 
     pub fn stop_sampling(&mut self) -> Result<()> {
-        self.samplers().try_for_each(Sampler::stop)
+        self.samplers().try_for_each(PerfSampler::stop)
     }
 
     pub fn geometry(&self) -> Geometry {
         self.geometry
-    }
-
-    fn sources(&self) -> Vec<SampleSource> {
-        let timer = self.timer.as_ref().map(|_| SampleSource::Timer);
-        let watchpoints = self.windows.as_ref().map(|_| SampleSource::Watchpoint);
-        [timer, watchpoints, self.hardware.as_ref().map(|it| it.source)]
-            .into_iter()
-            .flatten()
-            .collect()
     }
 }
 

@@ -1,28 +1,27 @@
-//! What a capture has had to do without, in words.
+//! Describes a capture's sources, and what it has had to do without, for the report.
 
-use c2c_model::{Run, Text, UNCHECKED_ON_ARM};
+use c2c_model::{Run, SampleSource, Text, UNCHECKED_ON_ARM};
 
 use crate::machine::privileges;
 use crate::{Capture, TargetScope};
 
 impl Capture {
-    /// Adds its sources, and all that limits them, to a run's description.
+    /// Adds the capture's sources, and notes on all that limits them, to a run's description.
     pub fn amend(&self, run: &mut Run) {
-        run.sources = self.sources();
-        run.events = self.hardware.iter().flat_map(|hardware| hardware.names.clone()).collect();
+        let timer = self.timer.as_ref().map(|_| SampleSource::Timer);
+        let watchpoints = self.windows.as_ref().map(|_| SampleSource::Watchpoint);
+        let hardware = self.hardware.first().map(|sampler| sampler.event.source);
+        run.sources = [timer, watchpoints, hardware].into_iter().flatten().collect();
+        run.events = self.hardware.iter().map(|sampler| sampler.event.name.clone()).collect();
         run.notes.extend(self.notes().map(Text::from));
-        (run.throttles, run.throttled) = (self.throttles(), self.counts.throttled);
+        run.throttles = self.hardware.iter().map(|it| it.most_throttles).max().unwrap_or(0);
+        run.throttled = self.counts.throttled;
         let hidden = self.tasks.gaps.may_hide_sharing.then(|| {
             "A process mapped shared memory too fast to follow, so its sharing with the others may \
              have gone unseen. Profile it alone, or after it has made its mappings."
                 .into()
         });
         run.blind = run.blind.take().or(hidden);
-    }
-
-    fn throttles(&self) -> u64 {
-        let samplers = self.hardware.iter().flat_map(|hardware| &hardware.samplers);
-        samplers.map(|sampler| sampler.most_throttles).max().unwrap_or(0)
     }
 
     fn notes(&self) -> impl Iterator<Item = String> {
@@ -52,7 +51,7 @@ impl Capture {
                  name a process with -p, or the CPUs with `record -C`.",
             ),
             (
-                self.hardware.as_ref().is_some_and(|hardware| hardware.has_fixed_period),
+                self.hardware.iter().any(|sampler| sampler.event.attr.freq() == 0),
                 "The hardware events have a fixed period, since a frequency would restart the tick \
                  on every nohz_full CPU. They may give fewer samples than -F asks for.",
             ),

@@ -1,4 +1,4 @@
-//! Asks a process's page tables whether an address is memory. The memory itself is not touched.
+//! Asks a process's page tables whether an address has a page. The memory itself is not touched.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -10,22 +10,19 @@ const MAX_PAGES: usize = 16_384;
 /// The bits of an entry of /proc/PID/pagemap that say "present" and "swapped".
 const HAS_PAGE: u64 = 0b11 << 62;
 
+/// A cache of what /proc/PID/pagemap says about pages.
+#[derive(Default)]
 pub struct Pages {
-    page_bytes: u64,
-    /// By process and page number. A page that was found is remembered, since its process may have
-    /// ended by the time that its samples are drained.
+    /// The answers by process and page number. A page that was found stays here, since its process
+    /// may have ended by the time that its samples are drained.
     answers: FxHashMap<(Pid, u64), bool>,
     /// The pagemap of the last process that was asked about.
     open: Option<(Pid, File)>,
 }
 
 impl Pages {
-    pub fn new(page_bytes: u64) -> Self {
-        Self { page_bytes, answers: FxHashMap::default(), open: None }
-    }
-
     pub fn has(&mut self, pid: Pid, tid: Tid, address: Address) -> bool {
-        let page = address.0 / self.page_bytes;
+        let page = address.0 / procfs::page_size();
         self.answers.get(&(pid, page)).copied().unwrap_or_else(|| {
             if self.answers.len() >= MAX_PAGES {
                 self.answers.clear();
@@ -38,7 +35,8 @@ impl Pages {
         })
     }
 
-    /// Forgets what may have changed: the pages that were missing, and whose file is open.
+    /// Forgets what may have changed: which pages were missing, and which process has the open
+    /// file.
     pub fn refresh(&mut self) {
         self.answers.retain(|_, has_page| *has_page);
         self.open = None;
@@ -60,12 +58,10 @@ mod tests {
 
     #[test]
     fn a_variable_has_a_page_and_a_number_has_none() {
-        let mut pages = Pages::new(crate::machine::geometry::read().page_bytes);
+        let mut pages = Pages::default();
         let (own, variable) = (std::process::id(), std::hint::black_box(Box::new(1_u64)));
         let values = [(&raw const *variable).addr() as u64, 1234, 4111_1111_1111_1111];
-        assert_eq!(
-            values.map(|it| pages.has(Pid(own), Tid(own), Address(it))),
-            [true, false, false]
-        );
+        let found = values.map(|it| pages.has(Pid(own), Tid(own), Address(it)));
+        assert_eq!(found, [true, false, false]);
     }
 }

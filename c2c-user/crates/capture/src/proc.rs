@@ -1,4 +1,4 @@
-//! Processes that were running before we looked, from /proc.
+//! Reads processes from /proc, for those that ran before we started or whose events were lost.
 //!
 //! Names and paths there are bytes of the target's choosing, which the `procfs` crate would refuse.
 
@@ -12,21 +12,24 @@ use c2c_model::{
     Address, Cpu, Event, EventKind, FileId, Mapping, Memory, Pid, Processes, Text, Tid, Time,
 };
 
-pub struct Status {
-    /// Of the process, if this is one of its threads.
+use crate::machine::files::numbered;
+
+/// The facts from /proc/ID/status that decide whether a process can be a target.
+pub struct ProcStatus {
+    /// The process's id, which differs from the id that was asked about if that is a thread's.
     pub pid: Pid,
     pub parent: Pid,
     pub running: bool,
 }
 
-pub fn status(id: u32) -> Option<Status> {
+pub fn status(id: u32) -> Option<ProcStatus> {
     let bytes = fs::read(format!("/proc/{id}/status")).ok()?;
     let text = String::from_utf8_lossy(&bytes);
     let field = |name| text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
     let number = |name| field(name)?.parse::<u32>().ok();
     // A main thread that ends first stays as a zombie while the others run.
     let running = !field("State:")?.starts_with(['Z', 'X']) || number("Threads:")? > 1;
-    Some(Status { pid: Pid(number("Tgid:")?), parent: Pid(number("PPid:")?), running })
+    Some(ProcStatus { pid: Pid(number("Tgid:")?), parent: Pid(number("PPid:")?), running })
 }
 
 pub fn name(id: u32) -> Option<Text> {
@@ -34,15 +37,11 @@ pub fn name(id: u32) -> Option<Text> {
     Some(name.strip_suffix(b"\n").unwrap_or(&name).into())
 }
 
-pub fn ids(directory: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
 pub fn threads(pid: Pid) -> impl Iterator<Item = Tid> {
-    ids(&format!("/proc/{pid}/task")).map(Tid)
+    numbered(format!("/proc/{pid}/task").into(), "").map(Tid)
 }
 
+/// Returns the CPU on which a thread ran last.
 pub fn last_cpu(thread: Tid) -> Option<Cpu> {
     let stat = fs::read(format!("/proc/{thread}/task/{thread}/stat")).ok()?;
     // The thread's name comes before the last bracket.
@@ -50,14 +49,16 @@ pub fn last_cpu(thread: Tid) -> Option<Cpu> {
     Some(Cpu(fields.split_whitespace().nth(36)?.parse().ok()?))
 }
 
-pub struct Reading {
-    /// Those that would bring a process from what is known of it to where it is.
+/// The result of reading one process from /proc.
+pub struct ProcScan {
+    /// The events that bring what was known of the process up to date.
     pub events: Vec<Event>,
-    /// How many threads and mappings had to be gone through.
+    /// The number of threads and mappings that were read, as a measure of the cost.
     pub lines: usize,
 }
 
-pub fn read(pid: Pid, time: Time, known: &Processes) -> Reading {
+/// Reads a process's threads and mappings, and compares them with what is `known`.
+pub fn read(pid: Pid, time: Time, known: &Processes) -> ProcScan {
     let event = |tid: Tid, kind| Event { time, pid, tid, kind };
     let (main, threads, mut mappings) = (Tid(pid.0), Vec::from_iter(threads(pid)), mappings(pid));
     let lines = threads.len() + mappings.len();
@@ -85,17 +86,18 @@ pub fn read(pid: Pid, time: Time, known: &Processes) -> Reading {
     mappings.retain(|it| has_changed_program || earlier(it).is_none_or(|old| **old != *it));
     events.extend(mappings.into_iter().map(|it| event(main, EventKind::Map(Arc::new(it)))));
     events.extend(threads.is_empty().then(|| event(main, EventKind::Exit)));
-    Reading { events, lines }
+    ProcScan { events, lines }
 }
 
-/// The kernel's records and /proc can differ on a file's path or on its inode, as in a container.
+/// Compares files leniently, since the kernel's records and /proc can differ on a file's path or on
+/// its inode, as in a container.
 fn is_same_file(one: &Mapping, other: &Mapping) -> bool {
     one.file().zip(other.file()).is_some_and(|(one, other)| {
         one.id.inode == other.id.inode || one.path.file_name() == other.path.file_name()
     })
 }
 
-/// In order of address, and empty if the process has ended.
+/// Returns a process's mappings in order of address, or none if it has ended.
 fn mappings(pid: Pid) -> Vec<Mapping> {
     let read = |tid| fs::read(format!("/proc/{tid}/maps")).ok().filter(|maps| !maps.is_empty());
     // The main thread may have ended before the others.
@@ -107,6 +109,7 @@ pub fn has_thread(pid: Pid, tid: Tid) -> bool {
     Path::new(&format!("/proc/{pid}/task/{tid}")).exists()
 }
 
+/// Parses one line of /proc/PID/maps.
 fn mapping(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut field = || str::from_utf8(fields.next()?).ok();
@@ -125,7 +128,7 @@ fn mapping(line: &[u8]) -> Option<Mapping> {
     })
 }
 
-/// A newline is the one byte that the kernel escapes here.
+/// Restores the newlines in a path, which are the only bytes that the kernel escapes here.
 fn unescape(mut name: &[u8]) -> OsString {
     let mut bytes = Vec::new();
     while let Some((&byte, rest)) = name.split_first() {
@@ -167,11 +170,9 @@ mod tests {
         let found =
             mapping(b"7f00-8f00 rw-s 00002000 fe:01 77      /a b/\xff\\012 (deleted)").unwrap();
         assert_eq!((found.end, found.offset, found.shared), (Address(0x8f00), 0x2000, true));
-        assert_eq!(
-            found.file().unwrap().path.as_os_str().as_encoded_bytes(),
-            b"/a b/\xff\n (deleted)"
-        );
-        assert_eq!(found.file().unwrap().id, FileId { major: 0xfe, minor: 1, inode: 77 });
+        let file = found.file().unwrap();
+        assert_eq!(file.path.as_os_str().as_encoded_bytes(), b"/a b/\xff\n (deleted)");
+        assert_eq!(file.id, FileId { major: 0xfe, minor: 1, inode: 77 });
         assert_eq!(mapping(b"1000-2000 rw-p 00000000 00:00 0 ").unwrap().memory, Memory::Anonymous);
     }
 }

@@ -9,31 +9,33 @@ use super::batched::BatchedMap;
 use super::bpf::{Bpf, Capacity, Plain};
 use super::decode;
 
-pub struct Recipes {
+/// The map of requests for recipes, the map of answers, and a note of which answers it holds.
+pub struct RecipeMaps {
     unknown: BatchedMap<u64, UnknownCode>,
     recipes: HashMap<MapData, u64, Plain<Recipe>>,
     known: FxHashMap<u64, OperandInfo>,
     capacity: usize,
 }
 
-impl Recipes {
+impl RecipeMaps {
     pub fn new(bpf: &mut Bpf, capacity: Capacity) -> Result<Self> {
         Ok(Self {
-            unknown: bpf.batched("UNKNOWN")?,
+            unknown: BatchedMap::new(bpf, "UNKNOWN")?,
             recipes: bpf.map("RECIPES")?.try_into()?,
             known: FxHashMap::default(),
             capacity: capacity.recipes as usize,
         })
     }
 
-    /// Returns how many were new.
+    /// Makes recipes for all the code that the programs have asked about. Returns how many requests
+    /// were new.
     pub fn learn(&mut self) -> Result<usize> {
         let mut requests = Vec::new();
         self.unknown.drain(|key, code| requests.push((key, code)))?;
         requests.retain(|(key, _)| !self.known.contains_key(key));
         let mut answers = Vec::new();
         for (key, code) in &requests {
-            // The first tells of the others, so it goes in last.
+            // The first recipe announces the others, so it goes in last.
             let recipes = decode::recipes(c2c_isa::NATIVE, code).into_iter().enumerate().rev();
             answers.extend(recipes.map(|(choice, it)| (key.wrapping_add(choice as u64), it)));
         }
@@ -50,7 +52,7 @@ impl Recipes {
         Ok(requests.len())
     }
 
-    /// What an early sample's instruction turned out to be.
+    /// Returns what the instruction of an early sample turned out to be, given its recipe's key.
     pub fn operand(&self, key: u64) -> Option<OperandInfo> {
         self.known.get(&key).copied()
     }

@@ -10,28 +10,26 @@ use perf_event_open_sys::bindings::perf_event_mmap_page;
 
 use super::event::PerfEvent;
 
-/// The mapping keeps its event open.
+/// A perf event's ring buffer, mapped into memory. The mapping keeps the event open.
 pub struct Ring {
     memory: MmapRaw,
 }
 
 impl Ring {
-    /// `data_bytes` is a power of two.
+    /// Maps an event's ring. `data_bytes` must be a power of two.
     pub fn of(event: &PerfEvent, data_bytes: usize) -> io::Result<Self> {
         let bytes = page() + data_bytes.max(page());
         Ok(Self { memory: MmapOptions::new().len(bytes).map_raw(event.as_fd().as_raw_fd())? })
     }
 
-    /// The whole records written since the last call.
+    /// Removes and returns the whole records that were written since the last call.
     pub fn take(&mut self) -> Bytes {
         let header = self.memory.as_mut_ptr().cast::<perf_event_mmap_page>();
         // SAFETY: the mapping starts with this header, whose two counters are aligned and are only
         // ever accessed atomically.
-        let (head, tail) = unsafe {
-            (
-                AtomicU64::from_ptr(&raw mut (*header).data_head),
-                AtomicU64::from_ptr(&raw mut (*header).data_tail),
-            )
+        let [head, tail] = unsafe {
+            [&raw mut (*header).data_head, &raw mut (*header).data_tail]
+                .map(|counter| AtomicU64::from_ptr(counter))
         };
         let (mut position, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
         let data_bytes = self.memory.len() - page();

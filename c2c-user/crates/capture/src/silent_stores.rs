@@ -1,5 +1,5 @@
-//! Tells the writes that change nothing, by comparing each with those before it in its window. The
-//! values are the target's data, and go no further than this.
+//! Finds silent stores, which are writes that change nothing, by comparing each write with those
+//! before it in its window. The values are the target's data, and go no further than this file.
 
 use c2c_ebpf::recipe::Written;
 use c2c_model::{Address, Hit, Outcome};
@@ -15,7 +15,8 @@ enum Byte {
     Was(u8, usize),
 }
 
-/// `hits` are in time order, and `values` has one for each.
+/// Marks each write as changing memory or not, where that can be told. `hits` must be in time
+/// order, and `values` must have one entry for each.
 pub fn mark(hits: &mut [Hit], values: &[(Written, u64)]) {
     // Processes that share a line may have it at different addresses, but not at different offsets.
     let offset = |address: Address, byte: u8| (address.0 as u8).wrapping_add(byte);
@@ -44,7 +45,8 @@ pub fn mark(hits: &mut [Hit], values: &[(Written, u64)]) {
     }
 }
 
-/// What is known after a write, and a hit with whether it left the byte as it was.
+/// Applies a write to one byte. Returns what is known of the byte afterwards and, if this settles
+/// the outcome of a hit, that hit's index and whether it left the byte as it was.
 fn compare(
     old: Option<Byte>,
     written: Written,
@@ -76,7 +78,7 @@ mod tests {
     use super::Written::{Replaced, Set, Stored};
     use super::*;
 
-    /// Of writes, by their offset and size.
+    /// Returns the outcomes of some writes, each given as an offset, a size and a value.
     fn outcomes(writes: &[(u64, u8, Written, u64)]) -> Vec<Outcome> {
         let hit = |&(offset, size, ..): &(u64, u8, _, _)| Hit {
             time: Time(0),

@@ -1,5 +1,5 @@
-//! Call stacks, by the keys that rows and hits carry: those that the kernel walked by frame
-//! pointers, and those that were copied and are unwound here.
+//! Keeps call stacks under the keys that rows and hits carry. Some were walked by the kernel, with
+//! frame pointers, and others were copied and are unwound here.
 
 use std::hash::Hash;
 
@@ -11,27 +11,29 @@ use rustc_hash::FxHashMap;
 
 use super::batched::BatchedMap;
 use super::bpf::Bpf;
-use super::copies::{Copies, CopyId};
+use super::copies::{CopyId, CopyRing};
 
-pub struct Stacks {
-    pub copies: Copies,
+/// The call stacks of recent samples, and the means to fetch and unwind more.
+pub struct StackStore {
+    pub copies: CopyRing,
     pub inspector: Box<dyn Inspector>,
     map: BatchedMap<u64, CallChain>,
-    walked: Aging<u64>,
-    unwound: Aging<CopyId>,
+    walked: StackCache<u64>,
+    unwound: StackCache<CopyId>,
 }
 
-impl Stacks {
+impl StackStore {
     pub fn new(bpf: &mut Bpf, inspector: Box<dyn Inspector>) -> Result<Self> {
         Ok(Self {
-            copies: Copies::new(bpf)?,
+            copies: CopyRing::new(bpf)?,
             inspector,
-            map: bpf.batched("STACKS")?,
-            walked: Aging::new(),
-            unwound: Aging::new(),
+            map: BatchedMap::new(bpf, "STACKS")?,
+            walked: StackCache::default(),
+            unwound: StackCache::default(),
         })
     }
 
+    /// Moves the stacks that the kernel has walked out of their map.
     pub fn fetch_walked(&mut self) -> Result<()> {
         Ok(self.map.drain(|key, frames| {
             // A precise event's chain has markers between its kernel and user parts.
@@ -41,20 +43,21 @@ impl Stacks {
         })?)
     }
 
-    /// Replaces the copies that have come by their return addresses.
+    /// Unwinds the stack copies that have come, and keeps only their return addresses.
     pub fn unwind(&mut self, known: &Processes) {
         self.copies.fetch();
         let (ids, copies): (Vec<_>, Vec<_>) = self.copies.stacks.drain().unzip();
         self.unwound.newer.extend(ids.into_iter().zip(self.inspector.unwind(known, &copies)));
     }
 
-    /// Sets the naming of the Java objects going that were lately sampled in a line.
+    /// Starts the naming of the Java objects that were lately sampled in a line.
     pub fn identify_objects(&mut self, line: Address, size: LineSize) {
         for (pid, copies) in self.copies.take_objects(line, size) {
             self.inspector.identify(pid, copies);
         }
     }
 
+    /// Drops the stacks that came before the last drain.
     pub fn age(&mut self) {
         self.walked.age();
         self.unwound.age();
@@ -64,7 +67,7 @@ impl Stacks {
         self.walked.get(&key.stack)
     }
 
-    /// The longer of the unwound stack and of what the sample found by itself.
+    /// Returns the unwound stack or the return addresses in the key, whichever is longer.
     pub fn returns(&self, key: &RowKey) -> Option<Stack> {
         let own = || key.returns.into_iter().take_while(|address| *address != 0);
         let unwound = CopyId::of(key).and_then(|id| self.unwound.get(&id));
@@ -74,6 +77,7 @@ impl Stacks {
     }
 }
 
+/// An [`Inspector`] that finds no callers and names no objects.
 pub struct NoInspector;
 
 impl Inspector for NoInspector {
@@ -84,17 +88,14 @@ impl Inspector for NoInspector {
     fn identify(&mut self, _: Pid, _: Vec<ObjectCopy>) {}
 }
 
-/// A stack can come one drain before its row, so two drains' worth are kept.
-struct Aging<K> {
+/// The stacks of the last two drains. A stack can come one drain before its row.
+#[derive(Default)]
+struct StackCache<K> {
     newer: FxHashMap<K, Stack>,
     older: FxHashMap<K, Stack>,
 }
 
-impl<K: Eq + Hash> Aging<K> {
-    fn new() -> Self {
-        Self { newer: FxHashMap::default(), older: FxHashMap::default() }
-    }
-
+impl<K: Eq + Hash> StackCache<K> {
     fn age(&mut self) {
         self.older = std::mem::take(&mut self.newer);
     }

@@ -5,29 +5,31 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use aya::maps::{Array, CgroupArray, HashMap, IterableMap, Map, MapData};
+use aya::maps::{CgroupArray, HashMap, IterableMap, Map, MapData};
 use c2c_ebpf::layout::Membership;
 use c2c_model::Pid;
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, fstatfs};
 use rustc_hash::FxHashSet;
 
 use super::bpf::Bpf;
+use super::machine::files::numbered;
 use super::proc;
 
+/// A handle on the BPF map of the target's process ids.
 pub struct Targets {
     pids: HashMap<MapData, u32, u8>,
-    /// One that ran at the last look. Finding one means a walk over the whole map.
-    witness: Option<u32>,
+    /// A process that still ran at the last check. Finding another means a walk over the whole map.
+    last_seen: Option<u32>,
 }
 
 impl Targets {
     pub(crate) fn new(bpf: &mut Bpf) -> Result<Self> {
-        Ok(Self { pids: bpf.map("TARGETS")?.try_into()?, witness: None })
+        Ok(Self { pids: bpf.map("TARGETS")?.try_into()?, last_seen: None })
     }
 
     pub(crate) fn duplicate(&self) -> Result<Self> {
         let map = MapData::from_fd(self.pids.map().fd().as_fd().try_clone_to_owned()?)?;
-        Ok(Self { pids: Map::HashMap(map).try_into()?, witness: None })
+        Ok(Self { pids: Map::HashMap(map).try_into()?, last_seen: None })
     }
 
     pub(crate) fn has(&self, pid: Pid) -> bool {
@@ -41,30 +43,26 @@ impl Targets {
         let (mut found, mut membership) = (roots.to_vec(), Membership::Attached);
         while !found.is_empty() {
             for pid in found {
-                self.pids
-                    .insert(pid.0, membership as u8, 0)
-                    .context("too many processes to follow; use -a or --cgroup")?;
+                let inserted = self.pids.insert(pid.0, membership as u8, 0);
+                inserted.context("too many processes to follow; use -a or --cgroup")?;
                 if !proc::status(pid.0).is_some_and(|status| status.running) {
                     self.remove(pid);
                 }
                 added.insert(pid);
             }
             membership = Membership::Descendant;
-            let is_new_child = |it: &proc::Status| {
+            let is_new_child = |it: &proc::ProcStatus| {
                 it.parent.0 != std::process::id()
                     && added.contains(&it.parent)
                     && !added.contains(&it.pid)
             };
-            found = proc::ids("/proc")
-                .filter_map(proc::status)
-                .filter(is_new_child)
-                .map(|it| it.pid)
-                .collect();
+            let all = numbered("/proc".into(), "").filter_map(proc::status);
+            found = all.filter(is_new_child).map(|it| it.pid).collect();
         }
         Ok(())
     }
 
-    /// Whatever `spawn` starts is a target from its first instruction.
+    /// Calls `spawn` with this process in the map, so that its child is a target from the start.
     pub(crate) fn adopt<T>(&mut self, spawn: impl FnOnce() -> Result<T>) -> Result<T> {
         self.pids.insert(std::process::id(), Membership::Descendant as u8, 0)?;
         let child = spawn();
@@ -77,10 +75,11 @@ impl Targets {
         let _ = self.pids.remove(&pid.0);
     }
 
+    /// Returns whether no process is left in the map.
     pub fn have_ended(&mut self) -> bool {
-        let still_running = self.witness.filter(|pid| self.has(Pid(*pid)));
-        self.witness = still_running.or_else(|| self.pids.keys().next()?.ok());
-        self.witness.is_none()
+        let still_running = self.last_seen.filter(|pid| self.has(Pid(*pid)));
+        self.last_seen = still_running.or_else(|| self.pids.keys().next()?.ok());
+        self.last_seen.is_none()
     }
 
     pub fn running(&self) -> impl Iterator<Item = Pid> {
@@ -88,20 +87,7 @@ impl Targets {
     }
 }
 
-/// Tells whether a signal has killed a process that the user attached to.
-pub(crate) struct FatalSignal(Array<MapData, u32>);
-
-impl FatalSignal {
-    pub(crate) fn new(bpf: &mut Bpf) -> Result<Self> {
-        Ok(Self(bpf.map("FATAL_SIGNAL")?.try_into()?))
-    }
-
-    pub(crate) fn has_come(&self) -> bool {
-        self.0.get(&0, 0).is_ok_and(|signal| signal != 0)
-    }
-}
-
-/// Returns its directory.
+/// Makes a cgroup the target, and returns its directory.
 pub fn select_cgroup(bpf: &mut Bpf, path: &Path) -> Result<PathBuf> {
     const HOW: &str =
         "Give a directory under /sys/fs/cgroup, as /proc/PID/cgroup shows after `0::`";

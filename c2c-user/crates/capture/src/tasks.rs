@@ -1,4 +1,5 @@
-//! The target's fork, exec, mmap and exit events, in order.
+//! Collects the target's fork, exec, mmap and exit events in time order, from the rings and, where
+//! they fall short, from /proc.
 
 use std::time::Duration;
 
@@ -7,23 +8,26 @@ use c2c_model::{Cpu, Effort, Event, EventKind, Pid, Processes, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::clock::{now, own_time};
-use crate::rereads::Rereads;
-use crate::sideband::{Sideband, Taken};
+use crate::rescan::ScanSchedule;
+use crate::sideband::{RingContents, SidebandRings};
 use crate::{TargetScope, proc};
 
 /// No further process is read from /proc in a step that has spent this long on it.
-const MAX_READING_TIME: Duration = Duration::from_millis(50);
+const MAX_SCAN_TIME: Duration = Duration::from_millis(50);
 
+/// The source of the target's process events.
+#[derive(Default)]
 pub struct Tasks {
-    sideband: Sideband,
-    /// Too new to pass on: an earlier event may still have been on its way into another ring.
+    sideband: SidebandRings,
+    /// Events that are too new to pass on, since an earlier one may still be on its way into
+    /// another ring.
     held_back: Vec<Event>,
-    /// Followed, but not in the profile yet.
+    /// The processes that are followed, but are not in the profile yet.
     new: FxHashSet<Pid>,
-    rereads: Rereads,
-    /// Those that may have unmapped much, which no event reports.
+    scans: ScanSchedule,
+    /// The processes that may have unmapped much memory, which no event reports.
     unchecked: Vec<Pid>,
-    /// The last to flood the rings with shared memory.
+    /// The last process to flood the rings with mappings of shared memory.
     sharing_flooder: Option<Pid>,
     may_lack_exits: bool,
     /// Whether any program that starts may be a target. One could end before /proc is read.
@@ -32,29 +36,20 @@ pub struct Tasks {
     pub gaps: Gaps,
 }
 
-/// What the run has had to do without, at some time.
+/// The kinds of events that the run has missed at some time.
 #[derive(Default)]
 pub struct Gaps {
+    /// Whether a ring of process events has overflowed.
     pub overflowed: bool,
+    /// Whether mappings of data have come too fast to follow.
     pub flooded: bool,
-    /// Whether a process's shared memory was out of sight while another ran, which may have shared it.
+    /// Whether a process's shared memory was unknown while another ran, which may have shared it.
     pub may_hide_sharing: bool,
 }
 
 impl Tasks {
     pub fn new(scope: &TargetScope) -> Self {
-        Self {
-            sideband: Sideband::new(),
-            held_back: Vec::new(),
-            new: FxHashSet::default(),
-            rereads: Rereads::default(),
-            unchecked: Vec::new(),
-            sharing_flooder: None,
-            may_lack_exits: false,
-            follows_every_exec: *scope != TargetScope::Processes,
-            effort: Effort::Full,
-            gaps: Gaps::default(),
-        }
+        Self { follows_every_exec: *scope != TargetScope::Processes, ..Self::default() }
     }
 
     pub fn keep_only(&mut self, cpus: &[Cpu]) {
@@ -62,7 +57,7 @@ impl Tasks {
         self.sideband.keep_only(cpus);
     }
 
-    /// `is_late` if the target may have run on them already.
+    /// Opens rings on these CPUs. `is_late` says that the target may have run on them already.
     pub fn cover(&mut self, cpus: &[Cpu], is_late: bool) -> Result<()> {
         if self.sideband.cover(cpus, now())? && is_late {
             self.note_gap();
@@ -71,29 +66,30 @@ impl Tasks {
         Ok(())
     }
 
-    /// The target may have run on a CPU that has no rings, so /proc must make up for them.
+    /// Notes that the target may have run on a CPU without rings, so that /proc makes up for them.
     pub fn note_gap(&mut self) {
-        self.rereads.note_gap(now());
+        self.scans.note_gap(now());
     }
 
-    /// For a process whose birth is in the rings.
+    /// Follows a process whose fork is in the rings.
     pub fn follow(&mut self, pid: Pid) {
         self.new.insert(pid);
     }
 
-    /// For a process that runs already. Its children would go unnamed until it is first sampled.
+    /// Follows a process that runs already. It is read from /proc at once, or else its children
+    /// would go unnamed until it is first sampled.
     pub fn adopt(&mut self, pid: Pid) {
         self.follow(pid);
-        let reading = proc::read(pid, Time(0), &Processes::default());
-        self.rereads.note_reading(pid, reading.lines, now());
-        self.held_back.extend(reading.events);
+        let scan = proc::read(pid, Time(0), &Processes::default());
+        self.scans.note_scan(pid, scan.lines, now());
+        self.held_back.extend(scan.events);
     }
 
     /// Looks for the ends that the rings have not reported: those of mappings, and after an
     /// overflow those of threads. They would otherwise pile up.
     pub fn look_for_ends(&mut self, known: &Processes) {
         self.unchecked = known.in_need_of_check().collect();
-        self.rereads.keep_only(|pid| self.new.contains(&pid) || known.at(pid, now()).is_some());
+        self.scans.keep_only(|pid| self.new.contains(&pid) || known.at(pid, now()).is_some());
         if self.effort == Effort::Full && std::mem::take(&mut self.may_lack_exits) {
             let gone = known.running_threads().filter(|&(pid, tid)| !proc::has_thread(pid, tid));
             let exit = |(pid, tid)| Event { time: now(), pid, tid, kind: EventKind::Exit };
@@ -101,8 +97,8 @@ impl Tasks {
         }
     }
 
-    /// The events of known processes and their children. Any of `sampled` that is still unknown
-    /// after that, or is out of date, is read from /proc.
+    /// Returns the new events of known processes and their children. Any of `sampled` that is still
+    /// unknown after that, or is out of date, is read from /proc.
     pub fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event> {
         let now = now();
         self.take_rings(now);
@@ -126,11 +122,11 @@ impl Tasks {
             begins || is_known_already
         });
         let sampled: FxHashSet<_> = sampled.collect();
-        let is_hidden = |pid: Pid| sampled.contains(&pid) && self.rereads.is_stale(pid);
+        let is_hidden = |pid: Pid| sampled.contains(&pid) && self.scans.is_stale(pid);
         self.gaps.may_hide_sharing |=
             sampled.len() > 1 && self.sharing_flooder.is_some_and(is_hidden);
         if self.effort == Effort::Full {
-            // What `known` has of a new process, if anything, is of its last life.
+            // Anything that `known` has about a new process dates from before its fork or exec.
             let settled = sampled.into_iter().filter(|pid| !new.contains(pid));
             events.extend(self.read_from_proc(settled, known, now));
         }
@@ -145,40 +141,41 @@ impl Tasks {
     ) -> Vec<Event> {
         let (unknown, mut others): (Vec<_>, Vec<_>) =
             sampled.partition(|pid| known.at(*pid, now).is_none());
-        others.retain(|pid| self.rereads.is_stale(*pid));
+        others.retain(|pid| self.scans.is_stale(*pid));
         others.append(&mut self.unchecked);
         let (mut events, mut start) = (Vec::new(), None);
         for (index, pid) in unknown.iter().copied().chain(others).enumerate() {
-            if index < unknown.len() || self.rereads.may_read(pid, now) {
-                if own_time().saturating_sub(*start.get_or_insert_with(own_time)) > MAX_READING_TIME
-                {
+            if index < unknown.len() || self.scans.may_read(pid, now) {
+                let start = *start.get_or_insert_with(own_time);
+                if own_time().saturating_sub(start) > MAX_SCAN_TIME {
                     break;
                 }
-                let reading = proc::read(pid, now, known);
-                self.rereads.note_reading(pid, reading.lines, now);
-                events.extend(reading.events);
+                let scan = proc::read(pid, now, known);
+                self.scans.note_scan(pid, scan.lines, now);
+                events.extend(scan.events);
             }
         }
         events
     }
 
     fn take_rings(&mut self, now: Time) {
-        let Taken { events, lacks_tasks, lacks_data, flooded } = self.sideband.take(now);
+        let RingContents { events, lacks_tasks, lacks_data, flooded } = self.sideband.take(now);
         if lacks_tasks || lacks_data || flooded {
-            self.rereads.note_gap(now);
+            self.scans.note_gap(now);
         }
         self.may_lack_exits |= lacks_tasks;
         self.gaps.overflowed |= lacks_tasks;
         self.gaps.flooded |= lacks_data || flooded;
         if let Some((pid, shared)) = flooded.then(|| flooder(&events)).flatten() {
-            self.rereads.note_flood(pid, now);
+            self.scans.note_flood(pid, now);
             self.sharing_flooder = shared.then_some(pid);
         }
         self.held_back.extend(events);
     }
 }
 
-/// The process that made most of these mappings, if one did, and whether they are mostly shared.
+/// Returns the process that made most of these mappings, if any, and whether most of its own are
+/// shared.
 fn flooder(events: &[Event]) -> Option<(Pid, bool)> {
     let mut counts: FxHashMap<Pid, [usize; 2]> = FxHashMap::default();
     for event in events {

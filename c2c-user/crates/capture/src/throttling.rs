@@ -1,27 +1,24 @@
-//! Notices when the kernel throttles a hardware event, which it tells only to a ring: the event's
+//! Notices when the kernel throttles a hardware event. It reports that only in a ring: the event's
 //! own, or from Linux 6.16 on, that of its group's leader.
 
 use std::io;
 use std::time::Duration;
 
 use c2c_model::{Pid, Time};
-use c2c_perf_record::Record;
+use c2c_perf_record::PerfRecord;
 use perf_event_open_sys::bindings::{PERF_RECORD_THROTTLE, PERF_RECORD_UNTHROTTLE};
 
 use super::event::PerfEvent;
 use super::ring::Ring;
 
-/// What overflows it between two readings is taken to be like what it holds.
+/// Throttles that overflow the ring between two readings are assumed to be like the recent ones.
 const RING_BYTES: usize = 4096;
 
+/// Records how often, and for how long, the kernel has stopped one CPU's hardware event.
+#[derive(Default)]
 pub struct Throttles {
     rings: Vec<Ring>,
-    pub log: Log,
-}
-
-#[derive(Default)]
-pub struct Log {
-    /// Since the event was opened.
+    /// The number of throttles since the event was opened.
     pub count: u64,
     /// The time for which each throttle so far has stopped the target's samples, on average.
     mean_stop: Duration,
@@ -32,17 +29,16 @@ pub struct Log {
 impl Throttles {
     pub fn of(group: &[PerfEvent]) -> io::Result<Self> {
         let rings = group.iter().map(|event| Ring::of(event, RING_BYTES));
-        Ok(Self { rings: rings.collect::<io::Result<_>>()?, log: Log::default() })
+        Ok(Self { rings: rings.collect::<io::Result<_>>()?, ..Self::default() })
     }
 
-    /// For how long the event was stopped in the target, since the last call.
+    /// Returns for how long the event was stopped in the target, since the last call.
     pub fn take_stops(&mut self, is_target: &dyn Fn(Pid) -> bool) -> Duration {
-        self.rings.iter_mut().map(|ring| self.log.read(&ring.take(), is_target)).sum()
+        let records = Vec::from_iter(self.rings.iter_mut().map(Ring::take));
+        records.iter().map(|records| self.read(records, is_target)).sum()
     }
-}
 
-impl Log {
-    /// Ends a stop that no tick has ended, and gives its length in the target.
+    /// Ends a stop that no tick has ended, and returns its length in the target.
     pub fn take_overdue(&mut self, now: Time) -> Option<Duration> {
         let (start, was_in_target) =
             self.stopped.take_if(|(start, _)| now.since(*start) > LONGEST_TICK)?;
@@ -50,10 +46,11 @@ impl Log {
     }
 
     fn read(&mut self, records: &[u8], is_target: &dyn Fn(Pid) -> bool) -> Duration {
-        Record::all(records).filter_map(|record| self.stop(record, is_target)).sum()
+        PerfRecord::all(records).filter_map(|record| self.stop(record, is_target)).sum()
     }
 
-    fn stop(&mut self, record: Record, is_target: &dyn Fn(Pid) -> bool) -> Option<Duration> {
+    /// Takes in one record. Returns the length of the stops that it ends, if any.
+    fn stop(&mut self, record: PerfRecord, is_target: &dyn Fn(Pid) -> bool) -> Option<Duration> {
         if let Some(lost) = record.lost() {
             // Each throttle has two records.
             (self.count, self.stopped) = (self.count + lost / 2, None);
@@ -93,7 +90,7 @@ mod tests {
                 [(PERF_RECORD_THROTTLE, start), (PERF_RECORD_UNTHROTTLE, start + milliseconds)];
             ends.map(|(kind, time)| record(kind, [time * 1_000_000, 0, 0, pid])).concat()
         };
-        let (mut log, is_target) = (Log::default(), |pid| pid == Pid(7));
+        let (mut log, is_target) = (Throttles::default(), |pid| pid == Pid(7));
         assert_eq!(log.read(&[stop(7, 0, 4), stop(8, 10, 3)].concat(), &is_target).as_millis(), 4);
         assert_eq!(log.read(&record(PERF_RECORD_LOST, [0, 20, 0, 0]), &is_target).as_millis(), 20);
         assert_eq!(log.count, 12);

@@ -1,15 +1,17 @@
-//! One watchpoint window: fresh events, a hit limit that the kernel enforces, and a deadline.
+//! Opens one watchpoint window, with fresh events, a deadline, and a hit limit that the kernel
+//! enforces.
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 
 use anyhow::Result;
 use aya::maps::{MapData, RingBuf};
+use c2c_ebpf::class::Op;
 use c2c_ebpf::layout::WatchHit;
 use c2c_model::{Armed, Cpu, Tid, Time, WORD_BYTES, WatchPlace, Watched, WindowRequest, Word};
 use perf_event_open_sys::bindings as perf;
 
-use crate::bpf::{Bpf, Program};
+use crate::bpf::Bpf;
 use crate::clock::now;
 use crate::event::{PerfEvent, attributes};
 
@@ -17,38 +19,41 @@ use crate::event::{PerfEvent, attributes};
 pub struct RawWindow {
     pub armed: Vec<Armed>,
     pub closed: Time,
-    /// In time order.
+    /// The hits, in time order.
     pub traps: Vec<WatchHit>,
 }
 
+/// Opens watchpoint windows, and collects their hits.
 pub struct Windows {
     program: OwnedFd,
     hits: RingBuf<MapData>,
-    /// The first event on a thread makes the kernel patch its scheduler, which interrupts every CPU,
-    /// and so does the end of the last. With this one held open, that happens only once.
-    anchor: Option<PerfEvent>,
+    /// The first event on a thread makes the kernel patch its scheduler, which interrupts every
+    /// CPU, and so does the end of the last. With this one held open, that happens only once.
+    held_open: Option<PerfEvent>,
 }
 
 impl Windows {
     pub fn new(bpf: &mut Bpf) -> Result<Self> {
-        let program = bpf.program(Program::Watchpoint)?;
-        Ok(Self { program, hits: bpf.map("HITS")?.try_into()?, anchor: None })
+        let program = bpf.program(c2c_model::SampleSource::Watchpoint, Op::Other)?;
+        Ok(Self { program, hits: bpf.map("HITS")?.try_into()?, held_open: None })
     }
 
     pub fn close(&mut self) {
-        self.anchor = None;
+        self.held_open = None;
     }
 
-    /// The first word leads its group, which goes quiet when that word's hits are used up.
+    /// Opens a window, sleeps until its end, and returns its hits. The first word leads each group,
+    /// so all of a group's watchpoints stop when that word's hits are used up.
     pub fn watch(&mut self, request: &WindowRequest) -> io::Result<RawWindow> {
         let is_on_threads =
             request.places.iter().any(|it| matches!(it.watched, Watched::Thread(_)));
-        if is_on_threads && self.anchor.is_none() {
+        if is_on_threads && self.held_open.is_none() {
             let idle = attributes(perf::PERF_TYPE_SOFTWARE, perf::PERF_COUNT_SW_DUMMY.into());
-            self.anchor =
+            self.held_open =
                 Some(PerfEvent::open(idle, Watched::Thread(Tid(std::process::id())), None)?);
         }
-        // What we displaced from this CPU cannot run until we sleep, so it is armed first.
+        // The thread that we displaced from this CPU cannot run until we sleep, so it is armed
+        // first.
         let here = nix::sched::sched_getcpu().ok().map(|cpu| Cpu(cpu as u16));
         let mut places = request.places.to_vec();
         places.sort_by_key(|place| Some(place.cpu) != here);
@@ -81,7 +86,7 @@ impl Windows {
         Ok(RawWindow { armed, closed, traps })
     }
 
-    /// None of them is on until the first is.
+    /// Opens a watchpoint on each word. None of them fires until the first is enabled.
     pub fn group(&self, place: WatchPlace, words: &[Word]) -> io::Result<Vec<PerfEvent>> {
         let mut group = Vec::new();
         for word in words {

@@ -2,28 +2,29 @@
 
 use crate::{IrInsn, Register};
 
+/// An instruction set: how to decode its code, and how Linux and compilers use its registers.
 pub trait Architecture {
-    /// The instructions in `code`, whose first byte is at `address`.
+    /// Decodes the instructions in `code`, whose first byte is at `address`.
     fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a>;
 
-    /// The earliest position from which whole instructions lead up to `position`. Code that could
-    /// not be read is zeros.
+    /// Returns the earliest position from which whole instructions lead up to `position`. Code that
+    /// could not be read is zeros.
     fn earliest_start(&self, code: &[u8], position: usize) -> usize;
 
-    /// Whether some call instruction could end where `code` does.
+    /// Returns whether some call instruction could end where `code` does.
     fn ends_in_call(&self, code: &[u8]) -> bool;
 
-    /// The first instruction in `code`, as the GNU tools write it.
+    /// Formats the first instruction in `code` as the GNU tools do.
     fn disassemble(&self, code: &[u8], address: u64) -> String;
 
-    /// A call as the one atomic instruction that it stands for, if the callee's code is that of a
-    /// helper into which compilers have moved such an instruction.
+    /// Returns the atomic instruction that a call stands for, if `callee` is the code of a helper
+    /// function into which compilers have moved such an instruction.
     fn outlined_atomic(&self, _call: &IrInsn, _callee: &[u8]) -> Option<IrInsn> {
         None
     }
 
-    /// How much of such a helper has run, if a position lies in one.
-    fn within_helper(&self, _code: &[u8], _position: usize) -> Option<Progress> {
+    /// Returns how much of such a helper has run, if `position` lies in one.
+    fn within_helper(&self, _code: &[u8], _position: usize) -> Option<HelperProgress> {
         None
     }
 
@@ -32,25 +33,25 @@ pub trait Architecture {
     fn sampling(&self) -> &'static SamplingTraits;
 }
 
-/// Whether the atomic instruction of a helper has run.
+/// Says whether the atomic instruction of a helper function has run yet.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Progress {
+pub enum HelperProgress {
     Before,
     After,
 }
 
-/// Where a thread stops for a sample, and what the kernel keeps of it.
+/// Says where a thread stops for a sample on an architecture, and what the kernel saves of it.
 pub struct SamplingTraits {
     /// How many instructions beyond a stalled access a timer's interrupt may land. The next is 1.
     pub skid: usize,
     /// Whether a watchpoint stops its thread at the access, and not after it.
     pub traps_before: bool,
-    /// The place of the instruction pointer among the words of the kernel's `pt_regs`.
+    /// The index of the instruction pointer among the words of the kernel's `pt_regs`.
     pub saved_ip: u8,
     /// How many of those words there are, and how many at their start can point to data.
     pub saved_words: u8,
     pub saved_pointers: u8,
-    /// What shows 32-bit code: the place of a word, a mask, and the bits under that.
+    /// The test for 32-bit code: the index of a word, a mask, and the value under that mask.
     pub narrow_mode: (u8, u32, u32),
     /// The member of the kernel's `thread_struct` that starts with the thread pointer.
     pub thread_pointer: &'static str,
@@ -58,20 +59,27 @@ pub struct SamplingTraits {
     pub has_tags: bool,
 }
 
-/// What the registers are for.
+/// An architecture's calling convention, which says what each general register is for.
 pub struct Conventions {
-    /// For each general register, its place among the words of the kernel's `pt_regs`.
+    /// For each general register, its index among the words of the kernel's `pt_regs`.
     pub saved_at: &'static [u8],
     pub stack_pointer: Register,
     pub frame_pointer: Register,
-    /// Where a call leaves its return address, unless that is the stack.
+    /// The register in which a call leaves its return address, or `None` if it uses the stack.
     pub link_register: Option<Register>,
-    /// What a call puts on the stack.
+    /// The number of bytes that a call puts on the stack.
     pub return_address_bytes: i64,
     pub arguments: &'static [Register],
-    /// The others that a call may overwrite.
+    /// The registers that a call may overwrite, besides the arguments and the result.
     pub scratch: &'static [Register],
-    /// Those that only Go's calls overwrite.
+    /// The registers that only Go's calls overwrite.
     pub go_scratch: &'static [Register],
     pub result: Register,
+}
+
+impl Conventions {
+    /// Returns the index of a general register among the words of the kernel's `pt_regs`.
+    pub fn saved_word(&self, register: Register) -> Option<u8> {
+        self.saved_at.get(usize::from(register.0)).copied()
+    }
 }

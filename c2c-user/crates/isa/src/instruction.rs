@@ -1,18 +1,20 @@
-//! An instruction, as far as addresses are concerned.
+//! The intermediate representation. It keeps only what is needed to follow addresses and control
+//! flow.
 
 use c2c_model::{AccessKind, Atomicity};
 
+/// One machine instruction, described in the same terms for every architecture.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct IrInsn {
     pub address: u64,
     pub length: u8,
     pub flow: Flow,
     pub operation: Operation,
-    /// The one that it names. x86's pushes, pops and block operations have none.
+    /// Its explicit memory operand. x86's pushes, pops and block operations have none.
     pub memory: Option<MemoryOperand>,
     /// Every general register that it may change, in whole or in part.
     pub writes: RegisterSet,
-    /// Every one whose value it may use, or may leave partly as it was.
+    /// Every general register whose value it may use, or may leave partly as it was.
     pub reads: RegisterSet,
     pub flags: Flags,
     pub advance: Option<Advance>,
@@ -34,7 +36,8 @@ impl IrInsn {
         self.operation != Operation::Invalid
     }
 
-    /// The address that it puts in a register, if that is a page near the code.
+    /// Returns the register and the address, if the instruction loads the address of a page near
+    /// the code, as A64's `adrp` does.
     pub fn page(&self) -> Option<(Register, u64)> {
         let Operation::Assign { to, value: Expression::Page(distance) } = self.operation else {
             return None;
@@ -42,8 +45,8 @@ impl IrInsn {
         Some((to.register()?, (self.address & !(CODE_PAGE - 1)).wrapping_add_signed(distance)))
     }
 
-    /// The address of its memory operand, if that is fixed by itself or by the instructions that
-    /// ran just before it.
+    /// Returns the address of the memory operand, if that is a constant in this instruction or
+    /// comes from one of the `earlier` ones, which ran just before it.
     pub fn fixed_address_after(&self, earlier: &[Self]) -> Option<u64> {
         let memory = self.memory?;
         memory.fixed_address().or_else(|| {
@@ -53,7 +56,7 @@ impl IrInsn {
         })
     }
 
-    /// The size of what it accesses, or of each element for a block operation.
+    /// Returns the size of the access, or of each element for a block operation.
     pub fn accessed_bytes(&self) -> Option<u8> {
         let bytes = match self.operation {
             Operation::Block { element_bytes, .. } => element_bytes,
@@ -72,36 +75,37 @@ pub enum Flags {
     Other,
 }
 
-/// What runs next. A target is unset if it comes from a register or from memory.
+/// Says which instruction runs next. A target is `None` if it comes from a register or from memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flow {
     Next,
     Jump(Option<u64>),
-    /// To its target, or else to the next instruction.
+    /// A conditional jump, to its target or else to the next instruction.
     Branch(u64),
-    /// Of a function or of the kernel.
+    /// A call of a function or of the kernel.
     Call(Option<u64>),
     Return,
     /// A trap, or no valid instruction.
     Stop,
 }
 
+/// What an instruction does to data, for the instructions that matter to addresses and locks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Operation {
-    /// One of those that compilers work out addresses with. A register narrower than four bytes
-    /// keeps its other bytes.
+    /// It computes a value in one of the ways that compilers use for addresses. A write to a
+    /// register of under four bytes keeps the register's other bytes.
     Assign {
         to: IrOperand,
         value: Expression,
     },
     Push(IrOperand),
     Pop(IrOperand),
-    /// Of two registers, each from or to one half of the memory operand.
+    /// These two move a pair of registers, each from or to one half of the memory operand.
     LoadPair([IrOperand; 2]),
     StorePair([IrOperand; 2]),
-    /// Of a function, under the calling conventions.
+    /// It calls a function, under the calling convention.
     Call,
-    /// It only sets flags, and the CPU may fuse it with the branch that follows.
+    /// It only sets flags. The CPU may fuse it with the branch that follows.
     Compare,
     CompareAndSwap,
     /// These two leave what was in memory in the operand.
@@ -118,40 +122,42 @@ pub enum Operation {
         element_bytes: usize,
         repeats: bool,
     },
-    /// It tells the CPU that its loop waits for another.
+    /// It tells the CPU that its loop waits for another thread.
     Pause,
-    /// What compilers put between functions and before loops.
+    /// It only fills space, between functions or before a loop.
     Padding,
     Other,
-    /// Of an extension that we can only step over. It may use or change any register.
+    /// It belongs to an extension that we can only step over. It may use or change any register.
     Undecodable,
     Invalid,
 }
 
-/// What A64 reaches a global by, whatever the size of the machine's pages.
+/// The page size by which A64 code addresses a global, whatever the size of the machine's pages.
 pub const CODE_PAGE: u64 = 4096;
 
+/// The value that an [`Operation::Assign`] computes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Expression {
-    /// Extended with zeros, if it is narrower than where it goes.
+    /// The operand, extended with zeros if it is narrower than its destination.
     Copy(IrOperand),
     SignExtend(IrOperand),
-    /// That of the instruction's memory operand.
+    /// The address of the instruction's memory operand.
     Address,
-    /// So far from the start of the instruction's own [`CODE_PAGE`].
+    /// The address at this distance from the start of the instruction's own [`CODE_PAGE`].
     Page(i64),
     Add(IrOperand, IrOperand),
     Subtract(IrOperand, IrOperand),
-    /// A left shift is one too.
+    /// A product with a constant, which includes a left shift.
     Multiply(IrOperand, i64),
-    /// The first, plus the product of the others.
+    /// The first operand, plus the product of the other two.
     AddProduct(IrOperand, IrOperand, IrOperand),
     And(IrOperand, IrOperand),
     Or(IrOperand, IrOperand),
-    /// One or the other, by a condition.
+    /// One operand or the other, depending on a condition.
     Either(IrOperand, IrOperand),
 }
 
+/// A source or a destination of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum IrOperand {
     /// The low bytes of a general register.
@@ -189,12 +195,12 @@ pub struct MemoryOperand {
     pub scale: i64,
     pub displacement: i64,
     pub bytes: usize,
-    /// Unset if only the address is used, as by a prefetch.
+    /// This is `None` if only the address is used, as by a prefetch.
     pub access: Option<AccessKind>,
     pub atomicity: Atomicity,
 }
 
-/// How many low bits of an index count, and what fills the others.
+/// Says how many low bits of an index count, and whether zeros or its sign fill the others.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Extension {
     None,
@@ -202,6 +208,7 @@ pub enum Extension {
     Sign(u8),
 }
 
+/// The implicit base of a memory operand, which is added to its registers and displacement.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Anchor {
     Zero,
@@ -214,7 +221,7 @@ pub enum Anchor {
 }
 
 impl MemoryOperand {
-    /// An address alone.
+    /// Returns an operand for `base + displacement` that has no size and accesses nothing.
     pub fn at(base: IrOperand, displacement: i64) -> Self {
         Self {
             anchor: Anchor::Zero,
@@ -229,7 +236,7 @@ impl MemoryOperand {
         }
     }
 
-    /// If it lies at a fixed distance from the code.
+    /// Returns the address, if it lies at a fixed distance from the code.
     pub fn fixed_address(&self) -> Option<u64> {
         (self.anchor == Anchor::Code).then_some(self.displacement.cast_unsigned())
     }
@@ -239,6 +246,7 @@ impl MemoryOperand {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Register(pub u8);
 
+/// A set of general registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct RegisterSet(u32);
 

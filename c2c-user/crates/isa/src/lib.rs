@@ -1,5 +1,6 @@
-//! Machine code, lifted to one small form. Recipes and heap naming read only that form, so another
-//! architecture is one more module here.
+//! Decodes x86-64 and Arm64 machine code, and lifts it to one small intermediate representation
+//! (IR), [`IrInsn`]. Recipes and heap naming read only the IR, so another architecture is one more
+//! module here.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -9,17 +10,18 @@ mod instruction;
 mod x86_64;
 
 pub use a64::A64;
-pub use architecture::{Architecture, Conventions, Progress, SamplingTraits};
+pub use architecture::{Architecture, Conventions, HelperProgress, SamplingTraits};
 pub use instruction::*;
 pub use x86_64::X86_64;
 
-/// What this build samples.
+/// The architecture that this build runs on and samples.
 #[cfg(target_arch = "x86_64")]
 pub const NATIVE: &dyn Architecture = &X86_64;
 #[cfg(target_arch = "aarch64")]
 pub const NATIVE: &dyn Architecture = &A64;
 
-/// By the number that an ELF header gives it. A recording may be from another kind of machine.
+/// Returns the architecture for an ELF header's machine number. A recording may be from another
+/// kind of machine than this one.
 pub fn of_elf_machine(machine: u16) -> Option<&'static dyn Architecture> {
     const EM_X86_64: u16 = 62;
     const EM_AARCH64: u16 = 183;

@@ -2,12 +2,12 @@
 
 use libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, c_int, mallopt};
 
-/// Larger than what a quiet second allocates, which would otherwise fault its pages in each time.
+/// This is more than a quiet second allocates, which would otherwise fault its pages in each time.
 const LARGE_BLOCK: c_int = 1 << 20;
 const KEPT_FREE: c_int = 4 * LARGE_BLOCK;
 
-/// Once glibc has seen a large block freed, it carves later ones out of its heap. Each table that
-/// is rebuilt then leaves a hole there, which stays resident. Fixed thresholds turn that off.
+/// Fixes glibc's thresholds. Otherwise, once it has seen a large block freed, it carves later ones
+/// out of its heap. Each table that is rebuilt then leaves a hole there, which stays resident.
 pub fn return_large_blocks() {
     for (parameter, bytes) in [(M_MMAP_THRESHOLD, LARGE_BLOCK), (M_TRIM_THRESHOLD, KEPT_FREE)] {
         // SAFETY: it takes two integers, and changes only where later blocks come from.

@@ -1,39 +1,40 @@
-//! The capabilities that a long-running agent keeps.
+//! Works out which capabilities a long-running agent needs, and drops the others.
 
 use anyhow::{Context, Result};
 use caps::Capability::*;
 use caps::{CapSet, CapsHashSet};
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
+/// The Linux capabilities that the agent keeps.
 pub struct Capabilities(CapsHashSet);
 
 impl Capabilities {
-    /// Those of ours that are needed. `paranoia` is `kernel.perf_event_paranoid`.
+    /// Returns those of our capabilities that are needed. `paranoia` is
+    /// `kernel.perf_event_paranoid`.
     pub fn needed(paranoia: Option<i64>) -> Result<Self> {
         let held = caps::read(None, CapSet::Permitted).context("cannot read our capabilities")?;
         let may_lock = getrlimit(Resource::RLIMIT_MEMLOCK).is_ok_and(|it| it.0 == RLIM_INFINITY);
+        let has_narrow_ones = held.contains(&CAP_BPF) && held.contains(&CAP_PERFMON);
         let needs = [
-            // Maps, perf events and watchpoints.
+            // These allow maps, perf events and watchpoints.
             (CAP_BPF, true),
             (CAP_PERFMON, true),
-            // Other processes' mappings, and their files, even deleted ones.
+            // These allow reading other processes' mappings, and their files, even deleted ones.
             (CAP_SYS_PTRACE, true),
             (CAP_DAC_READ_SEARCH, true),
             (CAP_CHECKPOINT_RESTORE, true),
-            // A path that a target chose is opened with that one's rights, and parsed with nobody's.
+            // A path that a target chose is opened with the target's rights, and parsed as
+            // `nobody`.
             (CAP_SETUID, true),
             (CAP_SETGID, true),
-            // The kernel's symbols.
+            // This shows the addresses of the kernel's symbols.
             (CAP_SYSLOG, true),
-            // A turn on a crowded machine.
+            // This lets us raise our priority on a crowded machine.
             (CAP_SYS_NICE, true),
-            // The rings of perf events.
+            // The rings of perf events count as locked memory.
             (CAP_IPC_LOCK, !may_lock),
             // Debian's and Ubuntu's kernels want it for any perf event, above level 2.
-            (
-                CAP_SYS_ADMIN,
-                paranoia > Some(2) || !(held.contains(&CAP_BPF) && held.contains(&CAP_PERFMON)),
-            ),
+            (CAP_SYS_ADMIN, paranoia > Some(2) || !has_narrow_ones),
             // The process that parses files is another user's, and so is a command under sudo.
             (CAP_KILL, true),
         ];
@@ -41,7 +42,7 @@ impl Capabilities {
         Ok(Self(kept.map(|(capability, _)| capability).collect()))
     }
 
-    /// For good, in this thread and in all that it starts from now on.
+    /// Drops all other capabilities for good, in this thread and in all that it starts from now on.
     pub fn drop_others(&self) -> Result<()> {
         let drop_others = || -> Result<()> {
             // Without it, root would get them all back with its next program.

@@ -1,4 +1,4 @@
-//! The command after `--`.
+//! Starts and ends the command that the user gave after `--`.
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, IsTerminal, PipeWriter};
@@ -16,20 +16,23 @@ use super::sudo_user::SudoUser;
 
 const TIME_TO_END: Duration = Duration::from_secs(5);
 
+/// Says where a launched command's standard streams go.
 #[derive(Debug)]
 pub enum Streams {
     Inherited,
-    /// Standard output is ours, for JSON.
+    /// Its output goes to standard error, because we write JSON to standard output.
     OutputToError,
     /// The live view has the terminal, so what was meant for it goes to a spool's pipe.
     Deferred(PipeWriter),
 }
 
+/// A command that we have started.
 pub struct Launched {
     child: Child,
 }
 
 impl Launched {
+    /// Starts a command as the user who called sudo, with the state that we were started with.
     pub fn spawn(
         words: &[OsString],
         streams: &Streams,
@@ -54,7 +57,7 @@ impl Launched {
         let child = command.spawn().map_err(|error| {
             let name = program.display();
             let searched = !program.as_encoded_bytes().contains(&b'/');
-            // A search that met a closed directory fails with the second.
+            // A search of PATH that met an unreadable directory fails with the second error.
             let is_missing =
                 matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied);
             if searched && under_sudo && is_missing {
@@ -71,13 +74,13 @@ impl Launched {
         Ok((Self { child }, pid))
     }
 
-    /// The status that a shell would report.
+    /// Waits for the command, and returns the status that a shell would report.
     pub async fn wait(&mut self) -> Result<u8> {
         let status = self.child.wait().await?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 
-    /// `family` is the command and its descendants: all of them were started by us.
+    /// Sends SIGTERM to the command and to `family`, which must be its descendants.
     pub fn terminate(&self, family: &[Pid]) {
         let own = self.child.id().map(Pid).filter(|pid| !family.contains(pid));
         for pid in family.iter().chain(&own) {
@@ -86,7 +89,7 @@ impl Launched {
         }
     }
 
-    /// Gives it time to end.
+    /// Gives the command time to end, and warns if it does not.
     pub async fn finish(mut self) {
         if tokio::time::timeout(TIME_TO_END, self.child.wait()).await.is_err() {
             let pid = self.child.id().unwrap_or_default();

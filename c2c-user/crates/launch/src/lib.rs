@@ -1,7 +1,9 @@
-//! What c2c-live does as a process. It starts a command, and creates output files, as the user who
-//! called sudo. It writes to terminals and pipes without waiting for them, and confines its helper
-//! processes. It also raises our own limits and priority, which the command must not inherit, gives
-//! up capabilities, and sets up our allocator.
+//! Manages c2c-live as a Unix process.
+//!
+//! This crate starts a command, and creates output files, as the user who called sudo. It writes to
+//! terminals and pipes without waiting for them, and confines our helper processes. It also raises
+//! our own limits and priority, which the command must not inherit, gives up capabilities, and sets
+//! up our allocator.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

@@ -1,4 +1,4 @@
-//! A file that a flag names for writing. A report holds addresses of the kernel and of other users'
+//! Writes a file that a flag names. A report holds addresses of the kernel and of other users'
 //! processes, so each file is created for its owner alone.
 
 use std::fs::{self, OpenOptions};
@@ -11,18 +11,19 @@ use tempfile::NamedTempFile;
 use super::queued::QueuedWriter;
 use super::sudo_user::as_sudo_user;
 
-/// So much may wait for a slow disk or a slow reader.
+/// This many bytes may wait for a slow disk or a slow reader.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
+/// A path that the user has asked us to write, and that has been checked.
 pub struct Output {
     path: PathBuf,
     flag: &'static str,
-    /// A device or a pipe, such as /dev/stdout, which is written in place.
+    /// The open file, if it is a device or a pipe, such as /dev/stdout, which is written in place.
     stream: Option<QueuedWriter>,
 }
 
-/// An earlier file, which waits under another name until it is known whether its successor is worth
-/// having. If we are killed meanwhile, both stay.
+/// An earlier file, which is kept under another name until it is known whether its successor is
+/// worth having. If we are killed meanwhile, both stay.
 pub struct Backup {
     pub path: PathBuf,
     original: PathBuf,
@@ -50,9 +51,8 @@ impl Output {
             if magic == b"PERFILE2" {
                 return Err(io::Error::other("it is a perf recording, which is never replaced"));
             } else if magic.starts_with(b"\x7fELF") {
-                return Err(io::Error::other(
-                    "it is a program or a debug file, and is never replaced",
-                ));
+                let why = "it is a program or a debug file, and is never replaced";
+                return Err(io::Error::other(why));
             }
             temporary_beside(&path)?;
             Ok(Self { path, flag, stream: None })
@@ -68,7 +68,7 @@ impl Output {
         self.stream.is_some()
     }
 
-    /// Whether writing it would lose anything.
+    /// Returns whether writing the file would overwrite anything.
     pub fn would_replace(&self) -> bool {
         !self.is_stream() && fs::metadata(&self.path).is_ok_and(|earlier| earlier.len() > 0)
     }
@@ -78,7 +78,7 @@ impl Output {
         log::warn!("the run failed with nothing to show, so {} is as it was", self.path.display());
     }
 
-    /// An earlier file stays whole until the new one is.
+    /// Writes the whole file. An earlier file stays in place until the new one is complete.
     pub fn commit(
         &self,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send,
@@ -94,7 +94,8 @@ impl Output {
         }
     }
 
-    /// Writes a file that takes no other's place, at the first free path of a series from 1.
+    /// Writes a file without replacing any, at the first free path of `path(1)`, `path(2)` and so
+    /// on.
     pub fn commit_anew(
         path: fn(u32) -> PathBuf,
         flag: &'static str,
@@ -113,7 +114,8 @@ impl Output {
         as_sudo_user(create).map_err(|error| cannot_write(&path(1), flag, &error))
     }
 
-    /// For what is written bit by bit. It has its name at once, so an earlier file is set aside.
+    /// Opens the file to be written bit by bit. It has its name at once, so an earlier file becomes
+    /// a [`Backup`].
     pub fn begin(&self) -> io::Result<(QueuedWriter, Option<Backup>)> {
         if let Some(stream) = &self.stream {
             return Ok((stream.clone(), None));
@@ -141,7 +143,7 @@ impl Backup {
         Ok(Self { path: reserved.keep()?.1, original: original.into() })
     }
 
-    /// Puts it back, in its successor's place.
+    /// Puts the earlier file back, in its successor's place.
     pub fn restore(&self) -> io::Result<()> {
         as_sudo_user(|| fs::rename(&self.path, &self.original))
     }
@@ -162,7 +164,7 @@ fn written_beside(
     Ok(temporary)
 }
 
-/// Its mode is 0600, whatever the umask.
+/// Creates a temporary file in the directory of `path`. Its mode is 0600, whatever the umask.
 fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
     let created = tempfile::Builder::new().prefix(".c2c-live-").tempfile_in(directory_of(path));
     // The temporary name would only confuse.
@@ -174,18 +176,13 @@ fn directory_of(path: &Path) -> &Path {
 }
 
 fn cannot_write(path: &Path, flag: &str, error: &io::Error) -> anyhow::Error {
-    let (cause, fix) = match error.kind() {
-        io::ErrorKind::NotFound => (
-            "its directory does not exist".into(),
-            format!("Create it, or give {flag} another path."),
-        ),
-        io::ErrorKind::StorageFull => {
-            (error.to_string(), format!("Free some space, or give {flag} another path."))
-        }
-        io::ErrorKind::TimedOut => {
-            (error.to_string(), format!("Give {flag} a file on a local disk."))
-        }
-        _ => (error.to_string(), format!("Give {flag} a file that you may write.")),
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    let cause = if is_missing { "its directory does not exist".into() } else { error.to_string() };
+    let fix = match error.kind() {
+        io::ErrorKind::NotFound => format!("Create it, or give {flag} another path."),
+        io::ErrorKind::StorageFull => format!("Free some space, or give {flag} another path."),
+        io::ErrorKind::TimedOut => format!("Give {flag} a file on a local disk."),
+        _ => format!("Give {flag} a file that you may write."),
     };
     anyhow!("cannot write {}: {cause}. {fix}", path.display())
 }

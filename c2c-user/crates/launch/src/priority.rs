@@ -16,23 +16,24 @@ use procfs::{Current, FromRead, LoadAverage};
 
 /// With this many other threads wanting each CPU we get a quarter of one, and we claim no more.
 const TOLERATED_QUEUE: f64 = 3.0;
-/// What one step of niceness multiplies a thread's weight by.
+/// One step of niceness multiplies a thread's weight by this.
 const WEIGHT_STEP: f64 = 1.25;
 const PROMPT: Niceness = Niceness(-15);
 const HIGHEST: Niceness = Niceness(-20);
-/// A crowd that wakes all at once starves the profiler for no longer than this.
-const LOOK_EVERY: Duration = Duration::from_millis(125);
+/// The load is read this often, so threads that all wake at once starve us for no longer.
+const POLL_EVERY: Duration = Duration::from_millis(125);
 
 static ORIGINAL: LazyLock<Niceness> = LazyLock::new(Niceness::of_this_thread);
 // SAFETY: the call takes an integer.
 static ORIGINAL_POLICY: LazyLock<i32> = LazyLock::new(|| unsafe { libc::sched_getscheduler(0) });
 
-/// Below the highest, it stands for the real-time class.
+/// A thread's nice value, of which lower means a higher priority. A value below -20 stands for the
+/// real-time class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Niceness(i32);
 
 impl Niceness {
-    /// What we were started with, and a launched command gets back.
+    /// Returns the niceness that we were started with, which a launched command gets back.
     pub fn original() -> Self {
         *ORIGINAL
     }
@@ -48,31 +49,29 @@ impl Niceness {
         self.give(Pid::from_raw(0));
     }
 
-    /// Without the right to it, we are only slower.
+    /// Sets a thread's priority. Failure is ignored, since without the right to it we are only
+    /// slower.
     pub fn give(self, thread: Pid) {
         let (policy, sched_priority) =
             if self < HIGHEST { (libc::SCHED_RR, 1) } else { (libc::SCHED_OTHER, 0) };
+        let parameter = libc::sched_param { sched_priority };
         // SAFETY: the calls take integers, and read a parameter that outlives them.
         unsafe {
             libc::setpriority(libc::PRIO_PROCESS, thread.as_raw() as u32, self.0);
             if *ORIGINAL_POLICY == libc::SCHED_OTHER {
-                libc::sched_setscheduler(
-                    thread.as_raw(),
-                    policy,
-                    &libc::sched_param { sched_priority },
-                );
+                libc::sched_setscheduler(thread.as_raw(), policy, &parameter);
             }
         }
     }
 }
 
-/// The threads that want our CPUs. Opening the file for each look would double what one costs.
-struct Load {
+/// Counts the threads that want our CPUs. Opening /proc/loadavg each time would double the cost.
+struct RunQueue {
     file: Option<File>,
     cpus: usize,
 }
 
-impl Load {
+impl RunQueue {
     fn open() -> Self {
         let allowed = sched_getaffinity(Pid::from_raw(0)).unwrap_or_default();
         let cpus = (0..CpuSet::count()).filter(|cpu| allowed.is_set(*cpu) == Ok(true)).count();
@@ -87,14 +86,13 @@ impl Load {
 
     fn niceness(&self) -> Niceness {
         let queue = f64::from(self.running().unwrap_or(0)) / self.cpus as f64;
-        Niceness(
-            Niceness::original().0 - (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32,
-        )
+        let steps = (queue / TOLERATED_QUEUE).max(1.0).log(WEIGHT_STEP) as i32;
+        Niceness(Niceness::original().0 - steps)
     }
 }
 
-/// That of all our threads, for as long as it lives. A starved thread could not raise its own, so
-/// one that has the highest, and does nothing else, keeps an eye on the load.
+/// Keeps the priority of all our threads in step with the machine's load, until it is dropped. A
+/// starved thread could not raise its own, so one with the highest priority does only that.
 pub struct Priority {
     prompt_thread: Arc<AtomicI32>,
     _watcher: Sender<()>,
@@ -103,12 +101,12 @@ pub struct Priority {
 impl Priority {
     pub fn follow_load() -> Self {
         let (prompt_thread, (watcher, dropped)) = (Arc::new(AtomicI32::new(0)), channel());
-        let load = Load::open();
+        let load = RunQueue::open();
         let (prompt, mut given) = (Arc::clone(&prompt_thread), load.niceness());
         // The new thread inherits it, and so needs no turn on a CPU to get it.
         given.min(HIGHEST).give_to_this_thread();
         let watch = move || {
-            while dropped.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while dropped.recv_timeout(POLL_EVERY) == Err(RecvTimeoutError::Timeout) {
                 let wanted = load.niceness();
                 if std::mem::replace(&mut given, wanted) != wanted {
                     give_to_other_threads(wanted, prompt.load(Relaxed));
@@ -128,8 +126,9 @@ impl Priority {
         Niceness::original().give_to_this_thread();
     }
 
-    /// Lets this thread, which does little, keep its deadlines. Only for when it cannot otherwise:
-    /// a thread that it displaces is then slower to get its CPU back, and misses the window.
+    /// Raises the priority of this thread, which does little, so that it keeps its deadlines. Call
+    /// it only after a deadline was missed: a thread that this one displaces is then slower to get
+    /// its CPU back, and misses the window.
     pub fn run_promptly(&self) {
         self.prompt_thread.store(gettid().as_raw(), Relaxed);
         if Niceness::of_this_thread() > PROMPT {

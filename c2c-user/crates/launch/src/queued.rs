@@ -1,5 +1,6 @@
-//! Writing that never waits for its reader. A terminal that nobody reads, a full pipe or a slow disk
-//! must not hold up a run, so the bytes go into a queue, and another thread takes them from there.
+//! Writing that never waits for its reader. A terminal that nobody reads, a full pipe or a slow
+//! disk must not hold up a run, so the bytes go into a queue, and another thread takes them from
+//! there.
 
 use std::collections::VecDeque;
 use std::io::{self, BufWriter, Write};
@@ -11,7 +12,7 @@ use std::time::{Duration, Instant};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-/// A reader that has taken nothing for so long has stalled.
+/// A reader that has taken nothing for this long has stalled.
 const STALL: Duration = Duration::from_secs(2);
 /// Each write is short enough that a slow reader is seen to make progress.
 const CHUNK_BYTES: usize = 8 << 10;
@@ -33,39 +34,40 @@ pub fn stderr() -> QueuedWriter {
     WRITER.clone()
 }
 
-/// How long to wait for a reader that has stalled.
+/// Says how long to wait for a reader that has stalled.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wait {
     Briefly,
-    /// Until [`STOP_WAITING`] is set, since a pager may stall for as long as its user reads.
+    /// Wait until [`STOP_WAITING`] is set, since a pager may stall for as long as its user reads.
     Patiently,
 }
 
-/// A write to it returns at once. It fails if the queue is full, or if an earlier write has failed.
+/// A writer that puts its bytes into a queue, for another thread to write out. A write returns at
+/// once. It fails if the queue is full, or if an earlier write has failed.
 #[derive(Clone)]
-pub struct QueuedWriter(Arc<Shared>);
+pub struct QueuedWriter(Arc<SharedQueue>);
 
-struct Shared {
+struct SharedQueue {
     sink: Box<dyn AsFd + Send + Sync>,
     max_bytes: usize,
-    state: Mutex<State>,
+    state: Mutex<QueueState>,
     emptied: Condvar,
 }
 
-struct State {
-    /// A thread is writing exactly while this holds anything.
+struct QueueState {
+    /// The bytes that are waiting. A thread is writing exactly while there are any.
     queue: VecDeque<u8>,
-    /// When the reader last took something, or had nothing left to take.
+    /// The last time that the reader took something, or had nothing left to take.
     progress: Instant,
     failure: Option<Errno>,
 }
 
 impl QueuedWriter {
-    /// It takes no more while `max_bytes` are waiting.
+    /// Wraps a file or a pipe. Writes fail while `max_bytes` are waiting.
     pub fn new(sink: impl AsFd + Send + Sync + 'static, max_bytes: usize) -> Self {
-        let state = State { queue: VecDeque::new(), progress: Instant::now(), failure: None };
+        let state = QueueState { queue: VecDeque::new(), progress: Instant::now(), failure: None };
         let (sink, state) = (Box::new(sink), Mutex::new(state));
-        Self(Arc::new(Shared { sink, max_bytes, state, emptied: Condvar::new() }))
+        Self(Arc::new(SharedQueue { sink, max_bytes, state, emptied: Condvar::new() }))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -89,11 +91,11 @@ impl QueuedWriter {
 
     /// Writes a whole document of any length, and waits patiently until the reader has it.
     pub fn send(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-        let mut pieces = BufWriter::with_capacity(STANDARD_BYTES, Pieces(self.clone()));
+        let mut pieces = BufWriter::with_capacity(STANDARD_BYTES, WaitingWriter(self.clone()));
         write(&mut pieces).and_then(|()| pieces.flush())
     }
 
-    /// Works until the queue is empty.
+    /// Writes until the queue is empty.
     fn write_out(&self) {
         let first_chunk =
             |queue: &VecDeque<u8>| queue.as_slices().0.chunks(CHUNK_BYTES).next().map(Vec::from);
@@ -124,7 +126,7 @@ impl QueuedWriter {
         }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn state(&self) -> MutexGuard<'_, QueueState> {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -155,10 +157,10 @@ impl Write for QueuedWriter {
     }
 }
 
-/// Each write waits until the one before it has been read.
-struct Pieces(QueuedWriter);
+/// A writer that waits before each write until the one before it has been read.
+struct WaitingWriter(QueuedWriter);
 
-impl Write for Pieces {
+impl Write for WaitingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.flush().and_then(|()| self.0.write(bytes))
     }

@@ -21,7 +21,7 @@ pub const NOBODY: u32 = 65534;
 
 /// Every other system call fails. None of these reaches another process, or opens a file.
 const ALLOWED: [c_long; 27] = [
-    // The descriptors that it has.
+    // These use the descriptors that it has.
     libc::SYS_read,
     libc::SYS_pread64,
     libc::SYS_recvfrom,
@@ -34,14 +34,14 @@ const ALLOWED: [c_long; 27] = [
     libc::SYS_newfstatat,
     libc::SYS_statx,
     libc::SYS_close,
-    // Its own memory.
+    // These manage its own memory.
     libc::SYS_brk,
     libc::SYS_mmap,
     libc::SYS_mremap,
     libc::SYS_munmap,
     libc::SYS_madvise,
     libc::SYS_memfd_create,
-    // What Rust and the C library need to run, to crash and to end.
+    // Rust and the C library need these to run, to crash and to end.
     libc::SYS_clock_gettime,
     libc::SYS_futex,
     libc::SYS_getrandom,
@@ -63,7 +63,8 @@ pub fn enter() -> Result<()> {
     filter_system_calls().context("cannot install a seccomp filter")
 }
 
-/// The shell that started the profiler may have left it any files.
+/// Closes all but the standard streams, since the shell that started us may have left any files
+/// open.
 fn close_inherited_descriptors() -> Result<()> {
     let names = fs::read_dir("/proc/self/fd")?.flatten().map(|entry| entry.file_name());
     let open = Vec::from_iter(names.filter_map(|name| name.to_str()?.parse::<c_int>().ok()));
@@ -119,8 +120,8 @@ fn filter_system_calls() -> Result<()> {
     Ok(())
 }
 
-/// Stands in for `openat`, since blazesym takes a file only by its path. Opening /proc/self/fd/N gives
-/// a duplicate of that descriptor, and no other path exists.
+/// Stands in for `openat`, since blazesym takes a file only by its path. Opening /proc/self/fd/N
+/// gives a duplicate of that descriptor, and no other path exists.
 extern "C" fn reopen(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     // SAFETY: the kernel passes the interrupted call's registers, which are ours until we return.
     let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext };

@@ -1,11 +1,11 @@
-//! The signals that were ignored when we were started, as SIGHUP is under `nohup`. They stay ignored,
-//! for us and for a launched command.
+//! Remembers which signals were ignored when we were started, as SIGHUP is under `nohup`. They stay
+//! ignored, for us and for a launched command.
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-/// A bit for each signal's number.
+/// The ignored signals, with a bit for each signal's number.
 static IGNORED: AtomicU32 = AtomicU32::new(0);
 
 /// The C library calls this before Rust's own start-up, which ignores SIGPIPE in every program.
@@ -15,7 +15,8 @@ static AT_START: extern "C" fn() = note_ignored;
 
 extern "C" fn note_ignored() {
     for signal in Signal::iterator() {
-        // SAFETY: zeros are a valid `sigaction`, and without a new action the call only fills it in.
+        // SAFETY: zeros are a valid `sigaction`, and without a new action the call only fills it
+        // in.
         let handler = unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
             libc::sigaction(signal as i32, std::ptr::null(), &mut action);
@@ -29,8 +30,8 @@ pub fn was_ignored(signal: Signal) -> bool {
     IGNORED.load(Relaxed) >> signal as u32 & 1 == 1
 }
 
-/// While SIGCHLD is ignored, the kernel throws away a child's exit status. By default the signal
-/// does nothing either.
+/// Gives SIGCHLD its default action, which does nothing either. While the signal is ignored, the
+/// kernel throws away a child's exit status.
 pub(crate) fn keep_exit_statuses() {
     if was_ignored(Signal::SIGCHLD) {
         // SAFETY: the default action runs none of our code.
@@ -38,7 +39,7 @@ pub(crate) fn keep_exit_statuses() {
     }
 }
 
-/// It only makes system calls, so it may run between a fork and an exec.
+/// Ignores those signals again. It only makes system calls, so it may run between fork and exec.
 pub(crate) fn ignore_again() -> nix::Result<()> {
     Signal::iterator().filter(|it| was_ignored(*it)).try_for_each(|ignored| {
         // SAFETY: an ignored signal runs none of our code.

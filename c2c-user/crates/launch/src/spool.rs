@@ -1,7 +1,7 @@
 //! Holds a launched command's output while the live view has the terminal.
 //!
-//! A helper process reads the command's pipe. So whether the profiler is busy, stopped or killed, the
-//! command neither waits nor gets SIGPIPE, and no disk fills up.
+//! A helper process reads the command's pipe. So whether the profiler is busy, stopped or killed,
+//! the command neither waits nor gets SIGPIPE, and no disk fills up.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -16,9 +16,10 @@ use crate::{Streams, SudoUser, helper};
 
 /// The hidden first argument that makes this program run [`keep`].
 pub const ARGUMENT: &str = "--spool-output";
-/// So much is kept of the start of the output, and as much of its end. No pipe holds more.
+/// This much is kept of the start of the output, and as much of its end. No pipe holds more.
 const KEPT_BYTES: usize = 1 << 20;
 
+/// Our connection to the helper process that holds the command's output.
 pub struct Spool {
     pipe: PipeWriter,
     socket: UnixStream,
@@ -27,7 +28,8 @@ pub struct Spool {
 impl Spool {
     pub fn start() -> io::Result<Self> {
         let ((reader, pipe), (socket, theirs)) = (io::pipe()?, UnixStream::pair()?);
-        // The command runs as the caller, and can open /dev/stdout again only if the pipe is theirs.
+        // The command runs as the user who called sudo, and can open /dev/stdout again only if the
+        // pipe is theirs.
         let owner = SudoUser::find().map(|sudo_user| sudo_user.ids().0);
         std::os::unix::fs::fchown(&pipe, owner, None)?;
         // It ends by itself, after the last process that can write to the pipe.
@@ -46,11 +48,11 @@ impl Spool {
     }
 }
 
-/// The helper's `main`.
+/// Runs the helper process: it reads the pipe until the profiler asks for what it has kept.
 pub fn keep() -> io::Result<()> {
     let mut pipe = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let (mut kept, mut buffer, mut is_asked) = (Kept::default(), vec![0; KEPT_BYTES], false);
+    let (mut kept, mut buffer, mut is_asked) = (HeadAndTail::default(), vec![0; KEPT_BYTES], false);
     while !is_asked {
         // In this order, all that was written before the question is read before the answer.
         let mut ends = [socket.as_fd(), pipe.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
@@ -67,14 +69,15 @@ pub fn keep() -> io::Result<()> {
     io::copy(&mut pipe, &mut io::sink()).map(drop)
 }
 
+/// The start and the end of some output, and the number of bytes that were dropped between them.
 #[derive(Default)]
-struct Kept {
+struct HeadAndTail {
     start: Vec<u8>,
     dropped: u64,
     end: VecDeque<u8>,
 }
 
-impl Kept {
+impl HeadAndTail {
     fn add(&mut self, bytes: &[u8]) {
         let (first, rest) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.start.len()));
         self.start.extend(first);

@@ -1,4 +1,5 @@
-//! The limits, CPUs and signals that we change for ourselves, and that a launched command gets back.
+//! The limits, CPUs and signals that we change for ourselves, and that a launched command gets
+//! back.
 
 use std::sync::LazyLock;
 
@@ -14,11 +15,11 @@ use crate::{Niceness, signals};
 const RAISED: [Resource; 2] = [Resource::RLIMIT_NOFILE, Resource::RLIMIT_MEMLOCK];
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
-/// What we were started with.
+/// The resource limits, CPU affinity and niceness that we were started with.
 #[derive(Clone, Copy)]
 pub struct StartupState {
     limits: [Option<(u64, u64)>; RAISED.len()],
-    /// Unset unless we had to give up some.
+    /// Our original CPUs, if we had to give up some of them.
     cpus: Option<CpuSet>,
     niceness: Niceness,
 }
@@ -27,15 +28,14 @@ static ORIGINAL_LIMITS: LazyLock<[Option<(u64, u64)>; RAISED.len()]> =
     LazyLock::new(|| RAISED.map(|resource| getrlimit(resource).ok()));
 
 impl StartupState {
-    /// Raises our limits, and takes this thread and its later ones off the isolated CPUs, unless it
-    /// has no others.
+    /// Saves the state. It then raises our limits, and takes this thread and its later ones off the
+    /// isolated CPUs, unless it has no others.
     pub fn save_and_adjust(isolated: impl IntoIterator<Item = Cpu>) -> Self {
         signals::keep_exit_statuses();
         let limits = *ORIGINAL_LIMITS;
-        for (resource, (_, hard)) in
-            RAISED.into_iter().zip(limits).filter_map(|(a, b)| Some((a, b?)))
-        {
-            // What is still too low is named when it is met.
+        for (resource, limit) in RAISED.into_iter().zip(limits) {
+            let Some((_, hard)) = limit else { continue };
+            // A limit that stays too low is reported when it is reached.
             let _ = setrlimit(resource, RLIM_INFINITY, RLIM_INFINITY)
                 .or_else(|_| setrlimit(resource, hard, hard));
         }
@@ -47,11 +47,12 @@ impl StartupState {
         Self { limits, cpus, niceness: Niceness::original() }
     }
 
+    /// Returns whether a launched command gets this CPU back, when its affinity is restored.
     pub fn restores(&self, cpu: Cpu) -> bool {
         self.cpus.is_some_and(|cpus| cpus.is_set(cpu.0.into()) == Ok(true))
     }
 
-    /// It only makes system calls, so it may run between a fork and an exec.
+    /// Restores the state. It only makes system calls, so it may run between a fork and an exec.
     pub(crate) fn restore(&self) -> nix::Result<()> {
         signals::ignore_again()?;
         self.niceness.give_to_this_thread();

@@ -1,21 +1,22 @@
-//! The user who called sudo.
+//! Finds the user who called sudo, and acts with that user's rights.
 
 use std::ffi::CString;
 use std::io;
 
 use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
 
+/// The user on whose behalf we run as root.
 #[derive(Clone, Debug)]
 pub struct SudoUser {
     uid: Uid,
     gid: Gid,
     groups: Vec<libc::gid_t>,
-    /// Absent if the user database does not know the id.
+    /// The user's entry in the user database, if it has one.
     pub account: Option<User>,
 }
 
 impl SudoUser {
-    /// `None` unless we are root on behalf of someone else.
+    /// Returns the user, or `None` unless we are root on behalf of someone else.
     pub fn find() -> Option<Self> {
         let id = |name| std::env::var(name).ok()?.parse().ok();
         let uid = Uid::from_raw(id("SUDO_UID")?);
@@ -29,13 +30,13 @@ impl SudoUser {
         Some(Self { uid, gid, groups: groups.into_iter().map(Gid::as_raw).collect(), account })
     }
 
-    /// The user's, the main group's, and all its groups'.
+    /// Returns the ids of the user, of the main group, and of all the user's groups.
     pub fn ids(self) -> (libc::uid_t, libc::gid_t, Vec<libc::gid_t>) {
         (self.uid.as_raw(), self.gid.as_raw(), self.groups)
     }
 
-    /// For good, and for this thread alone: libc's wrappers would change every thread. It does not
-    /// allocate, so it may run between fork and exec.
+    /// Takes on the user's ids for good, in this thread alone: libc's wrappers would change every
+    /// thread. It does not allocate, so it may run between fork and exec.
     pub fn become_in_this_thread(&self) -> io::Result<()> {
         let (uid, gid) = (self.uid.as_raw(), self.gid.as_raw());
         // SAFETY: the calls take integers, and a list with its true length.
@@ -48,7 +49,8 @@ impl SudoUser {
     }
 }
 
-/// A static binary crashes if it loads the name service modules of another glibc.
+/// Limits name lookups to the services that are built into glibc. A static binary crashes if it
+/// loads the name service modules of another glibc.
 #[cfg(target_feature = "crt-static")]
 pub fn use_local_accounts_only() {
     unsafe extern "C" {
@@ -62,7 +64,7 @@ pub fn use_local_accounts_only() {
     unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
 }
 
-/// Does `work` with the caller's rights, so that what it creates is theirs.
+/// Does `work` with the rights of the user who called sudo, so that what it creates is theirs.
 pub fn as_sudo_user<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     let Some(sudo_user) = SudoUser::find() else { return work() };
     std::thread::scope(|scope| {

@@ -1,4 +1,4 @@
-//! A recording's events, whose attributes say how their samples are laid out.
+//! Reads the attributes of a recording's events, and parses samples by the layout that they give.
 
 use c2c_ebpf::class::Op;
 use c2c_model::{Address, Cpu, Pid, Text, Tid, Time};
@@ -14,25 +14,27 @@ use rustc_hash::FxHashMap;
 
 const MAX_EVENTS: usize = 1 << 16;
 const MAX_IDS: usize = 1 << 22;
-/// The one-word fields before, and after, those of varying size.
+/// A sample has these one-word fields before those of varying size, and `TAIL` after them.
 const HEAD: [u32; 9] = [IDENTIFIER, IP, TID, TIME, ADDR, ID, STREAM_ID, CPU, PERIOD];
 const TAIL: [u32; 4] = [WEIGHT, DATA_SRC, TRANSACTION, REGS_INTR];
 const WEIGHT: u32 = perf::PERF_SAMPLE_WEIGHT | perf::PERF_SAMPLE_WEIGHT_STRUCT;
-/// Fields of varying size, which only callers are read from.
-const BULK: u32 = perf::PERF_SAMPLE_RAW
+/// These fields vary in size. Only call stacks are read from them.
+const VARIABLE_SIZE: u32 = perf::PERF_SAMPLE_RAW
     | perf::PERF_SAMPLE_BRANCH_STACK
     | perf::PERF_SAMPLE_REGS_USER
     | perf::PERF_SAMPLE_STACK_USER;
 
+/// The attributes of all of a recording's events.
 #[derive(Clone, Debug, Default)]
 pub struct Attrs {
     attrs: Vec<Attr>,
     by_id: FxHashMap<u64, usize>,
     ids_read: usize,
-    /// The byte in each sample at which its event's id is, if it has one.
+    /// The offset of the event's id in each sample, if samples have one.
     id_at: Option<usize>,
 }
 
+/// The attributes of one event.
 #[derive(Clone, Debug)]
 struct Attr {
     name: Text,
@@ -41,24 +43,24 @@ struct Attr {
     read_format: u64,
     sample_id_all: bool,
     branch_sample_type: u64,
-    /// A bit for each, by perf's numbers.
+    /// The user registers that a sample holds, with a bit for each by perf's numbers.
     user_registers: u64,
     interrupt_registers: u32,
-    /// Where the fields are that come before, and after, those of varying size.
-    head: Words<5>,
-    tail: Words<3>,
+    /// The positions of the wanted fields before, and after, those of varying size.
+    head: WordRun<5>,
+    tail: WordRun<3>,
 }
 
 /// A run of one-word fields, of which some are wanted.
 #[derive(Clone, Debug)]
-struct Words<const WANTED: usize> {
+struct WordRun<const WANTED: usize> {
     bytes: u64,
-    /// Past the end, for a field that the event did not record.
+    /// The index of each wanted field. It is past the end if the event did not record the field.
     places: [usize; WANTED],
 }
 
-impl<const WANTED: usize> Words<WANTED> {
-    /// `all` are the fields that can be in the run, in order.
+impl<const WANTED: usize> WordRun<WANTED> {
+    /// Locates the `wanted` fields. `all` are the fields that can be in the run, in order.
     fn new(sample_type: u64, all: &[u32], wanted: [u32; WANTED]) -> Self {
         let present: Vec<_> =
             all.iter().filter(|field| sample_type & u64::from(**field) != 0).collect();
@@ -75,9 +77,9 @@ impl<const WANTED: usize> Words<WANTED> {
     }
 }
 
-/// What the event did not record is zero.
+/// One sample of a recording. A field that its event did not record is zero.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample<'a> {
+pub struct PerfSample<'a> {
     pub code: Address,
     pub pid: Pid,
     pub tid: Tid,
@@ -89,36 +91,42 @@ pub struct Sample<'a> {
     pub event_op: Op,
     pub physical: Address,
     pub callchain: Fields<'a>,
-    bulk: Fields<'a>,
+    stack_data: Fields<'a>,
     attr: &'a Attr,
 }
 
-/// What a sample has of its thread's calls, besides its chain.
+/// What a sample holds about its thread's calls, besides its call chain.
 #[derive(Default)]
-pub struct Bulk<'a> {
+pub struct StackData<'a> {
     /// The processor's record of the calls that have not returned, the latest first.
     pub calls: Option<Branches<'a>>,
-    /// With a bit for each that is there.
+    /// A mask of the registers that are present, and their values.
     pub registers: Option<(u64, Fields<'a>)>,
-    /// From the stack pointer on.
+    /// A copy of the stack, from the stack pointer on.
     pub stack: &'a [u8],
 }
 
+/// A sample's last branch records (LBR).
 pub struct Branches<'a> {
-    /// Where the latest is in the processor's ring.
+    /// The index of the latest branch in the processor's ring.
     pub top: Option<u64>,
-    /// Three words each: from, to and flags.
+    /// The branches, with three words each: from, to and flags.
     pub entries: Fields<'a>,
 }
 
-impl<'a> Sample<'a> {
-    pub fn bulk(&self) -> Bulk<'a> {
-        let mut body = self.bulk;
-        self.attr.has(BULK).then(|| self.attr.bulk(&mut body)).flatten().unwrap_or_default()
+impl<'a> PerfSample<'a> {
+    pub fn stack_data(&self) -> StackData<'a> {
+        let mut body = self.stack_data;
+        self.attr
+            .has(VARIABLE_SIZE)
+            .then(|| self.attr.stack_data(&mut body))
+            .flatten()
+            .unwrap_or_default()
     }
 }
 
 impl Attrs {
+    /// Adds an event and its ids. Returns `None` if it is damaged, or if there are too many.
     pub fn add(&mut self, attr: Fields, ids: Fields) -> Option<()> {
         self.ids_read += ids.0.len() / 8;
         (self.attrs.len() < MAX_EVENTS && self.ids_read <= MAX_IDS).then_some(())?;
@@ -126,8 +134,8 @@ impl Attrs {
         let word = |index| attr.rest_as_words().nth(index);
         let sample_type = word(3)?;
         self.attrs.push(Attr {
-            head: Words::new(sample_type, &HEAD, [IP, TID, TIME, ADDR, CPU]),
-            tail: Words::new(sample_type, &TAIL, [WEIGHT, DATA_SRC, REGS_INTR]),
+            head: WordRun::new(sample_type, &HEAD, [IP, TID, TIME, ADDR, CPU]),
+            tail: WordRun::new(sample_type, &TAIL, [WEIGHT, DATA_SRC, REGS_INTR]),
             name: format!("type={},config={:#x}", word(0)? as u32, word(1)?).into(),
             op: Op::Other,
             sample_type,
@@ -156,7 +164,7 @@ impl Attrs {
         self.attrs.iter().map(|attr| &attr.name)
     }
 
-    /// Whether calls were recorded as branches, with their places in the processor's ring.
+    /// Returns whether calls were recorded as branches, with their places in the processor's ring.
     pub fn can_be_stitched(&self) -> bool {
         let needed =
             u64::from(perf::PERF_SAMPLE_BRANCH_CALL_STACK | perf::PERF_SAMPLE_BRANCH_HW_INDEX);
@@ -164,12 +172,12 @@ impl Attrs {
     }
 
     #[inline(always)]
-    pub fn sample<'a>(&'a self, body: Fields<'a>) -> Option<Sample<'a>> {
+    pub fn sample<'a>(&'a self, body: Fields<'a>) -> Option<PerfSample<'a>> {
         let id = self.id_at.map_or(Some(0), |at| Fields(body.0.get(at..)?).u64())?;
         self.with_id(id)?.sample(body)
     }
 
-    /// The time in the trailer of a record that is not a sample.
+    /// Returns the time in the trailer of a record that is not a sample.
     pub fn time_of(&self, body: Fields) -> Option<Time> {
         let from_end =
             |words: usize| Fields(body.0.get(body.0.len().checked_sub(8 * words)?..)?).u64();
@@ -182,7 +190,7 @@ impl Attrs {
         from_end(1 + attr.words(after_time)).map(Time)
     }
 
-    /// What perf makes up itself has id 0.
+    /// Finds an event by id. Records that perf makes up itself have id 0, and belong to the first.
     #[inline]
     fn with_id(&self, id: u64) -> Option<&Attr> {
         let is_first = id == 0 || self.attrs.len() == 1;
@@ -213,7 +221,7 @@ impl Attr {
         self.sample_type & u64::from(fields) != 0
     }
 
-    /// How many of these one-word fields a sample has.
+    /// Returns how many of these one-word fields a sample has.
     #[inline]
     fn words(&self, fields: u32) -> usize {
         (self.sample_type & u64::from(fields)).count_ones() as usize
@@ -225,7 +233,7 @@ impl Attr {
     }
 
     #[inline(always)]
-    fn sample<'a>(&'a self, mut body: Fields<'a>) -> Option<Sample<'a>> {
+    fn sample<'a>(&'a self, mut body: Fields<'a>) -> Option<PerfSample<'a>> {
         let body = &mut body;
         let [code, thread, time, address, cpu] = self.head.read(body)?;
         if self.has(perf::PERF_SAMPLE_READ) {
@@ -233,16 +241,16 @@ impl Attr {
         }
         let frames = self.word(perf::PERF_SAMPLE_CALLCHAIN, body)?;
         let callchain = body.words(frames)?;
-        let bulk = *body;
-        if self.has(BULK) {
-            self.bulk(body)?;
+        let stack_data = *body;
+        if self.has(VARIABLE_SIZE) {
+            self.stack_data(body)?;
         }
         let [weight, data_src, registers] = self.tail.read(body)?;
         if registers != 0 {
             body.words(self.interrupt_registers.into())?;
         }
         let event_op = if self.has(DATA_SRC) { self.op } else { Op::Other };
-        Some(Sample {
+        Some(PerfSample {
             code: Address(code),
             pid: Pid(thread as u32),
             tid: Tid((thread >> 32) as u32),
@@ -254,11 +262,12 @@ impl Attr {
             event_op,
             physical: Address(self.word(perf::PERF_SAMPLE_PHYS_ADDR, body)?),
             callchain,
-            bulk,
+            stack_data,
             attr: self,
         })
     }
 
+    /// Skips the counter values of `PERF_SAMPLE_READ`.
     fn after_counts<'a>(&self, mut body: Fields<'a>) -> Option<Fields<'a>> {
         let words = |fields: u32| u64::from((self.read_format & u64::from(fields)).count_ones());
         let events = if words(perf::PERF_FORMAT_GROUP) == 1 { body.u64()? } else { 1 };
@@ -268,8 +277,8 @@ impl Attr {
         Some(body)
     }
 
-    fn bulk<'a>(&self, body: &mut Fields<'a>) -> Option<Bulk<'a>> {
-        let mut bulk = Bulk::default();
+    fn stack_data<'a>(&self, body: &mut Fields<'a>) -> Option<StackData<'a>> {
+        let mut stack_data = StackData::default();
         if self.has(perf::PERF_SAMPLE_RAW) {
             let bytes = body.u32()?;
             body.bytes(bytes.into())?;
@@ -280,18 +289,18 @@ impl Attr {
             let top = body.words(has(perf::PERF_SAMPLE_BRANCH_HW_INDEX).into())?.u64();
             let entries = body.words(count.checked_mul(3)?)?;
             body.words(count * u64::from(has(perf::PERF_SAMPLE_BRANCH_COUNTERS)))?;
-            bulk.calls =
+            stack_data.calls =
                 has(perf::PERF_SAMPLE_BRANCH_CALL_STACK).then_some(Branches { top, entries });
         }
         if let abi @ 1.. = self.word(perf::PERF_SAMPLE_REGS_USER, body)? {
             let values = body.words(self.user_registers.count_ones().into())?;
-            bulk.registers = (abi == u64::from(perf::PERF_SAMPLE_REGS_ABI_64))
+            stack_data.registers = (abi == u64::from(perf::PERF_SAMPLE_REGS_ABI_64))
                 .then_some((self.user_registers, values));
         }
         if let room @ 1.. = self.word(perf::PERF_SAMPLE_STACK_USER, body)? {
             let (stack, used) = (body.bytes(room)?, body.u64()?);
-            bulk.stack = stack.get(..used.try_into().ok()?).unwrap_or(stack);
+            stack_data.stack = stack.get(..used.try_into().ok()?).unwrap_or(stack);
         }
-        Some(bulk)
+        Some(stack_data)
     }
 }

@@ -1,4 +1,4 @@
-//! What a recording says about its machine and its files.
+//! Reads a recording's feature sections, which describe its machine and its files.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -22,33 +22,28 @@ const MEM_TOPOLOGY: u64 = 22;
 const CPU_PMU_CAPS: u64 = 28;
 const CLOCK_DATA: u64 = 29;
 const PMU_CAPS: u64 = 31;
-/// Linux's own limit.
+/// This is Linux's own limit.
 const MAX_NODES: u64 = 1024;
-/// 128 TB in the smallest memory blocks.
+/// This is enough for 128 TB in the smallest memory blocks.
 const MAX_BLOCKS: u64 = 1 << 20;
 
+/// What a recording's feature sections say about its machine and its files.
 #[derive(Clone, Debug, Default)]
 pub struct Features {
-    /// By path.
+    /// The build id of each file, by its path.
     pub build_ids: HashMap<Vec<u8>, BuildId>,
     pub host: Host,
-    /// The calendar's time at one of the samples' clock. perf keeps it only with `--clockid`.
+    /// One moment on both the calendar and the samples' clock. perf keeps it only with `--clockid`.
     clocks: Option<(Duration, Time)>,
     pub is_arm: bool,
-    pub processor: Option<Processor>,
+    pub is_amd: bool,
+    pub cannot_report_hitm: bool,
     pub line_size: LineSize,
     pub event_names: Vec<Text>,
     /// How many last branch records the processor keeps.
     pub most_branches: Option<u64>,
     nodes: BTreeMap<Node, NumaNode>,
     pub is_damaged: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct Processor {
-    pub vendor: String,
-    family: u32,
-    model: u32,
 }
 
 impl Features {
@@ -58,6 +53,7 @@ impl Features {
             || matches!(id, HOSTNAME | OSRELEASE | NRCPUS | CPUDESC)
     }
 
+    /// Reads one feature section, and notes if it is damaged.
     pub fn add(&mut self, id: u64, mut fields: Fields) {
         let read = match id {
             BUILD_ID => self.read_build_ids(fields),
@@ -68,7 +64,7 @@ impl Features {
             NRCPUS => fields.u32().and(fields.u32()).map(|it| self.host.machine.cpus = Some(it)),
             CLOCK_DATA => self.read_clocks(fields),
             ARCH => fields.string().map(|arch| self.is_arm = matches!(arch, b"aarch64" | b"arm64")),
-            CPUID => fields.string().map(|id| self.processor = processor(id)),
+            CPUID => fields.string().map(|id| _ = self.read_x86_id(id)),
             EVENT_DESC => self.read_event_names(fields),
             NUMA_TOPOLOGY => self.read_cpus(fields),
             CACHE => self.read_line_size(fields),
@@ -89,14 +85,19 @@ impl Features {
         Topology { nodes: self.nodes.values().cloned().collect() }
     }
 
-    pub fn cannot_report_hitm(&self) -> bool {
-        let cpu = self.processor.as_ref();
-        cpu.is_some_and(|cpu| cannot_report_hitm(&cpu.vendor, cpu.family, cpu.model))
-    }
-
     pub fn date_of(&self, time: Time) -> Option<SystemTime> {
         let (date, known) = self.clocks?;
         UNIX_EPOCH.checked_add((date + time.since(known)).checked_sub(known.since(time))?)
+    }
+
+    /// Reads an id of the form `vendor,family,model,stepping`, which only x86 has.
+    fn read_x86_id(&mut self, id: &[u8]) -> Option<()> {
+        let mut parts = str::from_utf8(id).ok()?.split(',');
+        let vendor = parts.next()?;
+        let mut number = || parts.next()?.parse().ok();
+        self.cannot_report_hitm = cannot_report_hitm(vendor, number()?, number()?);
+        self.is_amd = vendor == "AuthenticAMD";
+        Some(())
     }
 
     fn read_clocks(&mut self, mut fields: Fields) -> Option<()> {
@@ -155,7 +156,8 @@ impl Features {
         Some(())
     }
 
-    /// The first cache listed is the first CPU's nearest. A VM may list none, or give it no size.
+    /// Reads the line size of the first cache listed, which is the first CPU's nearest. A VM may
+    /// list no cache, or give it no size.
     fn read_line_size(&mut self, mut fields: Fields) -> Option<()> {
         let (_version, caches) = (fields.u32()?, fields.u32()?);
         if caches > 0 {
@@ -182,12 +184,4 @@ impl Features {
         let id = (id < MAX_NODES).then_some(Node(id as u16))?;
         Some(self.nodes.entry(id).or_insert(NumaNode { id, cpus: Vec::new(), memory: Vec::new() }))
     }
-}
-
-/// x86 gives `vendor,family,model,stepping`.
-fn processor(cpuid: &[u8]) -> Option<Processor> {
-    let mut parts = str::from_utf8(cpuid).ok()?.split(',');
-    let vendor = parts.next()?.into();
-    let mut number = || parts.next()?.parse().ok();
-    Some(Processor { vendor, family: number()?, model: number()? })
 }

@@ -8,94 +8,95 @@
 
 mod attr;
 mod classes;
-mod container;
 mod count;
 mod features;
-mod places;
+mod mappings;
+mod metadata;
+mod perf_file;
 mod records;
 mod sideband;
 mod stacks;
-mod survey;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
 use c2c_model::{Batch, Event, Geometry, Inspector, Processes, Run, RunOrigin, SampleSource, Text};
-use container::Container;
-pub use container::check_magic;
-use count::{Preview, Samples};
+use count::{Prescan, SampleReader};
 use indicatif::ProgressBar;
+use metadata::Metadata;
+use perf_file::PerfFile;
+pub use perf_file::check_magic;
 pub use stacks::MAX_FRAMES;
-use stacks::{Registers, Stacks};
-use survey::Survey;
+use stacks::{ARM64, StackReader, X86_64};
 
 const PASSES: u64 = 3;
 
-/// A recording that has been read twice, so that all but its counts are known.
+/// A recording that has been read twice, so that all but its counts are known. [`Self::count`]
+/// makes the last pass.
 pub struct RecordingReader {
-    container: Container,
-    survey: Survey,
+    samples: SampleReader,
     events: Vec<Event>,
     processes: Processes,
-    preview: Preview,
+    prescan: Prescan,
     /// The size of the processor's ring of branches, if stacks are to be stitched.
     ring: Option<u64>,
-    progress: ProgressBar,
 }
 
 impl RecordingReader {
-    /// `path` is a file, or the directory that `perf record --threads` or `--kcore` writes.
+    /// Makes the first two passes. `path` is a file, or the directory that `perf record --threads`
+    /// or `--kcore` writes.
     pub fn open(path: &Path, progress: ProgressBar) -> Result<Self> {
-        let container = Container::open(path)?;
-        progress.set_length(PASSES.saturating_mul(container.data_bytes()));
-        let mut survey = Survey::take(&container, &progress)?;
-        let events = survey.take_events();
-        let mut processes = Processes::new(survey.features.line_size);
+        let perf_file = PerfFile::open(path)?;
+        progress.set_length(PASSES.saturating_mul(perf_file.data_bytes()));
+        let (metadata, events) = Metadata::read(&perf_file, &progress)?;
+        let mut processes = Processes::new(metadata.features.line_size);
         events.iter().for_each(|event| processes.apply(event));
-        let samples = Samples { container: &container, survey: &survey, progress: &progress };
-        let preview = samples.preview(&processes)?;
-        ensure!(preview.has_accesses, "{}", survey.why_no_memory_samples(preview.unreadable));
-        Ok(Self { container, survey, events, processes, preview, ring: None, progress })
+        let samples = SampleReader { perf_file, metadata, progress };
+        let prescan = samples.prescan(&processes)?;
+        ensure!(prescan.has_accesses, samples.metadata.why_no_memory_samples(prescan.unreadable));
+        Ok(Self { samples, events, processes, prescan, ring: None })
     }
 
+    /// Describes the recorded run, with `name` as its target.
     pub fn run(&self, name: Text) -> Run {
-        let Self { survey, preview, .. } = self;
-        let features = &survey.features;
-        let source = match &features.processor {
-            _ if features.is_arm => SampleSource::Spe,
-            Some(processor) if processor.vendor == "AuthenticAMD" => SampleSource::Ibs,
-            _ if survey.attrs.names().any(|name| name.starts_with("ibs_op")) => SampleSource::Ibs,
-            _ => SampleSource::Pebs,
+        let (metadata, prescan) = (&self.samples.metadata, &self.prescan);
+        let features = &metadata.features;
+        let has_ibs = metadata.attrs.names().any(|name| name.starts_with("ibs_op"));
+        let source = match (features.is_arm, features.is_amd || has_ibs) {
+            (true, _) => SampleSource::Spe,
+            (false, true) => SampleSource::Ibs,
+            (false, false) => SampleSource::Pebs,
         };
         Run {
             target: name,
-            started: preview.start,
+            started: prescan.start,
             // A recording does not give the size of a page.
             geometry: Geometry { line: features.line_size, ..Geometry::default() },
             from_recording: true,
             sources: vec![source],
-            events: survey.attrs.names().cloned().collect(),
+            events: metadata.attrs.names().cloned().collect(),
             topology: features.topology(),
-            notes: survey.notes(preview.unreadable),
-            cannot_report_hitm: features.cannot_report_hitm(),
+            notes: metadata.notes(prescan.unreadable),
+            cannot_report_hitm: features.cannot_report_hitm,
             host: features.host.clone(),
-            date: features.date_of(preview.start),
-            throttles: survey.most_throttles(),
+            date: features.date_of(prescan.start),
+            throttles: metadata.most_throttles(),
             ..Run::default()
         }
     }
 
     pub fn origin(&self) -> RunOrigin {
-        self.survey.origin()
+        self.samples.metadata.origin()
     }
 
+    /// Returns a sentence for the user if the recording could not be read in full.
     pub fn damage(&self) -> Option<String> {
-        self.survey.damage(self.preview.unreadable)
+        self.samples.metadata.damage(self.prescan.unreadable)
     }
 
-    /// Has later samples go on with the calls that earlier ones saw, as `--stitch-lbr` does.
+    /// Makes later samples continue with the calls that earlier ones saw, as `--stitch-lbr` does.
     pub fn stitch(&mut self) {
-        let Survey { attrs, features, .. } = &self.survey;
+        let Metadata { attrs, features, .. } = &self.samples.metadata;
         self.ring = features.most_branches.filter(|_| attrs.can_be_stitched());
         if self.ring.is_none() {
             log::warn!(
@@ -104,17 +105,16 @@ impl RecordingReader {
         }
     }
 
-    /// The third pass.
+    /// Makes the third pass, and gives its observations to `observe`.
     pub fn count(
         self,
         unwinder: &mut dyn Inspector,
         mut observe: impl FnMut(&Batch),
     ) -> Result<()> {
-        let Self { container, survey, events, processes, preview, ring, progress } = self;
+        let Self { samples, events, processes, prescan, ring } = self;
         observe(&Batch { events, ..Batch::default() });
-        let samples = Samples { container: &container, survey: &survey, progress: &progress };
-        let registers = if survey.features.is_arm { Registers::ARM64 } else { Registers::X86_64 };
-        let stacks = Stacks::new(&processes, unwinder, registers, ring);
-        samples.count(&preview, &processes, stacks, observe)
+        let registers = if samples.metadata.features.is_arm { ARM64 } else { X86_64 };
+        let stacks = StackReader::new(&processes, unwinder, registers, ring);
+        samples.count(&prescan, &processes, stacks, observe)
     }
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::Result;
-use c2c_perf_record::{Fields, Record};
+use c2c_perf_record::{Fields, PerfRecord};
 use indicatif::ProgressBar;
 use zstd::stream::raw::{Decoder, Operation};
 
-use super::container::{Container, Part};
+use super::perf_file::{PerfFile, RecordRange};
 
 /// perf's own kinds of record; the kernel's are in `perf_event_open_sys`.
 pub mod kind {
@@ -23,50 +23,47 @@ pub mod kind {
     pub const COMPRESSED2: u32 = 83;
 }
 
-/// Twice the largest record.
+/// This is twice the size of the largest record.
 const BUFFER_BYTES: usize = 1 << 17;
 const SEGMENT_BYTES: u64 = 4 << 20;
 
+/// Says whether a recording's records could be read to their end. Later variants are worse.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ending {
+pub enum Integrity {
     #[default]
     Whole,
-    /// In the middle of a record.
+    /// They end in the middle of a record.
     CutOff,
-    /// At something that is no record.
+    /// They end at something that is not a record.
     Damaged,
 }
 
-/// Records that can be read without those before them.
+/// A run of records that can be read without those before it, and so by a thread of its own.
 #[derive(Clone)]
 pub struct Segment {
     part: usize,
     bytes: Range<u64>,
 }
 
-impl Container {
+impl PerfFile {
     /// Reads all the records, and returns the segments that it found them to be in.
-    pub fn survey_records(
+    pub fn find_segments(
         &self,
         progress: &ProgressBar,
-        mut visit: impl FnMut(Record),
-    ) -> Result<(Ending, Vec<Segment>)> {
-        let (mut worst, mut segments) = (Ending::Whole, Vec::new());
-        for (part, Part { file, bytes }) in self.parts.iter().enumerate() {
+        mut visit: impl FnMut(PerfRecord),
+    ) -> Result<(Integrity, Vec<Segment>)> {
+        let (mut worst, mut segments) = (Integrity::Whole, Vec::new());
+        for (part, RecordRange { file, bytes }) in self.parts.iter().enumerate() {
             let mut starts = vec![bytes.start];
             let mut at_boundary = |position: u64| {
-                starts.extend(
-                    starts
-                        .last()
-                        .filter(|start| position - **start >= SEGMENT_BYTES)
-                        .map(|_| position),
-                );
+                if starts.last().is_some_and(|start| position - start >= SEGMENT_BYTES) {
+                    starts.push(position);
+                }
             };
             worst = worst.max(read(file, bytes, progress, &mut visit, &mut at_boundary)?);
             starts.push(bytes.end);
-            segments.extend(
-                starts.array_windows().map(|&[start, end]| Segment { part, bytes: start..end }),
-            );
+            let segment = |&[start, end]: &[u64; 2]| Segment { part, bytes: start..end };
+            segments.extend(starts.array_windows().map(segment));
         }
         Ok((worst, segments))
     }
@@ -75,21 +72,22 @@ impl Container {
         &self,
         segment: &Segment,
         progress: &ProgressBar,
-        mut visit: impl FnMut(Record),
+        mut visit: impl FnMut(PerfRecord),
     ) -> Result<()> {
         let file = &self.parts[segment.part].file;
         read(file, &segment.bytes, progress, &mut visit, &mut |_| ()).map(drop)
     }
 }
 
-/// `at_boundary` is given some of the positions from which the rest could be read alone.
+/// Visits the records in a range of a file. `at_boundary` is given some of the positions from which
+/// the rest could be read alone.
 fn read(
     file: &File,
     bytes: &Range<u64>,
     progress: &ProgressBar,
-    visit: &mut impl FnMut(Record),
+    visit: &mut impl FnMut(PerfRecord),
     at_boundary: &mut dyn FnMut(u64),
-) -> Result<Ending> {
+) -> Result<Integrity> {
     let (mut outer, mut inner) = (Splitter::new(), Splitter::new());
     // All the compressed records together make one zstd stream, which is never finished.
     let mut decoder = None;
@@ -98,12 +96,12 @@ fn read(
         if decoder.is_none() && outer.to_skip == 0 {
             at_boundary(position - outer.held as u64);
         }
-        let room = outer.room();
-        let count = room.len().min((bytes.end - position) as usize);
-        file.read_exact_at(&mut room[..count], position)?;
+        let spare = outer.spare();
+        let count = spare.len().min((bytes.end - position) as usize);
+        file.read_exact_at(&mut spare[..count], position)?;
         position += count as u64;
         progress.inc(count as u64);
-        let went_on = outer.split(count, &mut |mut record: Record| {
+        let went_on = outer.split(count, &mut |mut record: PerfRecord| {
             let packed = match record.kind {
                 kind::COMPRESSED => record.body.0,
                 kind::COMPRESSED2 => record.body.u64().and_then(|size| record.body.bytes(size))?,
@@ -118,21 +116,22 @@ fn read(
             unpack(decoder.as_mut()?, packed, &mut inner, visit)
         });
         if went_on.is_none() {
-            return Ok(Ending::Damaged);
+            return Ok(Integrity::Damaged);
         }
     }
-    Ok(if outer.is_drained() && inner.is_drained() { Ending::Whole } else { Ending::CutOff })
+    Ok(if outer.is_drained() && inner.is_drained() { Integrity::Whole } else { Integrity::CutOff })
 }
 
+/// Decompresses one record's payload, and visits the records that are complete in it.
 #[inline(never)]
 fn unpack(
     decoder: &mut Decoder,
     mut packed: &[u8],
     splitter: &mut Splitter,
-    visit: &mut impl FnMut(Record),
+    visit: &mut impl FnMut(PerfRecord),
 ) -> Option<()> {
     loop {
-        let status = decoder.run_on_buffers(packed, splitter.room()).ok()?;
+        let status = decoder.run_on_buffers(packed, splitter.spare()).ok()?;
         if status.bytes_read + status.bytes_written == 0 {
             return Some(());
         }
@@ -147,9 +146,9 @@ fn unpack(
 /// Cuts a stream of bytes into records.
 struct Splitter {
     buffer: Vec<u8>,
-    /// The bytes at the start of `buffer` that begin a record.
+    /// The number of bytes at the start of `buffer` that begin a record.
     held: usize,
-    /// What is left of the payload that follows some kinds of record.
+    /// The number of bytes that are left of the payload which follows some kinds of record.
     to_skip: u64,
 }
 
@@ -158,7 +157,7 @@ impl Splitter {
         Self { buffer: vec![0; BUFFER_BYTES], held: 0, to_skip: 0 }
     }
 
-    fn room(&mut self) -> &mut [u8] {
+    fn spare(&mut self) -> &mut [u8] {
         &mut self.buffer[self.held..]
     }
 
@@ -166,8 +165,13 @@ impl Splitter {
         self.held == 0 && self.to_skip == 0
     }
 
-    /// Takes in `count` bytes that were written to the room. `None` if the stream is damaged.
-    fn split(&mut self, count: usize, visit: &mut impl FnMut(Record) -> Option<()>) -> Option<()> {
+    /// Takes in `count` bytes that were written to [`Self::spare`], and visits the whole records.
+    /// Returns `None` if the stream is damaged.
+    fn split(
+        &mut self,
+        count: usize,
+        visit: &mut impl FnMut(PerfRecord) -> Option<()>,
+    ) -> Option<()> {
         let end = self.held + count;
         let mut rest = Fields(self.buffer.get(..end)?);
         loop {
@@ -179,7 +183,7 @@ impl Splitter {
             let (kind, misc, size) = (header as u32, (header >> 32) as u16, header >> 48);
             (1..256).contains(&kind).then_some(())?;
             let Some(mut body) = next.bytes(size.checked_sub(8)?).map(Fields) else { break };
-            visit(Record { kind, misc, body })?;
+            visit(PerfRecord { kind, misc, body })?;
             match kind {
                 kind::AUXTRACE => self.to_skip = body.u64()?,
                 kind::TRACING_DATA => self.to_skip = u64::from(body.u32()?).next_multiple_of(8),

@@ -1,38 +1,41 @@
-//! The records of processes and their mappings.
+//! Collects a recording's records of processes and their mappings, which perf calls sideband.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use c2c_model::KernelAnchor;
-use c2c_model::{Address, BuildId, Event, EventKind, MappedFile, Mapping, Memory, Time};
-use c2c_perf_record::Record;
+use c2c_model::{
+    Address, BuildId, Event, EventKind, KernelAnchor, MappedFile, Mapping, Memory, Time,
+};
+use c2c_perf_record::PerfRecord;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub const KERNEL: &[u8] = b"[kernel.kallsyms]";
 
+/// The process events of a recording, and where its kernel was mapped.
 #[derive(Default)]
-pub struct Sideband {
+pub struct SidebandEvents {
     events: Vec<Event>,
     files: FxHashSet<Arc<MappedFile>>,
-    /// The kernel's image and modules.
+    /// The address ranges of the kernel's image and modules.
     pub kernel: Vec<Range<Address>>,
     pub kernel_anchor: Option<KernelAnchor>,
     pub kernel_build_id: Option<BuildId>,
 }
 
-impl Sideband {
+impl SidebandEvents {
     pub fn len(&self) -> usize {
         self.events.len() + self.kernel.len()
     }
 
-    /// `None` if the record is too short.
-    pub fn add(&mut self, record: Record, time: Time) -> Option<()> {
+    /// Adds a record if it is of a kind that we need. Returns `None` if it is too short.
+    pub fn add(&mut self, record: PerfRecord, time: Time) -> Option<()> {
         match record.kind {
             perf::PERF_RECORD_MMAP | perf::PERF_RECORD_MMAP2 | perf::PERF_RECORD_COMM => {}
-            // perf makes those up for what was running already, which has mappings of its own.
+            // perf makes up forks with this flag for processes that were running already. Those
+            // have mapping records of their own.
             perf::PERF_RECORD_FORK if !record.has(perf::PERF_RECORD_MISC_FORK_EXEC) => {}
             _ => return Some(()),
         }
@@ -65,7 +68,7 @@ impl Sideband {
         self.kernel.push(mapping.start..mapping.end);
     }
 
-    /// In time order, and with the build ids that perf lists only at the end.
+    /// Returns the events in time order, with the build ids that perf lists only at the end.
     pub fn take_events(&mut self, build_ids: &HashMap<Vec<u8>, BuildId>) -> Vec<Event> {
         let identify = |file: Arc<MappedFile>| {
             let listed = build_ids.get(file.path.as_os_str().as_bytes());

@@ -1,7 +1,9 @@
-//! Reads little-endian fields off the front of a slice. `None` means that the slice ended first.
+//! Parses the little-endian fields of perf's records.
 
 use bytes::Buf;
 
+/// The unread rest of some bytes. Each method takes a field off the front, and returns `None` if
+/// the bytes end first.
 #[derive(Clone, Copy, Debug)]
 pub struct Fields<'a>(pub &'a [u8]);
 
@@ -26,18 +28,19 @@ impl<'a> Fields<'a> {
         self.0.split_off(..count.try_into().ok()?)
     }
 
+    /// Takes `count` words of eight bytes.
     #[inline]
     pub fn words(&mut self, count: u64) -> Option<Self> {
         self.bytes(count.checked_mul(8)?).map(Self)
     }
 
-    /// A length, and then that many bytes of text and padding.
+    /// Takes a length, and then that many bytes of text and padding. Returns the text.
     pub fn string(&mut self) -> Option<&'a [u8]> {
         let length = self.u32()?;
         Some(Self(self.bytes(length.into())?).rest_as_text())
     }
 
-    /// All that comes before the first NUL.
+    /// Returns all that comes before the first NUL.
     pub fn rest_as_text(self) -> &'a [u8] {
         self.0.split(|byte| *byte == 0).next().unwrap_or_default()
     }

@@ -1,4 +1,5 @@
-//! One of perf's records, as both the kernel's rings and a recording hold them.
+//! Parses the records of Linux's perf events. They have the same format in the kernel's ring
+//! buffers and in a `perf.data` file, so live capture and recordings share this code.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -12,15 +13,17 @@ use c2c_model::{Address, BuildId, Event, EventKind, FileId, Mapping, Memory, Pid
 pub use fields::Fields;
 use perf_event_open_sys::bindings as perf;
 
+/// One perf record: its `PERF_RECORD_*` kind, its `PERF_RECORD_MISC_*` flags, and its unparsed
+/// body.
 #[derive(Clone, Copy)]
-pub struct Record<'a> {
+pub struct PerfRecord<'a> {
     pub kind: u32,
     pub misc: u16,
     pub body: Fields<'a>,
 }
 
-impl<'a> Record<'a> {
-    /// The records at the start of `bytes`, as far as they are whole.
+impl<'a> PerfRecord<'a> {
+    /// Returns the records at the start of `bytes`, as far as they are whole.
     pub fn all(bytes: &'a [u8]) -> impl Iterator<Item = Self> {
         let mut rest = Fields(bytes);
         std::iter::from_fn(move || {
@@ -33,12 +36,13 @@ impl<'a> Record<'a> {
         u32::from(self.misc) & flag != 0
     }
 
-    /// How many records a full ring has dropped, if this one says so.
+    /// Returns how many records a full ring has dropped, if this record reports that.
     pub fn lost(self) -> Option<u64> {
         self.body.rest_as_words().nth(1).filter(|_| self.kind == perf::PERF_RECORD_LOST)
     }
 
-    /// `None` if the record is too short, or is not about a process or its mappings.
+    /// Converts a record about a process or its mappings. Returns `None` for any other, or if the
+    /// record is too short.
     pub fn event(self, time: Time) -> Option<Event> {
         let mut body = self.body;
         let (pid, second) = (Pid(body.u32()?), body.u32()?);

@@ -1,17 +1,20 @@
-//! What the code around a watched access shows, which a trap's delay hides from its timing.
+//! Works out what the code around a watched access shows. A trap delays its thread so much that the
+//! timing of hits cannot show these things.
 
 use c2c_ebpf::recipe::{Locking, Recipe, Slot, ValueSource, Written};
 use c2c_isa::{Expression, Flags, Flow, IrInsn, IrOperand, Operation, Register};
 use c2c_model::AccessKind;
 
-use super::listing::{Listing, memory_access, place};
+use super::listing::{CodeListing, memory_access, place};
 
-/// So many instructions with no call or loop take a few nanoseconds, far less than a transfer.
+/// This many instructions with no call or loop take a few nanoseconds, far less than a transfer.
 const STRAIGHT_INSTRUCTIONS: usize = 32;
 /// No prefetcher follows longer steps.
 const LONGEST_STEP: u64 = 2048;
 
-pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
+/// Adds to a hit's recipe how far the code runs straight on, whether the load is unused, whether a
+/// loop sweeps the address, and where the written value is.
+pub fn add(recipe: &mut Recipe, listing: &CodeListing, access: usize) {
     let Some([instruction, later @ ..]) = listing.instructions.get(access..) else { return };
     // A loop that spins on the same data cannot have gone round without another hit.
     let spins = |from: u64, to: u64| {
@@ -37,8 +40,8 @@ pub fn add(recipe: &mut Recipe, listing: &Listing, access: usize) {
     recipe.value = value;
 }
 
-/// What a write leaves in the registers of the value in memory. Reading that would trap again.
-fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, ValueSource)> {
+/// Finds the register or constant that holds a write's value. Reading the memory would trap again.
+fn value(listing: &CodeListing, write: &IrInsn) -> Option<(Written, ValueSource)> {
     let (written, operand) = match write.operation {
         Operation::Assign { to: IrOperand::Memory, value: Expression::Copy(source) } => {
             (Written::Stored, source)
@@ -46,18 +49,18 @@ fn value(listing: &Listing, write: &IrInsn) -> Option<(Written, ValueSource)> {
         Operation::Assign { to: IrOperand::Memory, value: Expression::Or(_, bits) } => {
             (Written::Set, bits)
         }
-        Operation::Exchange(new) if listing.sampling.traps_before => (Written::Stored, new),
+        Operation::Exchange(new) if listing.isa.sampling().traps_before => (Written::Stored, new),
         Operation::Exchange(old) => (Written::Replaced, old),
         _ => return None,
     };
     let (slot, constant) = match operand {
         IrOperand::Constant(number) => (Slot::ZERO, number as i32),
-        _ => (Slot(*listing.conventions.saved_at.get(usize::from(operand.register()?.0))?), 0),
+        _ => (Slot(listing.conventions.saved_word(operand.register()?)?), 0),
     };
     Some((written, ValueSource { slot, constant, ..ValueSource::default() }))
 }
 
-/// Whether all that a load sets is overwritten before anything can read it.
+/// Returns whether all that a load sets is overwritten before anything can read it.
 fn is_unused_load(load: &IrInsn, later: &[IrInsn]) -> bool {
     let (Some(AccessKind::Load), mut later) = (memory_access(load), later.iter()) else {
         return false;
@@ -79,8 +82,8 @@ fn is_unused_load(load: &IrInsn, later: &[IrInsn]) -> bool {
     }
 }
 
-/// `Some` if the innermost loop around an access changes its address, and only by a fixed step.
-fn sweeps(listing: &Listing, access: usize) -> Option<()> {
+/// Returns `Some` if the innermost loop around an access changes its address by a fixed step only.
+fn sweeps(listing: &CodeListing, access: usize) -> Option<()> {
     let body = listing.loop_around(access)?;
     let memory = listing.instructions.get(access)?.memory?;
     let registers = [memory.base, memory.index].into_iter().filter_map(IrOperand::register);
@@ -93,6 +96,7 @@ fn changes(body: &[IrInsn], register: Register) -> bool {
     body.iter().any(|it| it.writes.contains(register))
 }
 
+/// Returns whether a loop changes a register only by adding or subtracting fixed amounts.
 fn steps(body: &[IrInsn], register: Register) -> bool {
     let advances = |it: &IrInsn| it.advance.is_some_and(|by| by.register == register);
     let is_fixed = |step| match step {

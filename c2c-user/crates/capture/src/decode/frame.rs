@@ -1,4 +1,4 @@
-//! Where a small function keeps its return address, found by reading on to its `ret`.
+//! Finds where a small function keeps its return address, by reading on to its `ret`.
 //!
 //! Neither the C library's locks nor unoptimised Rust's atomics are inlined or keep frame pointers,
 //! so this is the only way to the line that the user wrote.
@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use c2c_ebpf::recipe::{Epilogue, ReturnAddress};
 use c2c_isa::{Conventions, Expression, Flow, IrInsn, IrOperand, Operation};
 
-use super::listing::{Listing, movement};
+use super::listing::{CodeListing, movement};
 
 const MAX_INSTRUCTIONS: usize = 48;
 
-/// What is known part of the way to a return.
+/// The state of the stack frame, part of the way from the sample to a return.
 #[derive(Clone, Copy)]
-struct Frame {
+struct FrameState {
     /// How far the stack pointer has moved.
     depth: i64,
     link: Link,
@@ -24,14 +24,15 @@ struct Frame {
 #[derive(Clone, Copy)]
 enum Link {
     AsSampled,
-    /// What lay so far above the sampled stack pointer.
+    /// It was reloaded from this offset above the sampled stack pointer.
     Restored(i64),
     Lost,
 }
 
-/// Every way to a return frees the same frame, so any will do that makes no call.
-pub fn epilogue(listing: &Listing) -> Option<Epilogue> {
-    let start = Frame { depth: 0, link: Link::AsSampled };
+/// Searches forwards for a return. Every way there frees the same frame, so any will do that makes
+/// no call.
+pub fn epilogue(listing: &CodeListing) -> Option<Epilogue> {
+    let start = FrameState { depth: 0, link: Link::AsSampled };
     let mut ways = VecDeque::from([(listing.position, start)]);
     for _ in 0..MAX_INSTRUCTIONS {
         let (position, before) = ways.pop_front()?;
@@ -49,8 +50,8 @@ pub fn epilogue(listing: &Listing) -> Option<Epilogue> {
     None
 }
 
-impl Frame {
-    /// `None` if the stack pointer is unknown from then on.
+impl FrameState {
+    /// Applies an instruction. Returns `None` if the stack pointer is unknown from then on.
     fn after(self, instruction: &IrInsn, conventions: &Conventions) -> Option<Self> {
         let stack_pointer = conventions.stack_pointer;
         let whole = IrOperand::whole(stack_pointer);
@@ -81,7 +82,7 @@ impl Frame {
     }
 }
 
-/// How far from `base` an instruction loads a register from.
+/// Returns the offset from `base` at which an instruction loads `register`, if it does.
 fn offset_loaded(load: &IrInsn, register: IrOperand, base: IrOperand) -> Option<i64> {
     let memory = load.memory.filter(|it| (it.base, it.index) == (base, IrOperand::Constant(0)))?;
     let within = match load.operation {

@@ -10,13 +10,14 @@ mod steps;
 use c2c_ebpf::recipe::{
     Epilogue, HelperPhase, Recipe, Resolution, ReturnAddress, StopCause, UnknownCode,
 };
-use c2c_isa::{Architecture, Progress};
-use listing::Listing;
-use path::Path;
+use c2c_isa::{Architecture, HelperProgress};
+use listing::CodeListing;
+use path::AccessPath;
 
-/// One for each access that the sample may be of, the nearest first. There is at least one.
+/// Returns a recipe for each access that the sample may belong to, nearest first. There is always
+/// at least one.
 pub fn recipes(isa: &dyn Architecture, unknown: &UnknownCode) -> Vec<Recipe> {
-    let listing = Listing::around(isa, unknown);
+    let listing = CodeListing::around(isa, unknown);
     let (code, position) = (bytemuck::bytes_of(&unknown.chunks), unknown.position as usize);
     let mut recipes = match unknown.cause() {
         StopCause::Interrupt => interrupted(&listing),
@@ -25,8 +26,8 @@ pub fn recipes(isa: &dyn Architecture, unknown: &UnknownCode) -> Vec<Recipe> {
     recipes.extend(recipes.is_empty().then(Recipe::default));
     let helper = match isa.within_helper(code, position) {
         None => HelperPhase::OUTSIDE,
-        Some(Progress::Before) => HelperPhase::BEFORE_ACCESS,
-        Some(Progress::After) => HelperPhase::AFTER_ACCESS,
+        Some(HelperProgress::Before) => HelperPhase::BEFORE_ACCESS,
+        Some(HelperProgress::After) => HelperPhase::AFTER_ACCESS,
     };
     let (choices, epilogue) = (recipes.len() as u8, frame::epilogue(&listing).unwrap_or_default());
     let complete = |recipe: Recipe| {
@@ -37,10 +38,11 @@ pub fn recipes(isa: &dyn Architecture, unknown: &UnknownCode) -> Vec<Recipe> {
     recipes.into_iter().map(complete).collect()
 }
 
-fn interrupted(listing: &Listing) -> Vec<Recipe> {
-    let paths = stall::suspects(listing);
+/// Makes the recipes for a timer sample.
+fn interrupted(listing: &CodeListing) -> Vec<Recipe> {
+    let paths = stall::candidates(listing);
     let recipes = paths.iter().filter_map(|path| path.recipe(listing, StopCause::Interrupt));
-    let mut recipes: Vec<_> = recipes.collect();
+    let mut recipes = Vec::from_iter(recipes);
     if recipes.is_empty() && listing.stops_among_accesses() {
         recipes.push(Recipe::default());
         recipes[0].operand.resolution = Resolution::UNSTALLED;
@@ -48,10 +50,13 @@ fn interrupted(listing: &Listing) -> Vec<Recipe> {
     recipes
 }
 
-fn trapped(listing: &Listing, cause: StopCause) -> Option<Recipe> {
-    let (access, path) = match listing.sampling.traps_before {
-        true => (listing.sampled, Path::about_to_run(listing)?),
-        false => listing.falls_into(listing.sampled).map(|it| (it, Path::of(listing, &[it])))?,
+/// Makes the recipe for a watchpoint hit.
+fn trapped(listing: &CodeListing, cause: StopCause) -> Option<Recipe> {
+    let (access, path) = match listing.isa.sampling().traps_before {
+        true => (listing.sampled, AccessPath::about_to_run(listing)?),
+        false => {
+            listing.falls_into(listing.sampled).map(|it| (it, AccessPath::of(listing, &[it])))?
+        }
     };
     let mut recipe = path.recipe(listing, cause).unwrap_or_default();
     context::add(&mut recipe, listing, access);

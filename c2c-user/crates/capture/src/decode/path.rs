@@ -1,26 +1,27 @@
-//! The way from an access to its sample.
+//! Makes a recipe from the instructions that ran between an access and its sample.
 
 use c2c_ebpf::recipe::{Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution, StopCause};
 use c2c_isa::{IrInsn, Operation, RegisterSet};
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::{AccessKind, Atomicity::Plain};
 
-use super::listing::{Listing, memory_access};
-use super::steps::Replay;
+use super::listing::{CodeListing, memory_access};
+use super::steps::StepBuilder;
 
-/// Instructions that ran in this order just before the sample.
-pub struct Path {
+/// The instructions that ran just before a sample, in order, of which one is a memory access.
+pub struct AccessPath {
     instructions: Vec<IrInsn>,
-    /// Which of them accessed memory.
+    /// The index of the access.
     access: usize,
-    /// Whether that one has in fact yet to run, so that it has changed no register.
+    /// Whether the access has in fact yet to run, so that it has changed no register.
     is_pending: bool,
-    /// The return of its function, if that has run since.
+    /// The address of the return of the access's function, if that has run since.
     returned_from: Option<u64>,
 }
 
-impl Path {
-    /// `way` starts with the access, and gives places in the listing.
-    pub fn of(listing: &Listing, way: &[usize]) -> Self {
+impl AccessPath {
+    /// Builds a path from `way`, which holds indexes into the listing and starts with the access.
+    /// The earlier instructions of the access's basic block are put before it.
+    pub fn of(listing: &CodeListing, way: &[usize]) -> Self {
         let before = way.first().map_or(0..0, |access| listing.block_start(*access)..*access);
         let access = before.len();
         let ran = before.chain(way.iter().copied()).filter_map(|it| listing.instructions.get(it));
@@ -28,16 +29,13 @@ impl Path {
         let entered =
             listing.instructions.get(listing.sampled).filter(|it| listing.is_outlined(it));
         let entered = entered.map(|it| IrInsn { operation: Operation::Other, ..*it });
-        Self {
-            instructions: ran.copied().chain(entered).collect(),
-            access,
-            is_pending: false,
-            returned_from: None,
-        }
+        let instructions = ran.copied().chain(entered).collect();
+        Self { instructions, access, is_pending: false, returned_from: None }
     }
 
-    /// `way` starts with a call, and `access` is one of the `callee`'s instructions.
-    pub fn through(listing: &Listing, way: &[usize], callee: &[IrInsn], access: usize) -> Self {
+    /// Builds a path through a called function. `way` starts with the call, and `access` is an
+    /// index into `callee`.
+    pub fn via(listing: &CodeListing, way: &[usize], callee: &[IrInsn], access: usize) -> Self {
         let Self { mut instructions, access: call, .. } = Self::of(listing, way);
         let start = instructions.len().min(call + 1);
         instructions.splice(start..start, callee.iter().copied());
@@ -45,14 +43,14 @@ impl Path {
         Self { instructions, access: start + access, is_pending: false, returned_from }
     }
 
-    /// To the instruction at the sampled address.
-    pub fn about_to_run(listing: &Listing) -> Option<Self> {
+    /// Builds the path for an access at the sampled address, which has not run yet.
+    pub fn about_to_run(listing: &CodeListing) -> Option<Self> {
         let path = Self::of(listing, &[listing.sampled]);
         (path.access < path.instructions.len()).then_some(Self { is_pending: true, ..path })
     }
 
-    /// `None` if it has no access.
-    pub fn recipe(&self, listing: &Listing, cause: StopCause) -> Option<Recipe> {
+    /// Makes the recipe for the path's access. Returns `None` if that accesses no memory.
+    pub fn recipe(&self, listing: &CodeListing, cause: StopCause) -> Option<Recipe> {
         let instruction = self.instructions.get(self.access)?;
         let is_undecodable = instruction.operation == Operation::Undecodable;
         let lacking = if is_undecodable { Resolution::UNDECODABLE } else { Resolution::UNRESOLVED };
@@ -61,7 +59,7 @@ impl Path {
             return is_undecodable.then(|| Recipe { operand, ..Recipe::default() });
         };
         let pending = [IrInsn { writes: RegisterSet::default(), ..*instruction }];
-        let replay = |path| Replay::new(listing.conventions, path, listing.position);
+        let replay = |path| StepBuilder::new(listing.conventions, path, listing.position);
         let after = replay(&self.instructions).steps_to_address(self.access);
         // A timer sample of a list walk has only the next node, so a hit has to say which that is.
         let walk = replay(&self.instructions).steps_to_next_node(instruction, self.is_pending);
@@ -73,13 +71,11 @@ impl Path {
             (after, _) => after.map(|steps| (Resolution::ADDRESS, steps)),
         }
         .unwrap_or((lacking, Vec::new()));
+        let is_exclusive =
+            cause == StopCause::ExclusiveTrap || listing.is_in_exclusive_pair(instruction);
         let effects = match memory.atomicity {
-            _ if cause == StopCause::ExclusiveTrap || listing.is_in_exclusive_pair(instruction) => {
-                Effects::new(true, true, Locking::Exclusive)
-            }
-            Atomicity::Plain => {
-                Effects::new(kind != AccessKind::Store, kind.writes(), Locking::Plain)
-            }
+            _ if is_exclusive => Effects::new(true, true, Locking::Exclusive),
+            Plain => Effects::new(kind != AccessKind::Store, kind.writes(), Locking::Plain),
             _ => Effects::new(true, true, Locking::Atomic),
         };
         let mut recipe = Recipe { length: steps.len() as u8, ..Recipe::default() };
@@ -101,13 +97,14 @@ impl Path {
         Some(recipe)
     }
 
-    /// `None` unless the path runs straight from its access into the sample.
-    fn entry_check(&self, listing: &Listing) -> Option<EntryCheck> {
+    /// Makes the check for jumps into the path. Returns `None` unless the path runs straight from
+    /// its access into the sample.
+    fn entry_check(&self, listing: &CodeListing) -> Option<EntryCheck> {
         let way = self.instructions.get(self.access..)?;
         let next = way.iter().skip(1).map(|it| it.address).chain([listing.position]);
         way.iter().map(IrInsn::end).eq(next).then_some(())?;
         let suffices = |start: &usize| {
-            Replay::new(listing.conventions, &self.instructions[*start..], listing.position)
+            StepBuilder::new(listing.conventions, &self.instructions[*start..], listing.position)
                 .steps_to_address(self.access - start)
                 .is_some()
         };

@@ -12,6 +12,7 @@ use c2c_model::AccessKind;
 
 use super::listing::{memory_access, movement, place};
 
+/// The step that copies its base unchanged. The others are variations of it.
 const COPY: RecipeStep = RecipeStep {
     displacement: 0,
     scale: 1,
@@ -22,27 +23,28 @@ const COPY: RecipeStep = RecipeStep {
     width: 8,
 };
 
-pub struct Replay<'a> {
+/// Builds a recipe's steps, by working back through a path from the registers at its end.
+pub struct StepBuilder<'a> {
     conventions: &'static Conventions,
     path: &'a [IrInsn],
     position: u64,
     steps: Vec<RecipeStep>,
 }
 
-impl<'a> Replay<'a> {
-    /// `path` ran just before the sample at `position`.
+impl<'a> StepBuilder<'a> {
+    /// Starts with no steps. `path` ran just before the sample at `position`.
     pub fn new(conventions: &'static Conventions, path: &'a [IrInsn], position: u64) -> Self {
         Self { conventions, path, position, steps: Vec::new() }
     }
 
-    /// The steps to the address that an instruction of the path accessed.
+    /// Returns the steps to the address that the path's instruction at `access` accessed.
     pub fn steps_to_address(mut self, access: usize) -> Option<Vec<RecipeStep>> {
         let address = self.address(access)?;
         self.push(address)?;
         Some(self.steps)
     }
 
-    /// For `mov rax, [rax + 8]`: the address that it will read next time round.
+    /// Returns the steps to the address that a list walk, such as `mov rax, [rax + 8]`, reads next.
     pub fn steps_to_next_node(self, load: &IrInsn, is_pending: bool) -> Option<Vec<RecipeStep>> {
         let memory = load.memory.filter(|memory| memory.index == IrOperand::Constant(0))?;
         let walk =
@@ -58,16 +60,17 @@ impl<'a> Replay<'a> {
         Some(if is_pending { loading.into() } else { vec![next] })
     }
 
+    /// Appends a step, and returns the slot of its result. Returns `None` if the recipe is full.
     fn push(&mut self, step: RecipeStep) -> Option<Slot> {
         self.steps.push(step);
         (self.steps.len() <= MAX_STEPS).then(|| Slot::step(self.steps.len() - 1))
     }
 
     fn sampled(&self, register: Register) -> Option<Slot> {
-        self.conventions.saved_at.get(usize::from(register.0)).copied().map(Slot)
+        self.conventions.saved_word(register).map(Slot)
     }
 
-    /// The address of instruction `at`'s memory operand, as a step that is not pushed yet.
+    /// Returns the address of instruction `at`'s memory operand, as a step that is not pushed yet.
     fn address(&mut self, at: usize) -> Option<RecipeStep> {
         let memory = self.path.get(at)?.memory?;
         let is_narrow = |term| matches!(term, IrOperand::Register { bytes: 4, .. });
@@ -107,7 +110,7 @@ impl<'a> Replay<'a> {
         })
     }
 
-    /// The value that a register had just before instruction `at`.
+    /// Returns the slot with the value that a register had just before instruction `at`.
     fn register(&mut self, register: Register, at: usize) -> Option<Slot> {
         let overwrites = |it: &IrInsn| it.writes.contains(register);
         let (before, since) = self.path.split_at_checked(at)?;
@@ -120,29 +123,21 @@ impl<'a> Replay<'a> {
         self.push(step)
     }
 
-    /// The value that instruction `at` found in a register that it only moved on.
+    /// Returns the step that undoes what instruction `at` added to a register.
     fn undone(&mut self, at: usize, register: Register) -> Option<RecipeStep> {
         let (by, width) = movement(self.path.get(at)?, register)?;
         // A second change is undone first.
         let moved = RecipeStep { base: self.register(register, at + 1)?, width, ..COPY };
-        Some(match by {
-            IrOperand::Constant(number) => {
-                RecipeStep { displacement: immediate(number, width)?.checked_neg()?, ..moved }
-            }
-            _ => {
-                let stays = |step: &Register| {
-                    self.path.iter().skip(at).all(|it| !it.writes.contains(*step))
-                };
-                RecipeStep {
-                    index: self.sampled(by.register().filter(stays)?)?,
-                    scale: -1,
-                    ..moved
-                }
-            }
-        })
+        if let IrOperand::Constant(number) = by {
+            let displacement = immediate(number, width)?.checked_neg()?;
+            return Some(RecipeStep { displacement, ..moved });
+        }
+        let by = by.register()?;
+        self.path.iter().skip(at).all(|it| !it.writes.contains(by)).then_some(())?;
+        Some(RecipeStep { index: self.sampled(by)?, scale: -1, ..moved })
     }
 
-    /// The value that instruction `at` left in `wanted`.
+    /// Returns the step that recomputes the value that instruction `at` left in `wanted`.
     fn result(&mut self, at: usize, wanted: Register) -> Option<RecipeStep> {
         let instruction = self.path.get(at)?;
         if let Operation::LoadPair(pair) = instruction.operation {
@@ -177,11 +172,10 @@ impl<'a> Replay<'a> {
             Expression::Add(base, IrOperand::Constant(number)) => {
                 RecipeStep { base: self.slot(base, at)?, displacement: fit(number)?, ..copy }
             }
-            Expression::Subtract(base, IrOperand::Constant(number)) => RecipeStep {
-                base: self.slot(base, at)?,
-                displacement: fit(number)?.checked_neg()?,
-                ..copy
-            },
+            Expression::Subtract(base, IrOperand::Constant(number)) => {
+                let displacement = fit(number)?.checked_neg()?;
+                RecipeStep { base: self.slot(base, at)?, displacement, ..copy }
+            }
             Expression::And(base, IrOperand::Constant(mask)) => {
                 RecipeStep { base: self.slot(base, at)?, mask: fit(mask)?, ..copy }
             }
@@ -191,23 +185,15 @@ impl<'a> Replay<'a> {
             Expression::Add(base, index) => {
                 RecipeStep { base: self.slot(base, at)?, index: self.slot(index, at)?, ..copy }
             }
-            Expression::Subtract(base, index) => RecipeStep {
-                base: self.slot(base, at)?,
-                index: self.slot(index, at)?,
-                scale: -1,
-                ..copy
-            },
-            Expression::SignExtend(_)
-            | Expression::AddProduct(..)
-            | Expression::And(..)
-            | Expression::Or(..)
-            | Expression::Either(..) => {
-                return None;
+            Expression::Subtract(base, index) => {
+                let (base, index) = (self.slot(base, at)?, self.slot(index, at)?);
+                RecipeStep { base, index, scale: -1, ..copy }
             }
+            _ => return None,
         })
     }
 
-    /// An operand of instruction `at`, at its own width.
+    /// Returns the step that gives an operand of instruction `at`, at its own width.
     fn read(&mut self, operand: IrOperand, at: usize) -> Option<RecipeStep> {
         match operand {
             IrOperand::Register { register, bytes } => {
@@ -238,7 +224,7 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// A constant as a step holds it. A four-byte result needs only its low half.
+/// Fits a constant into a step. A four-byte result needs only the constant's low half.
 fn immediate(constant: i64, width: i8) -> Option<i32> {
     if width == 4 { Some(constant as i32) } else { constant.try_into().ok() }
 }

@@ -1,6 +1,8 @@
-//! From a sysfs tree for each CPU family to the attributes that its driver needs.
+//! Checks the attributes that each CPU family's driver needs, given a sysfs tree like its own.
 
 use std::fs;
+
+use c2c_model::Cpu;
 
 use super::*;
 use crate::machine::pmu::discover;
@@ -16,7 +18,8 @@ const ZEN3: &str = "type=11 format/cnt_ctl=config:19 format/swfilt=config2:0";
 const ZEN4: &str = "format/l3missonly=config:16 caps/zen4_ibs_extensions=1";
 const ZEN5: &str = "format/ldlat=config1:0-11 caps/ldlat=1";
 
-/// Each PMU is its name and lists of `file=contents`, of which the later win.
+/// Writes a sysfs tree and reads its PMUs. Each PMU is given as a name and lists of
+/// `file=contents`, in which later entries replace earlier ones.
 fn machine(pmus: &[(&str, &[&str])]) -> Vec<Pmu> {
     let root = tempfile::tempdir().unwrap();
     for (name, lists) in pmus.iter().chain(&[("software", &["type=1"][..])]) {
@@ -34,13 +37,13 @@ fn options() -> HardwareOptions {
     HardwareOptions { frequency: 4000, ..Default::default() }
 }
 
-fn events(pmus: &[Pmu], options: HardwareOptions) -> Vec<HardwareEvent> {
-    plan(pmus, &options).unwrap().unwrap().events
+fn events(pmus: &[Pmu], options: HardwareOptions) -> Vec<EventSpec> {
+    plan(pmus, &options).unwrap()
 }
 
-/// Type, config, config1 and the leader's config.
+/// Returns each event's type, config and config1, and its leader's config.
 fn encodings(pmus: &[Pmu]) -> Vec<(u32, u64, u64, Option<u64>)> {
-    let encoding = |event: &HardwareEvent| {
+    let encoding = |event: &EventSpec| {
         (event.attr.type_, event.attr.config, event.attr.config1, event.leader.map(|l| l.config))
     };
     events(pmus, options()).iter().map(encoding).collect()
@@ -83,7 +86,7 @@ fn a_split_field_is_spread_over_its_ranges() {
 fn pebs_is_precise_and_never_batched() {
     let pmus = machine(&[("cpu", &[INTEL, NEW_STORES, AUX])]);
     let events = events(&pmus, HardwareOptions { user_only: true, stacks: true, ..options() });
-    for HardwareEvent { attr, .. } in &events {
+    for EventSpec { attr, .. } in &events {
         assert_eq!((attr.precise_ip(), attr.freq(), attr.sample_freq), (2, 1, 4000));
         assert_eq!((attr.wakeup_events, attr.watermark(), attr.disabled()), (1, 0, 1));
         assert_eq!((attr.exclude_kernel(), attr.exclude_user()), (1, 0));
@@ -139,7 +142,7 @@ fn events_are_chosen_by_perfs_names() {
 #[test]
 fn a_guest_without_precise_sampling_has_no_plan() {
     for pmus in [machine(&[]), machine(&[("cpu", &[INTEL, OLD_STORES, "caps/max_precise=0"])])] {
-        assert!(plan(&pmus, &options()).unwrap().is_none());
+        assert!(plan(&pmus, &options()).unwrap().is_empty());
     }
 }
 

@@ -1,5 +1,5 @@
-//! Where the running kernel keeps the fields that the BPF programs read. Vendors backport, so
-//! the version number does not tell.
+//! Finds the offsets of the kernel fields that the BPF programs read, in the running kernel's type
+//! information (BTF). Vendors backport changes, so the version number does not tell.
 
 use std::path::Path;
 
@@ -64,10 +64,10 @@ pub fn check_hardware_fields(kernel: &KernelOffsets) -> Result<()> {
     Ok(())
 }
 
-/// Just the structures and unions: aya reads BTF too, but keeps their members to itself.
+/// The structures and unions in a BTF file. aya reads BTF too, but does not expose their members.
 struct Btf<'a> {
     strings: &'a [u8],
-    /// In order of id.
+    /// These are in order of id.
     composites: Vec<Composite<'a>>,
 }
 
@@ -118,6 +118,7 @@ impl<'a> Btf<'a> {
         named.find_map(|composite| self.offset_in(composite, field, 8))
     }
 
+    /// Finds a field's byte offset, and looks up to `depth` levels into anonymous members.
     fn offset_in(&self, composite: &Composite, field: &str, depth: u8) -> Option<u32> {
         composite.members.chunks_exact(12).find_map(|mut member| {
             let (name, id, bits) = (member.get_u32_le(), member.get_u32_le(), member.get_u32_le());
@@ -126,14 +127,8 @@ impl<'a> Btf<'a> {
                 return self.is_named(name, field).then_some(offset);
             }
             let anonymous = self.composites.binary_search_by_key(&id, |it| it.id).ok()?;
-            Some(
-                offset
-                    + self.offset_in(
-                        self.composites.get(anonymous)?,
-                        field,
-                        depth.checked_sub(1)?,
-                    )?,
-            )
+            let inner = self.composites.get(anonymous)?;
+            Some(offset + self.offset_in(inner, field, depth.checked_sub(1)?)?)
         })
     }
 }

@@ -1,7 +1,6 @@
-//! Which of this machine's CPUs share a cache, and what a transfer between them takes.
+//! Finds out which of this machine's CPUs share a cache, and times a transfer between them.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -13,14 +12,17 @@ use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, Distance};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
+use super::files::cpu_list;
+
 /// The median of the batches counts, since an interrupt spoils the one that it falls in.
 const BATCHES: usize = 9;
 const ROUNDS: u32 = 64;
-/// Two CPUs that cannot both be had within this time go unmeasured.
-const PATIENCE: Duration = Duration::from_millis(8);
+/// A pair of CPUs goes unmeasured if both threads cannot run within this time.
+const TIMEOUT: Duration = Duration::from_millis(8);
 
-/// It keeps two CPUs busy for a fraction of a millisecond at each distance. It uses only those on
-/// which the profiler may run, which leaves isolated ones alone.
+/// Reads the caches' layout and measures their latencies. This keeps two CPUs busy for a fraction
+/// of a millisecond at each distance. It uses only the CPUs on which the profiler may run, so it
+/// leaves isolated ones alone.
 pub fn measure() -> Caches {
     let cpus = read_from(Path::new("/sys/devices/system/cpu"));
     let mut caches = Caches { cpus, atomic: time_an_atomic(), ..Caches::default() };
@@ -37,15 +39,14 @@ pub fn measure() -> Caches {
 }
 
 fn read_from(directory: &Path) -> BTreeMap<Cpu, CpuCaches> {
-    let list = |path: &Path| Cpu::parse_list(&fs::read_to_string(path).ok()?);
     let describe = |cpu: Cpu| {
-        let first =
-            |name: &str| list(&directory.join(format!("cpu{cpu}/{name}")))?.first().copied();
+        let own = directory.join(format!("cpu{cpu}"));
+        let first = |name: &str| cpu_list(own.join(name))?.first().copied();
         let mut levels = (0..4).rev().map(|index| format!("cache/index{index}/shared_cpu_list"));
         let last_level = levels.find_map(|name| first(&name))?;
         Some((cpu, CpuCaches { core: first("topology/thread_siblings_list")?, last_level }))
     };
-    list(&directory.join("online")).into_iter().flatten().filter_map(describe).collect()
+    cpu_list(directory.join("online")).into_iter().flatten().filter_map(describe).collect()
 }
 
 fn time_an_atomic() -> Option<Duration> {
@@ -53,12 +54,12 @@ fn time_an_atomic() -> Option<Duration> {
     time_rounds(|| Some(std::hint::black_box(&counter).fetch_add(1, SeqCst)))
 }
 
-/// Two threads take turns at raising a counter. Each waits with a compare-and-swap, since reading
-/// it first would move the line twice for each turn.
+/// Times one transfer, with two threads that take turns at raising a counter. Each waits with a
+/// compare-and-swap, since reading the counter first would move the line twice for each turn.
 fn time_a_transfer(cpus: [Cpu; 2]) -> Option<Duration> {
     #[repr(align(128))]
-    struct Alone(AtomicU64);
-    let counter = &Alone(AtomicU64::new(0));
+    struct PaddedCounter(AtomicU64);
+    let counter = &PaddedCounter(AtomicU64::new(0));
     let play = move |cpu: Cpu, mut turn: u64, (ready, is_ready): (Sender<()>, Receiver<()>)| {
         let mut only = CpuSet::new();
         only.set(cpu.0.into()).and_then(|()| sched_setaffinity(Pid::from_raw(0), &only)).ok()?;
@@ -70,7 +71,7 @@ fn time_a_transfer(cpus: [Cpu; 2]) -> Option<Duration> {
         time_rounds(|| {
             let takes_turn = |_| counter.0.compare_exchange(turn, turn + 1, SeqCst, SeqCst).is_ok();
             while !(0..256).any(takes_turn) {
-                (start.elapsed() < PATIENCE).then_some(())?;
+                (start.elapsed() < TIMEOUT).then_some(())?;
             }
             turn += 2;
             Some(turn)
@@ -88,6 +89,7 @@ fn time_a_transfer(cpus: [Cpu; 2]) -> Option<Duration> {
     })
 }
 
+/// Returns the typical time of one call of `round`, or `None` if a call gives up.
 fn time_rounds(mut round: impl FnMut() -> Option<u64>) -> Option<Duration> {
     let batch = |_| {
         let start = Instant::now();
@@ -101,6 +103,8 @@ fn time_rounds(mut round: impl FnMut() -> Option<u64>) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]

@@ -1,11 +1,13 @@
-//! Which machine this is, and of what kind.
+//! Identifies this machine and its kind of processor.
 
 use std::fmt;
 
 use c2c_model::{Host, Machine, Text, cannot_report_hitm};
 use procfs::{CpuInfo, Current};
 
-/// `/proc/cpuinfo`, which grows with the CPUs and so is read once.
+use super::privileges::kernel_text;
+
+/// The contents of `/proc/cpuinfo`. That file grows with the CPUs, so it is read only once.
 pub struct Processors(Option<CpuInfo>);
 
 impl Processors {
@@ -14,10 +16,7 @@ impl Processors {
     }
 
     pub fn host(&self) -> Host {
-        let setting = |name| {
-            let text = std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?;
-            Some(Text::from(text.trim()))
-        };
+        let setting = |name| kernel_text(name).map(Text::from);
         let info = self.0.as_ref();
         let machine = Machine {
             processor: (ArmCore::read().map(|core| core.to_string().into()))
@@ -37,7 +36,7 @@ impl Processors {
     }
 }
 
-/// Arm's CPUs have numbers, and no name.
+/// The kind of an Arm CPU. It has numbers for its maker and its design, but no model name.
 #[derive(Clone, Copy)]
 pub struct ArmCore {
     implementer: u8,
@@ -47,7 +46,7 @@ pub struct ArmCore {
 impl ArmCore {
     const APPLE: u8 = 0x61;
 
-    /// `None` on another architecture.
+    /// Identifies the first CPU, or returns `None` on another architecture.
     pub fn read() -> Option<Self> {
         let path = "/sys/devices/system/cpu/cpu0/regs/identification/midr_el1";
         let text = std::fs::read_to_string(path).ok()?;
@@ -55,7 +54,7 @@ impl ArmCore {
         Some(Self { implementer: (id >> 24) as u8, part: (id >> 4) as u16 & 0xfff })
     }
 
-    /// Where the lines that move between cores are longer than the CPU says.
+    /// Returns the size of the lines that move between cores, if the CPU reports a smaller one.
     pub fn line_bytes(self) -> Option<u64> {
         (self.implementer == Self::APPLE).then_some(128)
     }

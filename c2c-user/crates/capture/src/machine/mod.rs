@@ -1,7 +1,8 @@
-//! What this host offers.
+//! Describes this host: its kernel, CPUs, caches, PMUs and NUMA nodes, and our rights on it.
 
 pub mod btf;
 pub mod caches;
+pub(crate) mod files;
 pub mod geometry;
 pub mod host;
 pub mod isolation;

@@ -1,4 +1,4 @@
-//! Whether this process may profile at all.
+//! Checks whether this process may profile at all, and says how to fix it if not.
 
 use std::fs::read_to_string;
 use std::os::unix::fs::MetadataExt;
@@ -34,7 +34,7 @@ pub fn check_capabilities() -> Result<()> {
     Ok(())
 }
 
-/// Some for maps and programs, and a few for each CPU's events.
+/// Fails unless enough files may be open: some for maps and programs, and a few for each CPU.
 pub fn check_descriptor_limit(cpus: usize) -> Result<()> {
     let ((limit, _), needed) = (getrlimit(Resource::RLIMIT_NOFILE)?, 56 + 6 * cpus as u64);
     ensure!(
@@ -53,7 +53,7 @@ pub fn check_lockdown() -> Result<()> {
 pub const LOCKED_DOWN: &str = "the kernel is locked down in confidentiality mode, which forbids BPF \
     programs to read samples. Boot with lockdown=integrity, or without lockdown.";
 
-/// The inode of our pid namespace, unless that is the initial one.
+/// Returns the inode of our pid namespace, or `None` if that is the initial one.
 pub fn pid_namespace() -> Option<u32> {
     namespace("pid").filter(|inode| *inode != INITIAL_PID_NAMESPACE)?.try_into().ok()
 }
@@ -62,6 +62,11 @@ fn namespace(kind: &str) -> Option<u64> {
     Some(std::fs::metadata(format!("/proc/self/ns/{kind}")).ok()?.ino())
 }
 
+/// Reads a number from /proc/sys/kernel.
 pub fn kernel_setting(name: &str) -> Option<i64> {
-    read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
+    kernel_text(name)?.parse().ok()
+}
+
+pub(super) fn kernel_text(name: &str) -> Option<String> {
+    Some(read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().into())
 }

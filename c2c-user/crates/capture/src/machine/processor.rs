@@ -1,4 +1,4 @@
-//! This machine's registers and addresses, as the BPF programs need to know them.
+//! Describes this machine's registers and addresses to the BPF programs.
 
 use c2c_ebpf::layout::ArchInfo;
 use c2c_ebpf::recipe::Slot;
@@ -6,14 +6,11 @@ use c2c_isa::{NATIVE, Register};
 
 pub fn describe() -> ArchInfo {
     let (conventions, sampling) = (NATIVE.conventions(), NATIVE.sampling());
-    let slot = |register: Register| Some(Slot(*conventions.saved_at.get(usize::from(register.0))?));
+    let saved = |register| conventions.saved_word(register).map(Slot);
+    let slot = |register: Option<Register>| register.and_then(saved).unwrap_or(Slot::ZERO);
     let (mode, mode_mask, narrow_mode) = sampling.narrow_mode;
-    let [sp, fp, link] = [
-        Some(conventions.stack_pointer),
-        Some(conventions.frame_pointer),
-        conventions.link_register,
-    ]
-    .map(|register| register.and_then(slot).unwrap_or(Slot::ZERO));
+    let [sp, fp] = [conventions.stack_pointer, conventions.frame_pointer].map(Some);
+    let [sp, fp, link] = [sp, fp, conventions.link_register].map(slot);
     ArchInfo {
         code_mask: code_mask(),
         mode_mask,
@@ -29,8 +26,9 @@ pub fn describe() -> ArchInfo {
     }
 }
 
-/// A return address that is kept in a register may be signed, in the bits that no user address has.
-/// The kernel puts stacks at the top of those addresses, so our own shows which they are.
+/// Returns the mask that strips the signature from a return address. A signature takes the bits
+/// that no user address has. The kernel puts stacks at the top of the user addresses, so our own
+/// stack shows which bits those are.
 pub fn code_mask() -> u64 {
     let on_stack = 0u8;
     match NATIVE.conventions().link_register {

@@ -1,11 +1,14 @@
 //! This machine's NUMA nodes.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use c2c_model::{Cpu, Node, NumaNode, Topology};
+use c2c_model::{Node, NumaNode, Topology};
 
-/// Empty on a kernel without NUMA support.
+use super::files::{cpu_list, numbered};
+
+/// Reads the nodes from sysfs. There are none on a kernel without NUMA support.
 pub fn read() -> Topology {
     read_from(Path::new("/sys/devices/system"))
 }
@@ -13,32 +16,20 @@ pub fn read() -> Topology {
 fn read_from(system: &Path) -> Topology {
     let block_bytes = fs::read_to_string(system.join("memory/block_size_bytes")).ok();
     let block_bytes = block_bytes.and_then(|text| u64::from_str_radix(text.trim(), 16).ok());
-    let node = |id: u64| {
+    let node = |id: u16| {
         let directory = system.join(format!("node/node{id}"));
-        Some(NumaNode {
-            id: Node(id.try_into().ok()?),
-            cpus: Cpu::parse_list(&fs::read_to_string(directory.join("cpulist")).ok()?)?,
-            memory: NumaNode::ranges(numbered(&directory, "memory"), block_bytes.unwrap_or(0)),
-        })
+        let cpus = cpu_list(directory.join("cpulist"))?;
+        let blocks = BTreeSet::from_iter(numbered(directory, "memory"));
+        let memory = NumaNode::ranges(blocks, block_bytes.unwrap_or(0));
+        Some(NumaNode { id: Node(id), cpus, memory })
     };
-    Topology {
-        nodes: numbered(&system.join("node"), "node").into_iter().filter_map(node).collect(),
-    }
-}
-
-/// The numbers, in order, of the entries that are called `prefix` and a number.
-fn numbered(directory: &Path, prefix: &str) -> Vec<u64> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut numbers: Vec<_> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.strip_prefix(prefix)?.parse().ok())
-        .collect();
-    numbers.sort_unstable();
-    numbers
+    let ids = BTreeSet::from_iter(numbered(system.join("node"), "node"));
+    Topology { nodes: ids.into_iter().filter_map(node).collect() }
 }
 
 #[cfg(test)]
 mod tests {
-    use c2c_model::Address;
+    use c2c_model::{Address, Cpu};
 
     use super::*;
 

@@ -1,22 +1,23 @@
-//! The instructions that work on registers alone.
+//! Lifts the A64 instructions that work on registers alone.
 
 use yaxpeax_arm::armv8::a64::{Instruction as Decoded, Opcode, Operand as Field, ShiftStyle};
 
+use super::decode::target_of;
 use super::memory::indexed;
 use super::registers::{general, named_in, narrowed, operand};
-use super::target_of;
 use crate::{Anchor, Expression, Extension, Flags, IrInsn, IrOperand, MemoryOperand, Operation};
 
 const ZERO: IrOperand = IrOperand::Constant(0);
 /// The system register that holds the thread pointer, as yaxpeax numbers it.
 const TPIDR_EL0: u16 = 0x5e82;
 
-/// A result, which may be worked out as an address is.
+/// An instruction's result. Some results are best expressed as the address of a memory operand.
 enum Formula {
     Plain(Expression),
     Address(MemoryOperand),
 }
 
+/// Completes `known`, which has what all kinds of instruction have in common.
 pub fn instruction(decoded: &Decoded, known: IrInsn) -> IrInsn {
     use Opcode::*;
     let (result, sources) = decoded.operands.split_at(1);
@@ -86,7 +87,8 @@ fn formula(decoded: &Decoded, address: u64) -> Option<Formula> {
     }))
 }
 
-/// Left shifts and extensions, which keep the bits up to `top` and rotate them to the right.
+/// Lifts a bit-field move that is a left shift or an extension. It keeps the bits up to `top`, and
+/// rotates them to the right.
 fn bit_field(
     opcode: Opcode,
     from: IrOperand,
@@ -110,7 +112,7 @@ fn bit_field(
     })
 }
 
-/// A register that is shifted by nothing is a plain one.
+/// Converts a field, and treats a register that is shifted by zero as a plain one.
 fn unshifted(field: Field) -> IrOperand {
     match field {
         Field::RegShift(ShiftStyle::LSL | ShiftStyle::UXTX, 0, size, number) => {

@@ -1,11 +1,17 @@
-//! One instruction, in the common form.
+//! Lifts A64 code to the IR. Control flow is handled here, and the rest in the modules beside it.
 
 use c2c_model::AccessKind;
 use yaxpeax_arm::armv8::a64::{Instruction as Decoded, Opcode, Operand as Field, SizeCode};
 
+use super::decode::{LENGTH, decode, target_of};
 use super::registers::{self, LINK, named_in};
-use super::{LENGTH, arithmetic, decode, memory, target_of};
+use super::{arithmetic, memory};
 use crate::{Flags, Flow, IrInsn, IrOperand, MemoryOperand, Operation, Register, RegisterSet};
+
+pub fn all(code: &[u8], address: u64) -> impl Iterator<Item = IrInsn> {
+    let placed = code.as_chunks().0.iter().zip((0..).step_by(LENGTH));
+    placed.map(move |(word, at)| instruction(*word, address.wrapping_add(at)))
+}
 
 pub fn instruction(word: [u8; LENGTH], address: u64) -> IrInsn {
     let inert = IrInsn {
@@ -31,7 +37,7 @@ pub fn instruction(word: [u8; LENGTH], address: u64) -> IrInsn {
         .unwrap_or_else(|| arithmetic::instruction(&decoded, known))
 }
 
-/// What its top bits show of an instruction that yaxpeax does not know.
+/// Lifts an instruction that yaxpeax does not know, as far as its top bits show what it is.
 fn unknown(bits: u32, inert: IrInsn) -> IrInsn {
     let undecodable = IrInsn {
         operation: Operation::Undecodable,
@@ -71,13 +77,13 @@ fn flags(opcode: Opcode) -> Flags {
     }
 }
 
-/// Branches, barriers, hints and the system's instructions.
+/// Lifts a branch, a barrier, a hint or a system instruction. Returns `None` for any other.
 fn control(decoded: &Decoded, bits: u32, known: IrInsn) -> Option<IrInsn> {
     use Opcode::*;
     const NOP: u32 = 0xd503_201f;
     const YIELD: u32 = 0xd503_203f;
     const WFE: u32 = 0xd503_205f;
-    /// Less its register. It clears a block of memory, which has 64 bytes on every server.
+    /// This is `dc zva` without its register. It clears a block that has 64 bytes on every server.
     const DC_ZVA: u32 = 0xd50b_7420;
     let target = target_of(decoded, known.address);
     let flows = |flow| IrInsn { flow, ..known };

@@ -1,16 +1,17 @@
-//! Loads, stores and atomic operations.
+//! Lifts A64's loads, stores and atomic operations.
 
 use c2c_model::{AccessKind, Atomicity};
 use yaxpeax_arm::armv8::a64::{
     Instruction as Decoded, Opcode, Operand as Field, SIMDSizeCode, ShiftStyle, SizeCode,
 };
 
+use super::decode::target_of;
 use super::registers::{general, named_in, narrowed, operand, pointer};
-use super::target_of;
 use crate::{Advance, Anchor, Expression, Extension, IrInsn, IrOperand, MemoryOperand, Operation};
 
+/// A group of opcodes that use memory and their registers in the same way.
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+enum OpKind {
     Load,
     SignedLoad,
     Store,
@@ -23,33 +24,34 @@ enum Form {
     Add,
     Set,
     Combine,
-    /// Of an address that is not in the registers as it stands, or that is not accessed.
-    Obscure,
+    /// It does not access its address, or the address is not in the registers as it stands.
+    Other,
 }
 
-/// With the bytes for each register, where those differ from the register's own.
-fn form(opcode: Opcode) -> Option<(Form, Option<u8>)> {
+/// Returns an opcode's kind, and the bytes that it moves for each register if those differ from
+/// the register's size.
+fn kind(opcode: Opcode) -> Option<(OpKind, Option<u8>)> {
     use Opcode::*;
-    let form = match opcode {
+    let kind = match opcode {
         LDR | LDRB | LDRH | LDUR | LDURB | LDURH | LDTR | LDTRB | LDTRH | LDAR | LDARB | LDARH
         | LDLAR | LDLARB | LDLARH | LDAPR | LDAPRB | LDAPRH | LDAPUR | LDAPURB | LDAPURH | LDP
-        | LDNP | LD1 | LD2 | LD3 | LD4 | LD1R | LD2R | LD3R | LD4R => Form::Load,
+        | LDNP | LD1 | LD2 | LD3 | LD4 | LD1R | LD2R | LD3R | LD4R => OpKind::Load,
         LDRSB | LDRSH | LDRSW | LDURSB | LDURSH | LDURSW | LDTRSB | LDTRSH | LDTRSW | LDAPURSB
-        | LDAPURSH | LDAPURSW | LDPSW => Form::SignedLoad,
+        | LDAPURSH | LDAPURSW | LDPSW => OpKind::SignedLoad,
         STR | STRB | STRH | STRW | STUR | STURB | STURH | STTR | STTRB | STTRH | STLR | STLRB
         | STLRH | STLLR | STLLRB | STLLRH | STLUR | STLURB | STLURH | STP | STNP | ST1 | ST2
-        | ST3 | ST4 => Form::Store,
-        LDXR | LDXRB | LDXRH | LDAXR | LDAXRB | LDAXRH | LDXP | LDAXP => Form::LoadExclusive,
-        STXR | STXRB | STXRH | STLXR | STLXRB | STLXRH | STXP | STLXP => Form::StoreExclusive,
-        CAS(_) | CASB(_) | CASH(_) | CASP(_) => Form::CompareAndSwap,
-        SWP(_) | SWPB(_) | SWPH(_) => Form::Swap,
-        LDADD(_) | LDADDB(_) | LDADDH(_) => Form::Add,
-        LDSET(_) | LDSETB(_) | LDSETH(_) => Form::Set,
+        | ST3 | ST4 => OpKind::Store,
+        LDXR | LDXRB | LDXRH | LDAXR | LDAXRB | LDAXRH | LDXP | LDAXP => OpKind::LoadExclusive,
+        STXR | STXRB | STXRH | STLXR | STLXRB | STLXRH | STXP | STLXP => OpKind::StoreExclusive,
+        CAS(_) | CASB(_) | CASH(_) | CASP(_) => OpKind::CompareAndSwap,
+        SWP(_) | SWPB(_) | SWPH(_) => OpKind::Swap,
+        LDADD(_) | LDADDB(_) | LDADDH(_) => OpKind::Add,
+        LDSET(_) | LDSETB(_) | LDSETH(_) => OpKind::Set,
         LDCLR(_) | LDCLRB(_) | LDCLRH(_) | LDEOR(_) | LDEORB(_) | LDEORH(_) | LDSMAX(_)
         | LDSMAXB(_) | LDSMAXH(_) | LDSMIN(_) | LDSMINB(_) | LDSMINH(_) | LDUMAX(_)
-        | LDUMAXB(_) | LDUMAXH(_) | LDUMIN(_) | LDUMINB(_) | LDUMINH(_) => Form::Combine,
+        | LDUMAXB(_) | LDUMAXH(_) | LDUMIN(_) | LDUMINB(_) | LDUMINH(_) => OpKind::Combine,
         PRFM | PRFUM | LDRAA | LDRAB | LDG | LDGM | STG | STGM | STZG | STZGM | ST2G | STZ2G => {
-            Form::Obscure
+            OpKind::Other
         }
         _ => return None,
     };
@@ -65,30 +67,30 @@ fn form(opcode: Opcode) -> Option<(Form, Option<u8>)> {
         LDRSW | LDURSW | LDTRSW | LDAPURSW | LDPSW | STRW => Some(4),
         _ => None,
     };
-    Some((form, bytes))
+    Some((kind, bytes))
 }
 
-/// `None` unless it names memory.
+/// Completes `known`. Returns `None` if the instruction has no memory operand.
 pub fn instruction(decoded: &Decoded, known: IrInsn) -> Option<IrInsn> {
-    let (form, each) = form(decoded.opcode)?;
+    let (kind, each) = kind(decoded.opcode)?;
     let last = decoded.operands.iter().rposition(|field| *field != Field::Nothing)?;
     let (registers, place) = decoded.operands.get(..=last)?.split_at(last);
     let (first, others) = registers.split_at_checked(1)?;
-    let (read, written, moved): (&[_], &[_], _) = match form {
-        Form::Load | Form::SignedLoad | Form::LoadExclusive => (&[], registers, registers),
-        Form::Store => (registers, &[], registers),
-        Form::StoreExclusive => (others, first, others),
-        Form::CompareAndSwap | Form::Obscure => (registers, first, first),
-        Form::Swap | Form::Add | Form::Set | Form::Combine => (first, others, first),
+    let (read, written, moved): (&[_], &[_], _) = match kind {
+        OpKind::Load | OpKind::SignedLoad | OpKind::LoadExclusive => (&[], registers, registers),
+        OpKind::Store => (registers, &[], registers),
+        OpKind::StoreExclusive => (others, first, others),
+        OpKind::CompareAndSwap | OpKind::Other => (registers, first, first),
+        OpKind::Swap | OpKind::Add | OpKind::Set | OpKind::Combine => (first, others, first),
     };
     let size = |field: &Field| each.map_or_else(|| bytes(decoded.opcode, *field), usize::from);
-    let (access, atomicity) = effect(form);
+    let (access, atomicity) = effect(kind);
     let (address, advance) = address(decoded, place[0], known.address)?;
     let bytes = moved.iter().map(size).sum();
     let writes_back = advance.is_some() || matches!(place, [Field::RegPostIndexReg(..)]);
     let base = address.base.register().filter(|_| writes_back);
     Some(IrInsn {
-        operation: operation(form, registers, bytes),
+        operation: operation(kind, registers, bytes),
         memory: Some(MemoryOperand { bytes, access, atomicity, ..address }),
         writes: named_in(written).chain(base).collect(),
         reads: named_in(read).chain(named_in(place)).collect(),
@@ -97,45 +99,47 @@ pub fn instruction(decoded: &Decoded, known: IrInsn) -> Option<IrInsn> {
     })
 }
 
-fn effect(form: Form) -> (Option<AccessKind>, Atomicity) {
-    match form {
-        Form::Load | Form::SignedLoad | Form::LoadExclusive => {
+fn effect(kind: OpKind) -> (Option<AccessKind>, Atomicity) {
+    match kind {
+        OpKind::Load | OpKind::SignedLoad | OpKind::LoadExclusive => {
             (Some(AccessKind::Load), Atomicity::Plain)
         }
-        Form::Store => (Some(AccessKind::Store), Atomicity::Plain),
-        Form::StoreExclusive | Form::CompareAndSwap | Form::Swap => {
+        OpKind::Store => (Some(AccessKind::Store), Atomicity::Plain),
+        OpKind::StoreExclusive | OpKind::CompareAndSwap | OpKind::Swap => {
             (Some(AccessKind::Rmw), Atomicity::Acquires)
         }
-        Form::Add | Form::Set | Form::Combine => (Some(AccessKind::Rmw), Atomicity::Counts),
-        Form::Obscure => (None, Atomicity::Plain),
+        OpKind::Add | OpKind::Set | OpKind::Combine => (Some(AccessKind::Rmw), Atomicity::Counts),
+        OpKind::Other => (None, Atomicity::Plain),
     }
 }
 
-fn operation(form: Form, registers: &[Field], bytes: usize) -> Operation {
+fn operation(kind: OpKind, registers: &[Field], bytes: usize) -> Operation {
     let operands = Vec::from_iter(registers.iter().copied().map(operand));
     let to_memory = |value| Operation::Assign { to: IrOperand::Memory, value };
-    match (form, &operands[..]) {
-        (Form::LoadExclusive, _) => Operation::LoadExclusive,
-        (Form::StoreExclusive, _) => Operation::StoreExclusive,
-        (Form::CompareAndSwap, _) => Operation::CompareAndSwap,
+    match (kind, &operands[..]) {
+        (OpKind::LoadExclusive, _) => Operation::LoadExclusive,
+        (OpKind::StoreExclusive, _) => Operation::StoreExclusive,
+        (OpKind::CompareAndSwap, _) => Operation::CompareAndSwap,
         (_, [IrOperand::Unknown, ..]) => Operation::Other,
-        (Form::Load, &[to]) => Operation::Assign { to, value: Expression::Copy(IrOperand::Memory) },
-        (Form::SignedLoad, &[to]) => {
+        (OpKind::Load, &[to]) => {
+            Operation::Assign { to, value: Expression::Copy(IrOperand::Memory) }
+        }
+        (OpKind::SignedLoad, &[to]) => {
             Operation::Assign { to, value: Expression::SignExtend(IrOperand::Memory) }
         }
-        (Form::Store, &[from]) => to_memory(Expression::Copy(narrowed(from, bytes as u8))),
-        (Form::Load, &[low, high]) => Operation::LoadPair([low, high]),
-        (Form::Store, &[low, high]) => Operation::StorePair([low, high]),
-        (Form::Swap, &[new, old]) if new == old => Operation::Exchange(old),
-        (Form::Add, &[_, old]) => Operation::FetchAdd(old),
-        (Form::Set, &[bits, IrOperand::Constant(0)]) => {
+        (OpKind::Store, &[from]) => to_memory(Expression::Copy(narrowed(from, bytes as u8))),
+        (OpKind::Load, &[low, high]) => Operation::LoadPair([low, high]),
+        (OpKind::Store, &[low, high]) => Operation::StorePair([low, high]),
+        (OpKind::Swap, &[new, old]) if new == old => Operation::Exchange(old),
+        (OpKind::Add, &[_, old]) => Operation::FetchAdd(old),
+        (OpKind::Set, &[bits, IrOperand::Constant(0)]) => {
             to_memory(Expression::Or(IrOperand::Memory, bits))
         }
         _ => Operation::Other,
     }
 }
 
-/// What is moved to or from the registers of one field.
+/// Returns how many bytes are moved to or from the registers of one field.
 fn bytes(opcode: Opcode, field: Field) -> usize {
     let of_vector = |size| match size {
         SIMDSizeCode::B => 1,
@@ -160,7 +164,7 @@ fn bytes(opcode: Opcode, field: Field) -> usize {
     }
 }
 
-/// With the bytes by which its base moves on.
+/// Returns the memory operand, and the bytes by which the instruction advances its base register.
 fn address(decoded: &Decoded, place: Field, own: u64) -> Option<(MemoryOperand, Option<i32>)> {
     let at = |base, offset: i32| MemoryOperand::at(pointer(SizeCode::X, base), offset.into());
     Some(match place {
@@ -178,7 +182,7 @@ fn address(decoded: &Decoded, place: Field, own: u64) -> Option<(MemoryOperand, 
     })
 }
 
-/// `None` for a shift to the right.
+/// Adds an extended and shifted index to an operand. Returns `None` for a shift to the right.
 pub fn indexed(
     start: MemoryOperand,
     index: IrOperand,

@@ -1,6 +1,7 @@
 //! A64, the instructions of Arm64, decoded by yaxpeax.
 
 mod arithmetic;
+mod decode;
 mod lift;
 mod memory;
 mod outlined;
@@ -8,22 +9,16 @@ mod registers;
 #[cfg(test)]
 mod tests;
 
-use yaxpeax_arch::{Decoder, U8Reader};
-use yaxpeax_arm::armv8::a64::{
-    InstDecoder, Instruction as Decoded, Opcode, Operand as Field, ShiftStyle, SizeCode,
-};
+use decode::{LENGTH, decode, target_of};
 
-use crate::{Architecture, Conventions, IrInsn, Operation, Progress, SamplingTraits};
+use crate::{Architecture, Conventions, HelperProgress, IrInsn, Operation, SamplingTraits};
 
-/// Of every instruction.
-const LENGTH: usize = 4;
-
+/// The 64-bit Arm architecture.
 pub struct A64;
 
 impl Architecture for A64 {
     fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a> {
-        let placed = code.as_chunks().0.iter().zip((0..).step_by(LENGTH));
-        Box::new(placed.map(move |(word, at)| lift::instruction(*word, address.wrapping_add(at))))
+        Box::new(lift::all(code, address))
     }
 
     fn earliest_start(&self, code: &[u8], position: usize) -> usize {
@@ -53,7 +48,7 @@ impl Architecture for A64 {
         outlined::as_instruction(call, callee)
     }
 
-    fn within_helper(&self, code: &[u8], position: usize) -> Option<Progress> {
+    fn within_helper(&self, code: &[u8], position: usize) -> Option<HelperProgress> {
         outlined::progress(code, position)
     }
 
@@ -64,26 +59,4 @@ impl Architecture for A64 {
     fn sampling(&self) -> &'static SamplingTraits {
         &registers::SAMPLING
     }
-}
-
-fn decode(word: [u8; LENGTH]) -> Option<Decoded> {
-    let mut decoded = InstDecoder::default().decode(&mut U8Reader::new(&word)).ok()?;
-    // yaxpeax takes `uxtw` for a plain shift, even where the result is wider.
-    if let [
-        Field::Register(SizeCode::X, _) | Field::RegisterOrSP(SizeCode::X, _),
-        _,
-        Field::RegShift(style @ ShiftStyle::LSL, _, SizeCode::W, _),
-        _,
-    ] = &mut decoded.operands
-    {
-        *style = ShiftStyle::UXTW;
-    }
-    (decoded.opcode != Opcode::Invalid).then_some(decoded)
-}
-
-fn target_of(decoded: &Decoded, address: u64) -> Option<u64> {
-    decoded.operands.iter().find_map(|field| match field {
-        Field::PCOffset(distance) => Some(address.wrapping_add_signed(*distance)),
-        _ => None,
-    })
 }

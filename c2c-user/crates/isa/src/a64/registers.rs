@@ -5,7 +5,7 @@ use yaxpeax_arm::armv8::a64::{Operand as Field, SizeCode};
 use crate::{Conventions, IrOperand, Register, RegisterSet, SamplingTraits};
 
 pub const LINK: Register = Register(30);
-/// In most fields of an instruction, this number stands for zero instead.
+/// The stack pointer. In most fields of an instruction, its number stands for zero instead.
 const SP: Register = Register(31);
 
 pub static CONVENTIONS: Conventions = Conventions {
@@ -17,9 +17,9 @@ pub static CONVENTIONS: Conventions = Conventions {
     frame_pointer: Register(29),
     link_register: Some(LINK),
     return_address_bytes: 0,
-    arguments: &run::<8>(0),
-    scratch: &run::<11>(8),
-    go_scratch: &run::<9>(19),
+    arguments: &range::<8>(0),
+    scratch: &range::<11>(8),
+    go_scratch: &range::<9>(19),
     result: Register(0),
 };
 
@@ -30,13 +30,14 @@ pub static SAMPLING: SamplingTraits = SamplingTraits {
     saved_ip: 32,
     saved_words: 34,
     saved_pointers: 31,
-    // A bit of the processor's state.
+    // A bit of the saved processor state shows 32-bit code.
     narrow_mode: (33, 0x10, 0x10),
     thread_pointer: "uw",
     has_tags: true,
 };
 
-const fn run<const COUNT: usize>(first: u8) -> [Register; COUNT] {
+/// Returns consecutive registers, from `first` on.
+const fn range<const COUNT: usize>(first: u8) -> [Register; COUNT] {
     let (mut registers, mut index) = ([Register(first); COUNT], 0);
     while index < COUNT {
         registers[index].0 += index as u8;
@@ -49,18 +50,18 @@ pub fn all() -> RegisterSet {
     (0..=SP.0).map(Register).collect()
 }
 
-/// Where 31 stands for zero.
+/// Returns a register operand for a field in which 31 stands for zero.
 pub fn general(size: SizeCode, number: u16) -> IrOperand {
     if number == u16::from(SP.0) { IrOperand::Constant(0) } else { pointer(size, number) }
 }
 
-/// Where it stands for the stack pointer.
+/// Returns a register operand for a field in which 31 stands for the stack pointer.
 pub fn pointer(size: SizeCode, number: u16) -> IrOperand {
     let bytes = if size == SizeCode::X { 8 } else { 4 };
     IrOperand::Register { register: Register(number as u8), bytes }
 }
 
-/// A whole general register, or a constant.
+/// Converts a field that is a general register or a constant.
 pub fn operand(field: Field) -> IrOperand {
     match field {
         Field::Register(size, number) | Field::RegisterPair(size, number) => general(size, number),
@@ -75,7 +76,7 @@ pub fn operand(field: Field) -> IrOperand {
     }
 }
 
-/// The general registers that some fields mention.
+/// Returns the general registers that some fields mention.
 pub fn named_in(fields: &[Field]) -> impl Iterator<Item = Register> {
     let wide = |number| general(SizeCode::X, number);
     let base = |number| pointer(SizeCode::X, number);
@@ -91,7 +92,7 @@ pub fn named_in(fields: &[Field]) -> impl Iterator<Item = Register> {
     operands.filter_map(IrOperand::register)
 }
 
-/// The low bytes of a register, or as it is.
+/// Returns the low bytes of a register operand, and any other operand unchanged.
 pub fn narrowed(operand: IrOperand, bytes: u8) -> IrOperand {
     operand.register().map_or(operand, |register| IrOperand::Register { register, bytes })
 }

@@ -1,21 +1,23 @@
-//! APX, which iced does not know. Less its prefix, such an instruction would pass for an older one
-//! with other registers. So it has to be recognised and measured, though not understood.
+//! Recognises instructions of Intel's APX extension, which iced does not know. Without its prefix,
+//! such an instruction would pass for an older one with other registers. So we have to find its
+//! length, though not its meaning.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction as Decoded};
+use iced_x86::Instruction as Decoded;
 
-use super::BITNESS;
+use super::decode::decoder;
 
 const REX2: u8 = 0xd5;
 const EVEX: u8 = 0x62;
 const LONGEST: usize = 15;
 
+/// What can be told about an APX instruction.
 pub struct Apx {
     pub length: usize,
     /// An instruction that does the same with other registers, if there is one.
     pub twin: Option<Decoded>,
 }
 
-/// For code that iced finds invalid.
+/// Returns the APX instruction that `code` starts with. Call it where iced finds the code invalid.
 pub fn recognise(code: &[u8]) -> Option<Apx> {
     let code = code.get(..LONGEST).unwrap_or(code);
     let is_prefix =
@@ -42,7 +44,8 @@ pub fn recognise(code: &[u8]) -> Option<Apx> {
     (apx.length <= code.len()).then_some(apx)
 }
 
-/// `None` for an opcode map that does not exist.
+/// Returns the length of an EVEX instruction's immediate, or `None` if its opcode map does not
+/// exist.
 fn immediate_bytes(map: u8, opcode: u8, sizes: u8, operands: u8) -> Option<usize> {
     let wide = if sizes & 0x83 == 1 { 2 } else { 4 };
     let is_test = operands >> 3 & 7 < 2;
@@ -59,5 +62,5 @@ fn immediate_bytes(map: u8, opcode: u8, sizes: u8, operands: u8) -> Option<usize
 }
 
 fn decode(code: &[u8]) -> Option<Decoded> {
-    Some(Decoder::new(BITNESS, code, DecoderOptions::NONE).decode()).filter(|it| !it.is_invalid())
+    Some(decoder(code, 0).decode()).filter(|it| !it.is_invalid())
 }

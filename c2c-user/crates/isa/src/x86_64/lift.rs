@@ -1,4 +1,4 @@
-//! One decoded instruction, in the common form.
+//! Lifts an x86-64 instruction that iced has decoded to the IR.
 
 use c2c_model::{AccessKind, Atomicity};
 use iced_x86::{
@@ -33,7 +33,7 @@ pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> IrInsn {
     }
 }
 
-/// `twin` does the same with other registers.
+/// Describes an instruction that iced does not know. `twin` does the same with other registers.
 pub fn undecodable(address: u64, length: u8, twin: Option<IrInsn>) -> IrInsn {
     let (base, index) = (IrOperand::Unknown, IrOperand::Unknown);
     let memory = twin.and_then(|it| it.memory);
@@ -109,7 +109,7 @@ fn operation(decoded: &Decoded) -> Operation {
     }
 }
 
-/// What goes into the first operand.
+/// Returns the value that goes into the first operand.
 fn expression(decoded: &Decoded) -> Option<Expression> {
     let [first, second, third] = [0, 1, 2].map(|number| operand(decoded, number));
     Some(match (decoded.mnemonic(), second, third) {
@@ -125,7 +125,7 @@ fn expression(decoded: &Decoded) -> Option<Expression> {
         (Mnemonic::And, ..) => Expression::And(first, second),
         (Mnemonic::Or, ..) => Expression::Or(first, second),
         (Mnemonic::Shl | Mnemonic::Sal, IrOperand::Constant(bits), _) => {
-            // The CPU uses only so many bits of the count.
+            // The CPU uses only the low five or six bits of the count.
             let wide = decoded.op0_register().is_gpr64() || decoded.memory_size().size() == 8;
             Expression::Multiply(first, 1 << (bits & if wide { 63 } else { 31 }))
         }
@@ -143,9 +143,8 @@ fn operand(decoded: &Decoded, number: u32) -> IrOperand {
         OpKind::Register => registers::operand(decoded.op_register(number)),
         OpKind::Memory => IrOperand::Memory,
         OpKind::Immediate32 => IrOperand::Constant(decoded.immediate32().cast_signed().into()),
-        _ => decoded
-            .try_immediate(number)
-            .map_or(IrOperand::Unknown, |it| IrOperand::Constant(it.cast_signed())),
+        _ if let Ok(bits) = decoded.try_immediate(number) => IrOperand::Constant(bits as i64),
+        _ => IrOperand::Unknown,
     }
 }
 

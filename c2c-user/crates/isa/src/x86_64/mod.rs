@@ -1,30 +1,30 @@
 //! x86-64, decoded by iced.
 
 mod apx;
+mod decode;
 mod lift;
 mod registers;
 #[cfg(test)]
 mod tests;
 
-use iced_x86::{
-    Decoder, DecoderOptions, Formatter, GasFormatter, InstructionInfoFactory, Mnemonic,
-};
+use decode::decoder;
+use iced_x86::{Formatter, GasFormatter, InstructionInfoFactory, Mnemonic};
 
 use crate::{Architecture, Conventions, IrInsn, Operation, SamplingTraits};
 
-const BITNESS: u32 = 64;
-/// Without its prefixes, each of which leaves a shorter call behind it.
+/// The length of the longest call without prefixes. A call with prefixes ends in one without.
 const LONGEST_CALL: usize = 7;
 
-/// Code that could not be read. As an instruction, no compiler has a use for it.
+/// Code that could not be read is zeros. They decode to an instruction that no compiler emits.
 const UNREAD: &[u8] = &[0, 0];
 
+/// The x86-64 architecture.
 pub struct X86_64;
 
 impl Architecture for X86_64 {
     fn lift<'a>(&self, code: &'a [u8], address: u64) -> Box<dyn Iterator<Item = IrInsn> + 'a> {
         let mut factory = InstructionInfoFactory::new();
-        let mut decoder = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE);
+        let mut decoder = decoder(code, address);
         Box::new(std::iter::from_fn(move || {
             let position = decoder.can_decode().then(|| decoder.position())?;
             let decoded = decoder.decode();
@@ -43,10 +43,10 @@ impl Architecture for X86_64 {
         }))
     }
 
-    /// x86 cannot be decoded backwards, but decodings from wrong starts soon fall into step with
-    /// the right one. So this decodes from every byte, and follows the most travelled way.
+    /// Decodes from every byte, and follows the way that most starts lead along. x86 cannot be
+    /// decoded backwards, but decodings from wrong starts soon fall into step with the right one.
     fn earliest_start(&self, code: &[u8], position: usize) -> usize {
-        let mut decoder = Decoder::new(BITNESS, code, DecoderOptions::NONE);
+        let mut decoder = decoder(code, 0);
         let mut length = |at: usize| {
             let rest = code.get(at..).filter(|bytes| !bytes.starts_with(UNREAD))?;
             decoder.set_position(at).ok()?;
@@ -72,7 +72,7 @@ impl Architecture for X86_64 {
     fn ends_in_call(&self, code: &[u8]) -> bool {
         (2..=LONGEST_CALL.min(code.len())).any(|length| {
             let end = &code[code.len() - length..];
-            let decoded = Decoder::new(BITNESS, end, DecoderOptions::NONE).decode();
+            let decoded = decoder(end, 0).decode();
             decoded.len() == length && decoded.mnemonic() == Mnemonic::Call
         })
     }
@@ -84,7 +84,7 @@ impl Architecture for X86_64 {
         options.set_branch_leading_zeros(false);
         options.set_rip_relative_addresses(true);
         options.set_first_operand_char_index(7);
-        let decoded = Decoder::with_ip(BITNESS, code, address, DecoderOptions::NONE).decode();
+        let decoded = decoder(code, address).decode();
         formatter.format(&decoded, &mut text);
         text
     }

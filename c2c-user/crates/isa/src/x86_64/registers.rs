@@ -19,7 +19,7 @@ pub static CONVENTIONS: Conventions = Conventions {
     return_address_bytes: 8,
     arguments: &[RDI, RSI, RDX, RCX, Register(8), Register(9)],
     scratch: &[Register(10), Register(11)],
-    // It holds a second result.
+    // Go returns a second result in it.
     go_scratch: &[RBX],
     result: RAX,
 };
@@ -30,7 +30,7 @@ pub static SAMPLING: SamplingTraits = SamplingTraits {
     saved_ip: 16,
     saved_words: 21,
     saved_pointers: 15,
-    // The code segment.
+    // The code segment's selector shows 32-bit code.
     narrow_mode: (17, 0xffff, 0x23),
     thread_pointer: "fsbase",
     has_tags: false,
@@ -40,7 +40,7 @@ pub fn all() -> RegisterSet {
     (0..CONVENTIONS.saved_at.len() as u8).map(Register).collect()
 }
 
-/// The general register that this is a part of.
+/// Returns the general register of which `part` is a part.
 pub fn containing(part: iced_x86::Register) -> Option<Register> {
     // The encoding and DWARF number the first eight differently.
     const ENCODED: [Register; 8] = [RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI];

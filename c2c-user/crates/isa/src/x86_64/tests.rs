@@ -56,20 +56,10 @@ fn a_write_to_any_part_of_a_register_is_a_write_to_it() {
 
 #[test]
 fn flow_names_its_targets() {
-    let flows = [&[0x75, 2][..], &[0xeb, 2], &[0xff, 0xe0], &[0x0f, 0x05], &[0xc3], &[0x06]]
-        .map(|it| lift(it).flow);
-    let target = ADDRESS + 4;
-    assert_eq!(
-        flows,
-        [
-            Flow::Branch(target),
-            Flow::Jump(Some(target)),
-            Flow::Jump(None),
-            Flow::Call(None),
-            Flow::Return,
-            Flow::Stop
-        ]
-    );
+    use Flow::*;
+    let code = [&[0x75, 2][..], &[0xeb, 2], &[0xff, 0xe0], &[0x0f, 0x05], &[0xc3], &[0x06]];
+    let (flows, target) = (code.map(|it| lift(it).flow), ADDRESS + 4);
+    assert_eq!(flows, [Branch(target), Jump(Some(target)), Jump(None), Call(None), Return, Stop]);
 }
 
 /// The encodings are those of LLVM's assembler.

@@ -1,3 +1,4 @@
+use c2c_ebpf::recipe::StopCause::{Interrupt, Trap};
 use c2c_ebpf::recipe::{
     Epilogue, HelperPhase, LastCall, Locking, Recipe, Resolution, ReturnAddress, Slot, StopCause,
     Written,
@@ -12,7 +13,7 @@ const THREAD: u64 = 0xf00_0000;
 const QUICK: &str = "d503245f 90000010 39400210 34000070 f8200020 d65f03c0";
 const EXCLUSIVE: &str = "aa0003f0 c85f7c20 8b100011 c80f7c31 35ffffaf d65f03c0";
 
-/// What a register holds at the sample. The stack pointer is 31.
+/// Returns what a register holds at the sample. The stack pointer is 31.
 fn x(number: u64) -> u64 {
     (number + 1) << 16
 }
@@ -22,7 +23,8 @@ fn bytes(words: &str) -> Vec<u8> {
     words.flat_map(u32::to_le_bytes).collect()
 }
 
-/// `words` has a `|` at the sampled address. The link register shows its last call of a helper.
+/// Makes the recipes for `words`, which has a `|` at the sampled address. The link register shows
+/// the last call in it, which is of a helper.
 fn all(words: &str, cause: StopCause) -> Vec<Recipe> {
     calling(QUICK, words, cause)
 }
@@ -40,7 +42,7 @@ fn calling(callee: &str, words: &str, cause: StopCause) -> Vec<Recipe> {
     recipes(&A64, &code)
 }
 
-/// How many instructions before the sample each access is, and its address.
+/// Returns how many instructions before the sample each access is, and its address.
 fn found(words: &str, cause: StopCause) -> Vec<(i16, u64)> {
     let registers = (0..32).map(|number| (number, x(number.into())));
     let registers = registers.chain([(Slot::IP.0, IP), (Slot::THREAD.0, THREAD)]);
@@ -77,7 +79,7 @@ fn a_late_sample_finds_the_address_that_its_access_had() {
         ("d503201f | d503201f c8e0fc22 f1000463 54ffff81", (-1, x(1))),
     ];
     for (words, access) in cases {
-        assert_eq!(found(words, StopCause::Interrupt), [access], "{words}");
+        assert_eq!(found(words, Interrupt), [access], "{words}");
     }
 }
 
@@ -85,19 +87,15 @@ fn a_late_sample_finds_the_address_that_its_access_had() {
 fn each_of_the_last_few_accesses_is_a_choice() {
     // str x0, [x4]; nop; ldr x0, [x1]; nop; ldr x2, [sp, 8]; nop; str x0, [x3] | nop
     let several = "f9000080 d503201f f9400020 d503201f f94007e2 d503201f f9000060 | d503201f";
-    assert_eq!(found(several, StopCause::Interrupt), [(1, x(3)), (3, x(31) + 8), (5, x(1))]);
-    assert!(all(several, StopCause::Interrupt).iter().all(|recipe| recipe.choices == 3));
+    assert_eq!(found(several, Interrupt), [(1, x(3)), (3, x(31) + 8), (5, x(1))]);
+    assert!(all(several, Interrupt).iter().all(|recipe| recipe.choices == 3));
 
     // ldp x1, x0, [sp, 16]; ldr w0, [x0, 4] | nop
     let unoptimised = "a94103e1 b9400400 | d503201f";
-    assert_eq!(
-        found(unoptimised, StopCause::Interrupt),
-        [(1, x(31) + 24 + CONTENTS + 4), (2, x(31) + 16)]
-    );
+    assert_eq!(found(unoptimised, Interrupt), [(1, x(31) + 24 + CONTENTS + 4), (2, x(31) + 16)]);
     // str x2, [x1]; ldr w0, [x0, 4] | nop
     let lost = "f9000022 b9400400 | d503201f";
-    let resolutions =
-        Vec::from_iter(all(lost, StopCause::Interrupt).iter().map(|it| it.operand.resolution));
+    let resolutions = Vec::from_iter(all(lost, Interrupt).iter().map(|it| it.operand.resolution));
     assert_eq!(resolutions, [Resolution::UNRESOLVED, Resolution::ADDRESS]);
     let no_access = [
         // stp x29, x30, [sp, -16]!; nop | nop
@@ -105,27 +103,27 @@ fn each_of_the_last_few_accesses_is_a_choice() {
         // str x0, [x1]; blr x2; nop | nop
         "f9000020 d63f0040 d503201f | d503201f",
     ];
-    assert!(no_access.iter().all(|words| found(words, StopCause::Interrupt).is_empty()));
+    assert!(no_access.iter().all(|words| found(words, Interrupt).is_empty()));
 }
 
 #[test]
 fn the_call_of_a_helper_is_its_access() {
     // str x0, [x5]; bl .+4096; subs x20, x20, 1 | nop
     let after = "f90000a0 94000400 f1000694 | d503201f";
-    assert_eq!(found(after, StopCause::Interrupt), [(2, x(1))]);
+    assert_eq!(found(after, Interrupt), [(2, x(1))]);
     // add x1, x19, 8; bl .+4096; mov x1, x20 | nop
     let overwritten = "91002261 94000400 aa1403e1 | d503201f";
-    assert_eq!(found(overwritten, StopCause::Interrupt), [(2, x(19) + 8)]);
+    assert_eq!(found(overwritten, Interrupt), [(2, x(19) + 8)]);
     // nop | bl .+4096; nop
     let at = "d503201f | 94000400 d503201f";
-    assert_eq!(found(at, StopCause::Trap), [(0, x(1))]);
+    assert_eq!(found(at, Trap), [(0, x(1))]);
     let locking = |cause| all(at, cause)[0].operand.effects.locking();
     assert_eq!(
-        [StopCause::Trap, StopCause::ExclusiveTrap].map(locking),
+        [Trap, StopCause::ExclusiveTrap].map(locking),
         [Locking::Atomic, Locking::Exclusive]
     );
 
-    let inside = |words: String| all(&words, StopCause::Trap)[0];
+    let inside = |words: String| all(&words, Trap)[0];
     let (start, rest) = QUICK.split_at(4 * 9);
     assert_eq!(inside(format!("{start} | {rest} {EXCLUSIVE}")).helper, HelperPhase::BEFORE_ACCESS);
     let (start, rest) = EXCLUSIVE.split_at(9);
@@ -141,9 +139,7 @@ fn a_small_function_is_followed_back_through_its_return() {
     // ldr x0, [x0, 8]; ret
     let getter = "f9400400 d65f03c0";
     // mov x0, x19; bl .+4096; nop | nop
-    let [recipe] =
-        calling(getter, "aa1303e0 94000400 d503201f | d503201f", StopCause::Interrupt)[..]
-    else {
+    let [recipe] = calling(getter, "aa1303e0 94000400 d503201f | d503201f", Interrupt)[..] else {
         panic!()
     };
     assert_eq!(address(&recipe, [(19, x(19))]), x(19) + 8);
@@ -154,15 +150,15 @@ fn a_small_function_is_followed_back_through_its_return() {
 #[test]
 fn a_trap_comes_before_its_access() {
     // ldr x2, [x3] | ldr w0, [x0, 4]
-    assert_eq!(found("f9400062 | b9400400", StopCause::Trap), [(0, x(0) + 4)]);
+    assert_eq!(found("f9400062 | b9400400", Trap), [(0, x(0) + 4)]);
     // nop | ldr x0, [x1], 8
-    assert_eq!(found("d503201f | f8408420", StopCause::Trap), [(0, x(1))]);
+    assert_eq!(found("d503201f | f8408420", Trap), [(0, x(1))]);
     // 1: | ldr x0, [x0, 8]; cbnz x0, 1b
     let walk = "| f9400400 b5ffffe0";
-    assert_eq!(all(walk, StopCause::Trap)[0].operand.resolution, Resolution::CHASE);
-    assert_eq!(found(walk, StopCause::Trap), [(0, x(0) + 8 + CONTENTS + 8)]);
+    assert_eq!(all(walk, Trap)[0].operand.resolution, Resolution::CHASE);
+    assert_eq!(found(walk, Trap), [(0, x(0) + 8 + CONTENTS + 8)]);
 
-    let effects = |words| all(words, StopCause::Trap)[0].operand.effects;
+    let effects = |words| all(words, Trap)[0].operand.effects;
     // nop | swp x0, x0, [x1]
     assert_eq!(effects("d503201f | f8208020").written(), Written::Stored);
     // 1: | str x0, [x1], 8; cmp x1, x2; b.ne 1b
@@ -174,7 +170,7 @@ fn a_trap_comes_before_its_access() {
 
 #[test]
 fn a_return_address_is_in_the_link_register_or_where_that_is_loaded_from() {
-    let epilogue = |words| all(words, StopCause::Trap)[0].epilogue;
+    let epilogue = |words| all(words, Trap)[0].epilogue;
     let on_stack =
         |offset, frame_bytes| Epilogue { by: ReturnAddress::ON_STACK, offset, frame_bytes };
     // | str x0, [x1]; ret

@@ -12,7 +12,7 @@ const POSITION: usize = 2 * CHUNK + 8;
 /// Memory holds its own address plus this.
 const CONTENTS: u64 = 0x10_0000;
 
-/// The sampled address is where `after` starts.
+/// Makes a request for a recipe. The sampled address is where `after` starts.
 fn unknown(before: &[u8], after: &[u8], filler: u8, cause: StopCause) -> UnknownCode {
     let mut code = [&vec![filler; POSITION - before.len()], before, after].concat();
     code.resize(CHUNK * CHUNKS, filler);

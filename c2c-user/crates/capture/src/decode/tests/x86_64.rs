@@ -1,4 +1,5 @@
 use bytemuck::Zeroable;
+use c2c_ebpf::recipe::StopCause::{Interrupt, Trap};
 use c2c_ebpf::recipe::{
     Effects, Locking, OperandInfo, Resolution, ReturnAddress, Slot, StopCause, UnknownCode, Values,
 };
@@ -13,7 +14,7 @@ const RDX: u64 = 3;
 const RDI: u64 = 0xd000;
 const FS: u64 = 0xf000;
 
-/// `hex` has a `|` at the sampled address.
+/// Makes and runs the recipe for `hex`, which has a `|` at the sampled address.
 fn resolve(hex: &str, cause: StopCause) -> (OperandInfo, u64) {
     let [recipe] = recipes(&X86_64, &code(hex, cause))[..] else { panic!("{hex}") };
     let registers =
@@ -59,18 +60,15 @@ fn addresses() {
         ("an arm above its loop's top", "f0 ff 07 | 85 c9  75 f9  ff c1  eb f8", RDI, 4),
     ];
     for (name, hex, address, size) in cases {
-        let (operand, found) = resolve(hex, StopCause::Interrupt);
-        assert_eq!(
-            (operand.resolution, found, operand.size),
-            (Resolution::ADDRESS, address, size),
-            "{name}"
-        );
+        let (operand, found) = resolve(hex, Interrupt);
+        assert_eq!(operand.resolution, Resolution::ADDRESS, "{name}");
+        assert_eq!((found, operand.size), (address, size), "{name}");
     }
 }
 
 #[test]
 fn effects_and_instruction_start() {
-    let operand = |hex| resolve(hex, StopCause::Interrupt).0;
+    let operand = |hex| resolve(hex, Interrupt).0;
     assert_eq!(operand("48 8b 0f | 90").effects, Effects::new(true, false, Locking::Plain));
     assert_eq!(operand("48 89 0f | 90").effects, Effects::new(false, true, Locking::Plain));
     assert_eq!(operand("f0 48 0f c1 0f | 90").effects, Effects::new(true, true, Locking::Atomic));
@@ -98,7 +96,7 @@ fn what_cannot_be_known_is_not_made_up() {
         ("list walk", "48 89 f8  48 8b 40 08 | 48 85 c0  75 f7", Resolution::CHASE),
     ];
     for (name, hex, resolution) in cases {
-        assert_eq!(resolve(hex, StopCause::Interrupt).0.resolution, resolution, "{name}");
+        assert_eq!(resolve(hex, Interrupt).0.resolution, resolution, "{name}");
     }
 }
 
@@ -112,24 +110,20 @@ fn apx_is_never_taken_for_the_older_instruction_within_it() {
         ("fused compare and branch", "d5 18 39 17  74 10 | 90"),
         ("store before a fence", "89 07  d5 10 89 07  0f ae f0 | 90"),
     ] {
-        assert_eq!(
-            resolve(hex, StopCause::Interrupt).0.resolution,
-            Resolution::UNDECODABLE,
-            "{name}"
-        );
+        assert_eq!(resolve(hex, Interrupt).0.resolution, Resolution::UNDECODABLE, "{name}");
     }
     // mov rax, r23; mov eax, [rax + 4]
-    let replayed = resolve("d5 48 89 f8  8b 40 04 | 90", StopCause::Interrupt).0;
+    let replayed = resolve("d5 48 89 f8  8b 40 04 | 90", Interrupt).0;
     assert_eq!(replayed.resolution, Resolution::UNRESOLVED);
-    assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", StopCause::Interrupt).1, RDI);
+    assert_eq!(resolve("d5 10 8b 0f  89 d5  8b 0f | 90", Interrupt).1, RDI);
     // A watchpoint has the word already, and needs only to know what was done to it.
-    let hit = resolve("f0 d5 18 83 47 08 01 | 90", StopCause::Trap).0;
+    let hit = resolve("f0 d5 18 83 47 08 01 | 90", Trap).0;
     assert_eq!((hit.size, hit.effects), (8, Effects::new(true, true, Locking::Atomic)));
 }
 
 #[test]
 fn a_trap_always_means_the_instruction_before() {
-    assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", StopCause::Trap).1, RDI);
+    assert_eq!(resolve("48 8b 0f | 48 ff c9  75 fb", Trap).1, RDI);
 }
 
 #[test]
@@ -144,21 +138,18 @@ fn a_load_whose_result_is_overwritten_only_probes() {
         ("a load of which one byte is replaced", "8b 07 | b0 01  c3", false),
         ("a load that is returned", "8b 07 | c3", false),
     ] {
-        assert_eq!(resolve(hex, StopCause::Trap).0.effects.probes(), probes, "{name}");
+        assert_eq!(resolve(hex, Trap).0.effects.probes(), probes, "{name}");
     }
 }
 
 #[test]
 fn straight_code_ends_at_a_call_or_a_loop() {
-    let straight = |hex| resolve(hex, StopCause::Trap).0.straight_bytes;
+    let straight = |hex| resolve(hex, Trap).0.straight_bytes;
     assert_eq!(straight("8b 07 | 74 02  89 06  89 02  ff d1  89 01"), 6);
     assert_eq!(straight("8b 07 | ff c9  75 fc  89 06"), 2);
     assert_eq!(straight("8b 07 | c3"), 0);
-    assert_eq!(
-        straight("87 07 | 74 04  8b 07  75 fc  89 06  c3"),
-        8,
-        "past a spin on the same lock"
-    );
+    // It goes on past a spin on the same lock.
+    assert_eq!(straight("87 07 | 74 04  8b 07  75 fc  89 06  c3"), 8);
 }
 
 #[test]
@@ -170,15 +161,14 @@ fn a_loop_sweeps_if_only_a_fixed_step_moves_its_address() {
         ("a hashed index", "48 ff 04 d7 | 48 0f af d1  75 f6", false),
         ("one address", "48 ff 07 | ff c9  75 f9", false),
     ] {
-        assert_eq!(resolve(hex, StopCause::Trap).0.effects.sweeps(), sweeps, "{name}");
+        assert_eq!(resolve(hex, Trap).0.effects.sweeps(), sweeps, "{name}");
     }
 }
 
 #[test]
 fn a_small_function_shows_where_its_return_address_is() {
     let frame = |code: &[u8]| {
-        let epilogue =
-            recipes(&X86_64, &unknown(&[], code, 0xcc, StopCause::Interrupt))[0].epilogue;
+        let epilogue = recipes(&X86_64, &unknown(&[], code, 0xcc, Interrupt))[0].epilogue;
         (epilogue.by == ReturnAddress::ON_STACK).then(|| {
             assert_eq!(epilogue.offset + 8, epilogue.frame_bytes);
             epilogue.frame_bytes
@@ -189,10 +179,8 @@ fn a_small_function_shows_where_its_return_address_is() {
     // jne to a call that reports a failure; pop rbx; ret
     assert_eq!(frame(&[0x75, 2, 0x5b, 0xc3, 0xff, 0xd0]), Some(16));
     // A call, a loop and `leave` each hide it.
-    assert_eq!(
-        [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]].map(frame),
-        [None; 3]
-    );
+    let hidden = [&[0xff, 0xd0, 0xc3][..], &[0x90, 0x75, 0xfd, 0xc3], &[0xc9, 0xc3]];
+    assert_eq!(hidden.map(frame), [None; 3]);
 }
 
 #[test]
@@ -218,7 +206,7 @@ fn a_jump_into_the_middle_of_a_block_has_made_no_access() {
         ("to what set its register", replayed, IP - 7, None),
         ("to the top of a loop that has gone round", "| 48 39 17  75 fb", IP, None),
     ] {
-        assert_eq!(entered(hex, StopCause::Interrupt, rax), resolution, "{name}");
+        assert_eq!(entered(hex, Interrupt, rax), resolution, "{name}");
     }
-    assert_eq!(entered(through_register, StopCause::Trap, IP), None);
+    assert_eq!(entered(through_register, Trap, IP), None);
 }

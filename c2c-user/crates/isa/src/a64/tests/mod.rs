@@ -34,7 +34,7 @@ fn a_helper_stands_for_its_atomic_instruction() {
     assert_eq!(A64.outlined_atomic(&lift(0x14000100), &helper), None, "a jump does not come back");
 
     let progress = [1, 4, 5, 7, 8, 11, 12].map(|index| A64.within_helper(&helper, 4 * index));
-    let [before, after] = [Progress::Before, Progress::After].map(Some);
+    let [before, after] = [HelperProgress::Before, HelperProgress::After].map(Some);
     assert_eq!(progress, [before, before, after, before, after, after, None]);
 }
 

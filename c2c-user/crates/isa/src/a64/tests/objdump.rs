@@ -1,4 +1,4 @@
-//! Sets what we lift beside what the text of GNU objdump says. `--nocapture` shows the counts.
+//! Compares what we lift with the text of GNU objdump. `--nocapture` shows the counts.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -27,7 +27,7 @@ const RARE: &str = "
     here: ldr x0, here; ldrsw x0, here; ldr d0, here; prfm pstl1keep, [x0, 64]; adr x0, here
     add x0, sp, w1, uxtb 2; sub w0, w1, w2, sxth; sub x0, x1, x2, lsl 4; ubfiz x0, x1, 3, 4";
 
-/// Of x0 to x30, and sp.
+/// Returns a made-up value for one of x0 to x30, or sp.
 fn sample_value(register: Register) -> u64 {
     0x9e37_79b9_7f4a_7c15u64.wrapping_mul(u64::from(register.0) + 1)
 }
@@ -80,7 +80,7 @@ fn address(memory: MemoryOperand) -> u64 {
         .wrapping_add_signed(memory.displacement)
 }
 
-/// What we say that it leaves in its register.
+/// Returns the value that the lifted instruction leaves in its register.
 fn result(instruction: &IrInsn) -> Option<u64> {
     let Operation::Assign { to: IrOperand::Register { bytes, .. }, value: formula } =
         instruction.operation
@@ -103,16 +103,16 @@ fn result(instruction: &IrInsn) -> Option<u64> {
     Some(low_bits(whole, 8 * u32::from(bytes), false))
 }
 
-/// One line of a listing.
-struct Text<'a> {
+/// One line of objdump's listing.
+struct ObjdumpLine<'a> {
     name: &'a str,
-    /// With a list of vectors as one, and an address as its parts.
+    /// The operands. A list of vectors is one field, and an address is split into its parts.
     fields: Vec<&'a str>,
     /// The field at which an address in brackets starts.
     bracket: Option<usize>,
 }
 
-impl<'a> Text<'a> {
+impl<'a> ObjdumpLine<'a> {
     fn parse(name: &'a str, rest: &'a str) -> Self {
         let rest = rest.split("//").next().unwrap().split(" <").next().unwrap().trim();
         let (list, rest) =
@@ -134,7 +134,7 @@ impl<'a> Text<'a> {
         u64::from_str_radix(self.fields.last().unwrap(), 16).unwrap()
     }
 
-    /// The sum of a register and what follows it, such as `w2, sxtw #3`.
+    /// Evaluates a register with its extension and shift, such as `w2, sxtw #3`.
     fn term(fields: &[&str]) -> Option<u64> {
         let Some(first) = fields.first() else { return Some(0) };
         let plain = value(operand(first)?, false);
@@ -168,22 +168,14 @@ impl<'a> Text<'a> {
         let of_letter = |letter| 1 << "bhsdq".find(letter).unwrap();
         let data = &self.data()[usize::from(self.is_exclusive_store())..];
         if let Some((list, lane)) = data[0].split_once('}') {
-            let number = |it: &str| {
-                it.trim_matches(['{', ' ', 'v'])
-                    .split('.')
-                    .next()
-                    .unwrap()
-                    .parse::<usize>()
-                    .unwrap()
+            let number =
+                |it: &str| it.trim_matches(['{', ' ', 'v']).split('.').next()?.parse().ok();
+            let count = match list.split('-').map(number).collect::<Vec<Option<usize>>>()[..] {
+                [first, last] => last.unwrap() - first.unwrap() + 1,
+                _ => list.split(',').count(),
             };
-            let count = list
-                .split_once('-')
-                .map_or(list.split(',').count(), |(a, b)| number(b) - number(a) + 1);
-            let (lanes, letter) = list
-                .rsplit('.')
-                .next()
-                .unwrap()
-                .split_at(list.rsplit('.').next().unwrap().len() - 1);
+            let shape = list.rsplit('.').next().unwrap();
+            let (lanes, letter) = shape.split_at(shape.len() - 1);
             let is_one = !lane.is_empty() || self.name.ends_with('r');
             return count * of_letter(letter) * if is_one { 1 } else { lanes.parse().unwrap() };
         }
@@ -198,7 +190,7 @@ impl<'a> Text<'a> {
         each * if is_pair { 2 } else { 1 }
     }
 
-    /// With how far its base moves, if that is a constant.
+    /// Returns the address, and how far its base moves if that is a constant.
     fn address(&self) -> (u64, Option<u64>) {
         let Some(start) = self.bracket else { return (self.target(), None) };
         let end = start + self.fields[start..].iter().position(|it| it.contains(']')).unwrap();
@@ -245,10 +237,7 @@ impl<'a> Text<'a> {
             _ => self.fields.get(..1).unwrap_or_default(),
         };
         let last = self.fields.last().filter(|it| !it.ends_with(']'));
-        let base = self
-            .bracket
-            .filter(|_| last.is_some())
-            .map(|at| self.fields[at].trim_matches(['[', ']', '!']));
+        let base = last.and(self.bracket).map(|at| self.fields[at].trim_matches(['[', ']', '!']));
         results.iter().copied().chain(base).filter_map(|it| operand(it)?.register()).collect()
     }
 
@@ -266,8 +255,8 @@ impl<'a> Text<'a> {
     }
 }
 
-/// Returns what kind of check it passed.
-fn check(lifted: &IrInsn, text: &Text) -> Result<&'static str, String> {
+/// Compares an instruction with its text, and returns which kind of check it passed.
+fn check(lifted: &IrInsn, text: &ObjdumpLine) -> Result<&'static str, String> {
     macro_rules! same {
         ($ours:expr, $theirs:expr) => {
             if ($ours) != ($theirs) {
@@ -282,10 +271,8 @@ fn check(lifted: &IrInsn, text: &Text) -> Result<&'static str, String> {
     if text.fields.iter().any(is_scalable) && text.is("ld st while ptrue mov dup")
         || text.is("cntb")
     {
-        same!(
-            access.map(|it| it.access == Some(AccessKind::Load)),
-            text.bracket.map(|_| text.is("ld"))
-        );
+        let is_load = access.map(|it| it.access == Some(AccessKind::Load));
+        same!(is_load, text.bracket.map(|_| text.is("ld")));
         return Ok("scalable vectors, without an address");
     } else if text.is("ldg stg stzg st2g stz2g") {
         return Ok("memory tags, left out");
@@ -298,10 +285,8 @@ fn check(lifted: &IrInsn, text: &Text) -> Result<&'static str, String> {
         same!(memory.access, Some(if is_locked { AccessKind::Rmw } else { plain }));
         same!(memory.atomicity != Atomicity::Plain, is_locked);
         same!(memory.bytes, text.bytes());
-        same!(
-            (address(memory), lifted.advance.map(|it| i64::from(it.bytes).cast_unsigned())),
-            text.address()
-        );
+        let advance = lifted.advance.map(|it| i64::from(it.bytes).cast_unsigned());
+        same!((address(memory), advance), text.address());
         return Ok("accesses");
     }
     same!(access.is_some(), text.fields.first() == Some(&"zva"));
@@ -316,7 +301,7 @@ fn check(lifted: &IrInsn, text: &Text) -> Result<&'static str, String> {
     }
 }
 
-/// `None` if the test has to skip.
+/// Checks each line that a script prints, and counts them by kind. Returns `None` to skip the test.
 fn check_all(script: &str) -> Option<BTreeMap<&'static str, usize>> {
     let output = Command::new("sh").args(["-ec", script]).output().unwrap();
     if !output.status.success() {
@@ -331,7 +316,7 @@ fn check_all(script: &str) -> Option<BTreeMap<&'static str, usize>> {
         let mut columns = line.splitn(4, '\t').map(str::trim);
         let mut number = || u64::from_str_radix(columns.next()?.trim_end_matches(':'), 16).ok();
         let Some((at, word)) = number().zip(number()) else { continue };
-        let text = Text::parse(columns.next().unwrap(), columns.next().unwrap_or_default());
+        let text = ObjdumpLine::parse(columns.next().unwrap(), columns.next().unwrap_or_default());
         let lifted = A64.lift(&(word as u32).to_le_bytes(), at).next().unwrap();
         match check(&lifted, &text) {
             Ok(kind) => *counts.entry(kind).or_default() += 1,

@@ -1,60 +1,62 @@
-//! The first pass: everything in a recording but what its samples say about memory.
+//! Makes the first pass over a recording, which reads everything but its samples.
 
 use anyhow::{Result, ensure};
-use c2c_model::RunOrigin;
-use c2c_model::{Address, Event, Text, Time, UNCHECKED_ON_ARM};
-use c2c_perf_record::{Fields, Record};
+use c2c_model::{Address, Event, RunOrigin, Text, Time, UNCHECKED_ON_ARM};
+use c2c_perf_record::{Fields, PerfRecord};
 use indicatif::ProgressBar;
 use perf_event_open_sys::bindings as perf;
 use rustc_hash::FxHashMap;
 
 use super::attr::Attrs;
-use super::container::Container;
 use super::features::Features;
-use super::records::{Ending, Segment, kind};
-use super::sideband::{KERNEL, Sideband};
+use super::perf_file::PerfFile;
+use super::records::{Integrity, Segment, kind};
+use super::sideband::{KERNEL, SidebandEvents};
 
-/// These are kept, at about 250 bytes each.
+/// Process events are kept in memory, at about 250 bytes each.
 const MAX_EVENTS: usize = 3_000_000;
 
+/// All that a recording says apart from its samples: its events, machine, losses and damage.
 #[derive(Default)]
-pub struct Survey {
+pub struct Metadata {
     pub attrs: Attrs,
     pub features: Features,
     pub segments: Vec<Segment>,
-    sideband: Sideband,
-    ending: Ending,
+    sideband: SidebandEvents,
+    integrity: Integrity,
     has_aux_trace: bool,
-    /// By event id, of which each CPU has its own.
+    /// The number of throttles by event id. Each CPU has ids of its own.
     throttles: FxHashMap<u64, u64>,
     /// perf may report one loss both ways: as it happens, and in each event's total at the end.
     lost: [u64; 2],
     unreadable: u64,
 }
 
-impl Survey {
-    pub fn take(container: &Container, progress: &ProgressBar) -> Result<Self> {
-        let (attrs, features) = (container.attrs.clone(), container.features.clone());
-        let mut survey = Self { attrs, features, ..Self::default() };
-        let (ending, segments) = container.survey_records(progress, |record| {
-            if record.kind != perf::PERF_RECORD_SAMPLE && survey.add(record).is_none() {
-                survey.unreadable += 1;
+impl Metadata {
+    /// Makes the first pass. It also returns the process events, in time order.
+    pub fn read(perf_file: &PerfFile, progress: &ProgressBar) -> Result<(Self, Vec<Event>)> {
+        let (attrs, features) = (perf_file.attrs.clone(), perf_file.features.clone());
+        let mut metadata = Self { attrs, features, ..Self::default() };
+        let (integrity, segments) = perf_file.find_segments(progress, |record| {
+            if record.kind != perf::PERF_RECORD_SAMPLE && metadata.add(record).is_none() {
+                metadata.unreadable += 1;
             }
         })?;
         ensure!(
-            survey.sideband.len() <= MAX_EVENTS,
+            metadata.sideband.len() <= MAX_EVENTS,
             "it has over {MAX_EVENTS} records of processes and mappings, which is the limit. \
              Record for less time, or with -p"
         );
-        survey.ending =
-            ending.max(if container.is_cut_off { Ending::CutOff } else { Ending::Whole });
-        survey.segments = segments;
-        survey.attrs.name_all(&survey.features.event_names);
-        survey.sideband.kernel.sort_by_key(|range| range.start);
-        Ok(survey)
+        metadata.integrity =
+            integrity.max(if perf_file.is_cut_off { Integrity::CutOff } else { Integrity::Whole });
+        metadata.segments = segments;
+        metadata.attrs.name_all(&metadata.features.event_names);
+        metadata.sideband.kernel.sort_by_key(|range| range.start);
+        let events = metadata.sideband.take_events(&metadata.features.build_ids);
+        Ok((metadata, events))
     }
 
-    fn add(&mut self, record: Record) -> Option<()> {
+    fn add(&mut self, record: PerfRecord) -> Option<()> {
         const NAME_UPDATE: u64 = 2;
         const DROPPED_BY_FILTER: u16 = 1 << 15;
         let mut body = record.body;
@@ -85,10 +87,6 @@ impl Survey {
         Some(())
     }
 
-    pub fn take_events(&mut self) -> Vec<Event> {
-        self.sideband.take_events(&self.features.build_ids)
-    }
-
     pub fn most_throttles(&self) -> u64 {
         self.throttles.values().copied().max().unwrap_or(0)
     }
@@ -98,6 +96,7 @@ impl Survey {
         self.lost[0].max(self.lost[1]).min(1 << 48)
     }
 
+    /// Returns whether an address is in the kernel's image or in one of its modules.
     pub fn kernel_maps(&self, address: Address) -> bool {
         let kernel = &self.sideband.kernel;
         let below = kernel.partition_point(|range| range.start <= address).checked_sub(1);
@@ -112,14 +111,14 @@ impl Survey {
         }
     }
 
-    /// `unreadable_samples` come from a later pass.
+    /// Describes any damage, for the user. `unreadable_samples` is the count from a later pass.
     pub fn damage(&self, unreadable_samples: u64) -> Option<String> {
         let unreadable = self.unreadable + unreadable_samples;
-        let what = match self.ending {
-            Ending::Damaged => "is damaged part of the way through".into(),
-            Ending::CutOff => "is cut off".into(),
-            Ending::Whole if unreadable > 0 => format!("has {unreadable} damaged records"),
-            Ending::Whole => return None,
+        let what = match self.integrity {
+            Integrity::Damaged => "is damaged part of the way through".into(),
+            Integrity::CutOff => "is cut off".into(),
+            Integrity::Whole if unreadable > 0 => format!("has {unreadable} damaged records"),
+            Integrity::Whole => return None,
         };
         Some(format!("The recording {what}, so only what could be read is counted."))
     }

@@ -1,4 +1,4 @@
-//! The outside of a recording: its header, and where its sections lie.
+//! Opens a recording, reads its header, and finds its sections.
 
 use std::fs::{self, File};
 use std::ops::Range;
@@ -17,35 +17,35 @@ const FILE_HEADER_BYTES: u64 = 104;
 const MAX_SECTION_BYTES: u64 = 64 << 20;
 const DAMAGED_HEADER: &str = "its header is damaged or cut off. Copy or record it again";
 
-pub struct Container {
-    pub parts: Vec<Part>,
-    /// Empty in pipe mode, where these two come as records.
+/// An open `perf.data` file, or a directory of them, with its header read.
+pub struct PerfFile {
+    pub parts: Vec<RecordRange>,
+    /// `attrs` and `features` are empty in pipe mode, where they come as records.
     pub attrs: Attrs,
     pub features: Features,
     pub is_cut_off: bool,
 }
 
-/// A run of records.
-pub struct Part {
+/// A range of a file that holds records.
+pub struct RecordRange {
     pub file: File,
     pub bytes: Range<u64>,
 }
 
-impl Container {
+impl PerfFile {
     pub fn open(path: &Path) -> Result<Self> {
         if !path.is_dir() {
             return Self::open_file(path);
         }
         let main = path.join("data");
         ensure!(main.is_file(), "it is a directory, and holds no recording");
-        let mut container = Self::open_file(&main)?;
+        let mut perf_file = Self::open_file(&main)?;
         let numbered = (0..).map(|number| path.join(format!("data.{number}")));
         for path in numbered.take_while(|path| path.is_file()) {
-            container
-                .parts
-                .push(Part { bytes: 0..fs::metadata(&path)?.len(), file: File::open(path)? });
+            let bytes = 0..fs::metadata(&path)?.len();
+            perf_file.parts.push(RecordRange { bytes, file: File::open(path)? });
         }
-        Ok(container)
+        Ok(perf_file)
     }
 
     pub fn data_bytes(&self) -> u64 {
@@ -65,11 +65,13 @@ impl Container {
             }
             _ => sections.of_file(header).context(DAMAGED_HEADER)?,
         };
-        Ok(Self { parts: vec![Part { file, bytes }], attrs, features, is_cut_off })
+        Ok(Self { parts: vec![RecordRange { file, bytes }], attrs, features, is_cut_off })
     }
 }
 
+/// Fails, and says what kind of file it is, unless `header` starts a recording that we can read.
 pub fn check_magic(header: &[u8]) -> Result<()> {
+    let is_text = |byte: &u8| byte.is_ascii_graphic() || byte.is_ascii_whitespace();
     let kind = match header {
         _ if header.starts_with(b"PERFILE2") => return Ok(()),
         [] => bail!("it is empty. Record it again"),
@@ -80,11 +82,7 @@ pub fn check_magic(header: &[u8]) -> Result<()> {
             bail!("it is in the format of perf before Linux 3.4, which only perf itself can read")
         }
         _ if let Some(kind) = c2c_model::mistaken_file(header) => kind,
-        _ if header
-            .iter()
-            .take(64)
-            .all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) =>
-        {
+        _ if header.iter().take(64).all(is_text) => {
             "text. Give the file that `perf c2c record` or `c2c-live record` wrote"
         }
         _ => "of some other kind. Give the file that `perf c2c record` or `c2c-live record` wrote",
@@ -106,7 +104,7 @@ impl Sections<'_> {
         Some(buffer)
     }
 
-    /// Where the records are, the events, the features, and whether the file is cut off.
+    /// Returns where the records are, the events, the features, and whether the file is cut off.
     fn of_file(&self, mut header: Fields) -> Option<(Range<u64>, Attrs, Features, bool)> {
         let attr_bytes = header.u64()?;
         let attrs = self.attrs(&self.read(section(&mut header)?)?, attr_bytes)?;
@@ -130,7 +128,7 @@ impl Sections<'_> {
         Some(attrs)
     }
 
-    /// A damaged feature is left out.
+    /// Reads the feature sections, and leaves out any that is damaged.
     fn features(&self, table_start: u64, flags: u64) -> Features {
         let table_end = table_start + 16 * u64::from(flags.count_ones());
         let table = self.read(table_start..table_end).unwrap_or_default();

@@ -1,23 +1,25 @@
-//! Which memory a sample's addresses meant. Nearly all fall in a mapping that a recent sample did,
-//! and remembering those is several times quicker than searching.
+//! Finds which memory a sample's addresses meant. Nearly all fall in a mapping that a recent sample
+//! did, and remembering those is several times quicker than searching.
 
 use c2c_model::{Address, MemoryLine, Pid, Processes, Stretch, Time};
 
 const SLOTS: usize = 256;
-/// A slot serves addresses that agree in all but so many bits.
+/// A slot serves the addresses that differ only in this many low bits.
 const REGION_BITS: u32 = 21;
 
-pub struct Places<'a> {
+/// A direct-mapped cache of the mappings that recent samples fell in.
+pub struct MappingCache<'a> {
     processes: &'a Processes,
     recent: Vec<Option<(Pid, Stretch)>>,
 }
 
-impl<'a> Places<'a> {
+impl<'a> MappingCache<'a> {
     pub fn new(processes: &'a Processes) -> Self {
         Self { processes, recent: vec![None; SLOTS] }
     }
 
-    /// The pair of lines that an address is in, and whether it is in a mapping of user space.
+    /// Returns the pair of lines that an address is in, and whether it is in a mapping of user
+    /// space.
     #[inline(always)]
     pub fn pair(&mut self, pid: Pid, address: Address, time: Time) -> (MemoryLine, bool) {
         let size = self.processes.line_size();

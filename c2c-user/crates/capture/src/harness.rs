@@ -1,30 +1,33 @@
-//! The kernel aggregator, driven through BPF_PROG_TEST_RUN by tests and benchmarks.
+//! A harness for tests and benchmarks, which feeds samples to the BPF programs through
+//! BPF_PROG_TEST_RUN.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use aya::programs::{RawTracePoint, RawTracePointRunOptions, TestRun};
 use c2c_ebpf::layout::{BpfConfig, INJECT_HARDWARE, INJECT_NOTHING, INJECT_TIMER, WatchHit};
-use c2c_model::{Address, Cpu, MIN_HITS, Pid, Tid, WatchPlace, Watched, WindowRequest, Word};
+use c2c_model::*;
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use super::Options;
 use super::bpf::{Bpf, Capacity};
-use super::counts::Counts;
+use super::counts::KernelCounts;
 use super::stacks::NoInspector;
 use super::targets::Targets;
 use super::window::Windows;
 
-pub struct Rig {
-    pub counts: Counts,
+/// The loaded BPF programs, with this process as their target.
+pub struct Harness {
+    pub counts: KernelCounts,
     windows: Windows,
     pub capacity: Capacity,
     bpf: Bpf,
     _targets: Targets,
 }
 
-impl Rig {
-    /// The target is this process. `None`, with a note, if the test has to skip.
+impl Harness {
+    /// Loads the programs. Returns `None`, and says so, if the test has to skip for lack of root.
     pub fn new(adjust: impl FnOnce(&mut Capacity)) -> Option<Self> {
         if !nix::unistd::geteuid().is_root() {
             assert!(std::env::var_os("CI").is_none(), "this test needs root");
@@ -40,16 +43,11 @@ impl Rig {
         let windows = Windows::new(&mut bpf).unwrap();
         let mut targets = Targets::new(&mut bpf).unwrap();
         targets.add_trees(&[Pid(std::process::id())]).unwrap();
-        Some(Self {
-            counts: Counts::new(&mut bpf, capacity, Box::new(NoInspector)).unwrap(),
-            windows,
-            capacity,
-            bpf,
-            _targets: targets,
-        })
+        let counts = KernelCounts::new(&mut bpf, capacity, Box::new(NoInspector)).unwrap();
+        Some(Self { counts, windows, capacity, bpf, _targets: targets })
     }
 
-    /// The traps of one thread on some words of a line.
+    /// Opens a window on some words of a line for one thread, and returns its hits.
     pub fn watch(
         &mut self,
         tid: Tid,
@@ -57,31 +55,51 @@ impl Rig {
         words: &[u8],
         length: Duration,
     ) -> io::Result<Vec<WatchHit>> {
-        let places =
-            [WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: MIN_HITS }];
-        let words = Vec::from_iter(words.iter().copied().map(Word));
-        Ok(self
-            .windows
-            .watch(&WindowRequest {
-                places: &places,
-                words: &words,
-                delay: Duration::ZERO,
-                length,
-                measures: false,
-            })?
-            .traps)
+        let (watched, hit_limit, delay) = (Watched::Thread(tid), MIN_HITS, Duration::ZERO);
+        let places = &[WatchPlace { watched, cpu: Cpu(0), line, hit_limit }];
+        let words = &Vec::from_iter(words.iter().copied().map(Word));
+        let request = WindowRequest { places, words, delay, length, measures: false };
+        Ok(self.windows.watch(&request)?.traps)
     }
 
     pub fn injector(&self) -> Injector<'_> {
         Injector::new(&self.bpf)
     }
 
-    /// For injecting on one thread while another drains.
-    pub fn split(&mut self) -> (Injector<'_>, &mut Counts) {
+    /// Borrows the two halves apart, so that one thread can inject while another drains.
+    pub fn split(&mut self) -> (Injector<'_>, &mut KernelCounts) {
         (Injector::new(&self.bpf), &mut self.counts)
     }
 }
 
+/// Drains the counts, with no process known.
+pub fn drain(counts: &mut KernelCounts) -> Batch {
+    counts.drain(&Processes::default()).unwrap()
+}
+
+/// A cache line for a test to watch.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct TestLine(pub [AtomicU64; 8]);
+
+/// Calls `watch` with a thread that keeps calling `write` on a line, and with that line's address.
+pub fn beside_a_writer<T>(write: fn(&TestLine), watch: impl FnOnce(Tid, Address) -> T) -> T {
+    let (line, stop) = (TestLine::default(), AtomicBool::new(false));
+    let (sender, tid) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            sender.send(Tid(nix::unistd::gettid().as_raw() as u32)).unwrap();
+            while !stop.load(Relaxed) {
+                write(&line);
+            }
+        });
+        let result = watch(tid.recv().unwrap(), Address((&raw const line) as u64));
+        stop.store(true, Relaxed);
+        result
+    })
+}
+
+/// Runs the `inject` program, which makes up one sample from its arguments.
 pub struct Injector<'a>(pub &'a RawTracePoint);
 
 impl<'a> Injector<'a> {
@@ -97,7 +115,7 @@ impl<'a> Injector<'a> {
         self.run(&[INJECT_TIMER, ip, every_register]);
     }
 
-    /// The cost of the call alone.
+    /// Runs the program without a sample, to measure the cost of the call alone.
     pub fn nothing(&self) {
         self.run(&[INJECT_NOTHING]);
     }
@@ -109,7 +127,7 @@ impl<'a> Injector<'a> {
     }
 }
 
-/// Admission depends on the CPU.
+/// Pins this thread, since admission depends on the CPU.
 pub fn stay_on_this_cpu() {
     let mut cpus = CpuSet::new();
     cpus.set(sched_getcpu().unwrap()).unwrap();

@@ -1,7 +1,8 @@
-//! Tries watchpoints that stop a thread before its access, on a thread of our own.
+//! Tests watchpoints on a thread of our own, on machines where they stop a thread before its
+//! access.
 //!
-//! The kernel then has to step the thread over the access. Some do not if a BPF program is attached,
-//! and the thread traps at one instruction until its hits are used up.
+//! The kernel then has to step the thread over the access. Some kernels do not if a BPF program is
+//! attached, and the thread traps at one instruction until its hits are used up.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::channel;
@@ -15,26 +16,28 @@ use c2c_model::{
 
 use crate::window::Windows;
 
-/// Fewer than the hit limit, which a thread that is never stepped uses up at the first.
+/// This is below the hit limit, which a thread that is never stepped uses up on its first access.
 const ACCESSES: usize = 7;
-/// For those, however busy the machine is.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The accesses take less than this, however busy the machine is.
+const TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The reason why a run has no watchpoints. It displays as a note for the report.
 #[derive(Debug)]
-pub enum Unusable {
+pub enum NoWatchpoints {
     Unwanted,
     NeverSteps,
     NeverFire,
     Refused(io::Error),
 }
 
-pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
+/// Finds out how many watchpoints the machine has, and whether they work.
+pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, NoWatchpoints> {
     if !c2c_isa::NATIVE.sampling().traps_before {
         return Ok(Watchpoints { count: USUAL_WATCHPOINTS, trap: None });
     }
     #[repr(align(128))]
-    struct Line([AtomicU64; MAX_WATCHPOINTS]);
-    static LINE: Line = Line([const { AtomicU64::new(0) }; MAX_WATCHPOINTS]);
+    struct WatchedLine([AtomicU64; MAX_WATCHPOINTS]);
+    static LINE: WatchedLine = WatchedLine([const { AtomicU64::new(0) }; MAX_WATCHPOINTS]);
 
     let ((started, has_started), (go, may_go), (done, is_done)) = (channel(), channel(), channel());
     let access = move || {
@@ -53,7 +56,7 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
     let line = Address((&raw const LINE).addr() as u64);
     let place =
         WatchPlace { watched: Watched::Thread(tid), cpu: Cpu(0), line, hit_limit: MIN_HITS };
-    // Each takes its register as it is opened, whether or not it is on.
+    // A watchpoint takes its debug register when it is opened, even while it is disabled.
     let mut watchpoints = windows.group(place, &[Word(0)])?;
     let others = (1..MAX_WATCHPOINTS as u8).map_while(|it| windows.group(place, &[Word(it)]).ok());
     watchpoints.extend(others.flatten());
@@ -61,22 +64,22 @@ pub fn usable_watchpoints(windows: &Windows) -> Result<Watchpoints, Unusable> {
     watchpoints[0].enable_for(place.hit_limit)?;
     go.send(()).map_err(io::Error::other)?;
     // Closing the watchpoint frees the thread, even if the kernel ignores the limit too.
-    let trap = is_done.recv_timeout(PATIENCE).ok();
+    let trap = is_done.recv_timeout(TIMEOUT).ok();
     log::debug!("there are {} watchpoints, and a trap takes {trap:?}", watchpoints.len());
     match (watchpoints[0].count()? as usize, trap) {
-        (..ACCESSES, Some(_)) => Err(Unusable::NeverFire),
+        (..ACCESSES, Some(_)) => Err(NoWatchpoints::NeverFire),
         (ACCESSES, Some(_)) => Ok(Watchpoints { count: watchpoints.len(), trap }),
-        _ => Err(Unusable::NeverSteps),
+        _ => Err(NoWatchpoints::NeverSteps),
     }
 }
 
-impl From<io::Error> for Unusable {
+impl From<io::Error> for NoWatchpoints {
     fn from(error: io::Error) -> Self {
         Self::Refused(error)
     }
 }
 
-impl fmt::Display for Unusable {
+impl fmt::Display for NoWatchpoints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
             "Without watchpoints, timer samples cannot confirm a line, and a writer that never \

@@ -1,39 +1,40 @@
-//! A program can map data faster than we can afford to follow, and the kernel's record of each
-//! mapping slows it too. So those records are turned off while they flood.
+//! Limits the rate of the kernel's records of data mappings. A program can map data faster than we
+//! can afford to follow, and each record slows the program too. So the records are turned off for a
+//! while when too many come.
 
 use std::time::Duration;
 
 use c2c_model::{Time, TokenBucket};
 
-/// For each CPU: the records that are taken at once, and in each second after that.
+/// Each CPU may deliver `BURST` records at once, and `RATE` in each second after that.
 const BURST: f64 = 4096.0;
 const RATE: f64 = 2500.0;
-/// They stay off for twice as long each time that the flood turns out to go on.
+/// The pause doubles each time that the flood turns out to have continued.
 const SHORTEST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(64);
 
-pub struct FloodGate {
+/// Decides when the records are turned off, and for how long.
+pub struct RateLimiter {
     records: TokenBucket,
     counted: Time,
+    /// The time at which the current pause ends.
     opens: Time,
     pause: Duration,
 }
 
-impl FloodGate {
-    pub fn new() -> Self {
-        Self {
-            records: TokenBucket::new(BURST, RATE),
-            counted: Time(0),
-            opens: Time(0),
-            pause: Duration::ZERO,
-        }
+impl Default for RateLimiter {
+    fn default() -> Self {
+        let records = TokenBucket::new(BURST, RATE);
+        Self { records, counted: Time(0), opens: Time(0), pause: Duration::ZERO }
     }
+}
 
+impl RateLimiter {
     pub fn is_open(&self, now: Time) -> bool {
         now >= self.opens
     }
 
-    /// Closes the gate if these are too many.
+    /// Counts records that have come, and starts a pause if they are too many.
     pub fn count(&mut self, records_a_cpu: f64, now: Time) {
         self.records.refill(now.since(std::mem::replace(&mut self.counted, now)));
         self.records.spend(records_a_cpu);
@@ -49,13 +50,13 @@ impl FloodGate {
 mod tests {
     use super::*;
 
-    /// The records that are taken in each minute, of so many a second.
+    /// Returns how many records are taken in each minute, given each minute's records a second.
     fn taken(rates: &[u64]) -> Vec<u64> {
-        let (mut gate, mut now) = (FloodGate::new(), Time(0));
+        let (mut limiter, mut now) = (RateLimiter::default(), Time(0));
         let mut step = |rate: u64| {
             now = now + Duration::from_millis(100);
-            let records = if gate.is_open(now) { rate / 10 } else { 0 };
-            gate.count(records as f64, now);
+            let records = if limiter.is_open(now) { rate / 10 } else { 0 };
+            limiter.count(records as f64, now);
             records
         };
         rates.iter().map(|rate| (0..600).map(|_| step(*rate)).sum()).collect()
