@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::shell::{Execute, cargo, target_dir};
 
+/// An architecture that c2c-live can be built for.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Arch {
     X86_64,
@@ -17,7 +18,7 @@ impl Arch {
     pub const ALL: [Self; 2] = [Self::X86_64, Self::Arm64];
     pub const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::X86_64 };
 
-    /// As `uname -m` prints it.
+    /// Returns its name as `uname -m` prints it.
     pub fn machine(self) -> &'static str {
         match self {
             Self::X86_64 => "x86_64",
@@ -36,16 +37,16 @@ impl Arch {
         format!("{}-unknown-linux-gnu", self.machine())
     }
 
-    /// The name of a GNU tool, such as `gcc`, that works for it.
+    /// Returns the name of a GNU tool, such as `gcc`, that works for it.
     pub fn tool(self, name: &str) -> String {
-        if self == Self::HOST {
-            name.into()
-        } else {
-            format!("{}-linux-gnu-{name}", self.machine())
+        match self {
+            Self::HOST => name.into(),
+            _ => format!("{}-linux-gnu-{name}", self.machine()),
         }
     }
 
-    /// Where no standard library is installed for it, this builds one from `rust-src`.
+    /// Returns a cargo command for this target. If no standard library is installed for it, the
+    /// command builds one from `rust-src`.
     pub fn cargo(self, words: &str) -> Result<Command> {
         let (mut command, target) = (cargo(words), self.target());
         let linker = format!("target.{target}.linker='{}'", self.tool("gcc"));

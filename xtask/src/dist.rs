@@ -1,5 +1,5 @@
-//! For each architecture, a tarball that runs on any Linux, and a Debian package of the same files:
-//! one static binary, man pages, completions, and what operators need.
+//! Builds a tarball that runs on any Linux, and a Debian package of the same files, for each
+//! architecture. They hold one static binary, man pages, completions, and what operators need.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -8,23 +8,24 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::arch::Arch;
-use crate::shell::{Execute, root, target_dir};
+use crate::shell::{Execute, empty_dir, root, target_dir};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub struct Build<'a> {
+/// The binaries from which one architecture's packages are made.
+pub struct Binaries<'a> {
     pub arch: Arch,
     pub binary: &'a Path,
-    /// One that runs here, and writes the manuals.
+    /// A build that runs on this machine, and writes the manuals.
     pub native: &'a Path,
 }
 
 pub fn run(only: Option<Arch>) -> Result<()> {
     let (native, dist) = (&build_static(Arch::HOST)?, target_dir().join("dist"));
     for arch in Arch::ALL.into_iter().filter(|arch| only.is_none_or(|only| only == *arch)) {
-        let build = Build { arch, binary: &build_static(arch)?, native };
+        let build = Binaries { arch, binary: &build_static(arch)?, native };
         let name = format!("c2c-live-{VERSION}-{}-linux", arch.machine());
-        lay_out(&build, &empty(dist.join(&name))?)?;
+        lay_out(&build, &empty_dir(dist.join(&name))?)?;
         let tarball = dist.join(format!("{name}.tar.gz"));
         let mut tar = Command::new("tar");
         tar.args(["--owner=0", "--group=0", "--sort=name", "-czf"]).arg(&tarball);
@@ -35,10 +36,10 @@ pub fn run(only: Option<Arch>) -> Result<()> {
 }
 
 /// Builds the Debian package in a directory, and returns its path.
-pub fn package(build: &Build, directory: &Path) -> Result<PathBuf> {
+pub fn package(build: &Binaries, directory: &Path) -> Result<PathBuf> {
     let arch = build.arch.debian();
     let name = format!("c2c-live_{VERSION}_{arch}");
-    let (tree, debian) = (empty(directory.join(&name))?, root().join("deploy/debian"));
+    let (tree, debian) = (empty_dir(directory.join(&name))?, root().join("deploy/debian"));
     lay_out(build, &tree.join("usr"))?;
     install("644", &root().join("deploy/c2c-live.default"), &tree.join("etc/default/c2c-live"))?;
     install("644", &debian.join("conffiles"), &tree.join("DEBIAN/conffiles"))?;
@@ -47,10 +48,8 @@ pub fn package(build: &Build, directory: &Path) -> Result<PathBuf> {
         install("755", &debian.join(script), &tree.join("DEBIAN").join(script))?;
     }
     let control = fs::read_to_string(debian.join("control"))?;
-    fs::write(
-        tree.join("DEBIAN/control"),
-        format!("{control}Architecture: {arch}\nVersion: {VERSION}\n"),
-    )?;
+    let control = format!("{control}Architecture: {arch}\nVersion: {VERSION}\n");
+    fs::write(tree.join("DEBIAN/control"), control)?;
     // Debian's zsh looks here, and not where it does below /usr/local.
     let zsh = tree.join("usr/share/zsh");
     fs::rename(zsh.join("site-functions"), zsh.join("vendor-completions"))?;
@@ -77,8 +76,8 @@ fn build_static(arch: Arch) -> Result<PathBuf> {
     Ok(target_dir().join(arch.target()).join("release/c2c-live"))
 }
 
-/// As below `/usr` or `/usr/local`.
-fn lay_out(build: &Build, prefix: &Path) -> Result<()> {
+/// Installs the files under a prefix, as they would be under `/usr` or `/usr/local`.
+fn lay_out(build: &Binaries, prefix: &Path) -> Result<()> {
     let deploy = root().join("deploy");
     install("755", build.binary, &prefix.join("bin/c2c-live"))?;
     let unit = prefix.join("lib/systemd/system/c2c-live.service");
@@ -90,19 +89,11 @@ fn lay_out(build: &Build, prefix: &Path) -> Result<()> {
         }
     }
     Command::new(build.native).arg("manuals").arg(prefix.join("share")).run()?;
-    let documents = empty(prefix.join("share/doc/c2c-live"))?;
+    let documents = empty_dir(prefix.join("share/doc/c2c-live"))?;
     let copied = ["-r", "README.md", "CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "docs"];
     Command::new("cp").current_dir(root()).args(copied).arg(documents).run()
 }
 
 fn install(mode: &str, from: &Path, to: &Path) -> Result<()> {
     Command::new("install").args(["-D", "-m", mode]).args([from, to]).run()
-}
-
-fn empty(directory: PathBuf) -> Result<PathBuf> {
-    if directory.exists() {
-        fs::remove_dir_all(&directory)?;
-    }
-    fs::create_dir_all(&directory)?;
-    Ok(directory)
 }

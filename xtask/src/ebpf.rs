@@ -25,7 +25,7 @@ pub fn compare() -> Result<()> {
     Ok(())
 }
 
-/// Clippy on the host skips the programs, which compile only for BPF.
+/// Runs clippy for the BPF target. On the host it skips the programs, which compile only for BPF.
 pub fn lint() -> Result<()> {
     cargo_for_bpf("clippy")?.args(["--", "-D", "warnings"]).run().context(TOOLCHAIN_HINT)
 }
@@ -35,11 +35,8 @@ fn build() -> Result<PathBuf> {
     let built = target_dir().join("bpfel-unknown-none/bpf/c2c-programs");
     let stripped = built.with_extension("o");
     // `--strip-debug` removes DWARF and keeps BTF.
-    Command::new("llvm-objcopy")
-        .arg("--strip-debug")
-        .args([&built, &stripped])
-        .run()
-        .context(TOOLCHAIN_HINT)?;
+    let mut objcopy = Command::new("llvm-objcopy");
+    objcopy.arg("--strip-debug").args([&built, &stripped]).run().context(TOOLCHAIN_HINT)?;
     Ok(stripped)
 }
 
@@ -64,7 +61,7 @@ fn cargo_for_bpf(verb: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// The directory that holds the sources of our dependencies.
+/// Returns the directory that holds the sources of our dependencies.
 fn registry() -> Result<PathBuf> {
     let metadata: serde_json::Value =
         serde_json::from_str(&cargo("metadata --locked --format-version 1").read()?)?;
@@ -76,7 +73,7 @@ fn registry() -> Result<PathBuf> {
     Ok(directory.context("cargo metadata does not list aya-ebpf")?.to_owned())
 }
 
-/// Checksums of the object and its sources; git keeps no modification times to compare.
+/// Returns checksums of the object and its sources. Git keeps no modification times to compare.
 fn stamp() -> Result<String> {
     let script = format!("find c2c-ebpf/src {OBJECT} -type f | LC_ALL=C sort | xargs sha256sum");
     Command::new("sh").current_dir(root()).args(["-c", &script]).read()

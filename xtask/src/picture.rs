@@ -1,5 +1,5 @@
-//! The README's pictures: the real view of `demo`, read off a terminal and drawn as SVG, and the top
-//! of an HTML report.
+//! Makes the README's pictures: the real view of `demo`, read off a terminal and drawn as SVG, and
+//! the top of an HTML report.
 
 use std::fmt::Write;
 use std::path::Path;
@@ -15,7 +15,7 @@ use crate::terminal::Terminal;
 const PAGE_WIDTH: u32 = 1100;
 const COLUMNS: u16 = 100;
 const ROWS: u16 = 28;
-/// Pixels.
+/// The width and height of a character, in pixels.
 const CELL: (usize, usize) = (9, 19);
 const MARGIN: usize = 14;
 const PAPER: &str = "#16181d";
@@ -25,9 +25,8 @@ const COLOURS: [&str; 8] =
 
 pub fn run() -> Result<()> {
     let binary = release_binary()?;
-    for (name, bytes) in
-        [("live-view.svg", view(&binary)?.into()), ("report.png", report(&binary)?)]
-    {
+    let pictures = [("live-view.svg", view(&binary)?.into()), ("report.png", report(&binary)?)];
+    for (name, bytes) in pictures {
         let path = root().join("docs").join(name);
         std::fs::write(&path, bytes)?;
         println!("{}", path.display());
@@ -35,7 +34,7 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// As far as its first finding's evidence.
+/// Takes a screenshot of an HTML report, as far as its first finding's evidence.
 fn report(binary: &Path) -> Result<Vec<u8>> {
     let (page, mut command) = (target_dir().join("report.html"), Command::new(binary));
     command.args(["report", "--format=html", "-o"]).arg(&page).arg("-i");
@@ -60,6 +59,7 @@ fn view(binary: &Path) -> Result<String> {
     svg(&screen)
 }
 
+/// The terminal's current text style.
 #[derive(Clone, Copy, Default)]
 struct Pen {
     colour: Option<&'static str>,
@@ -89,11 +89,8 @@ impl Pen {
         let (x, y) = (MARGIN + column * CELL.0, MARGIN + row * CELL.1);
         let mut fill = self.colour.unwrap_or(INK);
         if self.reversed {
-            let (width, height) = (text.chars().count() * CELL.0, CELL.1);
-            writeln!(
-                svg,
-                r#"<rect x="{x}" y="{y}" width="{width}" height="{height}" fill="{fill}"/>"#
-            )?;
+            let size = format!(r#"width="{}" height="{}""#, text.chars().count() * CELL.0, CELL.1);
+            writeln!(svg, r#"<rect x="{x}" y="{y}" {size} fill="{fill}"/>"#)?;
             fill = PAPER;
         }
         // Each word is placed by itself, so that the columns line up in any font.

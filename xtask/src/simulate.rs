@@ -10,7 +10,7 @@ use crate::accuracy::{Seen, alone, profile};
 use crate::shell::{Execute, cargo, release_binary, target_dir};
 use crate::workloads::{Layout, Workload};
 
-/// Contention on a VM can vanish for seconds, so the median of so many runs counts.
+/// Contention on a VM can vanish for seconds, so the median of this many runs counts.
 const LIVE_RUNS: usize = 5;
 /// A real program's barrier is true sharing of up to this much of its time. No scenario has one.
 const BARRIER_PERCENT: f64 = 1.0;
@@ -49,19 +49,14 @@ fn beside_live_runs(rows: &str) -> Result<()> {
         let scenario = row["scenario"].as_str().context("a row without a scenario")?;
         let cell = |seen: &Seen| format!("{:13} {:3.0}%", seen.verdict, seen.time);
         // An innocent workload counts its work in other units than rounds of its loop.
-        let rates = match trial["truth"]["rounds_a_second"].as_f64() {
+        let [simulated_rate, real_rate] = match trial["truth"]["rounds_a_second"].as_f64() {
             Some(rate) if !trial["truth"]["verdict"].is_null() => {
                 [rate, program.rate(workload.seconds)?].map(|rate| format!("{:.0} M/s", rate / 1e6))
             }
             _ => ["-", "-"].map(String::from),
         };
-        println!(
-            "| {scenario:17} | {name:17} | {} | {} | {:>14} | {:>9} |",
-            cell(&simulated),
-            cell(real),
-            rates[0],
-            rates[1]
-        );
+        let cells = [cell(&simulated), cell(real)].join(" | ");
+        println!("| {scenario:17} | {name:17} | {cells} | {simulated_rate:>14} | {real_rate:>9} |");
         let is_barrier = real.verdict == "true-sharing" && real.time < BARRIER_PERCENT;
         let expected = if is_barrier { "none" } else { &real.verdict };
         disagree.extend((simulated.verdict != expected).then(|| scenario.to_owned()));

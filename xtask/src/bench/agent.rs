@@ -1,4 +1,4 @@
-//! The agent's own CPU time and memory at its default duty, while it is scraped.
+//! Measures the agent's own CPU time and memory at its default duty, while it is scraped.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::compile;
 use super::probe::Probe;
+use super::support::compile;
 use crate::http::{address_in, get};
 use crate::shell::as_root;
 

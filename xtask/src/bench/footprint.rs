@@ -1,4 +1,4 @@
-//! The profiler's own CPU time and memory, with the live view open in a pseudo-terminal.
+//! Measures the profiler's own CPU time and memory, with the live view open in a pseudo-terminal.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use nix::pty::{Winsize, openpty};
 
-use super::compile;
 use super::probe::Probe;
+use super::support::compile;
 use crate::shell::as_root;
 use crate::workloads::{Layout, Workload};
 
@@ -21,16 +21,13 @@ const MEASURING: Duration = Duration::from_secs(20);
 pub fn cpu(binary: &Path) -> Result<()> {
     for name in ["counters-c", "histogram-256", "garbage-go"] {
         let words = Workload::named(name)?.build(Layout::AsWritten)?.command_line(1e4);
-        let view = View::open(binary, words, SETTLING + MEASURING)?;
+        let view = LiveView::open(binary, words, SETTLING + MEASURING)?;
         sleep(SETTLING);
         let (start, before) = (Instant::now(), view.probe.cpu_time()?);
         sleep(MEASURING);
         let share = (view.probe.cpu_time()? - before).div_duration_f64(start.elapsed());
-        println!(
-            "own CPU, watching {name}: {:.2}% of one core, in {}",
-            100.0 * share,
-            view.probe.memory()?
-        );
+        let (percent, memory) = (100.0 * share, view.probe.memory()?);
+        println!("own CPU, watching {name}: {percent:.2}% of one core, in {memory}");
         view.close()?;
     }
     Ok(())
@@ -38,7 +35,7 @@ pub fn cpu(binary: &Path) -> Result<()> {
 
 pub fn memory(binary: &Path, minutes: u32) -> Result<()> {
     let duration = Duration::from_secs(60) * minutes;
-    let view = View::open(binary, vec![compile("churn")?.into(), "1e6".into()], duration)?;
+    let view = LiveView::open(binary, vec![compile("churn")?.into(), "1e6".into()], duration)?;
     for tenth in 1..=10 {
         sleep(duration / 10);
         let minute = f64::from(minutes * tenth) / 10.0;
@@ -47,22 +44,19 @@ pub fn memory(binary: &Path, minutes: u32) -> Result<()> {
     view.close()
 }
 
-struct View {
+struct LiveView {
     child: Child,
     probe: Probe,
 }
 
-impl View {
+impl LiveView {
     fn open(binary: &Path, target: Vec<OsString>, duration: Duration) -> Result<Self> {
         let size = Winsize { ws_row: 40, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
         let terminal = openpty(&size, None)?;
         let mut command = as_root("setsid".as_ref())?;
         Probe::prepare(command.args(["--wait", "--ctty"]))?;
-        command
-            .arg(binary)
-            .arg(format!("--duration={}", duration.as_secs() + 3))
-            .arg("--")
-            .args(target);
+        let duration = format!("--duration={}", duration.as_secs() + 3);
+        command.arg(binary).arg(duration).arg("--").args(target);
         let child = command.stdin(terminal.slave.try_clone()?).stdout(terminal.slave).spawn()?;
         let mut screen = File::from(terminal.master);
         std::thread::spawn(move || std::io::copy(&mut screen, &mut std::io::sink()));

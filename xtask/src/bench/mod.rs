@@ -1,22 +1,21 @@
-//! The figures of docs/performance.md, each beside its baseline.
+//! Measures the speed and memory figures of the manual, each beside its baseline.
 
 mod agent;
-mod diff;
 mod footprint;
-mod merge;
 mod probe;
 mod prometheus;
 mod report;
 mod slowdown;
+mod snapshots;
+mod support;
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::Value;
 
-use crate::shell::{Execute, as_root, cargo, release_binary, root, target_dir};
+use crate::shell::{Execute, as_root, cargo, release_binary};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Bench {
@@ -42,6 +41,7 @@ enum Bench {
     Prometheus,
 }
 
+/// The flags of `cargo xtask bench`.
 #[derive(clap::Args)]
 pub struct Options {
     /// All of them by default
@@ -63,16 +63,16 @@ pub fn run(options: Options) -> Result<()> {
         Bench::Cpu => footprint::cpu(&binary),
         Bench::Pipeline => pipeline(),
         Bench::Report => report::run(&binary),
-        Bench::Diff => diff::run(&binary),
+        Bench::Diff => snapshots::diff(&binary),
         Bench::Memory => footprint::memory(&binary, options.minutes),
         Bench::Agent => agent::footprint(&binary, options.minutes),
         Bench::AgentSlowdown => slowdown::of_agent(&binary),
-        Bench::Merge => merge::run(&binary),
+        Bench::Merge => snapshots::merge(&binary),
         Bench::Prometheus => prometheus::run(),
     })
 }
 
-/// These need the crates' insides, so they are among their tests, and ignored there.
+/// Runs the benchmarks that need the crates' private parts. They are ignored tests of those crates.
 fn pipeline() -> Result<()> {
     let build = "test --locked --release -p c2c-capture -p c2c-live --lib --no-run";
     let messages = cargo(build).args(["--message-format", "json"]).read()?;
@@ -81,18 +81,4 @@ fn pipeline() -> Result<()> {
     };
     let flags = ["benches::", "--ignored", "--nocapture", "--test-threads=1", "-q"];
     messages.lines().filter_map(executable).try_for_each(|tests| as_root(&tests)?.args(flags).run())
-}
-
-fn compile(name: &str) -> Result<PathBuf> {
-    let (source, program) =
-        (root().join(format!("tests/programs/{name}.c")), target_dir().join(name));
-    Command::new("gcc").args(["-O2", "-g", "-pthread", "-o"]).args([&program, &source]).run()?;
-    Ok(program)
-}
-
-/// The lower quartile, the median and the upper quartile.
-fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values.get(values.len() * quarter / 4).copied().unwrap_or(f64::NAN))
 }

@@ -1,4 +1,4 @@
-//! What a running profiler takes, as /proc has it.
+//! Reads a running profiler's CPU time and memory from /proc.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,11 +11,12 @@ use nix::unistd::Pid;
 
 use crate::shell::target_dir;
 
-/// How the command lines of its two processes end.
+/// The command lines of the two processes that read names end with these.
 const NAMES_CHILD: [&[u8]; 2] = [b"--serve-names\0", b"--open-files\0"];
 
+/// A running profiler that is being measured.
 pub struct Probe {
-    /// The profiler's own, which is not our child's under sudo.
+    /// The profiler's own process id. Under sudo, that is not the id of our child.
     pid: String,
 }
 
@@ -24,7 +25,7 @@ fn pid_file() -> PathBuf {
 }
 
 impl Probe {
-    /// Adds the words that go before the profiler's, for it to be found.
+    /// Adds a shell wrapper that writes the profiler's id to a file, for [`Self::find`] to read.
     pub fn prepare(command: &mut Command) -> Result<()> {
         fs::write(pid_file(), "")?;
         command.args(["sh", "-c", "echo $$ > \"$0\"; exec \"$@\""]).arg(pid_file());
@@ -35,7 +36,7 @@ impl Probe {
         Ok(Self { pid: fs::read_to_string(pid_file())?.trim().into() })
     }
 
-    /// The processes of the child that reads names, if it runs now.
+    /// Returns the ids of the processes that read names, if they run now.
     fn names_child(&self) -> Result<Vec<String>> {
         let of_thread = |entry: std::io::Result<fs::DirEntry>| {
             Ok(fs::read_to_string(entry?.path().join("children"))?)
@@ -49,7 +50,7 @@ impl Probe {
         Ok(children.split_whitespace().filter(is_ours).map(String::from).collect())
     }
 
-    /// With that of the child, and of any earlier one that has ended.
+    /// Returns the CPU time of the profiler and its children, those that have ended included.
     pub fn cpu_time(&self) -> Result<Duration> {
         let of_process = |pid: &String| -> Result<Duration> {
             Ok(ClockId::pid_cpu_clock_id(Pid::from_raw(pid.parse()?))?.now()?.into())
@@ -61,7 +62,7 @@ impl Probe {
         Ok(of_process(&self.pid)? + running + ended)
     }
 
-    /// The resident sizes of the profiler and of its child.
+    /// Describes the resident sizes of the profiler and of its child.
     pub fn memory(&self) -> Result<String> {
         let megabytes = |pid: &String| -> Result<f64> {
             let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
@@ -70,11 +71,10 @@ impl Probe {
             let kibibytes = resident.unwrap_or("0").trim_end_matches("kB").trim();
             Ok(kibibytes.parse::<f64>()? * 1024.0 / 1e6)
         };
-        let child = self
-            .names_child()?
-            .iter()
-            .map(megabytes)
-            .try_fold(0.0, |sum, it| it.map(|it| sum + it))?;
+        let mut child = 0.0;
+        for pid in self.names_child()? {
+            child += megabytes(&pid)?;
+        }
         Ok(format!("{:.1} MB, and {child:.1} MB in the child", megabytes(&self.pid)?))
     }
 }

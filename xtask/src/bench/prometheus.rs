@@ -1,4 +1,4 @@
-//! What a large fleet takes from a real Prometheus. The agents are simulated.
+//! Measures what a large fleet costs a real Prometheus. The agents are simulated.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, BufWriter, Write};
@@ -16,16 +16,16 @@ use crate::http::get;
 use crate::shell::{Execute, root};
 
 const HOSTS: u64 = 10_000;
-/// Each is in a pod, and the first few have a finding.
+/// Each host has this many workloads, each in a pod. The first `FINDINGS` have a finding.
 const WORKLOADS: u64 = 10;
 const FINDINGS: u64 = 3;
 const SCRAPE_EVERY: Duration = Duration::from_secs(60);
 const MEASURED: Duration = Duration::from_secs(180);
-/// One block on disk is made of so many hosts, and so many scrapes of each.
+/// The block that is measured on disk has this many hosts, and this many scrapes of each.
 const STORED: (u64, u32) = (100, 120);
 
-/// With its rate.
-struct Series(String, f64);
+/// A counter's name with its labels, and the rate at which it rises.
+struct FakeSeries(String, f64);
 
 pub fn run() -> Result<()> {
     let directory = tempfile::tempdir()?;
@@ -62,12 +62,12 @@ fn measure(prometheus: SocketAddr) -> Result<()> {
     Ok(())
 }
 
-/// As many as an agent has, with labels as long.
-fn series(host: u64) -> Vec<Series> {
+/// Returns as many series as a real agent has, with labels that are as long.
+fn series(host: u64) -> Vec<FakeSeries> {
     let (mut rng, mut all) = (Rng::with_seed(host), Vec::new());
-    // Those of every agent, of which a healthy one's blind time and "(other)" mostly stand still.
-    all.extend((0..20).map(|it| Series(format!("c2c_still_total{{n=\"{it}\"}}"), 0.0)));
-    all.extend((0..8).map(|it| Series(format!("c2c_health_total{{n=\"{it}\"}}"), rng.f64())));
+    // Every agent has these. In a healthy one, blind time and "(other)" mostly stand still.
+    all.extend((0..20).map(|it| FakeSeries(format!("c2c_still_total{{n=\"{it}\"}}"), 0.0)));
+    all.extend((0..8).map(|it| FakeSeries(format!("c2c_health_total{{n=\"{it}\"}}"), rng.f64())));
     for workload in 0..WORKLOADS {
         let mut hex = |digits| String::from_iter((0..digits).map(|_| rng.digit(16)));
         let program = format!("executable=\"/opt/service-{workload}/bin/server\"");
@@ -82,7 +82,7 @@ fn series(host: u64) -> Vec<Series> {
             format!("c2c_finding_wasted_cpu_seconds_total{{{finding},{verdict},{program}}}"),
         ];
         let kept = if workload < FINDINGS { names.len() } else { 1 };
-        all.extend(names.into_iter().take(kept).map(|name| Series(name, rng.f64())));
+        all.extend(names.into_iter().take(kept).map(|name| FakeSeries(name, rng.f64())));
     }
     all
 }
@@ -96,7 +96,7 @@ fn simulate_agents() -> Result<SocketAddr> {
         let host = head.split(['=', ' ']).nth(2).and_then(|host| host.parse().ok());
         let mut out = BufWriter::new(&stream);
         write!(out, "HTTP/1.0 200 OK\r\ncontent-type: text/plain; version=0.0.4\r\n\r\n")?;
-        for Series(name, rate) in host.into_iter().flat_map(series) {
+        for FakeSeries(name, rate) in host.into_iter().flat_map(series) {
             writeln!(out, "{name} {:.6}", rate * start.elapsed().as_secs_f64())?;
         }
         out.flush()
@@ -105,7 +105,7 @@ fn simulate_agents() -> Result<SocketAddr> {
     Ok(address)
 }
 
-/// With the shipped rules. JSON is YAML too.
+/// Writes Prometheus's configuration, with the shipped rules. JSON is valid YAML.
 fn configure(agents: SocketAddr, directory: &Path) -> Result<()> {
     let host = |host: u64| {
         let labels = json!({"instance": format!("host-{host}"), "__param_host": host.to_string()});
@@ -120,13 +120,13 @@ fn configure(agents: SocketAddr, directory: &Path) -> Result<()> {
     Ok(fs::write(directory.join("prometheus.yml"), all.to_string())?)
 }
 
-/// For each sample, with its share of the index.
+/// Returns the bytes on disk for each sample, with its share of the index.
 fn stored_bytes(directory: &Path) -> Result<f64> {
     let ((hosts, scrapes), mut rng) = (STORED, Rng::with_seed(1));
     let (text, blocks) = (directory.join("samples"), directory.join("blocks"));
     let (mut out, mut samples) = (BufWriter::new(File::create(&text)?), 0);
     for host in 0..hosts {
-        for Series(name, rate) in series(host) {
+        for FakeSeries(name, rate) in series(host) {
             let name = name.replace('{', &format!("{{instance=\"host-{host}\","));
             let mut total = rate * 1e6;
             for second in (0..scrapes).map(|scrape| (SCRAPE_EVERY * scrape).as_secs()) {

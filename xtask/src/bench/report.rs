@@ -1,4 +1,4 @@
-//! `c2c-live report` beside `perf c2c report`, on a generated stream of samples.
+//! Times `c2c-live report` beside `perf c2c report`, on a generated stream of samples.
 
 use std::fs::File;
 use std::io;
@@ -16,14 +16,14 @@ const CODE: u64 = 0x40_0000;
 const HOT: u64 = 0x1000_0000;
 const SCATTERED: u64 = 0x2000_0000;
 const SCATTERED_BYTES: u64 = 32 << 20;
-/// An L1 hit, and a store that hits and one that misses.
+/// The data sources of an L1 hit, a store that hits and a store that misses.
 const QUIET: [u64; 3] = [0x10268100142, 0x1e05080144, 0x1e05080184];
 /// The same, and a local and a remote HITM.
 const CONTENDED: [u64; 5] = [QUIET[0], QUIET[1], QUIET[2], 0x10668800842, 0x13668800042];
 const RUNS: usize = 5;
 
-struct Cost {
-    /// Of the fastest, the median and the slowest run.
+struct RunCost {
+    /// The times of the fastest, the median and the slowest run.
     seconds: [f64; 3],
     megabytes: f64,
 }
@@ -42,14 +42,15 @@ pub fn run(binary: &Path) -> Result<()> {
     let ten_million = ours(10_000_000)?;
     std::fs::remove_file(&file)?;
 
-    for (title, Cost { seconds: [least, median, most], megabytes }) in [
+    for (title, RunCost { seconds: [least, median, most], megabytes }) in [
         ("perf c2c report, 1 million samples", &perf),
         ("c2c-live report, 1 million samples", &million),
         ("c2c-live report, 10 million samples", &ten_million),
     ] {
         println!("{title:38}{median:7.3} s ({least:.3} to {most:.3}) {megabytes:7.1} MB");
     }
-    let ratios = |a: &Cost, b: &Cost| (a.seconds[1] / b.seconds[1], a.megabytes / b.megabytes);
+    let ratios =
+        |a: &RunCost, b: &RunCost| (a.seconds[1] / b.seconds[1], a.megabytes / b.megabytes);
     let (time, memory) = ratios(&perf, &million);
     println!("perf takes {time:.0} times as long, and {memory:.0} times the memory");
     let (time, memory) = ratios(&ten_million, &million);
@@ -59,7 +60,8 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-/// One sample in five is on one of 40 lines, at any of 8 offsets, 12 instructions and 8 CPUs.
+/// Writes samples, of which one in five is on one of 40 lines, at any of 8 offsets, 12 instructions
+/// and 8 CPUs.
 fn stream(records: &mut Records, samples: u64) -> io::Result<()> {
     let heap =
         Mapping { start: HOT, bytes: 1 << 20, offset: 0, name: "//anon", inode: 0, mode: "rw-p" };
@@ -80,8 +82,8 @@ fn stream(records: &mut Records, samples: u64) -> io::Result<()> {
     })
 }
 
-/// The memory is the peak resident size.
-fn measure(program: &Path, words: &[&str], file: &Path, runs: usize) -> Result<Cost> {
+/// Runs a report several times, and returns its times and its peak resident size.
+fn measure(program: &Path, words: &[&str], file: &Path, runs: usize) -> Result<RunCost> {
     let (mut seconds, mut megabytes) = (Vec::new(), 0f64);
     for _ in 0..runs {
         let mut command = Command::new("time");
@@ -96,5 +98,5 @@ fn measure(program: &Path, words: &[&str], file: &Path, runs: usize) -> Result<C
         megabytes = megabytes.max(kibibytes * 1024.0 / 1e6);
     }
     seconds.sort_by(f64::total_cmp);
-    Ok(Cost { seconds: [0, runs / 2, runs - 1].map(|run| seconds[run]), megabytes })
+    Ok(RunCost { seconds: [0, runs / 2, runs - 1].map(|run| seconds[run]), megabytes })
 }

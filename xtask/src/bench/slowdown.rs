@@ -1,4 +1,4 @@
-//! What profiling costs its target, from alternating stretches with and without it.
+//! Measures what profiling costs its target, from alternating stretches with and without it.
 
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
@@ -8,18 +8,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{compile, quartiles};
+use super::support::{compile, quartiles};
 use crate::shell::as_root;
 
 const ROUNDS: usize = 25;
 const STRETCH: Duration = Duration::from_secs(1);
-/// Loading the BPF programs, and the first burst of watchpoint windows.
+/// This covers loading the BPF programs, and the first burst of watchpoint windows.
 const SETTLING: Duration = Duration::from_secs(2);
-/// The agent's.
+/// The agent profiles for this long at a time.
 const SPELL: Duration = Duration::from_secs(2);
 const DEFAULT_DUTY: f64 = 0.01;
 
-/// Each with the meter's arguments.
+/// Each load has a title, and the arguments for tests/programs/meter.c.
 const LOADS: [(&str, &str); 4] = [
     ("private data", "2 16"),
     ("contended data", "2 1"),
@@ -36,17 +36,12 @@ pub fn run(binary: &Path) -> Result<()> {
     };
     for (title, arguments) in LOADS {
         let rounds = Meter::rounds(arguments, STRETCH, &profiler)?;
-        let slowdown = |profiled| in_words(slowdown(&rounds, profiled));
-        println!(
-            "slowdown, {title}: steady {}; first 2 s {}",
-            slowdown(|it| it.steady),
-            slowdown(|it| it.settling)
-        );
+        let steady = in_words(slowdown(&rounds, |it| it.steady));
+        let settling = in_words(slowdown(&rounds, |it| it.settling));
+        println!("slowdown, {title}: steady {steady}; first 2 s {settling}");
         if title.ends_with("data") {
-            let tail = |reading: fn(&Round) -> Reading| {
-                quartiles(rounds.iter().map(|it| reading(it).tail))[1]
-            };
-            let (alone, profiled) = (tail(|it| it.before), tail(|it| it.steady));
+            let alone = quartiles(rounds.iter().map(|it| it.before.tail))[1];
+            let profiled = quartiles(rounds.iter().map(|it| it.steady.tail))[1];
             println!(
                 "p99.9 of a request, {title}: {profiled:.1} us, beside {alone:.1} us unprofiled"
             );
@@ -55,8 +50,8 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-/// At the default duty it would be far below the noise. All spells cost alike, so it is derived
-/// from spells that follow each other without a rest.
+/// Measures the slowdown under the agent. At the default duty it would be far below the noise. All
+/// spells cost alike, so it is derived from spells that follow each other without a rest.
 pub fn of_agent(binary: &Path) -> Result<()> {
     let agent = |pid: &str| {
         let seconds = (SETTLING + SPELL).as_secs_f64().to_string();
@@ -73,9 +68,9 @@ pub fn of_agent(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Its quartiles, in percent.
-fn slowdown(rounds: &[Round], profiled: fn(&Round) -> Reading) -> [f64; 3] {
-    let alone = |round: &Round| (round.before.rate + round.after.rate) / 2.0;
+/// Returns the quartiles of the slowdown, in percent.
+fn slowdown(rounds: &[MeterRound], profiled: fn(&MeterRound) -> MeterReading) -> [f64; 3] {
+    let alone = |round: &MeterRound| (round.before.rate + round.after.rate) / 2.0;
     quartiles(rounds.iter().map(|round| 100.0 * (1.0 - profiled(round).rate / alone(round))))
 }
 
@@ -83,28 +78,30 @@ fn in_words([low, middle, high]: [f64; 3]) -> String {
     format!("{middle:.2}% (quartiles {low:.2} to {high:.2})")
 }
 
-/// The command that profiles a process, and ends by itself.
+/// Makes the command that profiles a process, and ends by itself.
 type Profiler<'a> = &'a dyn Fn(&str) -> Result<Command>;
 
+/// The meter's rate of work, and the 99.9th percentile of its latency, over one stretch.
 #[derive(Clone, Copy)]
-struct Reading {
+struct MeterReading {
     rate: f64,
     tail: f64,
 }
 
-struct Round {
-    before: Reading,
-    settling: Reading,
-    steady: Reading,
-    after: Reading,
+struct MeterRound {
+    before: MeterReading,
+    settling: MeterReading,
+    steady: MeterReading,
+    after: MeterReading,
 }
 
-/// It ends when its standard input is closed.
+/// A running target that reports its own speed. It ends when its standard input is closed.
 struct Meter(Child);
 
 impl Meter {
-    /// `steady` is how long each round measures for, once the profiler has settled.
-    fn rounds(arguments: &str, steady: Duration, profiler: Profiler) -> Result<Vec<Round>> {
+    /// Runs the meter through all rounds. Each measures for `steady`, once the profiler has
+    /// settled.
+    fn rounds(arguments: &str, steady: Duration, profiler: Profiler) -> Result<Vec<MeterRound>> {
         let mut command = Command::new(compile("meter")?);
         command.args(arguments.split(' '));
         let mut meter = Self(command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
@@ -115,7 +112,7 @@ impl Meter {
         rounds
     }
 
-    fn round(&mut self, steady: Duration, profiler: Profiler) -> Result<Round> {
+    fn round(&mut self, steady: Duration, profiler: Profiler) -> Result<MeterRound> {
         let before = self.measure(STRETCH / 2)?;
         let mut command = profiler(&self.0.id().to_string())?;
         let mut profiler = command.stdout(Stdio::null()).spawn()?;
@@ -123,22 +120,22 @@ impl Meter {
         ensure!(profiler.wait()?.success(), "{command:?} failed");
         // The kernel frees the maps a little later.
         sleep(STRETCH / 10);
-        Ok(Round { before, settling, steady, after: self.measure(STRETCH / 2)? })
+        Ok(MeterRound { before, settling, steady, after: self.measure(STRETCH / 2)? })
     }
 
-    fn measure(&mut self, time: Duration) -> Result<Reading> {
+    fn measure(&mut self, time: Duration) -> Result<MeterReading> {
         self.read()?;
         sleep(time);
         self.read()
     }
 
-    fn read(&mut self) -> Result<Reading> {
+    fn read(&mut self) -> Result<MeterReading> {
         let (input, output) =
             self.0.stdin.as_mut().zip(self.0.stdout.as_mut()).context("no pipes")?;
         writeln!(input)?;
         let mut line = String::new();
         BufReader::new(output).read_line(&mut line)?;
         let (rate, tail) = line.trim().split_once(' ').context("the meter has ended")?;
-        Ok(Reading { rate: rate.parse()?, tail: tail.parse()? })
+        Ok(MeterReading { rate: rate.parse()?, tail: tail.parse()? })
     }
 }

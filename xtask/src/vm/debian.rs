@@ -1,4 +1,4 @@
-//! Debian's packages, unpacked under target/ and never installed.
+//! Fetches Debian's packages, which are unpacked under target/ and never installed.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -7,21 +7,21 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::arch::Arch;
-use crate::shell::{Execute, root};
+use crate::shell::{Execute, empty_dir, root};
 
 const MIRROR: &str = "http://deb.debian.org/debian";
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// Where packages come from.
+/// A source of packages: one Debian suite, for one architecture.
 pub struct Archive {
     directory: PathBuf,
-    /// For apt.
+    /// The options that point apt at it.
     options: Vec<String>,
 }
 
 impl Archive {
-    /// Without a suite, that of this machine. Another, or another architecture, gets lists of its
-    /// own, so that this machine's apt is left as it is.
+    /// Opens a suite, by default this machine's. Another suite or architecture gets package lists
+    /// of its own, so that this machine's apt is left as it is.
     pub fn open(directory: &Path, arch: Arch, suite: Option<&str>) -> Result<Self> {
         let mut archive = Self { directory: directory.into(), options: Vec::new() };
         let Some(suite) = suite.or((arch != Arch::HOST).then_some("bookworm")) else {
@@ -46,16 +46,16 @@ impl Archive {
     }
 
     pub fn busybox(&self) -> Result<PathBuf> {
-        Ok(self
-            .unpacked("busybox", |into| self.download(&["busybox-static".into()], into))?
-            .join("bin/busybox"))
+        Ok(self.package("busybox", "busybox-static")?.join("bin/busybox"))
     }
 
-    /// Its libraries are those of this machine's own QEMU.
+    /// Fetches QEMU for Arm64 guests. It uses the libraries of this machine's own QEMU.
     pub fn qemu_for_arm64(&self) -> Result<PathBuf> {
-        let tree =
-            self.unpacked("qemu", |into| self.download(&["qemu-system-arm".into()], into))?;
-        Ok(tree.join("usr/bin/qemu-system-aarch64"))
+        Ok(self.package("qemu", "qemu-system-arm")?.join("usr/bin/qemu-system-aarch64"))
+    }
+
+    fn package(&self, name: &str, package: &str) -> Result<PathBuf> {
+        self.unpacked(name, |into| self.download(&[package.into()], into))
     }
 
     fn apt(&self, program: &str) -> Command {
@@ -74,16 +74,13 @@ impl Archive {
         self.apt("apt-get").current_dir(into).args(["download", "-qq"]).args(packages).run()
     }
 
-    /// Downloads its packages only if an earlier run has not.
+    /// Returns a directory of unpacked packages. It calls `download` only if no earlier run has.
     fn unpacked(&self, name: &str, download: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
-        let (tree, partial) = (self.directory.join(name), self.directory.join("partial"));
+        let tree = self.directory.join(name);
         if tree.exists() {
             return Ok(tree);
         }
-        if partial.exists() {
-            fs::remove_dir_all(&partial)?;
-        }
-        fs::create_dir_all(&partial)?;
+        let partial = empty_dir(self.directory.join("partial"))?;
         download(&partial)?;
         for archive in fs::read_dir(&partial)?.collect::<Result<Vec<_>, _>>()? {
             Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(&partial).run()?;
@@ -94,36 +91,46 @@ impl Archive {
     }
 }
 
-/// Which of Debian's kernels to boot.
-pub struct Choice {
+/// Says which of Debian's kernels to boot.
+pub struct KernelSpec {
     pub arch: Arch,
     pub name: &'static str,
-    /// Unless it is Debian 12.
+    /// The Debian suite, unless that is Debian 12.
     pub suite: Option<&'static str>,
-    /// How the names of its meta-packages end.
+    /// The end of the names of its meta-packages.
     pub flavour: &'static str,
     /// The module of tests/vm that its tests load.
     pub module: Option<&'static str>,
 }
 
-pub struct Kernel {
-    pub choice: &'static Choice,
+impl KernelSpec {
+    /// Describes a kernel of Debian 12. On x86-64, its tests load the module that stands in for a
+    /// PMU.
+    pub const fn new(arch: Arch, name: &'static str, flavour: &'static str) -> Self {
+        let module = if matches!(arch, Arch::X86_64) { Some("stand_in") } else { None };
+        Self { arch, name, suite: None, flavour, module }
+    }
+}
+
+/// A kernel that has been downloaded and unpacked.
+pub struct DebianKernel {
+    pub spec: &'static KernelSpec,
     pub release: String,
     tree: PathBuf,
 }
 
-impl Kernel {
-    /// Whichever kernel the meta-packages point to today.
-    pub fn fetch(directory: &Path, choice: &'static Choice) -> Result<Self> {
-        let archive = Archive::open(directory, choice.arch, choice.suite)?;
-        let meta = format!("linux-image-{}", choice.flavour);
+impl DebianKernel {
+    /// Downloads whichever kernel the meta-packages point to today.
+    pub fn fetch(directory: &Path, spec: &'static KernelSpec) -> Result<Self> {
+        let archive = Archive::open(directory, spec.arch, spec.suite)?;
+        let meta = format!("linux-image-{}", spec.flavour);
         let image = archive.linux_dependencies(&meta)?.pop().with_context(|| {
             format!("apt knows no {meta}: this task needs Debian 12, and `apt-get update`")
         })?;
         let release = image.trim_start_matches("linux-image-").to_owned();
         let download = |into: &Path| {
             archive.download(&[image], into)?;
-            if choice.module.is_none() {
+            if spec.module.is_none() {
                 return Ok(());
             }
             let headers = format!("linux-headers-{release}");
@@ -132,9 +139,9 @@ impl Kernel {
                 |part| Vec::from_iter(needs.iter().filter(|it| it.contains(part)).cloned());
             archive.download(&[needed("-common"), vec![headers]].concat(), into)?;
             // These are programs, and run here.
-            Archive::open(directory, Arch::HOST, choice.suite)?.download(&needed("-kbuild"), into)
+            Archive::open(directory, Arch::HOST, spec.suite)?.download(&needed("-kbuild"), into)
         };
-        Ok(Self { choice, tree: archive.unpacked(&release, download)?, release })
+        Ok(Self { spec, tree: archive.unpacked(&release, download)?, release })
     }
 
     pub fn image(&self) -> PathBuf {
@@ -154,9 +161,9 @@ impl Kernel {
         fs::copy(root().join(format!("tests/vm/{name}.c")), build.join(format!("{name}.c")))?;
         let mut make = Command::new("make");
         // An older kernel asks for the compiler of its own release.
-        let tools = self.choice.arch.tool("");
+        let tools = self.spec.arch.tool("");
         make.args([format!("CC={tools}gcc"), format!("CROSS_COMPILE={tools}")]);
-        make.args((self.choice.arch == Arch::Arm64).then_some("ARCH=arm64"));
+        make.args((self.spec.arch == Arch::Arm64).then_some("ARCH=arm64"));
         make.args(["--silent", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules", "-C"]).arg(headers);
         make.arg(format!("M={}", build.display())).run()?;
         Ok(build.join(format!("{name}.ko")))

@@ -6,19 +6,20 @@ use std::process::{Command, Stdio};
 
 use anyhow::Result;
 
-use super::debian::{Archive, Kernel};
+use super::debian::{Archive, DebianKernel};
 use crate::arch::Arch;
 
 pub const TIMEOUT: &str = "900s";
 
+/// A virtual machine, and the tests that run in it.
 pub struct Guest {
     pub name: &'static str,
     pub kernel: &'static str,
-    /// QEMU's.
+    /// The options for QEMU.
     options: &'static str,
-    /// The kernel's.
+    /// The kernel's boot parameters.
     parameters: &'static str,
-    /// How the names of its tests in tests/vm start, in order.
+    /// The prefixes of the names of its tests in tests/vm, in the order in which they run.
     modules: &'static [&'static str],
 }
 
@@ -28,78 +29,27 @@ const TWO_NODES: &str = "-smp 4,sockets=2 \
 /// Lockdown cannot be undone, so it comes last.
 const ON_EACH_KERNEL: &[&str] = &["hardware", "survival", "agent", "verifier", "lockdown"];
 
-/// The slowest first.
+/// The slowest guests come first, so that they start first.
 const X86_64: [Guest; 7] = [
-    Guest { name: "wide", kernel: "6.12", options: "-smp 64", parameters: "", modules: &["wide"] },
-    Guest {
-        name: "5.10",
-        kernel: "5.10",
-        options: TWO_NODES,
-        parameters: "",
-        modules: ON_EACH_KERNEL,
-    },
-    Guest {
-        name: "6.1",
-        kernel: "6.1",
-        options: TWO_NODES,
-        parameters: "",
-        modules: ON_EACH_KERNEL,
-    },
-    Guest {
-        name: "6.12",
-        kernel: "6.12",
-        options: TWO_NODES,
-        parameters: "",
-        modules: ON_EACH_KERNEL,
-    },
-    Guest {
-        name: "isolated",
-        kernel: "6.12",
-        options: "-smp 4",
-        parameters: "isolcpus=2 nohz_full=3",
-        modules: &["isolated"],
-    },
-    Guest {
-        name: "systemd",
-        kernel: "6.1",
-        options: "-smp 4",
-        parameters: "C2C_SYSTEMD=1",
-        modules: &["service"],
-    },
-    Guest {
-        name: "sparse",
-        kernel: "6.1",
-        options: "-smp 2",
-        parameters: "possible_cpus=256",
-        modules: &["sparse"],
-    },
+    Guest::new("wide", "6.12", "-smp 64", &["wide"]),
+    Guest::new("5.10", "5.10", TWO_NODES, ON_EACH_KERNEL),
+    Guest::new("6.1", "6.1", TWO_NODES, ON_EACH_KERNEL),
+    Guest::new("6.12", "6.12", TWO_NODES, ON_EACH_KERNEL),
+    Guest::new("isolated", "6.12", "-smp 4", &["isolated"]).booted_with("isolcpus=2 nohz_full=3"),
+    Guest::new("systemd", "6.1", "-smp 4", &["service"]).booted_with("C2C_SYSTEMD=1"),
+    Guest::new("sparse", "6.1", "-smp 2", &["sparse"]).booted_with("possible_cpus=256"),
 ];
 
-/// Each has another kind of CPU.
+/// This CPU gives Apple as its maker, and signs return addresses.
+const APPLE: &str = "-cpu max,midr=0x610f0000,pauth-impdef=on,sve=off";
+const ON_NEOVERSE: &[&str] = &["arm64::any", "arm64::neoverse", "verifier"];
+
+/// Each of these has another kind of CPU.
 const ARM64: [Guest; 3] = [
-    Guest {
-        name: "neoverse",
-        kernel: "6.1",
-        options: "-cpu neoverse-n1",
-        parameters: "",
-        modules: &["arm64::any", "arm64::neoverse", "verifier"],
-    },
+    Guest::new("neoverse", "6.1", "-cpu neoverse-n1", ON_NEOVERSE),
     // It has no atomic instructions, so every atomic operation is a pair of exclusives.
-    Guest {
-        name: "cortex",
-        kernel: "5.10",
-        options: "-cpu cortex-a72",
-        parameters: "",
-        modules: &["arm64::any", "verifier"],
-    },
-    // It gives Apple as its maker, and signs return addresses.
-    Guest {
-        name: "apple",
-        kernel: "6.12",
-        options: "-cpu max,midr=0x610f0000,pauth-impdef=on,sve=off",
-        parameters: "",
-        modules: &["arm64::any::an_atomic", "arm64::apple", "verifier"],
-    },
+    Guest::new("cortex", "5.10", "-cpu cortex-a72", &["arm64::any", "verifier"]),
+    Guest::new("apple", "6.12", APPLE, &["arm64::any::an_atomic", "arm64::apple", "verifier"]),
 ];
 
 pub fn all(arch: Arch) -> &'static [Guest] {
@@ -112,14 +62,15 @@ pub fn all(arch: Arch) -> &'static [Guest] {
 pub fn emulator(arch: Arch, directory: &Path) -> Result<PathBuf> {
     match arch {
         Arch::X86_64 => Ok("qemu-system-x86_64".into()),
-        // In Debian 12's own QEMU, an atomic instruction trips no watchpoint if CPUs run side by side.
+        // In Debian 12's own QEMU, an atomic instruction trips no watchpoint if CPUs run side by
+        // side.
         Arch::Arm64 => {
             Archive::open(directory, Arch::HOST, Some("bookworm-backports"))?.qemu_for_arm64()
         }
     }
 }
 
-/// How many of this machine's CPUs a guest keeps busy.
+/// Returns how many of this machine's CPUs a guest keeps busy.
 pub fn threads(arch: Arch) -> usize {
     match arch {
         Arch::X86_64 => 1,
@@ -128,7 +79,20 @@ pub fn threads(arch: Arch) -> usize {
 }
 
 impl Guest {
-    /// The starts of the names of its tests that also start with `filter`.
+    const fn new(
+        name: &'static str,
+        kernel: &'static str,
+        options: &'static str,
+        modules: &'static [&'static str],
+    ) -> Self {
+        Self { name, kernel, options, parameters: "", modules }
+    }
+
+    const fn booted_with(self, parameters: &'static str) -> Self {
+        Self { parameters, ..self }
+    }
+
+    /// Returns the prefixes of its tests' names, narrowed to those that start with `filter`.
     pub fn tests(&self, filter: &str) -> Vec<String> {
         let narrowed = |module: &&str| match module.starts_with(filter) {
             true => Some(format!("vm::{module}")),
@@ -137,24 +101,24 @@ impl Guest {
         self.modules.iter().filter_map(narrowed).collect()
     }
 
-    /// It has no network.
+    /// Returns the command that boots the guest, with no network, and logs its console.
     pub fn command(
         &self,
         emulator: &Path,
-        kernel: &Kernel,
+        kernel: &DebianKernel,
         initramfs: &Path,
         filter: &str,
         log: &Path,
     ) -> Result<Command> {
         let mut qemu = Command::new("timeout");
         qemu.args(["--foreground", TIMEOUT]).arg(emulator);
-        let console = match kernel.choice.arch {
+        let console = match kernel.spec.arch {
             Arch::X86_64 => {
                 // With a thread for each CPU, QEMU's watchpoints sometimes crash the guest.
                 qemu.args(["-accel", "tcg,thread=single"]);
                 // QEMU 7.2's cmpxchg16b can leave a pointer's bits in the flags. The kernel's
-                // allocator uses it if it is offered, and an interrupt just after it then crashes the
-                // guest.
+                // allocator uses it if it is offered, and an interrupt just after it then crashes
+                // the guest.
                 qemu.args(["-cpu", "qemu64,vendor=GenuineIntel,cx16=off"]);
                 "ttyS0"
             }

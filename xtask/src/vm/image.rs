@@ -1,4 +1,4 @@
-//! The guest's file system.
+//! Builds a guest's file system.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,9 +10,9 @@ use serde_json::Value;
 use super::debian::Archive;
 use crate::arch::Arch;
 use crate::dist;
-use crate::shell::{Execute, cargo, release_binary, root};
+use crate::shell::{Execute, cargo, empty_dir, release_binary, root};
 
-/// Copied from this machine, with their libraries.
+/// These are copied from this machine, with their libraries.
 const TOOLS: [&str; 5] = [
     "/usr/bin/perf",
     "/usr/bin/setpriv",
@@ -23,6 +23,7 @@ const TOOLS: [&str; 5] = [
 const ARM64_LIBRARIES: [&str; 4] =
     ["ld-linux-aarch64.so.1", "libc.so.6", "libm.so.6", "libgcc_s.so.1"];
 
+/// A directory that holds the guest's files, ready to be packed as an initramfs.
 pub struct Tree {
     root: PathBuf,
     arch: Arch,
@@ -30,10 +31,7 @@ pub struct Tree {
 
 impl Tree {
     pub fn build(directory: &Path, arch: Arch, binary: Option<PathBuf>) -> Result<Self> {
-        let tree = Self { root: directory.join("tree"), arch };
-        if tree.root.exists() {
-            fs::remove_dir_all(&tree.root)?;
-        }
+        let tree = Self { root: empty_dir(directory.join("tree"))?, arch };
         match arch {
             Arch::X86_64 => tree.fill_for_x86_64(directory, binary)?,
             Arch::Arm64 => tree.fill_for_arm64(binary)?,
@@ -53,7 +51,7 @@ impl Tree {
 
     fn fill_for_x86_64(&self, directory: &Path, binary: Option<PathBuf>) -> Result<()> {
         let binary = &binary.map_or_else(release_binary, Ok)?;
-        let build = dist::Build { arch: self.arch, binary, native: binary };
+        let build = dist::Binaries { arch: self.arch, binary, native: binary };
         let package = dist::package(&build, &directory.join("dist"))?;
         Command::new("dpkg-deb").arg("--extract").args([&package, &self.root]).run()?;
         let (tests, expected_binary) =
@@ -96,16 +94,13 @@ impl Tree {
     fn compile(&self, name: &str, flags: &str) -> Result<()> {
         let mut gcc = Command::new(self.arch.tool("gcc"));
         gcc.args(flags.split(' ')).args(["-g", "-pthread", "-o"]);
-        gcc.arg(self.root.join("usr/bin").join(name))
-            .arg(root().join(format!("tests/vm/{name}.c")))
-            .run()
+        let source = root().join(format!("tests/vm/{name}.c"));
+        gcc.arg(self.root.join("usr/bin").join(name)).arg(source).run()
     }
 
     fn install(&self, program: &Path, to: &Path) -> Result<()> {
-        Command::new(self.arch.tool("strip"))
-            .arg("--strip-debug")
-            .arg(self.copy(program, to)?)
-            .run()
+        let copy = self.copy(program, to)?;
+        Command::new(self.arch.tool("strip")).arg("--strip-debug").arg(copy).run()
     }
 
     fn copy(&self, file: &Path, to: &Path) -> Result<PathBuf> {
@@ -116,7 +111,7 @@ impl Tree {
     }
 }
 
-/// The end-to-end tests, and the path at which they look for c2c-live.
+/// Builds the end-to-end tests. Returns their path, and the path at which they look for c2c-live.
 fn test_executables(mut build: Command, last: &[&str]) -> Result<(PathBuf, PathBuf)> {
     let messages = build.arg("--message-format=json-render-diagnostics").args(last).read()?;
     let executable = |name: &str| {

@@ -10,48 +10,24 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use debian::{Choice, Kernel};
+use debian::{DebianKernel, KernelSpec};
 use guest::TIMEOUT;
 
 use crate::arch::Arch::{self, Arm64, X86_64};
 use crate::shell::{Execute, target_dir};
 
-const STAND_IN: Option<&str> = Some("stand_in");
-static KERNELS: [Choice; 6] = [
-    Choice {
-        arch: X86_64,
-        name: "5.10",
-        suite: Some("bullseye"),
-        flavour: "cloud-amd64",
-        module: STAND_IN,
-    },
-    Choice { arch: X86_64, name: "6.1", suite: None, flavour: "cloud-amd64", module: STAND_IN },
-    Choice {
-        arch: X86_64,
-        name: "6.12",
-        suite: None,
-        flavour: "6.12-cloud-amd64",
-        module: STAND_IN,
-    },
-    Choice {
-        arch: Arm64,
-        name: "5.10",
-        suite: Some("bullseye"),
-        flavour: "cloud-arm64",
-        module: None,
-    },
-    Choice {
-        arch: Arm64,
-        name: "6.1",
-        suite: None,
-        flavour: "cloud-arm64",
-        module: Some("never_steps"),
-    },
-    Choice { arch: Arm64, name: "6.12", suite: Some("trixie"), flavour: "arm64-16k", module: None },
+static KERNELS: [KernelSpec; 6] = [
+    KernelSpec { suite: Some("bullseye"), ..KernelSpec::new(X86_64, "5.10", "cloud-amd64") },
+    KernelSpec::new(X86_64, "6.1", "cloud-amd64"),
+    KernelSpec::new(X86_64, "6.12", "6.12-cloud-amd64"),
+    KernelSpec { suite: Some("bullseye"), ..KernelSpec::new(Arm64, "5.10", "cloud-arm64") },
+    KernelSpec { module: Some("never_steps"), ..KernelSpec::new(Arm64, "6.1", "cloud-arm64") },
+    KernelSpec { suite: Some("trixie"), ..KernelSpec::new(Arm64, "6.12", "arm64-16k") },
 ];
-/// What tests/vm/init prints last, if all went well.
+/// tests/vm/init prints this last, if all went well.
 const PASSED: &str = "guest: all tests passed";
 
+/// The flags of `cargo xtask vm`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Run only the tests whose names start with this, such as hardware::ibs
@@ -81,17 +57,17 @@ pub fn run(options: Options) -> Result<()> {
     let tree = image::Tree::build(&directory, arch, options.binary)?;
     let log = |name| directory.join(format!("{name}.log"));
     let mut kernels = Vec::new();
-    for choice in KERNELS.iter().filter(|choice| choice.arch == arch) {
-        if wanted.iter().any(|guest| guest.kernel == choice.name) {
-            let kernel = Kernel::fetch(&directory, choice)?;
-            let module = choice.module.map(|name| kernel.build_module(name)).transpose()?;
-            let initramfs = directory.join(format!("{}.cpio", choice.name));
+    for spec in KERNELS.iter().filter(|spec| spec.arch == arch) {
+        if wanted.iter().any(|guest| guest.kernel == spec.name) {
+            let kernel = DebianKernel::fetch(&directory, spec)?;
+            let module = spec.module.map(|name| kernel.build_module(name)).transpose()?;
+            let initramfs = directory.join(format!("{}.cpio", spec.name));
             tree.pack(module.as_deref(), &initramfs)?;
             kernels.push((kernel, initramfs));
         }
     }
     let with_kernel = |guest: &&'static guest::Guest| {
-        Some((*guest, kernels.iter().find(|(it, _)| it.choice.name == guest.kernel)?))
+        Some((*guest, kernels.iter().find(|(it, _)| it.spec.name == guest.kernel)?))
     };
     let guests: Vec<_> = wanted.iter().filter_map(with_kernel).collect();
     let commands = guests.iter().map(|(guest, (kernel, initramfs))| {
@@ -109,15 +85,13 @@ pub fn run(options: Options) -> Result<()> {
             failed.push(guest.name);
         }
     }
-    ensure!(
-        failed.is_empty(),
-        "failed, found no test, or took over {TIMEOUT}, in {}",
-        failed.join(" and ")
-    );
+    let names = failed.join(" and ");
+    ensure!(failed.is_empty(), "failed, found no test, or took over {TIMEOUT}, in {names}");
     Ok(())
 }
 
-/// A guest that shared a CPU would get too few samples. Its log shows how it fared.
+/// Runs at most `at_once` guests at a time, since one that shared a CPU would get too few samples.
+/// Their exit statuses are ignored, because their logs show how they fared.
 fn run_side_by_side(commands: Vec<Command>, at_once: usize) {
     let waiting = Mutex::new(commands.into_iter());
     let next = || waiting.lock().ok()?.next();

@@ -1,14 +1,16 @@
-//! Who has one cache line, and how long it takes to get it.
+//! Models which caches hold one line, and how long it takes to get it.
 //!
-//! A transfer is a request, during which the holder goes on using the line, and then the line's
-//! journey, during which nobody has it. Transfers of one line happen one after another.
+//! A transfer has two halves. First comes the request, during which the holder goes on using the
+//! line. Then the line travels, and nobody has it. Transfers of one line happen one after another.
 
 use std::collections::VecDeque;
 
-use c2c_model::Cpu;
+use c2c_model::{Cpu, Distance};
+use rustc_hash::FxHashMap;
 
-use crate::machine::{CpuTopology, Distance, Nanoseconds};
+use crate::machine::{CpuTopology, Nanoseconds};
 
+/// One CPU's read or write of the line, at an offset.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LineRequest {
     pub cpu: Cpu,
@@ -16,6 +18,7 @@ pub struct LineRequest {
     pub writes: bool,
 }
 
+/// One move of the line to another cache, and when it arrives there.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transfer {
     pub distance: Distance,
@@ -26,11 +29,12 @@ pub struct Transfer {
     pub arrival: Nanoseconds,
 }
 
+/// The state of one line under the cache coherence protocol.
 pub struct Coherence {
     topology: CpuTopology,
-    line: Copies,
-    /// The same for each offset that is accessed, as if it had a line of its own.
-    apart: Vec<(u8, Copies)>,
+    line: CacheState,
+    /// The state that each accessed offset would have in a line of its own.
+    apart: FxHashMap<u8, CacheState>,
     /// The accesses whose requests are under way, with when each is granted, in that order.
     requests: VecDeque<(Nanoseconds, LineRequest)>,
     /// When the line will be free to move again.
@@ -38,18 +42,14 @@ pub struct Coherence {
 }
 
 impl Coherence {
-    /// No cache has the line, and its first access is no transfer.
+    /// Starts with the line in no cache, so that its first access is no transfer.
     pub fn new(topology: CpuTopology) -> Self {
-        Self {
-            topology,
-            line: Copies::default(),
-            apart: Vec::new(),
-            requests: VecDeque::new(),
-            free: 0.0,
-        }
+        let (line, apart, requests, free) = Default::default();
+        Self { topology, line, apart, requests, free }
     }
 
-    /// `None` for a hit. Accesses must come in time order.
+    /// Makes an access, and returns the transfer that it needs, if any. Accesses must come in time
+    /// order.
     pub fn access(&mut self, time: Nanoseconds, access: LineRequest) -> Option<Transfer> {
         while let Some((_, granted)) = self.requests.pop_front_if(|(due, _)| *due <= time) {
             self.apply(granted);
@@ -61,17 +61,13 @@ impl Coherence {
         let last_in_queue =
             self.requests.back().map(|(_, it)| it.cpu).filter(|it| *it != access.cpu);
         let distance = self.topology.distance(last_in_queue.unwrap_or(holder), access.cpu);
-        let leg = self.topology.latency(distance) / 2.0;
+        let leg = self.topology.latencies()[distance] / 2.0;
         let granted = self.free.max(time + leg);
         self.free = granted + leg;
         self.requests.push_back((granted, access));
-        let is_false = self.alone(access.offset).must_ask(access).is_none();
-        Some(Transfer {
-            distance,
-            is_false,
-            was_modified: self.line.is_modified,
-            arrival: self.free,
-        })
+        let is_false = self.apart.entry(access.offset).or_default().must_ask(access).is_none();
+        let was_modified = self.line.is_modified;
+        Some(Transfer { distance, is_false, was_modified, arrival: self.free })
     }
 
     /// Grants every request now, as if each had been made in good time.
@@ -83,27 +79,19 @@ impl Coherence {
 
     fn apply(&mut self, access: LineRequest) {
         self.line.apply(access);
-        self.alone(access.offset).apply(access);
-    }
-
-    fn alone(&mut self, offset: u8) -> &mut Copies {
-        let index = self.apart.iter().position(|(it, _)| *it == offset).unwrap_or_else(|| {
-            self.apart.push((offset, Copies::default()));
-            self.apart.len() - 1
-        });
-        &mut self.apart[index].1
+        self.apart.entry(access.offset).or_default().apply(access);
     }
 }
 
 #[derive(Default)]
-struct Copies {
-    /// The caches that have one, the last writer's first.
+struct CacheState {
+    /// The caches that have a copy, with the last writer's first.
     holders: Vec<Cpu>,
     is_modified: bool,
 }
 
-impl Copies {
-    /// A cache that has to answer before the access can go ahead.
+impl CacheState {
+    /// Returns a cache that has to answer before the access can go ahead, if there is one.
     fn must_ask(&self, access: LineRequest) -> Option<Cpu> {
         let other = self.holders.iter().copied().find(|holder| *holder != access.cpu);
         other.filter(|_| access.writes || !self.holders.contains(&access.cpu))

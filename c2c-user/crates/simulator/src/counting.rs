@@ -1,4 +1,5 @@
-//! What the BPF programs would make of samples: recipes, admission, rows and each CPU's last few.
+//! Models what the BPF programs make of samples: recipes, admission, rows and each CPU's latest
+//! few.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -13,44 +14,51 @@ use c2c_model::{
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use crate::hardware::PmuPick;
+
+/// One simulated sample, before it is counted.
 #[derive(Clone, Copy)]
-pub struct Sample {
+pub struct SimSample {
     pub time: Time,
     pub pid: Pid,
     pub tid: Tid,
     pub cpu: Cpu,
     pub code: Address,
-    pub seen: Seen,
+    pub kind: SampleKind,
 }
 
+/// The source of a sample, with what that source reports.
 #[derive(Clone, Copy)]
-pub enum Seen {
-    Timer {
-        access: Option<Operand>,
-        /// Set if it came late.
-        landed: Option<Address>,
-        period: Duration,
-    },
-    /// Without an address, it is of memory that the scenario does not describe, or of none.
-    Hardware { class: Class, address: Option<Address>, cycles: u64 },
+pub enum SampleKind {
+    Timer(TimerSample),
+    /// The address is `None` for memory that the scenario does not describe, or for no access.
+    Hardware(PmuPick, Option<Address>),
 }
 
-/// An instruction has no data address until the profiler has been asked for its recipe, and has
-/// answered.
+/// What a timer sample shows.
+#[derive(Clone, Copy)]
+pub struct TimerSample {
+    pub access: Option<Operand>,
+    /// The address at which the sample landed, if it came late.
+    pub landed: Option<Address>,
+    pub period: Duration,
+}
+
+/// The instructions that have a recipe. An instruction has no data address until the profiler has
+/// been asked for its recipe, and has answered.
 #[derive(Default)]
-pub struct Recipes {
+pub struct KnownRecipes {
     asked: FxHashSet<(Address, bool)>,
     known: FxHashSet<(Address, bool)>,
 }
 
-impl Recipes {
-    /// Asks for it, if there is none.
-    pub fn has(&mut self, code: Address, arrival: StopCause) -> bool {
-        let key = (code, arrival == StopCause::Trap);
-        self.known.contains(&key) || {
-            self.asked.insert(key);
-            false
-        }
+impl KnownRecipes {
+    /// Returns whether there is a recipe, and asks for one if not.
+    pub fn has(&mut self, code: Address, cause: StopCause) -> bool {
+        let key = (code, cause == StopCause::Trap);
+        let is_known = self.known.contains(&key);
+        self.asked.extend((!is_known).then_some(key));
+        is_known
     }
 
     pub fn learn(&mut self) -> usize {
@@ -60,15 +68,17 @@ impl Recipes {
     }
 }
 
-/// A thread, an instruction, where its sample landed, an address and a class. A thread never
-/// leaves its CPU.
-type Key = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
+/// Identifies a row by its thread, instruction, landing place, address and class. The CPU is
+/// implied, since a thread never leaves its own.
+type RowId = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
 
-pub struct Counting {
-    pub recipes: Recipes,
+/// The state of the simulated BPF programs and their maps.
+#[derive(Default)]
+pub struct SimulatedBpf {
+    pub recipes: KnownRecipes,
     line: LineSize,
     capacity: usize,
-    rows: IndexMap<Key, SampleRow, FxBuildHasher>,
+    rows: IndexMap<RowId, SampleRow, FxBuildHasher>,
     totals: Batch,
     recent: Vec<VecDeque<RecentSample>>,
     last_samples: Vec<LastSample>,
@@ -77,30 +87,21 @@ pub struct Counting {
     admitted_pairs: FxHashSet<u64>,
 }
 
-impl Counting {
+impl SimulatedBpf {
     pub fn new(cpus: u16, line: LineSize, has_hardware: bool) -> Self {
         Self {
-            recipes: Recipes::default(),
             line,
             capacity: c2c_model::row_capacity(cpus.into(), has_hardware) as usize,
-            rows: IndexMap::default(),
-            totals: Batch::default(),
             recent: vec![VecDeque::new(); cpus.into()],
             last_samples: vec![LastSample::default(); cpus.into()],
-            cpu_pair: CpuPair::default(),
-            seen_pairs: FxHashSet::default(),
-            admitted_pairs: FxHashSet::default(),
+            ..Self::default()
         }
     }
 
-    pub fn count(&mut self, sample: Sample) {
-        match sample.seen {
-            Seen::Timer { access, landed, period } => {
-                self.count_timer(sample, access, landed, period)
-            }
-            Seen::Hardware { class, address, cycles } => {
-                self.count_hardware(sample, class, address, cycles)
-            }
+    pub fn count(&mut self, sample: SimSample) {
+        match sample.kind {
+            SampleKind::Timer(timer) => self.count_timer(sample, timer),
+            SampleKind::Hardware(pick, address) => self.count_hardware(sample, pick, address),
         }
     }
 
@@ -108,6 +109,7 @@ impl Counting {
         self.recent.iter().flatten().copied().collect()
     }
 
+    /// Returns the rows and totals since the last drain, and how full the table of rows was.
     pub fn drain(&mut self, time: Time) -> (Batch, f64) {
         self.recipes.learn();
         let fullness = self.rows.len() as f64 / self.capacity as f64;
@@ -115,14 +117,9 @@ impl Counting {
         (Batch { time, rows, ..std::mem::take(&mut self.totals) }, fullness)
     }
 
-    fn count_timer(
-        &mut self,
-        sample: Sample,
-        access: Option<Operand>,
-        landed: Option<Address>,
-        period: Duration,
-    ) {
-        let Sample { time, pid, tid, cpu, code, .. } = sample;
+    fn count_timer(&mut self, sample: SimSample, timer: TimerSample) {
+        let TimerSample { access, landed, period } = timer;
+        let SimSample { time, pid, tid, cpu, code, .. } = sample;
         let (sampled, address) = match access {
             None => (Sampled::Elsewhere, None),
             Some(_) if !self.recipes.has(landed.unwrap_or(code), StopCause::Interrupt) => {
@@ -145,34 +142,24 @@ impl Counting {
         let in_parallel = last_sample.is_parallel(&mut self.cpu_pair, period.as_nanos() as u64, on);
         let row = self.row(sample, (tid, code, landed, address, None), sampled);
         let fits = row.map(|row| row.in_parallel += u64::from(in_parallel)).is_some();
-        let fates = &mut self.totals.timer_samples;
-        fates.total += 1;
+        let counts = &mut self.totals.timer_samples;
+        counts.total += 1;
         *match sampled {
-            _ if !fits => &mut fates.lost,
-            Sampled::Elsewhere => &mut fates.not_admitted,
-            Sampled::Early => &mut fates.unresolved,
-            _ => &mut fates.on_lines,
+            _ if !fits => &mut counts.lost,
+            Sampled::Elsewhere => &mut counts.not_admitted,
+            Sampled::Early => &mut counts.unresolved,
+            _ => &mut counts.on_lines,
         } += 1;
     }
 
-    fn count_hardware(
-        &mut self,
-        sample: Sample,
-        class: Class,
-        address: Option<Address>,
-        cycles: u64,
-    ) {
+    fn count_hardware(&mut self, sample: SimSample, pick: PmuPick, address: Option<Address>) {
+        let PmuPick { class, cycles, .. } = pick;
         self.totals.hardware_samples.total += 1;
         if let Some(address) = address.filter(|address| self.admits(sample.cpu, *address, class)) {
             let key = (sample.tid, sample.code, None, Some(address), Some(class));
-            match self.row(
-                sample,
-                key,
-                Sampled::Hardware { address, class, cycles: 0, physical: None },
-            ) {
-                Some(SampleRow { sampled: Sampled::Hardware { cycles: sum, .. }, .. }) => {
-                    *sum += cycles
-                }
+            let empty = Sampled::Hardware { address, class, cycles: 0, physical: None };
+            match self.row(sample, key, empty).map(|row| &mut row.sampled) {
+                Some(Sampled::Hardware { cycles: sum, .. }) => *sum += cycles,
                 _ => return self.totals.hardware_samples.lost += 1,
             }
             self.totals.hardware_samples.on_lines += 1;
@@ -182,26 +169,22 @@ impl Counting {
         self.totals.hardware.count(class, true, 1);
     }
 
-    /// From a pair of lines' first HITM on, or its second sample on one CPU.
+    /// Returns whether a hardware sample gets a row. A pair of lines is admitted at its first HITM,
+    /// or its second sample on one CPU.
     fn admits(&mut self, cpu: Cpu, address: Address, class: Class) -> bool {
         let pair = address.0 / (2 * self.line.bytes());
-        if !self.admitted_pairs.contains(&pair)
-            && !class.proves_sharing()
-            && self.seen_pairs.insert((cpu, pair))
-        {
-            return false;
+        if class.proves_sharing() || !self.seen_pairs.insert((cpu, pair)) {
+            self.admitted_pairs.insert(pair);
         }
-        self.admitted_pairs.insert(pair);
-        true
+        self.admitted_pairs.contains(&pair)
     }
 
     /// Counts a sample in its row, unless the table is full.
-    fn row(&mut self, sample: Sample, key: Key, sampled: Sampled) -> Option<&mut SampleRow> {
+    fn row(&mut self, sample: SimSample, key: RowId, sampled: Sampled) -> Option<&mut SampleRow> {
         if self.rows.len() == self.capacity && !self.rows.contains_key(&key) {
             return None;
         }
-        let Sample { time: first, pid, tid, cpu, code, .. } = sample;
-        let (stack, returns) = (None, None);
+        let SimSample { time: first, pid, tid, cpu, code, .. } = sample;
         let empty = SampleRow {
             pid,
             tid,
@@ -209,8 +192,8 @@ impl Counting {
             first,
             last: first,
             code,
-            stack,
-            returns,
+            stack: None,
+            returns: None,
             count: 0,
             in_parallel: 0,
             sampled,

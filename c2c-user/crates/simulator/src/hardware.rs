@@ -1,4 +1,4 @@
-//! Which access a PMU samples, and what it says of it.
+//! Models which access a PMU samples, and what it reports about it.
 //!
 //! PEBS samples loads only if they are slow, and stores with no word on who had the line. IBS
 //! samples any micro-op, so it seldom meets an access, and it reports `add [mem]` as a load.
@@ -10,7 +10,8 @@ use fastrand::Rng;
 use crate::machine::PmuKind;
 use crate::simulation::Simulation;
 
-/// What the work between a scenario's accesses consists of, in each nanosecond.
+/// In each nanosecond of the work between a scenario's accesses, a CPU runs this many micro-ops, of
+/// which some are loads and stores.
 const OTHER_OPS: f64 = 6.0;
 const OTHER_LOADS: f64 = 1.5;
 const OTHER_STORES: f64 = 0.1;
@@ -27,32 +28,35 @@ const STORE_HIT: u64 = 0x1e_0508_0144;
 const STORE_MISS: u64 = 0x1e_0508_0184;
 const LOCKED: u64 = 1 << 25;
 
+/// A kind of hardware sampling event, named for what it counts.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Event {
+pub enum PmuEvent {
     SlowLoads,
     Stores,
     AnyOp,
 }
 
 impl PmuKind {
-    pub fn events(self) -> &'static [Event] {
+    pub fn events(self) -> &'static [PmuEvent] {
         match self {
-            Self::Pebs => &[Event::SlowLoads, Event::Stores],
-            Self::Ibs => &[Event::AnyOp],
+            Self::Pebs => &[PmuEvent::SlowLoads, PmuEvent::Stores],
+            Self::Ibs => &[PmuEvent::AnyOp],
         }
     }
 }
 
-pub struct Pick {
-    /// Unset for an access that the scenario does not describe.
+/// The operation that a hardware event has sampled.
+#[derive(Clone, Copy)]
+pub struct PmuPick {
+    /// The index of its step, or `None` for an operation that the scenario does not describe.
     pub step: Option<usize>,
     pub class: Class,
     pub cycles: u64,
 }
 
-impl Event {
-    /// One of the things in a round of a thread's loop that this event counts.
-    pub fn pick(self, sim: &Simulation, thread: usize, rng: &mut Rng) -> Pick {
+impl PmuEvent {
+    /// Picks at random one of the operations that this event counts in a round of a thread's loop.
+    pub fn pick(self, sim: &Simulation, thread: usize, rng: &mut Rng) -> PmuPick {
         let (mut total, mut chosen) = (0.0, (None, NO_ACCESS, 0.0));
         let mut offer = |count: f64, step: Option<usize>, source: u64, latency: f64| {
             total += count;
@@ -84,12 +88,8 @@ impl Event {
                 let latency = access.hit + cost.stall / cost.miss;
                 offer(cost.local_hitm, step, LOCAL_HITM | lock, latency);
                 offer(cost.remote_hitm, step, REMOTE_HITM | lock, latency);
-                offer(
-                    cost.miss - cost.local_hitm - cost.remote_hitm,
-                    step,
-                    LLC_LOAD | lock,
-                    latency,
-                );
+                let clean_misses = cost.miss - cost.local_hitm - cost.remote_hitm;
+                offer(clean_misses, step, LLC_LOAD | lock, latency);
                 let hits = if self == Self::AnyOp { 1.0 - cost.miss } else { 0.0 };
                 offer(hits, step, L1_LOAD | lock, 0.0);
             }
@@ -102,6 +102,6 @@ impl Event {
         }
         let (step, source, latency) = chosen;
         let cycles = (latency * CYCLES_A_NANOSECOND) as u64;
-        Pick { step, class: Class::of(source, class::Op::Other), cycles }
+        PmuPick { step, class: Class::of(source, class::Op::Other), cycles }
     }
 }

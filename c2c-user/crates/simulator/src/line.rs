@@ -1,4 +1,4 @@
-//! Every access to one cache line, in time order.
+//! Simulates every access to one cache line, in time order.
 //!
 //! Only this line is simulated access by access. Between two of its accesses to it, a thread is
 //! away for as long as the rest of its loop takes on average.
@@ -12,8 +12,8 @@ use fastrand::Rng;
 
 use crate::coherence::{Coherence, LineRequest, Transfer};
 use crate::machine::Nanoseconds;
-use crate::program::{Access, LineId, SimProgram};
-use crate::scenario::{Op, Order};
+use crate::program::{LineId, SimProgram, ThreadStep};
+use crate::scenario::{Order, StepOp};
 use crate::timetable::Timetable;
 
 /// Work takes up to this much more or less than its mean, or threads would keep in lockstep.
@@ -21,28 +21,29 @@ const JITTER: f64 = 0.2;
 /// A sweep's next line has been prefetched, if nobody has used it for this long.
 const PREFETCH_LEAD: Nanoseconds = 2000.0;
 
-/// A thread's loop, as long as it now takes.
+/// The timing of one round of a thread's loop, at the present cost of its accesses.
 #[derive(Clone, Default)]
-pub struct Pace {
+pub struct LoopTiming {
     /// When each access starts and ends, from the start of a round.
     pub accesses: Vec<Range<Nanoseconds>>,
 }
 
-impl Pace {
+impl LoopTiming {
     pub fn round(&self) -> Nanoseconds {
         self.accesses.last().map_or(0.0, |last| last.end)
     }
 }
 
+/// What the simulation of one line needs to know about all the threads.
 #[derive(Clone, Copy)]
-pub struct Stage<'a> {
+pub struct AllThreads<'a> {
     pub program: &'a SimProgram,
     pub timetable: &'a Timetable,
-    pub paces: &'a [Pace],
+    pub timings: &'a [LoopTiming],
 }
 
 /// One access that has been made.
-pub struct Touch {
+pub struct LineAccess {
     pub thread: usize,
     pub turn: u64,
     pub step: usize,
@@ -51,7 +52,7 @@ pub struct Touch {
     /// How long its thread waited for the line.
     pub stall: Nanoseconds,
     pub done: Nanoseconds,
-    /// Its thread's place among the line's users.
+    /// The index of its thread among those that share the line.
     pub user: usize,
 }
 
@@ -64,24 +65,27 @@ struct Due {
     address: Address,
 }
 
-struct User {
+/// The state of one thread that uses the line.
+#[derive(Default)]
+struct Sharer {
     thread: usize,
     due: Due,
     turn: u64,
-    /// When its turn or its stint on the CPU ends.
+    /// The time at which its turn or its time slice ends.
     until: Nanoseconds,
     /// How far traps have put its turn behind the timetable.
     lag: Nanoseconds,
-    /// Until then, its stores join one that is waiting for the line.
+    /// Until this time, its stores join one that is waiting for the line.
     buffered_until: Nanoseconds,
 }
 
+/// A simulation of one line over a stretch of time.
 pub struct LineRun<'a> {
-    stage: Stage<'a>,
+    all: AllThreads<'a>,
     line: Address,
     end: Nanoseconds,
-    users: Vec<User>,
-    /// By time, whose bits are in the same order as it is.
+    users: Vec<Sharer>,
+    /// The threads, by the time of their next access. A positive float's bits sort as it does.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     coherence: Coherence,
     last_use: Nanoseconds,
@@ -91,23 +95,16 @@ pub struct LineRun<'a> {
 }
 
 impl<'a> LineRun<'a> {
-    pub fn new(stage: Stage<'a>, line: LineId, during: Range<Nanoseconds>, rng: Rng) -> Self {
-        let threads = stage.program.users(line).map_or(&[][..], |users| &users.threads);
-        let user = |&thread| User {
-            thread,
-            due: Due::default(),
-            turn: 0,
-            until: 0.0,
-            lag: 0.0,
-            buffered_until: 0.0,
-        };
+    pub fn new(all: AllThreads<'a>, line: LineId, during: Range<Nanoseconds>, rng: Rng) -> Self {
+        let threads = all.program.users(line).map_or(&[][..], |users| &users.threads);
+        let user = |&thread| Sharer { thread, ..Sharer::default() };
         let mut run = Self {
-            stage,
+            all,
             line: line.address,
             end: during.end,
             users: threads.iter().map(user).collect(),
             queue: BinaryHeap::new(),
-            coherence: Coherence::new(stage.program.topology),
+            coherence: Coherence::new(all.program.topology),
             last_use: 0.0,
             late_turns: Vec::new(),
             rng,
@@ -121,64 +118,53 @@ impl<'a> LineRun<'a> {
     }
 
     /// Makes the next access. Its thread then stands still until [`Self::resume`].
-    pub fn touch(&mut self) -> Option<Touch> {
+    pub fn next_access(&mut self) -> Option<LineAccess> {
         let index = self.next_user()?;
         let user = &mut self.users[index];
         let Due { time, step, address, .. } = user.due;
-        let thread = &self.stage.program.threads[user.thread];
+        let thread = &self.all.program.threads[user.thread];
         let access = &thread.accesses[step];
         let op = access.step.op;
         let offset = (address.0 - self.line.0) as u8;
-        let transfer = match op {
-            Op::Store if time < user.buffered_until => None,
-            _ => self
-                .coherence
-                .access(time, LineRequest { cpu: thread.cpu, offset, writes: op.kind().writes() }),
-        };
-        let sweeps = access.step.walk.is_some_and(|walk| walk.order == Order::Sweep);
-        let is_prefetched = sweeps && time - self.last_use > PREFETCH_LEAD;
+        let request = LineRequest { cpu: thread.cpu, offset, writes: op.kind().writes() };
+        let is_buffered = op == StepOp::Store && time < user.buffered_until;
+        let transfer = if is_buffered { None } else { self.coherence.access(time, request) };
+        let is_prefetched = access.sweeps() && time - self.last_use > PREFETCH_LEAD;
         self.last_use = time;
         let mut stall = 0.0;
         match transfer {
-            Some(transfer) if op == Op::Store => user.buffered_until = transfer.arrival,
+            Some(transfer) if op == StepOp::Store => user.buffered_until = transfer.arrival,
             Some(_) if is_prefetched => self.coherence.settle(),
             Some(transfer) => stall = transfer.arrival - time,
             None => {}
         }
         let done = time + stall + access.hit;
-        Some(Touch {
-            thread: user.thread,
-            turn: user.turn,
-            step,
-            address,
-            transfer,
-            stall,
-            done,
-            user: index,
-        })
+        let Sharer { thread, turn, .. } = *user;
+        Some(LineAccess { thread, turn, step, address, transfer, stall, done, user: index })
     }
 
-    /// Lets the thread of an access go on after a trap. Its turn ends so much later.
-    pub fn resume_from_trap(&mut self, touch: &Touch, trap: Nanoseconds) {
-        let user = &mut self.users[touch.user];
-        if self.stage.program.threads[user.thread].turn.is_some() {
+    /// Lets the thread of an access go on after a trap. Its turn ends later by the trap's length.
+    pub fn resume_from_trap(&mut self, made: &LineAccess, trap: Nanoseconds) {
+        let user = &mut self.users[made.user];
+        if self.all.program.threads[user.thread].turn.is_some() {
             (user.lag, user.until) = (user.lag + trap, user.until + trap);
             self.late_turns.push((user.turn, user.lag));
         }
-        self.resume(touch, trap);
+        self.resume(made, trap);
     }
 
     /// Lets the thread of an access go on, after a delay.
-    pub fn resume(&mut self, touch: &Touch, delay: Nanoseconds) {
-        let (index, time) = (touch.user, touch.done + delay);
-        let User { thread, due, until, .. } = self.users[index];
-        let in_round = self.stage.paces[thread].accesses[due.step].end;
+    pub fn resume(&mut self, made: &LineAccess, delay: Nanoseconds) {
+        let (index, time) = (made.user, made.done + delay);
+        let Sharer { thread, due, until, .. } = self.users[index];
+        let in_round = self.all.timings[thread].accesses[due.step].end;
         if !self.plan(index, time, due.round, in_round) {
             self.enter(index, until.max(time));
         }
     }
 
-    /// A turn starts only when the one before it has ended, however late.
+    /// Returns the thread whose access is next. A turn starts only when the one before it has
+    /// ended, however late.
     fn next_user(&mut self) -> Option<usize> {
         loop {
             let Reverse((_, index)) = self.queue.pop()?;
@@ -194,51 +180,46 @@ impl<'a> LineRun<'a> {
         }
     }
 
-    /// Finds a thread's first access from `time` on, in whichever turn and stint that is.
+    /// Finds a thread's first access from `time` on, in whichever turn and time slice that is.
     fn enter(&mut self, index: usize, time: Nanoseconds) {
-        let User { thread, lag, .. } = self.users[index];
-        // On the timetable's clock. Rounding must not lead back into a turn that has ended.
+        let Sharer { thread, lag, .. } = self.users[index];
+        // This is on the timetable's clock. Rounding must not lead back into a turn that has ended.
         let mut time = (time - lag).ceil();
-        let round = self.stage.paces[thread].round();
-        while let Some(stint) =
-            self.stage.timetable.next_stint(thread, time).filter(|it| it.start + lag < self.end)
+        let round = self.all.timings[thread].round();
+        while let Some(slice) =
+            self.all.timetable.next_slice(thread, time).filter(|it| it.start + lag < self.end)
         {
-            let (turn, lasts) = self.stage.program.threads[thread].turn_at(stint.start);
-            if stint.start >= lasts.end {
-                time = lasts.end + self.stage.program.threads[thread].wait;
+            let (turn, lasts) = self.all.program.threads[thread].turn_at(slice.start);
+            if slice.start >= lasts.end {
+                time = lasts.end + self.all.program.threads[thread].wait;
                 continue;
             }
-            time = stint.end.min(lasts.end);
+            time = slice.end.min(lasts.end);
             (self.users[index].turn, self.users[index].until) = (turn, time + lag);
-            let rounds = (stint.start - lasts.start) / round;
+            let rounds = (slice.start - lasts.start) / round;
             let in_round = self.rng.f64() * round;
-            if self.plan(index, stint.start + lag, rounds as u64, in_round) {
+            if self.plan(index, slice.start + lag, rounds as u64, in_round) {
                 return;
             }
         }
     }
 
-    /// Queues the next access of a thread that is so far into a round at `time`. Returns whether
-    /// there is one before its turn or its stint ends.
+    /// Queues the next access of a thread that is `in_round` into a round at `time`. Returns
+    /// whether there is one before its turn or its time slice ends.
     fn plan(&mut self, index: usize, time: Nanoseconds, round: u64, in_round: Nanoseconds) -> bool {
-        let User { thread, turn, until, .. } = self.users[index];
-        let Stage { program, paces, .. } = self.stage;
-        let pace = &paces[thread];
+        let Sharer { thread, turn, until, .. } = self.users[index];
+        let AllThreads { program, timings, .. } = self.all;
+        let timing = &timings[thread];
         let mut first: Option<Due> = None;
-        for (step, (access, when)) in
-            program.threads[thread].accesses.iter().zip(&pace.accesses).enumerate()
-        {
+        let steps = program.threads[thread].accesses.iter().zip(&timing.accesses);
+        for (step, (access, when)) in steps.enumerate() {
             let earliest = round + u64::from(when.start < in_round);
             let Some((next, element)) = self.next_round(access, turn, earliest) else { continue };
-            let gap = (next - round) as f64 * pace.round() + when.start - in_round;
+            let gap = (next - round) as f64 * timing.round() + when.start - in_round;
             let jitter =
                 JITTER * (2.0 * self.rng.f64() - 1.0) * gap.min(f64::from(access.step.work_ns));
-            let due = Due {
-                time: time + gap + jitter,
-                round: next,
-                step,
-                address: access.address(turn, element),
-            };
+            let address = access.address(turn, element);
+            let due = Due { time: time + gap + jitter, round: next, step, address };
             first = first.filter(|it| (it.round, it.step) < (next, step)).or(Some(due));
         }
         let Some(due) = first.filter(|due| due.time < until.min(self.end)) else { return false };
@@ -247,12 +228,13 @@ impl<'a> LineRun<'a> {
         true
     }
 
-    /// The first round, from `earliest` on, in which an access is to this line, and its element.
-    fn next_round(&mut self, access: &Access, turn: u64, earliest: u64) -> Option<(u64, u64)> {
+    /// Returns the first round from `earliest` on in which an access is to this line, and the array
+    /// element that it then takes.
+    fn next_round(&mut self, access: &ThreadStep, turn: u64, earliest: u64) -> Option<(u64, u64)> {
         let (start, count) = (access.address(turn, 0).0, access.elements());
         let first_from =
             |address: u64| address.saturating_sub(start).div_ceil(access.stride()).min(count);
-        let end = self.line.0 + self.stage.program.topology.line_bytes.bytes();
+        let end = self.line.0 + self.all.program.topology.line_bytes.bytes();
         let here = Some(first_from(self.line.0)..first_from(end)).filter(|it| !it.is_empty())?;
         Some(match access.step.walk.map(|walk| walk.order) {
             None => (earliest, 0),

@@ -4,13 +4,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, LineSize, USUAL_WATCHPOINTS};
+use c2c_model::{ByDistance, Caches, Cpu, CpuCaches, Distance, LineSize, USUAL_WATCHPOINTS};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-/// A time or a duration. Accesses take fractions of one.
+/// A time or a duration. It is a float, since accesses take fractions of a nanosecond.
 pub type Nanoseconds = f64;
 
+/// The contents of machines.toml. A simulated machine is one topology under one setup.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Machines {
@@ -34,7 +35,8 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// CPUs are numbered as Linux does: the first hyperthread of every core, and then the second.
+/// A machine's CPUs, and the latencies between them. CPUs are numbered as Linux does: the first
+/// hyperthread of every core, and then the second.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CpuTopology {
@@ -43,21 +45,14 @@ pub struct CpuTopology {
     pub threads_per_core: u16,
     #[serde(default)]
     pub line_bytes: LineSize,
-    /// An atomic operation on a line that is already in the cache.
+    /// The time of an atomic operation on a line that is already in the cache.
     pub atomic_ns: Nanoseconds,
-    /// A line's journey from another hyperthread of the core,
+    /// The time of a transfer from another hyperthread of the same core.
     pub sibling_ns: Nanoseconds,
-    /// from another core of the socket,
+    /// The time of a transfer from another core of the same socket.
     pub local_ns: Nanoseconds,
-    /// and from another socket.
+    /// The time of a transfer from another socket.
     pub remote_ns: Nanoseconds,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Distance {
-    Sibling,
-    Local,
-    Remote,
 }
 
 impl CpuTopology {
@@ -71,55 +66,49 @@ impl CpuTopology {
 
     pub fn distance(&self, from: Cpu, to: Cpu) -> Distance {
         match [from, to].map(|cpu| cpu.0 % self.cores()) {
-            [a, b] if a == b => Distance::Sibling,
-            [a, b] if a / self.cores_per_socket == b / self.cores_per_socket => Distance::Local,
-            _ => Distance::Remote,
+            [a, b] if a == b => Distance::SameCore,
+            [a, b] if a / self.cores_per_socket == b / self.cores_per_socket => Distance::SameCache,
+            _ => Distance::Further,
         }
     }
 
-    /// As a calibration would find them.
+    /// Describes the caches as a live run's calibration would find them.
     pub fn caches(&self) -> Caches {
         let place = |cpu| {
             let core = cpu % self.cores();
-            (
-                Cpu(cpu),
-                CpuCaches { core: Cpu(core), last_level: Cpu(core - core % self.cores_per_socket) },
-            )
+            let last_level = Cpu(core - core % self.cores_per_socket);
+            (Cpu(cpu), CpuCaches { core: Cpu(core), last_level })
         };
         let measured = |time: Nanoseconds| Some(Duration::from_nanos(time as u64));
         Caches {
             cpus: (0..self.cpus()).map(place).collect(),
-            transfer: ByDistance([self.sibling_ns, self.local_ns, self.remote_ns].map(measured)),
+            transfer: ByDistance(self.latencies().0.map(measured)),
             atomic: measured(self.atomic_ns),
         }
     }
 
-    pub fn latency(&self, distance: Distance) -> Nanoseconds {
-        match distance {
-            Distance::Sibling => self.sibling_ns,
-            Distance::Local => self.local_ns,
-            Distance::Remote => self.remote_ns,
-        }
+    pub fn latencies(&self) -> ByDistance<Nanoseconds> {
+        ByDistance([self.sibling_ns, self.local_ns, self.remote_ns])
     }
 }
 
-/// What a machine offers a profiler, and at what price.
+/// The sources that a machine offers a profiler, and what they cost.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SimSetup {
     pub name: String,
-    /// What a thread loses to one watchpoint hit.
+    /// The time that a thread loses to one watchpoint hit.
     pub trap_ns: Nanoseconds,
-    /// What the profiler needs to open one watchpoint, and again to close it.
+    /// The time that the profiler needs to open one watchpoint, and again to close it.
     pub open_ns: Nanoseconds,
-    /// What it needs to switch on one thread's or one CPU's watchpoints.
+    /// The time that the profiler needs to switch on one thread's or one CPU's watchpoints.
     pub arm_ns: Nanoseconds,
     /// The share of timer samples at an access that land too late to be traced to it.
     pub skid: f64,
     pub pmu: Option<PmuKind>,
     #[serde(default = "usual_watchpoints")]
     pub watchpoints: usize,
-    /// In place of the topology's.
+    /// A line size that overrides the topology's.
     pub line_bytes: Option<LineSize>,
     /// Whether timer samples land two to four instructions after their access, as on Arm.
     #[serde(default)]
@@ -133,6 +122,7 @@ fn usual_watchpoints() -> usize {
     USUAL_WATCHPOINTS
 }
 
+/// The kind of hardware sampling that a machine has.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PmuKind {

@@ -1,25 +1,25 @@
-//! A scenario laid out on one machine: each thread's CPU, ids and addresses.
+//! Lays a scenario out on one machine, and gives each thread its CPU, ids and addresses.
 
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use c2c_model::{Address, Atomicity, CodeContext, Cpu, Operand, Pid, Tid};
+use c2c_model::{Address, Atomicity, Cpu, Operand, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::machine::{CpuTopology, Nanoseconds, SimSetup};
-use crate::scenario::{Duty, Order, Placement, Scenario, Step, Team};
+use crate::scenario::{LoopStep, Order, Pinning, Scenario, SleepPattern, Team};
 
 pub const CODE: Range<Address> = Address(0x40_0000)..Address(0x50_0000);
 pub const DATA: Range<Address> = Address(1 << 40)..Address(1 << 47);
-/// Between the memory of one copy of a scenario and the next.
+/// The distance between the memory of one copy of a scenario and the next.
 const COPY_BYTES: u64 = 1 << 32;
 const FIRST_PID: u32 = 100;
 const MAX_THREADS: usize = 20_000;
-/// Each is an entry in [`SimProgram::users`].
+/// This bounds the table of which threads use which lines.
 const MAX_LINE_USES: u64 = 20_000_000;
-/// A plain access to a line that is in the cache.
+/// The time of a plain access to a line that is in the cache.
 const HIT: Nanoseconds = 0.5;
-/// A locked access across two lines. That it holds up the other CPUs too is left out.
+/// The time of a locked access across two lines. That it holds up other CPUs is not modelled.
 const SPLIT_LOCK: Nanoseconds = 1000.0;
 
 /// A cache line of one process.
@@ -29,39 +29,42 @@ pub struct LineId {
     pub address: Address,
 }
 
+/// A scenario's threads, placed on the CPUs of one machine.
 pub struct SimProgram {
     pub topology: CpuTopology,
-    pub threads: Vec<Thread>,
-    users: FxHashMap<LineId, Users>,
+    pub threads: Vec<SimThread>,
+    users: FxHashMap<LineId, Sharers>,
 }
 
+/// The threads that use one line.
 #[derive(Default)]
-pub struct Users {
+pub struct Sharers {
     /// Indexes into [`SimProgram::threads`].
     pub threads: Vec<usize>,
     pub any_writes: bool,
 }
 
-pub struct Thread {
+/// One simulated thread, and the loop that it runs.
+pub struct SimThread {
     pub pid: Pid,
     pub cpu: Cpu,
     /// An index into the scenario's teams.
     pub team: usize,
     pub is_background: bool,
-    pub duty: Option<Duty>,
+    pub duty: Option<SleepPattern>,
     pub turn: Option<Nanoseconds>,
     pub wait: Nanoseconds,
-    pub accesses: Vec<Access>,
+    pub accesses: Vec<ThreadStep>,
     first_tid: Tid,
     is_renewed: bool,
 }
 
-/// One step of one thread.
+/// One step of one thread's loop, with its instruction and the memory that it accesses.
 #[derive(Clone, Copy)]
-pub struct Access {
-    pub step: Step,
+pub struct ThreadStep {
+    pub step: LoopStep,
     pub code: Address,
-    /// What it takes if the line is at hand.
+    /// The time that the access takes if the line is in the cache.
     pub hit: Nanoseconds,
     base: Address,
     /// The thread's number in its team, and the team's size.
@@ -87,16 +90,18 @@ impl SimProgram {
         Ok(program)
     }
 
+    /// Lays a scenario out for a setup, which may change the line size and add loads from the
+    /// stack.
     pub fn under(setup: &SimSetup, scenario: &Scenario, topology: CpuTopology) -> Result<Self> {
         let line_bytes = setup.line_bytes.unwrap_or(topology.line_bytes);
         let topology = CpuTopology { line_bytes, ..topology };
         match setup.lands_late {
-            true => Self::new(&scenario.clone().with_bystanders(), topology),
+            true => Self::new(&scenario.clone().with_stack_loads(), topology),
             false => Self::new(scenario, topology),
         }
     }
 
-    pub fn users(&self, line: LineId) -> Option<&Users> {
+    pub fn users(&self, line: LineId) -> Option<&Sharers> {
         self.users.get(&line)
     }
 
@@ -114,35 +119,32 @@ impl SimProgram {
         let topology = self.topology;
         let idle = loads.iter().filter(|load| **load == 0).count() as u16;
         let count = team.count.map_or(idle, u16::from);
-        ensure!(
-            self.threads.len() + usize::from(count) <= MAX_THREADS,
-            "it has over {MAX_THREADS} threads"
-        );
+        let total = self.threads.len() + usize::from(count);
+        ensure!(total <= MAX_THREADS, "it has over {MAX_THREADS} threads");
         ensure!((1..=256).contains(&team.steps.len()), "a team needs 1 to 256 steps");
         for member in 0..count {
             let cpu = match team.on {
-                Placement::Spread => {
+                Pinning::Spread => {
                     (0..topology.cpus()).min_by_key(|cpu| loads[usize::from(*cpu)]).unwrap_or(0)
                 }
-                Placement::OneCpu => 0,
-                Placement::Siblings => member % topology.threads_per_core * topology.cores(),
-                Placement::Sockets => member % topology.sockets * topology.cores_per_socket,
+                Pinning::OneCpu => 0,
+                Pinning::Siblings => member % topology.threads_per_core * topology.cores(),
+                Pinning::Sockets => member % topology.sockets * topology.cores_per_socket,
             };
             loads[usize::from(cpu)] += 1;
-            let access = |(step, number): (&Step, u64)| {
-                let base = memory
-                    .plus(u64::from(step.at) + u64::from(member) * u64::from(step.per_thread));
-                let hit =
-                    match (step.op.atomicity(), topology.line_bytes.straddled(base, step.size)) {
-                        (Atomicity::Plain, _) => HIT,
-                        (_, None) => topology.atomic_ns,
-                        (_, Some(_)) => SPLIT_LOCK,
-                    };
+            let access = |(step, number): (&LoopStep, u64)| {
+                let own = u64::from(member) * u64::from(step.per_thread);
+                let base = memory.plus(u64::from(step.at) + own);
+                let hit = match topology.line_bytes.straddled(base, step.size) {
+                    _ if step.op.atomicity() == Atomicity::Plain => HIT,
+                    None => topology.atomic_ns,
+                    Some(_) => SPLIT_LOCK,
+                };
                 let code = CODE.start.plus(4096 * index as u64 + 16 * number);
-                Access { step: *step, code, hit, base, member: (member.into(), count.into()) }
+                ThreadStep { step: *step, code, hit, base, member: (member.into(), count.into()) }
             };
             let id = FIRST_PID + 1 + self.threads.len() as u32;
-            self.threads.push(Thread {
+            self.threads.push(SimThread {
                 pid: Pid(if team.forked { id } else { FIRST_PID }),
                 cpu: Cpu(cpu),
                 team: index,
@@ -162,7 +164,7 @@ impl SimProgram {
         let (size, mut uses) = (self.topology.line_bytes, 0);
         for (index, thread) in self.threads.iter().enumerate() {
             for access in &thread.accesses {
-                let Step { size: bytes, rotate, op, .. } = access.step;
+                let LoopStep { size: bytes, rotate, op, .. } = access.step;
                 ensure!(matches!(bytes, 1 | 2 | 4 | 8), "an access must have 1, 2, 4 or 8 bytes");
                 let turns = if rotate == 0 { 1 } else { access.member.1 };
                 for turn in 0..turns {
@@ -188,8 +190,8 @@ impl SimProgram {
     }
 }
 
-impl Thread {
-    /// The number of the turn that started last, and when it starts and ends.
+impl SimThread {
+    /// Returns the number of the turn that started last, and when it starts and ends.
     pub fn turn_at(&self, time: Nanoseconds) -> (u64, Range<Nanoseconds>) {
         let Some(length) = self.turn else { return (0, 0.0..f64::INFINITY) };
         let number = (time / (length + self.wait)).floor();
@@ -207,7 +209,7 @@ impl Thread {
     }
 }
 
-impl Access {
+impl ThreadStep {
     pub fn elements(&self) -> u64 {
         self.step.walk.map_or(1, |walk| walk.count.get().into())
     }
@@ -222,14 +224,13 @@ impl Access {
         self.base.plus(block * u64::from(self.step.rotate) + element * self.stride())
     }
 
-    /// Each step has a loop of work before it, so none runs straight on into the next.
-    pub fn context(&self) -> CodeContext {
-        let sweeps = self.step.walk.is_some_and(|walk| walk.order == Order::Sweep);
-        CodeContext { sweeps, ..CodeContext::default() }
+    /// Returns whether the step goes through an array in order.
+    pub fn sweeps(&self) -> bool {
+        self.step.walk.is_some_and(|walk| walk.order == Order::Sweep)
     }
 
     pub fn operand(&self, address: Address) -> Operand {
-        let Step { op, size, .. } = self.step;
+        let LoopStep { op, size, .. } = self.step;
         Operand { address, size, kind: op.kind(), atomicity: op.atomicity() }
     }
 }

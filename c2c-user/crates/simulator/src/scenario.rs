@@ -1,4 +1,5 @@
-//! A program's threads and their accesses, as a file in tests/simulation/scenarios gives them.
+//! Reads a scenario, which describes a program's threads and their accesses. The files are in
+//! tests/simulation/scenarios.
 
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
@@ -9,6 +10,7 @@ use serde::Deserialize;
 
 use crate::machine::read_toml;
 
+/// A program to simulate, as its TOML file gives it.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Scenario {
@@ -30,40 +32,42 @@ impl Scenario {
         Ok(Self { name, ..read_toml(path)? })
     }
 
-    /// Real code has other accesses near each one, which a late sample cannot be told from. So this
-    /// puts a load from the thread's own stack just before each access, and another just after it.
-    pub fn with_bystanders(mut self) -> Self {
+    /// Puts a load from the thread's own stack just before each access, and another just after it.
+    /// Real code has such accesses near each other, and a late sample cannot tell them apart.
+    pub fn with_stack_loads(mut self) -> Self {
         const STACKS: u32 = 0xe000_0000;
         const STACK_BYTES: u32 = 256;
         const TEAM_BYTES: u32 = 8 << 20;
         for (team, number) in self.threads.iter_mut().zip((0..64).cycle()) {
-            let load = |work_ns, offset| Step {
+            let load = |work_ns, offset| LoopStep {
                 work_ns,
-                op: Op::Load,
+                op: StepOp::Load,
                 size: word(),
                 at: STACKS + number * TEAM_BYTES + offset,
                 per_thread: STACK_BYTES,
                 rotate: 0,
                 walk: None,
             };
-            let among =
-                |step: &Step| [load(step.work_ns, 0), Step { work_ns: 0, ..*step }, load(0, 8)];
+            let among = |step: &LoopStep| {
+                [load(step.work_ns, 0), LoopStep { work_ns: 0, ..*step }, load(0, 8)]
+            };
             team.steps = team.steps.iter().flat_map(among).collect();
         }
         self
     }
 }
 
-/// Threads that run the same loop.
+/// A group of threads that run the same loop.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Team {
-    /// Without it, one for each CPU that earlier teams have left.
+    /// The number of threads. By default there is one for each CPU that earlier teams have left
+    /// idle.
     pub count: Option<NonZeroU16>,
     #[serde(default)]
-    pub on: Placement,
-    /// Without it they never sleep.
-    pub duty: Option<Duty>,
+    pub on: Pinning,
+    /// How the threads alternate between work and sleep. By default they never sleep.
+    pub duty: Option<SleepPattern>,
     /// The length of a turn, such as the time between two barriers. All turns end together.
     pub turn_us: Option<NonZeroU32>,
     /// How long they all sleep after each turn, as at a barrier.
@@ -78,12 +82,13 @@ pub struct Team {
     /// Whether its loop is left out of the program's rate of useful work.
     #[serde(default)]
     pub background: bool,
-    pub steps: Vec<Step>,
+    pub steps: Vec<LoopStep>,
 }
 
+/// Says on which CPUs a team's threads run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Placement {
+pub enum Pinning {
     /// On the CPUs with the fewest threads, lowest first.
     #[default]
     Spread,
@@ -94,32 +99,33 @@ pub enum Placement {
     Sockets,
 }
 
-/// Means of times that are exponentially distributed.
+/// The mean lengths of a thread's busy and sleeping periods. Both are exponentially distributed.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Duty {
+pub struct SleepPattern {
     pub busy_ms: NonZeroU32,
     pub asleep_ms: u32,
 }
 
-/// Some work in registers, and then one access. Its address is the sum of `at`, the thread's
-/// number in its team times `per_thread`, and what `rotate` and `walk` add.
+/// One step of a loop: some work in registers, and then one access. Its address is the sum of `at`,
+/// the thread's number in its team times `per_thread`, and what `rotate` and `walk` add.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Step {
+pub struct LoopStep {
     #[serde(default)]
     pub work_ns: u32,
-    pub op: Op,
+    pub op: StepOp,
     #[serde(default = "word")]
     pub size: u8,
     #[serde(default)]
     pub at: u32,
     #[serde(default)]
     pub per_thread: u32,
-    /// At each turn, every thread moves on to the block that the next had. They are so far apart.
+    /// If this is not zero, the team has blocks that lie this far apart. At each turn, every thread
+    /// moves on to the block that the next thread had.
     #[serde(default)]
     pub rotate: u32,
-    pub walk: Option<Walk>,
+    pub walk: Option<ArrayWalk>,
 }
 
 fn word() -> u8 {
@@ -129,23 +135,25 @@ fn word() -> u8 {
 /// An array, of which each round of the loop takes one element.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Walk {
+pub struct ArrayWalk {
     pub order: Order,
     pub count: NonZeroU32,
     pub stride: NonZeroU32,
 }
 
+/// The order in which a loop takes an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Order {
     Random,
-    /// From the start, at each turn.
+    /// In order of address, starting again at each turn.
     Sweep,
 }
 
+/// The kind of access that a step makes.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Op {
+pub enum StepOp {
     Load,
     /// It goes into the store buffer, so its thread does not wait for the line.
     Store,
@@ -156,7 +164,7 @@ pub enum Op {
     Swap,
 }
 
-impl Op {
+impl StepOp {
     pub fn kind(self) -> AccessKind {
         match self {
             Self::Load => AccessKind::Load,

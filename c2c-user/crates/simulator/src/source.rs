@@ -1,37 +1,40 @@
-//! A simulated machine, as the scheduler sees one. It shows only what a real source would.
+//! Presents a simulated machine to the scheduler. It shows only what a real source would.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
     Address, Batch, Event, EventKind, FileId, HARDWARE_HZ, LiveSource, Mapping, Memory, Pace, Pid,
-    Processes, RecentSample, TIMER_HZ, Tid, Time, WindowAttempt, WindowRequest,
+    Processes, RecentSample, TIMER_HZ, Tid, Time, Watchpoints, Window, WindowAttempt,
+    WindowRequest,
 };
 use fastrand::Rng;
 
-use crate::counting::{Counting, Sample, Seen};
+use crate::counting::{SampleKind, SimSample, SimulatedBpf, TimerSample};
 use crate::machine::{Nanoseconds, SimSetup};
 use crate::program::{CODE, DATA};
 use crate::simulation::Simulation;
 use crate::truth::StallTotals;
-use crate::watchpoints::Watchpoints;
+use crate::watchpoints::WindowRun;
 
 pub const TIMER_PERIOD: Duration = Duration::from_nanos(1_000_000_000 / TIMER_HZ);
 const TICK: Nanoseconds = TIMER_PERIOD.as_nanos() as f64;
 
+/// A [`LiveSource`] whose samples and hits come from a simulation.
 pub struct SimulatedMachine<'a> {
     pub stalls: StallTotals,
     sim: Simulation<'a>,
     setup: &'a SimSetup,
-    counting: Counting,
+    counting: SimulatedBpf,
     now: Nanoseconds,
     next_tick: Nanoseconds,
     pace: Pace,
-    /// How far into each tick each CPU's timer fires.
+    /// For each CPU, how far into each tick its timer fires.
     timer_phases: Vec<Nanoseconds>,
     /// This tick's samples that are still to come, the next one last.
-    coming: Vec<Sample>,
+    coming: Vec<SimSample>,
     rng: Rng,
 }
 
@@ -42,7 +45,7 @@ impl<'a> SimulatedMachine<'a> {
             stalls: StallTotals::default(),
             sim,
             setup,
-            counting: Counting::new(topology.cpus(), topology.line_bytes, setup.pmu.is_some()),
+            counting: SimulatedBpf::new(topology.cpus(), topology.line_bytes, setup.pmu.is_some()),
             now: 0.0,
             next_tick: 0.0,
             pace: Pace::FULL,
@@ -52,6 +55,7 @@ impl<'a> SimulatedMachine<'a> {
         }
     }
 
+    /// Advances the clock, and counts the samples up to that time.
     pub fn run_until(&mut self, time: Time) {
         self.now = self.now.max(time.0 as f64);
         loop {
@@ -87,7 +91,7 @@ impl<'a> SimulatedMachine<'a> {
     }
 
     fn sample_timer(&mut self, thread: usize, time: Nanoseconds) {
-        let pace = &self.sim.paces[thread];
+        let pace = &self.sim.timings[thread];
         let moment = self.rng.f64() * pace.round();
         let step = pace.accesses.iter().position(|access| access.contains(&moment));
         let step = step.filter(|_| self.rng.f64() >= self.setup.skid);
@@ -100,11 +104,11 @@ impl<'a> SimulatedMachine<'a> {
             self.sim.program.threads[thread].accesses[step].operand(address)
         });
         let period = TIMER_PERIOD * self.pace.periods();
-        self.queue(thread, step, time, Seen::Timer { access, landed, period });
+        self.queue(thread, step, time, SampleKind::Timer(TimerSample { access, landed, period }));
     }
 
-    /// Where a step's sample lands, and which step it is then taken for: any of the last few that
-    /// ran with no work between them. Each step stands for two instructions.
+    /// Returns where a step's late sample lands, and which step it is then taken for. That is any
+    /// of the last few that ran with no work between them. Each step stands for two instructions.
     fn land_late(&mut self, thread: usize, step: usize) -> (Address, usize) {
         let accesses = &self.sim.program.threads[thread].accesses;
         let follows_at_once =
@@ -122,21 +126,16 @@ impl<'a> SimulatedMachine<'a> {
                 let pick = event.pick(&self.sim, thread, &mut self.rng);
                 let address =
                     pick.step.map(|step| self.sim.address(thread, step, time, &mut self.rng));
-                self.queue(
-                    thread,
-                    pick.step,
-                    time,
-                    Seen::Hardware { class: pick.class, address, cycles: pick.cycles },
-                );
+                self.queue(thread, pick.step, time, SampleKind::Hardware(pick, address));
             }
         }
     }
 
-    fn queue(&mut self, thread: usize, step: Option<usize>, time: Nanoseconds, seen: Seen) {
+    fn queue(&mut self, thread: usize, step: Option<usize>, time: Nanoseconds, kind: SampleKind) {
         let thread = &self.sim.program.threads[thread];
         let code = step.map_or(Address(0), |step| thread.accesses[step].code);
         let (pid, tid, cpu) = (thread.pid, thread.tid_at(time), thread.cpu);
-        self.coming.push(Sample { time: Time(time as u64), pid, tid, cpu, code, seen });
+        self.coming.push(SimSample { time: Time(time as u64), pid, tid, cpu, code, kind });
     }
 }
 
@@ -159,19 +158,11 @@ impl LiveSource for SimulatedMachine<'_> {
         new.dedup();
         let program =
             Memory::named("/simulated".into(), FileId { inode: 1, ..FileId::default() }, None);
-        let maps = [(CODE, true, program), (DATA, false, Memory::Heap)].map(
-            |(range, executable, memory)| {
-                let (start, end) = (range.start, range.end);
-                EventKind::Map(Arc::new(Mapping {
-                    start,
-                    end,
-                    offset: 0,
-                    shared: false,
-                    executable,
-                    memory,
-                }))
-            },
-        );
+        let map = |Range { start, end }, executable, memory| {
+            let mapping = Mapping { start, end, offset: 0, shared: false, executable, memory };
+            EventKind::Map(Arc::new(mapping))
+        };
+        let maps = [map(CODE, true, program), map(DATA, false, Memory::Heap)];
         let events =
             |pid: Pid| maps.clone().map(|kind| Event { time: Time(0), pid, tid: Tid(pid.0), kind });
         new.into_iter().flat_map(events).collect()
@@ -191,14 +182,15 @@ impl LiveSource for SimulatedMachine<'_> {
         Ok(())
     }
 
-    fn watchpoints(&self) -> c2c_model::Watchpoints {
-        c2c_model::Watchpoints { count: self.setup.watchpoints, trap: None }
+    fn watchpoints(&self) -> Watchpoints {
+        Watchpoints { count: self.setup.watchpoints, trap: None }
     }
 
     fn watch(&mut self, request: &WindowRequest, _: &Processes) -> Result<WindowAttempt> {
         let (sim, setup, recipes) = (&self.sim, self.setup, &mut self.counting.recipes);
+        let (rng, window) = (&mut self.rng, Window::default());
         let (attempt, end) =
-            Watchpoints { sim, setup, recipes, request }.watch(self.now, &mut self.rng);
+            WindowRun { sim, setup, recipes, request, rng, window }.watch(self.now);
         self.run_until(Time(end as u64));
         Ok(attempt)
     }

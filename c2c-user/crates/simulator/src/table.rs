@@ -1,4 +1,4 @@
-//! The results, as Markdown or as JSON.
+//! Prints the results, as Markdown or as JSON.
 
 use std::io::Write;
 
@@ -25,29 +25,21 @@ pub fn write(
         plan.length.as_secs(),
         plan.seed
     )?;
-    let line =
-        |scenario: &str, cpus: &str, truth: &str, cells: &mut dyn Iterator<Item = String>| {
-            let cells: String = cells.map(|cell| format!(" {cell:COLUMN$} |")).collect();
-            format!("| {scenario:18} | {cpus:>4} | {truth:17} |{cells}")
-        };
-    writeln!(
-        out,
-        "{}",
-        line("Scenario", "CPUs", "Truth", &mut setups.iter().map(|it| it.name.clone()))
-    )?;
+    let names = setups.iter().map(|it| it.name.clone());
+    writeln!(out, "{}", table_row("Scenario", "CPUs", "Truth", names))?;
     writeln!(out, "|---|--:|---|{}", "---|".repeat(setups.len()))?;
     let mut marks = vec![Vec::new(); setups.len()];
     for row in rows {
         let CaseResult { scenario, cpus, trials, .. } = row?;
         let truth = trials.first().map(|trial| truth(&trial.truth)).unwrap_or_default();
-        let mut cells = trials.iter().zip(&mut marks).map(|(trial, marks)| {
+        let cells = trials.iter().zip(&mut marks).map(|(trial, marks)| {
             let faults = faults(trial);
             let cell =
                 faults.iter().fold(found(&trial.snapshot), |cell, it| format!("{cell} {it}"));
             marks.push((faults, error(trial)));
             cell
         });
-        writeln!(out, "{}", line(&scenario, &cpus.to_string(), &truth, &mut cells))?;
+        writeln!(out, "{}", table_row(&scenario, &cpus.to_string(), &truth, cells))?;
     }
     writeln!(out)?;
     for (setup, marks) in setups.iter().zip(marks) {
@@ -61,11 +53,8 @@ pub fn write(
         errors.sort_by(|a, b| a.0.total_cmp(&b.0));
         if let Some((median, _)) = errors.get(errors.len() / 2) {
             let held = errors.iter().filter(|(_, holds)| *holds).count();
-            writeln!(
-                out,
-                "  Waste: median error {median:.1} points; {held} of {} intervals hold.",
-                errors.len()
-            )?;
+            let intervals = format!("{held} of {} intervals hold", errors.len());
+            writeln!(out, "  Waste: median error {median:.1} points; {intervals}.")?;
         }
     }
     Ok(writeln!(
@@ -88,13 +77,17 @@ pub fn write_json(
     Ok(())
 }
 
+fn table_row(name: &str, cpus: &str, truth: &str, cells: impl Iterator<Item = String>) -> String {
+    let cells: String = cells.map(|cell| format!(" {cell:COLUMN$} |")).collect();
+    format!("| {name:18} | {cpus:>4} | {truth:17} |{cells}")
+}
+
 fn truth(truth: &GroundTruth) -> String {
     let GroundTruth { verdict, stalled_percent, worst_team_percent, .. } = *truth;
     let mut text = format!("{} {}", verdict.map_or("none", word), percent(stalled_percent));
-    text.extend(
-        (worst_team_percent > stalled_percent + 5.0)
-            .then(|| format!(" ({worst_team_percent:.0}%)")),
-    );
+    if worst_team_percent > stalled_percent + 5.0 {
+        text += &format!(" ({worst_team_percent:.0}%)");
+    }
     text
 }
 

@@ -1,13 +1,14 @@
 use std::time::Duration;
 
 use c2c_analysis::Profile;
+use c2c_model::Distance::{Further, SameCache, SameCore};
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{Cpu, LineSize, Observation, Visit};
 use c2c_snapshot::assemble::assemble;
 use c2c_snapshot::gate::{self, Decision};
 
 use crate::coherence::{Coherence, LineRequest};
-use crate::machine::{CpuTopology, Distance, Machines, SimSetup};
+use crate::machine::{CpuTopology, Machines, SimSetup};
 use crate::program::SimProgram;
 use crate::scenario::Scenario;
 use crate::score::{Fault, error, faults};
@@ -61,10 +62,10 @@ fn a_transfer_is_false_if_no_other_cpu_used_its_bytes() {
         transfer.map(|it| (it.distance, it.is_false, it.was_modified, it.arrival - time))
     };
     assert_eq!([access(0, 0, true), access(0, 0, false)], [None; 2]);
-    assert_eq!(access(1, 8, true), Some((Distance::Local, true, true, topology.local_ns)));
-    assert_eq!(access(32, 8, false), Some((Distance::Remote, false, true, topology.remote_ns)));
+    assert_eq!(access(1, 8, true), Some((SameCache, true, true, topology.local_ns)));
+    assert_eq!(access(32, 8, false), Some((Further, false, true, topology.remote_ns)));
     assert_eq!([access(1, 8, false), access(32, 8, false)], [None; 2]);
-    assert_eq!(access(65, 16, true), Some((Distance::Sibling, true, false, topology.sibling_ns)));
+    assert_eq!(access(65, 16, true), Some((SameCore, true, false, topology.sibling_ns)));
 }
 
 #[test]
@@ -119,7 +120,6 @@ fn a_split_lock_is_named_though_nothing_is_shared() {
 
 #[test]
 fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
-    use c2c_model::Distance::{Further, SameCore};
     let two_sockets = CpuTopology { sockets: 2, cores_per_socket: 4, ..topology(16) };
     for (name, distance) in [("pair-on-siblings", SameCore), ("pair-on-sockets", Further)] {
         let finding = in_a_vm(name, two_sockets).snapshot.findings.remove(0);

@@ -1,4 +1,4 @@
-//! What the threads really lose to transfers. The analysis is never shown this.
+//! Adds up what the threads really lose to transfers. The analysis is never shown this.
 
 use c2c_model::Verdict;
 use serde::Serialize;
@@ -9,37 +9,42 @@ use crate::simulation::Simulation;
 /// A team that loses less of its time would not gain 10% from a fix, and is not worth reporting.
 const WORTH_FINDING: f64 = 1.0 - 1.0 / 1.1;
 
+/// The CPU time of one team, and the parts of it that were spent waiting for transfers.
 #[derive(Clone, Copy, Default)]
-struct Times {
+struct TeamTimes {
     running: Nanoseconds,
     false_stall: Nanoseconds,
     true_stall: Nanoseconds,
 }
 
+/// Each team's running and stalled time so far.
 #[derive(Default)]
 pub struct StallTotals {
-    teams: Vec<Times>,
+    teams: Vec<TeamTimes>,
     rounds: f64,
 }
 
+/// What really happened in a simulated run, against which its findings are scored.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct GroundTruth {
-    /// Unset if no team loses enough to matter.
+    /// The right verdict, or `None` if no team loses enough to matter.
     pub verdict: Option<Verdict>,
-    /// Of all CPU time: spent waiting for transfers, and for those that padding would end.
+    /// The share of all CPU time that was spent waiting for transfers. `false_percent` is the share
+    /// for the transfers that padding would end.
     pub stalled_percent: f64,
     pub false_percent: f64,
     /// The same as `stalled_percent`, for the team that suffers most.
     pub worst_team_percent: f64,
-    /// Of the loops that do useful work.
+    /// The rate of the loops that do useful work.
     pub rounds_a_second: f64,
 }
 
 impl StallTotals {
-    /// Books a stretch in which a thread ran at its present pace.
+    /// Adds a stretch in which a thread ran at its present costs.
     pub fn add(&mut self, sim: &Simulation, thread: usize, length: Nanoseconds) {
-        let (team, rounds) = (sim.program.threads[thread].team, length / sim.paces[thread].round());
-        self.teams.resize(self.teams.len().max(team + 1), Times::default());
+        let (team, rounds) =
+            (sim.program.threads[thread].team, length / sim.timings[thread].round());
+        self.teams.resize(self.teams.len().max(team + 1), TeamTimes::default());
         let times = &mut self.teams[team];
         times.running += length;
         for cost in &sim.costs[thread] {
@@ -52,10 +57,10 @@ impl StallTotals {
     }
 
     pub fn truth(&self, seconds: f64) -> GroundTruth {
-        let worst = |part: fn(&Times) -> Nanoseconds| {
+        let worst = |part: fn(&TeamTimes) -> Nanoseconds| {
             self.teams.iter().map(|team| part(team) / team.running).fold(0.0, f64::max)
         };
-        let sum = |part: fn(&Times) -> Nanoseconds| self.teams.iter().map(part).sum::<f64>();
+        let sum = |part: fn(&TeamTimes) -> Nanoseconds| self.teams.iter().map(part).sum::<f64>();
         let percent = |part| 100.0 * sum(part) / sum(|it| it.running).max(1.0);
         let matters = |part| worst(part) >= WORTH_FINDING;
         GroundTruth {
