@@ -13,7 +13,7 @@ use crate::shell::{Execute, empty_dir, root, target_dir};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The binaries from which one architecture's packages are made.
-pub struct Binaries<'a> {
+pub struct Artifacts<'a> {
     pub arch: Arch,
     pub binary: &'a Path,
     /// A build that runs on this machine, and writes the manuals.
@@ -23,7 +23,7 @@ pub struct Binaries<'a> {
 pub fn run(only: Option<Arch>) -> Result<()> {
     let (native, dist) = (&build_static(Arch::HOST)?, target_dir().join("dist"));
     for arch in Arch::ALL.into_iter().filter(|arch| only.is_none_or(|only| only == *arch)) {
-        let build = Binaries { arch, binary: &build_static(arch)?, native };
+        let build = Artifacts { arch, binary: &build_static(arch)?, native };
         let name = format!("c2c-live-{VERSION}-{}-linux", arch.machine());
         lay_out(&build, &empty_dir(dist.join(&name))?)?;
         let tarball = dist.join(format!("{name}.tar.gz"));
@@ -36,7 +36,7 @@ pub fn run(only: Option<Arch>) -> Result<()> {
 }
 
 /// Builds the Debian package in a directory, and returns its path.
-pub fn package(build: &Binaries, directory: &Path) -> Result<PathBuf> {
+pub fn package(build: &Artifacts, directory: &Path) -> Result<PathBuf> {
     let arch = build.arch.debian();
     let name = format!("c2c-live_{VERSION}_{arch}");
     let (tree, debian) = (empty_dir(directory.join(&name))?, root().join("deploy/debian"));
@@ -77,7 +77,7 @@ fn build_static(arch: Arch) -> Result<PathBuf> {
 }
 
 /// Installs the files under a prefix, as they would be under `/usr` or `/usr/local`.
-fn lay_out(build: &Binaries, prefix: &Path) -> Result<()> {
+fn lay_out(build: &Artifacts, prefix: &Path) -> Result<()> {
     let deploy = root().join("deploy");
     install("755", build.binary, &prefix.join("bin/c2c-live"))?;
     let unit = prefix.join("lib/systemd/system/c2c-live.service");

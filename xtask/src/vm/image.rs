@@ -51,7 +51,7 @@ impl Tree {
 
     fn fill_for_x86_64(&self, directory: &Path, binary: Option<PathBuf>) -> Result<()> {
         let binary = &binary.map_or_else(release_binary, Ok)?;
-        let build = dist::Binaries { arch: self.arch, binary, native: binary };
+        let build = dist::Artifacts { arch: self.arch, binary, native: binary };
         let package = dist::package(&build, &directory.join("dist"))?;
         Command::new("dpkg-deb").arg("--extract").args([&package, &self.root]).run()?;
         let (tests, expected_binary) =

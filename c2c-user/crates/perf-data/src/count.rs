@@ -28,7 +28,7 @@ const QUEUED_BATCHES: usize = 32;
 const QUEUES: usize = 64;
 
 /// Reads the samples of a recording whose metadata is known.
-pub struct SampleReader {
+pub struct SamplePasses {
     pub perf_file: PerfFile,
     pub metadata: Metadata,
     pub progress: ProgressBar,
@@ -59,7 +59,7 @@ impl Prescan {
     }
 }
 
-impl SampleReader {
+impl SamplePasses {
     /// Visits each sample of a segment, and returns how many could not be read.
     fn for_each(&self, segment: &Segment, mut visit: impl FnMut(PerfSample, Class)) -> Result<u64> {
         let (mut unreadable, mut classes) = (0, ClassCache::new());

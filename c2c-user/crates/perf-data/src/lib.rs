@@ -21,7 +21,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use c2c_model::{Batch, Event, Geometry, Inspector, Processes, Run, RunOrigin, SampleSource, Text};
-use count::{Prescan, SampleReader};
+use count::{Prescan, SamplePasses};
 use indicatif::ProgressBar;
 use metadata::Metadata;
 use perf_file::PerfFile;
@@ -34,7 +34,7 @@ const PASSES: u64 = 3;
 /// A recording that has been read twice, so that all but its counts are known. [`Self::count`]
 /// makes the last pass.
 pub struct RecordingReader {
-    samples: SampleReader,
+    samples: SamplePasses,
     events: Vec<Event>,
     processes: Processes,
     prescan: Prescan,
@@ -51,7 +51,7 @@ impl RecordingReader {
         let (metadata, events) = Metadata::read(&perf_file, &progress)?;
         let mut processes = Processes::new(metadata.features.line_size);
         events.iter().for_each(|event| processes.apply(event));
-        let samples = SampleReader { perf_file, metadata, progress };
+        let samples = SamplePasses { perf_file, metadata, progress };
         let prescan = samples.prescan(&processes)?;
         ensure!(prescan.has_accesses, samples.metadata.why_no_memory_samples(prescan.unreadable));
         Ok(Self { samples, events, processes, prescan, ring: None })

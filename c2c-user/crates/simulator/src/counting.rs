@@ -70,7 +70,7 @@ impl KnownRecipes {
 
 /// Identifies a row by its thread, instruction, landing place, address and class. The CPU is
 /// implied, since a thread never leaves its own.
-type RowId = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
+type SimRowKey = (Tid, Address, Option<Address>, Option<Address>, Option<Class>);
 
 /// The state of the simulated BPF programs and their maps.
 #[derive(Default)]
@@ -78,7 +78,7 @@ pub struct SimulatedBpf {
     pub recipes: KnownRecipes,
     line: LineSize,
     capacity: usize,
-    rows: IndexMap<RowId, SampleRow, FxBuildHasher>,
+    rows: IndexMap<SimRowKey, SampleRow, FxBuildHasher>,
     totals: Batch,
     recent: Vec<VecDeque<RecentSample>>,
     last_samples: Vec<LastSample>,
@@ -180,7 +180,12 @@ impl SimulatedBpf {
     }
 
     /// Counts a sample in its row, unless the table is full.
-    fn row(&mut self, sample: SimSample, key: RowId, sampled: Sampled) -> Option<&mut SampleRow> {
+    fn row(
+        &mut self,
+        sample: SimSample,
+        key: SimRowKey,
+        sampled: Sampled,
+    ) -> Option<&mut SampleRow> {
         if self.rows.len() == self.capacity && !self.rows.contains_key(&key) {
             return None;
         }

@@ -43,7 +43,7 @@ pub struct AllThreads<'a> {
 }
 
 /// One access that has been made.
-pub struct LineAccess {
+pub struct SimAccess {
     pub thread: usize,
     pub turn: u64,
     pub step: usize,
@@ -67,7 +67,7 @@ struct Due {
 
 /// The state of one thread that uses the line.
 #[derive(Default)]
-struct Sharer {
+struct LineThread {
     thread: usize,
     due: Due,
     turn: u64,
@@ -84,7 +84,7 @@ pub struct LineRun<'a> {
     all: AllThreads<'a>,
     line: Address,
     end: Nanoseconds,
-    users: Vec<Sharer>,
+    users: Vec<LineThread>,
     /// The threads, by the time of their next access. A positive float's bits sort as it does.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     coherence: Coherence,
@@ -97,7 +97,7 @@ pub struct LineRun<'a> {
 impl<'a> LineRun<'a> {
     pub fn new(all: AllThreads<'a>, line: LineId, during: Range<Nanoseconds>, rng: Rng) -> Self {
         let threads = all.program.users(line).map_or(&[][..], |users| &users.threads);
-        let user = |&thread| Sharer { thread, ..Sharer::default() };
+        let user = |&thread| LineThread { thread, ..LineThread::default() };
         let mut run = Self {
             all,
             line: line.address,
@@ -118,7 +118,7 @@ impl<'a> LineRun<'a> {
     }
 
     /// Makes the next access. Its thread then stands still until [`Self::resume`].
-    pub fn next_access(&mut self) -> Option<LineAccess> {
+    pub fn next_access(&mut self) -> Option<SimAccess> {
         let index = self.next_user()?;
         let user = &mut self.users[index];
         let Due { time, step, address, .. } = user.due;
@@ -139,12 +139,12 @@ impl<'a> LineRun<'a> {
             None => {}
         }
         let done = time + stall + access.hit;
-        let Sharer { thread, turn, .. } = *user;
-        Some(LineAccess { thread, turn, step, address, transfer, stall, done, user: index })
+        let LineThread { thread, turn, .. } = *user;
+        Some(SimAccess { thread, turn, step, address, transfer, stall, done, user: index })
     }
 
     /// Lets the thread of an access go on after a trap. Its turn ends later by the trap's length.
-    pub fn resume_from_trap(&mut self, made: &LineAccess, trap: Nanoseconds) {
+    pub fn resume_from_trap(&mut self, made: &SimAccess, trap: Nanoseconds) {
         let user = &mut self.users[made.user];
         if self.all.program.threads[user.thread].turn.is_some() {
             (user.lag, user.until) = (user.lag + trap, user.until + trap);
@@ -154,9 +154,9 @@ impl<'a> LineRun<'a> {
     }
 
     /// Lets the thread of an access go on, after a delay.
-    pub fn resume(&mut self, made: &LineAccess, delay: Nanoseconds) {
+    pub fn resume(&mut self, made: &SimAccess, delay: Nanoseconds) {
         let (index, time) = (made.user, made.done + delay);
-        let Sharer { thread, due, until, .. } = self.users[index];
+        let LineThread { thread, due, until, .. } = self.users[index];
         let in_round = self.all.timings[thread].accesses[due.step].end;
         if !self.plan(index, time, due.round, in_round) {
             self.enter(index, until.max(time));
@@ -182,7 +182,7 @@ impl<'a> LineRun<'a> {
 
     /// Finds a thread's first access from `time` on, in whichever turn and time slice that is.
     fn enter(&mut self, index: usize, time: Nanoseconds) {
-        let Sharer { thread, lag, .. } = self.users[index];
+        let LineThread { thread, lag, .. } = self.users[index];
         // This is on the timetable's clock. Rounding must not lead back into a turn that has ended.
         let mut time = (time - lag).ceil();
         let round = self.all.timings[thread].round();
@@ -207,7 +207,7 @@ impl<'a> LineRun<'a> {
     /// Queues the next access of a thread that is `in_round` into a round at `time`. Returns
     /// whether there is one before its turn or its time slice ends.
     fn plan(&mut self, index: usize, time: Nanoseconds, round: u64, in_round: Nanoseconds) -> bool {
-        let Sharer { thread, turn, until, .. } = self.users[index];
+        let LineThread { thread, turn, until, .. } = self.users[index];
         let AllThreads { program, timings, .. } = self.all;
         let timing = &timings[thread];
         let mut first: Option<Due> = None;

@@ -33,12 +33,12 @@ pub struct LineId {
 pub struct SimProgram {
     pub topology: CpuTopology,
     pub threads: Vec<SimThread>,
-    users: FxHashMap<LineId, Sharers>,
+    users: FxHashMap<LineId, LineUsers>,
 }
 
 /// The threads that use one line.
 #[derive(Default)]
-pub struct Sharers {
+pub struct LineUsers {
     /// Indexes into [`SimProgram::threads`].
     pub threads: Vec<usize>,
     pub any_writes: bool,
@@ -101,7 +101,7 @@ impl SimProgram {
         }
     }
 
-    pub fn users(&self, line: LineId) -> Option<&Sharers> {
+    pub fn users(&self, line: LineId) -> Option<&LineUsers> {
         self.users.get(&line)
     }
 

@@ -7,7 +7,7 @@
 use c2c_model::{Address, Distance};
 use fastrand::Rng;
 
-use crate::line::{AllThreads, LineAccess, LineRun, LoopTiming};
+use crate::line::{AllThreads, LineRun, LoopTiming, SimAccess};
 use crate::machine::Nanoseconds;
 use crate::program::SimProgram;
 use crate::scenario::Order;
@@ -37,7 +37,7 @@ pub struct StepCost {
 }
 
 impl StepCost {
-    fn add(&mut self, made: &LineAccess, weight: f64) {
+    fn add(&mut self, made: &SimAccess, weight: f64) {
         let Some(transfer) = made.transfer else { return };
         let when = |condition: bool| if condition { weight } else { 0.0 };
         self.stall += weight * made.stall;

@@ -10,7 +10,7 @@ use c2c_model::{
 use fastrand::Rng;
 
 use crate::counting::KnownRecipes;
-use crate::line::{LineAccess, LineRun};
+use crate::line::{LineRun, SimAccess};
 use crate::machine::{Nanoseconds, SimSetup};
 use crate::program::LineId;
 use crate::simulation::Simulation;
@@ -115,7 +115,7 @@ impl WindowRun<'_> {
 
     /// Records an access's traps, and returns the time that it loses to them. A pair of exclusives
     /// traps again and again, until the hits are used up.
-    fn traps(&mut self, made: &LineAccess, group: &mut WatchGroup) -> Nanoseconds {
+    fn traps(&mut self, made: &SimAccess, group: &mut WatchGroup) -> Nanoseconds {
         let op = self.sim.program.threads[made.thread].accesses[made.step].step.op;
         let fails = self.setup.exclusives && op.atomicity() != Atomicity::Plain;
         let mut lost = 0.0;
@@ -131,7 +131,7 @@ impl WindowRun<'_> {
     /// Adds an access to the window, if a watchpoint is waiting for it.
     fn trap(
         &mut self,
-        made: &LineAccess,
+        made: &SimAccess,
         time: Nanoseconds,
         fails: bool,
         group: &mut WatchGroup,
