@@ -1,7 +1,8 @@
 //! A stripped program's snapshot, named later from a directory or by debuginfod.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -12,12 +13,14 @@ use anyhow::Result;
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::journals::frames;
 use crate::names::{of_accesses, profile};
-use crate::support::patient::{UNTIL_ENDED, Until};
+use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::running::compile;
 use crate::support::terminal::Terminal;
 use crate::support::{BINARY, c2c_live, have_program, json, live, succeed};
 use crate::targets::NOBODY;
+use crate::verdicts::items;
 
 /// A stripped program, with its debug file in `debug`.
 struct Release {
@@ -114,6 +117,44 @@ fn a_debug_file_names_code_and_data_later() {
         let wrong = json(release.report("--json").arg("--debug-dir").arg(other.path("debug")));
         assert!(of_accesses(&wrong, "field").is_empty(), "{wrong:#}");
         assert!(!of_accesses(&wrong, "symbol").contains(function), "{wrong:#}");
+    }
+}
+
+/// A journal without its last frame has no names, so its replay reads the debug file as a run would.
+#[test]
+fn a_run_that_is_named_later_has_the_findings_of_one_with_its_debug_files_at_hand() {
+    for (flag, lines, objects) in [
+        ("-DTWO_OBJECTS", 2, &["hits", "misses"][..]),
+        ("-DONE_OBJECT", 2, &["port"]),
+        ("-DTWO_CALLERS", 0, &["names", "numbers"]),
+    ] {
+        let Some(_alone) = live() else { return };
+        let release = Release::build("regrouped", &[flag]);
+        let seconds = UNTIL_ENDED.to_string();
+        let mut run =
+            PatientRun::start(|it| it.args(["--json", "--"]).arg(&release.program).arg(seconds));
+        run.wait(Until::Windows(40));
+        let journal = fs::File::open(run.journal()).unwrap();
+        fs::write(release.path("run.json"), run.json(Until::Lines(lines)).to_string()).unwrap();
+        let journal = Vec::from_iter(BufReader::new(journal).bytes().flatten());
+        fs::write(release.path("run.c2c"), &journal[..frames(&journal).last().unwrap().start - 12])
+            .unwrap();
+
+        let [later, at_hand] = ["run.json", "run.c2c"].map(|file| {
+            let arguments = ["report", "--json", "--debug-dir", "debug", "-i", file];
+            let mut findings =
+                json(c2c_live().current_dir(&release.directory).args(arguments))["findings"].take();
+            // A snapshot has only some of an array's lines, and only some of the machine code.
+            for finding in
+                findings.as_array_mut().unwrap().iter_mut().flat_map(Value::as_object_mut)
+            {
+                finding.retain(|key, _| !["lines", "listings", "parts"].contains(&key.as_str()));
+            }
+            findings
+        });
+        assert_eq!(later, at_hand, "{flag}");
+        let named = items(&later).filter_map(|finding| finding["object"].as_str());
+        assert_eq!(Vec::from_iter(BTreeSet::from_iter(named)), objects, "{later:#}");
     }
 }
 

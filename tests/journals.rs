@@ -1,6 +1,7 @@
 //! `--journal`, and `report` on what it wrote.
 
 use std::fs;
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,12 +14,13 @@ use crate::names::of_accesses;
 use crate::support::running::{Running, wait_until};
 use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, stdout, succeed};
 use crate::targets::{NOBODY, counters};
+use crate::verdicts::items;
 use crate::workloads::{Layout, Workload};
 
 const HEADER_BYTES: usize = 12;
 
 fn fixture() -> PathBuf {
-    in_repository("tests/fixtures/journal-v1.c2c")
+    in_repository("tests/fixtures/journal-v6-x86_64.c2c")
 }
 
 fn report(journal: &Path) -> Command {
@@ -115,13 +117,21 @@ fn a_run_that_cannot_start_loses_no_file_and_a_full_disk_loses_no_report() {
 }
 
 #[test]
-fn version_1_opens_whole() {
-    let _alone = alone();
+pub fn version_6_opens_whole() {
     let snapshot = json(&mut report(&fixture()));
-    assert_eq!((&snapshot["blind"], &snapshot["samples"]["total"]), (&Value::Null, &1179.into()));
-    assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
-    for name in ["Config.mask", "Config.last_used", "lookup", "touch", "config.c:"] {
-        assert!(snapshot["lines"][0].to_string().contains(name), "no {name} in {snapshot:#}");
+    assert_eq!((&snapshot["blind"], &snapshot["samples"]["total"]), (&Value::Null, &1589.into()));
+    // These are the figures that the release which wrote it gave.
+    let figures =
+        |it: &Value| format!("{} {} {}", it["verdict"], it["object"], it["false_percent"]);
+    let expected = [
+        r#""false-sharing" null 31.214"#,
+        r#""true-sharing" "table" 0.0"#,
+        r#""false-sharing" "config" 8.898"#,
+        r#""true-sharing" null 0.0"#,
+    ];
+    assert_eq!(Vec::from_iter(items(&snapshot["findings"]).map(figures)), expected);
+    for name in ["Config.last_used", "table.lock", "table_insert", "config.c:", "lock cmpxchg"] {
+        assert!(snapshot.to_string().contains(name), "no {name} in {snapshot:#}");
     }
     assert_eq!(json(report("-".as_ref()).stdin(fs::File::open(fixture()).unwrap())), snapshot);
     let gate = report(&fixture()).args(["--fail-above", "5"]).output().unwrap();
@@ -131,22 +141,8 @@ fn version_1_opens_whole() {
 }
 
 #[test]
-pub fn versions_3_to_5_open_whole() {
-    let _alone = alone();
-    for (file, samples) in
-        [("journal-v3.c2c", 1571), ("journal-v4.c2c", 1571), ("journal-v5.c2c", 1567)]
-    {
-        let snapshot = json(&mut report(&in_repository("tests/fixtures").join(file)));
-        assert_eq!(snapshot["samples"]["total"], samples);
-        assert_eq!(snapshot["findings"][0]["verdict"], "false-sharing");
-        assert_eq!(Vec::from_iter(of_accesses(&snapshot, "field")), ["Pool.head", "Pool.tail"]);
-        assert_eq!(Vec::from_iter(of_accesses(&snapshot, "symbol")), ["first", "second"]);
-    }
-}
-
-#[test]
 fn one_from_arm64_opens_and_every_report_of_it_says_what_is_unchecked() {
-    let (_alone, file) = (alone(), in_repository("tests/fixtures/journal-arm64.c2c"));
+    let (_alone, file) = (alone(), in_repository("tests/fixtures/journal-v6-arm64.c2c"));
     let snapshot = json(&mut report(&file));
     assert_eq!(
         (&snapshot["line_bytes"], &snapshot["samples"]["total"]),
@@ -174,16 +170,18 @@ fn one_from_arm64_opens_and_every_report_of_it_says_what_is_unchecked() {
     }
 }
 
-/// The entries of all frames. This and [`framed`] follow docs/journal.md, and not our own reader.
+/// Returns where each frame's body lies. This and [`framed`] follow docs/internals/journal-format.md,
+/// and not our own reader.
+pub fn frames(journal: &[u8]) -> Vec<Range<usize>> {
+    let after = |start: usize| {
+        let head = journal.get(start..)?.first_chunk::<12>()?;
+        Some(start + 12..start + 12 + u32::from_le_bytes(*head.first_chunk()?) as usize)
+    };
+    std::iter::successors(after(HEADER_BYTES), |body| after(body.end)).collect()
+}
+
 pub fn entries(journal: &[u8]) -> Vec<u8> {
-    let (mut rest, mut entries) = (&journal[HEADER_BYTES..], Vec::new());
-    while let Some((head, body)) = rest.split_first_chunk::<12>() {
-        let (packed, later) =
-            body.split_at(u32::from_le_bytes(*head.first_chunk().unwrap()) as usize);
-        entries.extend(zstd::decode_all(packed).unwrap());
-        rest = later;
-    }
-    entries
+    frames(journal).into_iter().flat_map(|body| zstd::decode_all(&journal[body]).unwrap()).collect()
 }
 
 fn framed(header: &[u8], entries: &[u8]) -> Vec<u8> {
@@ -194,11 +192,12 @@ fn framed(header: &[u8], entries: &[u8]) -> Vec<u8> {
 
 #[test]
 fn nonsense_behind_sound_checksums_gets_an_answer_within_a_memory_cap() {
-    let _alone = alone();
-    let journal = fs::read(fixture()).unwrap();
-    let (original, file) = (entries(&journal), tempfile::NamedTempFile::new().unwrap());
+    let journals = [fixture(), in_repository("tests/fixtures/measured/ticket-queue.c2c")];
+    let journals = journals.map(|path| fs::read(path).unwrap()).map(|it| (entries(&it), it));
+    let file = tempfile::NamedTempFile::new().unwrap();
     let (mut random, mut opened) = (fastrand::Rng::with_seed(7), 0);
     for round in 0..300 {
+        let (original, journal) = &journals[round % 2];
         let (mut entries, at) = (original.clone(), random.usize(..original.len()));
         // A number ends at its first byte below 128, so this makes a huge one of it.
         let longer = if random.bool() { vec![0xff; random.usize(..9)] } else { Vec::new() };

@@ -105,14 +105,14 @@ fn sarif_follows_its_schema_and_has_paths_from_the_repositorys_root() -> Result<
 fn sarif_has_what_github_needs_even_for_a_program_with_no_source() -> Result<()> {
     let _alone = alone();
     let unnamed = tempfile::NamedTempFile::new()?;
-    let mut stripped = c2c_snapshot::sample::in_a_lock("");
+    let mut stripped = c2c_report::sample::in_a_lock("");
     for (is_recording, program) in [(false, "file:///opt/server"), (true, "libc.so.6")] {
         if is_recording {
             (stripped.findings[0].executables, stripped.findings[0].time_percent) =
                 Default::default();
             stripped.findings[0].false_percent = None;
         }
-        fs::write(&unnamed, serde_json::to_vec(&stripped)?)?;
+        fs::write(&unnamed, c2c_snapshot::to_string(&stripped)?)?;
         let log = support::json(&mut report("sarif", unnamed.path()));
         let [result] = &log["runs"][0]["results"].as_array().unwrap()[..] else {
             panic!("{log:#}")

@@ -6,12 +6,11 @@ mod stream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use c2c_analysis::Profile;
+use c2c_analysis::{Detail, Profile};
 use c2c_ebpf::class::{Class, Op};
 use c2c_model::*;
-use c2c_names::Names;
-use c2c_snapshot::assemble::assemble_now;
-use c2c_views::{Display, Report};
+use c2c_names::{Names, Patience};
+use c2c_views::{Display, Tables};
 use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use stream::{L1_LOAD, stream};
@@ -67,9 +66,17 @@ fn many_cpus() {
         let start = Instant::now();
         profile.add(&batch);
         profile.end_second();
-        let snapshot = Arc::new(assemble_now(&profile, ViewPeriod::Recent, &run, &names));
-        assert_eq!(snapshot.lines.len(), 40);
-        drop(Report::new(snapshot, &Display::default()));
+        let (table, look_up) = (&mut NameTable::default(), &names.look_up(Patience::Nothing));
+        let report = Arc::new(c2c_findings::report(
+            &profile,
+            &profile.recent(),
+            &run,
+            Detail::Live,
+            table,
+            look_up,
+        ));
+        assert_eq!(report.lines.len(), 40);
+        drop(Tables::new(report, &Display::default()));
         slowest = slowest.max(start.elapsed());
     }
     let megabytes = crate::footprint::own_memory_bytes() / 1_000_000;

@@ -11,7 +11,7 @@ use c2c_demo as demo;
 use c2c_launch::Streams;
 use c2c_model::{SampleSource, Text, UNCHECKED_ON_ARM};
 use c2c_names as names;
-use c2c_snapshot::Snapshot;
+use c2c_report::Report;
 
 use crate::live::{self, Target};
 
@@ -60,21 +60,20 @@ pub fn diagnose() -> Diagnosis {
     }
 
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
-    let has_answer =
-        |snapshot: &Snapshot| match snapshot.sources.contains(&SampleSource::Watchpoint) {
-            true => watchpoints(snapshot).is_ok(),
-            false => timer(snapshot).is_ok(),
-        };
+    let has_answer = |report: &Report| match report.sources.contains(&SampleSource::Watchpoint) {
+        true => watchpoints(report).is_ok(),
+        false => timer(report).is_ok(),
+    };
     // With the default sources, so that whatever would stop a user's run stops this one.
     match trial(SourceChoice::default(), has_answer) {
-        Ok(snapshot) => {
+        Ok(report) => {
             check(
                 "kernel",
                 Need::Required,
                 Ok(format!("Linux {} runs the BPF programs", release.trim())),
             );
-            check("timer", Need::Required, timer(&snapshot));
-            check("watchpoints", Need::Optional, watchpoints(&snapshot));
+            check("timer", Need::Required, timer(&report));
+            check("watchpoints", Need::Optional, watchpoints(&report));
         }
         Err(error) => drop(check("kernel", Need::Required, Err(error))),
     }
@@ -110,7 +109,7 @@ impl Diagnosis {
     }
 }
 
-fn trial(sources: SourceChoice, has_enough: fn(&Snapshot) -> bool) -> Result<Snapshot> {
+fn trial(sources: SourceChoice, has_enough: fn(&Report) -> bool) -> Result<Report> {
     let config = live::Config {
         timed_by: None,
         target: Target::Command { words: demo::command(), title: None },
@@ -123,11 +122,11 @@ fn trial(sources: SourceChoice, has_enough: fn(&Snapshot) -> bool) -> Result<Sna
         journal: None,
     };
     let finished = live::run(config)?;
-    finished.outcome.map(|()| finished.snapshot)
+    finished.outcome.map(|()| finished.report)
 }
 
-fn timer(snapshot: &Snapshot) -> Result<String> {
-    let samples = snapshot.samples;
+fn timer(report: &Report) -> Result<String> {
+    let samples = report.samples;
     ensure!(
         samples.on_lines > 0,
         "{} samples of a busy workload gave no data address. The kernel needs \
@@ -138,15 +137,15 @@ fn timer(snapshot: &Snapshot) -> Result<String> {
     Ok(format!("{} samples, {} of them with a data address", samples.total, samples.on_lines))
 }
 
-fn watchpoints(snapshot: &Snapshot) -> Result<String> {
+fn watchpoints(report: &Report) -> Result<String> {
     let confirmed: u64 =
-        snapshot.findings.iter().map(|finding| finding.evidence.confirmed_windows).sum();
+        report.findings.iter().map(|finding| finding.evidence.confirmed_windows).sum();
     if confirmed > 0 {
         return Ok(format!("{confirmed} windows confirmed the demo's contention"));
     }
     let is_about_them = |note: &&Text| note.to_lowercase().contains("watchpoint");
-    let has_them = snapshot.sources.contains(&SampleSource::Watchpoint);
-    match snapshot.notes.iter().find(is_about_them).filter(|_| !has_them) {
+    let has_them = report.sources.contains(&SampleSource::Watchpoint);
+    match report.notes.iter().find(is_about_them).filter(|_| !has_them) {
         Some(trouble) => bail!("{trouble}"),
         None => bail!(
             "no window saw two CPUs on the demo's line. Try again with two idle CPUs; if it stays \
@@ -166,10 +165,10 @@ fn hardware() -> Result<String> {
         "no PEBS or IBS, as is usual in a VM. Verdicts do not need it; HITM counts and latencies \
          need a bare-metal machine."
     );
-    let snapshot = trial(SourceChoice::Hardware, |snapshot| snapshot.blind.is_none())?;
-    if let Some(why) = snapshot.blind {
+    let report = trial(SourceChoice::Hardware, |report| report.blind.is_none())?;
+    if let Some(why) = report.blind {
         bail!("{why}");
     }
-    let hitm = snapshot.hardware.map_or(0, |counters| counters.hitm());
-    Ok(format!("{} samples, {hitm} of them HITMs", snapshot.samples.total))
+    let hitm = report.hardware.map_or(0, |counters| counters.hitm());
+    Ok(format!("{} samples, {hitm} of them HITMs", report.samples.total))
 }

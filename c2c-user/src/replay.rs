@@ -3,17 +3,16 @@
 use std::io::Read;
 
 use anyhow::Result;
-use c2c_analysis::Profile;
+use c2c_analysis::{Detail, Profile};
 use c2c_journal::{Ending, Reader};
-use c2c_model::RunOrigin;
-use c2c_names::{self as names, Names};
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::assemble;
+use c2c_model::{NameBatch, NameTable, RunOrigin};
+use c2c_names::{self as names, Names, Patience};
+use c2c_report::Report;
 
-pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
+pub fn replay(journal: impl Read, options: names::Options) -> Result<Report> {
     let reader = Reader::new(journal)?;
     let mut profile = Profile::new(reader.run());
-    let Ending { began, mut run, names } = reader.replay(|it| profile.observe(it))?;
+    let Ending { began, mut run, names, skipped } = reader.replay(|it| profile.observe(it))?;
     profile.finish();
     run.date.get_or_insert(began);
     if names.is_none() {
@@ -24,11 +23,20 @@ pub fn replay(journal: impl Read, options: names::Options) -> Result<Snapshot> {
         // The gate must not pass a run of which it has seen only a part.
         run.blind = Some("The journal lacks the end of its run.".into());
     }
-    let from_files = Names::new(names::Options {
-        origin: RunOrigin::Journal { began },
-        geometry: run.geometry,
-        ..options
-    });
-    let names = names.unwrap_or_default();
-    Ok(from_files.with_downloads(|| assemble(&profile, &run, &names.or(&from_files))))
+    if skipped > 0 {
+        let why = format!(
+            "{skipped} of the journal's entries are of kinds that this c2c-live does not know, and \
+             were skipped. Upgrade c2c-live."
+        );
+        run.blind = Some(why.into());
+    }
+    let (origin, geometry) = (RunOrigin::Journal { began }, run.geometry);
+    let files = Names::new(names::Options { origin, geometry, ..options });
+    let look_up = |batch: &NameBatch, table: &mut NameTable| {
+        files.look_up(Patience::Downloads)(batch, table);
+        // A whole journal has the names that matter, so its binaries are not missed.
+        names.iter().for_each(|stored| table.notes.clone_from(&stored.notes));
+    };
+    let table = &mut names.clone().unwrap_or_default();
+    Ok(c2c_findings::report(&profile, profile.totals(), &run, Detail::Full, table, &look_up))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use c2c_launch::Output;
-use c2c_snapshot::{Snapshot, file};
+use c2c_report::Report;
 
 pub const DEFAULT_SNAPSHOT: &str = "c2c-live.json";
 
@@ -18,8 +18,8 @@ impl SaveKey {
         Self { own: output }
     }
 
-    pub fn save(&mut self, snapshot: &Snapshot) -> Result<&Path> {
-        let write = |out: &mut dyn std::io::Write| file::write(snapshot, out);
+    pub fn save(&mut self, report: &Report) -> Result<&Path> {
+        let write = |out: &mut dyn std::io::Write| c2c_snapshot::write(report, out);
         let path = match self.own.clone() {
             Some(path) => Output::create(&path, "-o")?.commit(write).map(|()| path)?,
             None => Output::commit_anew(numbered, "-o", write)?,

@@ -1,5 +1,5 @@
 //! Compares every number in a report of ours with perf's, allowing only for the differences that
-//! docs/from-perf-c2c.md lists.
+//! docs/internals/perf-c2c.md lists.
 
 use std::collections::BTreeMap;
 use std::path::Path;

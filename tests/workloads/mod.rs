@@ -50,6 +50,18 @@ pub enum Layout {
     Padded,
 }
 
+impl Expect {
+    /// Returns the right verdict as the JSON spells it, or `None` if there should be no finding.
+    pub fn verdict(self) -> Option<&'static str> {
+        match self {
+            Self::FalseSharing => Some("false-sharing"),
+            Self::Mixed => Some("mixed"),
+            Self::TrueSharing(_) => Some("true-sharing"),
+            Self::Innocent(_) => None,
+        }
+    }
+}
+
 impl Workload {
     pub fn named(name: &str) -> anyhow::Result<&'static Self> {
         let found = WORKLOADS.iter().chain(UNSEEN).find(|workload| workload.name == name);

@@ -7,12 +7,13 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use c2c_compare::gate;
 use c2c_launch::queued::{self, Wait};
 use c2c_launch::spool::Spool;
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
-use c2c_snapshot::{Snapshot, file, gate};
-use c2c_views::{Display, Report, html, markdown, pprof, sarif, tables, words};
+use c2c_report::Report;
+use c2c_views::{Display, Tables, html, markdown, pprof, sarif, tables, words};
 use clap::{Args, ValueEnum};
 
 use super::files::{self, Named};
@@ -63,7 +64,7 @@ pub struct DeliveryArgs {
 
 impl DeliveryArgs {
     /// To a file, or else to standard output.
-    pub fn snapshot(output: Option<PathBuf>) -> Self {
+    pub fn report(output: Option<PathBuf>) -> Self {
         Self { json: true, output, ..Self::default() }
     }
 
@@ -115,7 +116,7 @@ impl DeliveryArgs {
             shows_view: self.shows_view(display.stats_only),
             output: self.output.as_deref().map(|path| Output::create(path, "-o")).transpose()?,
             limit: self.fail_above,
-            accepted: self.accept.as_deref().map(file::open).transpose()?,
+            accepted: self.accept.as_deref().map(c2c_snapshot::open).transpose()?,
             display: Display { columns, ..display },
             spool: None,
         })
@@ -127,7 +128,7 @@ pub struct Delivery {
     shows_view: bool,
     output: Option<Output>,
     limit: Option<f64>,
-    accepted: Option<Snapshot>,
+    accepted: Option<Report>,
     display: Display,
     spool: Option<Spool>,
 }
@@ -152,7 +153,7 @@ impl Delivery {
 
     /// A run that has failed with nothing to show is not worth an earlier run's files.
     fn is_worth_having(&self, run: &FinishedRun) -> bool {
-        let is_empty = run.snapshot.findings.is_empty() && run.snapshot.blind.is_some();
+        let is_empty = run.report.findings.is_empty() && run.report.blind.is_some();
         // A gate fails every blind run.
         let has_failed = run.failure.is_some() || run.outcome.is_err() || self.limit.is_some();
         !(is_empty && has_failed)
@@ -162,19 +163,19 @@ impl Delivery {
     /// first, since the terminal may be gone.
     pub fn conclude(&self, run: FinishedRun) -> Result<ExitCode> {
         let (file, is_worth_having) = (self.file_for(&run), self.is_worth_having(&run));
-        let FinishedRun { snapshot, failure, outcome, journal } = run;
-        let snapshot = until_exit(snapshot);
-        let saved = file.map_or(Ok(()), |file| file.commit(|out| self.write(&snapshot, out)));
+        let FinishedRun { report, failure, outcome, journal } = run;
+        let report = until_exit(report);
+        let saved = file.map_or(Ok(()), |file| file.commit(|out| self.write(&report, out)));
         let journal = journal.map_or(Ok(()), |journal| journal.settle(is_worth_having));
         if let Some(Err(error)) = self.spool.as_ref().map(|spool| print(|out| spool.replay(out))) {
             log::warn!("the command's output is not shown: {error:#}");
         }
         self.output.iter().filter(|_| file.is_none()).for_each(Output::say_kept);
         if self.output.is_none() {
-            self.print_or_save(&snapshot)?;
+            self.print_or_save(&report)?;
         }
         saved.and(outcome)?;
-        let status = self.judge(&snapshot);
+        let status = self.judge(&report);
         let status = failure.map_or(status, ExitCode::from);
         match journal {
             Err(error) if status == ExitCode::SUCCESS => return Err(error),
@@ -185,15 +186,15 @@ impl Delivery {
     }
 
     /// If the view's terminal is no longer read, the report is saved as its save key would save it.
-    fn print_or_save(&self, snapshot: &Arc<Snapshot>) -> Result<()> {
+    fn print_or_save(&self, report: &Arc<Report>) -> Result<()> {
         let has_stalled = |error: &anyhow::Error| {
             error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::TimedOut)
         };
-        match (print(|out| self.write(snapshot, out)), self.view()) {
+        match (print(|out| self.write(report, out)), self.view()) {
             (Err(error), Some((_, mut save_key))) if has_stalled(&error) => {
                 log::warn!(
                     "nothing reads the terminal; saved {}",
-                    save_key.save(snapshot)?.display()
+                    save_key.save(report)?.display()
                 );
                 Ok(())
             }
@@ -208,36 +209,36 @@ impl Delivery {
         self.shows_view.then(|| (self.display.clone(), save_key))
     }
 
-    pub fn deliver(&self, snapshot: Snapshot) -> Result<ExitCode> {
-        let snapshot = until_exit(snapshot);
-        let write = |out: &mut dyn Write| self.write(&snapshot, out);
+    pub fn deliver(&self, report: Report) -> Result<ExitCode> {
+        let report = until_exit(report);
+        let write = |out: &mut dyn Write| self.write(&report, out);
         match &self.output {
             Some(output) => output.commit(write)?,
             None => print(write)?,
         }
-        Ok(self.judge(&snapshot))
+        Ok(self.judge(&report))
     }
 
-    fn judge(&self, snapshot: &Snapshot) -> ExitCode {
-        let judge = |limit| announce(&gate::judge(snapshot, limit, self.accepted.as_ref()));
+    fn judge(&self, report: &Report) -> ExitCode {
+        let judge = |limit| announce(&gate::judge(report, limit, self.accepted.as_ref()));
         self.limit.map_or(ExitCode::SUCCESS, judge)
     }
 
-    fn write(&self, snapshot: &Arc<Snapshot>, out: &mut dyn Write) -> io::Result<()> {
+    fn write(&self, report: &Arc<Report>, out: &mut dyn Write) -> io::Result<()> {
         match self.format {
-            Format::Json => file::write(snapshot, out),
-            Format::Html => html::write(snapshot, &self.display, out),
-            Format::Markdown => markdown::write(snapshot, &self.display, out),
+            Format::Json => c2c_snapshot::write(report, out),
+            Format::Html => html::write(report, &self.display, out),
+            Format::Markdown => markdown::write(report, &self.display, out),
             Format::Sarif => {
                 let repository = Repository::around_us();
-                sarif::write(snapshot, &|path| repository.relative(path.as_ref()), out)
+                sarif::write(report, &|path| repository.relative(path.as_ref()), out)
             }
-            Format::Pprof => pprof::Profile::of(snapshot).write(out),
+            Format::Pprof => pprof::Profile::of(report).write(out),
             Format::Text => {
                 if !self.display.stats_only {
-                    words::write(snapshot, &self.display, out)?;
+                    words::write(report, &self.display, out)?;
                 }
-                let report = Report::new(Arc::clone(snapshot), &self.display);
+                let report = Tables::new(Arc::clone(report), &self.display);
                 tables::write(&ManuallyDrop::new(report), out)
             }
         }
@@ -245,8 +246,8 @@ impl Delivery {
 }
 
 /// The process ends next, which is quicker than freeing a snapshot row by row.
-fn until_exit(snapshot: Snapshot) -> ManuallyDrop<Arc<Snapshot>> {
-    ManuallyDrop::new(Arc::new(snapshot))
+fn until_exit(report: Report) -> ManuallyDrop<Arc<Report>> {
+    ManuallyDrop::new(Arc::new(report))
 }
 
 /// Prints a gate's judgement, and gives the exit status for it.

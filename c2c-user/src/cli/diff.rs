@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use c2c_snapshot::{diff, file};
+use c2c_compare::diff;
 use clap::{Args, ValueEnum};
 
 use super::delivery::{announce, percent, print};
@@ -35,11 +35,11 @@ impl DiffArgs {
     pub fn run(self) -> Result<ExitCode> {
         let inputs = [&self.before, &self.after].map(|path| ("the input", &**path));
         files::keep_apart(&[files::standard_output()], &inputs)?;
-        let (before, after) = (file::open(&self.before)?, file::open(&self.after)?);
+        let (before, after) = (c2c_snapshot::open(&self.before)?, c2c_snapshot::open(&self.after)?);
         let diff = diff::compare(&before, &after);
         print(|out| match self.format {
             Format::Text => c2c_views::diff::text(&diff, out),
-            Format::Json => file::write(&diff, out),
+            Format::Json => c2c_snapshot::write_json(&diff, out),
             Format::Markdown => c2c_views::diff::markdown(&diff, out),
         })?;
         Ok(self

@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use c2c_model::{JOURNAL_MAGIC, Text};
 use c2c_perf_data as perf_data;
-use c2c_snapshot::file;
 
 use crate::save_key::{DEFAULT_SNAPSHOT, is_saved};
 
@@ -41,8 +40,8 @@ impl Input {
         ensure!(!source.is_terminal(), "it is a terminal. Pipe a recording in, or give -i a file");
         let mut start = Vec::new();
         (&mut source).take(4096).read_to_end(&mut start)?;
-        if file::starts_like_one(&start) {
-            return Ok(Self::Snapshot(file::read_rest(start, source)?));
+        if c2c_snapshot::starts_like_one(&start) {
+            return Ok(Self::Snapshot(c2c_snapshot::read_rest(start, source)?));
         }
         if start.starts_with(JOURNAL_MAGIC) {
             return Ok(Self::Journal(Box::new(io::Cursor::new(start).chain(source))));

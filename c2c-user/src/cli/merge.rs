@@ -4,8 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use c2c_snapshot::file;
-use c2c_snapshot::merge::Merger;
+use c2c_compare::merge::Merger;
 use c2c_views::Display;
 use clap::Args;
 
@@ -26,10 +25,10 @@ impl MergeArgs {
     pub fn run(self) -> Result<ExitCode> {
         let inputs = Vec::from_iter(self.snapshots.iter().map(|path| ("the input", &**path)));
         let delivery =
-            DeliveryArgs::snapshot(self.output).prepare(Display::default(), &inputs, None)?;
+            DeliveryArgs::report(self.output).prepare(Display::default(), &inputs, None)?;
         let mut merger = Merger::default();
         for path in &self.snapshots {
-            let added = merger.add(&file::open(path)?);
+            let added = merger.add(&c2c_snapshot::open(path)?);
             added.with_context(|| format!("cannot merge {}", input::name(path)))?;
         }
         delivery.deliver(merger.finish().context("give at least one snapshot")?)

@@ -10,7 +10,7 @@ use c2c_capture::hardware::{self, HardwareOptions};
 use c2c_capture::machine::pmu;
 use c2c_capture::{self as capture, CallGraph, SourceChoice};
 use c2c_model::{Cpu, Pid};
-use c2c_snapshot::Snapshot;
+use c2c_report::Report;
 use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
@@ -89,7 +89,7 @@ impl RecordArgs {
         }
         let file = Some(args.output.clone()).filter(|path| path != "-");
         let inputs = files::of_command(&args.words);
-        let mut delivery = DeliveryArgs::snapshot(file.clone()).prepare(
+        let mut delivery = DeliveryArgs::report(file.clone()).prepare(
             Display::default(),
             &inputs,
             args.journal.path(),
@@ -107,7 +107,7 @@ impl RecordArgs {
             view: None,
         })?;
         let saved = file.filter(|_| delivery.file_for(&finished).is_some());
-        let summary = saved.map(|path| summary(&finished.snapshot, &path));
+        let summary = saved.map(|path| summary(&finished.report, &path));
         let status = delivery.conclude(finished)?;
         summary.iter().for_each(|summary| log::warn!("{summary}"));
         Ok(status)
@@ -175,10 +175,10 @@ fn list_events(names: &[&str]) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn summary(snapshot: &Snapshot, path: &Path) -> String {
+fn summary(report: &Report, path: &Path) -> String {
     let path = super::input::name(path);
-    let (samples, findings) = (snapshot.samples.total, snapshot.findings.len());
-    let blind = snapshot.blind.as_ref().map(|why| format!(" {why}")).unwrap_or_default();
+    let (samples, findings) = (report.samples.total, report.findings.len());
+    let blind = report.blind.as_ref().map(|why| format!(" {why}")).unwrap_or_default();
     format!(
         "saved {path} (samples: {samples}, findings: {findings}); `c2c-live report -i {path}` shows it.{blind}"
     )

@@ -6,12 +6,11 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use c2c_analysis::Profile;
-use c2c_model::{Geometry, Text, ViewPeriod};
-use c2c_names::{self as names, Names, Unwinder};
+use c2c_analysis::{Detail, Profile};
+use c2c_model::{Geometry, NameTable, Text, ViewPeriod};
+use c2c_names::{self as names, Names, Patience, Unwinder};
 use c2c_perf_data as perf_data;
-use c2c_snapshot::assemble::assemble;
-use c2c_snapshot::{Snapshot, file, rename};
+use c2c_report::Report;
 use c2c_views::Display;
 use c2c_views::tui;
 use c2c_views::tui::{Request, Update};
@@ -54,23 +53,23 @@ impl ReportArgs {
         let display = self.display.display();
         let delivery = self.delivery.prepare(display.clone(), &[("the input", &path)], None)?;
         let name = input::name(&path);
-        let snapshot = Input::open(&path).and_then(|input| match input {
-            Input::Snapshot(bytes) => file::parse(&bytes).map(|it| self.with_more_names(it)),
+        let report = Input::open(&path).and_then(|input| match input {
+            Input::Snapshot(bytes) => {
+                c2c_snapshot::parse(&bytes).map(|it| self.with_more_names(it))
+            }
             Input::Journal(journal) => {
                 replay(journal, self.names()).map(|it| self.with_more_names(it))
             }
             Input::Recording(recording) => self.read_recording(&recording, &name),
         });
-        let mut snapshot = snapshot.with_context(|| format!("cannot report on {name}"))?;
-        snapshot.passages.retain(|_| !display.no_source);
-        if let Some(why) = snapshot.blind.as_ref().filter(|_| display.stats_only) {
+        let mut report = report.with_context(|| format!("cannot report on {name}"))?;
+        report.passages.retain(|_| !display.no_source);
+        if let Some(why) = report.blind.as_ref().filter(|_| display.stats_only) {
             log::warn!("{why}");
         }
         match delivery.view() {
-            Some((_, save_key)) if self.delivery.only_shows() => {
-                browse(snapshot, display, save_key)
-            }
-            _ => delivery.deliver(snapshot),
+            Some((_, save_key)) if self.delivery.only_shows() => browse(report, display, save_key),
+            _ => delivery.deliver(report),
         }
     }
 
@@ -79,18 +78,21 @@ impl ReportArgs {
     }
 
     /// Unless there is a new place to look, a snapshot is shown as it was saved.
-    fn with_more_names(&self, snapshot: Snapshot) -> Snapshot {
+    fn with_more_names(&self, report: Report) -> Report {
         let options = self.names();
         if options.debug_dirs.is_empty() && options.debuginfod.is_none() {
-            return snapshot;
+            return report;
         }
-        let geometry = Geometry { line: snapshot.line_bytes, ..Geometry::default() };
-        let names =
-            Names::new(names::Options { origin: rename::origin(&snapshot), geometry, ..options });
-        names.with_downloads(|| rename::rename(&snapshot, &names))
+        let geometry = Geometry { line: report.line_bytes, ..Geometry::default() };
+        let names = Names::new(names::Options {
+            origin: c2c_findings::origin(&report),
+            geometry,
+            ..options
+        });
+        c2c_findings::name_later(report, &names.look_up(Patience::Downloads))
     }
 
-    fn read_recording(&self, input: &input::Recording, name: &Text) -> Result<Snapshot> {
+    fn read_recording(&self, input: &input::Recording, name: &Text) -> Result<Report> {
         ensure!(
             !self.delivery.gates(),
             "--fail-above judges a share of CPU time, and a perf.data recording has none. Use \
@@ -114,25 +116,22 @@ impl ReportArgs {
         recording.count(&mut unwinder, |batch| profile.add(batch))?;
         profile.finish();
         damage.iter().for_each(|damage| log::warn!("warning: {damage}"));
-        Ok(names.with_downloads(|| assemble(&profile, &run, &names)))
+        let (table, look_up) = (&mut NameTable::default(), &names.look_up(Patience::Downloads));
+        Ok(c2c_findings::report(&profile, profile.totals(), &run, Detail::Full, table, look_up))
     }
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn browse(snapshot: Snapshot, display: Display, mut save_key: SaveKey) -> Result<ExitCode> {
-    let update = Update {
-        snapshot: Arc::new(snapshot),
-        span: ViewPeriod::Totals,
-        live: None,
-        message: None,
-    };
+async fn browse(report: Report, display: Display, mut save_key: SaveKey) -> Result<ExitCode> {
+    let update =
+        Update { report: Arc::new(report), span: ViewPeriod::Totals, live: None, message: None };
     let (updates, shown) = watch::channel(Some(update.clone()));
     let (asker, mut asked) = mpsc::unbounded_channel();
     let serve = async {
         while let Some(request) = asked.recv().await {
             if request == Request::Save {
                 let saved =
-                    save_key.save(&update.snapshot).map(|it| format!("Saved to {}", it.display()));
+                    save_key.save(&update.report).map(|it| format!("Saved to {}", it.display()));
                 let message = Some(saved.unwrap_or_else(|error| format!("{error:#}")).into());
                 updates.send_replace(Some(Update { message, ..update.clone() }));
             }

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use c2c_model::{Text, ViewPeriod};
-use c2c_snapshot::Snapshot;
+use c2c_report::Report;
 use c2c_views::tui::{Live, Update};
 use tokio::sync::watch;
 
@@ -57,10 +57,10 @@ impl Feed {
         self.wants_save && self.saving.is_none()
     }
 
-    pub fn save(&mut self, snapshot: Snapshot) {
+    pub fn save(&mut self, report: Report) {
         let save_key = Arc::clone(&self.save_key);
         let save =
-            move || match save_key.lock().unwrap_or_else(PoisonError::into_inner).save(&snapshot) {
+            move || match save_key.lock().unwrap_or_else(PoisonError::into_inner).save(&report) {
                 Ok(path) => format!("Saved the totals to {}", path.display()).into(),
                 Err(error) => format!("{error:#}").into(),
             };
@@ -82,7 +82,7 @@ impl Feed {
     }
 
     /// `cpu_time` is all that the profiler has taken, with its child.
-    pub fn show(&mut self, snapshot: Snapshot, cpu_time: Duration, download: Option<Text>) {
+    pub fn show(&mut self, report: Report, cpu_time: Duration, download: Option<Text>) {
         let (used, elapsed) = (self.used.0, self.used.1.elapsed());
         // Over a shorter time, this one update would dominate.
         if elapsed > Duration::from_millis(750) {
@@ -99,7 +99,7 @@ impl Feed {
         let saved = self.has_saved().then(|| self.finish_saving()).flatten();
         let message = saved.or(waiting).or(download);
         self.updates.send_replace(Some(Update {
-            snapshot: Arc::new(snapshot),
+            report: Arc::new(report),
             span: self.span,
             live: Some(live),
             message,

@@ -4,10 +4,10 @@ use std::io;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use c2c_journal::{Transcript, Writer};
+use c2c_journal::Writer;
 use c2c_launch::queued::{QueuedWriter, Wait};
 use c2c_launch::{Backup, Output};
-use c2c_model::{Observation, Run};
+use c2c_model::{NameTable, Observation, Run};
 
 pub struct Journal {
     output: Output,
@@ -40,7 +40,7 @@ impl Journal {
         self.write(|writer| writer.describe(run));
     }
 
-    pub fn end(self, names: Transcript) -> EndedJournal {
+    pub fn end(self, names: NameTable) -> EndedJournal {
         let Self { output, earlier, writer } = self;
         EndedJournal { output, earlier, outlet: writer.and_then(|writer| writer.end(names)) }
     }

@@ -19,7 +19,7 @@ use c2c_launch::signals::was_ignored;
 use c2c_launch::{Launched, Output, Priority, StartupState, Streams};
 use c2c_model::{LiveSource, Run, Text};
 use c2c_names::{self as names, Names, Unwinder};
-use c2c_snapshot::Snapshot;
+use c2c_report::Report;
 use c2c_views::Display;
 use c2c_views::tui::{self, Ending};
 pub use ceiling::Ceiling;
@@ -51,7 +51,7 @@ pub struct Config {
     pub names: names::Options,
     pub duration: Option<Duration>,
     /// Is asked each second, and ends the run early when it says yes.
-    pub has_enough: Option<fn(&Snapshot) -> bool>,
+    pub has_enough: Option<fn(&Report) -> bool>,
     pub streams: Streams,
     /// Shows the live view.
     pub view: Option<(Display, SaveKey)>,
@@ -59,7 +59,7 @@ pub struct Config {
 }
 
 pub struct FinishedRun {
-    pub snapshot: Snapshot,
+    pub report: Report,
     /// The exit status of a launched command that failed by itself.
     pub failure: Option<u8>,
     /// An error if the sampling or the view failed. The snapshot then has what came before that.
@@ -154,13 +154,10 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
     let is_cut_short = was_stopped_early || lost_its_target || status > Some(KILLED);
     let breakdown = result.as_ref().err().map(|error| format!("The sampling failed: {error:#}"));
     let amend = move |run: &mut Run| {
-        run.blind = breakdown.map(Text::from);
-        if is_cut_short {
-            run.cut_short();
-        }
+        (run.blind, run.cut_short) = (breakdown.map(Text::from), is_cut_short);
     };
     let mut concluding = tokio::task::spawn_blocking(|| session.sampling.conclude(amend));
-    let (snapshot, journal) = loop {
+    let (report, journal) = loop {
         tokio::select! {
             concluded = &mut concluding => break concluded?,
             () = stop.next() => names.give_up_downloads(),
@@ -170,7 +167,7 @@ pub async fn run(config: Config) -> Result<FinishedRun> {
         command.finish().await;
     }
     let outcome = result.and(viewed).and(stop.leave_to_output().map_err(Into::into));
-    Ok(FinishedRun { snapshot, failure: status.filter(|status| *status != 0), outcome, journal })
+    Ok(FinishedRun { report, failure: status.filter(|status| *status != 0), outcome, journal })
 }
 
 /// For a run that starts now.

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_analysis::{Pacing, Profile, Scheduler};
+use c2c_analysis::{Detail, Pacing, Profile, Scheduler};
 use c2c_capture::Capture;
-use c2c_journal::Transcript;
 use c2c_launch::{Output, Priority};
-use c2c_model::{Effort, EventKind, LiveSource, Observation, Run, Text};
-use c2c_names::Names;
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::{ask_jvms, assemble};
+use c2c_model::{
+    Effort, EventKind, LiveSource, NameBatch, NameTable, Observation, Run, Text, ViewPeriod,
+};
+use c2c_names::{Names, Patience};
+use c2c_report::Report;
 
 use super::ceiling::Ceiling;
 use super::journal::{EndedJournal, Journal};
@@ -109,21 +109,39 @@ impl Sampling {
     }
 
     /// The snapshot and the journal of a finished run. `amend` adds how it ended to its description.
-    pub fn conclude(mut self, amend: impl FnOnce(&mut Run)) -> (Snapshot, Option<EndedJournal>) {
+    pub fn conclude(mut self, amend: impl FnOnce(&mut Run)) -> (Report, Option<EndedJournal>) {
         amend(&mut self.run);
         self.describe_to_journal();
         let run = self.describe();
         // Names can take long, and need no event.
         self.capture.suspend();
-        let (snapshot, names) = self.names.with_downloads(|| {
-            Transcript::of(&self.names, |names| assemble(self.profile(), &run, names))
-        });
-        (snapshot, self.journal.map(|journal| journal.end(names)))
+        let (report, names) = self.report_on(&run, Patience::Downloads);
+        (report, self.journal.map(|journal| journal.end(names)))
+    }
+
+    /// Returns the report on the whole run so far, and the names that it was given.
+    pub fn report_on(&self, run: &Run, patience: Patience) -> (Report, NameTable) {
+        let (profile, mut names) = (self.profile(), NameTable::default());
+        let look_up = &self.names.look_up(patience);
+        (
+            c2c_findings::report(profile, profile.totals(), run, Detail::Full, &mut names, look_up),
+            names,
+        )
+    }
+
+    /// Returns a report for the live view. It waits for nothing, and lacks the names that are not in.
+    pub fn view(&self, period: ViewPeriod) -> Report {
+        let (profile, mut names) = (self.profile(), NameTable::default());
+        let recent = (period == ViewPeriod::Recent).then(|| profile.recent());
+        let (tally, look_up) =
+            (recent.as_ref().unwrap_or(profile.totals()), &self.names.look_up(Patience::Nothing));
+        c2c_findings::report(profile, tally, &self.describe(), Detail::Live, &mut names, look_up)
     }
 
     fn name_java_code(&self) {
         if self.profile().processes().include_jvm() {
-            ask_jvms(self.profile(), &self.names);
+            let batch = NameBatch { code: self.profile().jit_code(), ..NameBatch::default() };
+            self.names.look_up(Patience::Nothing)(&batch, &mut NameTable::default());
         }
     }
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use c2c_model::Effort;
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::{assemble, assemble_now, prepare};
+use c2c_names::Patience;
+use c2c_report::Report;
 use c2c_views::tui::Request;
 
 use super::feed::Feed;
@@ -16,7 +16,7 @@ use crate::footprint::own_cpu_time;
 pub struct Session {
     pub sampling: Sampling,
     pub duration: Option<Duration>,
-    pub has_enough: Option<fn(&Snapshot) -> bool>,
+    pub has_enough: Option<fn(&Report) -> bool>,
 }
 
 impl Session {
@@ -34,7 +34,9 @@ impl Session {
             if let Some(feed) = &mut feed {
                 self.serve(feed, request, second_ended);
             }
-            if second_ended && self.has_enough.is_some_and(|enough| enough(&self.snapshot())) {
+            if second_ended
+                && self.has_enough.is_some_and(|enough| enough(&self.report(Patience::Answers)))
+            {
                 break;
             }
         }
@@ -44,8 +46,8 @@ impl Session {
         finished
     }
 
-    fn snapshot(&self) -> Snapshot {
-        assemble(self.sampling.profile(), &self.sampling.describe(), &self.sampling.names)
+    fn report(&self, patience: Patience) -> Report {
+        self.sampling.report_on(&self.sampling.describe(), patience).0
     }
 
     /// Never waits for a name: the view is shown without it, and again once it is in.
@@ -53,21 +55,21 @@ impl Session {
         match request {
             Some(Request::Show(span)) => feed.span = span,
             Some(Request::Save) => {
-                prepare(self.sampling.profile(), &self.sampling.describe(), &self.sampling.names);
+                // This sets the naming going, so that the save need not wait long for it.
+                self.report(Patience::Nothing);
                 feed.wants_save = true;
             }
             None => {}
         }
         let named = self.sampling.names.is_idle();
         if named && feed.is_ready_to_save() {
-            feed.save(self.snapshot());
+            feed.save(self.report(Patience::Answers));
         }
         let is_due = second_ended || named && feed.lacks_names;
         let is_affordable = self.sampling.effort == Effort::Full || feed.is_frozen();
         if is_due && is_affordable || feed.has_saved() || request.is_some() {
-            let (profile, names) = (self.sampling.profile(), &self.sampling.names);
-            let snapshot = assemble_now(profile, feed.span, &self.sampling.describe(), names);
-            feed.show(snapshot, own_cpu_time() + names.cpu_time(), names.download_progress());
+            let (report, names) = (self.sampling.view(feed.span), &self.sampling.names);
+            feed.show(report, own_cpu_time() + names.cpu_time(), names.download_progress());
             // Only at first: a busy program has a few new names every second.
             feed.lacks_names = second_ended && feed.is_new() && !self.sampling.names.is_idle();
         }

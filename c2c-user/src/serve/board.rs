@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
-use c2c_snapshot::{Snapshot, file};
+use c2c_report::Report;
 use c2c_views::metrics::{self, Dialect};
 use c2c_views::{Display, html, pprof};
 use tokio::sync::watch;
@@ -20,7 +20,7 @@ pub struct Board {
     ledger: RefCell<Ledger>,
     recent: RefCell<Recent>,
     /// For while no spell stands for the present.
-    blank: Snapshot,
+    blank: Report,
     latest: watch::Sender<Option<Rc<Spell>>>,
     /// One for each form, made when it is first asked for after a spell.
     documents: RefCell<[OnceCell<Bytes>; 3]>,
@@ -34,7 +34,7 @@ pub enum Form {
 }
 
 impl Board {
-    pub fn new(duty: Duty, caps: SeriesCaps, blank: Snapshot) -> Self {
+    pub fn new(duty: Duty, caps: SeriesCaps, blank: Report) -> Self {
         Self {
             ledger: Ledger::new(duty, caps, Instant::now()).into(),
             recent: RefCell::default(),
@@ -47,7 +47,7 @@ impl Board {
     pub fn post(&self, spell: Spell) {
         let (spell, now) = (Rc::new(spell), Instant::now());
         self.ledger.borrow_mut().post(Rc::clone(&spell), now);
-        self.recent.borrow_mut().add(&spell.found.snapshot, now);
+        self.recent.borrow_mut().add(&spell.found.report, now);
         self.documents.take();
         self.latest.send_replace(Some(spell));
     }
@@ -63,19 +63,19 @@ impl Board {
 
     /// The last few minutes.
     pub fn document(&self, form: Form) -> Bytes {
-        let write = |snapshot: &Snapshot| {
+        let write = |report: &Report| {
             in_memory(|out| match form {
-                Form::Json => file::write(snapshot, out),
+                Form::Json => c2c_snapshot::write(report, out),
                 Form::Html => {
-                    html::write(snapshot, &Display { no_source: true, ..Display::default() }, out)
+                    html::write(report, &Display { no_source: true, ..Display::default() }, out)
                 }
-                Form::Pprof => pprof::Profile::of(snapshot).write(out),
+                Form::Pprof => pprof::Profile::of(report).write(out),
             })
         };
         if self.latest.borrow().as_ref().is_none_or(|spell| Instant::now() >= spell.term.end) {
             return write(&self.blank);
         }
-        let recent = || write(self.recent.borrow().snapshot().as_ref().unwrap_or(&self.blank));
+        let recent = || write(self.recent.borrow().report().as_ref().unwrap_or(&self.blank));
         self.documents.borrow()[form as usize].get_or_init(recent).clone()
     }
 

@@ -63,8 +63,8 @@ impl Ledger {
         self.workloads.admit(&spell.found.usage.workloads, now);
         self.findings.admit(&spell.found.usage.findings, now);
         self.spells += 1;
-        self.sampled_seconds += spell.found.snapshot.duration_s;
-        self.samples += spell.found.snapshot.samples;
+        self.sampled_seconds += spell.found.report.duration_s;
+        self.samples += spell.found.report.samples;
         self.latest = Some(spell);
     }
 
@@ -212,19 +212,19 @@ fn only(value: f64) -> [(Labels, f64); 1] {
 mod tests {
     use std::time::Duration;
 
-    use c2c_snapshot::sample::healthy;
+    use c2c_report::sample::healthy;
 
     use super::*;
     use crate::serve::spell::Findings;
     use crate::serve::usage::Usage;
 
     /// Two seconds in which so many CPUs were busy, and a quarter of that was wasted.
-    fn spell(cpus: f64, snapshot: c2c_snapshot::Snapshot) -> Rc<Spell> {
+    fn spell(cpus: f64, report: c2c_report::Report) -> Rc<Spell> {
         let wasted = [(Verdict::FalseSharing, cpus / 2.0)].into();
         let times = Times { profiled: 2.0 * cpus, wasted, ..Times::default() };
         let workload = Workload { executable: "/opt/server".into(), ..Workload::other() };
         let usage = Usage { workloads: [(workload, times)].into(), ..Usage::default() };
-        let found = Findings::new(snapshot, usage).unwrap();
+        let found = Findings::new(report, usage).unwrap();
         Rc::new(Spell::new(found, Duration::from_secs(98), Duration::ZERO, 0))
     }
 
@@ -258,15 +258,15 @@ mod tests {
     fn each_way_of_not_seeing_has_its_reason_and_a_clean_spell_has_none() {
         let timer_alone = vec![c2c_model::SampleSource::Timer];
         let lost = Samples { total: 4000, lost: 3000, on_lines: 1000, ..Samples::default() };
-        for (snapshot, reason) in [
+        for (report, reason) in [
             (healthy(), None),
-            (c2c_snapshot::Snapshot { samples: Samples::default(), ..healthy() }, Some("idle")),
-            (c2c_snapshot::Snapshot { samples: lost, ..healthy() }, Some("no-addresses")),
-            (c2c_snapshot::Snapshot { sources: timer_alone, ..healthy() }, Some("no-watchpoints")),
+            (c2c_report::Report { samples: Samples::default(), ..healthy() }, Some("idle")),
+            (c2c_report::Report { samples: lost, ..healthy() }, Some("no-addresses")),
+            (c2c_report::Report { sources: timer_alone, ..healthy() }, Some("no-watchpoints")),
         ] {
             let start = Instant::now();
             let (mut ledger, end) = (ledger(start), start + Duration::from_secs(50));
-            ledger.post(spell(2.0, snapshot), start);
+            ledger.post(spell(2.0, report), start);
             for (_, name) in Blind::ALL {
                 let expected = if reason == Some(name) { 50.0 } else { 0.0 };
                 assert_eq!(sum(&mut ledger, end, "c2c_blind_seconds", name), expected, "{name}");

@@ -1,6 +1,7 @@
 //! The agent. One thread profiles in spells, and this one counts what they found and answers
 //! requests. They share only a queue, so no client can hold up a spell.
 
+mod abridge;
 mod board;
 mod capped;
 mod cgroups;
@@ -9,6 +10,7 @@ mod http;
 mod ledger;
 mod namer;
 mod recent;
+mod redact;
 mod routes;
 mod sampler;
 mod spell;

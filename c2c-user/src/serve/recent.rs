@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::abridge::abridge;
-use c2c_snapshot::merge::Merger;
+use super::abridge::abridge;
+use c2c_compare::merge::Merger;
+use c2c_report::Report;
 
 const KEPT: Duration = Duration::from_secs(300);
 /// The spells of so long are summed, and are dropped together.
@@ -17,12 +17,12 @@ const NOTE: &str = "Each run is one of an agent's short spells. Times and counts
 #[derive(Default)]
 pub struct Recent {
     /// Oldest first, each with when its first spell ended.
-    sums: VecDeque<(Instant, Snapshot)>,
+    sums: VecDeque<(Instant, Report)>,
 }
 
 impl Recent {
     /// The latest spell is always kept, however long the rests are.
-    pub fn add(&mut self, spell: &Snapshot, now: Instant) {
+    pub fn add(&mut self, spell: &Report, now: Instant) {
         self.sums.retain(|(start, _)| now - *start < KEPT);
         let (start, earlier) = self.sums.pop_back_if(|(start, _)| now - *start < STRIDE).unzip();
         let mut spell = spell.clone();
@@ -30,15 +30,15 @@ impl Recent {
         self.sums.extend(sum(earlier.iter().chain([&spell])).map(|it| (start.unwrap_or(now), it)));
     }
 
-    pub fn snapshot(&self) -> Option<Snapshot> {
+    pub fn report(&self) -> Option<Report> {
         sum(self.sums.iter().map(|(_, sum)| sum))
     }
 }
 
-fn sum<'a>(snapshots: impl Iterator<Item = &'a Snapshot>) -> Option<Snapshot> {
+fn sum<'a>(snapshots: impl Iterator<Item = &'a Report>) -> Option<Report> {
     let mut merger = Merger::default();
-    for snapshot in snapshots {
-        if let Err(error) = merger.add(snapshot) {
+    for report in snapshots {
+        if let Err(error) = merger.add(report) {
             log::warn!("a spell is left out of the recent findings: {error}");
         }
     }
@@ -50,7 +50,7 @@ fn sum<'a>(snapshots: impl Iterator<Item = &'a Snapshot>) -> Option<Snapshot> {
 #[cfg(test)]
 mod tests {
     use c2c_model::Verdict;
-    use c2c_snapshot::sample::healthy;
+    use c2c_report::sample::healthy;
 
     use super::*;
 
@@ -61,7 +61,7 @@ mod tests {
         recent.add(&buggy, start);
         for second in (10..3600).step_by(10) {
             recent.add(&healthy(), start + Duration::from_secs(second));
-            let sum = recent.snapshot().unwrap();
+            let sum = recent.report().unwrap();
             assert_eq!(sum.findings.len(), usize::from(second < 300));
             assert!(recent.sums.len() <= 5 && sum.merged.unwrap().all.runs <= 30);
         }

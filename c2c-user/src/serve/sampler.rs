@@ -8,9 +8,8 @@ use c2c_capture::machine::caches;
 use c2c_capture::{self as capture, Capture, NoInspector};
 use c2c_launch::Priority;
 use c2c_model::{LiveSource, Run, SampleSource, Text};
-use c2c_names::{self as names, Unwinder};
-use c2c_snapshot::assemble::assemble_with_groups;
-use c2c_snapshot::{Snapshot, VERSION};
+use c2c_names::{self as names, Patience, Unwinder};
+use c2c_report::Report;
 use fastrand::Rng;
 use tokio::sync::mpsc::Sender;
 
@@ -50,7 +49,7 @@ impl Sampler {
         Ok(Self { capture, plan: Plan { run, duty, namer, start_up: own_cpu_time() } })
     }
 
-    pub fn blank(&self, why: &str) -> Snapshot {
+    pub fn blank(&self, why: &str) -> Report {
         self.plan.blank(why)
     }
 
@@ -96,18 +95,16 @@ impl Plan {
         let run = sampling.describe();
         sampling.capture.suspend();
         let found = sampled.and_then(|()| {
-            let (snapshot, groups) =
-                assemble_with_groups(sampling.profile(), &run, &sampling.names);
-            let usage = Usage::of(&snapshot, &groups, sampling.profile().totals(), &cgroups);
-            Findings::new(snapshot, usage)
+            let (report, _) = sampling.report_on(&run, Patience::Answers);
+            let usage = Usage::of(&report, sampling.profile().totals(), &cgroups);
+            Findings::new(report, usage)
         });
         sampling.priority.relax();
         (sampling.capture, found)
     }
 
-    fn blank(&self, why: &str) -> Snapshot {
-        Snapshot {
-            version: VERSION,
+    fn blank(&self, why: &str) -> Report {
+        Report {
             target: self.run.target.clone(),
             host: self.run.host.name.clone(),
             machine: self.run.host.machine.clone(),
@@ -115,7 +112,7 @@ impl Plan {
             sources: vec![SampleSource::Timer],
             blind: Some(why.into()),
             line_bytes: self.run.geometry.line,
-            ..Snapshot::default()
+            ..Report::default()
         }
     }
 }

@@ -4,11 +4,13 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use super::abridge::abridge;
+use super::redact::redact;
 use anyhow::Result;
 use c2c_model::SampleSource;
-use c2c_snapshot::abridge::abridge;
-use c2c_snapshot::redact::redact;
-use c2c_snapshot::{Blindness, Snapshot, blindness};
+use c2c_report::Report;
+use c2c_report::caveats::Blindness;
+use c2c_report::caveats::blindness;
 use c2c_views::pprof;
 
 use super::duty::SPELL;
@@ -28,7 +30,7 @@ pub struct Spell {
 
 pub struct Findings {
     /// Fit to be served.
-    pub snapshot: Snapshot,
+    pub report: Report,
     pub usage: Usage,
     pub profile: pprof::Profile,
     pub blind: Option<Blind>,
@@ -58,9 +60,9 @@ impl Blind {
         (Self::Unsampled, "unsampled"),
     ];
 
-    fn of(snapshot: &Snapshot) -> Option<Self> {
-        let can_confirm = snapshot.sources.iter().any(|source| *source != SampleSource::Timer);
-        Some(match blindness(snapshot).map(|(kind, _)| kind) {
+    fn of(report: &Report) -> Option<Self> {
+        let can_confirm = report.sources.iter().any(|source| *source != SampleSource::Timer);
+        Some(match blindness(report).map(|(kind, _)| kind) {
             Some(Blindness::Idle) => Self::Idle,
             Some(Blindness::Serial) => Self::Serial,
             Some(Blindness::NoAddresses) => Self::NoAddresses,
@@ -72,18 +74,18 @@ impl Blind {
 }
 
 impl Findings {
-    pub fn new(mut snapshot: Snapshot, usage: Usage) -> Result<Self> {
-        let (profile, blind) = (pprof::Profile::of(&snapshot), Blind::of(&snapshot));
-        abridge(&mut snapshot);
-        Ok(Self { snapshot: redact(snapshot)?, usage, profile, blind })
+    pub fn new(mut report: Report, usage: Usage) -> Result<Self> {
+        let (profile, blind) = (pprof::Profile::of(&report), Blind::of(&report));
+        abridge(&mut report);
+        Ok(Self { report: redact(report)?, usage, profile, blind })
     }
 
     /// `blank` says why.
-    pub fn failed(blank: Snapshot) -> Self {
+    pub fn failed(blank: Report) -> Self {
         let (profile, usage) = (pprof::Profile::of(&blank), Usage::default());
         // In a sum, a run without samples would pass for an idle one.
-        let snapshot = Snapshot { notes: Vec::from_iter(blank.blind.clone()), ..blank };
-        Self { snapshot, usage, profile, blind: Some(Blind::Failed) }
+        let report = Report { notes: Vec::from_iter(blank.blind.clone()), ..blank };
+        Self { report, usage, profile, blind: Some(Blind::Failed) }
     }
 }
 
@@ -106,7 +108,7 @@ impl Spell {
 
     /// What its counts are multiplied by, to stand for that.
     pub fn scale(&self, stretch: &Range<Instant>) -> f64 {
-        let sampled = self.found.snapshot.duration_s;
+        let sampled = self.found.report.duration_s;
         if sampled > 0.0 { self.stands_for(stretch).as_secs_f64() / sampled } else { 0.0 }
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use c2c_analysis::{Group, SampleTally};
+use c2c_analysis::SampleTally;
 use c2c_model::{Text, Tid, Verdict};
-use c2c_snapshot::identity::Identity;
-use c2c_snapshot::redact::without_addresses;
-use c2c_snapshot::{Finding, Snapshot};
+use c2c_report::identity::Identity;
+use c2c_report::spelling::without_addresses;
+use c2c_report::{Finding, Report};
 use c2c_views::metrics::{Labels, label};
 
 use super::capped::Amount;
@@ -55,14 +55,8 @@ pub struct Culprit {
 }
 
 impl Usage {
-    /// `groups` are those behind the findings.
-    pub fn of(
-        snapshot: &Snapshot,
-        groups: &[Group],
-        tally: &SampleTally,
-        cgroups: &Cgroups,
-    ) -> Self {
-        let (mut usage, cpu_seconds) = (Self::default(), snapshot.cpu_seconds());
+    pub fn of(report: &Report, tally: &SampleTally, cgroups: &Cgroups) -> Self {
+        let (mut usage, cpu_seconds) = (Self::default(), report.cpu_seconds());
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
         let workload = |tid: &Tid| match tally.threads.get(tid).and_then(|it| it.process.as_ref()) {
             Some((pid, path)) => Workload { executable: label(path), home: cgroups.home(*pid) },
@@ -70,11 +64,9 @@ impl Usage {
         };
         let periods = tally.threads.iter().map(|(tid, it)| (workload(tid), it.periods as f64));
         usage.share_out(cpu_seconds, periods, |times, part| times.profiled += part);
-        for ((finding, group), identity) in
-            snapshot.findings.iter().zip(groups).zip(Identity::all(snapshot))
-        {
-            let (threads, verdict) = (group.cost.by_thread(), finding.verdict);
-            let by_time = threads.iter().map(|(tid, (time, _))| (workload(tid), *time));
+        for (finding, identity) in report.findings.iter().zip(Identity::all(report)) {
+            let (threads, verdict) = (&finding.threads, finding.verdict);
+            let by_time = threads.iter().map(|(tid, it)| (workload(tid), it.time));
             usage.share_out(finding.time_percent.map_or(0.0, seconds), by_time, |times, part| {
                 *times.contended.entry(verdict).or_default() += part;
             });
@@ -82,14 +74,14 @@ impl Usage {
                 continue;
             };
             let removable = finding.false_percent.map_or(0.0, seconds);
-            let by_waste = threads.iter().map(|(tid, (_, waste))| (workload(tid), *waste));
+            let by_waste = threads.iter().map(|(tid, it)| (workload(tid), it.waste));
             usage.share_out(waste, by_waste, |times, part| {
                 *times.wasted.entry(verdict).or_default() += part;
                 times.removable += part / waste * removable;
             });
             *usage.findings.entry(Culprit::of(finding, &identity)).or_default() += waste;
         }
-        for it in snapshot.executables.iter().filter(|it| it.samples > 0) {
+        for it in report.executables.iter().filter(|it| it.samples > 0) {
             usage.unwatched +=
                 it.cpu_seconds.unwrap_or(0.0) * it.unwatched_samples as f64 / it.samples as f64;
         }
@@ -133,7 +125,7 @@ impl Culprit {
         let name = |name: Option<&str>| label(&without_addresses(name.unwrap_or_default()));
         Self {
             id: finding.id.clone().map_or("(unnamed)".into(), Text::from),
-            object: name(finding.object.as_deref()),
+            object: name(finding.object().as_deref()),
             field: name(identity.id_field()),
             function: name(identity.id_function()),
             verdict: Some(finding.verdict),

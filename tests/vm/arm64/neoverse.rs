@@ -86,7 +86,7 @@ fn doctor_says_what_is_unchecked() {
 #[ignore = "runs in the guest"]
 fn snapshots_journals_and_recordings_from_x86_64_open() {
     require_guest();
-    crate::journals::versions_3_to_5_open_whole();
+    crate::journals::version_6_opens_whole();
     crate::snapshots::a_saved_run_can_be_gated_and_compared();
     crate::recordings::formats::every_form_of_a_recording_gives_the_same_snapshot();
 }

@@ -47,6 +47,7 @@ struct Tally {
 pub struct Score {
     found: Tally,
     not_misled: Tally,
+    classified: Tally,
     cleared: Tally,
     tripped: Tally,
     held: Tally,
@@ -99,6 +100,10 @@ impl Score {
                 "TWIN BLAMED",
             ));
         }
+        // A workload that was not found at all counts against another goal.
+        let has_verdict = workload.expect.verdict().filter(|_| seen.time > seen.unconfirmed);
+        let is_right = has_verdict.map(|right| seen.verdict == right);
+        faults.extend(is_right.and_then(|it| self.classified.add(name, it, "OTHER VERDICT")));
         let saving = gain.map(|gain| 100.0 * workload.counted_share * (1.0 - 1.0 / gain).max(0.0));
         let [low, high] = seen.interval;
         if let Some(saving) = saving {
@@ -145,6 +150,7 @@ impl Score {
         let met = [
             self.found.report(&format!("Found, of those that gain {WORTH_FINDING}x"), FOUND_GOAL),
             self.not_misled.report("Of those, not told that padding will not help", 1.0),
+            self.classified.report("Of all that were found, given the manifest's verdict", 1.0),
             self.cleared.report(
                 &format!("Innocents and twins blamed for {BLAME_LIMIT_PERCENT}% or less"),
                 1.0,

@@ -1,6 +1,6 @@
 //! What the profiled machine's accesses take, in seconds.
 
-use c2c_model::{Atomicity, Caches, Cpu, Distance};
+use c2c_model::{Caches, Cpu, Distance};
 
 use crate::constants::{PLAIN_ACCESS_S, TYPICAL_ATOMIC, TYPICAL_TRANSFER};
 
@@ -21,10 +21,8 @@ impl AccessTimes {
     }
 
     /// With the line at hand.
-    pub fn access(&self, atomicity: Atomicity) -> f64 {
-        match atomicity {
-            Atomicity::Plain => PLAIN_ACCESS_S,
-            _ => self.0.atomic.unwrap_or(TYPICAL_ATOMIC).as_secs_f64().max(PLAIN_ACCESS_S),
-        }
+    pub fn access(&self, is_atomic: bool) -> f64 {
+        let atomic = is_atomic.then(|| self.0.atomic.unwrap_or(TYPICAL_ATOMIC).as_secs_f64());
+        atomic.unwrap_or(0.0).max(PLAIN_ACCESS_S)
     }
 }

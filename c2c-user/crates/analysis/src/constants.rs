@@ -1,4 +1,4 @@
-//! Every number that a verdict or a cost depends on, with what it stands for. docs/verdicts.md
+//! Every number that a verdict or a cost depends on, with what it stands for. docs/internals/model.md
 //! explains the model that uses them.
 
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Keeps a long run's memory flat. The limits are listed in docs/limits.md.
+//! Keeps a long run's memory flat. The limits are listed in docs/internals/limits.md.
 
 use std::hash::Hash;
 

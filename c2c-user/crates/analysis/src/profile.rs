@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use c2c_model::{
-    Address, Batch, LineSize, Naming, Observation, Pace, Pid, Processes, Run, SampleRow,
-    SampleSource, Text, Time, Visit,
+    Address, Batch, Code, LineSize, Observation, Pace, Pid, Processes, Run, SampleRow, Site, Time,
+    Visit, distinct_code,
 };
-use rustc_hash::FxHashMap;
 
 use crate::access_times::AccessTimes;
-use crate::count::{Filing, Intervals, SampleTally, Site, Sites, late};
-use crate::judge::{Group, Judge, SampleReader, settle, unwatched};
-use crate::timeline::Timeline;
+use crate::count::{AccessKey, Filing, Intervals, SampleTally, Sites, late};
+use crate::timeline::WasteHistory;
+use crate::waste::charge_second;
 use crate::watch::{TrapCost, WatchHistory, WatchResults};
 
 /// Sites that nothing refers to are looked for this often, and after each eviction.
@@ -23,9 +22,9 @@ pub struct Profile {
     sites: Sites,
     pub(crate) intervals: Intervals,
     pub(crate) watched: WatchResults,
-    timeline: Timeline,
+    pub(crate) timeline: WasteHistory,
     /// Zero without the timer.
-    timer_period: Duration,
+    pub(crate) timer_period: Duration,
     pub(crate) pace: Pace,
 }
 
@@ -36,7 +35,7 @@ impl Profile {
             sites: Sites::default(),
             intervals: Intervals::starting(run.started),
             watched: WatchResults::new(AccessTimes(run.caches.clone())),
-            timeline: Timeline::default(),
+            timeline: WasteHistory::default(),
             timer_period: run.timer_period.unwrap_or_default(),
             pace: Pace::FULL,
         }
@@ -77,7 +76,7 @@ impl Profile {
     /// Closes a second of a live run, and forgets what a long run cannot afford to keep.
     pub fn end_second(&mut self) {
         self.processes.forget_before(self.intervals.open().start);
-        self.settle();
+        self.charge_second();
         self.intervals.end_second();
         let evicted = self.intervals.trim(&self.processes);
         self.watched.trim();
@@ -90,21 +89,16 @@ impl Profile {
     pub fn finish(&mut self) {
         // A recording is all one interval.
         match self.intervals.seconds() {
-            0 => settle(self.intervals.open(), &self.watched, self.timer_period),
-            _ => self.settle(),
+            0 => charge_second(self.intervals.open(), &self.watched, self.timer_period),
+            _ => self.charge_second(),
         }
         self.intervals.finish();
     }
 
-    fn settle(&mut self) {
-        settle(self.intervals.open(), &self.watched, self.timer_period);
+    fn charge_second(&mut self) {
+        charge_second(self.intervals.open(), &self.watched, self.timer_period);
         let (second, totals) = (self.intervals.latest(), self.intervals.totals());
         self.timeline.add(second, totals, !self.timer_period.is_zero());
-    }
-
-    /// Of the whole run, whichever part of it is judged.
-    pub fn timeline(&self) -> &Timeline {
-        &self.timeline
     }
 
     pub fn processes(&self) -> &Processes {
@@ -124,28 +118,23 @@ impl Profile {
         self.intervals.recent(self.line_size())
     }
 
-    /// The contended lines of a tally, worst first. `names` says what the instructions of hardware
-    /// samples do.
-    pub fn judge<'a>(
-        &'a self,
-        tally: &'a SampleTally,
-        run: &Run,
-        names: &dyn Naming,
-    ) -> Vec<Group<'a>> {
-        let samples =
-            SampleReader { names, are_from_ibs: run.sources.contains(&SampleSource::Ibs) };
-        Judge { tally, watched: &self.watched, samples, period: self.timer_period }.groups()
+    /// Returns the instructions of the hardware samples that a report may judge or list. Their
+    /// operands have to be decoded before the evidence is gathered.
+    pub fn hardware_code<'a>(&self, tally: &'a SampleTally) -> Vec<&'a Code> {
+        let has_hitms = |id| tally.lines.get(&id).is_some_and(|line| line.transfers > 0);
+        let lines = tally
+            .lines
+            .iter()
+            .filter(|(id, line)| line.shows_sharing() || has_hitms(id.partner(self.line_size())));
+        let rows = lines.flat_map(|(_, line)| line.rows.keys()).filter(|key| key.is_hardware());
+        distinct_code(rows.map(|key| &key.site))
     }
 
-    /// For each executable, the time at its busiest line or instruction that no window has
-    /// cleared or convicted, in timer periods.
-    pub fn unwatched(&self, tally: &SampleTally) -> FxHashMap<Text, f64> {
-        unwatched(tally, &self.watched)
-    }
-
-    /// What had to be given up, in words.
-    pub fn notes(&self) -> impl Iterator<Item = String> {
-        self.intervals.notes()
+    /// Returns the JIT code on the lines that a report may list. A JVM can name it only while it runs.
+    pub fn jit_code(&self) -> Vec<&Code> {
+        let lines = self.totals().lines.values().filter(|line| line.shows_sharing());
+        let sites = lines.flat_map(|line| line.rows.keys()).flat_map(AccessKey::path);
+        distinct_code(sites.filter(|site| matches!(site.code, Some(Code::Jit { .. }))))
     }
 
     /// `None` if nothing has been counted at the instruction yet.

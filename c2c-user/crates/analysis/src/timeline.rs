@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use c2c_model::{MemoryLine, Time};
+use c2c_model::{MemoryLine, Site, Time};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::constants::VISITS_TO_STAND_ALONE;
-use crate::count::{LineTally, Manner, SampleTally, Site};
+use crate::count::{LineTally, Manner, SampleTally};
 use crate::evict::evict_coldest;
-use crate::judge::Group;
+use crate::waste::PricedPart;
 
 /// Past this, each two steps become one.
 const MAX_STEPS: usize = 120;
@@ -17,9 +17,10 @@ const MAX_SERIES: usize = 1024;
 /// A run's last second can be too short to give a rate of its own.
 const SHORTEST_STEP: Duration = Duration::from_millis(500);
 
+/// The waste of each step of a run, by line and by instruction.
 #[derive(Debug)]
-pub struct Timeline {
-    steps: Vec<Step>,
+pub struct WasteHistory {
+    pub steps: Vec<TimeStep>,
     seconds: usize,
     seconds_per_step: usize,
     /// Those that are judged by themselves, each with its costliest instruction.
@@ -28,8 +29,9 @@ pub struct Timeline {
     sites: FxHashMap<Site, Series>,
 }
 
+/// A second of a run or, in a long run, several.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Step {
+pub struct TimeStep {
     pub end: Time,
     /// The target's CPU time, in timer periods.
     pub periods: u64,
@@ -39,18 +41,14 @@ pub struct Step {
 #[derive(Clone, Debug, Default)]
 struct Series(Vec<f32>);
 
-impl Default for Timeline {
+impl Default for WasteHistory {
     fn default() -> Self {
         let (steps, lines, sites) = Default::default();
         Self { steps, seconds: 0, seconds_per_step: 1, lines, sites }
     }
 }
 
-impl Timeline {
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
-    }
-
+impl WasteHistory {
     /// `second` has been judged, and is not in `totals` yet.
     pub fn add(&mut self, second: &SampleTally, totals: &SampleTally, has_timer: bool) {
         if self.steps.is_empty() || second.duration() >= SHORTEST_STEP {
@@ -58,7 +56,7 @@ impl Timeline {
         }
         let index = self.steps.len() - 1;
         let step = &mut self.steps[index];
-        *step = Step { end: second.end, periods: step.periods + second.periods };
+        *step = TimeStep { end: second.end, periods: step.periods + second.periods };
         for (id, line) in &second.lines {
             let costs = costs(line, has_timer);
             let Some((main, _)) = costs.iter().max_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
@@ -82,55 +80,57 @@ impl Timeline {
     fn begin_second(&mut self) {
         if self.seconds == MAX_STEPS * self.seconds_per_step {
             self.seconds_per_step *= 2;
-            let join =
-                |[one, other]: &[Step; 2]| Step { periods: one.periods + other.periods, ..*other };
+            let join = |[one, other]: &[TimeStep; 2]| TimeStep {
+                periods: one.periods + other.periods,
+                ..*other
+            };
             self.steps = self.steps.as_chunks().0.iter().map(join).collect();
             let all = self.lines.values_mut().map(|(_, it)| it).chain(self.sites.values_mut());
             all.for_each(|it| it.0 = it.0.chunks(2).map(|pair| pair.iter().sum()).collect());
         }
-        self.steps.resize(self.seconds / self.seconds_per_step + 1, Step::default());
+        self.steps.resize(self.seconds / self.seconds_per_step + 1, TimeStep::default());
         self.seconds += 1;
     }
 
-    /// For the first `count` of all the groups, a cost for each step. Groups that use one
-    /// instruction share its unlisted lines, by their own time on such lines.
-    pub fn of(&self, groups: &[Group], count: usize) -> Vec<Vec<f64>> {
-        let listed: FxHashSet<_> = groups.iter().flat_map(|it| &it.lines).map(|it| it.id).collect();
+    /// Returns each part's cost in each step. Parts that use one instruction share the cost of its
+    /// other lines, in proportion to their own time on such lines.
+    pub fn of(&self, parts: &[PricedPart]) -> Vec<Vec<f64>> {
+        let listed: FxHashSet<_> = parts.iter().flat_map(|it| &it.lines).map(|it| it.id).collect();
         let mut pools = self.sites.clone();
         for (_, (site, own)) in self.lines.iter().filter(|(id, _)| !listed.contains(id)) {
             pools.entry(site.clone()).or_default().absorb(own, 1.0);
         }
-        let claims: Vec<_> = groups.iter().map(|group| self.claim(group)).collect();
+        let claims: Vec<_> = parts.iter().map(|part| self.claim(part)).collect();
         let mut claimed = FxHashMap::<&Site, f64>::default();
-        for (group, claim) in groups.iter().zip(&claims) {
-            group.sites.iter().for_each(|site| *claimed.entry(site).or_default() += claim);
+        for (part, claim) in parts.iter().zip(&claims) {
+            part.instructions().for_each(|site| *claimed.entry(site).or_default() += claim);
         }
-        let series = |(group, claim): (&Group, &f64)| {
+        let series = |(part, claim): (&PricedPart, &f64)| {
             let mut sum = Series(vec![0.0; self.steps.len()]);
-            let own = group.lines.iter().filter_map(|line| self.lines.get(&line.id));
+            let own = part.lines.iter().filter_map(|line| self.lines.get(&line.id));
             own.for_each(|(_, own)| sum.absorb(own, 1.0));
-            for site in group.sites.iter().filter(|_| *claim > 0.0) {
+            for site in part.instructions().filter(|_| *claim > 0.0) {
                 pools.get(site).into_iter().for_each(|it| sum.absorb(it, claim / claimed[site]));
             }
             sum.0.into_iter().map(f64::from).collect()
         };
-        groups.iter().zip(&claims).take(count).map(series).collect()
+        parts.iter().zip(&claims).map(series).collect()
     }
 
-    /// How much of a group is on lines that it does not list, or that have no series.
-    fn claim(&self, group: &Group) -> f64 {
-        let size = |time: f64, transfers: u64| if time > 0.0 { time } else { transfers as f64 };
-        let own = group.lines.iter().filter(|line| self.lines.contains_key(&line.id));
-        if own.clone().count() >= group.line_count {
+    /// Returns how much of a part is on lines that it does not list, or that have no series.
+    fn claim(&self, PricedPart { sum, lines, .. }: &PricedPart) -> f64 {
+        let size = |samples: f64, hitms: u64| if samples > 0.0 { samples } else { hitms as f64 };
+        let own = lines.iter().filter(|line| self.lines.contains_key(&line.id));
+        if own.clone().count() >= sum.line_count {
             return 0.0;
         }
-        let own: f64 = own.map(|line| size(line.time, line.evidence.transfers)).sum();
-        (size(group.cost.time(), group.evidence.transfers) - own).max(1.0)
+        let own: f64 = own.map(|line| size(line.cost.samples, line.tally.transfers)).sum();
+        (size(sum.cost.samples, sum.evidence.transfers) - own).max(1.0)
     }
 }
 
 fn costs(line: &LineTally, has_timer: bool) -> Vec<(&Site, f64)> {
-    let waste = line.charges.iter().map(|(key, charge)| (&key.site, charge.waste.estimate));
+    let waste = line.charges.iter().map(|(key, charge)| (&key.site, charge.waste.all.estimate));
     let rows = line.rows.iter().filter(
         |(key, _)| matches!(key.manner, Manner::Hardware { class, .. } if class.proves_sharing()),
     );

@@ -26,7 +26,7 @@ pub struct Plain<T>(pub T);
 // SAFETY: bytemuck's `Pod` promises all that aya's does.
 unsafe impl<T: Pod> aya::Pod for Plain<T> {}
 
-/// The number of entries in each map. docs/limits.md says what happens when one is full.
+/// The number of entries in each map. docs/internals/limits.md says what happens when one is full.
 #[derive(Clone, Copy, Debug)]
 pub struct Capacity {
     pub rows: u32,

@@ -7,8 +7,8 @@ use aya::maps::{Array, ArrayOfMaps, MapData};
 use c2c_ebpf::layout::{RowKey, RowValue};
 use c2c_ebpf::recipe::{Locking, OperandInfo, Resolution};
 use c2c_model::{
-    AccessKind, Address, Atomicity, Batch, Cpu, Inspector, Operand, Pid, Processes, SampleRow,
-    Sampled, Samples, Throttled, Tid, Time,
+    AccessKind, Address, Batch, Cpu, Inspector, Operand, Pid, Processes, SampleRow, Sampled,
+    Samples, Throttled, Tid, Time,
 };
 use rustc_hash::FxHashMap;
 
@@ -228,9 +228,6 @@ pub fn operand(address: u64, info: OperandInfo) -> Operand {
         (false, true) => AccessKind::Store,
         (_, false) => AccessKind::Load,
     };
-    let atomicity = match info.effects.locking() {
-        Locking::Plain => Atomicity::Plain,
-        Locking::Atomic | Locking::Exclusive => Atomicity::Counts,
-    };
-    Operand { address: Address(address), size: info.size, kind, atomicity }
+    let is_atomic = info.effects.locking() != Locking::Plain;
+    Operand { address: Address(address), size: info.size, kind, is_atomic }
 }

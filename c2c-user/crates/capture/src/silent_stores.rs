@@ -73,7 +73,7 @@ fn compare(
 #[cfg(test)]
 mod tests {
     use c2c_model::Outcome::{Changed, Unchanged, Unknown};
-    use c2c_model::{AccessKind, Atomicity, CodeContext, Cpu, Operand, Pid, Tid, Time};
+    use c2c_model::{AccessKind, CodeContext, Cpu, Operand, Pid, Tid, Time};
 
     use super::Written::{Replaced, Set, Stored};
     use super::*;
@@ -92,7 +92,7 @@ mod tests {
                 address: Address(0x1000 + offset),
                 size,
                 kind: AccessKind::Store,
-                atomicity: Atomicity::Plain,
+                is_atomic: false,
             },
             exact: true,
             leads_to: None,

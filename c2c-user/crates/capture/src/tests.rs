@@ -100,8 +100,7 @@ fn timer_samples_follow_the_code_that_is_there_now() {
         resolved.sampled
     };
     let access = |address, size, kind| {
-        let (address, atomicity) = (Address(address), Atomicity::Plain);
-        Sampled::Access(Operand { address, size, kind, atomicity })
+        Sampled::Access(Operand { address: Address(address), size, kind, is_atomic: false })
     };
 
     // mov [rdi+8], ecx

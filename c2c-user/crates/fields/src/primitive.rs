@@ -1,8 +1,8 @@
 //! Recognises the functions of locks and atomics by what they do, for when a name does not say so
 //! or has been stripped.
 
-use c2c_isa::{Flow, IrInsn, Operation};
-use c2c_model::{AccessKind, Argument, Atomicity, is_common_type};
+use c2c_isa::{Atomicity, Flow, IrInsn, Operation};
+use c2c_model::{AccessKind, Argument, is_common_type};
 use c2c_symbols::BinaryRef;
 
 use crate::flow::{Dataflow, Dataflows};

@@ -1,7 +1,7 @@
 //! The intermediate representation. It keeps only what is needed to follow addresses and control
 //! flow.
 
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 
 /// One machine instruction, described in the same terms for every architecture.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -264,4 +264,14 @@ impl FromIterator<Register> for RegisterSet {
     fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
         Self(registers.into_iter().fold(0, |set, register| set | 1 << register.0))
     }
+}
+
+/// Whether an access is atomic, and if so, whether it is of the kind that takes a lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Atomicity {
+    Plain,
+    /// An atomic add or the like.
+    Counts,
+    /// A compare-and-swap, an exchange or a test-and-set, which is how a lock is taken.
+    Acquires,
 }

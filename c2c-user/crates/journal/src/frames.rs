@@ -5,12 +5,15 @@ use std::io::{self, Read, Write};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use c2c_model::JOURNAL_MAGIC;
 
-use crate::entry::VERSION;
-
-/// Before compression. A drain of the largest machine takes a third of this.
+/// A new field or kind of entry needs no new version, but a change to the frames would.
+pub const VERSION: u32 = 7;
+/// No release wrote an earlier version.
+pub const OLDEST_VERSION: u32 = 6;
+/// The limit on a frame before compression. A drain of the largest machine takes about half of it.
 const MAX_FRAME_BYTES: u64 = 256 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
 
+/// Writes the header, and then one frame at a time.
 pub struct FrameWriter<W> {
     pub out: W,
     checksum: u32,
@@ -33,6 +36,7 @@ impl<W: Write> FrameWriter<W> {
     }
 }
 
+/// Checks the header, and then reads one frame at a time.
 pub struct FrameReader<R> {
     pub version: u32,
     source: R,
@@ -51,15 +55,20 @@ impl<R: Read> FrameReader<R> {
         let magic = reader.bytes(JOURNAL_MAGIC.len() as u64)?;
         ensure!(magic.is_some_and(|it| it == JOURNAL_MAGIC), "it is not a journal");
         match reader.words()?.context(NOTHING_IN_IT)? {
-            [version @ 1..=VERSION] => Ok(Self { version, ..reader }),
+            [version @ OLDEST_VERSION..=VERSION] => Ok(Self { version, ..reader }),
+            [version @ 1..OLDEST_VERSION] => bail!(
+                "it is a version {version} journal, which no release of c2c-live has written. \
+                 Record it again, or make a snapshot of it with the build that wrote it: \
+                 `c2c-live report -i FILE --json`. If the file may be damaged, copy it again"
+            ),
             [version] => bail!(
-                "it is a version {version} journal, and this c2c-live reads versions 1 to {VERSION}. \
-                 Upgrade c2c-live or, if the file may be damaged, copy it again"
+                "it is a version {version} journal, and this c2c-live reads versions {OLDEST_VERSION} \
+                 to {VERSION}. Upgrade c2c-live or, if the file may be damaged, copy it again"
             ),
         }
     }
 
-    /// `None` where the file ends, even within a frame.
+    /// Returns the next frame's content, or `None` where the file ends, even within a frame.
     pub fn read(&mut self) -> Result<Option<Vec<u8>>> {
         self.has_sound_frame = self.start > 0;
         self.start = self.position;
@@ -91,7 +100,7 @@ impl<R: Read> FrameReader<R> {
         Ok(())
     }
 
-    /// An error about the frame that was read last.
+    /// Returns an error about the frame that was read last.
     pub fn damaged(&self, cause: impl std::fmt::Display) -> anyhow::Error {
         let start = self.start;
         let rescue = match self.has_sound_frame {

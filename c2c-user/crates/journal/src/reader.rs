@@ -3,16 +3,17 @@
 use std::io::Read;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use c2c_model::{Observation, Run};
-use postcard::take_from_bytes;
+use anyhow::{Context, Result, bail};
+use c2c_model::{NameTable, Observation, Run};
+use prost::Message;
 
 use crate::check::Check;
-use crate::entry::Entry;
-use crate::frames::{FrameReader, NOTHING_IN_IT};
-use crate::transcript::Transcript;
-use crate::{version_1, version_2, version_3, version_4};
+use crate::entry::JournalEntry;
+use crate::frames::{FrameReader, NOTHING_IN_IT, OLDEST_VERSION};
+use crate::wire::{Undecodable, Wire};
+use crate::{messages, version_6};
 
+/// A journal whose first entry has been read.
 pub struct Reader<R> {
     entries: Entries<R>,
     began: SystemTime,
@@ -22,71 +23,92 @@ pub struct Reader<R> {
 /// What is known once all of a journal has been read.
 pub struct Ending {
     pub began: SystemTime,
-    /// As it was last described.
+    /// The run, as it was last described.
     pub run: Run,
-    /// Unset if the journal is cut off.
-    pub names: Option<Transcript>,
+    /// The names are missing if the journal is cut off.
+    pub names: Option<NameTable>,
+    /// How many entries were skipped, because only a later release knows what they hold.
+    pub skipped: u64,
 }
 
 impl<R: Read> Reader<R> {
     pub fn new(source: R) -> Result<Self> {
-        let mut entries =
-            Entries { frames: FrameReader::new(source)?, frame: Vec::new(), taken: 0 };
-        match entries.next()?.context(NOTHING_IN_IT)? {
-            Entry::Start { began, run } => Ok(Self { entries, began, run }),
-            _ => Err(entries.frames.damaged("it has no start")),
+        let mut entries = Entries::new(source)?;
+        match entries.next()? {
+            Some(JournalEntry::Start { began, run }) => Ok(Self { entries, began, run }),
+            _ if entries.skipped > 0 => bail!(
+                "the journal describes its run in terms that this c2c-live does not know. Upgrade \
+                 c2c-live or, if the file may be damaged, copy it again"
+            ),
+            first => {
+                first.context(NOTHING_IN_IT).and(Err(entries.frames.damaged("it has no start")))
+            }
         }
     }
 
-    /// As it was described at its start.
+    /// Returns the run, as it was described at its start.
     pub fn run(&self) -> &Run {
         &self.run
     }
 
     pub fn replay(self, mut observe: impl FnMut(&Observation)) -> Result<Ending> {
         let Self { mut entries, began, mut run } = self;
-        let mut check = Check::default();
+        let (mut check, mut names) = (Check::default(), None);
         while let Some(entry) = entries.next()? {
             match entry {
-                Entry::Start { .. } => return Err(entries.frames.damaged("it starts twice")),
-                Entry::Observation(observation) => {
+                JournalEntry::Start { .. } => {
+                    return Err(entries.frames.damaged("it starts twice"));
+                }
+                JournalEntry::Observation(observation) => {
                     check.observation(&observation).map_err(|why| entries.frames.damaged(why))?;
                     observe(&observation);
                 }
-                Entry::Run(described) => run = described,
-                Entry::End(names) => {
+                JournalEntry::Run(described) => run = described,
+                JournalEntry::End(stored) => {
                     entries.frames.expect_end()?;
-                    return Ok(Ending { began, run, names: Some(names) });
+                    names = Some(stored.into());
+                    break;
                 }
             }
         }
-        Ok(Ending { began, run, names: None })
+        Ok(Ending { began, run, names, skipped: entries.skipped })
     }
 }
 
-struct Entries<R> {
+/// The entries of all of a journal's frames.
+pub struct Entries<R> {
     frames: FrameReader<R>,
     frame: Vec<u8>,
     taken: usize,
+    skipped: u64,
 }
 
 impl<R: Read> Entries<R> {
-    fn next(&mut self) -> Result<Option<Entry<'static>>> {
-        if self.taken == self.frame.len() {
-            let Some(frame) = self.frames.read()? else { return Ok(None) };
-            (self.frame, self.taken) = (frame, 0);
+    pub fn new(source: R) -> Result<Self> {
+        Ok(Self { frames: FrameReader::new(source)?, frame: Vec::new(), taken: 0, skipped: 0 })
+    }
+
+    /// Returns the next entry of a known kind.
+    pub fn next(&mut self) -> Result<Option<JournalEntry<'static>>> {
+        loop {
+            if self.taken == self.frame.len() {
+                let Some(frame) = self.frames.read()? else { return Ok(None) };
+                (self.frame, self.taken) = (frame, 0);
+            }
+            let mut rest = &self.frame[self.taken..];
+            let message = match self.frames.version {
+                OLDEST_VERSION => version_6::upgrade(&mut rest)
+                    .and_then(|it| messages::Entry::decode_length_delimited(&it[..]).ok()),
+                _ => messages::Entry::decode_length_delimited(&mut rest).ok(),
+            };
+            self.taken = self.frame.len() - rest.len();
+            match message.ok_or(Undecodable::Damaged).and_then(Wire::decode) {
+                Ok(entry) => return Ok(Some(entry)),
+                Err(Undecodable::UnknownKind) => self.skipped += 1,
+                Err(Undecodable::Damaged) => {
+                    return Err(self.frames.damaged("an entry cannot be decoded"));
+                }
+            }
         }
-        let bytes = &self.frame[self.taken..];
-        let taken = match self.frames.version {
-            1 => take_from_bytes(bytes).map(|(old, rest)| (version_1::upgrade(old), rest)),
-            2 => take_from_bytes(bytes).map(|(old, rest)| (version_2::upgrade(old), rest)),
-            3 => take_from_bytes(bytes).map(|(old, rest)| (version_3::upgrade(old), rest)),
-            4 => take_from_bytes(bytes).map(|(old, rest)| (version_4::upgrade(old), rest)),
-            // Version 6 only adds kinds of observation, of sample and of outcome.
-            _ => take_from_bytes(bytes),
-        };
-        let (entry, rest) = taken.map_err(|_| self.frames.damaged("an entry cannot be decoded"))?;
-        self.taken = self.frame.len() - rest.len();
-        Ok(Some(entry))
     }
 }

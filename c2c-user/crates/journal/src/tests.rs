@@ -5,7 +5,12 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use c2c_model::*;
+use prost::Message;
 
+use crate::entry::JournalEntry;
+use crate::frames::FrameWriter;
+use crate::reader::Entries;
+use crate::wire::Wire;
 use crate::*;
 
 /// A second's drain, with a file whose path is not UTF-8.
@@ -41,7 +46,7 @@ fn written(observations: &[Observation]) -> Vec<u8> {
     let mut writer = Writer::new(&mut bytes, &Run::default(), SystemTime::UNIX_EPOCH).unwrap();
     observations.iter().for_each(|it| writer.observe(it).unwrap());
     writer.describe(&later_run()).unwrap();
-    writer.end(Transcript::default()).unwrap();
+    writer.end(NameTable::default()).unwrap();
     bytes
 }
 
@@ -103,6 +108,7 @@ fn the_part_that_an_error_calls_sound_opens() {
 fn other_versions_added_bytes_and_impossible_counts_are_refused() {
     let bytes = written(&observations());
     assert!(refusal(&[&JOURNAL_MAGIC[..], &[99, 0, 0, 0]].concat()).contains("Upgrade c2c-live"));
+    assert!(refusal(&[&JOURNAL_MAGIC[..], &[5, 0, 0, 0]].concat()).contains("Record it again"));
     assert!(refusal(&bytes.repeat(2)).contains("the file goes on"));
     for (total, lost, why) in [(MAX_TOTAL, MAX_TOTAL, "impossibly large"), (1, 2, "do not add up")]
     {
@@ -112,47 +118,44 @@ fn other_versions_added_bytes_and_impossible_counts_are_refused() {
     }
 }
 
-/// The committed journal has no hardware samples and few kinds of event, so this has the rest.
+fn entries(journal: &[u8]) -> Vec<JournalEntry<'static>> {
+    let mut entries = Entries::new(journal).unwrap();
+    std::iter::from_fn(|| entries.next().unwrap()).collect()
+}
+
+fn encoded(entry: &JournalEntry) -> Vec<u8> {
+    Wire::<messages::Entry>::encode(entry).encode_to_vec()
+}
+
+/// Makes a journal of one frame, from the bytes of each entry.
+fn framed(entries: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+    let (mut frames, mut content) = (FrameWriter::new(Vec::new()).unwrap(), Vec::new());
+    for entry in entries {
+        prost::encode_length_delimiter(entry.len(), &mut content).unwrap();
+        content.extend(entry);
+    }
+    frames.write(&content).unwrap();
+    frames.out
+}
+
+/// The fixture has made-up entries, with a value in every field and every variant of version 6.
 #[test]
-fn every_kind_of_observation_is_encoded_as_in_version_1() {
-    let (time, pid, tid, cpu, address) = (Time(1), Pid(2), Tid(3), Cpu(4), Address(5));
-    let operand = |kind, atomicity| Operand { address, size: 6, kind, atomicity };
-    let class = c2c_ebpf::class::Class::of(0x106_6880_0842, c2c_ebpf::class::Op::Load);
-    let samples = [
-        Sampled::Access(operand(AccessKind::Rmw, Atomicity::Acquires)),
-        Sampled::Access(operand(AccessKind::Store, Atomicity::Counts)),
-        Sampled::Chase(operand(AccessKind::Load, Atomicity::Plain)),
-        Sampled::Early,
-        Sampled::Unresolved,
-        Sampled::Elsewhere,
-        Sampled::Hardware { address, class, cycles: 7, physical: Some(Address(8)) },
-    ];
-    let events = [
-        EventKind::Fork { parent: pid, parent_thread: tid },
-        EventKind::Exec { name: "a".into() },
-        EventKind::Rename { name: "b".into() },
-        EventKind::StillMapped(vec![address..Address(9)]),
-        EventKind::Exit,
-    ];
-    let mut counters = Counters::default();
-    counters.count(class, true, 10);
-    let watched = [Watched::Cpu(cpu), Watched::Thread(tid)];
-    let sources = [
-        SampleSource::Timer,
-        SampleSource::Watchpoint,
-        SampleSource::Pebs,
-        SampleSource::Ibs,
-        SampleSource::Spe,
-    ];
-    let all = (
-        samples,
-        events,
-        counters,
-        watched,
-        sources,
-        drain(1),
-        [Memory::Heap, Memory::Stack, Memory::Anonymous],
-    );
-    let checksum = crc32fast::hash(&postcard::to_stdvec(&(all, time)).unwrap());
-    assert_eq!(checksum, 2_190_103_652, "this is a new format: see entry::VERSION");
+fn every_field_of_version_6_is_read_and_keeps_its_number() {
+    let old = entries(include_bytes!("../../../../tests/fixtures/journal-v6-every-field.c2c"));
+    let new = entries(include_bytes!("../../../../tests/fixtures/journal-v7-every-field.c2c"));
+    assert!(old.len() > 20 && old == new);
+    assert!(entries(&framed(new.iter().map(encoded))) == new);
+}
+
+#[test]
+fn a_later_releases_fields_are_ignored_and_its_kinds_of_entry_are_counted() {
+    let [mut start, second, end] =
+        [0, 1, 2].map(|at| encoded(&entries(&written(&[drain(1).into()]))[at]));
+    // This is field 15, with the number 1.
+    start.extend([15 << 3, 1]);
+    // These are an entry of kind 15, and an observation of that kind.
+    let unknown = [vec![15 << 3 | 2, 0], vec![2 << 3 | 2, 4, 1 << 3 | 2, 2, 15 << 3 | 2, 0]];
+    let (read, ending) =
+        read(&framed([start].into_iter().chain(unknown).chain([second, end]))).unwrap();
+    assert_eq!((read, ending.skipped, ending.run), (vec![drain(1).into()], 2, later_run()));
 }

@@ -154,16 +154,7 @@ pub struct Operand {
     pub address: Address,
     pub size: u8,
     pub kind: AccessKind,
-    pub atomicity: Atomicity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Atomicity {
-    Plain,
-    /// An atomic add or the like.
-    Counts,
-    /// A compare-and-swap, exchange or test-and-set: the way a lock is taken.
-    Acquires,
+    pub is_atomic: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

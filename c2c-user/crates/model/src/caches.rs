@@ -37,6 +37,7 @@ impl fmt::Display for Distance {
 
 /// One value for each [`Distance`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct ByDistance<T>(pub [T; 3]);
 
 impl<T> Index<Distance> for ByDistance<T> {

@@ -11,7 +11,7 @@ use crate::Text;
 const MAX_LISTED: usize = 4;
 
 /// The way to one field, from the variable or the type that holds it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FieldPath {
     pub object: Text,
@@ -23,7 +23,7 @@ pub struct FieldPath {
     pub bytes: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum FieldStep {
@@ -56,10 +56,10 @@ impl FieldPath {
 }
 
 /// What lies in some bytes: one field, or several, as with bit fields or a wide access.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 // A thin pointer, since a large snapshot has one in each of its many accesses.
-pub struct FieldName(Arc<Vec<FieldPath>>);
+pub struct FieldName(pub Arc<Vec<FieldPath>>);
 
 impl FieldName {
     /// `None` if there is no path.

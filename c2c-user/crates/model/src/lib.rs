@@ -1,8 +1,5 @@
 //! The plain data that flows from a live run or a recording into a profile.
 //!
-//! A journal holds observations, runs and names as serde encodes them, without the names of their
-//! fields. So a change to one of those types is a change to the journal's format.
-//!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod batch;
@@ -21,6 +18,8 @@ mod ids;
 mod live;
 mod mapping;
 mod memory;
+mod name_batch;
+mod name_table;
 mod naming;
 mod nesting;
 mod processes;
@@ -30,6 +29,7 @@ mod run;
 #[cfg(feature = "schema")]
 mod schema;
 mod scrubber;
+mod site;
 mod source;
 mod text;
 mod threads;
@@ -52,6 +52,8 @@ pub use ids::*;
 pub use live::*;
 pub use mapping::*;
 pub use memory::*;
+pub use name_batch::*;
+pub use name_table::*;
 pub use naming::*;
 pub use nesting::*;
 pub use processes::*;
@@ -59,6 +61,7 @@ pub use processor::*;
 pub use program::*;
 pub use run::*;
 pub use scrubber::*;
+pub use site::*;
 pub use source::*;
 pub use text::*;
 pub use threads::*;

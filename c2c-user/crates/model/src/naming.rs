@@ -6,37 +6,11 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AccessKind, AddResult, Address, Author, Build, BuildId, Code, Disassembly, FieldName,
-    FunctionCode, Language, Location, Mapping, Nesting, Pid, SourceText, Text,
+    AccessKind, AddResult, Address, Author, Build, BuildId, Code, FieldName, FunctionCode,
+    Language, Location, Mapping, Nesting, Pid, Text,
 };
 
-/// A source of names. Asking never blocks: `None` means that there is no answer yet.
-pub trait Naming: Sync {
-    fn code(&self, code: &Code) -> Option<CodeName>;
-
-    /// `path` is an accessing instruction, and then the calls that led to it. The leads are in the
-    /// same order.
-    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>>;
-
-    fn data(&self, query: &DataQuery) -> Option<DataName>;
-
-    /// The code is an instruction at that location, whose owner decides what may be read. This and
-    /// `disassembly` also give `None` for what cannot be read.
-    fn source(&self, _: &Code, _: &Location) -> Option<Arc<SourceText>> {
-        None
-    }
-
-    fn disassembly(&self, _: &Code) -> Option<Arc<Disassembly>> {
-        None
-    }
-
-    /// Blocks until all that was asked is answered, or has timed out.
-    fn settle(&self);
-
-    /// Missing binaries and the like, each with its cure.
-    fn notes(&self) -> Vec<Text>;
-}
-
+/// What the debug information and the machine code say about one instruction.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CodeName {
     /// The innermost function that is the user's own, rather than an inlined lock's or library's.
@@ -177,9 +151,10 @@ pub enum Placement {
     Allocations,
 }
 
+/// A field in a cache line. The offset and the size are those of its part in that line.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct PlacedField {
-    /// Clipped to the line.
     pub offset: u8,
     pub size: u8,
     pub name: FieldName,

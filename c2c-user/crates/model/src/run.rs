@@ -29,20 +29,8 @@ pub struct Run {
     pub host: Host,
     /// `started`, by the calendar.
     pub date: Option<SystemTime>,
-}
-
-/// A journal keeps the fact by this note, so its words are part of that format.
-const CUT_SHORT: &str = "The run was cut short, so it covers only a part of what was asked for.";
-
-impl Run {
-    /// Records that it was stopped before its command or its duration had ended.
-    pub fn cut_short(&mut self) {
-        self.notes.push(CUT_SHORT.into());
-    }
-
-    pub fn is_cut_short(&self) -> bool {
-        self.notes.iter().any(|note| &**note == CUT_SHORT)
-    }
+    /// Whether it was stopped before its command or its duration had ended.
+    pub cut_short: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -186,12 +186,7 @@ mod tests {
     }
 
     fn at(address: u64) -> Operand {
-        Operand {
-            address: Address(address),
-            size: 8,
-            kind: AccessKind::Load,
-            atomicity: Atomicity::Plain,
-        }
+        Operand { address: Address(address), size: 8, kind: AccessKind::Load, is_atomic: false }
     }
 
     #[test]

@@ -5,13 +5,17 @@ use std::ops::AddAssign;
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+/// Whether a better layout would end a line's contention: wholly, in part, or not at all.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
     FalseSharing,
     Mixed,
     TrueSharing,
+    #[default]
     Unconfirmed,
 }
 
@@ -19,7 +23,11 @@ impl Verdict {
     pub const ALL: [Self; 4] =
         [Self::FalseSharing, Self::Mixed, Self::TrueSharing, Self::Unconfirmed];
 
-    /// As the JSON spells it.
+    pub fn padding_helps(self) -> bool {
+        matches!(self, Self::FalseSharing | Self::Mixed)
+    }
+
+    /// Spells it as the JSON does.
     pub fn key(self) -> &'static str {
         match self {
             Self::FalseSharing => "false-sharing",

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use c2c_model::{CodeName, LineSize, Text};
+use c2c_model::{CodeName, DataNames, LineSize, Text};
 use c2c_names_wire::NameAnswer;
 
 use crate::cache::Cache;
-use crate::interim::Interim;
 use crate::java_lines::JavaLines;
 use crate::question::Question;
 
@@ -17,7 +16,9 @@ const REPLACED: &str =
 #[derive(Default)]
 pub struct Answers {
     pub known: Cache<Question, NameAnswer>,
-    pub interim: Interim,
+    /// Each line's latest name. A new access makes a new question, and the live view would otherwise
+    /// lose the line's names until that is answered.
+    pub latest: DataNames,
     pub java_lines: JavaLines,
     pub notes: Vec<Text>,
     pub outstanding: usize,

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use c2c_launch::SudoUser;
 use c2c_model::{
-    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Disassembly, Location, Mapping, Naming,
+    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Disassembly, Location, Mapping,
     ObjectCopy, Pid, SourceText, Text,
 };
 use c2c_names_wire::{ChildSetup, Credentials, FrameInfo, NameAnswer};
@@ -21,8 +21,10 @@ use crate::sync::lock;
 use crate::worker::Worker;
 
 /// Past so many questions in the queue, no copy of an object joins it.
-const LONGEST_QUEUE: usize = 1024;
+const MAX_QUEUED: usize = 1024;
+const MAX_LATEST_NAMES: usize = 4096;
 
+/// The source of all names. Its clones share one child, and one store of answers.
 #[derive(Clone)]
 pub struct Names {
     shared: Arc<ClientState>,
@@ -70,40 +72,34 @@ impl Names {
         lock(&self.shared.open_files).hold(pid, mapping);
     }
 
-    /// Whether all that was asked has been answered.
+    /// Returns whether all that was asked has been answered.
     pub fn is_idle(&self) -> bool {
         lock(&self.shared.answers).outstanding == 0
     }
 
-    /// What the child has taken.
+    /// Returns the CPU time that the child has taken.
     pub fn cpu_time(&self) -> Duration {
         lock(&self.shared.answers).cpu_time
     }
 
-    /// The resident size of the child.
+    /// Returns the resident size of the child.
     pub fn memory_bytes(&self) -> u64 {
         lock(&self.shared.answers).helpers.iter().filter_map(|it| child::resident_bytes(*it)).sum()
     }
 
-    /// For another run. Only the files that the child has read stay held, and loaded.
+    /// Forgets all names, for another run. Only the files that the child has read stay held, and loaded.
     pub fn start_afresh(&self) {
         lock(&self.shared.open_files).keep_only_read_files();
         let answers = &mut *lock(&self.shared.answers);
-        (answers.known, answers.interim, answers.java_lines) = Default::default();
+        (answers.known, answers.latest, answers.java_lines) = Default::default();
     }
 
-    /// Does `work` again for as long as the files that it found missing keep arriving.
-    pub fn with_downloads<T>(&self, mut work: impl FnMut() -> T) -> T {
-        loop {
-            self.settle();
-            let result = work();
-            if !self.shared.downloads.as_ref().is_some_and(|downloads| downloads.wait()) {
-                return result;
-            }
-        }
+    /// Waits for the downloads that are under way, and returns whether any file has arrived.
+    pub(crate) fn wait_for_downloads(&self) -> bool {
+        self.shared.downloads.as_ref().is_some_and(|downloads| downloads.wait())
     }
 
-    /// Of the one that is under way, in words.
+    /// Describes the download that is under way.
     pub fn download_progress(&self) -> Option<Text> {
         self.shared.downloads.as_ref()?.progress()
     }
@@ -119,7 +115,7 @@ impl Names {
 
     pub(crate) fn identify(&self, pid: Pid, copies: Vec<ObjectCopy>) {
         let mut answers = lock(&self.shared.answers);
-        if answers.outstanding < LONGEST_QUEUE {
+        if answers.outstanding < MAX_QUEUED {
             self.ask(&mut answers, Question::Objects(pid, copies));
         }
     }
@@ -150,15 +146,14 @@ impl Names {
             Err(mpsc::SendError(question)) => answers.known.answer(&question, NameAnswer::Nothing),
         }
     }
-}
 
-impl Naming for Names {
-    fn code(&self, code: &Code) -> Option<CodeName> {
+    /// Returns an instruction's name, or `None` if the child has yet to answer. So do the others below.
+    pub(crate) fn code(&self, code: &Code) -> Option<CodeName> {
         let answer = self.get(Question::Code(code.clone()))?;
         Some(if let NameAnswer::Code(name) = answer { name } else { CodeName::default() })
     }
 
-    fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>> {
+    pub(crate) fn origins(&self, path: &[Code]) -> Option<Vec<ArgumentOrigin>> {
         let NameAnswer::Origins(origins) = self.get(Question::Origins(path.into()))? else {
             return Some(Vec::new());
         };
@@ -168,38 +163,47 @@ impl Naming for Names {
         Some(placed.collect())
     }
 
-    fn data(&self, query: &DataQuery) -> Option<DataName> {
+    pub(crate) fn data(&self, query: &DataQuery) -> Option<DataName> {
         let in_jvm = lock(&self.shared.answers).java_lines.name(query);
         if let Some(Ok(name)) = in_jvm {
             return Some(name);
         }
         let Some(answer) = self.get(Question::Data(query.clone())) else {
-            return lock(&self.shared.answers).interim.name(query);
+            return lock(&self.shared.answers).latest.get(query);
         };
         let mut name = if let NameAnswer::Data(name) = answer { name } else { DataName::default() };
         name.accessed.resize(query.accesses.len(), None);
         name.unnamed = name.unnamed.map(|own| in_jvm.and_then(Result::err).unwrap_or(own));
-        lock(&self.shared.answers).interim.keep(query, &name);
+        let latest = &mut lock(&self.shared.answers).latest;
+        if latest.0.len() >= MAX_LATEST_NAMES {
+            latest.0.clear();
+        }
+        *latest.of_line(query) = vec![(query.clone(), name.clone())];
         Some(name)
     }
 
-    fn source(&self, code: &Code, location: &Location) -> Option<Arc<SourceText>> {
+    pub(crate) fn source(&self, code: &Code, location: &Location) -> Option<Arc<SourceText>> {
         let question =
             (!self.no_source).then(|| Question::Source(code.clone(), location.clone()))?;
         if let NameAnswer::Source(text) = self.get(question)? { Some(text) } else { None }
     }
 
-    fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
+    pub(crate) fn disassembly(&self, code: &Code) -> Option<Arc<Disassembly>> {
         let answer = self.get(Question::Disassembly(code.clone()))?;
         if let NameAnswer::Disassembly(instructions) = answer { Some(instructions) } else { None }
     }
 
-    fn settle(&self) {
+    /// Asks about all JIT code again, since a runtime may have written its perf map as it ended.
+    pub(crate) fn renew_jit_names(&self) {
         let mut answers = lock(&self.shared.answers);
-        // A JVM may have written its perf map as it ended.
         for question in answers.known.reopen(|it| matches!(it, Question::Code(Code::Jit { .. }))) {
             self.ask(&mut answers, question);
         }
+    }
+
+    /// Blocks until all that was asked is answered, or has timed out.
+    pub(crate) fn wait_for_answers(&self) {
+        let mut answers = lock(&self.shared.answers);
         answers.is_awaited = true;
         self.shared.changed.notify_all();
         let waited = self.shared.changed.wait_while(answers, |answers| answers.outstanding > 0);
@@ -208,7 +212,7 @@ impl Naming for Names {
         answers.known.keep_all();
     }
 
-    fn notes(&self) -> Vec<Text> {
+    pub(crate) fn notes(&self) -> Vec<Text> {
         let of_downloads = self.shared.downloads.iter().flat_map(|downloads| downloads.notes());
         of_downloads.chain(lock(&self.shared.answers).notes.clone()).collect()
     }

@@ -9,6 +9,7 @@
 //! This crate is private to c2c-live, and its interface may change in any release.
 
 mod answers;
+mod batch;
 mod budget;
 mod cache;
 mod child;
@@ -16,7 +17,6 @@ mod client;
 mod debuginfod;
 mod file_policy;
 mod helper;
-mod interim;
 mod java_lines;
 mod java_nesting;
 mod open_files;
@@ -31,6 +31,7 @@ mod tests;
 mod unwind;
 mod worker;
 
+pub use batch::Patience;
 pub use client::Names;
 pub use debuginfod::settings::Debuginfod;
 pub use debuginfod::{check, fetch};

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use c2c_model::{Address, Code, Inspector, Naming, ObjectCopy, Pid, Processes, Stack, StackCopy};
+use c2c_model::{Address, Code, Inspector, ObjectCopy, Pid, Processes, Stack, StackCopy};
 use c2c_names_wire::{FrameBase, FrameInfo, FrameRule};
 use rustc_hash::FxHashMap;
 

@@ -4,7 +4,7 @@
 //! samples any micro-op, so it seldom meets an access, and it reports `add [mem]` as a load.
 
 use c2c_ebpf::class::{self, Class};
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 use fastrand::Rng;
 
 use crate::machine::PmuKind;
@@ -67,7 +67,7 @@ impl PmuEvent {
         let steps = sim.program.threads[thread].accesses.iter().zip(&sim.costs[thread]);
         for (step, (access, cost)) in steps.enumerate() {
             let (op, work, step) = (access.step.op, f64::from(access.step.work_ns), Some(step));
-            let lock = if op.atomicity() == Atomicity::Plain { 0 } else { LOCKED };
+            let lock = if op.is_atomic() { LOCKED } else { 0 };
             let (loads, stores, others): (_, _, &[_]) = match self {
                 Self::SlowLoads => {
                     (op.kind() != AccessKind::Store, false, &[(OTHER_SLOW_LOADS, LLC_LOAD)])

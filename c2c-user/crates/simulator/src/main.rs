@@ -1,5 +1,5 @@
 //! Runs the real analysis and scheduler on simulated machines, and prints what they find beside the
-//! truth. `cargo xtask simulate` starts it, and docs/simulator.md describes it.
+//! truth. `cargo xtask simulate` starts it, and docs/internals/simulator.md describes it.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

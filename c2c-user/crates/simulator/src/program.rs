@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use c2c_model::{Address, Atomicity, Cpu, Operand, Pid, Tid};
+use c2c_model::{Address, Cpu, Operand, Pid, Tid};
 use rustc_hash::FxHashMap;
 
 use crate::machine::{CpuTopology, Nanoseconds, SimSetup};
@@ -136,7 +136,7 @@ impl SimProgram {
                 let own = u64::from(member) * u64::from(step.per_thread);
                 let base = memory.plus(u64::from(step.at) + own);
                 let hit = match topology.line_bytes.straddled(base, step.size) {
-                    _ if step.op.atomicity() == Atomicity::Plain => HIT,
+                    _ if !step.op.is_atomic() => HIT,
                     None => topology.atomic_ns,
                     Some(_) => SPLIT_LOCK,
                 };
@@ -231,6 +231,6 @@ impl ThreadStep {
 
     pub fn operand(&self, address: Address) -> Operand {
         let LoopStep { op, size, .. } = self.step;
-        Operand { address, size, kind: op.kind(), atomicity: op.atomicity() }
+        Operand { address, size, kind: op.kind(), is_atomic: op.is_atomic() }
     }
 }

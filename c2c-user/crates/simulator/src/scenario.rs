@@ -5,7 +5,7 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::Path;
 
 use anyhow::Result;
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 use serde::Deserialize;
 
 use crate::machine::read_toml;
@@ -173,11 +173,7 @@ impl StepOp {
         }
     }
 
-    pub fn atomicity(self) -> Atomicity {
-        match self {
-            Self::Load | Self::Store | Self::Add => Atomicity::Plain,
-            Self::Atomic => Atomicity::Counts,
-            Self::Swap => Atomicity::Acquires,
-        }
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::Atomic | Self::Swap)
     }
 }

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
+use c2c_compare::gate::{self, Decision};
 use c2c_model::Estimate;
 use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing};
-use c2c_snapshot::gate::{self, Decision};
 
 use crate::trial::SimTrial;
 
@@ -39,10 +39,10 @@ impl fmt::Display for Fault {
     }
 }
 
-pub fn faults(SimTrial { truth, snapshot }: &SimTrial) -> Vec<Fault> {
+pub fn faults(SimTrial { truth, report }: &SimTrial) -> Vec<Fault> {
     let found =
-        |verdicts: &[Verdict]| snapshot.findings.iter().any(|it| verdicts.contains(&it.verdict));
-    let blame: f64 = snapshot.findings.iter().filter_map(|finding| finding.false_percent).sum();
+        |verdicts: &[Verdict]| report.findings.iter().any(|it| verdicts.contains(&it.verdict));
+    let blame: f64 = report.findings.iter().filter_map(|finding| finding.false_percent).sum();
     let verdict = match truth.verdict {
         Some(FalseSharing | Mixed) if found(&[FalseSharing, Mixed]) => None,
         Some(FalseSharing | Mixed) if found(&[TrueSharing]) => Some(Fault::Wrong),
@@ -51,16 +51,16 @@ pub fn faults(SimTrial { truth, snapshot }: &SimTrial) -> Vec<Fault> {
         Some(_) if !found(&[TrueSharing, Mixed]) => Some(Fault::Missed),
         _ => None,
     };
-    let passed = gate::judge(snapshot, GATE_PERCENT, None).decision == Decision::Pass;
+    let passed = gate::judge(report, GATE_PERCENT, None).decision == Decision::Pass;
     let gate = (passed && truth.false_percent > 2.0 * GATE_PERCENT).then_some(Fault::Passed);
     verdict.into_iter().chain(gate).collect()
 }
 
 /// How far the estimated waste is from the truth, in points, and whether its interval holds that.
 /// `None` if there is nothing worth finding.
-pub fn error(SimTrial { truth, snapshot }: &SimTrial) -> Option<(f64, bool)> {
+pub fn error(SimTrial { truth, report }: &SimTrial) -> Option<(f64, bool)> {
     let mut waste = Estimate::default();
-    snapshot.findings.iter().filter_map(|it| it.waste_percent).for_each(|it| waste += it);
+    report.findings.iter().filter_map(|it| it.waste_percent).for_each(|it| waste += it);
     let holds = (waste.low..=waste.high).contains(&truth.stalled_percent);
     truth.verdict.map(|_| ((waste.estimate - truth.stalled_percent).abs(), holds))
 }

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use c2c_model::Verdict;
-use c2c_snapshot::{Finding, Snapshot};
+use c2c_report::{Finding, Report};
 
 use crate::machine::SimSetup;
 use crate::score::{Fault, GATE_PERCENT, error, faults};
@@ -34,8 +34,7 @@ pub fn write(
         let truth = trials.first().map(|trial| truth(&trial.truth)).unwrap_or_default();
         let cells = trials.iter().zip(&mut marks).map(|(trial, marks)| {
             let faults = faults(trial);
-            let cell =
-                faults.iter().fold(found(&trial.snapshot), |cell, it| format!("{cell} {it}"));
+            let cell = faults.iter().fold(found(&trial.report), |cell, it| format!("{cell} {it}"));
             marks.push((faults, error(trial)));
             cell
         });
@@ -91,9 +90,9 @@ fn truth(truth: &GroundTruth) -> String {
     text
 }
 
-fn found(snapshot: &Snapshot) -> String {
-    let time = snapshot.findings.iter().filter_map(Finding::cost_percent).sum();
-    match (snapshot.findings.first(), &snapshot.blind) {
+fn found(report: &Report) -> String {
+    let time = report.findings.iter().filter_map(Finding::cost_percent).sum();
+    match (report.findings.first(), &report.blind) {
         (Some(worst), _) => format!("{} {}", word(worst.verdict), percent(time)),
         (None, Some(_)) => "blind".into(),
         (None, None) => "none".into(),

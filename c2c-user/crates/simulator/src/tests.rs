@@ -1,18 +1,17 @@
 use std::time::Duration;
 
 use c2c_analysis::Profile;
+use c2c_compare::gate::{self, Decision};
 use c2c_model::Distance::{Further, SameCache, SameCore};
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{Cpu, LineSize, Observation, Visit};
-use c2c_snapshot::assemble::assemble;
-use c2c_snapshot::gate::{self, Decision};
 
 use crate::coherence::{Coherence, LineRequest};
 use crate::machine::{CpuTopology, Machines, SimSetup};
 use crate::program::SimProgram;
 use crate::scenario::Scenario;
 use crate::score::{Fault, error, faults};
-use crate::trial::{self, NoNames, SimTrial, TrialPlan};
+use crate::trial::{self, SimTrial, TrialPlan, unnamed_report};
 
 const PLAN: TrialPlan = TrialPlan { length: Duration::from_secs(2), seed: 1 };
 
@@ -95,9 +94,9 @@ fn two_cpus_give_the_verdicts_of_the_real_workloads() {
         ("forked-workers", None),
         ("spinning-phases", None),
     ] {
-        let SimTrial { truth, snapshot } = in_a_vm(name, topology(2));
-        assert!(snapshot.blind.is_none() && snapshot.samples.on_lines > 0, "{name}");
-        let found = snapshot.findings.first().map(|finding| finding.verdict);
+        let SimTrial { truth, report } = in_a_vm(name, topology(2));
+        assert!(report.blind.is_none() && report.samples.on_lines > 0, "{name}");
+        let found = report.findings.first().map(|finding| finding.verdict);
         assert_eq!((truth.verdict, found), (verdict, verdict), "{name}");
     }
 }
@@ -112,8 +111,7 @@ fn the_waste_is_near_the_truth_and_has_an_interval_that_holds_it() {
 
 #[test]
 fn a_split_lock_is_named_though_nothing_is_shared() {
-    let notes =
-        |name| in_a_vm(name, topology(2)).snapshot.notes.first().map(|note| note.to_string());
+    let notes = |name| in_a_vm(name, topology(2)).report.notes.first().map(|note| note.to_string());
     assert!(notes("split-lock").unwrap().starts_with("A split lock takes"));
     assert_eq!(notes("padded-counters"), None);
 }
@@ -122,14 +120,14 @@ fn a_split_lock_is_named_though_nothing_is_shared() {
 fn two_threads_of_many_are_found_with_how_far_their_line_travels() {
     let two_sockets = CpuTopology { sockets: 2, cores_per_socket: 4, ..topology(16) };
     for (name, distance) in [("pair-on-siblings", SameCore), ("pair-on-sockets", Further)] {
-        let finding = in_a_vm(name, two_sockets).snapshot.findings.remove(0);
+        let finding = in_a_vm(name, two_sockets).report.findings.remove(0);
         assert_eq!((finding.verdict, finding.distance), (FalseSharing, Some(distance)));
     }
 }
 
 #[test]
 fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() {
-    let decision = |trial: &SimTrial| gate::judge(&trial.snapshot, 5.0, None).decision;
+    let decision = |trial: &SimTrial| gate::judge(&trial.report, 5.0, None).decision;
     for (name, cpus) in [("half-busy", 2), ("half-busy", 128), ("padded-counters", 128)] {
         assert_eq!(decision(&in_a_vm(name, topology(cpus))), Decision::Pass, "{name} on {cpus}");
     }
@@ -144,7 +142,7 @@ fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() 
         profile.observe(&observation);
     }
     profile.finish();
-    trial.snapshot = assemble(&profile, &run, &NoNames);
+    trial.report = unnamed_report(&profile, &run);
     assert_eq!(decision(&trial), Decision::Blind);
 }
 
@@ -152,7 +150,7 @@ fn the_gate_clears_a_clean_program_on_any_machine_but_not_without_its_windows() 
 fn half_a_second_is_enough_for_a_verdict() {
     let plan = TrialPlan { length: Duration::from_millis(500), ..PLAN };
     let (trial, _) = observed(&program("pair", topology(2)), &machines().setups[0], plan);
-    assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+    assert_eq!(trial.report.findings[0].verdict, FalseSharing);
 }
 
 #[test]
@@ -162,7 +160,7 @@ fn a_suspect_among_hundreds_of_busy_lines_is_watched_at_once() {
         // Just long enough for the first samples to be counted, and for one step after that.
         let plan = TrialPlan { length: Duration::from_millis(70), seed };
         let (trial, _) = observed(&program, &machines().setups[0], plan);
-        assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing, "seed {seed}");
+        assert_eq!(trial.report.findings[0].verdict, FalseSharing, "seed {seed}");
     }
 }
 
@@ -171,13 +169,13 @@ fn a_seed_decides_everything_and_observations_make_the_same_snapshot_again() {
     let program = program("histogram", topology(16));
     for setup in machines().setups.iter().filter(|it| it.line_bytes.is_none() && !it.exclusives) {
         let (trial, observations) = observed(&program, setup, PLAN);
-        assert!(!trial.snapshot.findings.is_empty());
+        assert!(!trial.report.findings.is_empty());
         assert!(observed(&program, setup, PLAN).1 == observations, "{}", setup.name);
         let run = trial::describe(program.topology, setup);
         let mut profile = Profile::new(&run);
         observations.iter().for_each(|observation| profile.observe(observation));
         profile.finish();
-        assert!(assemble(&profile, &run, &NoNames) == trial.snapshot, "{}", setup.name);
+        assert!(unnamed_report(&profile, &run) == trial.report, "{}", setup.name);
     }
     let samples = |seed| observed(&program, &machines().setups[0], TrialPlan { seed, ..PLAN }).1;
     assert!(samples(1) != samples(2));
@@ -214,7 +212,7 @@ fn the_partner_on_every_line_loses_no_more_to_traps_than_its_own_budget() {
     let program = SimProgram::new(&toml::from_str(text).unwrap(), topology(128)).unwrap();
     let setup = &machines().setups[0];
     let (trial, observations) = observed(&program, setup, PLAN);
-    assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+    assert_eq!(trial.report.findings[0].verdict, FalseSharing);
     let hits = visits(&observations).flat_map(|visit| &visit.windows).flat_map(|it| &it.hits);
     let lost_ms = hits.filter(|hit| hit.cpu == Cpu(0)).count() as f64 * setup.trap_ns / 1e6;
     // The burst, the reserve, two seconds' refill and one last window.
@@ -230,9 +228,9 @@ fn bytes_a_line_apart_share_a_longer_line() {
     {
         let program =
             SimProgram::new(&scenario, CpuTopology { line_bytes, ..topology(2) }).unwrap();
-        let SimTrial { truth, snapshot } = observed(&program, &machines().setups[0], PLAN).0;
+        let SimTrial { truth, report } = observed(&program, &machines().setups[0], PLAN).0;
         assert_eq!(
-            (truth.verdict, snapshot.findings.first().map(|it| it.verdict)),
+            (truth.verdict, report.findings.first().map(|it| it.verdict)),
             (verdict, verdict)
         );
     }
@@ -243,7 +241,7 @@ fn findings_that_do_not_match_the_truth_are_marked() {
     let [guilty, shared, clean] =
         ["pair", "one-counter", "padded-counters"].map(|it| in_a_vm(it, topology(2)));
     let marks = |real: &SimTrial, seen: &SimTrial| {
-        faults(&SimTrial { truth: real.truth, snapshot: seen.snapshot.clone() })
+        faults(&SimTrial { truth: real.truth, report: seen.report.clone() })
     };
     assert!([&guilty, &shared, &clean].iter().all(|trial| marks(trial, trial).is_empty()));
     assert_eq!(marks(&guilty, &clean), [Fault::Missed, Fault::Passed]);
@@ -262,8 +260,8 @@ fn late_samples_long_lines_and_exclusives_change_no_verdict() {
     for scenario in crate::scenarios(&names.map(Into::into)).unwrap() {
         for setup in machines().setups.iter().filter(|setup| setup.lands_late) {
             let (trial, name) = (on_arm(&scenario, setup).0, (&scenario.name, &setup.name));
-            let found = trial.snapshot.findings.first().map(|finding| finding.verdict);
-            assert!(found == trial.truth.verdict && trial.snapshot.blind.is_none(), "{name:?}");
+            let found = trial.report.findings.first().map(|finding| finding.verdict);
+            assert!(found == trial.truth.verdict && trial.report.blind.is_none(), "{name:?}");
             assert!(error(&trial).is_none_or(|(points, holds)| points < 10.0 && holds), "{name:?}");
         }
     }
@@ -281,6 +279,6 @@ fn a_window_watches_as_many_words_as_there_are_watchpoints() {
         let (trial, observations) = on_arm(scenario, &setup);
         let mut windows = visits(&observations).flat_map(|visit| &visit.windows);
         assert_eq!(windows.next().unwrap().traps.len(), watchpoints);
-        assert_eq!(trial.snapshot.findings[0].verdict, FalseSharing);
+        assert_eq!(trial.report.findings[0].verdict, FalseSharing);
     }
 }

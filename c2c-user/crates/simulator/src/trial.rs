@@ -3,13 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use c2c_analysis::{Pacing, Scheduler};
-use c2c_model::{
-    ArgumentOrigin, Code, CodeName, DataName, DataQuery, Geometry, Naming, Observation, Run,
-    SampleSource, Text, Time,
-};
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::assemble::assemble;
+use c2c_analysis::{Detail, Pacing, Profile, Scheduler};
+use c2c_model::{Geometry, NameTable, Observation, Run, SampleSource, Time};
+use c2c_report::Report;
 use fastrand::Rng;
 use serde::Serialize;
 
@@ -47,7 +43,8 @@ pub struct CaseResult {
 #[derive(Debug, PartialEq, Serialize)]
 pub struct SimTrial {
     pub truth: GroundTruth,
-    pub snapshot: Snapshot,
+    #[serde(rename = "snapshot", serialize_with = "c2c_snapshot::serialize")]
+    pub report: Report,
 }
 
 impl SimCase {
@@ -92,8 +89,8 @@ pub fn run(
     }
     machine.run_until(end);
     scheduler.finish(&mut machine, witness)?;
-    let snapshot = assemble(scheduler.profile(), &run, &NoNames);
-    Ok(SimTrial { truth: machine.stalls.truth(snapshot.duration_s), snapshot })
+    let report = unnamed_report(scheduler.profile(), &run);
+    Ok(SimTrial { truth: machine.stalls.truth(report.duration_s), report })
 }
 
 pub fn describe(topology: CpuTopology, setup: &SimSetup) -> Run {
@@ -114,25 +111,8 @@ pub fn describe(topology: CpuTopology, setup: &SimSetup) -> Run {
     }
 }
 
-/// A scenario is like a stripped program.
-pub struct NoNames;
-
-impl Naming for NoNames {
-    fn code(&self, _: &Code) -> Option<CodeName> {
-        None
-    }
-
-    fn origins(&self, _: &[Code]) -> Option<Vec<ArgumentOrigin>> {
-        None
-    }
-
-    fn data(&self, _: &DataQuery) -> Option<DataName> {
-        None
-    }
-
-    fn settle(&self) {}
-
-    fn notes(&self) -> Vec<Text> {
-        Vec::new()
-    }
+/// Makes the report on a simulated run, whose code has no names.
+pub fn unnamed_report(profile: &Profile, run: &Run) -> Report {
+    let names = &mut NameTable::default();
+    c2c_findings::report(profile, profile.totals(), run, Detail::Full, names, &|_, _| ())
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use c2c_ebpf::recipe::StopCause;
 use c2c_model::{
-    Armed, Atomicity, CodeContext, Hit, Outcome, Time, WORD_BYTES, Watched, Window, WindowAttempt,
+    Armed, CodeContext, Hit, Outcome, Time, WORD_BYTES, Watched, Window, WindowAttempt,
     WindowRequest,
 };
 use fastrand::Rng;
@@ -117,7 +117,7 @@ impl WindowRun<'_> {
     /// traps again and again, until the hits are used up.
     fn traps(&mut self, made: &SimAccess, group: &mut WatchGroup) -> Nanoseconds {
         let op = self.sim.program.threads[made.thread].accesses[made.step].step.op;
-        let fails = self.setup.exclusives && op.atomicity() != Atomicity::Plain;
+        let fails = self.setup.exclusives && op.is_atomic();
         let mut lost = 0.0;
         while self.trap(made, made.done + lost, fails, group).is_some() {
             lost += self.setup.trap_ns * (0.95 + 0.1 * self.rng.f64());

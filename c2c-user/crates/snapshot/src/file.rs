@@ -1,24 +1,20 @@
-//! Snapshots as JSON. Whatever [`parse`] accepts is safe to index and to add up.
-
-mod agreement;
+//! Reads and writes a snapshot's file. Whatever [`parse`] accepts is safe to index and to add up.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use c2c_model::{
-    Counters, EvidenceCounts, JOURNAL_MAGIC, Latencies, LineSize, MAX_TOTAL, Samples, Text,
-    mistaken_file,
-};
-use serde::{Deserialize, Serialize};
+use c2c_model::{JOURNAL_MAGIC, Text, mistaken_file};
+use c2c_report::{Report, identity, sum_of_counts};
+use serde::{Deserialize, Serialize, Serializer};
 
-use crate::{Costs, Instruction, Line, Snapshot, Timeline, VERSION, identity, spelling};
+use crate::agreement;
+use crate::format::{Snapshot, VERSION};
 
-const MAX_BYTES: u64 = 256 << 20;
-const MAX_MEASURE: f64 = 1e15;
+pub const MAX_BYTES: u64 = 256 << 20;
 
-pub fn open(path: &Path) -> Result<Snapshot> {
+pub fn open(path: &Path) -> Result<Report> {
     let name = Text::from(path.as_os_str().as_encoded_bytes());
     let read = || {
         let mut file = File::open(path)?;
@@ -31,32 +27,35 @@ pub fn open(path: &Path) -> Result<Snapshot> {
     read().with_context(|| format!("cannot read {name}"))
 }
 
+/// Returns whether a file with these first bytes may be a snapshot.
 pub fn starts_like_one(start: &[u8]) -> bool {
     json_object(start).is_ok()
 }
 
+/// Adds the rest of a file to its first bytes, unless it is too large for a snapshot.
 pub fn read_rest(mut start: Vec<u8>, file: File) -> Result<Vec<u8>> {
     fits(file.metadata()?.len())?;
     file.take(MAX_BYTES).read_to_end(&mut start)?;
     Ok(start)
 }
 
-pub fn parse(bytes: &[u8]) -> Result<Snapshot> {
+pub fn parse(bytes: &[u8]) -> Result<Report> {
     fits(bytes.len() as u64)?;
     let json = json_object(bytes)?;
     let mut snapshot = match serde_json::from_slice::<Snapshot>(json) {
         Ok(snapshot) if snapshot.version == VERSION => snapshot,
-        other => return check_header(json).and_then(|()| other.map_err(damaged)),
+        other => check_header(json).and_then(|()| other.map_err(damaged))?,
     };
-    sum_of_counts(&snapshot).map_err(damaged)?;
-    agreement::check(&snapshot).map_err(|cause| {
+    snapshot.restore_names();
+    let mut report = Report::from(snapshot);
+    sum_of_counts(&report).map_err(damaged)?;
+    agreement::check(&report).map_err(|cause| {
         anyhow!(
             "the snapshot's findings and executables disagree: {cause}. Copy or record it again"
         )
     })?;
-    spelling::restore(&mut snapshot);
-    identity::add_ids(&mut snapshot);
-    Ok(snapshot)
+    identity::add_ids(&mut report);
+    Ok(report)
 }
 
 /// Tells another kind of JSON, or another version, from a damaged snapshot.
@@ -78,8 +77,27 @@ fn check_header(json: &[u8]) -> Result<()> {
     }
 }
 
-/// A snapshot, or a diff of two.
-pub fn write(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    write_json(&Snapshot::from(report.clone()), out)
+}
+
+/// Lets another document hold a snapshot.
+pub fn serialize<S: Serializer>(report: &Report, serializer: S) -> Result<S::Ok, S::Error> {
+    Snapshot::from(report.clone()).serialize(serializer)
+}
+
+/// Returns a report's JSON, with no spacing.
+pub fn to_string(report: &Report) -> Result<String> {
+    Ok(serde_json::to_string(&Snapshot::from(report.clone()))?)
+}
+
+/// Makes a change to all the text of a report, by way of its JSON.
+pub fn map_json(report: &Report, change: fn(&str) -> String) -> Result<Report> {
+    Ok(serde_json::from_str::<Snapshot>(&change(&to_string(report)?))?.into())
+}
+
+/// Writes any document in the style of a snapshot.
+pub fn write_json(document: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
     let mut out = BufWriter::new(out);
     serde_json::to_writer_pretty(&mut out, document)?;
     writeln!(out)?;
@@ -121,119 +139,3 @@ fn damaged(cause: impl ToString) -> anyhow::Error {
     let what = Text::from(what).chars().take(200).collect::<String>();
     anyhow!("the snapshot is damaged or cut short ({what}{place}). Copy or record it again")
 }
-
-/// Fails if any of its numbers is impossible.
-pub(crate) fn sum_of_counts(snapshot: &Snapshot) -> Result<u64> {
-    let mut totals = Totals::default();
-    measure("duration_s", [Some(snapshot.duration_s)])?;
-    measure("busy_cpus", [snapshot.busy_cpus])?;
-    for samples in [Some(snapshot.samples), snapshot.hardware_samples].into_iter().flatten() {
-        let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
-        totals.add([total, on_lines, not_admitted, unresolved, lost]);
-    }
-    if let Some(Timeline { ends_s, busy_cpus }) = &snapshot.timeline {
-        measure(
-            "the timeline",
-            ends_s.iter().chain(busy_cpus.iter().flatten()).copied().map(Some),
-        )?;
-    }
-    totals.add_hardware(snapshot.hardware.as_ref());
-    for executable in &snapshot.executables {
-        totals.add([
-            executable.samples,
-            executable.parallel_samples,
-            executable.unresolved_samples,
-            executable.unstalled_samples,
-            executable.unwatched_samples,
-        ]);
-        measure("cpu_seconds", [executable.cpu_seconds])?;
-    }
-    for finding in &snapshot.findings {
-        let shares = [finding.time_percent, finding.worst_thread_percent, finding.false_percent];
-        measure("a finding's share of time", shares)?;
-        let waste = finding.waste_percent.into_iter().flat_map(|it| [it.low, it.estimate, it.high]);
-        measure("waste_percent", waste.map(Some))?;
-        measure("transfers_per_second", [finding.transfers_per_second])?;
-        measure("samples", finding.executables.iter().map(|blame| Some(blame.samples)))?;
-        measure("false_samples", finding.executables.iter().map(|blame| blame.false_samples))?;
-        measure("saves_percent", finding.cures.iter().map(|cure| cure.saves_percent))?;
-        let costs = finding.timeline.iter().flat_map(Costs::steps);
-        measure("a finding's timeline", costs.copied().map(Some))?;
-        let instructions = finding.listings.iter().flat_map(|listing| &listing.instructions);
-        totals.add(instructions.flat_map(Instruction::counts));
-        totals.add([finding.line_count as u64]);
-        totals.add_evidence(finding.evidence);
-    }
-    for line in snapshot.lines.iter().chain(&snapshot.other_lines) {
-        check_line(line, snapshot.line_bytes, snapshot.findings.len(), &mut totals)
-            .map_err(|cause| anyhow!("cache line {}: {cause}", line.address))?;
-    }
-    let sum = totals.sum();
-    ensure!(sum < MAX_TOTAL, "its counts are impossibly large");
-    Ok(sum)
-}
-
-fn check_line(line: &Line, length: LineSize, findings: usize, totals: &mut Totals) -> Result<()> {
-    ensure!(
-        line.address == length.line_of(line.address),
-        "its address is not a multiple of {length}"
-    );
-    ensure!(line.finding.is_none_or(|index| index < findings), "its finding does not exist");
-    measure("time_percent", [line.time_percent])?;
-    let fields = line.fields.iter().map(|field| (field.offset, field.size));
-    let accesses = line.accesses.iter().map(|access| (access.offset, access.size.unwrap_or(0)));
-    for (offset, size) in fields.chain(accesses) {
-        let inside = u64::from(offset) < length.bytes() && offset.checked_add(size).is_some();
-        ensure!(inside, "{size} bytes at offset {offset} are outside it");
-    }
-    totals.add_evidence(line.evidence);
-    totals.add_hardware(line.hardware.as_ref());
-    for access in &line.accesses {
-        totals.add([access.samples, access.watch_hits]);
-        if let Some(hardware) = &access.hardware {
-            totals.add_hardware(Some(&hardware.counters));
-            totals.cycles += &hardware.cycles;
-        }
-    }
-    Ok(())
-}
-
-fn measure(name: &str, values: impl IntoIterator<Item = Option<f64>>) -> Result<()> {
-    match values.into_iter().flatten().find(|value| !(0.0..MAX_MEASURE).contains(value)) {
-        Some(value) => bail!("{name} cannot be {value:e}"),
-        None => Ok(()),
-    }
-}
-
-/// Every count in a snapshot, added up without overflow.
-#[derive(Default)]
-struct Totals {
-    counts: u64,
-    hardware: Counters,
-    cycles: Latencies,
-}
-
-impl Totals {
-    fn add(&mut self, counts: impl IntoIterator<Item = u64>) {
-        self.counts = counts.into_iter().fold(self.counts, u64::saturating_add);
-    }
-
-    fn add_evidence(&mut self, evidence: EvidenceCounts) {
-        let EvidenceCounts { timer_samples, windows, confirmed_windows, transfers } = evidence;
-        self.add([timer_samples, windows, confirmed_windows, transfers]);
-    }
-
-    fn add_hardware(&mut self, counters: Option<&Counters>) {
-        if let Some(counters) = counters {
-            self.hardware += counters;
-        }
-    }
-
-    fn sum(mut self) -> u64 {
-        self.add(self.hardware.values().chain(self.cycles.values()));
-        self.counts
-    }
-}
-
-#[cfg(test)]
-mod tests;

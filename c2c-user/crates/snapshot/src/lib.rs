@@ -1,27 +1,15 @@
-//! The snapshot, which is a run's result: its format, its assembly, the gate, `diff` and `merge`.
+//! Snapshots, which are reports saved as JSON. docs/snapshot.schema.json describes the format.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
-pub mod abridge;
-mod advice;
-pub mod assemble;
-mod attribution;
-pub mod diff;
-pub mod file;
+mod agreement;
+mod file;
 mod format;
-pub mod gate;
-pub mod identity;
-pub mod merge;
-pub mod redact;
-pub mod rename;
-#[cfg(any(test, feature = "samples"))]
-pub mod sample;
 #[cfg(test)]
 mod schema;
-mod scope;
-mod spelling;
+#[cfg(test)]
+mod tests;
 
-pub use assemble::caveats::{Blindness, blindness};
-pub use format::*;
-pub use scope::Scope;
-pub use spelling::split_list;
+pub use file::{
+    map_json, open, parse, read_rest, serialize, starts_like_one, to_string, write, write_json,
+};

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use c2c_model::{AccessKind, Address, Counters, Pid, Text, Tid};
-use c2c_snapshot::{Access, Frame};
+use c2c_report::{Access, Frame};
 use rustc_hash::FxHashMap;
 
 use super::totals::{AccessTotals, percent};
-use super::{Callers, Key, LineRow, Rank, Report};
+use super::{Callers, Key, LineRow, Rank, Tables};
 
 #[derive(Clone, Debug, Default)]
 pub struct AccessRow {
@@ -83,9 +83,9 @@ impl<'a> CoalescingKey<'a> {
     }
 }
 
-pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
-    let by_instruction = report.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso));
-    let members = report.members(line).map(|member| {
+pub(super) fn coalesce(tables: &Tables, line: &LineRow) -> Vec<AccessRow> {
+    let by_instruction = tables.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso));
+    let members = tables.members(line).map(|member| {
         let is_moved =
             by_instruction && member.accesses.iter().any(|it| it.called().next().is_some());
         let moved = is_moved.then(|| member.accesses.iter().map(at_its_instruction).collect());
@@ -94,21 +94,21 @@ pub(super) fn coalesce(report: &Report, line: &LineRow) -> Vec<AccessRow> {
     let members: Vec<_> = members.collect();
     let mut groups = FxHashMap::<_, Vec<_>>::default();
     for (member, accesses) in &members {
-        let start = (member.address.0 % report.line_bytes()) as u8;
+        let start = (member.address.0 % tables.line_bytes()) as u8;
         let timed = |access: &Access| if access.hardware.is_some() { 0 } else { access.samples };
         let timer_samples = accesses.iter().map(timed).sum();
-        let time_percent = report.time_percent(member);
+        let time_percent = tables.time_percent(member);
         for access in accesses.iter() {
             let part = percent(timed(access), timer_samples) / 100.0;
-            let key = CoalescingKey::new(start + access.offset, access, report.keys());
+            let key = CoalescingKey::new(start + access.offset, access, tables.keys());
             groups.entry(key).or_default().push((access, time_percent.map(|all| all * part)));
         }
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    let rank = report.rank;
+    let rank = tables.rank;
     let mut rows: Vec<_> =
-        groups.iter().map(|(key, group)| row(report, line, key.offset, group)).collect();
+        groups.iter().map(|(key, group)| row(tables, line, key.offset, group)).collect();
     // As in perf, a row of plain loads says nothing about contention.
     rows.retain(|AccessRow { totals, .. }| {
         let counted = [totals.counters.stores, rank.count(&totals.counters), totals.timer_samples];
@@ -149,22 +149,22 @@ pub fn source(access: &Access) -> Option<Text> {
 }
 
 /// `group` pairs each access with its share of time.
-fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f64>)]) -> AccessRow {
+fn row(tables: &Tables, line: &LineRow, offset: u8, group: &[(&Access, Option<f64>)]) -> AccessRow {
     let accesses = || group.iter().map(|(access, _)| *access);
     let mut totals = AccessTotals::default();
-    accesses().for_each(|access| totals.add(access, report.rank, report.line_bytes()));
+    accesses().for_each(|access| totals.add(access, tables.rank, tables.line_bytes()));
     let mut kinds: BTreeSet<_> = accesses().filter_map(|access| access.kind).collect();
     // Hardware sees a read-modify-write as a load and a store.
-    if kinds.len() > 1 && report.keys().contains(&Key::Iaddr) {
+    if kinds.len() > 1 && tables.keys().contains(&Key::Iaddr) {
         kinds = [AccessKind::Rmw].into();
     }
-    let parts = heading_counts(report.rank, &totals.counters);
-    let wholes = heading_counts(report.rank, &line.totals.counters);
+    let parts = heading_counts(tables.rank, &totals.counters);
+    let wholes = heading_counts(tables.rank, &line.totals.counters);
     AccessRow {
         offset,
         size: accesses().filter_map(|access| access.size).max(),
         kinds,
-        field: accesses().find_map(|access| access.field.clone()),
+        field: accesses().find_map(|access| access.field_text()),
         pid: accesses().find_map(|access| access.pid),
         tid: accesses().find_map(|access| access.tid),
         code_address: accesses().find_map(|access| access.code_address),
@@ -177,7 +177,7 @@ fn row(report: &Report, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
         time_percent: group.iter().filter_map(|(_, share)| *share).reduce(|a, b| a + b),
         shares: std::array::from_fn(|i| percent(parts[i], wholes[i])),
         totals,
-        stacks: commonest_stacks(accesses(), report.display.callers),
+        stacks: commonest_stacks(accesses(), tables.display.callers),
     }
 }
 

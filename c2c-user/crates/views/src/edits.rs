@@ -1,7 +1,7 @@
 //! A declaration as it is and as advised, in the style of pahole.
 
 use c2c_model::Language;
-use c2c_snapshot::{Draft, Edit, Row, Users};
+use c2c_report::{Draft, Edit, Row, Users};
 use textwrap::core::display_width;
 
 use crate::names::{padded, shorten};

@@ -1,7 +1,7 @@
 //! The source around a line's accesses.
 
 use c2c_model::{CONTEXT_LINES, Text};
-use c2c_snapshot::{Access, Line, Snapshot};
+use c2c_report::{Access, Line, Report};
 
 use crate::Display;
 use crate::names::{cut_end, cut_middle};
@@ -30,7 +30,7 @@ pub struct Mark {
     pub samples: u64,
 }
 
-pub fn excerpts<'a>(snapshot: &'a Snapshot, line: &Line, display: &Display) -> Vec<Excerpt<'a>> {
+pub fn excerpts<'a>(report: &'a Report, line: &Line, display: &Display) -> Vec<Excerpt<'a>> {
     let mut places = line.locations();
     places.truncate(if display.no_source { 0 } else { MAX_PLACES });
     let has_timer = line.time_percent.is_some();
@@ -42,7 +42,7 @@ pub fn excerpts<'a>(snapshot: &'a Snapshot, line: &Line, display: &Display) -> V
         .0,
     };
     let mut excerpts = Vec::new();
-    for passage in &snapshot.passages {
+    for passage in &report.passages {
         let own: Vec<_> = places.iter().filter(|(place, _)| place.path == passage.path).collect();
         let is_near = |(number, _): &(u32, _)| {
             own.iter().any(|(it, _)| it.line.abs_diff(*number) <= CONTEXT_LINES)

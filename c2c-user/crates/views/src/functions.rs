@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::{SampleSource, Text};
-use c2c_snapshot::Access;
+use c2c_report::Access;
 
-use super::Report;
+use super::Tables;
 use super::totals::percent;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -25,11 +25,11 @@ pub struct Writer {
     pub function: Text,
     /// Hardware samples; without those, watchpoint hits; without those, timer samples.
     pub stores: u64,
-    /// Places in [`Report::lines`] with their stores, most first.
+    /// Places in [`Tables::lines`] with their stores, most first.
     pub lines: Vec<(usize, u64)>,
 }
 
-impl Report {
+impl Tables {
     /// Worst first.
     pub fn functions(&self) -> Vec<Reader> {
         let mut readers = BTreeMap::<Text, (u64, BTreeSet<usize>)>::new();
@@ -67,7 +67,7 @@ impl Report {
             }
             None if self.has_hardware() => (0, 0),
             None if !access.writes() => (access.samples, 0),
-            None if self.snapshot.sources.contains(&SampleSource::Watchpoint) => {
+            None if self.report.sources.contains(&SampleSource::Watchpoint) => {
                 (access.samples, access.watch_hits)
             }
             None => (access.samples, access.samples),

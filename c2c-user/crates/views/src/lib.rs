@@ -31,4 +31,4 @@ pub mod words;
 
 pub use accesses::{AccessRow, CallStack};
 pub use display::{Callers, Display, Key, NodeFormat, Rank};
-pub use lines::{LineRow, Report};
+pub use lines::{LineRow, Tables};

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use c2c_model::{Address, Counters, Text, Tid, Verdict, map_in_parallel};
-use c2c_snapshot::{Line, Scope, Snapshot};
+use c2c_report::{Line, Report, Scope};
 
 use super::accesses::{self, AccessRow};
 use super::totals::{AccessTotals, percent};
@@ -15,8 +15,8 @@ use super::{Display, Key, Rank};
 const MIN_PERCENT: f64 = 0.1;
 
 #[derive(Clone, Debug)]
-pub struct Report {
-    pub snapshot: Arc<Snapshot>,
+pub struct Tables {
+    pub report: Arc<Report>,
     pub display: Display,
     pub rank: Rank,
     /// Worst first.
@@ -30,10 +30,10 @@ pub struct Report {
 
 #[derive(Clone, Debug, Default)]
 pub struct LineRow {
-    /// The row's place in [`Report::lines`].
+    /// The row's place in [`Tables::lines`].
     pub index: usize,
     pub address: Address,
-    /// The snapshot's lines behind this row, for [`Report::members`]: two at most, the worse first.
+    /// The snapshot's lines behind this row, for [`Tables::members`]: two at most, the worse first.
     members: Vec<usize>,
     pub verdict: Option<Verdict>,
     /// An index into the snapshot's findings.
@@ -47,48 +47,48 @@ pub struct LineRow {
     pub accesses: Vec<AccessRow>,
 }
 
-impl Report {
-    pub fn new(snapshot: Arc<Snapshot>, display: &Display) -> Self {
-        let only_peers = snapshot.hardware.as_ref().is_some_and(|c| c.hitm() == 0 && c.peer() > 0);
-        let names = snapshot.threads.iter().filter_map(|t| Some((t.tid, t.name.clone()?)));
-        let mut report = Self {
+impl Tables {
+    pub fn new(report: Arc<Report>, display: &Display) -> Self {
+        let only_peers = report.hardware.as_ref().is_some_and(|c| c.hitm() == 0 && c.peer() > 0);
+        let names = report.threads.iter().filter_map(|t| Some((t.tid, t.name.clone()?)));
+        let mut tables = Self {
             rank: display.rank.unwrap_or(if only_peers { Rank::Peer } else { Rank::Total }),
             display: display.clone(),
             lines: Vec::new(),
             shared_lines: 0,
             shared: Counters::default(),
             thread_names: names.collect(),
-            snapshot,
+            report,
         };
-        let Snapshot { lines, other_lines, .. } = &*report.snapshot;
+        let Report { lines, other_lines, .. } = &*tables.report;
         let rows = lines.iter().chain(other_lines).map(|line| line.accesses.len()).sum();
-        let mut lines = map_in_parallel(&report.groups(), rows, |it| report.line_row(it.clone()));
+        let mut lines = map_in_parallel(&tables.groups(), rows, |it| tables.line_row(it.clone()));
         for line in lines.iter().filter(|line| line.totals.counters.transfers() > 0) {
-            report.shared_lines += 1;
-            report.shared += &line.totals.counters;
+            tables.shared_lines += 1;
+            tables.shared += &line.totals.counters;
         }
-        let rank = report.rank;
+        let rank = tables.rank;
         for line in &mut lines {
             line.rank_percent =
-                percent(rank.count(&line.totals.counters), rank.count(&report.shared));
+                percent(rank.count(&line.totals.counters), rank.count(&tables.shared));
         }
-        lines.retain(|line| report.shows(line));
-        if !report.ranks_by_time() {
+        lines.retain(|line| tables.shows(line));
+        if !tables.ranks_by_time() {
             lines.sort_by_key(|line| (Reverse(rank.count(&line.totals.counters)), line.address));
         }
-        let coalesced = map_in_parallel(&lines, rows, |line| accesses::coalesce(&report, line));
+        let coalesced = map_in_parallel(&lines, rows, |line| accesses::coalesce(&tables, line));
         for (index, (line, accesses)) in lines.iter_mut().zip(coalesced).enumerate() {
             (line.index, line.accesses) = (index, accesses);
         }
-        Self { lines, ..report }
+        Self { lines, ..tables }
     }
 
     pub fn has_hardware(&self) -> bool {
-        self.snapshot.hardware.is_some()
+        self.report.hardware.is_some()
     }
 
     pub fn has_timer(&self) -> bool {
-        self.snapshot.has_timer()
+        self.report.has_timer()
     }
 
     pub fn ranks_by_time(&self) -> bool {
@@ -96,7 +96,7 @@ impl Report {
     }
 
     pub fn line_bytes(&self) -> u64 {
-        self.snapshot.line_bytes.bytes() * if self.display.double_cl { 2 } else { 1 }
+        self.report.line_bytes.bytes() * if self.display.double_cl { 2 } else { 1 }
     }
 
     /// What tells rows apart besides their offset. Empty where that is their source line.
@@ -108,7 +108,7 @@ impl Report {
     }
 
     pub fn members<'a>(&'a self, row: &LineRow) -> impl Iterator<Item = &'a Line> {
-        let Snapshot { lines, other_lines, .. } = &*self.snapshot;
+        let Report { lines, other_lines, .. } = &*self.report;
         let line =
             |&index: &usize| lines.get(index).or_else(|| other_lines.get(index - lines.len()));
         row.members.iter().filter_map(line)
@@ -116,8 +116,8 @@ impl Report {
 
     /// Of its finding's own executable.
     pub fn time_percent(&self, line: &Line) -> Option<f64> {
-        let finding = line.finding.and_then(|index| self.snapshot.findings.get(index));
-        let scope = finding.map_or(Scope::TARGET, |finding| self.snapshot.scope(finding));
+        let finding = line.finding.and_then(|index| self.report.findings.get(index));
+        let scope = finding.map_or(Scope::TARGET, |finding| self.report.scope(finding));
         line.time_percent.map(|share| scope.share(share))
     }
 
@@ -128,9 +128,7 @@ impl Report {
     fn groups(&self) -> Vec<Vec<usize>> {
         let mut groups: Vec<Vec<usize>> = Vec::new();
         let mut group_of_pair = HashMap::new();
-        for (index, line) in
-            self.snapshot.lines.iter().chain(&self.snapshot.other_lines).enumerate()
-        {
+        for (index, line) in self.report.lines.iter().chain(&self.report.other_lines).enumerate() {
             let group = match line.pair.filter(|_| self.display.double_cl) {
                 Some(pair) => *group_of_pair.entry(pair).or_insert(groups.len()),
                 None => groups.len(),
@@ -149,7 +147,7 @@ impl Report {
             row.address = Address(line.address.0 & !(self.line_bytes() - 1));
             row.verdict = row.verdict.or(line.verdict);
             row.finding = row.finding.or(line.finding);
-            row.object = row.object.or_else(|| line.object.clone());
+            row.object = row.object.or_else(|| line.object());
             if let Some(share) = self.time_percent(line) {
                 *row.time_percent.get_or_insert(0.0) += share;
             }

@@ -1,6 +1,6 @@
 //! A finding's instructions, with their samples.
 
-use c2c_snapshot::{Finding, Instruction, Listing};
+use c2c_report::{Finding, Instruction, Listing};
 
 const TITLES: [&str; 4] = ["Timer", "HITM", "Samples", "Hits"];
 

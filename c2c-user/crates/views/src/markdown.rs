@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use c2c_model::sentence;
-use c2c_snapshot::{Edit, Finding, Line, Snapshot};
+use c2c_report::{Edit, Finding, Line, Report};
 
 use crate::display::PAGE;
 use crate::names::{cut_end, cut_middle, shorten};
@@ -17,19 +17,18 @@ const MAX_SECTIONS: usize = 5;
 const LONGEST_SENTENCE: usize = 1500;
 const LONGEST_NAME: usize = 80;
 
-pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Result<()> {
     writeln!(
         out,
         "## Cache-line contention in {}\n",
-        code(&cut_middle(&snapshot.target, LONGEST_NAME))
+        code(&cut_middle(&report.target, LONGEST_NAME))
     )?;
-    words::caveat(snapshot).iter().try_for_each(|text| writeln!(out, "**{}**\n", prose(text)))?;
-    if !snapshot.findings.is_empty() {
+    words::caveat(report).iter().try_for_each(|text| writeln!(out, "**{}**\n", prose(text)))?;
+    if !report.findings.is_empty() {
         writeln!(out, "| | Verdict | Cost | Data | Busiest write |\n|--:|---|---|---|---|")?;
-        for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_ROWS) {
-            let (figure, meaning) = words::cost(snapshot, finding);
-            let accesses =
-                words::worst_line(snapshot, index).into_iter().flat_map(|it| &it.accesses);
+        for (index, finding) in report.findings.iter().enumerate().take(MAX_ROWS) {
+            let (figure, meaning) = words::cost(report, finding);
+            let accesses = words::worst_line(report, index).into_iter().flat_map(|it| &it.accesses);
             let busiest = accesses
                 .max_by_key(|it| (it.writes(), it.samples, it.watch_hits))
                 .and_then(|it| it.frame());
@@ -46,20 +45,20 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
         }
         writeln!(out)?;
     }
-    for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_SECTIONS) {
-        section(snapshot, index, finding, display, out)?;
+    for (index, finding) in report.findings.iter().enumerate().take(MAX_SECTIONS) {
+        section(report, index, finding, display, out)?;
     }
-    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MAX_SECTIONS) {
+    if let Some(more @ 1..) = report.findings.len().checked_sub(MAX_SECTIONS) {
         writeln!(
             out,
             "The details of {more} smaller findings are in `--format html` and `--format json`.\n"
         )?;
     }
     writeln!(out, "<details><summary>About this run</summary>\n")?;
-    for (name, text) in words::overview(snapshot) {
+    for (name, text) in words::overview(report) {
         writeln!(out, "- {name}: {}", code(&cut_end(&text, LONGEST_SENTENCE)))?;
     }
-    words::notes(snapshot)
+    words::notes(report)
         .iter()
         .take(MAX_ROWS)
         .try_for_each(|it| writeln!(out, "- Note: {}", prose(it)))?;
@@ -67,16 +66,16 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
 }
 
 fn section(
-    snapshot: &Snapshot,
+    report: &Report,
     index: usize,
     finding: &Finding,
     display: &Display,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let line = words::worst_line(snapshot, index);
+    let line = words::worst_line(report, index);
     let object = code(&shorten(&words::subject(finding), LONGEST_NAME));
     writeln!(out, "### {}. {} in {object}\n", index + 1, sentence(&finding.verdict.to_string()))?;
-    writeln!(out, "{}.\n", prose(&sentence(&words::headline(snapshot, finding, line))))?;
+    writeln!(out, "{}.\n", prose(&sentence(&words::headline(report, finding, line))))?;
     for (cure, number) in words::cures(finding).iter().zip(0..) {
         writeln!(
             out,
@@ -88,14 +87,14 @@ fn section(
     }
     writeln!(out, "<details><summary>The cache line, its source, and the evidence</summary>\n")?;
     if let Some(line) = line {
-        fence("text", words::uses(line, snapshot.line_bytes, PAGE), out)?;
-        fence("text", picture::draw(line, snapshot.line_bytes), out)?;
-        let source = excerpts::text(&excerpts::excerpts(snapshot, line, display), PAGE);
+        fence("text", words::uses(line, report.line_bytes, PAGE), out)?;
+        fence("text", picture::draw(line, report.line_bytes), out)?;
+        let source = excerpts::text(&excerpts::excerpts(report, line, display), PAGE);
         fence("text", source.into_iter().map(|(_, row)| row), out)?;
         line.unnamed.iter().try_for_each(|why| writeln!(out, "Unnamed: {}\n", prose(why)))?;
     }
-    writeln!(out, "{}\n", prose(&words::evidence(snapshot, finding)))?;
-    if let Some(history) = History::of(snapshot, finding) {
+    writeln!(out, "{}\n", prose(&words::evidence(report, finding)))?;
+    if let Some(history) = History::of(report, finding) {
         writeln!(out, "{}\n", prose(&history.words()))?;
         fence("text", [history.chart(PAGE)], out)?;
     }

@@ -1,6 +1,6 @@
 //! Fits names into a width, giving up what says least first.
 
-use c2c_snapshot::split_list;
+use c2c_report::spelling::split_list;
 use textwrap::core::display_width;
 
 /// What compilers add to the name of a function's copy or part.

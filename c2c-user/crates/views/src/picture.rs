@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use c2c_model::PlacedField;
 use c2c_model::{AccessKind, ByteSet, LineSize, Tid};
-use c2c_snapshot::{Access, Field, Line};
+use c2c_report::{Access, Line};
 
 /// A longer line is drawn in parts.
 const COLUMNS: usize = 64;
@@ -126,8 +127,8 @@ fn fields(line: &Line) -> (String, Vec<String>) {
         let accessed = is_accessed(field, line);
         let room = if bytes.len() > 2 { bytes.len() - 2 } else { bytes.len() };
         let label = match field
-            .paths
-            .spellings(line.fields.iter().map(|it| &it.paths))
+            .name
+            .spellings(line.fields.iter().map(|it| &it.name))
             .into_iter()
             .find(|name| name.is_ascii() && name.len() <= room)
         {
@@ -147,12 +148,12 @@ fn fields(line: &Line) -> (String, Vec<String>) {
     (row, key)
 }
 
-pub fn is_accessed(field: &Field, line: &Line) -> bool {
+pub fn is_accessed(field: &PlacedField, line: &Line) -> bool {
     let own = ByteSet::at(field.offset.cast_signed(), field.size);
     line.accesses.iter().any(|access| access.bytes().overlaps(own))
 }
 
-pub fn bytes(field: &Field) -> Range<usize> {
+pub fn bytes(field: &PlacedField) -> Range<usize> {
     let start = usize::from(field.offset);
     start..MAX_BYTES.min(start + usize::from(field.size))
 }
@@ -173,11 +174,11 @@ mod tests {
         }
     }
 
-    fn field(offset: u8, size: u8, name: &str) -> Field {
+    fn field(offset: u8, size: u8, name: &str) -> PlacedField {
         let mut parts = name.split('.');
         let object = parts.next().unwrap();
         let path = FieldPath::new(object, parts.map(|member| FieldStep::Member(member.into())));
-        Field { offset, size, name: name.into(), paths: FieldName::of([path]).unwrap() }
+        PlacedField { offset, size, name: FieldName::of([path]).unwrap() }
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use c2c_model::{Location, Text, Verdict, sentence};
-use c2c_snapshot::{Access, Finding, Line, Snapshot};
+use c2c_report::{Access, Finding, Line, Report};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -75,12 +75,12 @@ fn rule(verdict: Verdict) -> Rule {
 
 /// `in_repository` gives a source file's path from the repository's root, if it is in there.
 pub fn write(
-    snapshot: &Snapshot,
+    report: &Report,
     in_repository: &dyn Fn(&str) -> Option<String>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let log = Log { snapshot, in_repository };
-    let findings = snapshot.findings.iter().enumerate().take(MAX_FINDINGS);
+    let log = Log { report, in_repository };
+    let findings = report.findings.iter().enumerate().take(MAX_FINDINGS);
     let (own, of_accesses): (Vec<_>, Vec<_>) =
         findings.map(|(index, it)| log.results(index, it)).unzip();
     let verdicts =
@@ -94,10 +94,10 @@ pub fn write(
             "defaultConfiguration": { "level": rule.level },
         })
     });
-    let left_out = snapshot.findings.len().checked_sub(MAX_FINDINGS).filter(|more| *more > 0);
-    let notes = (snapshot.blind.iter().filter_map(|_| Some(("error", words::caveat(snapshot)?))))
+    let left_out = report.findings.len().checked_sub(MAX_FINDINGS).filter(|more| *more > 0);
+    let notes = (report.blind.iter().filter_map(|_| Some(("error", words::caveat(report)?))))
         .chain(left_out.map(|more| ("warning", format!("{more} smaller findings are left out."))))
-        .chain(words::notes(snapshot).into_iter().map(|note| ("note", note.into())))
+        .chain(words::notes(report).into_iter().map(|note| ("note", note.into())))
         .map(|(level, text)| json!({ "level": level, "message": message(&text) }));
     let results = [own, of_accesses.concat()].concat();
     let run = json!({
@@ -108,7 +108,7 @@ pub fn write(
         } },
         // Without results, a run that could not see would pass for a clean one.
         "invocations": [{
-            "executionSuccessful": snapshot.blind.is_none(),
+            "executionSuccessful": report.blind.is_none(),
             "toolExecutionNotifications": Vec::from_iter(notes),
         }],
         "results": results,
@@ -121,7 +121,7 @@ pub fn write(
 }
 
 struct Log<'a> {
-    snapshot: &'a Snapshot,
+    report: &'a Report,
     in_repository: &'a dyn Fn(&str) -> Option<String>,
 }
 
@@ -129,9 +129,9 @@ impl Log<'_> {
     /// One at the declaration, and one at each other access: most tools mark only a result's first
     /// location.
     fn results(&self, index: usize, finding: &Finding) -> (Value, Vec<Value>) {
-        let line = words::worst_line(self.snapshot, index);
+        let line = words::worst_line(self.report, index);
         let (headline, cures) =
-            (sentence(&words::headline(self.snapshot, finding, line)), words::cures(finding));
+            (sentence(&words::headline(self.report, finding, line)), words::cures(finding));
         let edits = || cures.iter().flat_map(|cure| &cure.edits);
         let declared = edits().filter_map(|it| {
             Some((it.declared.as_ref()?, format!("`{}` is declared here.", it.name)))
@@ -194,7 +194,7 @@ impl Log<'_> {
     fn program(&self, finding: &Finding, line: Option<&Line>) -> Text {
         let of_code = || {
             let name = line?.accesses.iter().find_map(|access| access.object_file.as_ref())?;
-            let mut paths = self.snapshot.binaries.iter().map(|binary| &binary.path);
+            let mut paths = self.report.binaries.iter().map(|binary| &binary.path);
             Some(paths.find(|path| path.file_name() == &**name).unwrap_or(name))
         };
         let path = finding.main_blame().map(|blame| &blame.path).or_else(of_code);

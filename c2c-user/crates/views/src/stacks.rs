@@ -1,7 +1,7 @@
 //! The calls that lead to an access, for flame graphs here and in pprof.
 
 use c2c_model::Text;
-use c2c_snapshot::{Access, Frame};
+use c2c_report::{Access, Frame};
 
 /// A function on the way to an access, or the field at the end of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +46,7 @@ impl Measure {
 pub fn steps(access: &Access, name: fn(&Frame) -> Text) -> impl Iterator<Item = Step> {
     let bare = |name: Text| Step { name, source: None };
     let of_frame = move |frame: &Frame| Step { name: name(frame), source: frame.source.clone() };
-    let field = access.field.clone().unwrap_or_else(|| format!("offset {}", access.offset).into());
+    let field = access.field_text().unwrap_or_else(|| format!("offset {}", access.offset).into());
     let via = access.via.iter().flat_map(|via| via.iter()).map(of_frame);
     let own = access.frame().as_ref().map(of_frame).or(access.symbol.clone().map(bare));
     let callers = access.callers.iter().flat_map(|all| all.iter()).map(of_frame);

@@ -2,16 +2,16 @@
 
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{AccessKind, Address, Location, Text};
-use c2c_snapshot::sample::{PROGRAM, executable, healthy};
-use c2c_snapshot::{
-    Access, Costs, Cure, Draft, Edit, Frame, Instruction, Listing, Passage, Remedy, Row, Snapshot,
+use c2c_report::sample::{PROGRAM, executable, healthy};
+use c2c_report::{
+    Access, Costs, Cure, Draft, Edit, Frame, Instruction, Listing, Passage, Remedy, Report, Row,
     Timeline, Users,
 };
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
 
 use crate::timeline::History;
-use crate::{Display, Report, diff, html, markdown, sarif, tables, words};
+use crate::{Display, Tables, diff, html, markdown, sarif, tables, words};
 
 const SOURCE: &str = "/src/my server/server.c";
 const HOSTILE: [&str; 6] = [
@@ -29,19 +29,19 @@ fn printed(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
     String::from_utf8(bytes).unwrap()
 }
 
-fn text(snapshot: &Snapshot, display: Display) -> String {
-    let summary = printed(|out| words::write(snapshot, &display, out));
-    summary + &printed(|out| tables::write(&Report::new(snapshot.clone().into(), &display), out))
+fn text(report: &Report, display: Display) -> String {
+    let summary = printed(|out| words::write(report, &display, out));
+    summary + &printed(|out| tables::write(&Tables::new(report.clone().into(), &display), out))
 }
 
-fn as_sarif(snapshot: &Snapshot) -> Value {
+fn as_sarif(report: &Report) -> Value {
     let in_repository = |path: &str| path.strip_prefix("/src/").map(String::from);
-    let log = printed(|out| sarif::write(snapshot, &in_repository, out));
+    let log = printed(|out| sarif::write(report, &in_repository, out));
     serde_json::from_str::<Value>(&log).unwrap()["runs"][0].take()
 }
 
 /// A finding with all its parts, and with `name` in each text that a target chooses.
-pub(crate) fn whole(name: &str) -> Snapshot {
+pub(crate) fn whole(name: &str) -> Report {
     let mut run = healthy().with(FalseSharing, 30.0, name, &["limit@check", "count@add"]);
     let place = |line| Some(Location { path: SOURCE.into(), line });
     let name = Text::from(name);
@@ -55,8 +55,7 @@ pub(crate) fn whole(name: &str) -> Snapshot {
     };
     let draft =
         |bytes, rows: [Row; 2]| Draft { bytes: Some(bytes), starts_at: None, rows: rows.into() };
-    let aligned =
-        Row { change: Some(c2c_snapshot::Change::Aligned), ..row(64, "_Alignas(64) long") };
+    let aligned = Row { change: Some(c2c_report::Change::Aligned), ..row(64, "_Alignas(64) long") };
     let edit = Edit {
         name: name.clone(),
         declared: place(4),
@@ -80,13 +79,14 @@ pub(crate) fn whole(name: &str) -> Snapshot {
         (access.location, access.callers) = (place(line).map(Into::into), Some([caller].into()));
     }
     let access = &mut run.lines[0].accesses[1];
-    (access.field, access.symbol) = (Some(name.clone()), Some(name.clone()));
-    run.lines[0].fields[1].name = name.clone();
+    let field = c2c_report::spelling::parse_field(&name, &[]);
+    (access.field, access.symbol) = (Some(field.clone()), Some(name.clone()));
+    run.lines[0].fields[1].name = field;
     let lines = vec!["if (limit)".into(), format!("    {name}++;").into()];
     run.passages = vec![Passage { path: SOURCE.into(), first_line: 12, lines, is_newer: false }];
     run.timeline = Some(Timeline { ends_s: vec![1.0, 2.0, 3.0, 4.0], busy_cpus: None });
     (run.threads[0].name, run.host) = (Some(name.clone()), Some(name.clone()));
-    Snapshot { notes: vec![format!("{name} is stripped.").into()], target: name, ..run }
+    Report { notes: vec![format!("{name} is stripped.").into()], target: name, ..run }
 }
 
 #[test]
@@ -117,10 +117,9 @@ fn a_targets_names_stay_text_in_html() {
 fn a_targets_names_stay_text_in_markdown() {
     for name in HOSTILE {
         let (run, clean) = (whole(name), healthy());
-        let report = printed(|out| markdown::write(&run, &Display::default(), out));
-        let changes =
-            printed(|out| diff::markdown(&c2c_snapshot::diff::compare(&run, &clean), out));
-        for page in [report, changes] {
+        let tables = printed(|out| markdown::write(&run, &Display::default(), out));
+        let changes = printed(|out| diff::markdown(&c2c_compare::diff::compare(&run, &clean), out));
+        for page in [tables, changes] {
             let mut is_code = false;
             for event in Parser::new_ext(&page, Options::all() - Options::ENABLE_SMART_PUNCTUATION)
             {
@@ -149,7 +148,7 @@ fn markdown_fits_in_a_comment() {
     let mut run = one.clone();
     for index in 1..300 {
         run.findings.push(one.findings[0].clone());
-        run.lines.push(c2c_snapshot::Line { finding: Some(index), ..one.lines[0].clone() });
+        run.lines.push(c2c_report::Line { finding: Some(index), ..one.lines[0].clone() });
     }
     assert!(
         printed(|out| markdown::write(&run, &Display::default(), out)).chars().count() < 65_536
@@ -176,7 +175,7 @@ fn sarif_marks_the_declaration_and_each_access_by_their_paths_in_the_repository(
 
 #[test]
 fn every_format_tells_nothing_found_from_nothing_seen() {
-    let blind = Snapshot { blind: Some("The target was idle.".into()), ..healthy() };
+    let blind = Report { blind: Some("The target was idle.".into()), ..healthy() };
     for write in [html::write, markdown::write] {
         let [clean, blind] =
             [&healthy(), &blind].map(|run| printed(|out| write(run, &Display::default(), out)));
@@ -193,8 +192,7 @@ fn every_format_tells_nothing_found_from_nothing_seen() {
 #[test]
 fn the_timeline_says_when_it_started() {
     let words = |costs: [f64; 4]| {
-        let mut run =
-            Snapshot { started_at: Some("2026-01-01T23:59:59Z".into()), ..whole("count") };
+        let mut run = Report { started_at: Some("2026-01-01T23:59:59Z".into()), ..whole("count") };
         run.findings[0].timeline = Some(Costs::WastedCpus(costs.into()));
         History::of(&run, &run.findings[0]).map(|it| it.words()).unwrap_or_default()
     };
@@ -208,7 +206,7 @@ fn the_timeline_says_when_it_started() {
 }
 
 /// With 60 reads by different functions, each with a deep stack, and then one rare write.
-fn crowded() -> Snapshot {
+fn crowded() -> Report {
     let mut run = healthy().with(TrueSharing, 30.0, "table", &["size@find", "size@grow"]);
     let [read, write] = run.lines[0].accesses.clone().try_into().unwrap();
     let frame = |index, depth| Frame {
@@ -249,10 +247,10 @@ fn shares_are_of_the_findings_own_executable() {
     let mut run = healthy().with(FalseSharing, 10.0, "stats", &["a@read", "b@write"]);
     run.executables = vec![executable(PROGRAM, 1000, 1000), executable("/usr/bin/cc1", 3000, 0)];
     for write in [words::write, markdown::write, html::write] {
-        let report = printed(|out| write(&run, &Display::default(), out));
+        let tables = printed(|out| write(&run, &Display::default(), out));
         assert!(
-            report.contains("wastes about 40% of") && !report.contains("about 10%"),
-            "{report}"
+            tables.contains("wastes about 40% of") && !tables.contains("about 10%"),
+            "{tables}"
         );
     }
 }

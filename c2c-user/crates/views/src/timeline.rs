@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use c2c_snapshot::{Costs, Finding, Snapshot};
+use c2c_report::{Costs, Finding, Report};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Of its peak. Below that, a finding does not count as under way.
@@ -11,7 +11,7 @@ const UNDER_WAY: f64 = 0.1;
 const FEWEST_STEPS: usize = 3;
 
 pub struct History<'a> {
-    snapshot: &'a Snapshot,
+    report: &'a Report,
     costs: &'a Costs,
     /// Each with its start and its end, in seconds. Never empty.
     pub steps: Vec<(f64, f64, f64)>,
@@ -19,14 +19,14 @@ pub struct History<'a> {
 }
 
 impl<'a> History<'a> {
-    pub fn of(snapshot: &'a Snapshot, finding: &'a Finding) -> Option<Self> {
-        let (ends, costs) = (&snapshot.timeline.as_ref()?.ends_s, finding.timeline.as_ref()?);
+    pub fn of(report: &'a Report, finding: &'a Finding) -> Option<Self> {
+        let (ends, costs) = (&report.timeline.as_ref()?.ends_s, finding.timeline.as_ref()?);
         let starts = [&0.0].into_iter().chain(ends);
         let steps =
             starts.zip(ends).zip(costs.steps()).map(|((start, end), cost)| (*start, *end, *cost));
         let steps: Vec<_> = steps.collect();
         let peak = steps.iter().fold(0.0, |peak: f64, (.., cost)| peak.max(*cost));
-        (peak > 0.0 && steps.len() >= FEWEST_STEPS).then_some(Self { snapshot, costs, steps, peak })
+        (peak > 0.0 && steps.len() >= FEWEST_STEPS).then_some(Self { report, costs, steps, peak })
     }
 
     pub fn end(&self) -> f64 {
@@ -71,7 +71,7 @@ impl<'a> History<'a> {
 
     fn moment(&self, seconds: f64) -> String {
         let of_day = || {
-            let start = humantime::parse_rfc3339(self.snapshot.started_at.as_ref()?).ok()?;
+            let start = humantime::parse_rfc3339(self.report.started_at.as_ref()?).ok()?;
             let date = start.checked_add(Duration::try_from_secs_f64(seconds).ok()?)?;
             let second = date.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs();
             Some(format!(

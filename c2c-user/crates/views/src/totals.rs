@@ -1,7 +1,7 @@
 //! What a set of accesses adds up to.
 
 use c2c_model::{Address, Counters, Cpu, Latencies, Pid, Tid};
-use c2c_snapshot::Access;
+use c2c_report::Access;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rank;

@@ -2,9 +2,8 @@
 
 use std::ops::AddAssign;
 
-use c2c_model::{ByDistance, Distance, Estimate, Tid};
-
-use super::Site;
+use c2c_model::{Site, Tid};
+use c2c_report::Waste;
 
 /// Whose samples on a line are judged together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -16,23 +15,18 @@ pub struct ChargeKey {
     pub stores: bool,
 }
 
-/// In timer periods.
+/// What some timer samples came to, in timer periods.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Charge {
-    /// Spent at the accesses while the line was contended.
+    /// The time at the accesses while the line was contended.
     pub time: f64,
-    /// Spent waiting for transfers, there or elsewhere.
-    pub waste: Estimate,
-    /// The parts of that which a better layout removes, and of which nothing says whether it does.
-    pub removable: f64,
-    pub undecided: f64,
-    /// The waste again, by how far the line travels.
-    pub distances: ByDistance<f64>,
+    /// The time spent waiting for transfers, at those accesses or elsewhere.
+    pub waste: Waste,
     /// How many transfers that much waiting stands for.
     pub transfers: f64,
-    /// Not judged yet, for want of windows.
+    /// The time that is not judged yet, because no window has covered it.
     pub open: f64,
-    /// Those of them from seconds in which samples would have shown a second user, and did not.
+    /// The part of that from seconds in which samples would have shown a second user, and did not.
     pub open_alone: f64,
 }
 
@@ -40,9 +34,6 @@ impl AddAssign<&Self> for Charge {
     fn add_assign(&mut self, other: &Self) {
         self.time += other.time;
         self.waste += other.waste;
-        self.removable += other.removable;
-        self.undecided += other.undecided;
-        Distance::ALL.into_iter().for_each(|far| self.distances[far] += other.distances[far]);
         self.transfers += other.transfers;
         self.open += other.open;
         self.open_alone += other.open_alone;

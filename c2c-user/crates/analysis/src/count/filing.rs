@@ -1,12 +1,12 @@
 //! Files samples and watchpoint hits under their lines.
 
 use c2c_model::{
-    AccessKind, Address, Atomicity, Batch, CodeContext, Hit, MemoryLine, Operand, Owner, Pace, Pid,
-    Processes, SampleRow, Sampled, Stack, Time,
+    AccessKind, Address, Batch, CodeContext, Hit, MemoryLine, Operand, Owner, Pace, Pid, Processes,
+    SampleRow, Sampled, Site, Stack, Time,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::sites::{Site, Sites, executable};
+use super::sites::{Sites, executable};
 use super::tally::{AccessKey, AccessTally, LineTally, Manner, Place, SampleTally, Who};
 use crate::constants::OVERLAP;
 
@@ -151,7 +151,7 @@ impl Filing<'_> {
         if let Sampled::Access(operand) = row.sampled
             && let Some(last) = size.straddled(address, operand.size)
         {
-            if operand.atomicity != Atomicity::Plain {
+            if operand.is_atomic {
                 self.tally.sites.entry(key.site.clone()).or_default().split_locks += periods;
             }
             // Either line may be the one that it waits for.

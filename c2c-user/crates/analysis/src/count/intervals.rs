@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::VecDeque;
 
 use c2c_model::{Address, LineSize, MemoryLine, Owner, Pid, Processes, Time};
+use c2c_report::MAX_EXECUTABLES;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::charge::ChargeKey;
@@ -17,7 +18,6 @@ const MAX_ROWS: usize = 100_000;
 const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
-pub const MAX_EXECUTABLES: usize = 1_024;
 /// Of the lines that stand for dropped ones. No process has this id.
 const DROPPED: Owner = Owner::Process(Pid(u32::MAX), Time(0));
 
@@ -141,14 +141,15 @@ impl Intervals {
     /// address and is never listed.
     fn trim_lines(&mut self) {
         let worth = |id: &MemoryLine, line: &LineTally| {
-            let waste: f64 = line.charges.values().map(|charge| charge.waste.estimate).sum();
+            let waste: f64 = line.charges.values().map(|charge| charge.waste.all.estimate).sum();
             let evidence = (line.confirmed_windows > 0, line.transfers);
             (id.owner == DROPPED, evidence, waste as u64, line.timer_samples)
         };
         let dropped = evict_coldest(&mut self.totals.lines, MAX_LINES, worth);
         for (_, line) in dropped.into_iter().filter(|(id, _)| id.owner != DROPPED) {
             self.dropped_transfers += line.transfers;
-            for (key, charge) in line.charges.into_iter().filter(|(_, it)| it.waste.estimate > 0.0)
+            for (key, charge) in
+                line.charges.into_iter().filter(|(_, it)| it.waste.all.estimate > 0.0)
             {
                 let rest = MemoryLine {
                     owner: DROPPED,

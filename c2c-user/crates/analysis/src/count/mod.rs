@@ -9,8 +9,6 @@ mod tally;
 
 pub use charge::{Charge, ChargeKey};
 pub use filing::{Filing, ListWalks};
-#[cfg(test)]
-pub use intervals::RECENT_SECONDS;
-pub use intervals::{Intervals, MAX_EXECUTABLES};
-pub use sites::{Callers, Site, Sites};
-pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally, Unresolved};
+pub use intervals::{Intervals, RECENT_SECONDS};
+pub use sites::{Callers, Sites};
+pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally};

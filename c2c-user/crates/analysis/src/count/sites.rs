@@ -1,86 +1,15 @@
 //! Instructions and call stacks, resolved once while their mappings are still known.
 
-use std::hash::{Hash, Hasher};
-use std::ops::Deref;
 use std::sync::Arc;
 
 use c2c_model::{
-    Address, C_LIBRARIES, Code, CodeLayout, CodeName, CodePlace, Naming, Pid, Processes, Stack,
-    Text, Time,
+    Address, Call, CodeLayout, CodePlace, Interned, Pid, Processes, Site, SiteCode, Stack, Text,
+    Time,
 };
 use rustc_hash::FxHashMap;
 
-/// One of a kind, so that its serial number stands for it. Its address would too, but then the
-/// order of a table would differ from one replay to the next.
-#[derive(Debug)]
-pub struct Interned<T>(Arc<(u64, T)>);
-
-impl<T> Interned<T> {
-    fn new(last_serial: &mut u64, value: T) -> Self {
-        *last_serial += 1;
-        Self(Arc::new((*last_serial, value)))
-    }
-
-    pub fn serial(&self) -> u64 {
-        self.0.0
-    }
-}
-
-impl<T> Clone for Interned<T> {
-    fn clone(&self) -> Self {
-        Self(Arc::clone(&self.0))
-    }
-}
-
-impl<T> PartialEq for Interned<T> {
-    fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
-    }
-}
-
-impl<T> Eq for Interned<T> {}
-
-impl<T> Hash for Interned<T> {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.serial().hash(state);
-    }
-}
-
-impl<T> Deref for Interned<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0.1
-    }
-}
-
-/// An instruction, as run by one executable.
-pub type Site = Interned<Instruction>;
-
-#[derive(Debug)]
-pub struct Instruction {
-    pub place: CodePlace,
-    pub code: Option<Code>,
-    pub executable: Text,
-}
-
-impl Instruction {
-    /// Without one, while it is not in yet.
-    pub fn name(&self, names: &dyn Naming) -> CodeName {
-        self.code.as_ref().and_then(|code| names.code(code)).unwrap_or_default()
-    }
-
-    /// A mutex reads its own kind beside its lock word, and a program cannot part the two. It has
-    /// no declared fields either, if only the C library's code ever touches it.
-    pub fn is_in_c_library(&self) -> bool {
-        let Some(Code::File { file, .. }) = &self.code else { return false };
-        let name = file.path.file_name().unwrap_or_default().as_encoded_bytes();
-        C_LIBRARIES.iter().any(|it| name.starts_with(it.as_bytes()))
-    }
-}
-
 /// Return addresses, innermost first, each with the call that precedes it.
-pub type Callers = Interned<Vec<(Address, Site)>>;
+pub type Callers = Interned<Vec<Call>>;
 
 #[derive(Debug, Default)]
 pub struct Sites {
@@ -107,7 +36,7 @@ impl Sites {
         if let Some(site) = self.known(processes, pid, code, time) {
             return site.clone();
         }
-        let instruction = Instruction {
+        let instruction = SiteCode {
             place: processes.instruction(pid, code, time),
             code: processes.code(pid, code, time),
             executable: executable(processes, pid, time),
@@ -140,9 +69,9 @@ impl Sites {
     }
 
     pub fn forget_unused(&mut self) {
-        self.callers.retain(|_, callers| Arc::strong_count(&callers.0) > 1);
+        self.callers.retain(|_, callers| callers.is_shared());
         self.sites.retain(|_, sites| {
-            sites.retain(|site| Arc::strong_count(&site.0) > 1);
+            sites.retain(Site::is_shared);
             !sites.is_empty()
         });
     }

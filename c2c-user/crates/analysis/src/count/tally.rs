@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use c2c_ebpf::class::{Class, Flag, Op};
 use c2c_model::{
-    AccessKind, Address, ByteSet, Counters, Cpu, Mapping, Memory, MemoryLine, Outcome, Pid,
-    Samples, Text, Tid, Time,
+    AccessKind, Address, ByteSet, Call, Counters, Cpu, EvidenceCounts, Mapping, Memory, MemoryLine,
+    Outcome, Pid, Samples, Site, Text, Tid, Time,
 };
+use c2c_report::caveats::Unresolved;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::charge::{Charge, ChargeKey};
-use super::sites::{Callers, Site};
+use super::sites::Callers;
 use crate::constants::{CONFIRMING_HITMS, HOT_SAMPLES, HOT_SHARE};
 
 #[derive(Clone, Debug, Default)]
@@ -53,6 +54,12 @@ impl SampleTally {
     /// How many timer periods a sample stands for, on average.
     pub fn mean_pace(&self) -> f64 {
         (self.periods as f64 / self.cpu_samples().max(1) as f64).max(1.0)
+    }
+
+    /// Returns the same share of an executable's samples as some periods are of its time.
+    pub fn samples_of(&self, executable: &Text, periods: f64) -> f64 {
+        let own = self.executables.get(executable).filter(|own| own.periods > 0);
+        own.map_or(periods, |own| periods * (own.samples as f64 / own.periods as f64))
     }
 
     /// Whether a line has too much of some thread's time, or too many HITMs, to be judged by what
@@ -107,15 +114,6 @@ impl SampleTally {
         self.hardware_samples += later.hardware_samples;
         self.hardware += &later.hardware;
     }
-}
-
-/// The timer samples with no data address, by the reason.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Unresolved {
-    /// They came before their recipe.
-    pub early: u64,
-    pub undecodable: u64,
-    pub overwritten: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -221,9 +219,19 @@ impl LineTally {
         }
     }
 
+    pub fn counts(&self) -> EvidenceCounts {
+        let Self { timer_samples, windows, confirmed_windows, transfers, .. } = *self;
+        EvidenceCounts { timer_samples, windows, confirmed_windows, transfers }
+    }
+
     /// Whether it may be part of a finding.
     pub fn matters(&self) -> bool {
-        self.is_suspected() || self.confirmed_windows > 0 || !self.charges.is_empty()
+        self.shows_sharing() || !self.charges.is_empty()
+    }
+
+    /// Whether its own samples or windows show a second user.
+    pub fn shows_sharing(&self) -> bool {
+        self.is_suspected() || self.confirmed_windows > 0
     }
 
     /// Whether samples alone show a second user.
@@ -282,10 +290,15 @@ pub enum Manner {
 impl AccessKey {
     /// Innermost first. A walk by frame pointers skips the caller of a function that has none, such
     /// as a lock's, so it only adds what lies beyond the others.
-    pub fn calls(&self) -> impl Iterator<Item = &(Address, Site)> + Clone {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> + Clone {
         let [returns, walked] =
             [&self.returns, &self.callers].map(|it| it.as_deref().map_or(&[][..], Vec::as_slice));
         returns.iter().chain(walked.iter().skip_while(move |call| returns.contains(call)))
+    }
+
+    /// Returns the instruction, and then the calls that led to it.
+    pub fn path(&self) -> impl Iterator<Item = &Site> {
+        [&self.site].into_iter().chain(self.calls().map(|(_, call)| call))
     }
 
     pub fn kind(&self) -> AccessKind {

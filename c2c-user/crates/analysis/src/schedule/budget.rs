@@ -103,12 +103,8 @@ mod tests {
     use super::*;
 
     fn traps(tid: u32, cpu: u16, count: usize) -> Window {
-        let operand = Operand {
-            address: Address(0),
-            size: 8,
-            kind: AccessKind::Load,
-            atomicity: Atomicity::Plain,
-        };
+        let operand =
+            Operand { address: Address(0), size: 8, kind: AccessKind::Load, is_atomic: false };
         let hit = Hit {
             time: Time(0),
             pid: Pid(1),

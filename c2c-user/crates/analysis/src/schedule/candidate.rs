@@ -1,9 +1,9 @@
 //! A recent sample that could be followed up, with what the profile knows of its line.
 
-use c2c_model::{Activity, Address, MemoryLine, RecentSample};
+use c2c_model::{Activity, Address, MemoryLine, RecentSample, Site};
 
 use super::recent::Recent;
-use crate::count::{LineTally, Site};
+use crate::count::LineTally;
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
 

@@ -1,185 +1,64 @@
-//! Made-up observations, and what must be made of them.
+//! The analysis's own parts. What it makes of whole runs is tested with the findings.
 
-mod arm;
-mod hardware;
-mod limits;
-mod time;
-mod verdicts;
-mod waste;
+mod scripts;
 
 use std::time::Duration;
 
 use c2c_model::*;
+use scripts::*;
 
-use crate::{Group, Profile, SampleTally};
+use crate::Profile;
+use crate::schedule::candidate::Candidate;
+use crate::schedule::expected::Expected;
+use crate::schedule::recent::Recent;
+use crate::watch::TrapCost;
 
-const LINE: u64 = 0x1000;
-const CODE: u64 = 0x40_0000;
-const SECOND: u64 = 1_000_000_000;
-/// Of each of two threads.
-const SAMPLES_A_SECOND: u64 = 400;
-const TRAP_NS: u64 = 4000;
-
-fn run() -> Run {
-    Run { timer_period: Some(Duration::from_nanos(SECOND / SAMPLES_A_SECOND)), ..Run::default() }
+#[test]
+fn only_slow_traps_stretch_a_window() {
+    let stretch = |micros| TrapCost::tried(Duration::from_micros(micros)).stretch();
+    assert_eq!([1, 7, 45].map(stretch), [1.0, 1.0, 6.0]);
 }
 
-/// A word such as `Aw8`: a thread, what it does and the offset of four bytes. It reads, writes,
-/// increments, adds atomically, exchanges or probes. Thread A is on CPU 0, and the others on CPU 1.
-fn parse(line: u64, word: &str) -> (Tid, Cpu, Operand) {
-    let (thread, action) = (word.as_bytes()[0], word.as_bytes()[1]);
-    let (kind, atomicity) = match action {
-        b'r' | b'p' => (AccessKind::Load, Atomicity::Plain),
-        b'w' => (AccessKind::Store, Atomicity::Plain),
-        b'i' => (AccessKind::Rmw, Atomicity::Plain),
-        b'a' => (AccessKind::Rmw, Atomicity::Counts),
-        _ => (AccessKind::Rmw, Atomicity::Acquires),
+#[test]
+fn a_visit_must_catch_the_sampled_access_and_each_thread_that_is_steadily_on_the_line() {
+    let is_met = |of_b: [u64; 4], script| {
+        let profile = Profile::new(&run());
+        let sample = |(word, line, time)| {
+            let (tid, cpu, Operand { address, size, .. }) = parse(line, word);
+            let (code, address) = (Address(CODE + 99), Some(address));
+            RecentSample {
+                time: Time(time),
+                pid: Pid(1),
+                tid,
+                cpu,
+                code,
+                address,
+                size,
+                loaded: false,
+            }
+        };
+        let of_b = of_b.into_iter().zip(0..).map(|(line, time)| ("Ba8", line, time));
+        let samples = Vec::from_iter([("Aa0", LINE, 0)].into_iter().chain(of_b).map(sample));
+        let (first, recent) = (samples[0], Recent::new(samples, LineSize::default(), Time(9)));
+        let candidate = Candidate::new(&profile, &recent, first, Address(LINE));
+        Expected::of(&candidate, &recent).is_met_by(&[window(hits(LINE, script, 2))])
     };
-    let offset = word[2..].trim_end_matches('+').parse::<i64>().unwrap();
-    let address = Address(line.wrapping_add_signed(offset));
-    (
-        Tid(thread.into()),
-        Cpu((thread != b'A').into()),
-        Operand { address, size: 4, kind, atomicity },
-    )
+    let (steadily, moved_on) = ([LINE; 4], [LINE, LINE, LINE, 2 * LINE]);
+    assert!(is_met(steadily, "Aa0 Ba8") && is_met(moved_on, "Aa0"));
+    assert!(!is_met(steadily, "Aa0") && !is_met(steadily, "Ba8"));
 }
 
-/// `script` is one round of such words. A `+` after one says that its code runs straight on to its
-/// thread's next.
-fn hits(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
-    let round: Vec<_> = script.split(' ').zip(0..).collect();
-    let hit = |((word, step), index): ((&str, u64), u64)| {
-        let (tid, cpu, operand) = parse(line, word);
-        Hit {
-            time: Time(index * TRAP_NS / 2),
-            pid: Pid(1),
-            tid,
-            cpu,
-            code: Address(CODE + step),
-            stack: None,
-            returns: None,
-            operand,
-            exact: true,
-            leads_to: None,
-            context: CodeContext {
-                straight_bytes: if word.ends_with('+') { 100 } else { 0 },
-                outcome: if word.as_bytes()[1] == b'p' {
-                    Outcome::Unused
-                } else {
-                    Outcome::Unknown
-                },
-                sweeps: false,
-            },
-        }
-    };
-    round.repeat(rounds).into_iter().zip(0..).map(hit).collect()
-}
-
-/// It closes with its last hit, and no limit cuts it short.
-fn window(hits: Vec<Hit>) -> Window {
-    let armed = |cpu| Armed { watched: Watched::Cpu(Cpu(cpu)), time: Time(0), hit_limit: MAX_HITS };
-    Window {
-        armed: vec![armed(0), armed(1)],
-        closed: hits.last().map(|hit| hit.time).unwrap_or_default(),
-        traps: LineSize::default().words().map(|word| (word, 0)).collect(),
-        met_new_code: false,
-        hits,
-    }
-}
-
-fn visit(line: u64, hits: Vec<Hit>) -> Visit {
-    Visit {
-        time: Time(0),
-        pid: Pid(1),
-        code: Address(CODE),
-        address: Address(line),
-        windows: vec![window(hits)],
-        coverage: 1.0,
-        activity: Activity::default(),
-    }
-}
-
-fn visits(script: &str) -> Vec<Visit> {
-    vec![visit(LINE, hits(LINE, script, 10)); 3]
-}
-
-fn row(line: u64, word: &str, count: u64) -> SampleRow {
-    let (tid, cpu, operand) = parse(line, word);
-    SampleRow {
-        pid: Pid(1),
-        tid,
-        cpu,
-        first: Time(0),
-        last: Time(SECOND),
-        code: Address(CODE),
-        stack: None,
-        returns: None,
-        count,
-        in_parallel: count,
-        sampled: Sampled::Access(operand),
-    }
-}
-
-/// The first second of threads A and B, which spend the rest of their time at no access.
-fn second(mut rows: Vec<SampleRow>, visits: Vec<Visit>) -> Batch {
-    for word in ["Ar0", "Br0"] {
-        let rest = SampleRow { sampled: Sampled::Elsewhere, ..row(0, word, 0) };
-        let own: u64 = rows.iter().filter(|row| row.tid == rest.tid).map(|row| row.count).sum();
-        rows.push(SampleRow { count: SAMPLES_A_SECOND.saturating_sub(own), ..rest });
-    }
-    let timer_samples =
-        Samples { total: rows.iter().map(|row| row.count).sum(), ..Samples::default() };
-    Batch { time: Time(SECOND), rows, visits, timer_samples, ..Batch::default() }
-}
-
-fn profile(batch: &Batch) -> Profile {
+#[test]
+fn the_oldest_histories_are_dropped() {
     let mut profile = Profile::new(&run());
-    profile.add(batch);
-    profile.finish();
-    profile
-}
-
-/// Every instruction does this to its operand, if anything is known.
-struct Decoded(Option<AccessKind>);
-
-impl Naming for Decoded {
-    fn code(&self, _: &Code) -> Option<CodeName> {
-        Some(CodeName { operand_kind: self.0, ..CodeName::default() })
+    let first = profile.processes().line(Pid(1), Address(LINE), Time(0));
+    for (batch, is_kept) in
+        [(second(vec![], visits("Aa0 Ba8")), true), (many_other_visits(), false)]
+    {
+        let start = profile.totals().end;
+        let visits = batch.visits.iter().map(|it| Visit { time: start, ..it.clone() }).collect();
+        profile.add(&Batch { time: start + Duration::from_secs(1), visits, ..batch });
+        profile.end_second();
+        assert_eq!(profile.watched.of_line(first).is_some(), is_kept);
     }
-
-    fn origins(&self, _: &[Code]) -> Option<Vec<ArgumentOrigin>> {
-        None
-    }
-
-    fn data(&self, _: &DataQuery) -> Option<DataName> {
-        None
-    }
-
-    fn settle(&self) {}
-
-    fn notes(&self) -> Vec<Text> {
-        Vec::new()
-    }
-}
-
-fn groups<'a>(profile: &'a Profile, tally: &'a SampleTally) -> Vec<Group<'a>> {
-    profile.judge(tally, &run(), &Decoded(None))
-}
-
-/// Each finding's verdict, timer samples and number of lines.
-fn summary(profile: &Profile, tally: &SampleTally) -> Vec<(Verdict, u64, usize)> {
-    let sum_up = |it: &Group| (it.cost.verdict(), it.cost.time().round() as u64, it.line_count);
-    groups(profile, tally).iter().map(sum_up).collect()
-}
-
-fn findings(batch: &Batch) -> Vec<(Verdict, u64, usize)> {
-    let profile = profile(batch);
-    summary(&profile, profile.totals())
-}
-
-/// Of all findings, in percent of the time.
-fn waste(profile: &Profile) -> f64 {
-    let tally = profile.totals();
-    let wastes = groups(profile, tally).into_iter().map(|group| group.cost.waste(tally).estimate);
-    100.0 * wastes.sum::<f64>() / tally.periods as f64
 }

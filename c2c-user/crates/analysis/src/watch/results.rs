@@ -1,6 +1,8 @@
 //! What watchpoints have established, for each line and for each instruction.
 
-use c2c_model::{Address, ByteSet, Hit, MemoryLine, Owner, Pid, Processes, Time, Visit, Window};
+use c2c_model::{
+    Address, ByteSet, Hit, MemoryLine, Owner, Pid, Processes, Site, Time, Visit, Window,
+};
 use rustc_hash::FxHashMap;
 
 use super::touches::{Passes, Timed, touches};
@@ -8,7 +10,7 @@ use super::{Reading, Trace, Transfers, TrapCost, WatchHistory};
 use crate::access_times::AccessTimes;
 use crate::coherence::{Layout, Replay, Touch};
 use crate::constants::PROMPT_HANDOVER;
-use crate::count::{Filing, ListWalks, Site};
+use crate::count::{Filing, ListWalks};
 use crate::evict::evict_coldest;
 
 const MAX_HISTORIES: usize = 4_096;

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use c2c_model::{Address, Atomicity, ByteSet, Hit, Outcome, Tid, Time};
+use c2c_model::{Address, ByteSet, Hit, Outcome, Tid, Time};
 use rustc_hash::FxHashMap;
 
 use super::Trace;
@@ -52,7 +52,7 @@ pub fn touches<'a>(trace: &Trace<'a>) -> Vec<Timed<'a>> {
             first: hit,
             follows_pause: hit.time.since(last_use) > trace.trap + PREFETCH_LEAD,
             steps: 0,
-            atomics: usize::from(hit.operand.atomicity != Atomicity::Plain),
+            atomics: usize::from(hit.operand.is_atomic),
             last: hit,
             passing: was_away.then_some(hit.operand.address),
         });
@@ -90,7 +90,7 @@ impl<'a> Timed<'a> {
             address.0.abs_diff(start.0) > reached.0.abs_diff(start.0)
                 || !hit.exact && address == reached
         };
-        let repeats = hit.operand.atomicity != Atomicity::Plain && address == start;
+        let repeats = hit.operand.is_atomic && address == start;
         if repeats && self.atomics == ATOMICS_TO_A_TOUCH {
             return false;
         } else if hit.code == self.first.code

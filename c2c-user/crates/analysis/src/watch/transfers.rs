@@ -1,6 +1,6 @@
 //! How often one window's line changed hands, and what that can have cost.
 
-use c2c_model::{AccessKind, Atomicity, ByDistance, Hit, Tid};
+use c2c_model::{AccessKind, ByDistance, Hit, Tid};
 
 use super::Trace;
 use super::touches::{Timed, touches};
@@ -76,13 +76,13 @@ impl Transfers {
             };
             distance.into_iter().for_each(|distance| found.distances[distance] += 1.0);
             let operand = first.operand;
-            if (operand.kind, operand.atomicity) == (AccessKind::Store, Atomicity::Plain) {
+            if (operand.kind, operand.is_atomic) == (AccessKind::Store, false) {
                 found.storers = found.storers.and(touch.tid);
             }
         }
 
         let at_hand: f64 =
-            trace.hits.iter().map(|(it, _)| access_times.access(it.operand.atomicity)).sum();
+            trace.hits.iter().map(|(it, _)| access_times.access(it.operand.is_atomic)).sum();
         found.at_hand = at_hand;
         // A sweep waits for its prefetches only if it has less than that to do meanwhile.
         let exposed = (1.0 - at_hand / trace.share_in_view / prefetched.seconds).max(0.0);

@@ -1,8 +1,8 @@
 //! Makes a recipe from the instructions that ran between an access and its sample.
 
 use c2c_ebpf::recipe::{Effects, EntryCheck, Locking, OperandInfo, Recipe, Resolution, StopCause};
-use c2c_isa::{IrInsn, Operation, RegisterSet};
-use c2c_model::{AccessKind, Atomicity::Plain};
+use c2c_isa::{Atomicity::Plain, IrInsn, Operation, RegisterSet};
+use c2c_model::AccessKind;
 
 use super::listing::{CodeListing, memory_access};
 use super::steps::StepBuilder;

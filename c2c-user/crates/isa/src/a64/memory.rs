@@ -1,13 +1,15 @@
 //! Lifts A64's loads, stores and atomic operations.
 
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 use yaxpeax_arm::armv8::a64::{
     Instruction as Decoded, Opcode, Operand as Field, SIMDSizeCode, ShiftStyle, SizeCode,
 };
 
 use super::decode::target_of;
 use super::registers::{general, named_in, narrowed, operand, pointer};
-use crate::{Advance, Anchor, Expression, Extension, IrInsn, IrOperand, MemoryOperand, Operation};
+use crate::{
+    Advance, Anchor, Atomicity, Expression, Extension, IrInsn, IrOperand, MemoryOperand, Operation,
+};
 
 /// A group of opcodes that use memory and their registers in the same way.
 #[derive(Clone, Copy, PartialEq)]

@@ -3,12 +3,12 @@
 //! and returns, or else goes on to a loop of exclusives. They are recognised by their code, which
 //! even a stripped program has.
 
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 
 use super::decode::LENGTH;
 use super::lift;
 use super::registers::LINK;
-use crate::{Flags, Flow, HelperProgress, IrInsn, Operation, Register};
+use crate::{Atomicity, Flags, Flow, HelperProgress, IrInsn, Operation, Register};
 
 /// The longest helper, which compares and swaps 16 bytes, has no more instructions than this.
 const LONGEST: usize = 24;

@@ -1,6 +1,6 @@
 //! Lifts an x86-64 instruction that iced has decoded to the IR.
 
-use c2c_model::{AccessKind, Atomicity};
+use c2c_model::AccessKind;
 use iced_x86::{
     FlowControl, Instruction as Decoded, InstructionInfo, Mnemonic, OpAccess, OpKind, RflagsBits,
     UsedRegister,
@@ -8,8 +8,8 @@ use iced_x86::{
 
 use super::registers::{self, RAX, RDI, RSP};
 use crate::{
-    Advance, Anchor, Expression, Extension, Flags, Flow, IrInsn, IrOperand, MemoryOperand,
-    Operation,
+    Advance, Anchor, Atomicity, Expression, Extension, Flags, Flow, IrInsn, IrOperand,
+    MemoryOperand, Operation,
 };
 
 pub fn instruction(decoded: &Decoded, info: &InstructionInfo) -> IrInsn {

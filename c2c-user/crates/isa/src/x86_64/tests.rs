@@ -1,4 +1,5 @@
-use c2c_model::{AccessKind, Atomicity};
+use crate::Atomicity;
+use c2c_model::AccessKind;
 
 use super::registers::{RAX, RDI};
 use crate::*;

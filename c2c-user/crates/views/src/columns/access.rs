@@ -5,7 +5,7 @@ use c2c_model as model;
 
 use super::Value::{self, Address, Count, Percent, Time, Unknown};
 use super::{by_hitm, by_peer, nodes};
-use crate::{AccessRow, Key, NodeFormat, Report};
+use crate::{AccessRow, Key, NodeFormat, Tables};
 
 type Column = super::Column<AccessRow>;
 
@@ -30,42 +30,42 @@ macro_rules! cycles {
     };
 }
 
-const fn cpu_nodes(title: &'static str, help: &'static str, shown: fn(&Report) -> bool) -> Column {
-    Column::text(title, 200, help, |report, row| nodes::of_cpus(report, &row.totals)).when(shown)
+const fn cpu_nodes(title: &'static str, help: &'static str, shown: fn(&Tables) -> bool) -> Column {
+    Column::text(title, 200, help, |tables, row| nodes::of_cpus(tables, &row.totals)).when(shown)
 }
 
-fn nodes_as(report: &Report, format: NodeFormat) -> bool {
-    report.has_hardware() && report.display.node_format == format
+fn nodes_as(tables: &Tables, format: NodeFormat) -> bool {
+    tables.has_hardware() && tables.display.node_format == format
 }
 
-fn has_code(report: &Report) -> bool {
-    report.keys().is_empty() || report.keys().contains(&Key::Iaddr)
+fn has_code(tables: &Tables) -> bool {
+    tables.keys().is_empty() || tables.keys().contains(&Key::Iaddr)
 }
 
-fn any_row(report: &Report, has: fn(&AccessRow) -> bool) -> bool {
-    report.lines.iter().flat_map(|line| &line.accesses).any(has)
+fn any_row(tables: &Tables, has: fn(&AccessRow) -> bool) -> bool {
+    tables.lines.iter().flat_map(|line| &line.accesses).any(has)
 }
 
-fn kinds(_: &Report, row: &AccessRow) -> Value {
+fn kinds(_: &Tables, row: &AccessRow) -> Value {
     let kinds: Vec<_> = row.kinds.iter().map(ToString::to_string).collect();
     Value::text((!kinds.is_empty()).then(|| kinds.join(",")))
 }
 
-fn thread(report: &Report, row: &AccessRow) -> Value {
-    Value::text(row.tid.map(|tid| match report.thread_name(tid) {
+fn thread(tables: &Tables, row: &AccessRow) -> Value {
+    Value::text(row.tid.map(|tid| match tables.thread_name(tid) {
         Some(name) => format!("{tid}:{name}"),
         None => tid.to_string(),
     }))
 }
 
-fn symbol(report: &Report, row: &AccessRow) -> Value {
+fn symbol(tables: &Tables, row: &AccessRow) -> Value {
     // perf's own tables have the file in a column of its own.
-    let offset = row.code_offset.filter(|_| !report.keys().is_empty());
+    let offset = row.code_offset.filter(|_| !tables.keys().is_empty());
     let name =
         offset.map(|offset| offset.to_string()).or(row.function.as_deref().map(String::from));
     let mode = match row.code_address.is_some_and(model::Address::is_kernel) {
         true => "[k] ",
-        false if report.has_hardware() => "[.] ",
+        false if tables.has_hardware() => "[.] ",
         false => "",
     };
     Value::text(name.map(|name| format!("{mode}{name}")))
@@ -83,18 +83,18 @@ pub static COLUMNS: &[Column] = &[
     Column::hardware("Data address", "Offset", "The first byte accessed",
         |_, row| Address(model::Address(row.offset.into()))).width(6),
     Column::number("", "Offset", "The first byte accessed",
-        |_, row| Count(row.offset.into())).width(6).when(|report| !report.has_hardware()),
+        |_, row| Count(row.offset.into())).width(6).when(|tables| !tables.has_hardware()),
     Column::hardware("Data address", "Node", "The NUMA nodes that hold the data",
-        |report, row| nodes::of_memory(report, &row.totals)).width(4),
+        |tables, row| nodes::of_memory(tables, &row.totals)).width(4),
     Column::hardware("Data address", "PA cnt", "Distinct physical lines behind the address",
         |_, row| Count(row.totals.physical.len() as u64)).width(6),
     Column::number("", "Pid", "The process", |_, row| row.pid.map_or(Unknown, |p| Count(p.0.into())))
-        .when(|report| report.keys().contains(&Key::Pid)),
+        .when(|tables| tables.keys().contains(&Key::Pid)),
     Column::text("Tid", 24, "The thread and its name", thread)
-        .when(|report| report.keys().contains(&Key::Tid)),
+        .when(|tables| tables.keys().contains(&Key::Tid)),
     Column::number("", "Code address", "The accessing instruction",
         |_, row| row.code_address.map_or(Unknown, Address))
-        .width(18).when(|report| report.keys().contains(&Key::Iaddr)),
+        .width(18).when(|tables| tables.keys().contains(&Key::Iaddr)),
     cycles!("rmt hitm", "remote HITM loads", rmt_hitm, counters.ld_rmt_hitm()).when(by_hitm),
     cycles!("lcl hitm", "local HITM loads", lcl_hitm, counters.ld_lcl_hitm()).when(by_hitm),
     cycles!("rmt peer", "remote peer hits", rmt_peer, counters.rmt_peer).when(by_peer),
@@ -106,27 +106,27 @@ pub static COLUMNS: &[Column] = &[
         |_, row| Count(row.totals.cpus.len() as u64)).width(4),
     Column::number("", "Size", "Bytes accessed",
         |_, row| row.size.map_or(Unknown, |size| Count(size.into())))
-        .width(4).when(|report| any_row(report, |row| row.size.is_some())),
+        .width(4).when(|tables| any_row(tables, |row| row.size.is_some())),
     Column::text("Kind", 14, "Load, store, or rmw: read-modify-write", kinds),
     Column::number("", "Time", "The share of the target's CPU time spent at these accesses",
-        |_, row| row.time_percent.map_or(Unknown, Time)).width(6).when(Report::has_timer),
+        |_, row| row.time_percent.map_or(Unknown, Time)).width(6).when(Tables::has_timer),
     Column::number("", "Threads", "Threads seen making these accesses",
         |_, row| Count(row.totals.threads.len() as u64)),
     Column::text("Field", 30, "The variable or member accessed",
         |_, row| Value::text(row.field.as_ref()))
-        .when(|report| any_row(report, |row| row.field.is_some())),
+        .when(|tables| any_row(tables, |row| row.field.is_some())),
     Column::text("Symbol", 30, "The accessing function: [k] in the kernel", symbol).when(has_code),
     Column::text("Shared Object", 24, "The executable or library",
         |_, row| Value::text(row.object_file.as_ref().map(|path| path.file_name())))
-        .when(|report| report.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso))),
+        .when(|tables| tables.keys().iter().any(|key| matches!(key, Key::Iaddr | Key::Dso))),
     Column::text("Source:Line", 30, "The accessing line of source",
         |_, row| Value::text(row.source.as_ref()))
-        .when(|report| has_code(report) && !report.display.no_source),
-    cpu_nodes("Node", "The accessing NUMA nodes", |report| nodes_as(report, NodeFormat::Ids)),
+        .when(|tables| has_code(tables) && !tables.display.no_source),
+    cpu_nodes("Node", "The accessing NUMA nodes", |tables| nodes_as(tables, NodeFormat::Ids)),
     cpu_nodes("Node{cpus %hitms %stores}", "Each node's CPU count and shares of the row",
-        |report| nodes_as(report, NodeFormat::Shares) && by_hitm(report)),
+        |tables| nodes_as(tables, NodeFormat::Shares) && by_hitm(tables)),
     cpu_nodes("Node{cpus %peers %stores}", "Each node's CPU count and shares of the row",
-        |report| nodes_as(report, NodeFormat::Shares) && by_peer(report)),
+        |tables| nodes_as(tables, NodeFormat::Shares) && by_peer(tables)),
     cpu_nodes("Node{cpu list}", "Each node's accessing CPUs",
-        |report| nodes_as(report, NodeFormat::CpuLists)),
+        |tables| nodes_as(tables, NodeFormat::CpuLists)),
 ];

@@ -2,7 +2,7 @@
 
 use super::Value::{self, Address, Count, Percent, Time, Unknown};
 use super::{by_hitm, by_peer, nodes};
-use crate::{LineRow, Rank, Report};
+use crate::{LineRow, Rank, Tables};
 
 type Column = super::Column<LineRow>;
 
@@ -12,13 +12,13 @@ macro_rules! counter {
     };
 }
 
-const fn ranked(group: &'static str, title: &'static str, shown: fn(&Report) -> bool) -> Column {
+const fn ranked(group: &'static str, title: &'static str, shown: fn(&Tables) -> bool) -> Column {
     let help = "The line's share of all transfers of the ranked kind";
     Column::number(group, title, help, |_, line| Percent(line.rank_percent)).when(shown)
 }
 
-fn has_store_hitm(report: &Report) -> bool {
-    by_hitm(report) && report.shared.st_lcl_hitm + report.shared.st_rmt_hitm > 0
+fn has_store_hitm(tables: &Tables) -> bool {
+    by_hitm(tables) && tables.shared.st_lcl_hitm + tables.shared.st_rmt_hitm > 0
 }
 
 #[rustfmt::skip]
@@ -28,12 +28,12 @@ pub static COLUMNS: &[Column] = &[
     Column::number("Cacheline", "Address", "The line's virtual address",
         |_, line| Address(line.address)).width(18),
     Column::hardware("Cacheline", "Node", "The NUMA nodes that hold the line",
-        |report, line| nodes::of_memory(report, &line.totals)).width(4),
+        |tables, line| nodes::of_memory(tables, &line.totals)).width(4),
     Column::hardware("Cacheline", "PA cnt", "Distinct physical lines behind the address",
         |_, line| Count(line.totals.physical.len() as u64)).width(6),
-    ranked("Tot", "Hitm", |report| by_hitm(report) && report.rank == Rank::Total),
-    ranked("Lcl", "Hitm", |report| by_hitm(report) && report.rank == Rank::Local),
-    ranked("Rmt", "Hitm", |report| by_hitm(report) && report.rank == Rank::Remote),
+    ranked("Tot", "Hitm", |tables| by_hitm(tables) && tables.rank == Rank::Total),
+    ranked("Lcl", "Hitm", |tables| by_hitm(tables) && tables.rank == Rank::Local),
+    ranked("Rmt", "Hitm", |tables| by_hitm(tables) && tables.rank == Rank::Remote),
     ranked("Peer", "Snoop", by_peer),
     Column::number("Load Hitm", "Total", "Loads that found the line modified in another cache",
         |_, line| Count(line.totals.counters.ld_lcl_hitm() + line.totals.counters.ld_rmt_hitm()))
@@ -63,14 +63,14 @@ pub static COLUMNS: &[Column] = &[
     counter!("Store Hitm", "Lcl", "Store HITMs within a socket", st_lcl_hitm).when(has_store_hitm),
     counter!("Store Hitm", "Rmt", "Store HITMs across sockets", st_rmt_hitm).when(has_store_hitm),
     Column::number("", "Time", "The share of the target's CPU time spent at accesses to the line",
-        |_, line| line.time_percent.map_or(Unknown, Time)).width(6).when(Report::has_timer),
+        |_, line| line.time_percent.map_or(Unknown, Time)).width(6).when(Tables::has_timer),
     Column::number("", "Samples", "Timer samples at accesses to the line",
-        |_, line| Count(line.totals.timer_samples)).when(Report::has_timer),
+        |_, line| Count(line.totals.timer_samples)).when(Tables::has_timer),
     Column::number("", "Threads", "Threads seen using the line",
         |_, line| Count(line.totals.threads.len() as u64)),
     Column::text("Verdict", 13, "False sharing: different bytes. True sharing: the same bytes",
         |_, line| Value::text(line.verdict)),
     Column::text("Object", 40, "The variable or type that the line holds, or else its mapping",
-        |report, line| Value::text(line.object.as_ref()
-            .or_else(|| report.members(line).find_map(|member| member.mapping.as_ref())))),
+        |tables, line| Value::text(line.object.as_ref()
+            .or_else(|| tables.members(line).find_map(|member| member.mapping.as_ref())))),
 ];

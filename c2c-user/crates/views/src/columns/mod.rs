@@ -10,7 +10,7 @@ use std::fmt;
 use c2c_model::{Address, Text};
 use textwrap::core::display_width;
 
-use super::{AccessRow, LineRow, Rank, Report};
+use super::{AccessRow, LineRow, Rank, Tables};
 
 pub struct Column<Row> {
     /// Neighbours with the same group share it as a heading.
@@ -21,8 +21,8 @@ pub struct Column<Row> {
     pub is_text: bool,
     pub help: &'static str,
     /// Also the sort key.
-    pub value: fn(&Report, &Row) -> Value,
-    shown: fn(&Report) -> bool,
+    pub value: fn(&Tables, &Row) -> Value,
+    shown: fn(&Tables) -> bool,
 }
 
 impl<Row> Column<Row> {
@@ -30,7 +30,7 @@ impl<Row> Column<Row> {
         group: &'static str,
         title: &'static str,
         help: &'static str,
-        value: fn(&Report, &Row) -> Value,
+        value: fn(&Tables, &Row) -> Value,
     ) -> Self {
         Self { group, title, width: 7, is_text: false, help, value, shown: |_| true }
     }
@@ -39,16 +39,16 @@ impl<Row> Column<Row> {
         group: &'static str,
         title: &'static str,
         help: &'static str,
-        value: fn(&Report, &Row) -> Value,
+        value: fn(&Tables, &Row) -> Value,
     ) -> Self {
-        Self::number(group, title, help, value).when(Report::has_hardware)
+        Self::number(group, title, help, value).when(Tables::has_hardware)
     }
 
     const fn text(
         title: &'static str,
         width: u16,
         help: &'static str,
-        value: fn(&Report, &Row) -> Value,
+        value: fn(&Tables, &Row) -> Value,
     ) -> Self {
         Self { is_text: true, ..Self::number("", title, help, value).width(width) }
     }
@@ -57,12 +57,12 @@ impl<Row> Column<Row> {
         Self { width, ..self }
     }
 
-    const fn when(self, shown: fn(&Report) -> bool) -> Self {
+    const fn when(self, shown: fn(&Tables) -> bool) -> Self {
         Self { shown, ..self }
     }
 }
 
-impl Report {
+impl Tables {
     /// The columns of the line table that this report has something for.
     pub fn line_columns(&self) -> Vec<&'static Column<LineRow>> {
         line::COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
@@ -74,12 +74,12 @@ impl Report {
     }
 }
 
-fn by_hitm(report: &Report) -> bool {
-    report.has_hardware() && report.rank != Rank::Peer
+fn by_hitm(tables: &Tables) -> bool {
+    tables.has_hardware() && tables.rank != Rank::Peer
 }
 
-fn by_peer(report: &Report) -> bool {
-    report.has_hardware() && report.rank == Rank::Peer
+fn by_peer(tables: &Tables) -> bool {
+    tables.has_hardware() && tables.rank == Rank::Peer
 }
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]

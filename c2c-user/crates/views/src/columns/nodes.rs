@@ -6,21 +6,21 @@ use c2c_model::{Cpu, Node};
 
 use super::Value;
 use crate::totals::{AccessTotals, CpuTotals, percent};
-use crate::{NodeFormat, Report};
+use crate::{NodeFormat, Tables};
 
 /// The nodes that hold the data.
-pub fn of_memory(report: &Report, totals: &AccessTotals) -> Value {
-    let topology = &report.snapshot.topology;
+pub fn of_memory(tables: &Tables, totals: &AccessTotals) -> Value {
+    let topology = &tables.report.topology;
     let nodes = totals.physical.iter().filter_map(|physical| topology.node_of_memory(*physical));
     let nodes: BTreeSet<_> = nodes.map(|node| node.0).collect();
     Value::Text(if nodes.is_empty() { "N/A".into() } else { ranges(nodes).into() })
 }
 
 /// The nodes that accessed it.
-pub fn of_cpus(report: &Report, totals: &AccessTotals) -> Value {
+pub fn of_cpus(tables: &Tables, totals: &AccessTotals) -> Value {
     let mut nodes = BTreeMap::<Node, Vec<(Cpu, CpuTotals)>>::new();
     for (&cpu, &counts) in BTreeMap::from_iter(&totals.cpus) {
-        if let Some(node) = report.snapshot.topology.node_of_cpu(cpu) {
+        if let Some(node) = tables.report.topology.node_of_cpu(cpu) {
             nodes.entry(node).or_default().push((cpu, counts));
         }
     }
@@ -28,13 +28,13 @@ pub fn of_cpus(report: &Report, totals: &AccessTotals) -> Value {
         0 => "n/a".into(),
         _ => format!("{:.1}%", percent(part, whole)),
     };
-    let describe = |(node, cpus): (&Node, &Vec<(Cpu, CpuTotals)>)| match report.display.node_format
+    let describe = |(node, cpus): (&Node, &Vec<(Cpu, CpuTotals)>)| match tables.display.node_format
     {
         NodeFormat::Ids => node.to_string(),
         NodeFormat::CpuLists => format!("{node}{{{}}}", ranges(cpus.iter().map(|(cpu, _)| cpu.0))),
         NodeFormat::Shares => {
             let transfers = cpus.iter().map(|(_, counts)| counts.transfers).sum();
-            let transfers = share(transfers, report.rank.count(&totals.counters));
+            let transfers = share(transfers, tables.rank.count(&totals.counters));
             let stores = share(cpus.iter().map(|cpu| cpu.1.stores).sum(), totals.counters.stores);
             format!("{node}{{{:2} {transfers:>6} {stores:>6}}}", cpus.len())
         }

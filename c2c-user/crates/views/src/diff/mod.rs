@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use c2c_compare::diff::{Change, Diff, Entry, Measure, Origin, Part, Share};
 use c2c_model::{Verdict, sentence};
-use c2c_snapshot::diff::{Change, Diff, Entry, Measure, Origin, Part, Share};
 
 use crate::display::PAGE;
 use crate::markdown::{code, prose, row};

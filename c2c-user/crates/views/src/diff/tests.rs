@@ -1,12 +1,12 @@
+use c2c_compare::diff::{compare, judge};
+use c2c_compare::gate::Decision;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::diff::{compare, judge};
-use c2c_snapshot::gate::Decision;
-use c2c_snapshot::sample::{healthy, in_a_lock, recording};
+use c2c_report::Report;
+use c2c_report::sample::{healthy, in_a_lock, recording};
 
 const USES: &[&str] = &["a@read", "b@write"];
 
-fn diff(before: &Snapshot, after: &Snapshot) -> String {
+fn diff(before: &Report, after: &Report) -> String {
     let mut text = Vec::new();
     super::text(&compare(before, after), &mut text).unwrap();
     String::from_utf8(text).unwrap()
@@ -31,7 +31,7 @@ fn findings_are_matched_by_name_whatever_their_address() {
 
 #[test]
 fn a_blind_run_fixes_nothing() {
-    let after = Snapshot { blind: Some("The target was idle.".into()), ..healthy() };
+    let after = Report { blind: Some("The target was idle.".into()), ..healthy() };
     let text = diff(&healthy().with(FalseSharing, 27.0, "config", USES), &after);
     assert!(text.contains("the other was blind") && !text.contains("Fixed"), "{text}");
 }
@@ -93,7 +93,7 @@ fn a_good_fix_reads_as_one_though_the_true_part_grows() {
 #[test]
 fn other_machines_are_warned_of() {
     let on = |host: &str, cpus| {
-        let mut run = Snapshot { host: Some(host.into()), ..healthy() };
+        let mut run = Report { host: Some(host.into()), ..healthy() };
         run.machine.cpus = Some(cpus);
         run
     };
@@ -110,7 +110,7 @@ fn other_machines_are_warned_of() {
 fn the_gate_fails_what_is_new_or_worse_and_passes_only_what_it_has_cleared() {
     let one = |verdict, percent, object| healthy().with(verdict, percent, object, USES);
     let old = || one(FalseSharing, 20.0, "old");
-    let blind = Snapshot { blind: Some("The target was idle.".into()), ..healthy() };
+    let blind = Report { blind: Some("The target was idle.".into()), ..healthy() };
     for (case, before, after, decision) in [
         ("the same", old(), old(), Decision::Pass),
         ("fixed", old(), healthy(), Decision::Pass),

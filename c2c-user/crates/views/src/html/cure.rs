@@ -1,14 +1,14 @@
 //! A cure, with its declarations as they are and as advised.
 
-use c2c_snapshot::{Cure, Draft, Finding, Snapshot};
+use c2c_report::{Cure, Draft, Finding, Report};
 use maud::{Markup, html};
 
 use super::{LONGEST_NAME, prose};
 use crate::edits::{self, Entry};
 use crate::words;
 
-pub fn draw(snapshot: &Snapshot, finding: &Finding, cure: &Cure) -> Markup {
-    let scope = snapshot.scope(finding);
+pub fn draw(report: &Report, finding: &Finding, cure: &Cure) -> Markup {
+    let scope = report.scope(finding);
     html! {
         div.cure {
             p { (prose(&cure.text)) }

@@ -1,7 +1,7 @@
 //! One finding: what it is, what to do, and then the evidence.
 
 use c2c_model::{Verdict, sentence};
-use c2c_snapshot::{Finding, Line, Snapshot};
+use c2c_report::{Finding, Line, Report};
 use maud::{Markup, html};
 
 use super::{LONGEST_NAME, badge, cure, flame, percent, picture, prose};
@@ -13,36 +13,36 @@ use crate::{Display, listing, words};
 /// The evidence of later findings is folded away.
 const MAX_OPEN: usize = 3;
 
-pub fn section(snapshot: &Snapshot, index: usize, finding: &Finding, display: &Display) -> Markup {
-    let line = words::worst_line(snapshot, index);
+pub fn section(report: &Report, index: usize, finding: &Finding, display: &Display) -> Markup {
+    let line = words::worst_line(report, index);
     html! {
         section.card id={ "finding-" (index + 1) } {
             h2 {
                 span.rank { (index + 1) }
                 code { (shorten(&words::subject(finding), LONGEST_NAME)) } (badge(finding.verdict))
             }
-            p.headline { (prose(&sentence(&words::headline(snapshot, finding, line)))) "." }
+            p.headline { (prose(&sentence(&words::headline(report, finding, line)))) "." }
             p.muted { (meaning(finding.verdict)) }
             @if let Some(line) = line {
                 h3 {
                     @if finding.line_count > 1 { "Its worst cache line" } @else { "The cache line" }
                 }
-                (picture::draw(snapshot, line))
+                (picture::draw(report, line))
                 @if let Some(why) = &line.unnamed {
                     p.muted { "Some of it has no name: " (prose(why)) "." }
                 }
             }
             h3 { "What to do" }
-            @for it in words::cures(finding) { (cure::draw(snapshot, finding, &it)) }
+            @for it in words::cures(finding) { (cure::draw(report, finding, &it)) }
             details open[index < MAX_OPEN] {
                 summary { "The evidence" }
-                p { (prose(words::evidence(snapshot, finding).trim_start_matches("Evidence: "))) }
+                p { (prose(words::evidence(report, finding).trim_start_matches("Evidence: "))) }
                 @if let Some(line) = line {
-                    (uses(snapshot, line))
-                    (source(snapshot, line, display))
+                    (uses(report, line))
+                    (source(report, line, display))
                 }
-                (flame::draw(snapshot, index, display))
-                @if let Some(history) = History::of(snapshot, finding) { (timeline(&history)) }
+                (flame::draw(report, index, display))
+                @if let Some(history) = History::of(report, finding) { (timeline(&history)) }
                 (instructions(finding, display))
             }
         }
@@ -70,8 +70,8 @@ fn meaning(verdict: Verdict) -> &'static str {
     }
 }
 
-fn uses(snapshot: &Snapshot, line: &Line) -> Markup {
-    let (rows, hidden) = words::cells(line, snapshot.line_bytes);
+fn uses(report: &Report, line: &Line) -> Markup {
+    let (rows, hidden) = words::cells(line, report.line_bytes);
     html! {
         h3 { "Who uses it" }
         table.uses {
@@ -96,8 +96,8 @@ fn uses(snapshot: &Snapshot, line: &Line) -> Markup {
     }
 }
 
-fn source(snapshot: &Snapshot, line: &Line, display: &Display) -> Markup {
-    let excerpts = excerpts::excerpts(snapshot, line, display);
+fn source(report: &Report, line: &Line, display: &Display) -> Markup {
+    let excerpts = excerpts::excerpts(report, line, display);
     let why_none = excerpts::why_none(line, display).filter(|_| excerpts.is_empty());
     html! {
         @if !excerpts.is_empty() || why_none.is_some() { h3 { "Source" } }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use c2c_model::Text;
-use c2c_snapshot::{Access, Frame, Snapshot};
+use c2c_report::{Access, Frame, Report};
 use maud::{Markup, html};
 
 use super::percent;
@@ -24,8 +24,8 @@ struct Node {
     children: BTreeMap<(Text, bool), Node>,
 }
 
-pub fn draw(snapshot: &Snapshot, finding: usize, display: &Display) -> Markup {
-    let lines = snapshot.lines.iter().filter(|line| line.finding == Some(finding));
+pub fn draw(report: &Report, finding: usize, display: &Display) -> Markup {
+    let lines = report.lines.iter().filter(|line| line.finding == Some(finding));
     let accesses: Vec<_> = lines.flat_map(|line| &line.accesses).collect();
     let chosen = Measure::deepest(&accesses).filter(|_| display.callers.limit > 0);
     let Some(measure @ Measure { count, unit }) = chosen else {

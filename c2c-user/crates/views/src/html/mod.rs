@@ -8,7 +8,7 @@ mod picture;
 use std::io::{self, Write};
 
 use c2c_model::{Verdict, sentence};
-use c2c_snapshot::{Finding, Snapshot};
+use c2c_report::{Finding, Report};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::names::{cut_middle, shorten};
@@ -51,8 +51,8 @@ const TERMS: [(&str, &str); 7] = [
     ("Padding", "Unused bytes, or an alignment, that put data on a cache line of its own."),
 ];
 
-pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
-    let target = cut_middle(&snapshot.target, LONGEST_NAME);
+pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+    let target = cut_middle(&report.target, LONGEST_NAME);
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -75,32 +75,32 @@ pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io:
                          the others lose it and must wait to get it back. This report lists the \
                          lines that CPUs fought over, what that cost, and what to change."
                     }
-                    @if let Some(caveat) = words::caveat(snapshot) {
-                        p.banner.warning[snapshot.blind.is_some()] role="status" {
+                    @if let Some(caveat) = words::caveat(report) {
+                        p.banner.warning[report.blind.is_some()] role="status" {
                             (prose(&caveat))
                         }
                     }
                 }
-                @if !snapshot.findings.is_empty() { (summary(snapshot)) }
-                @for (index, it) in snapshot.findings.iter().enumerate().take(MAX_SECTIONS) {
-                    (finding::section(snapshot, index, it, display))
+                @if !report.findings.is_empty() { (summary(report)) }
+                @for (index, it) in report.findings.iter().enumerate().take(MAX_SECTIONS) {
+                    (finding::section(report, index, it, display))
                 }
-                (about(snapshot))
+                (about(report))
             } }
         }
     };
     writeln!(out, "{}", page.into_string())
 }
 
-fn summary(snapshot: &Snapshot) -> Markup {
+fn summary(report: &Report) -> Markup {
     let size = |it: &Finding| it.cost_percent().unwrap_or(it.evidence.transfers as f64);
-    let largest = snapshot.findings.iter().map(size).fold(f64::MIN_POSITIVE, f64::max);
+    let largest = report.findings.iter().map(size).fold(f64::MIN_POSITIVE, f64::max);
     html! {
         nav.card aria-labelledby="findings" {
             h2 #findings { "Findings, worst first" }
             ol.ranking {
-                @for (finding, number) in snapshot.findings.iter().zip(1..=MAX_LISTED) {
-                    @let (figure, meaning) = words::cost(snapshot, finding);
+                @for (finding, number) in report.findings.iter().zip(1..=MAX_LISTED) {
+                    @let (figure, meaning) = words::cost(report, finding);
                     @let name = html! {
                         code { (shorten(&words::subject(finding), LONGEST_NAME)) }
                     };
@@ -120,9 +120,9 @@ fn summary(snapshot: &Snapshot) -> Markup {
                     }
                 }
             }
-            @if snapshot.findings.len() > MAX_SECTIONS {
+            @if report.findings.len() > MAX_SECTIONS {
                 p.muted {
-                    "The " (MAX_SECTIONS) " worst of " (snapshot.findings.len())
+                    "The " (MAX_SECTIONS) " worst of " (report.findings.len())
                     " findings are explained below. " code { "--format json" } " has them all."
                 }
             }
@@ -130,16 +130,16 @@ fn summary(snapshot: &Snapshot) -> Markup {
     }
 }
 
-fn about(snapshot: &Snapshot) -> Markup {
+fn about(report: &Report) -> Markup {
     html! {
         section.card {
             h2 { "About this run" }
             dl {
-                @for (name, text) in words::overview(snapshot) { dt { (name) } dd { (text) } }
-                @if let Some(version) = &snapshot.tool_version {
+                @for (name, text) in words::overview(report) { dt { (name) } dd { (text) } }
+                @if let Some(version) = &report.tool_version {
                     dt { "Made by" } dd { "c2c-live " (version) }
                 }
-                @for note in words::notes(snapshot) { dt { "Note" } dd { (prose(note)) } }
+                @for note in words::notes(report) { dt { "Note" } dd { (prose(note)) } }
             }
             h3 { "Terms" }
             dl { @for (term, meaning) in TERMS { dt { (term) } dd { (meaning) } } }

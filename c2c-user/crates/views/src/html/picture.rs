@@ -1,7 +1,8 @@
 //! A cache line, drawn by thread and by byte.
 
+use c2c_model::PlacedField;
 use c2c_model::Tid;
-use c2c_snapshot::{Field, Line, Snapshot};
+use c2c_report::{Line, Report};
 use maud::{Markup, html};
 
 use crate::picture::{Mark, bytes, is_accessed, threads};
@@ -9,8 +10,8 @@ use crate::picture::{Mark, bytes, is_accessed, threads};
 /// How many fit along a whole line on a wide page.
 const LINE_LETTERS: usize = 100;
 
-pub fn draw(snapshot: &Snapshot, line: &Line) -> Markup {
-    let size = snapshot.line_bytes.bytes() as usize;
+pub fn draw(report: &Report, line: &Line) -> Markup {
+    let size = report.line_bytes.bytes() as usize;
     let columns = format!("grid-template-columns:repeat({size},minmax(0,1fr))");
     let span = |start: usize, length: usize| {
         format!("grid-column:{}/span {}", start + 1, length.min(size - start))
@@ -26,9 +27,9 @@ pub fn draw(snapshot: &Snapshot, line: &Line) -> Markup {
     let fields =
         apart.map(|field| (field, is_accessed(field, line).then(|| letters.next()).flatten()));
     let fields: Vec<_> = fields.collect();
-    let label = |field: &Field| {
+    let label = |field: &PlacedField| {
         let room = (usize::from(field.size) * LINE_LETTERS / size).saturating_sub(3);
-        let spellings = field.paths.spellings(line.fields.iter().map(|it| &it.paths));
+        let spellings = field.name.spellings(line.fields.iter().map(|it| &it.name));
         spellings.into_iter().find(|name| name.len() <= room).unwrap_or_default()
     };
     html! {
@@ -52,7 +53,7 @@ pub fn draw(snapshot: &Snapshot, line: &Line) -> Markup {
                 } }
             } }
             @for (tid, row) in threads(line) { div.strip {
-                span.who { (thread(snapshot, tid)) }
+                span.who { (thread(report, tid)) }
                 @let runs = runs(&row.marks[..size]);
                 div.bytes.track style=(columns) { @for (start, length, mark) in runs {
                     span class=(verb(mark)) style=(span(start, length))
@@ -74,9 +75,9 @@ pub fn draw(snapshot: &Snapshot, line: &Line) -> Markup {
     }
 }
 
-fn thread(snapshot: &Snapshot, tid: Option<Tid>) -> String {
+fn thread(report: &Report, tid: Option<Tid>) -> String {
     let Some(tid) = tid else { return "other threads".into() };
-    let name = snapshot.threads.iter().find(|it| it.tid == tid).and_then(|it| it.name.as_deref());
+    let name = report.threads.iter().find(|it| it.tid == tid).and_then(|it| it.name.as_deref());
     format!("{} {tid}", name.unwrap_or("thread"))
 }
 

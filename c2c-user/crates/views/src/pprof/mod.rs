@@ -8,9 +8,9 @@ use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use c2c_model::Text;
-use c2c_snapshot::identity::lines_by_finding;
-use c2c_snapshot::redact::without_addresses;
-use c2c_snapshot::{Access, Finding, Frame, Line, Snapshot};
+use c2c_report::identity::lines_by_finding;
+use c2c_report::spelling::without_addresses;
+use c2c_report::{Access, Finding, Frame, Line, Report};
 
 use crate::stacks::{self, Measure, Step};
 use crate::words;
@@ -44,25 +44,25 @@ struct Cost {
 }
 
 impl Profile {
-    pub fn of(snapshot: &Snapshot) -> Self {
-        let started_at = snapshot.started_at.as_ref();
+    pub fn of(report: &Report) -> Self {
+        let started_at = report.started_at.as_ref();
         let mut profile = Self {
             samples: BTreeMap::new(),
-            counts_hitms: !snapshot.has_timer(),
+            counts_hitms: !report.has_timer(),
             start: started_at.and_then(|date| humantime::parse_rfc3339(date).ok()),
-            duration: Duration::try_from_secs_f64(snapshot.duration_s).unwrap_or_default(),
-            comments: (snapshot
+            duration: Duration::try_from_secs_f64(report.duration_s).unwrap_or_default(),
+            comments: (report
                 .blind
                 .as_ref()
-                .and(words::caveat(snapshot))
+                .and(words::caveat(report))
                 .map(Text::from)
                 .into_iter())
-            .chain(snapshot.notes.iter().cloned())
+            .chain(report.notes.iter().cloned())
             .collect(),
         };
-        let cpu_seconds = snapshot.cpu_seconds();
+        let cpu_seconds = report.cpu_seconds();
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
-        for (finding, lines) in snapshot.findings.iter().zip(lines_by_finding(snapshot)) {
+        for (finding, lines) in report.findings.iter().zip(lines_by_finding(report)) {
             let cost = Cost {
                 contended: finding.time_percent.map_or(finding.evidence.transfers as f64, seconds),
                 wasted: finding.waste_percent.map_or(0.0, |waste| seconds(waste.estimate)),
@@ -121,11 +121,12 @@ fn shares(finding: &Finding, lines: &[&Line], counts_hitms: bool) -> Vec<(Vec<St
     let measures =
         [if counts_hitms { HITMS } else { stacks::TIMER }, stacks::HITS, stacks::HARDWARE];
     let Some(measure) = measures.into_iter().find(|measure| sum(&all, *measure) > 0.0) else {
-        return vec![(leaf(finding.object.as_deref().unwrap_or("unnamed data")), 1.0)];
+        return vec![(leaf(finding.object().as_deref().unwrap_or("unnamed data")), 1.0)];
     };
     let (mut shares, whole) = (Vec::new(), sum(&all, measure));
-    let alike =
-        Access::ranked_by(all, |it| Some((&it.field, &it.symbol, &it.source, it.code_offset)));
+    let alike = Access::ranked_by(all, |it| {
+        Some((it.field_text(), &it.symbol, &it.source, it.code_offset))
+    });
     for (_, rows) in alike {
         let share = sum(&rows, measure) / whole;
         let deepest = Measure::deepest(&rows).filter(|it| it.depth(&rows) > measure.depth(&rows));
@@ -162,7 +163,7 @@ fn labels(finding: &Finding) -> Vec<(&'static str, Text)> {
 #[cfg(test)]
 mod tests {
     use c2c_model::{Address, Verdict};
-    use c2c_snapshot::sample;
+    use c2c_report::sample;
 
     use super::*;
 

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::fit;
-use crate::{AccessRow, CallStack, LineRow, Report};
+use crate::{AccessRow, CallStack, LineRow, Tables};
 
 /// The rows of text that one finding's callers may take, unless its first row needs more.
 const ROWS_PER_FINDING: usize = 40;
@@ -14,21 +14,21 @@ const MAX_FRAMES: usize = 8;
 const MARGIN: usize = 24;
 
 pub struct Chosen<'a> {
-    report: &'a Report,
+    tables: &'a Tables,
     /// By their line, and their place in it.
     rows: FxHashSet<(usize, usize)>,
     pub leaves_some_out: bool,
 }
 
 impl<'a> Chosen<'a> {
-    pub fn new(report: &'a Report) -> Self {
+    pub fn new(tables: &'a Tables) -> Self {
         let mut findings = FxHashMap::<_, Vec<_>>::default();
-        for line in &report.lines {
+        for line in &tables.lines {
             let rows = line.accesses.iter().enumerate().filter(|(_, row)| !row.stacks.is_empty());
             let own = findings.entry(line.finding.ok_or(line.index)).or_default();
             own.extend(rows.map(|(index, row)| ((line.index, index), row)));
         }
-        let mut chosen = Self { report, rows: FxHashSet::default(), leaves_some_out: false };
+        let mut chosen = Self { tables, rows: FxHashSet::default(), leaves_some_out: false };
         findings.into_values().for_each(|rows| chosen.choose(rows));
         chosen
     }
@@ -37,11 +37,11 @@ impl<'a> Chosen<'a> {
         let length = |row: &AccessRow| {
             row.stacks.iter().map(|it| it.frames.len().min(MAX_FRAMES + 1)).sum::<usize>()
         };
-        let shows_all = self.report.display.show_all;
+        let shows_all = self.tables.display.show_all;
         let is_short = rows.iter().map(|(_, row)| length(row)).sum::<usize>() <= ROWS_PER_FINDING;
         rows.sort_by_key(|(_, AccessRow { totals, .. })| {
             Reverse((
-                self.report.rank.count(&totals.counters),
+                self.tables.rank.count(&totals.counters),
                 totals.timer_samples,
                 totals.watch_hits,
             ))
@@ -65,7 +65,7 @@ impl<'a> Chosen<'a> {
 
     fn depth(&self, stack: &CallStack) -> usize {
         match stack.frames.len() {
-            all if self.report.display.show_all || all <= MAX_FRAMES + 1 => all,
+            all if self.tables.display.show_all || all <= MAX_FRAMES + 1 => all,
             _ => MAX_FRAMES,
         }
     }
@@ -81,7 +81,7 @@ impl<'a> Chosen<'a> {
                 None => stacks.push((names, stack.percent)),
             }
         }
-        let link = if self.report.display.callers.outermost_first { "via" } else { "from" };
+        let link = if self.tables.display.callers.outermost_first { "via" } else { "from" };
         for (names, percent) in stacks {
             let mut share = format!("{percent:.1}% {link}");
             for name in names {
@@ -92,13 +92,13 @@ impl<'a> Chosen<'a> {
     }
 
     fn names(&self, stack: &CallStack) -> Vec<String> {
-        let display = &self.report.display;
+        let display = &self.tables.display;
         let (shown, further) = stack.frames.split_at(self.depth(stack));
         let names = shown.iter().map(|frame| {
             let source = frame.source.as_ref().filter(|_| !display.no_source);
             let source = source.map(|source| format!("  {source}")).unwrap_or_default();
             let room = display.width().saturating_sub(MARGIN + 1 + source.len()).max(MARGIN);
-            fit(self.report, &frame.function(), room) + &source
+            fit(self.tables, &frame.function(), room) + &source
         });
         let mut names = Vec::from_iter(names.chain((!further.is_empty()).then(|| "...".into())));
         if display.callers.outermost_first {

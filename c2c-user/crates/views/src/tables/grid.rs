@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use c2c_model::map_in_parallel;
 
-use crate::Report;
+use crate::Tables;
 use crate::columns::{Column, Value};
 use crate::names::{aligned, shorten};
 
@@ -15,7 +15,7 @@ const NARROWEST_TEXT: usize = 13;
 const WIDEST_TEXT: usize = 200;
 
 pub struct Grid<'a, Row: 'static> {
-    report: &'a Report,
+    tables: &'a Tables,
     columns: Vec<(&'static Column<Row>, usize)>,
     /// The title of a first column that rows leave blank.
     margin: &'static str,
@@ -23,26 +23,26 @@ pub struct Grid<'a, Row: 'static> {
 
 impl<'a, Row: Sync> Grid<'a, Row> {
     pub fn new(
-        report: &'a Report,
+        tables: &'a Tables,
         columns: Vec<&'static Column<Row>>,
         rows: impl Iterator<Item = &'a Row>,
         margin: &'static str,
     ) -> Self {
-        let fits_page = !report.has_hardware() && !report.display.full_symbols;
+        let fits_page = !tables.has_hardware() && !tables.display.full_symbols;
         let rows = Vec::from_iter(rows);
         let widest = |column: &&Column<Row>| {
-            let widths = rows.iter().map(|row| (column.value)(report, row).width());
+            let widths = rows.iter().map(|row| (column.value)(tables, row).width());
             widths.max().unwrap_or(0).clamp(column.title.len(), WIDEST_TEXT)
         };
         let widest = map_in_parallel(&columns, rows.len(), widest);
         let width = |(column, &widest): (&'static Column<Row>, &usize)| match column.is_text {
-            true if fits_page || report.display.full_symbols => (column, widest),
+            true if fits_page || tables.display.full_symbols => (column, widest),
             true => (column, widest.min(column.width.into())),
             false if column.group.is_empty() => (column, widest),
             false => (column, widest.max(column.width.min(9).into())),
         };
         let columns = columns.into_iter().zip(&widest).map(width).collect();
-        let mut grid = Self { report, columns, margin };
+        let mut grid = Self { tables, columns, margin };
         match fits_page {
             true => grid.narrow_to_page(),
             false => grid.widen_to_page(&widest),
@@ -56,7 +56,7 @@ impl<'a, Row: Sync> Grid<'a, Row> {
 
     /// perf's columns seldom leave any room, but a wide terminal may.
     fn widen_to_page(&mut self, widest: &[usize]) {
-        for _ in self.width()..self.report.display.width() {
+        for _ in self.width()..self.tables.display.width() {
             let widths = self.columns.iter_mut().map(|(_, width)| width).zip(widest);
             widths
                 .filter(|(has, wants)| **has < **wants)
@@ -67,7 +67,7 @@ impl<'a, Row: Sync> Grid<'a, Row> {
     }
 
     fn narrow_to_page(&mut self) {
-        for _ in self.report.display.width()..self.width() {
+        for _ in self.tables.display.width()..self.width() {
             let texts = self.columns.iter_mut().filter(|(column, _)| column.is_text);
             match texts.map(|(_, width)| width).max() {
                 Some(width) if *width > NARROWEST_TEXT => *width -= 1,
@@ -79,7 +79,7 @@ impl<'a, Row: Sync> Grid<'a, Row> {
     pub fn write_header(&self, out: &mut dyn Write) -> io::Result<()> {
         let blank = " ".repeat(self.margin.len());
         writeln!(out, "#")?;
-        if self.report.has_hardware() {
+        if self.tables.has_hardware() {
             let groups = self.columns.chunk_by(|a, b| a.0.group == b.0.group).map(|columns| {
                 let width = columns.iter().map(|c| c.1 + GAP.len()).sum::<usize>() - GAP.len();
                 match columns {
@@ -105,8 +105,8 @@ impl<'a, Row: Sync> Grid<'a, Row> {
         let mut line = " ".repeat(self.margin.len());
         for &(column, width) in &self.columns {
             line += GAP;
-            match (column.value)(self.report, row) {
-                Value::Text(text) if self.report.display.full_symbols => {
+            match (column.value)(self.tables, row) {
+                Value::Text(text) if self.tables.display.full_symbols => {
                     line += &aligned(&text, width, column.is_text)
                 }
                 Value::Text(text) => {

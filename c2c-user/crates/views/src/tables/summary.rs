@@ -7,21 +7,20 @@ use c2c_model::Counters;
 
 use super::section;
 use crate::totals::percent;
-use crate::{Rank, Report};
+use crate::{Rank, Tables};
 
-pub fn write(report: &Report, all: &Counters, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(tables: &Tables, all: &Counters, out: &mut dyn Write) -> io::Result<()> {
     section("Trace Event Information", out)?;
     loads(all, out)?;
     stores(all, out)?;
     // A live run only totals most samples, and so never looks their addresses up.
-    let unmapped =
-        if report.snapshot.from_recording { all.nomap.to_string() } else { "n/a".into() };
+    let unmapped = if tables.report.from_recording { all.nomap.to_string() } else { "n/a".into() };
     figures([("No Page Map Rejects", unmapped)], out)?;
     figures([("Unable to parse data source", all.noparse)], out)?;
     section("Global Shared Cache Line Event Information", out)?;
-    shared_lines(report, out)?;
+    shared_lines(tables, out)?;
     section("c2c details", out)?;
-    details(report, out)
+    details(tables, out)
 }
 
 fn loads(c: &Counters, out: &mut dyn Write) -> io::Result<()> {
@@ -82,10 +81,10 @@ fn stores(c: &Counters, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn shared_lines(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let c = &report.shared;
+fn shared_lines(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
+    let c = &tables.shared;
     let counts = [
-        ("Total Shared Cache Lines", report.shared_lines),
+        ("Total Shared Cache Lines", tables.shared_lines),
         ("Load HITs on shared lines", c.loads),
         ("Fill Buffer Hits on shared lines", c.ld_fbhit),
         ("L1D hits on shared lines", c.ld_l1hit),
@@ -102,19 +101,19 @@ fn shared_lines(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     figures(counts, out)
 }
 
-fn details(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    for (index, event) in report.snapshot.events.iter().enumerate() {
+fn details(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
+    for (index, event) in tables.report.events.iter().enumerate() {
         labelled(if index == 0 { "Events" } else { "" }, event, out)?;
     }
-    let order = match report.rank {
-        _ if report.ranks_by_time() => "CPU time",
+    let order = match tables.rank {
+        _ if tables.ranks_by_time() => "CPU time",
         Rank::Total => "Total HITMs",
         Rank::Local => "Local HITMs",
         Rank::Remote => "Remote HITMs",
         Rank::Peer => "Peer Snoop",
     };
     labelled("Cachelines sort on", order, out)?;
-    let keys: Vec<_> = report.keys().iter().map(|key| key.name()).collect();
+    let keys: Vec<_> = tables.keys().iter().map(|key| key.name()).collect();
     labelled("Cacheline data grouping", format_args!("offset,{}", keys.join(",")), out)
 }
 

@@ -9,7 +9,7 @@ use super::sheet::{RowId, Sheet};
 use super::sheets::{findings, functions, lines};
 use super::trends::Trends;
 use super::update::{Shown, Update};
-use crate::{Display, Report};
+use crate::{Display, Tables};
 
 pub struct App {
     pub display: Display,
@@ -51,7 +51,7 @@ pub enum Table {
 
 pub struct Details {
     /// The last report that had the line.
-    pub report: Arc<Report>,
+    pub tables: Arc<Tables>,
     pub line: usize,
     pub gone: bool,
     pub top: usize,
@@ -113,20 +113,20 @@ impl App {
             self.trends.forget_costs();
         }
         let elapsed = update.live.map(|live| live.elapsed).unwrap_or_default();
-        self.trends.follow(&update.snapshot, elapsed);
-        let report = Arc::new(Report::new(update.snapshot.clone(), &self.display));
+        self.trends.follow(&update.report, elapsed);
+        let tables = Arc::new(Tables::new(update.report.clone(), &self.display));
         if let Some(details) = &mut self.details {
-            details.follow(&report);
+            details.follow(&tables);
         }
-        self.shown = Some(Shown { update, report });
+        self.shown = Some(Shown { update, tables });
         self.tabulate();
     }
 
     /// After a change to the display flags.
     pub fn redisplay(&mut self) {
-        let shown = self.shown.iter_mut().map(|shown| &mut shown.report);
-        for report in shown.chain(self.details.iter_mut().map(|details| &mut details.report)) {
-            *report = Arc::new(Report::new(report.snapshot.clone(), &self.display));
+        let shown = self.shown.iter_mut().map(|shown| &mut shown.tables);
+        for tables in shown.chain(self.details.iter_mut().map(|details| &mut details.tables)) {
+            *tables = Arc::new(Tables::new(tables.report.clone(), &self.display));
         }
         self.tabulate();
     }
@@ -143,8 +143,8 @@ impl App {
         let filter = self.filter.to_lowercase();
         match table {
             Table::Findings => findings::sheet(shown, &self.trends, &filter),
-            Table::Lines => lines::sheet(&shown.report, &filter),
-            Table::Functions => functions::sheet(&shown.report, &self.folded, &filter),
+            Table::Lines => lines::sheet(&shown.tables, &filter),
+            Table::Functions => functions::sheet(&shown.tables, &self.folded, &filter),
         }
     }
 
@@ -162,24 +162,24 @@ impl App {
 }
 
 impl Details {
-    pub fn new(report: Arc<Report>, line: usize) -> Self {
-        Self { report, line, gone: false, top: 0, left: 0, instructions: None }
+    pub fn new(tables: Arc<Tables>, line: usize) -> Self {
+        Self { tables, line, gone: false, top: 0, left: 0, instructions: None }
     }
 
-    fn follow(&mut self, report: &Arc<Report>) {
-        let Some(old) = self.report.lines.get(self.line) else { return };
-        let same_address = report.lines.iter().filter(|line| line.address == old.address);
+    fn follow(&mut self, tables: &Arc<Tables>) {
+        let Some(old) = self.tables.lines.get(self.line) else { return };
+        let same_address = tables.lines.iter().filter(|line| line.address == old.address);
         let found = same_address.min_by_key(|line| RowId::of_line(line) != RowId::of_line(old));
         self.gone = found.is_none();
         if let Some(line) = found {
-            (self.line, self.report) = (line.index, report.clone());
+            (self.line, self.tables) = (line.index, tables.clone());
         }
     }
 
     /// The places in the report of the finding's lines, this one among them.
     pub fn siblings(&self) -> Vec<usize> {
-        let finding = self.report.lines.get(self.line).and_then(|line| line.finding);
-        let lines = self.report.lines.iter();
+        let finding = self.tables.lines.get(self.line).and_then(|line| line.finding);
+        let lines = self.tables.lines.iter();
         let siblings =
             lines.filter(|l| l.index == self.line || finding.is_some() && l.finding == finding);
         siblings.map(|line| line.index).collect()

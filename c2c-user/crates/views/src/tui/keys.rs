@@ -68,7 +68,7 @@ impl App {
             Char('p' | ' ') if self.pause.is_some() => self.resume(),
             Char('p' | ' ') => self.pause = Some(Pause::default()),
             Char('n') => {
-                if !self.shown.as_ref().is_some_and(|shown| shown.report.has_hardware()) {
+                if !self.shown.as_ref().is_some_and(|shown| shown.tables.has_hardware()) {
                     self.notice = Some("NUMA nodes come with hardware samples only.".into());
                 }
                 self.display.node_format = self.display.node_format.next();
@@ -141,7 +141,7 @@ impl App {
         match (code, selected) {
             (KeyCode::Enter | Char('d' | 'a'), Some((_, Some(line)))) => {
                 let instructions = (code == Char('a')).then(Instructions::default);
-                let details = self.shown.as_ref().map(|s| Details::new(s.report.clone(), line));
+                let details = self.shown.as_ref().map(|s| Details::new(s.tables.clone(), line));
                 self.details = details.map(|details| Details { instructions, ..details });
             }
             (Char('e' | '+'), Some((RowId::Function(reader, ..), _))) => {

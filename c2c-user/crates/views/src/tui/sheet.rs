@@ -8,7 +8,7 @@ use textwrap::core::display_width;
 use super::trends::TrendId;
 use crate::columns::{Column, Value};
 use crate::names::{aligned, shorten};
-use crate::{LineRow, Report};
+use crate::{LineRow, Tables};
 
 const GAP: usize = 2;
 /// Text is cut down to this to make room for another column.
@@ -31,7 +31,7 @@ pub struct Row {
     pub id: RowId,
     pub cells: Vec<Value>,
     pub verdict: Option<Verdict>,
-    /// The place in [`Report::lines`] of the line that the row opens.
+    /// The place in [`Tables::lines`] of the line that the row opens.
     pub line: Option<usize>,
 }
 
@@ -80,8 +80,8 @@ pub fn favouring<Row>(
     columns
 }
 
-pub fn cells<Row>(report: &Report, columns: &[&Column<Row>], row: &Row) -> Vec<Value> {
-    columns.iter().map(|column| (column.value)(report, row)).collect()
+pub fn cells<Row>(tables: &Tables, columns: &[&Column<Row>], row: &Row) -> Vec<Value> {
+    columns.iter().map(|column| (column.value)(tables, row)).collect()
 }
 
 /// The columns on the screen, by index, with their widths.

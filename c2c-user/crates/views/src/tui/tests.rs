@@ -3,9 +3,9 @@ use std::time::Duration;
 
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use c2c_model::{Address, ViewPeriod};
-use c2c_snapshot::Frame;
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::sample::{healthy, recording};
+use c2c_report::Frame;
+use c2c_report::Report;
+use c2c_report::sample::{healthy, recording};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use insta::assert_snapshot;
 use ratatui::Terminal;
@@ -23,41 +23,36 @@ const ALL: Abilities = Abilities { colour: true, unicode: true };
 const CONFIG: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 const POOL: &[&str] = &["Pool.limit@run_job", "Pool.started@scheduler::Pool::start_next_job"];
 
-fn busy(config_percent: f64) -> Snapshot {
-    let mut snapshot = healthy()
+fn busy(config_percent: f64) -> Report {
+    let mut report = healthy()
         .with(FalseSharing, config_percent, "config", CONFIG)
         .with(TrueSharing, 12.5, "queue_lock", &["Lock.word@acquire", "Lock.word@release"])
         .with(Mixed, 6.0, "pool", POOL)
         .with(Unconfirmed, 0.4, "", &["@", "@"]);
     let frame =
         |name: &str| Frame { address: Address(1), symbol: Some(name.into()), ..Frame::default() };
-    snapshot.lines[0].accesses[0].callers = Some([frame("serve"), frame("worker_main")].into());
-    snapshot
+    report.lines[0].accesses[0].callers = Some([frame("serve"), frame("worker_main")].into());
+    report
 }
 
-fn update(snapshot: Snapshot, second: u64) -> Update {
+fn update(report: Report, second: u64) -> Update {
     let elapsed = Duration::from_secs(second);
     let live = Live { elapsed, own_cpu_percent: 0.3, own_memory_bytes: 24_000_000 };
-    Update {
-        snapshot: Arc::new(snapshot),
-        span: ViewPeriod::Recent,
-        live: Some(live),
-        message: None,
-    }
+    Update { report: Arc::new(report), span: ViewPeriod::Recent, live: Some(live), message: None }
 }
 
 struct View(App);
 
 impl View {
-    fn live(snapshots: impl IntoIterator<Item = Snapshot>) -> Self {
+    fn live(snapshots: impl IntoIterator<Item = Report>) -> Self {
         let mut app = App::new(Display::default());
         (1..).zip(snapshots).for_each(|(second, s)| app.update(Some(update(s, second))));
         Self(app)
     }
 
-    fn file(snapshot: Snapshot) -> Self {
+    fn file(report: Report) -> Self {
         let mut view = Self::live([]);
-        view.0.update(Some(Update { live: None, span: ViewPeriod::Totals, ..update(snapshot, 0) }));
+        view.0.update(Some(Update { live: None, span: ViewPeriod::Totals, ..update(report, 0) }));
         view
     }
 
@@ -147,7 +142,7 @@ fn a_recording_has_hitm_columns_and_no_time() {
 fn an_empty_view_says_whether_it_can_see() {
     assert!(View::live([]).screen().contains("Waiting for the first samples"));
     assert!(View::live([healthy()]).screen().contains("Nothing is contended"));
-    let blind = Snapshot { blind: Some("The target is idle.".into()), ..healthy() };
+    let blind = Report { blind: Some("The target is idle.".into()), ..healthy() };
     let screen = View::live([blind]).screen();
     assert!(screen.contains("Cannot see") && screen.contains("The target is idle."), "{screen}");
     assert!(!screen.contains("Nothing is contended"));

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use c2c_model::Address;
-use c2c_snapshot::Snapshot;
-use c2c_snapshot::identity::Identity;
+use c2c_report::Report;
+use c2c_report::identity::Identity;
 
 use crate::timeline::sparkline;
 
@@ -32,7 +32,7 @@ struct Trend {
 }
 
 impl Trends {
-    pub fn follow(&mut self, snapshot: &Snapshot, elapsed: Duration) {
+    pub fn follow(&mut self, report: &Report, elapsed: Duration) {
         let second = elapsed.as_secs();
         let passed = self.second.replace(second).map_or(1, |last| second.saturating_sub(last));
         let mut earlier = std::mem::take(&mut self.trends);
@@ -40,7 +40,7 @@ impl Trends {
             trend.costs.extend(std::iter::repeat_n(0.0, passed.min(POINTS as u64) as usize));
             trend.costs.drain(..trend.costs.len().saturating_sub(POINTS));
         }
-        for (finding, identity) in snapshot.findings.iter().zip(Identity::all(snapshot)) {
+        for (finding, identity) in report.findings.iter().zip(Identity::all(report)) {
             let same_line = |trend: &Trend| finding.lines.iter().any(|l| trend.lines.contains(l));
             // The hottest lines of a large array differ from one second to the next.
             let same_names = |trend: &Trend| trend.identity.covers(&identity);
@@ -49,7 +49,7 @@ impl Trends {
                 .map(|index| earlier.remove(index));
             let (id, mut costs) = found
                 .map_or_else(|| (self.issue(), VecDeque::new()), |trend| (trend.id, trend.costs));
-            let transfers = finding.evidence.transfers as f64 / snapshot.duration_s.max(1e-3);
+            let transfers = finding.evidence.transfers as f64 / report.duration_s.max(1e-3);
             costs.pop_back();
             costs.push_back(finding.cost_percent().unwrap_or(transfers));
             self.trends.push(Trend { id, lines: finding.lines.clone(), identity, costs });

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use c2c_model::{Text, ViewPeriod};
-use c2c_snapshot::Snapshot;
+use c2c_report::Report;
 
-use crate::Report;
+use crate::Tables;
 
 #[derive(Clone, Debug)]
 pub struct Update {
-    pub snapshot: Arc<Snapshot>,
+    pub report: Arc<Report>,
     pub span: ViewPeriod,
     /// Unset for a file.
     pub live: Option<Live>,
@@ -35,5 +35,5 @@ pub enum Request {
 /// An update, laid out under the display flags.
 pub struct Shown {
     pub update: Update,
-    pub report: Arc<Report>,
+    pub tables: Arc<Tables>,
 }

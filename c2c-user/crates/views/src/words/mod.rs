@@ -5,7 +5,7 @@ mod takers;
 mod uses;
 
 use c2c_model::{Estimate, EvidenceCounts, Machine, SampleSource, Samples, Text, Verdict};
-use c2c_snapshot::{Cure, Finding, Line, Remedy, Runs, Scope, Snapshot, Storage};
+use c2c_report::{Cure, Finding, Line, Remedy, Report, Runs, Scope, Storage};
 pub use page::write;
 pub use uses::{cells, uses};
 
@@ -18,8 +18,8 @@ pub fn wrapped(lead: &str, text: &str, width: usize) -> Vec<String> {
     rows.into_iter().map(String::from).collect()
 }
 
-pub fn worst_line(snapshot: &Snapshot, finding: usize) -> Option<&Line> {
-    snapshot.lines.iter().find(|line| line.finding == Some(finding))
+pub fn worst_line(report: &Report, finding: usize) -> Option<&Line> {
+    report.lines.iter().find(|line| line.finding == Some(finding))
 }
 
 /// A saved snapshot may have only their text.
@@ -35,8 +35,8 @@ pub fn cures(finding: &Finding) -> Vec<Cure> {
 }
 
 /// What a report says before its findings, unless they speak for themselves.
-pub fn caveat(snapshot: &Snapshot) -> Option<String> {
-    match (&snapshot.blind, snapshot.findings.is_empty()) {
+pub fn caveat(report: &Report) -> Option<String> {
+    match (&report.blind, report.findings.is_empty()) {
         (Some(why), true) => Some(format!("Cannot tell whether anything is contended. {why}")),
         (Some(why), false) => Some(format!("The view is incomplete. {why}")),
         (None, true) => Some("No contention found.".into()),
@@ -44,21 +44,21 @@ pub fn caveat(snapshot: &Snapshot) -> Option<String> {
     }
 }
 
-pub fn notes(snapshot: &Snapshot) -> Vec<&str> {
-    let is_of_part = snapshot.findings.iter().any(|it| snapshot.scope(it).executable.is_some());
+pub fn notes(report: &Report) -> Vec<&str> {
+    let is_of_part = report.findings.iter().any(|it| report.scope(it).executable.is_some());
     let scoped = is_of_part.then_some(
         "Several programs ran, so a finding's shares are of its own program's CPU time, as the gate's \
          are. Those in a snapshot are of the whole target.",
     );
-    let timed = snapshot.has_timer().then_some(
+    let timed = report.has_timer().then_some(
         "Waste is an estimate of the CPU time spent waiting for cache lines, not a promised \
          speed-up. Time asleep on a lock is not measured.",
     );
-    let merged = snapshot.merged.as_ref().filter(|_| !snapshot.findings.is_empty()).map(|_| {
+    let merged = report.merged.as_ref().filter(|_| !report.findings.is_empty()).map(|_| {
         "A finding's cost and evidence are summed over all runs. Its lines, callers and advice are \
          those of the run in which it cost most, and of any that adds a field or a function."
     });
-    snapshot.notes.iter().map(|note| &**note).chain(merged).chain(scoped).chain(timed).collect()
+    report.notes.iter().map(|note| &**note).chain(merged).chain(scoped).chain(timed).collect()
 }
 
 /// Such as "at 2026-03-01T09:30:00Z on build-7 (Intel Xeon, 2 CPUs, Linux 6.1)".
@@ -80,13 +80,13 @@ pub fn origin(host: &Option<Text>, machine: &Machine, started_at: &Option<Text>)
 }
 
 /// Facts about the run, each with its name.
-pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
-    let sources: Vec<_> = snapshot.sources.iter().map(SampleSource::to_string).collect();
-    let busy = snapshot.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
+pub fn overview(report: &Report) -> Vec<(&'static str, String)> {
+    let sources: Vec<_> = report.sources.iter().map(SampleSource::to_string).collect();
+    let busy = report.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
     let sources = format!(
         "{}, for {:.1} s{}",
         sources.join(", "),
-        snapshot.duration_s,
+        report.duration_s,
         busy.unwrap_or_default()
     );
     let accounts = |name: &str, passed_over: &str, samples: Samples| {
@@ -96,14 +96,14 @@ pub fn overview(snapshot: &Snapshot) -> Vec<(&'static str, String)> {
              unresolved, {lost} lost)"
         )
     };
-    let has_timer = snapshot.has_timer();
+    let has_timer = report.has_timer();
     let facts = [
-        ("Target", Some(snapshot.target.to_string())),
-        ("Run", origin(&snapshot.host, &snapshot.machine, &snapshot.started_at)),
-        ("Merged", snapshot.merged.as_ref().map(|it| merged(&it.all, snapshot.cpu_seconds()))),
+        ("Target", Some(report.target.to_string())),
+        ("Run", origin(&report.host, &report.machine, &report.started_at)),
+        ("Merged", report.merged.as_ref().map(|it| merged(&it.all, report.cpu_seconds()))),
         ("Sources", Some(sources)),
-        ("Samples", has_timer.then(|| accounts("timer", "at no memory access", snapshot.samples))),
-        ("Samples", snapshot.hardware_samples.map(|it| accounts("hardware", "not admitted", it))),
+        ("Samples", has_timer.then(|| accounts("timer", "at no memory access", report.samples))),
+        ("Samples", report.hardware_samples.map(|it| accounts("hardware", "not admitted", it))),
     ];
     facts.into_iter().filter_map(|(name, text)| Some((name, text?))).collect()
 }
@@ -117,8 +117,8 @@ fn merged(all: &Runs, cpu_seconds: f64) -> String {
 }
 
 /// Such as "3 of 10 runs, on 2 of 5 hosts", for a finding in a sum.
-fn seen(snapshot: &Snapshot, finding: &Finding) -> Option<String> {
-    let (own, all) = (finding.seen.as_ref()?, &snapshot.merged.as_ref()?.all);
+fn seen(report: &Report, finding: &Finding) -> Option<String> {
+    let (own, all) = (finding.seen.as_ref()?, &report.merged.as_ref()?.all);
     let mut text = format!("{} of {}", own.runs, count(all.runs.into(), "run"));
     let (hosts, all_hosts) = (own.hosts.len(), all.hosts.len());
     text.extend((all_hosts > 1).then(|| format!(", on {hosts} of {all_hosts} hosts")));
@@ -131,8 +131,8 @@ pub fn whose_time(scope: Scope) -> String {
 }
 
 /// Its waste, or else the best figure that it has, and what that is.
-pub fn cost(snapshot: &Snapshot, finding: &Finding) -> (String, String) {
-    let scope = snapshot.scope(finding);
+pub fn cost(report: &Report, finding: &Finding) -> (String, String) {
+    let scope = report.scope(finding);
     match (finding.waste_percent, finding.time_percent) {
         (Some(waste), _) => {
             (percent(scope.share(waste.estimate)), format!("of {} wasted", whose_time(scope)))
@@ -147,13 +147,13 @@ pub fn cost(snapshot: &Snapshot, finding: &Finding) -> (String, String) {
 /// Its object, or else its address.
 pub fn subject(finding: &Finding) -> String {
     let address = || finding.lines.first().map(|address| format!("data at {address}"));
-    finding.object.as_ref().map(Text::to_string).or_else(address).unwrap_or("unnamed data".into())
+    finding.object().map(|it| it.to_string()).or_else(address).unwrap_or("unnamed data".into())
 }
 
 /// Such as "false sharing wastes about 25% of CPU time (15 to 35%), in `Pool` (heap, 192 bytes)".
 /// `line` is its worst.
-pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> String {
-    let (mut text, scope) = (finding.verdict.to_string(), snapshot.scope(finding));
+pub fn headline(report: &Report, finding: &Finding, line: Option<&Line>) -> String {
+    let (mut text, scope) = (finding.verdict.to_string(), report.scope(finding));
     let (whose, percent) = (whose_time(scope), |share| percent(scope.share(share)));
     text += &match (finding.waste_percent, finding.time_percent) {
         (Some(Estimate { low, estimate, high }), _) => format!(
@@ -168,7 +168,7 @@ pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> 
     if let Some(part) = finding.false_percent.filter(|_| finding.verdict == Verdict::Mixed) {
         text += &format!(", {} as false sharing", percent(part));
     }
-    match (&finding.object, finding.lines.first()) {
+    match (finding.object(), finding.lines.first()) {
         (Some(object), _) => text += &format!(", in `{object}`"),
         (None, Some(address)) => text += &format!(", at {address}"),
         (None, None) => {}
@@ -183,7 +183,7 @@ pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> 
             Storage::Kernel => Some("kernel"),
             Storage::Unknown => None,
         };
-        let mapping = line.mapping.as_ref().filter(|_| finding.object.is_none());
+        let mapping = line.mapping.as_ref().filter(|_| finding.objects.is_empty());
         [
             storage.map(String::from),
             mapping.map(ToString::to_string),
@@ -194,11 +194,11 @@ pub fn headline(snapshot: &Snapshot, finding: &Finding, line: Option<&Line>) -> 
     let facts: Vec<_> = facts.chain([spread]).flatten().collect();
     text.extend((!facts.is_empty()).then(|| format!(" ({})", facts.join(", "))));
     text.extend(line.and_then(takers::takers).map(|takers| format!(": {takers}")));
-    text.extend(seen(snapshot, finding).map(|seen| format!("; seen in {seen}")));
+    text.extend(seen(report, finding).map(|seen| format!("; seen in {seen}")));
     text
 }
 
-pub fn evidence(snapshot: &Snapshot, finding: &Finding) -> String {
+pub fn evidence(report: &Report, finding: &Finding) -> String {
     let EvidenceCounts { timer_samples, windows, confirmed_windows, transfers } = finding.evidence;
     let facts = [
         (timer_samples > 0).then(|| count(timer_samples, "timer sample")),
@@ -218,7 +218,7 @@ pub fn evidence(snapshot: &Snapshot, finding: &Finding) -> String {
         (None, None) => String::new(),
     };
     let time = finding.time_percent.zip(finding.worst_thread_percent).map(|(all, worst)| {
-        let scope = snapshot.scope(finding);
+        let scope = report.scope(finding);
         let (all, worst, whose) = (percent(scope.share(all)), percent(worst), whose_time(scope));
         format!(" The accesses take {all} of {whose}, and {worst} of the worst thread's.")
     });

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use c2c_snapshot::{Finding, Snapshot};
+use c2c_report::{Finding, Report};
 
 use super::{caveat, cures, evidence, headline, notes, overview, uses, worst_line, wrapped};
 use crate::display::PAGE;
@@ -14,23 +14,23 @@ const MAX_FINDINGS: usize = 10;
 const MAX_PICTURES: usize = 3;
 const MARGIN: &str = "     ";
 
-pub fn write(snapshot: &Snapshot, display: &Display, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Page { out, width: display.width() };
-    overview(snapshot)
+    overview(report)
         .iter()
         .try_for_each(|(name, text)| page.paragraph(&format!("{:9}", format!("{name}:")), text))?;
     page.blank()?;
-    if let Some(text) = caveat(snapshot) {
+    if let Some(text) = caveat(report) {
         page.paragraph("", &text)?;
         page.blank()?;
     }
-    for (index, finding) in snapshot.findings.iter().enumerate().take(MAX_FINDINGS) {
-        page.finding(snapshot, index, finding, display)?;
+    for (index, finding) in report.findings.iter().enumerate().take(MAX_FINDINGS) {
+        page.finding(report, index, finding, display)?;
     }
-    if let Some(more @ 1..) = snapshot.findings.len().checked_sub(MAX_FINDINGS) {
+    if let Some(more @ 1..) = report.findings.len().checked_sub(MAX_FINDINGS) {
         writeln!(page.out, "{more} smaller findings are in the tables below, and in --json.\n")?;
     }
-    let notes = notes(snapshot);
+    let notes = notes(report);
     notes.iter().try_for_each(|note| page.paragraph("Note: ", note))?;
     if notes.is_empty() { Ok(()) } else { page.blank() }
 }
@@ -43,22 +43,22 @@ struct Page<'a> {
 impl Page<'_> {
     fn finding(
         &mut self,
-        snapshot: &Snapshot,
+        report: &Report,
         index: usize,
         finding: &Finding,
         display: &Display,
     ) -> io::Result<()> {
-        let (line, width) = (worst_line(snapshot, index), self.width - MARGIN.len());
+        let (line, width) = (worst_line(report, index), self.width - MARGIN.len());
         let room = if display.full_symbols { usize::from(u16::MAX) } else { width };
-        self.paragraph(&format!("{}. ", index + 1), &headline(snapshot, finding, line))?;
-        self.block(line.iter().flat_map(|line| uses(line, snapshot.line_bytes, room)))?;
+        self.paragraph(&format!("{}. ", index + 1), &headline(report, finding, line))?;
+        self.block(line.iter().flat_map(|line| uses(line, report.line_bytes, room)))?;
         if let Some(line) = line.filter(|_| index < MAX_PICTURES) {
-            self.block(picture::draw(line, snapshot.line_bytes))?;
-            let source = excerpts::text(&excerpts::excerpts(snapshot, line, display), width);
+            self.block(picture::draw(line, report.line_bytes))?;
+            let source = excerpts::text(&excerpts::excerpts(report, line, display), width);
             self.block(source.into_iter().map(|(_, row)| row))?;
         }
-        self.paragraph("   ", &evidence(snapshot, finding))?;
-        if let Some(history) = History::of(snapshot, finding) {
+        self.paragraph("   ", &evidence(report, finding))?;
+        if let Some(history) = History::of(report, finding) {
             self.paragraph("   ", &format!("When: {}", history.words()))?;
             writeln!(self.out, "{MARGIN}{}", history.chart(width))?;
         }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use c2c_model::{Text, prose_list, releases_lock};
-use c2c_snapshot::{Access, Line};
+use c2c_report::{Access, Line};
 
 use crate::names::bare;
 
@@ -25,7 +25,7 @@ pub fn takers(line: &Line) -> Option<String> {
         false => Some(indirect).filter(|it| share_of(it) >= MIN_IN_LIBRARIES)?,
     };
 
-    let fields = ranked(&accesses, total, |access| access.field.clone());
+    let fields = ranked(&accesses, total, |access| access.field_text());
     let mut functions = ranked(&accesses, total, |access| Some(access.frame()?.function()));
     let more = functions.len().saturating_sub(MAX_TAKERS);
     functions.truncate(MAX_TAKERS);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::LineSize;
-use c2c_snapshot::{Access, Line};
+use c2c_report::{Access, Line};
 use textwrap::core::display_width;
 
 use super::count;
@@ -69,10 +69,16 @@ fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
         Some(symbol) => format!("{symbol}()"),
         None => main.frame().map(|frame| frame.function().to_string()).unwrap_or_default(),
     };
-    let field = accesses.iter().find_map(|access| access.field.as_deref());
+    let field = accesses.iter().find_map(|access| access.field_text());
     let file = main.object_file.clone().filter(|_| main.code_offset.is_none());
     let place = source(main).or(file);
-    Some([bytes, text(field), format!("{verb} by {users}"), function, text(place.as_deref())])
+    Some([
+        bytes,
+        text(field.as_deref()),
+        format!("{verb} by {users}"),
+        function,
+        text(place.as_deref()),
+    ])
 }
 
 fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {

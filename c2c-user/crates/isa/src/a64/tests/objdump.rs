@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::process::Command;
 
-use c2c_model::{AccessKind, Atomicity};
+use crate::Atomicity;
+use c2c_model::AccessKind;
 
 use crate::*;
 

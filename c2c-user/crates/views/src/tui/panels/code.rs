@@ -1,14 +1,14 @@
 //! Declarations, source and instructions.
 
 use c2c_model::Language;
-use c2c_snapshot::{Edit, Line as CacheLine};
+use c2c_report::{Edit, Line as CacheLine};
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::prose::{Lines, paragraph, rule};
 use crate::names::shorten;
 use crate::tui::app::{Details, Instructions};
-use crate::{Report, edits, excerpts, listing};
+use crate::{Tables, edits, excerpts, listing};
 
 /// Rows above the busiest instruction, when the panel opens.
 const LEAD: usize = 8;
@@ -26,9 +26,9 @@ pub fn edit(edit: &Edit, language: Option<Language>, width: usize) -> Lines {
     paragraph("  ", &edits::title(edit), width).into_iter().chain(rows).collect()
 }
 
-pub fn source(report: &Report, line: &CacheLine, width: usize) -> Lines {
-    let excerpts = excerpts::excerpts(&report.snapshot, line, &report.display);
-    let why_none = excerpts::why_none(line, &report.display).filter(|_| excerpts.is_empty());
+pub fn source(tables: &Tables, line: &CacheLine, width: usize) -> Lines {
+    let excerpts = excerpts::excerpts(&tables.report, line, &tables.display);
+    let why_none = excerpts::why_none(line, &tables.display).filter(|_| excerpts.is_empty());
     let rows =
         excerpts::text(&excerpts, width.saturating_sub(2)).into_iter().map(|(is_marked, text)| {
             let row = Line::from(format!("  {text}"));
@@ -39,16 +39,16 @@ pub fn source(report: &Report, line: &CacheLine, width: usize) -> Lines {
 
 /// The first is a title. It scrolls to the first access, if it has just been opened.
 pub fn instructions(details: &mut Details, width: usize) -> Lines {
-    let report = details.report.clone();
+    let tables = details.tables.clone();
     let finding =
-        report.lines.get(details.line).and_then(|it| report.snapshot.findings.get(it.finding?));
+        tables.lines.get(details.line).and_then(|it| tables.report.findings.get(it.finding?));
     let Some(finding) = finding.filter(|finding| !finding.listings.is_empty()) else {
         return [vec![rule("Instructions", width)], paragraph("", listing::NONE, width)].concat();
     };
     let (mut lines, mut first) =
         (vec![rule("Instructions, by function, busiest first", width)], None);
     for function in &finding.listings {
-        let mut rows = listing::text(function, !report.display.no_source).into_iter();
+        let mut rows = listing::text(function, !tables.display.no_source).into_iter();
         lines.push(Line::from(shorten(&listing::title(function), width)).bold());
         lines.extend(rows.next().map(|(_, titles)| Line::from(titles).bold()));
         for (style, text) in rows {

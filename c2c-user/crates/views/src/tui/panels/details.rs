@@ -9,7 +9,7 @@ use crate::columns::Column;
 use crate::timeline::History;
 use crate::tui::app::Details;
 use crate::tui::sheet::{Fit, Heading, cells, favouring};
-use crate::{AccessRow, LineRow, Report, picture, words};
+use crate::{AccessRow, LineRow, Tables, picture, words};
 
 #[rustfmt::skip]
 const FIRST: &[&str] = &[
@@ -17,48 +17,48 @@ const FIRST: &[&str] = &[
     "Peer Snoop Lcl", "Pid", "Tid", "Field", "Symbol", "Source:Line",
 ];
 
-pub fn columns(report: &Report) -> Vec<&'static Column<AccessRow>> {
-    favouring(FIRST, report.access_columns())
+pub fn columns(tables: &Tables) -> Vec<&'static Column<AccessRow>> {
+    favouring(FIRST, tables.access_columns())
 }
 
 pub fn lines(details: &mut Details, width: usize) -> Lines {
-    let report = details.report.clone();
-    let Some(line) = report.lines.get(details.line) else { return Vec::new() };
+    let tables = details.tables.clone();
+    let Some(line) = tables.lines.get(details.line) else { return Vec::new() };
     let mut lines = vec![rule(&title(details, line), width)];
     if details.gone {
         lines.push(Line::from("This line is no longer listed. This is its last sight.").yellow());
     }
-    for member in report.members(line) {
+    for member in tables.members(line) {
         lines.extend(
-            picture::draw(member, report.snapshot.line_bytes)
+            picture::draw(member, tables.report.line_bytes)
                 .into_iter()
                 .map(|row| Line::from(format!("  {row}"))),
         );
     }
-    lines.extend(accesses(&report, line, &mut details.left, width));
+    lines.extend(accesses(&tables, line, &mut details.left, width));
     lines.push(Line::default());
-    let (snapshot, worst) = (&*report.snapshot, report.members(line).next());
-    let finding = line.finding.and_then(|index| snapshot.findings.get(index));
+    let (report, worst) = (&*tables.report, tables.members(line).next());
+    let finding = line.finding.and_then(|index| report.findings.get(index));
     let cures = finding.map(words::cures).unwrap_or_default();
     lines.extend(cures.iter().flat_map(|cure| paragraph("", &cure.text, width)));
     if let Some(finding) = finding {
-        let headline = words::headline(snapshot, finding, worst);
-        let facts = format!("The finding: {headline}. {}", words::evidence(snapshot, finding));
+        let headline = words::headline(report, finding, worst);
+        let facts = format!("The finding: {headline}. {}", words::evidence(report, finding));
         lines.extend(paragraph("", &facts, width));
-        lines.extend(History::of(snapshot, finding).iter().flat_map(|history| {
+        lines.extend(History::of(report, finding).iter().flat_map(|history| {
             let chart = Line::from(format!("  {}", history.chart(width.saturating_sub(2))));
             paragraph("", &format!("When: {}", history.words()), width).into_iter().chain([chart])
         }));
     }
-    for member in report.members(line) {
+    for member in tables.members(line) {
         lines.extend(member.unnamed.iter().flat_map(|why| paragraph("", why, width)));
     }
     let edits = cures.iter().flat_map(|cure| &cure.edits);
     let edits = edits.flat_map(|edit| code::edit(edit, worst.and_then(|it| it.language), width));
     let sections = [
         ("Layout", edits.collect()),
-        ("Source", worst.map(|it| code::source(&report, it, width)).unwrap_or_default()),
-        ("Threads and callers", origins::lines(&report, line, width)),
+        ("Source", worst.map(|it| code::source(&tables, it, width)).unwrap_or_default()),
+        ("Threads and callers", origins::lines(&tables, line, width)),
     ];
     for (title, rows) in sections.into_iter().filter(|(_, rows)| !rows.is_empty()) {
         lines.extend([Line::default(), rule(title, width)].into_iter().chain(rows));
@@ -79,13 +79,13 @@ fn title(details: &Details, line: &LineRow) -> String {
     title
 }
 
-fn accesses(report: &Report, line: &LineRow, left: &mut usize, width: usize) -> Lines {
-    let columns = columns(report);
+fn accesses(tables: &Tables, line: &LineRow, left: &mut usize, width: usize) -> Lines {
+    let columns = columns(tables);
     let headings: Vec<_> = columns.iter().map(|column| Heading::of(column)).collect();
-    let rows: Vec<_> = line.accesses.iter().map(|row| cells(report, &columns, row)).collect();
+    let rows: Vec<_> = line.accesses.iter().map(|row| cells(tables, &columns, row)).collect();
     let fit_from = |left| {
         let cells = rows.iter().map(Vec::as_slice);
-        Fit::new(&headings, cells, (left, report.display.full_symbols), width)
+        Fit::new(&headings, cells, (left, tables.display.full_symbols), width)
     };
     *left = (0..*left).find(|left| fit_from(*left).shows_last()).unwrap_or(*left);
     let fit = fit_from(*left);

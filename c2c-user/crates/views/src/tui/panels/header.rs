@@ -29,7 +29,7 @@ pub fn lines(app: &App, width: usize) -> Lines {
 }
 
 fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
-    let seconds = update.snapshot.duration_s;
+    let seconds = update.report.duration_s;
     let mut state = match (update.live, update.span) {
         (None, _) => format!("recorded for {seconds:.1} s"),
         (Some(live), span) => {
@@ -47,35 +47,35 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
         state = format!("PAUSED{SEPARATOR}{state}");
     }
     let room = width.saturating_sub(display_width(&state) + 10);
-    let target = cut_middle(&update.snapshot.target, room.saturating_sub(2));
+    let target = cut_middle(&update.report.target, room.saturating_sub(2));
     let gap = " ".repeat(room.saturating_sub(display_width(&target)));
     Line::from_iter(["c2c-live  ".bold().cyan(), target.bold(), gap.into(), state.bold()])
 }
 
-fn facts(Update { snapshot, live, .. }: &Update) -> Vec<Span<'static>> {
+fn facts(Update { report, live, .. }: &Update) -> Vec<Span<'static>> {
     let count = |samples: Samples, what: &str| {
         let amount = match live {
             Some(_) => {
-                format!("{:.0} {what}/s", samples.total as f64 / snapshot.duration_s.max(1e-3))
+                format!("{:.0} {what}/s", samples.total as f64 / report.duration_s.max(1e-3))
             }
             None => format!("{} {what}", samples.total),
         };
         let lost = Span::raw(format!("{:.1}% lost", percent(samples.lost, samples.total)));
         [amount.into(), if samples.lost > 0 { lost.yellow().bold() } else { lost }]
     };
-    let sources: Vec<_> = snapshot.sources.iter().map(SampleSource::to_string).collect();
-    let samples = snapshot.samples;
+    let sources: Vec<_> = report.sources.iter().map(SampleSource::to_string).collect();
+    let samples = report.samples;
     let mut facts = vec![Span::raw(sources.join(" + "))];
     facts.extend(count(samples, "samples"));
     facts.push(format!("{:.1}% unresolved", percent(samples.unresolved, samples.total)).into());
-    let beside_timer = snapshot.hardware_samples.filter(|_| snapshot.has_timer());
+    let beside_timer = report.hardware_samples.filter(|_| report.has_timer());
     facts.extend(beside_timer.into_iter().flat_map(|samples| count(samples, "hardware samples")));
-    facts.extend(snapshot.busy_cpus.map(|cpus| format!("{cpus:.1} CPUs busy").into()));
+    facts.extend(report.busy_cpus.map(|cpus| format!("{cpus:.1} CPUs busy").into()));
     facts.extend(live.map(|live| {
         let megabytes = live.own_memory_bytes / 1_000_000;
         format!("own cost {:.1}% CPU, {megabytes} MB", live.own_cpu_percent).into()
     }));
-    match snapshot.notes.len() + usize::from(snapshot.blind.is_some()) {
+    match report.notes.len() + usize::from(report.blind.is_some()) {
         0 => {}
         1 => facts.push("1 note: press ?".yellow()),
         notes => facts.push(format!("{notes} notes: press ?").yellow()),

@@ -25,12 +25,12 @@ pub fn lines(app: &App, width: usize) -> Lines {
         }
         lines.extend((!entries.is_empty()).then(Line::default));
     };
-    let report = app.shown.as_ref().map(|shown| &shown.report);
-    let notes = report.iter().flat_map(|r| r.snapshot.blind.iter().chain(&r.snapshot.notes));
+    let tables = app.shown.as_ref().map(|shown| &shown.tables);
+    let notes = tables.iter().flat_map(|r| r.report.blind.iter().chain(&r.report.notes));
     section("Notes on this run", &Vec::from_iter(notes.map(|note| ("-", &**note))));
     section("Keys", KEYS);
     section("The header", HEADER);
-    let of_accesses = report.into_iter().flat_map(|report| details::columns(report));
+    let of_accesses = tables.into_iter().flat_map(|tables| details::columns(tables));
     for (title, headings) in [
         ("Columns of the findings", app.sheet_of(Table::Findings).headings),
         ("Columns of a line's accesses", of_accesses.map(Heading::of).collect()),

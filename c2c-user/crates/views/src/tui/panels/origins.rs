@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use c2c_model::Tid;
 
 use super::prose::{Lines, paragraph};
-use crate::{CallStack, LineRow, Report};
+use crate::{CallStack, LineRow, Tables};
 
 const MAX_THREADS: usize = 8;
 
@@ -18,18 +18,18 @@ struct Origin {
     threads: BTreeSet<Option<Tid>>,
 }
 
-pub fn lines(report: &Report, line: &LineRow, width: usize) -> Lines {
-    origins(report, line).iter().flat_map(|origin| origin.lines(report, width)).collect()
+pub fn lines(tables: &Tables, line: &LineRow, width: usize) -> Lines {
+    origins(tables, line).iter().flat_map(|origin| origin.lines(tables, width)).collect()
 }
 
-fn origins(report: &Report, line: &LineRow) -> Vec<Origin> {
+fn origins(tables: &Tables, line: &LineRow) -> Vec<Origin> {
     let mut origins = Vec::<Origin>::new();
     for access in &line.accesses {
         let mut place = access.function.as_deref().unwrap_or("-").to_owned();
-        let source = access.source.as_ref().filter(|_| !report.display.no_source);
+        let source = access.source.as_ref().filter(|_| !tables.display.no_source);
         place.extend(source.map(|source| format!(" at {source}")));
         place.extend(access.through.as_ref().map(|function| format!(", through {function}")));
-        let stack = |stack: &CallStack| (format!("{:.0}%", stack.percent), callers(report, stack));
+        let stack = |stack: &CallStack| (format!("{:.0}%", stack.percent), callers(tables, stack));
         let stacks: Vec<_> = access.stacks.iter().map(stack).collect();
         let known = origins.iter().position(|it| it.place == place && it.stacks == stacks);
         let index = known.unwrap_or_else(|| {
@@ -43,8 +43,8 @@ fn origins(report: &Report, line: &LineRow) -> Vec<Origin> {
 }
 
 impl Origin {
-    fn lines(&self, report: &Report, width: usize) -> Lines {
-        let name = |tid: &Option<Tid>| match tid.map(|tid| (tid, report.thread_name(tid))) {
+    fn lines(&self, tables: &Tables, width: usize) -> Lines {
+        let name = |tid: &Option<Tid>| match tid.map(|tid| (tid, tables.thread_name(tid))) {
             Some((tid, Some(name))) => format!("{tid}:{name}"),
             Some((tid, None)) => tid.to_string(),
             None => "threads that ended".into(),
@@ -64,10 +64,10 @@ impl Origin {
     }
 }
 
-fn callers(report: &Report, stack: &CallStack) -> String {
+fn callers(tables: &Tables, stack: &CallStack) -> String {
     let mut names: Vec<_> =
         (stack.frames.iter()).map(|frame| frame.function().to_string()).collect();
-    if report.display.callers.outermost_first {
+    if tables.display.callers.outermost_first {
         names.reverse();
         return format!("via {}", names.join(" → "));
     }

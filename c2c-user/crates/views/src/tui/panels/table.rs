@@ -55,7 +55,7 @@ pub fn lines(app: &mut App, width: usize, height: usize) -> Lines {
     let line = cursor.selected(sheet).and_then(|row| row.line).filter(|_| rows < room);
     if let Some((line, shown)) = line.zip(app.shown.as_ref()) {
         lines.resize(rows + 2, Line::default());
-        lines.extend(details::lines(&mut Details::new(shown.report.clone(), line), width));
+        lines.extend(details::lines(&mut Details::new(shown.tables.clone(), line), width));
         if lines.len() > height {
             lines.truncate(height - 1);
             lines.push(Line::from("Enter shows the rest").dim());

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use c2c_model::Text;
-use c2c_snapshot::Finding;
+use c2c_report::Finding;
 
 use super::lines::matches;
 use crate::columns::Value::{self, Count, Percent, Time, Unknown};
 use crate::tui::sheet::{Heading, Row, RowId, Sheet};
 use crate::tui::trends::Trends;
 use crate::tui::update::Shown;
-use crate::{AccessRow, LineRow, Rank, Report};
+use crate::{AccessRow, LineRow, Rank, Tables};
 
 /// A finding, with those of its lines that the report shows.
 struct Entry<'a> {
@@ -23,18 +23,18 @@ struct Entry<'a> {
 type Cell<'a> = Box<dyn Fn(&Entry) -> Value + 'a>;
 
 pub fn sheet(shown: &Shown, trends: &Trends, filter: &str) -> Sheet {
-    let report = &*shown.report;
-    let findings = report.snapshot.findings.iter().enumerate();
+    let tables = &*shown.tables;
+    let findings = tables.report.findings.iter().enumerate();
     let mut entries: Vec<_> =
         findings.map(|(index, finding)| Entry { index, finding, lines: Vec::new() }).collect();
-    for line in &report.lines {
+    for line in &tables.lines {
         if let Some(entry) = line.finding.and_then(|index| entries.get_mut(index)) {
             entry.lines.push(line);
         }
     }
-    entries.retain(|entry| entry.lines.iter().any(|line| matches(report, line, filter)));
-    if !report.ranks_by_time() {
-        entries.sort_by_key(|entry| Reverse(entry.transfers(report)));
+    entries.retain(|entry| entry.lines.iter().any(|line| matches(tables, line, filter)));
+    if !tables.ranks_by_time() {
+        entries.sort_by_key(|entry| Reverse(entry.transfers(tables)));
     }
     let (headings, values): (_, Vec<_>) = columns(shown, trends).into_iter().unzip();
     let row = |entry: &Entry| Row {
@@ -47,14 +47,14 @@ pub fn sheet(shown: &Shown, trends: &Trends, filter: &str) -> Sheet {
 }
 
 fn columns<'a>(
-    Shown { update, report }: &'a Shown,
+    Shown { update, tables }: &'a Shown,
     trends: &'a Trends,
 ) -> Vec<(Heading, Cell<'a>)> {
     let mut columns = Vec::new();
     let mut add = |shown: bool, heading, value: Cell<'a>| {
         columns.extend(shown.then_some((heading, value)));
     };
-    let transfer = if report.rank == Rank::Peer { "Peer" } else { "HITM" };
+    let transfer = if tables.rank == Rank::Peer { "Peer" } else { "HITM" };
     let is_live = update.live.is_some();
     add(
         true,
@@ -67,55 +67,55 @@ fn columns<'a>(
         Box::new(|entry| Value::Text(entry.finding.verdict.to_string().into())),
     );
     add(
-        report.snapshot.findings.iter().any(|finding| finding.waste_percent.is_some()),
+        tables.report.findings.iter().any(|finding| finding.waste_percent.is_some()),
         Heading::number(
             "Waste",
             "The estimated share of the target's CPU time spent waiting for these lines. The details \
              give its interval",
         ),
         Box::new(|entry| {
-            entry.finding.waste_percent.map_or(Unknown, |it| entry.time(report, it.estimate))
+            entry.finding.waste_percent.map_or(Unknown, |it| entry.time(tables, it.estimate))
         }),
     );
     add(
-        report.has_timer(),
+        tables.has_timer(),
         Heading::number(
             "Time",
             "The share of the target's CPU time spent at these accesses. It is not a speed-up, and \
              time asleep on a lock is not in it",
         ),
-        Box::new(|entry| entry.finding.time_percent.map_or(Unknown, |it| entry.time(report, it))),
+        Box::new(|entry| entry.finding.time_percent.map_or(Unknown, |it| entry.time(tables, it))),
     );
     add(
-        report.has_timer(),
+        tables.has_timer(),
         Heading::number("Worst", "The same share, for the thread that suffers most"),
         Box::new(|entry| entry.finding.worst_thread_percent.map_or(Unknown, Time)),
     );
     add(
-        report.snapshot.findings.iter().any(|it| report.snapshot.scope(it).executable.is_some()),
+        tables.report.findings.iter().any(|it| tables.report.scope(it).executable.is_some()),
         Heading::text(
             "Of",
             "The program whose CPU time those shares are of, where several ran. Findings are still \
              ranked by what they waste of the whole",
         ),
         Box::new(|entry| {
-            let name = report.snapshot.scope(entry.finding).file_name();
+            let name = tables.report.scope(entry.finding).file_name();
             name.map_or(Unknown, |name| Value::Text(name.into()))
         }),
     );
     add(
-        report.has_hardware() && !report.has_timer(),
+        tables.has_hardware() && !tables.has_timer(),
         Heading::number(transfer, "The finding's share of all sampled transfers between caches"),
         Box::new(|entry| Percent(entry.lines.iter().map(|line| line.rank_percent).sum())),
     );
-    let seconds = report.snapshot.duration_s;
+    let seconds = tables.report.duration_s;
     add(
-        report.has_hardware() && seconds > 0.0,
+        tables.has_hardware() && seconds > 0.0,
         Heading::number(
             &format!("{transfer}/s"),
             "Hardware samples a second that found one of its lines in another core's cache",
         ),
-        Box::new(move |entry| Count((entry.transfers(report) as f64 / seconds).round() as u64)),
+        Box::new(move |entry| Count((entry.transfers(tables) as f64 / seconds).round() as u64)),
     );
     add(
         is_live,
@@ -125,7 +125,7 @@ fn columns<'a>(
     add(
         true,
         Heading::text("Object", "The variable or type, or else the mapping or the address"),
-        Box::new(|entry| entry.object(report)),
+        Box::new(|entry| entry.object(tables)),
     );
     add(
         true,
@@ -143,7 +143,7 @@ fn columns<'a>(
         Box::new(|entry| entry.names(|access| &access.field)),
     );
     add(
-        !report.display.no_source,
+        !tables.display.no_source,
         Heading::text("Source", "The accessing lines of source, busiest first"),
         Box::new(|entry| entry.names(|access| &access.source)),
     );
@@ -151,18 +151,18 @@ fn columns<'a>(
 }
 
 impl Entry<'_> {
-    fn time(&self, report: &Report, percent: f64) -> Value {
-        Time(report.snapshot.scope(self.finding).share(percent))
+    fn time(&self, tables: &Tables, percent: f64) -> Value {
+        Time(tables.report.scope(self.finding).share(percent))
     }
 
-    fn transfers(&self, report: &Report) -> u64 {
-        self.lines.iter().map(|line| report.rank.count(&line.totals.counters)).sum()
+    fn transfers(&self, tables: &Tables) -> u64 {
+        self.lines.iter().map(|line| tables.rank.count(&line.totals.counters)).sum()
     }
 
-    fn object(&self, report: &Report) -> Value {
+    fn object(&self, tables: &Tables) -> Value {
         let Some(line) = self.lines.first() else { return Unknown };
-        let mapping = || report.members(line).find_map(|member| member.mapping.clone());
-        let name = self.finding.object.clone().or_else(mapping);
+        let mapping = || tables.members(line).find_map(|member| member.mapping.clone());
+        let name = self.finding.object().or_else(mapping);
         Value::Text(name.unwrap_or_else(|| line.address.to_string().into()))
     }
 

@@ -3,11 +3,11 @@
 
 use c2c_model::{SampleSource, Text};
 
-use crate::Report;
+use crate::Tables;
 use crate::columns::Value::{self, Count, Percent};
 use crate::tui::sheet::{Heading, Row, RowId, Sheet};
 
-pub fn sheet(report: &Report, folded: &[Text], filter: &str) -> Sheet {
+pub fn sheet(tables: &Tables, folded: &[Text], filter: &str) -> Sheet {
     let has = |name: &str| name.to_lowercase().contains(filter);
     let text = |text: String| Value::Text(text.into());
     let mut rows = Vec::new();
@@ -15,7 +15,7 @@ pub fn sheet(report: &Report, folded: &[Text], filter: &str) -> Sheet {
         let cells = vec![share.map_or(text(String::new()), Percent), Count(stores), text(name)];
         rows.push(Row { id, cells, verdict: None, line });
     };
-    for reader in report.functions() {
+    for reader in tables.functions() {
         if !has(&reader.function) && !reader.writers.iter().any(|writer| has(&writer.function)) {
             continue;
         }
@@ -29,18 +29,18 @@ pub fn sheet(report: &Report, folded: &[Text], filter: &str) -> Sheet {
             let name = format!("    {}", writer.function);
             add(id(None), None, writer.stores, name, writer.lines.first().map(|line| line.0));
             for &(index, stores) in &writer.lines {
-                let Some(line) = report.lines.get(index) else { continue };
+                let Some(line) = tables.lines.get(index) else { continue };
                 let name =
                     format!("      {}  {}", line.address, line.object.as_deref().unwrap_or(""));
                 add(id(Some(line.address)), None, stores, name, Some(index));
             }
         }
     }
-    Sheet { headings: headings(report), rows }
+    Sheet { headings: headings(tables), rows }
 }
 
-fn headings(report: &Report) -> Vec<Heading> {
-    let (share, stores) = if report.has_hardware() {
+fn headings(tables: &Tables) -> Vec<Heading> {
+    let (share, stores) = if tables.has_hardware() {
         (
             Heading::number(
                 "Cycles",
@@ -49,7 +49,7 @@ fn headings(report: &Report) -> Vec<Heading> {
             Heading::number("Stores", "Sampled stores to the lines that it reads"),
         )
     } else {
-        let stores = match report.snapshot.sources.contains(&SampleSource::Watchpoint) {
+        let stores = match tables.report.sources.contains(&SampleSource::Watchpoint) {
             true => "Writes that watchpoints saw, to the lines that it uses",
             false => "Timer samples at writes to the lines that it uses",
         };
