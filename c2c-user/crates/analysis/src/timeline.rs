@@ -3,12 +3,11 @@
 use std::time::Duration;
 
 use c2c_model::{MemoryLine, Site, Time};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::constants::VISITS_TO_STAND_ALONE;
 use crate::count::{LineTally, Manner, SampleTally};
 use crate::evict::evict_coldest;
-use crate::waste::PricedPart;
 
 /// Past this, each two steps become one.
 const MAX_STEPS: usize = 120;
@@ -92,40 +91,35 @@ impl WasteHistory {
         self.seconds += 1;
     }
 
-    /// Returns each part's cost in each step. Parts that use one instruction share the cost of its
-    /// other lines, in proportion to their own time on such lines.
-    pub fn of(&self, parts: &[PricedPart]) -> Vec<Vec<f64>> {
-        let listed: FxHashSet<_> = parts.iter().flat_map(|it| &it.lines).map(|it| it.id).collect();
-        let mut pools = self.sites.clone();
-        for (_, (site, own)) in self.lines.iter().filter(|(id, _)| !listed.contains(id)) {
-            pools.entry(site.clone()).or_default().absorb(own, 1.0);
-        }
-        let claims: Vec<_> = parts.iter().map(|part| self.claim(part)).collect();
-        let mut claimed = FxHashMap::<&Site, f64>::default();
-        for (part, claim) in parts.iter().zip(&claims) {
-            part.instructions().for_each(|site| *claimed.entry(site).or_default() += claim);
-        }
-        let series = |(part, claim): (&PricedPart, &f64)| {
+    /// Returns a function that gives the cost of some of a tally's lines in each step. Lines share an
+    /// instruction's series in proportion to what they cost there while they had no series of their own.
+    pub fn divide<'a>(
+        &'a self,
+        tally: &'a SampleTally,
+        has_timer: bool,
+    ) -> impl Fn(&[MemoryLine]) -> Vec<f64> + 'a {
+        let pooled = move |id: &MemoryLine| {
+            let line = tally.lines.get(id).filter(|_| !self.steps.is_empty());
+            let costs = line.map(|line| costs(line, has_timer)).unwrap_or_default();
+            let own = self.lines.get(id).map_or(0.0, |(_, own)| own.0.iter().sum::<f32>().into());
+            let rest = 1.0 - own / costs.iter().map(|(_, cost)| cost).sum::<f64>();
+            // Any less is an error of rounding.
+            costs.into_iter().filter(move |_| rest > 1e-3).map(move |(site, cost)| (site, rest * cost))
+        };
+        let sum_up = move |ids: &mut dyn Iterator<Item = &MemoryLine>| {
+            let mut sums = FxHashMap::<&Site, f64>::default();
+            ids.flat_map(pooled).for_each(|(site, cost)| *sums.entry(site).or_default() += cost);
+            sums
+        };
+        let of_all = sum_up(&mut tally.lines.keys());
+        move |ids| {
             let mut sum = Series(vec![0.0; self.steps.len()]);
-            let own = part.lines.iter().filter_map(|line| self.lines.get(&line.id));
-            own.for_each(|(_, own)| sum.absorb(own, 1.0));
-            for site in part.instructions().filter(|_| *claim > 0.0) {
-                pools.get(site).into_iter().for_each(|it| sum.absorb(it, claim / claimed[site]));
+            ids.iter().filter_map(|id| self.lines.get(id)).for_each(|(_, own)| sum.absorb(own, 1.0));
+            for (site, cost) in sum_up(&mut ids.iter()) {
+                self.sites.get(site).into_iter().for_each(|it| sum.absorb(it, cost / of_all[site]));
             }
             sum.0.into_iter().map(f64::from).collect()
-        };
-        parts.iter().zip(&claims).map(series).collect()
-    }
-
-    /// Returns how much of a part is on lines that it does not list, or that have no series.
-    fn claim(&self, PricedPart { sum, lines, .. }: &PricedPart) -> f64 {
-        let size = |samples: f64, hitms: u64| if samples > 0.0 { samples } else { hitms as f64 };
-        let own = lines.iter().filter(|line| self.lines.contains_key(&line.id));
-        if own.clone().count() >= sum.line_count {
-            return 0.0;
         }
-        let own: f64 = own.map(|line| size(line.cost.samples, line.tally.transfers)).sum();
-        (size(sum.cost.samples, sum.evidence.transfers) - own).max(1.0)
     }
 }
 

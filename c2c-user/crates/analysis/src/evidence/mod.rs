@@ -64,9 +64,9 @@ pub fn gather(
     summary.threads.sort_by_key(|thread| (thread.pid, thread.tid));
 
     let indexes = FxHashMap::from_iter(wanted.iter().zip(0..).map(|(it, index)| (it.id, index)));
-    let timelines =
-        profile.timeline.of(&parts).into_iter().map(|it| summary::rates(it, &summary, run));
-    let parts = parts.into_iter().zip(timelines).map(|(part, timeline)| {
+    let history = profile.timeline.divide(tally, run.timer_period.is_some());
+    let parts = parts.into_iter().map(|part| {
+        let timeline = summary::rates(history(&part.ids), &summary, run);
         let (own, others): (Vec<_>, _) = part.lines.iter().partition(|line| line.has_evidence);
         let was_confirmed = |id| watched.of_line(id).is_some_and(|it| it.ever_confirmed);
         let paths =

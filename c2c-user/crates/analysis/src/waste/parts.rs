@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use c2c_model::{Site, map_in_parallel};
+use c2c_model::{MemoryLine, Site, map_in_parallel};
 use c2c_report::{Cost, Part};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -19,6 +19,8 @@ pub struct PricedPart<'a> {
     pub sum: Part,
     /// Its worst lines, of those that have evidence of their own. Failing any, it is its worst line.
     pub lines: Vec<LineCost<'a>>,
+    /// All its lines.
+    pub ids: Vec<MemoryLine>,
     /// Each path that reached its lines, with one of that path's rows and the weight of them all.
     pub paths: FxHashMap<PathKey<'a>, (&'a AccessKey, u64)>,
     /// Unless it stands alone, these are the class and the path that it is pooled by.
@@ -108,11 +110,6 @@ fn worst_line_first(a: &LineCost, b: &LineCost) -> Ordering {
 }
 
 impl<'a> PricedPart<'a> {
-    /// Returns each of its accessing instructions once.
-    pub fn instructions(&self) -> impl Iterator<Item = &'a Site> {
-        FxHashSet::from_iter(self.paths.keys().map(|(site, ..)| *site)).into_iter()
-    }
-
     /// The line that evicted lines are totalled in has no rows, and so only the path of its pool.
     fn sites(&self) -> FxHashSet<Site> {
         let of_rows = self.paths.values().flat_map(|(key, _)| key.path());
@@ -124,6 +121,7 @@ impl<'a> PricedPart<'a> {
         self.sum.evidence += line.tally.counts();
         self.sum.cost += &line.cost;
         add_paths(&mut self.paths, line.tally, |_| true);
+        self.ids.push(line.id);
         self.lines.push(line);
     }
 }
