@@ -12,12 +12,17 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{c2c_live, have, in_repository};
+use crate::support::{c2c_live, have, in_repository, say_skipped};
 
-/// A recording from real hardware, or `None` if the test has to skip.
+/// Returns a recording from real hardware, or `None` if the test has to skip. The recordings are not
+/// ours to ship, so even CI skips them where there is no `../shared` at all.
 fn real(name: &str) -> Option<PathBuf> {
-    let path = in_repository("../shared/recordings").join(name);
-    have(path.exists(), "../shared/recordings").then_some(path)
+    let (shared, what) = (in_repository("../shared"), "../shared/recordings");
+    if !shared.exists() {
+        say_skipped(what);
+        return None;
+    }
+    Some(shared.join("recordings").join(name)).filter(|path| have(path.exists(), what))
 }
 
 fn report(file: &Path) -> Command {

@@ -31,12 +31,16 @@ pub fn in_repository(path: &str) -> PathBuf {
 pub fn have(met: bool, what: &str) -> bool {
     if !met {
         assert!(std::env::var_os("CI").is_none(), "this test needs {what}");
-        // Written past the harness, which hides the output of a passing test.
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        let note = format!("skipped {test}: it needs {what}\n");
-        std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
+        say_skipped(what);
     }
     met
+}
+
+/// Writes past the harness, which hides the output of a passing test.
+pub fn say_skipped(need: &str) {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let note = format!("skipped {test}: it needs {need}\n");
+    std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes()).unwrap();
 }
 
 pub fn have_program(name: &str) -> bool {

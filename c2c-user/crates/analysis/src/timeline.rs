@@ -104,7 +104,10 @@ impl WasteHistory {
             let own = self.lines.get(id).map_or(0.0, |(_, own)| own.0.iter().sum::<f32>().into());
             let rest = 1.0 - own / costs.iter().map(|(_, cost)| cost).sum::<f64>();
             // Any less is an error of rounding.
-            costs.into_iter().filter(move |_| rest > 1e-3).map(move |(site, cost)| (site, rest * cost))
+            costs
+                .into_iter()
+                .filter(move |_| rest > 1e-3)
+                .map(move |(site, cost)| (site, rest * cost))
         };
         let sum_up = move |ids: &mut dyn Iterator<Item = &MemoryLine>| {
             let mut sums = FxHashMap::<&Site, f64>::default();
@@ -114,7 +117,9 @@ impl WasteHistory {
         let of_all = sum_up(&mut tally.lines.keys());
         move |ids| {
             let mut sum = Series(vec![0.0; self.steps.len()]);
-            ids.iter().filter_map(|id| self.lines.get(id)).for_each(|(_, own)| sum.absorb(own, 1.0));
+            ids.iter()
+                .filter_map(|id| self.lines.get(id))
+                .for_each(|(_, own)| sum.absorb(own, 1.0));
             for (site, cost) in sum_up(&mut ids.iter()) {
                 self.sites.get(site).into_iter().for_each(|it| sum.absorb(it, cost / of_all[site]));
             }

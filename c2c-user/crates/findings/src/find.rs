@@ -47,7 +47,7 @@ pub fn find(mut evidence: Evidence, names: &NameTable) -> Report {
     if report.binaries.is_empty() {
         report.binaries = named.binaries.list();
     }
-    let keeps_parts = report.merged.is_none() && lacks_names(&report, &lines);
+    let keeps_parts = lacks_names(&report, &lines);
     let saved = std::mem::take(&mut report.findings);
     for (index, group) in groups.into_iter().enumerate() {
         let is_renamed = group.lines.iter().any(|line| named.renamed.contains(line));

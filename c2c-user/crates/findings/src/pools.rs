@@ -42,7 +42,8 @@ pub fn pool(evidence: &mut Evidence, names: &NameTable) -> Vec<Group> {
 /// Finds a place for a pool whose lines were charged by the windows on their instruction's other lines.
 fn place(mut pool: Group, author: &Site, groups: &mut Vec<Group>, evidence: &Evidence) {
     let saved_in = pool.parts[0].saved_in;
-    let was_together = |it: &Group| saved_in.is_some() && it.parts[0].saved_in == saved_in;
+    let was_together =
+        |it: &Group| saved_in.is_some() && it.parts.iter().any(|part| part.saved_in == saved_in);
     let host = groups.iter().position(|group| group.sites.contains(author));
     if let Some(host) = host.or_else(|| groups.iter().position(was_together)) {
         return groups[host].absorb(pool);

@@ -46,22 +46,40 @@ pub fn reopen(mut report: Report) -> (Evidence, SavedNames) {
         .chain(std::mem::take(&mut report.other_lines));
     let lines = Vec::from_iter(saved.zip(0..).map(|(line, number)| names.line(line, number)));
 
-    let mut indexes = FxHashMap::<_, Vec<_>>::default();
+    let mut of_findings = vec![Vec::new(); report.findings.len()];
     for (index, LineEvidence { line, .. }) in lines.iter().enumerate() {
-        let count = line.finding.map_or(0, |finding| report.findings[finding].parts.len());
-        let part = line.part.filter(|part| *part < count).unwrap_or(0);
-        indexes.entry((line.finding, part)).or_default().push(index);
+        line.finding.into_iter().for_each(|finding| of_findings[finding].push(index));
     }
     let mut parts = Vec::new();
-    for (number, finding) in report.findings.iter().enumerate() {
-        let whole = finding.parts.is_empty().then(|| as_one_part(finding));
-        for (index, sum) in finding.parts.iter().cloned().chain(whole).enumerate() {
-            let own = indexes.remove(&(Some(number), index)).unwrap_or_default();
-            parts.push(PartEvidence { saved_in: Some(number), ..names.part(sum, own, &lines) });
-        }
+    for (number, (finding, own)) in report.findings.iter_mut().zip(of_findings).enumerate() {
+        let divided = divide(finding, &own, &lines).unwrap_or_else(|| {
+            finding.parts.clear();
+            vec![(as_one_part(finding), own)]
+        });
+        let part =
+            |(sum, own)| PartEvidence { saved_in: Some(number), ..names.part(sum, own, &lines) };
+        parts.extend(divided.into_iter().map(part));
     }
     let (max_lines, split_locks) = (usize::MAX, Vec::new());
     (Evidence { summary: report, lines, parts, max_lines, split_locks, limits: None }, names)
+}
+
+/// Returns each of a finding's parts with its lines. Returns `None` if the finding has no parts, or if
+/// an edit has left them unable to make up the whole of it again.
+fn divide(
+    finding: &Finding,
+    own: &[usize],
+    lines: &[LineEvidence],
+) -> Option<Vec<(Part, Vec<usize>)>> {
+    let mut parts = Vec::from_iter(finding.parts.iter().map(|part| (part.clone(), Vec::new())));
+    for &index in own {
+        parts.get_mut(lines[index].line.part?)?.1.push(index);
+    }
+    let waste: f64 = finding.parts.iter().map(|part| part.cost.waste.all.estimate).sum();
+    let add_up =
+        finding.waste_percent.is_none_or(|it| (it.estimate - waste.min(100.0)).abs() < 0.01);
+    let have_lines = parts.iter().all(|(part, own)| part.pool.is_some() || !own.is_empty());
+    (add_up && have_lines && !own.is_empty()).then_some(parts)
 }
 
 /// Returns a part that only keeps a finding in its place among the others.

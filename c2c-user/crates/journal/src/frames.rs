@@ -9,7 +9,7 @@ use c2c_model::JOURNAL_MAGIC;
 pub const VERSION: u32 = 7;
 /// No release wrote an earlier version.
 pub const OLDEST_VERSION: u32 = 6;
-/// The limit on a frame before compression. A drain of the largest machine takes about half of it.
+/// The limit on a frame before compression. A drain of the largest machine takes under half of it.
 const MAX_FRAME_BYTES: u64 = 256 << 20;
 const COMPRESSION_LEVEL: i32 = 3;
 

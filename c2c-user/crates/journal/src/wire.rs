@@ -25,27 +25,28 @@ pub trait Wire<W>: Sized {
     fn decode(wire: W) -> Result<Self, Undecodable>;
 }
 
-/// Gives the Rust type of a field, from the words that describe it to prost.
+/// Gives the Rust type of a field, from the words that describe it to prost. The first word is the
+/// module in which the messages are.
 macro_rules! field_type {
-    (optional $($rest:ident)+) => { Option<field_type!($($rest)+)> };
-    (repeated $($rest:ident)+) => { Vec<field_type!($($rest)+)> };
-    (required $($rest:ident)+) => { field_type!($($rest)+) };
-    (message $name:ident) => { $crate::messages::$name };
-    (uint32) => { u32 };
-    (uint64) => { u64 };
-    (sint64) => { i64 };
-    (double) => { f64 };
-    (bool) => { bool };
-    (string) => { String };
-    (bytes) => { Vec<u8> };
+    ($at:ident optional $($rest:ident)+) => { Option<field_type!($at $($rest)+)> };
+    ($at:ident repeated $($rest:ident)+) => { Vec<field_type!($at $($rest)+)> };
+    ($at:ident required $($rest:ident)+) => { field_type!($at $($rest)+) };
+    ($at:ident message $name:ident) => { $at::$name };
+    ($at:ident uint32) => { u32 };
+    ($at:ident uint64) => { u64 };
+    ($at:ident sint64) => { i64 };
+    ($at:ident double) => { f64 };
+    ($at:ident bool) => { bool };
+    ($at:ident string) => { String };
+    ($at:ident bytes) => { Vec<u8> };
 }
 
 /// Defines one message for prost.
 macro_rules! message {
-    ($name:ident { $($tag:tt $field:ident: $($word:ident)+ $(($of:ident))?,)* }) => {
+    ($at:ident, $name:ident { $($tag:tt $field:ident: $($word:ident)+ $(($of:ident))?,)* }) => {
         #[derive(prost::Message)]
         pub struct $name {
-            $(#[prost($($word,)+ tag = $tag)] pub $field: field_type!($($word)+ $($of)?),)*
+            $(#[prost($($word,)+ tag = $tag)] pub $field: field_type!($at $($word)+ $($of)?),)*
         }
     };
 }
@@ -59,7 +60,7 @@ macro_rules! structs {
     (@one $name:ident, $type:ty, [$($pattern:tt)+]
         $($tag:tt $field:ident: $($word:ident)+ $(($of:ident))?,)*
     ) => {
-        message!($name { $($tag $field: $($word)+ $(($of))?,)* });
+        message!(self, $name { $($tag $field: $($word)+ $(($of))?,)* });
 
         impl Wire<$name> for $type {
             fn encode(&self) -> $name {
@@ -86,7 +87,7 @@ macro_rules! enums {
         $({ $($field_tag:tt $field:ident: $($word:ident)+ $(($of:ident))?,)* })?,
     )* })*) => {$(
         mod $module {$(
-            message!($variant {
+            message!(super, $variant {
                 $($inner_tag $inner: $($inner_word)+ $(($inner_of))?,)?
                 $($($field_tag $field: $($word)+ $(($of))?,)*)?
             });

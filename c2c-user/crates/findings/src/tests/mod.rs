@@ -83,3 +83,23 @@ fn one_inseparable_object_clears_only_its_own_part_of_a_finding() {
     assert_eq!(judged(with_a_mutex(36.0, 24.0)), (Verdict::Mixed, Some(24.0)));
     assert_eq!(judged(with_a_mutex(59.0, 1.0)), (Verdict::TrueSharing, Some(0.0)));
 }
+
+#[test]
+fn naming_later_loses_no_finding_whose_parts_or_lines_were_edited() {
+    let rows = vec![row(LINE, "Aa0", 60), row(LINE, "Ba8", 40)];
+    let profile = profile(&second(rows, visits("Aa0 Ba8")));
+    let edits: [fn(&mut Report); 3] =
+        [|it| it.lines[0].part = Some(0), |it| it.lines[0].part = Some(7), |it| it.lines.clear()];
+    for edit in edits {
+        let mut saved = report(&profile, profile.totals());
+        saved
+            .binaries
+            .push(Binary { build_id: Some(BuildId(vec![1]).into()), ..Binary::default() });
+        saved.findings[0].parts = vec![Default::default()];
+        edit(&mut saved);
+        let figures = |it: &Report| {
+            Vec::from_iter(it.findings.iter().map(|it| (it.verdict, it.false_percent)))
+        };
+        assert_eq!(figures(&crate::name_later(saved.clone(), &|_, _| ())), figures(&saved));
+    }
+}
