@@ -1,4 +1,5 @@
-//! Run by `cargo xtask bench pipeline`: the time that user space needs for a large machine.
+//! Measures the time that user space needs for a large machine. `cargo xtask bench pipeline` runs
+//! it.
 
 #[path = "../../tests/support/stream.rs"]
 mod stream;
@@ -15,7 +16,7 @@ use fastrand::Rng;
 use rustc_hash::FxHashMap;
 use stream::{L1_LOAD, stream};
 
-/// One second of a machine's stream, as the kernel would have counted it.
+/// Returns one second of a machine's samples, as the kernel would have counted them.
 fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
     const CPUS: u16 = 128;
     const RATE: u64 = 8000;
@@ -56,10 +57,8 @@ fn simulated_second(second: u64, rng: &mut Rng) -> Batch {
 #[ignore = "a benchmark"]
 fn many_cpus() {
     let (mut rng, mut profile) = (Rng::with_seed(1), Profile::new(&Run::default()));
-    let (names, run) = (
-        Names::new(Default::default()),
-        Run { sources: vec![SampleSource::Pebs], ..Run::default() },
-    );
+    let names = Names::new(Default::default());
+    let run = Run { sources: vec![SampleSource::Pebs], ..Run::default() };
     let mut slowest = Duration::ZERO;
     for second in 1..=12 {
         let batch = simulated_second(second, &mut rng);
@@ -67,18 +66,12 @@ fn many_cpus() {
         profile.add(&batch);
         profile.end_second();
         let (table, look_up) = (&mut NameTable::default(), &names.look_up(Patience::Nothing));
-        let report = Arc::new(c2c_findings::report(
-            &profile,
-            &profile.recent(),
-            &run,
-            Detail::Live,
-            table,
-            look_up,
-        ));
+        let recent = profile.recent();
+        let report = c2c_findings::report(&profile, &recent, &run, Detail::Live, table, look_up);
         assert_eq!(report.lines.len(), 40);
-        drop(Tables::new(report, &Display::default()));
+        drop(Tables::new(Arc::new(report), &Display::default()));
         slowest = slowest.max(start.elapsed());
     }
-    let megabytes = crate::footprint::own_memory_bytes() / 1_000_000;
+    let megabytes = c2c_sampling::own_memory_bytes() / 1_000_000;
     println!("128 CPUs at 8,000 Hz: the slowest second took {slowest:.0?}, in {megabytes} MB");
 }

@@ -1,6 +1,5 @@
 //! `c2c-live doctor`: tries what profiling needs, on the demo workload.
 
-use std::fmt::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,20 +11,23 @@ use c2c_launch::Streams;
 use c2c_model::{SampleSource, Text, UNCHECKED_ON_ARM};
 use c2c_names as names;
 use c2c_report::Report;
+use c2c_sampling::Target;
 
-use crate::live::{self, Target};
+use crate::live;
 
 /// A trial ends as soon as it has its evidence. On a busy machine or host, the demo's two threads
 /// may wait for seconds before they run at the same time.
 const LONGEST_TRIAL: Duration = Duration::from_secs(8);
 const WIDTH: usize = 100;
 
+/// Whether profiling can do without what a check tries.
 #[derive(Clone, Copy, PartialEq)]
 enum Need {
     Required,
     Optional,
 }
 
+/// The results of the checks, as text, and whether any required one failed.
 #[derive(Default)]
 pub struct Diagnosis {
     pub text: String,
@@ -35,24 +37,11 @@ pub struct Diagnosis {
 pub fn diagnose() -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
     let mut check = |name, need, result| diagnosis.add(name, need, result);
-    let fine = |what: &str| what.to_owned();
-    let ready = [
-        check(
-            "privileges",
-            Need::Required,
-            privileges::check_capabilities().map(|()| fine("may load BPF programs")),
-        ),
-        check(
-            "BTF",
-            Need::Required,
-            btf::kernel_offsets(btf::PATH.as_ref()).map(|_| fine("has every field that is needed")),
-        ),
-        check(
-            "lockdown",
-            Need::Required,
-            privileges::check_lockdown().map(|()| fine("does not forbid sampling")),
-        ),
-    ];
+    let may_load = privileges::check_capabilities().map(|()| "may load BPF programs");
+    let has_btf = btf::kernel_offsets(btf::PATH.as_ref()).map(|_| "has every field that is needed");
+    let is_allowed = privileges::check_lockdown().map(|()| "does not forbid sampling");
+    let ready = [("privileges", may_load), ("BTF", has_btf), ("lockdown", is_allowed)]
+        .map(|(name, result)| check(name, Need::Required, result.map(String::from)));
     if ready.contains(&false) {
         diagnosis.text +=
             "The kernel, the timer, watchpoints and the PMU can be tried once that is fixed.\n";
@@ -64,14 +53,11 @@ pub fn diagnose() -> Diagnosis {
         true => watchpoints(report).is_ok(),
         false => timer(report).is_ok(),
     };
-    // With the default sources, so that whatever would stop a user's run stops this one.
+    // The trial has the default sources, so whatever would stop a user's run stops it too.
     match trial(SourceChoice::default(), has_answer) {
         Ok(report) => {
-            check(
-                "kernel",
-                Need::Required,
-                Ok(format!("Linux {} runs the BPF programs", release.trim())),
-            );
+            let works = format!("Linux {} runs the BPF programs", release.trim());
+            check("kernel", Need::Required, Ok(works));
             check("timer", Need::Required, timer(&report));
             check("watchpoints", Need::Optional, watchpoints(&report));
         }
@@ -92,6 +78,7 @@ pub fn diagnose() -> Diagnosis {
 }
 
 impl Diagnosis {
+    /// Adds the result of one check, and returns whether it passed.
     fn add(&mut self, name: &str, need: Need, result: Result<String>) -> bool {
         let passed = result.is_ok();
         self.cannot_profile |= !passed && need == Need::Required;
@@ -103,14 +90,14 @@ impl Diagnosis {
         let (label, indent) = (format!("{name:<13}{mark:<9}"), " ".repeat(22));
         let options =
             textwrap::Options::new(WIDTH).initial_indent(&label).subsequent_indent(&indent);
-        // Writing to a string cannot fail.
-        let _ = writeln!(self.text, "{}", textwrap::fill(&words, options));
+        self.text += &(textwrap::fill(&words, options) + "\n");
         passed
     }
 }
 
+/// Profiles the demo until its report has enough, or the time is up.
 fn trial(sources: SourceChoice, has_enough: fn(&Report) -> bool) -> Result<Report> {
-    let config = live::Config {
+    let options = live::Options {
         timed_by: None,
         target: Target::Command { words: demo::command(), title: None },
         capture: capture::Options { sources, ..capture::Options::default() },
@@ -121,7 +108,7 @@ fn trial(sources: SourceChoice, has_enough: fn(&Report) -> bool) -> Result<Repor
         view: None,
         journal: None,
     };
-    let finished = live::run(config)?;
+    let finished = live::run(options)?;
     finished.outcome.map(|()| finished.report)
 }
 

@@ -1,14 +1,13 @@
-//! The library behind the `c2c-live` binary. Its flags, exit codes and JSON are the interface.
+//! The `c2c-live` binary: its flags, live runs, replays and `doctor`.
+//!
+//! It only wires the other crates together. Its flags, exit codes and JSON are its interface.
 
 #[cfg(test)]
 mod benches;
 mod cli;
 mod doctor;
-mod footprint;
 mod live;
 mod replay;
 mod save_key;
-mod serve;
-mod stop;
 
 pub use cli::main;

@@ -9,6 +9,7 @@ use c2c_model::{NameBatch, NameTable, RunOrigin};
 use c2c_names::{self as names, Names, Patience};
 use c2c_report::Report;
 
+/// Returns the report on a journal. Names come from the journal, and else from the files here.
 pub fn replay(journal: impl Read, options: names::Options) -> Result<Report> {
     let reader = Reader::new(journal)?;
     let mut profile = Profile::new(reader.run());

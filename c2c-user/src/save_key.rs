@@ -1,4 +1,4 @@
-//! Where the view's `w` saves.
+//! Saves a snapshot when the user presses `w` in the view.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +8,8 @@ use c2c_report::Report;
 
 pub const DEFAULT_SNAPSHOT: &str = "c2c-live.json";
 
-/// It replaces only what it has saved itself, or the file that `-o` gives the run.
+/// The file that `w` saves to. It replaces only what it has saved itself, or the file that `-o`
+/// gives the run.
 pub struct SaveKey {
     own: Option<PathBuf>,
 }
@@ -18,6 +19,7 @@ impl SaveKey {
         Self { own: output }
     }
 
+    /// Saves a snapshot, and returns its path.
     pub fn save(&mut self, report: &Report) -> Result<&Path> {
         let write = |out: &mut dyn std::io::Write| c2c_snapshot::write(report, out);
         let path = match self.own.clone() {
@@ -32,7 +34,7 @@ fn numbered(number: u32) -> PathBuf {
     if number == 1 { DEFAULT_SNAPSHOT.into() } else { format!("c2c-live-{number}.json").into() }
 }
 
-/// Whether `w` may have saved a file of this name.
+/// Returns whether `w` may have saved a file of this name.
 pub fn is_saved(name: &str) -> bool {
     let number =
         name.strip_prefix("c2c-live-").and_then(|it| it.strip_suffix(".json")?.parse().ok());

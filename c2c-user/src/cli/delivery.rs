@@ -1,4 +1,4 @@
-//! Where a report goes, in which form, and the gate that judges it.
+//! Decides where a report goes and in which form, and applies the gate to it.
 
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
@@ -13,12 +13,13 @@ use c2c_launch::spool::Spool;
 use c2c_launch::{Output, Streams};
 use c2c_model::Text;
 use c2c_report::Report;
+use c2c_sampling::Target;
 use c2c_views::{Display, Tables, html, markdown, pprof, sarif, tables, words};
 use clap::{Args, ValueEnum};
 
-use super::files::{self, Named};
+use super::files::{self, NamedFile};
 use super::repository::Repository;
-use crate::live::{FinishedRun, Target};
+use crate::live::FinishedRun;
 use crate::save_key::SaveKey;
 
 const GATE_TRIPPED: u8 = 3;
@@ -63,8 +64,8 @@ pub struct DeliveryArgs {
 }
 
 impl DeliveryArgs {
-    /// To a file, or else to standard output.
-    pub fn report(output: Option<PathBuf>) -> Self {
+    /// Returns the flags that write a snapshot to a file, or else to standard output.
+    pub fn snapshot(output: Option<PathBuf>) -> Self {
         Self { json: true, output, ..Self::default() }
     }
 
@@ -72,7 +73,7 @@ impl DeliveryArgs {
         self.fail_above.is_some()
     }
 
-    /// Whether there is nothing to save or to judge.
+    /// Returns whether there is nothing to save or to judge.
     pub fn only_shows(&self) -> bool {
         self.output.is_none() && !self.gates()
     }
@@ -91,15 +92,16 @@ impl DeliveryArgs {
     pub fn prepare(
         &self,
         display: Display,
-        inputs: &[Named],
+        inputs: &[NamedFile],
         journal: Option<&Path>,
     ) -> Result<Delivery> {
-        let report = self.output.as_deref().map_or(files::standard_output(), |path| ("-o", path));
-        let outputs =
-            Vec::from_iter([report].into_iter().chain(journal.map(|it| ("--journal", it))));
+        let output = self.output.as_deref().map_or(files::standard_output(), |path| ("-o", path));
+        let journal = journal.map(|path| ("--journal", path));
+        let outputs = [&[output], journal.as_slice()].concat();
         let accepted = self.accept.as_deref().map(|path| ("--accept", path));
         files::keep_apart(&outputs, &[inputs, accepted.as_slice()].concat())?;
         let is_saved = self.output.is_some() && !display.stats_only;
+        let default = if is_saved { Format::Json } else { Format::Text };
         let terminal = io::stdout().is_terminal() && self.output.is_none();
         ensure!(
             !(terminal && self.format == Some(Format::Pprof)),
@@ -108,11 +110,7 @@ impl DeliveryArgs {
         let columns = terminal.then(crossterm::terminal::size).and_then(Result::ok);
         let columns = columns.map(|(columns, _)| columns.into()).filter(|columns| *columns > 0);
         Ok(Delivery {
-            format: self.chosen_format().unwrap_or(if is_saved {
-                Format::Json
-            } else {
-                Format::Text
-            }),
+            format: self.chosen_format().unwrap_or(default),
             shows_view: self.shows_view(display.stats_only),
             output: self.output.as_deref().map(|path| Output::create(path, "-o")).transpose()?,
             limit: self.fail_above,
@@ -123,6 +121,7 @@ impl DeliveryArgs {
     }
 }
 
+/// The output flags once they have been checked, with their files open.
 pub struct Delivery {
     format: Format,
     shows_view: bool,
@@ -130,11 +129,12 @@ pub struct Delivery {
     limit: Option<f64>,
     accepted: Option<Report>,
     display: Display,
+    /// It holds a launched command's output while the live view has the terminal.
     spool: Option<Spool>,
 }
 
 impl Delivery {
-    /// Where a launched command's output goes.
+    /// Returns where a launched command's output goes.
     pub fn streams(&mut self, target: &Target) -> Result<Streams> {
         if self.shows_view && !target.words().is_empty() {
             let streams = Spool::start().and_then(|spool| self.spool.insert(spool).streams());
@@ -146,12 +146,13 @@ impl Delivery {
         }
     }
 
-    /// The file that a live run's report goes to, unless that would lose a better one.
+    /// Returns the file that a live run's report goes to, unless that would lose a better report.
     pub fn file_for(&self, run: &FinishedRun) -> Option<&Output> {
         self.output.as_ref().filter(|output| !output.would_replace() || self.is_worth_having(run))
     }
 
-    /// A run that has failed with nothing to show is not worth an earlier run's files.
+    /// Returns whether a run may replace an earlier run's files. It may not if it has failed with
+    /// nothing to show.
     fn is_worth_having(&self, run: &FinishedRun) -> bool {
         let is_empty = run.report.findings.is_empty() && run.report.blind.is_some();
         // A gate fails every blind run.
@@ -185,30 +186,30 @@ impl Delivery {
         Ok(status)
     }
 
-    /// If the view's terminal is no longer read, the report is saved as its save key would save it.
+    /// Prints the report. If the view's terminal is no longer read, it saves a snapshot instead, as
+    /// the save key would.
     fn print_or_save(&self, report: &Arc<Report>) -> Result<()> {
         let has_stalled = |error: &anyhow::Error| {
             error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::TimedOut)
         };
         match (print(|out| self.write(report, out)), self.view()) {
             (Err(error), Some((_, mut save_key))) if has_stalled(&error) => {
-                log::warn!(
-                    "nothing reads the terminal; saved {}",
-                    save_key.save(report)?.display()
-                );
+                let path = save_key.save(report)?.display();
+                log::warn!("nothing reads the terminal; saved {path}");
                 Ok(())
             }
             (printed, _) => printed,
         }
     }
 
-    /// The live view's flags, and where its save key writes.
+    /// Returns the live view's flags and its save key, if the view is to be shown.
     pub fn view(&self) -> Option<(Display, SaveKey)> {
         let file = self.output.as_ref().filter(|output| !output.is_stream());
         let save_key = SaveKey::new(file.map(|file| file.path().into()));
         self.shows_view.then(|| (self.display.clone(), save_key))
     }
 
+    /// Writes a report that comes from no live run, and returns the gate's exit status.
     pub fn deliver(&self, report: Report) -> Result<ExitCode> {
         let report = until_exit(report);
         let write = |out: &mut dyn Write| self.write(&report, out);
@@ -238,14 +239,15 @@ impl Delivery {
                 if !self.display.stats_only {
                     words::write(report, &self.display, out)?;
                 }
-                let report = Tables::new(Arc::clone(report), &self.display);
-                tables::write(&ManuallyDrop::new(report), out)
+                let tables = Tables::new(Arc::clone(report), &self.display);
+                tables::write(&ManuallyDrop::new(tables), out)
             }
         }
     }
 }
 
-/// The process ends next, which is quicker than freeing a snapshot row by row.
+/// Keeps a report from being freed. The process ends next, which is quicker than freeing it row by
+/// row.
 fn until_exit(report: Report) -> ManuallyDrop<Arc<Report>> {
     ManuallyDrop::new(Arc::new(report))
 }
@@ -261,7 +263,7 @@ pub fn announce(judgement: &gate::Judgement) -> ExitCode {
     }
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Writes to standard output. A reader that has seen enough, such as `head`, is no error.
 pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     // On one terminal, earlier messages come first.
     let _ = queued::stderr().drain(Wait::Briefly);

@@ -17,15 +17,15 @@ pub struct DiffArgs {
     /// One from after it
     after: PathBuf,
     /// Print the comparison in this form
-    #[arg(long, value_enum, value_name = "NAME", default_value_t = Format::Text)]
-    format: Format,
+    #[arg(long, value_enum, value_name = "NAME", default_value_t = DiffFormat::Text)]
+    format: DiffFormat,
     /// Exit 3 if new or worse false sharing adds more than this share of an executable's CPU time
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     fail_above: Option<f64>,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
+enum DiffFormat {
     Text,
     Json,
     Markdown,
@@ -38,12 +38,11 @@ impl DiffArgs {
         let (before, after) = (c2c_snapshot::open(&self.before)?, c2c_snapshot::open(&self.after)?);
         let diff = diff::compare(&before, &after);
         print(|out| match self.format {
-            Format::Text => c2c_views::diff::text(&diff, out),
-            Format::Json => c2c_snapshot::write_json(&diff, out),
-            Format::Markdown => c2c_views::diff::markdown(&diff, out),
+            DiffFormat::Text => c2c_views::diff::text(&diff, out),
+            DiffFormat::Json => c2c_snapshot::write_json(&diff, out),
+            DiffFormat::Markdown => c2c_views::diff::markdown(&diff, out),
         })?;
-        Ok(self
-            .fail_above
-            .map_or(ExitCode::SUCCESS, |limit| announce(&diff::judge(&diff, &after, limit))))
+        let judge = |limit| announce(&diff::judge(&diff, &after, limit));
+        Ok(self.fail_above.map_or(ExitCode::SUCCESS, judge))
     }
 }

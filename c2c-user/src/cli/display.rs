@@ -65,7 +65,7 @@ impl DisplayArgs {
         }
     }
 
-    /// How a live run must collect whole stacks, if at all.
+    /// Returns how a live run must collect whole stacks, if at all.
     pub fn walk(&self) -> Option<CallGraph> {
         self.call_graph.filter(|(callers, _)| callers.limit > 0).map(|(_, walk)| walk)
     }
@@ -84,7 +84,8 @@ fn one_of<T: Copy + Send + Sync>(
     })
 }
 
-/// perf's words, in any order. The first number is a threshold in percent, the second a limit.
+/// Parses a style in perf's words, in any order. The first number is a threshold in percent, and
+/// the second is a limit.
 fn callers(style: &str) -> Result<(Callers, CallGraph)> {
     let (mut callers, mut walk) = (Callers::default(), CallGraph::FramePointers);
     let (mut has_threshold, mut hidden) = (false, false);

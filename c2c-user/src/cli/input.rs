@@ -1,6 +1,5 @@
 //! Finds the file that `report` reads, and tells which kind it is.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::{AsFd, AsRawFd};
@@ -14,12 +13,14 @@ use crate::save_key::{DEFAULT_SNAPSHOT, is_saved};
 
 const DEFAULT_RECORDING: &str = "perf.data";
 
+/// The file that `report` reads, by its kind.
 pub enum Input {
     Snapshot(Vec<u8>),
     Journal(Box<dyn Read>),
     Recording(Recording),
 }
 
+/// A perf.data recording that can be opened by its path.
 pub struct Recording {
     pub path: PathBuf,
     /// A pipe's contents, since a recording is read more than once.
@@ -59,16 +60,16 @@ impl Input {
     }
 }
 
+/// Returns what to call an input in messages.
 pub fn name(path: &Path) -> Text {
     if path == "-" { "standard input".into() } else { path.as_os_str().as_encoded_bytes().into() }
 }
 
+/// Returns the newest of the snapshots and recordings here that have default names.
 pub fn newest() -> Result<PathBuf> {
     let modified = |name: String| Some((fs::metadata(&name).ok()?.modified().ok()?, name));
-    let names = fs::read_dir(".")
-        .into_iter()
-        .flatten()
-        .filter_map(|it| it.ok()?.file_name().into_string().ok());
+    let entries = fs::read_dir(".").into_iter().flatten();
+    let names = entries.filter_map(|it| it.ok()?.file_name().into_string().ok());
     let found: Vec<_> =
         names.filter(|it| is_saved(it) || it == DEFAULT_RECORDING).filter_map(modified).collect();
     let Some((_, name)) = found.iter().max() else {
@@ -77,8 +78,9 @@ pub fn newest() -> Result<PathBuf> {
              make one with `c2c-live record`"
         )
     };
-    let choice = match &Vec::from_iter(BTreeSet::from_iter(found.iter().map(|(_, name)| name)))[..]
-    {
+    let mut names = Vec::from_iter(found.iter().map(|(_, name)| name));
+    names.sort();
+    let choice = match &names[..] {
         [] | [_] => String::new(),
         [one, other] => format!(", the newer of {one} and {other}"),
         all => format!(", the newest of {} snapshots and recordings here", all.len()),

@@ -9,14 +9,15 @@ use anyhow::{Context, Result, ensure};
 use c2c_capture::{self as capture, SourceChoice};
 use c2c_demo as demo;
 use c2c_model::Pid;
+use c2c_sampling::Target;
 use clap::Args;
 
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
 use super::files;
 use super::journal::JournalArgs;
-use super::sources::{FrequencyArg, SourceArgs};
-use crate::live::{self, Target};
+use super::sources::{FrequencyArg, SourceArgs, name_options};
+use crate::live;
 
 /// How long the demo runs when nobody is there to quit it.
 const DEMO_DURATION: Duration = Duration::from_secs(2);
@@ -82,7 +83,9 @@ impl LiveArgs {
         let mut delivery =
             self.delivery.prepare(self.display.display(), &inputs, self.journal.path())?;
         let (journal, streams) = (self.journal.prepare()?, delivery.streams(&target)?);
-        let finished = live::run(live::Config {
+        let DisplayArgs { vmlinux, no_source, .. } = self.display.clone();
+        let names = name_options(&self.sources.debug_dir, vmlinux, no_source);
+        let finished = live::run(live::Options {
             target,
             timed_by: None,
             capture: capture::Options {
@@ -91,11 +94,7 @@ impl LiveArgs {
                 call_graph: self.display.walk(),
                 ..self.sources.capture()
             },
-            names: super::name_sources(
-                &self.sources.debug_dir,
-                self.display.vmlinux,
-                self.display.no_source,
-            ),
+            names,
             duration: self.duration,
             has_enough: None,
             streams,
@@ -113,7 +112,8 @@ impl LiveArgs {
     }
 }
 
-/// With commas, as perf takes them, or with spaces, as `pidof` prints them.
+/// Parses process ids with commas between them, as perf takes them, or with spaces, as `pidof`
+/// prints them.
 pub fn pids(text: &str) -> Result<Vec<Pid>> {
     let ids = text.split(',').flat_map(str::split_whitespace).map(|id| id.parse().ok().map(Pid));
     let ids = ids.collect::<Option<Vec<_>>>().filter(|ids| !ids.is_empty());

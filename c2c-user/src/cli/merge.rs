@@ -25,7 +25,7 @@ impl MergeArgs {
     pub fn run(self) -> Result<ExitCode> {
         let inputs = Vec::from_iter(self.snapshots.iter().map(|path| ("the input", &**path)));
         let delivery =
-            DeliveryArgs::report(self.output).prepare(Display::default(), &inputs, None)?;
+            DeliveryArgs::snapshot(self.output).prepare(Display::default(), &inputs, None)?;
         let mut merger = Merger::default();
         for path in &self.snapshots {
             let added = merger.add(&c2c_snapshot::open(path)?);

@@ -1,5 +1,6 @@
 //! Flags, and the commands that they select.
 
+mod argv;
 mod delivery;
 mod diff;
 mod display;
@@ -16,7 +17,6 @@ mod repository;
 mod serve;
 mod sources;
 
-use std::ffi::OsString;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -79,6 +79,7 @@ enum Command {
     Doctor,
 }
 
+/// Runs the command that our arguments give, or the helper process that they name.
 pub fn main() -> ExitCode {
     #[cfg(target_feature = "crt-static")]
     c2c_launch::use_local_accounts_only();
@@ -101,22 +102,15 @@ pub fn main() -> ExitCode {
     result.unwrap_or(ExitCode::FAILURE)
 }
 
-/// Like clap's own, but only -v may come before a subcommand: anything else would be ignored.
+/// Parses our arguments as clap does, but refuses any flag other than -v before a subcommand, since
+/// it would be ignored.
 fn parse() -> Cli {
     let cli = Cli::try_parse().unwrap_or_else(|error| perf_flags::explain(error).exit());
     if cli.command.is_some() {
         let strict = Cli::command().args_conflicts_with_subcommands(true);
-        strict.get_matches_from(std::env::args_os().filter(|word| !is_verbose(word)));
+        strict.get_matches_from(std::env::args_os().filter(|word| !argv::is_verbose(word)));
     }
     cli
-}
-
-fn is_verbose(word: &OsString) -> bool {
-    word == "-v" || word == "--verbose"
-}
-
-fn words_from_subcommand() -> impl Iterator<Item = OsString> {
-    std::env::args_os().skip(1).skip_while(is_verbose)
 }
 
 fn run(cli: Cli) -> Result<ExitCode> {
@@ -138,15 +132,6 @@ fn run(cli: Cli) -> Result<ExitCode> {
             Ok(ExitCode::from(u8::from(diagnosis.cannot_profile)))
         }
     }
-}
-
-fn name_sources(
-    debug_dirs: &[PathBuf],
-    vmlinux: Option<PathBuf>,
-    no_source: bool,
-) -> names::Options {
-    let (debug_dirs, debuginfod) = (debug_dirs.into(), names::Debuginfod::from_environment());
-    names::Options { debug_dirs, debuginfod, vmlinux, no_source, ..names::Options::default() }
 }
 
 fn start_logging(verbose: bool) {

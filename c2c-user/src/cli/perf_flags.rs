@@ -1,6 +1,8 @@
-//! What to use in place of the flags of perf that c2c-live lacks.
+//! Says what to use in place of the flags of perf that c2c-live lacks.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
+
+use super::argv::words_from_subcommand;
 
 const ALWAYS: &str = "Leave it out: that is always done";
 const NO_STREAM: &str = "Leave it out: samples are counted in the kernel, and never written out";
@@ -38,15 +40,14 @@ const RECORD: &[(&[&str], &str)] = &[
     (&["-q", "--quiet"], "Redirect standard error"),
 ];
 
-/// Any other error is returned as it is.
+/// Turns an error about one of those flags into advice. Any other error is returned as it is.
 pub fn explain(error: clap::Error) -> clap::Error {
     let (ErrorKind::UnknownArgument, Some(ContextValue::String(flag))) =
         (error.kind(), error.get(ContextKind::InvalidArg))
     else {
         return error;
     };
-    let is_record =
-        super::words_from_subcommand().next().is_some_and(|command| command == "record");
+    let is_record = words_from_subcommand().next().is_some_and(|command| command == "record");
     let lacking = if is_record { RECORD } else { REPORT };
     match lacking.iter().find(|(flags, _)| flags.contains(&flag.as_str())) {
         Some((_, instead)) => {

@@ -11,16 +11,18 @@ use c2c_capture::machine::pmu;
 use c2c_capture::{self as capture, CallGraph, SourceChoice};
 use c2c_model::{Cpu, Pid};
 use c2c_report::Report;
+use c2c_sampling::Target;
 use c2c_views::Display;
 use clap::{Args, FromArgMatches};
 
+use super::argv::words_from_subcommand;
 use super::delivery::{self, DeliveryArgs};
-use super::files;
+
 use super::journal::JournalArgs;
 use super::live::{pids, seconds};
-use super::perf_flags;
-use super::sources::{FrequencyArg, SourceArgs};
-use crate::live::{self, Target};
+use super::sources::{FrequencyArg, SourceArgs, name_options};
+use super::{files, input, perf_flags};
+use crate::live;
 use crate::save_key::DEFAULT_SNAPSHOT;
 
 #[derive(Args, Debug)]
@@ -89,20 +91,17 @@ impl RecordArgs {
         }
         let file = Some(args.output.clone()).filter(|path| path != "-");
         let inputs = files::of_command(&args.words);
-        let mut delivery = DeliveryArgs::report(file.clone()).prepare(
-            Display::default(),
-            &inputs,
-            args.journal.path(),
-        )?;
+        let flags = DeliveryArgs::snapshot(file.clone());
+        let mut delivery = flags.prepare(Display::default(), &inputs, args.journal.path())?;
         let (target, timed_by) = args.target();
-        let finished = live::run(live::Config {
+        let finished = live::run(live::Options {
             streams: delivery.streams(&target)?,
             target,
             timed_by,
             journal: args.journal.prepare()?,
             duration: args.duration,
             has_enough: None,
-            names: super::name_sources(&args.sources.debug_dir, None, args.no_source),
+            names: name_options(&args.sources.debug_dir, None, args.no_source),
             capture: args.capture(),
             view: None,
         })?;
@@ -113,10 +112,11 @@ impl RecordArgs {
         Ok(status)
     }
 
-    /// Some words that follow the flags are no command. perf's manual puts the flags of `perf record`
-    /// after `--`, as in `record -u -- -g -a sleep 5`, and `-p $(pidof NAME)` can give several ids.
+    /// Parses the flags again if the words that follow them are no command. perf's manual puts the
+    /// flags of `perf record` after `--`, as in `record -u -- -g -a sleep 5`, and `-p $(pidof
+    /// NAME)` can give several ids.
     fn with_passed_on_flags(self) -> Self {
-        let mut words: Vec<_> = super::words_from_subcommand().collect();
+        let mut words: Vec<_> = words_from_subcommand().collect();
         let is_id = |word: &&OsString| word.to_str().is_some_and(|word| pids(word).is_ok());
         let ids = self.words.iter().take_while(is_id).filter(|_| !self.pids.is_empty()).count();
         if ids > 0 {
@@ -135,7 +135,7 @@ impl RecordArgs {
         parsed.unwrap_or_else(|error| perf_flags::explain(error).exit())
     }
 
-    /// With a command that only says how long to run, if there is one.
+    /// Returns the target, and any command that only says how long to run.
     fn target(&self) -> (Target, Option<Vec<OsString>>) {
         let command = Some(self.words.clone()).filter(|words| !words.is_empty());
         match (&self.cgroup, command) {
@@ -176,7 +176,7 @@ fn list_events(names: &[&str]) -> Result<ExitCode> {
 }
 
 fn summary(report: &Report, path: &Path) -> String {
-    let path = super::input::name(path);
+    let path = input::name(path);
     let (samples, findings) = (report.samples.total, report.findings.len());
     let blind = report.blind.as_ref().map(|why| format!(" {why}")).unwrap_or_default();
     format!(
@@ -188,7 +188,8 @@ fn cpus(list: &str) -> Result<Vec<Cpu>> {
     Cpu::parse_list(list).filter(|cpus| !cpus.is_empty()).context("give CPUs such as 0-3,8")
 }
 
-/// perf takes a size after the method, and ours is fixed.
+/// Parses a method of walking stacks. perf takes a size after it, which is ignored, since ours is
+/// fixed.
 fn walk(method: &str) -> Result<CallGraph> {
     match method.split(',').next() {
         Some("fp") => Ok(CallGraph::FramePointers),

@@ -11,9 +11,9 @@ use c2c_model::{Geometry, NameTable, Text, ViewPeriod};
 use c2c_names::{self as names, Names, Patience, Unwinder};
 use c2c_perf_data as perf_data;
 use c2c_report::Report;
+use c2c_sampling::StopSignals;
 use c2c_views::Display;
-use c2c_views::tui;
-use c2c_views::tui::{Request, Update};
+use c2c_views::tui::{self, Request, Update};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::{mpsc, watch};
@@ -21,9 +21,9 @@ use tokio::sync::{mpsc, watch};
 use super::delivery::DeliveryArgs;
 use super::display::DisplayArgs;
 use super::input::{self, Input};
+use super::sources::name_options;
 use crate::replay::replay;
 use crate::save_key::SaveKey;
-use crate::stop::StopSignals;
 
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
@@ -54,12 +54,8 @@ impl ReportArgs {
         let delivery = self.delivery.prepare(display.clone(), &[("the input", &path)], None)?;
         let name = input::name(&path);
         let report = Input::open(&path).and_then(|input| match input {
-            Input::Snapshot(bytes) => {
-                c2c_snapshot::parse(&bytes).map(|it| self.with_more_names(it))
-            }
-            Input::Journal(journal) => {
-                replay(journal, self.names()).map(|it| self.with_more_names(it))
-            }
+            Input::Snapshot(bytes) => Ok(self.with_more_names(c2c_snapshot::parse(&bytes)?)),
+            Input::Journal(journal) => Ok(self.with_more_names(replay(journal, self.names())?)),
             Input::Recording(recording) => self.read_recording(&recording, &name),
         });
         let mut report = report.with_context(|| format!("cannot report on {name}"))?;
@@ -74,21 +70,18 @@ impl ReportArgs {
     }
 
     fn names(&self) -> names::Options {
-        super::name_sources(&self.debug_dir, self.display.vmlinux.clone(), self.display.no_source)
+        name_options(&self.debug_dir, self.display.vmlinux.clone(), self.display.no_source)
     }
 
-    /// Unless there is a new place to look, a snapshot is shown as it was saved.
+    /// Gives a report the names that it lacks, if there is a new place to look for them.
     fn with_more_names(&self, report: Report) -> Report {
         let options = self.names();
         if options.debug_dirs.is_empty() && options.debuginfod.is_none() {
             return report;
         }
         let geometry = Geometry { line: report.line_bytes, ..Geometry::default() };
-        let names = Names::new(names::Options {
-            origin: c2c_findings::origin(&report),
-            geometry,
-            ..options
-        });
+        let origin = c2c_findings::origin(&report);
+        let names = Names::new(names::Options { origin, geometry, ..options });
         c2c_findings::name_later(report, &names.look_up(Patience::Downloads))
     }
 
@@ -121,6 +114,7 @@ impl ReportArgs {
     }
 }
 
+/// Shows a finished report in the interactive view.
 #[tokio::main(flavor = "current_thread")]
 async fn browse(report: Report, display: Display, mut save_key: SaveKey) -> Result<ExitCode> {
     let update =

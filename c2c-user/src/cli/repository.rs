@@ -7,9 +7,10 @@ const FOREIGN: [&str; 6] = [".cargo", "rustc", "rustlib", "pkg", "include", "sit
 /// Java's paths start below one of these.
 const SOURCE_ROOTS: [&str; 4] = ["", "src/main/java", "src/test/java", "src"];
 
+/// The git repository around the current directory.
 pub struct Repository {
     directory: PathBuf,
-    /// Unset if `directory` is in none.
+    /// It is unset if `directory` is in no repository.
     root: Option<PathBuf>,
 }
 
@@ -22,20 +23,14 @@ impl Repository {
         Self { root: root_of(&directory).map(PathBuf::from), directory }
     }
 
-    /// `source` is as a compiler knew it, perhaps in another checkout or on another machine.
+    /// Returns a source file's path from the root of the repository. `source` is as a compiler knew
+    /// it, perhaps in another checkout or on another machine.
     pub fn relative(&self, source: &Path) -> Option<String> {
         let root = self.root.as_deref().or_else(|| root_of(source)).unwrap_or(&self.directory);
         let real = source.canonicalize().ok().filter(|_| source.is_absolute());
-        let within = [Some(source), real.as_deref()]
-            .into_iter()
-            .flatten()
-            .find_map(|it| it.strip_prefix(root).ok());
-        within
-            .map(PathBuf::from)
-            .or_else(|| elsewhere(root, source))?
-            .into_os_string()
-            .into_string()
-            .ok()
+        let below_root = |path: &Path| path.strip_prefix(root).ok().map(PathBuf::from);
+        let within = below_root(source).or_else(|| below_root(&real?));
+        within.or_else(|| elsewhere(root, source))?.into_os_string().into_string().ok()
     }
 }
 
@@ -43,7 +38,7 @@ fn root_of(path: &Path) -> Option<&Path> {
     path.ancestors().find(|directory| directory.is_absolute() && directory.join(".git").exists())
 }
 
-/// The longest end of the path that is a file of the repository.
+/// Returns the longest end of a path that is a file of the repository.
 fn elsewhere(root: &Path, source: &Path) -> Option<PathBuf> {
     let parts: Vec<_> = source.iter().filter(|part| *part != "/").collect();
     let own = (0..parts.len()).take_while(|start| {

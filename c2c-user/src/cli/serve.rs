@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use c2c_agent::{Duty, SeriesCaps};
 use c2c_capture::{self as capture, SourceChoice};
 use clap::builder::{NonEmptyStringValueParser, RangedU64ValueParser};
 use clap::{Arg, Args};
 
 use super::live::TargetArgs;
-use super::sources::SourceArgs;
-use crate::serve::{self, Duty, SeriesCaps};
+use super::sources::{SourceArgs, name_options};
 
 #[derive(Args, Debug)]
 #[command(mut_args = from_environment_too)]
@@ -46,19 +46,20 @@ impl ServeArgs {
             self.sources.source != SourceChoice::Hardware,
             "the agent counts CPU time, which only the timer measures. Leave out --source hardware."
         );
-        let failure = serve::run(serve::Config {
+        let failure = c2c_agent::run(c2c_agent::Options {
             target: self.target.target(),
             listen: self.listen,
             duty: self.duty,
             caps: SeriesCaps { workloads: self.max_workloads, findings: self.max_findings },
             capture: capture::Options { comm: self.comm, ..self.sources.capture() },
-            names: super::name_sources(&self.sources.debug_dir, self.vmlinux, true),
+            names: name_options(&self.sources.debug_dir, self.vmlinux, true),
         })?;
         Ok(failure.map_or(ExitCode::SUCCESS, ExitCode::from))
     }
 }
 
-/// `--max-findings` is `C2C_LIVE_MAX_FINDINGS`. The whole machine is the default, and needs none.
+/// Lets a variable give a flag, as `C2C_LIVE_MAX_FINDINGS` gives `--max-findings`. The whole
+/// machine is the default target, and needs no variable.
 fn from_environment_too(flag: Arg) -> Arg {
     match flag.get_long().filter(|name| *name != "all-cpus") {
         Some(name) => {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use c2c_capture::{self as capture, SourceChoice};
+use c2c_names as names;
 use clap::Args;
 
 const HIGHEST_FREQUENCY: u64 = 100_000;
@@ -34,6 +35,12 @@ pub struct FrequencyArg {
     /// once nothing is new; hardware 1000, or 4000 alone]
     #[arg(short = 'F', long = "freq", value_name = "HZ", value_parser = frequency)]
     pub hertz: Option<u64>,
+}
+
+/// Returns where to look for names, by the flags and by the environment's debuginfod servers.
+pub fn name_options(dirs: &[PathBuf], vmlinux: Option<PathBuf>, no_source: bool) -> names::Options {
+    let (debug_dirs, debuginfod) = (dirs.into(), names::Debuginfod::from_environment());
+    names::Options { debug_dirs, debuginfod, vmlinux, no_source, ..names::Options::default() }
 }
 
 fn frequency(text: &str) -> Result<u64> {

@@ -7,20 +7,22 @@ use std::time::{Duration, Instant};
 
 use c2c_model::{Text, ViewPeriod};
 use c2c_report::Report;
+use c2c_sampling::{own_cpu_time, own_memory_bytes};
 use c2c_views::tui::{Live, Update};
 use tokio::sync::watch;
 
-use crate::footprint::{own_cpu_time, own_memory_bytes};
 use crate::save_key::SaveKey;
 
-pub struct Feed {
+/// Sends reports to the live view, and saves snapshots when the user asks.
+pub struct ViewFeed {
     pub span: ViewPeriod,
     pub wants_save: bool,
     /// Whether the view was last shown before its names were in.
     pub lacks_names: bool,
     updates: watch::Sender<Option<Update>>,
     save_key: Arc<Mutex<SaveKey>>,
-    /// A slow disk must not hold up the sampling, so a thread saves. It returns what to tell the user.
+    /// A slow disk must not hold up the sampling, so another thread saves. It returns what to tell
+    /// the user.
     saving: Option<io::Result<JoinHandle<Text>>>,
     start: Instant,
     /// Our own CPU time, and when it was read.
@@ -28,7 +30,7 @@ pub struct Feed {
     own_cpu_percent: f64,
 }
 
-impl Feed {
+impl ViewFeed {
     pub fn new(updates: watch::Sender<Option<Update>>, save_key: SaveKey) -> Self {
         let start = Instant::now();
         Self {
@@ -44,11 +46,13 @@ impl Feed {
         }
     }
 
+    /// Returns whether the run is still in its first seconds.
     pub fn is_new(&self) -> bool {
         self.start.elapsed() < Duration::from_secs(3)
     }
 
-    /// Whether it has gone without an update for longer than even a lack of CPU time excuses.
+    /// Returns whether the view has gone without an update for longer than even a lack of CPU time
+    /// excuses.
     pub fn is_frozen(&self) -> bool {
         self.used.1.elapsed() > Duration::from_secs(10)
     }
@@ -68,7 +72,7 @@ impl Feed {
         (self.saving, self.wants_save) = (Some(thread.spawn(save)), false);
     }
 
-    /// Whether a save has ended, and the user has not been told yet.
+    /// Returns whether a save has ended that the user has not been told of.
     pub fn has_saved(&self) -> bool {
         self.saving.as_ref().is_some_and(|it| it.as_ref().map_or(true, JoinHandle::is_finished))
     }
@@ -81,7 +85,7 @@ impl Feed {
         }
     }
 
-    /// `cpu_time` is all that the profiler has taken, with its child.
+    /// Sends a report to the view. `cpu_time` is all that the profiler and its child have taken.
     pub fn show(&mut self, report: Report, cpu_time: Duration, download: Option<Text>) {
         let (used, elapsed) = (self.used.0, self.used.1.elapsed());
         // Over a shorter time, this one update would dominate.
@@ -98,11 +102,8 @@ impl Feed {
         let waiting = self.wants_save.then(|| "Saving, once the names are in".into());
         let saved = self.has_saved().then(|| self.finish_saving()).flatten();
         let message = saved.or(waiting).or(download);
-        self.updates.send_replace(Some(Update {
-            report: Arc::new(report),
-            span: self.span,
-            live: Some(live),
-            message,
-        }));
+        let update =
+            Update { report: Arc::new(report), span: self.span, live: Some(live), message };
+        self.updates.send_replace(Some(update));
     }
 }

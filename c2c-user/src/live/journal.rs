@@ -9,6 +9,7 @@ use c2c_launch::queued::{QueuedWriter, Wait};
 use c2c_launch::{Backup, Output};
 use c2c_model::{NameTable, Observation, Run};
 
+/// A journal that is being written, with the earlier file of its name, which is set aside.
 pub struct Journal {
     output: Output,
     earlier: Option<Backup>,
@@ -53,8 +54,8 @@ impl Journal {
 }
 
 impl EndedJournal {
-    /// Waits until it is written. An earlier file of its name goes only if this one is whole, and
-    /// takes its place again unless this one `is_worth_having`.
+    /// Waits until the journal is written. An earlier file of its name is deleted only if this one
+    /// is whole, and is put back unless this one `is_worth_having`.
     pub fn settle(self, is_worth_having: bool) -> Result<()> {
         let Self { output, earlier, outlet } = self;
         if let Some(earlier) = earlier.as_ref().filter(|_| !is_worth_having) {

@@ -24,5 +24,5 @@ mod watch;
 pub use count::{RECENT_SECONDS, SampleTally};
 pub use evidence::{Detail, Evidence, LineEvidence, PartEvidence, busiest_instructions, gather};
 pub use profile::Profile;
-pub use schedule::{Pacing, Scheduler};
+pub use schedule::{Observer, Pacing, Scheduler};
 pub use waste::importance;

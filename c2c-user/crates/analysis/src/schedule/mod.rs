@@ -61,7 +61,8 @@ pub struct Scheduler {
     next_second: Time,
 }
 
-type Witness<'a> = &'a mut dyn FnMut(&Observation);
+/// A function that is shown each observation before the profile gets it.
+pub type Observer<'a> = &'a mut dyn FnMut(&Observation);
 
 impl Scheduler {
     /// The seed decides every choice that the samples leave open.
@@ -101,9 +102,9 @@ impl Scheduler {
     }
 
     /// Returns whether a second has ended.
-    pub fn step(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<bool> {
+    pub fn step(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<bool> {
         if self.effort == Effort::Full {
-            self.investigate(source, witness)?;
+            self.investigate(source, observer)?;
         }
         let now = source.now();
         // The pace changes only between seconds, and a short program cannot wait for that.
@@ -111,7 +112,7 @@ impl Scheduler {
             self.effort == Effort::Full && self.pacer.wants_full_pace(self.profile.pace);
         let second_ended = now >= self.next_second || is_hurried;
         if second_ended || now >= self.next_drain {
-            let growth = (WANTED_FULLNESS / self.drain(source, witness)?.max(0.01)).min(3.0);
+            let growth = (WANTED_FULLNESS / self.drain(source, observer)?.max(0.01)).min(3.0);
             self.drain_every = self.drain_every.mul_f64(growth).clamp(SHORTEST_DRAIN, 2 * SECOND);
             self.next_drain = now + self.drain_every;
         }
@@ -119,10 +120,10 @@ impl Scheduler {
             self.next_second = (self.next_second + SECOND).clamp(now + SECOND / 2, now + SECOND);
             let earlier = self.profile.pace;
             let pace = self.pacer.next(self.profile.intervals.open(), earlier, self.effort);
-            self.observe(Observation::SecondEnded, witness);
+            self.observe(Observation::SecondEnded, observer);
             if pace != earlier {
                 source.set_pace(pace)?;
-                self.observe(Observation::Paced(pace), witness);
+                self.observe(Observation::Paced(pace), observer);
             }
         }
         self.next_step = source.now() + self.pause;
@@ -130,8 +131,8 @@ impl Scheduler {
     }
 
     /// Takes the last samples of a source that has stopped.
-    pub fn finish(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<()> {
-        self.drain(source, witness)?;
+    pub fn finish(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<()> {
+        self.drain(source, observer)?;
         self.profile.finish();
         Ok(())
     }
@@ -144,11 +145,11 @@ impl Scheduler {
     }
 
     /// Learns recipes and visits suspects. The more there is to do, the sooner the next step comes.
-    fn investigate(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<()> {
+    fn investigate(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<()> {
         let learned = source.learn_recipes()?;
-        let busy_cpus = self.visit(source, witness)?;
+        let busy_cpus = self.visit(source, observer)?;
         for _ in 0..busy_cpus.unwrap_or(0) / CPUS_TO_A_VISIT {
-            if self.visit(source, witness)?.is_none() {
+            if self.visit(source, observer)?.is_none() {
                 break;
             }
         }
@@ -161,11 +162,11 @@ impl Scheduler {
     }
 
     /// Returns how many CPUs are busy, if any watchpoint was set.
-    fn visit(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<Option<usize>> {
+    fn visit(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<Option<usize>> {
         self.visitor.budget.refill(source.now());
         let Watchpoints { count, trap } = source.watchpoints();
         if let Some(cost) = trap.filter(|_| !std::mem::replace(&mut self.knows_trap, true)) {
-            self.observe(Observation::TrapTried(cost), witness);
+            self.observe(Observation::TrapTried(cost), observer);
             self.visitor.budget.stretch(self.profile.watched.trap.stretch());
         }
         let can_watch = count > 0 && self.visitor.budget.allowance([]).is_some();
@@ -173,7 +174,7 @@ impl Scheduler {
         let now = source.now();
         samples.retain(|sample| now.since(sample.time) < ACTIVE);
         let events = source.events(self.profile.processes(), samples.iter().map(|it| it.pid));
-        self.add_events(events, witness);
+        self.add_events(events, observer);
         let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
         samples.iter_mut().for_each(|it| it.forget_data(self.profile.processes(), &mut has_page));
         let Self { profile, visitor, pacer, rng, .. } = self;
@@ -193,40 +194,40 @@ impl Scheduler {
             return Ok(None);
         };
         let watched = !visit.windows.is_empty();
-        self.add_samples(Batch { visits: vec![visit], ..Batch::default() }, source, witness);
+        self.add_samples(Batch { visits: vec![visit], ..Batch::default() }, source, observer);
         Ok(watched.then_some(recent.busy_cpus))
     }
 
     /// Returns how full the table of rows was.
-    fn drain(&mut self, source: &mut impl LiveSource, witness: Witness) -> Result<f64> {
+    fn drain(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<f64> {
         let (batch, fullness) = source.drain(self.profile.processes())?;
         log::debug!("drained {} rows: {:?}", batch.rows.len(), batch.timer_samples);
         let events = source.events(self.profile.processes(), batch.rows.iter().map(|row| row.pid));
-        self.add_events(events, witness);
-        self.add_samples(batch, source, witness);
+        self.add_events(events, observer);
+        self.add_samples(batch, source, observer);
         Ok(fullness)
     }
 
-    fn add_events(&mut self, events: Vec<Event>, witness: Witness) {
+    fn add_events(&mut self, events: Vec<Event>, observer: Observer) {
         let maps_code = |event: &Event| matches!(&event.kind, EventKind::Map(it) if it.executable);
         self.has_new_code |= events.iter().any(maps_code);
         if events.iter().any(|event| matches!(event.kind, EventKind::Exec { .. })) {
             self.pacer.unsettle();
         }
         if !events.is_empty() {
-            self.observe(Batch { events, ..Batch::default() }.into(), witness);
+            self.observe(Batch { events, ..Batch::default() }.into(), observer);
         }
     }
 
     /// Every batch with samples or hits comes this way, and so loses any of the target's data.
-    fn add_samples(&mut self, mut batch: Batch, source: &mut impl LiveSource, witness: Witness) {
+    fn add_samples(&mut self, mut batch: Batch, source: &mut impl LiveSource, observer: Observer) {
         let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
         self.scrubber.scrub(&mut batch, self.profile.processes(), &mut has_page);
-        self.observe(batch.into(), witness);
+        self.observe(batch.into(), observer);
     }
 
-    fn observe(&mut self, observation: Observation, witness: Witness) {
-        witness(&observation);
+    fn observe(&mut self, observation: Observation, observer: Observer) {
+        observer(&observation);
         self.profile.observe(&observation);
     }
 }

@@ -1,4 +1,4 @@
-//! All that requests can read. A spell is posted here once it has ended.
+//! Keeps all that requests can read. A spell is recorded here once it has ended.
 
 use std::cell::{OnceCell, RefCell};
 use std::io::{self, Write};
@@ -11,32 +11,35 @@ use c2c_views::metrics::{self, Dialect};
 use c2c_views::{Display, html, pprof};
 use tokio::sync::watch;
 
-use super::duty::Duty;
-use super::ledger::{Ledger, SeriesCaps};
-use super::recent::Recent;
-use super::spell::Spell;
+use crate::duty::Duty;
+use crate::metrics::{Metrics, SeriesCaps};
+use crate::recent::RecentSpells;
+use crate::spell::Spell;
 
-pub struct Board {
-    ledger: RefCell<Ledger>,
-    recent: RefCell<Recent>,
-    /// For while no spell stands for the present.
+/// The metrics, the latest spell, and the sum of the recent ones.
+pub struct SpellStore {
+    counters: RefCell<Metrics>,
+    recent: RefCell<RecentSpells>,
+    /// This is served while no spell stands for the present.
     blank: Report,
     latest: watch::Sender<Option<Rc<Spell>>>,
-    /// One for each form, made when it is first asked for after a spell.
+    /// Each kind of document is made when it is first asked for, and kept until the next spell
+    /// ends.
     documents: RefCell<[OnceCell<Bytes>; 3]>,
 }
 
+/// A form in which the recent findings are served.
 #[derive(Clone, Copy)]
-pub enum Form {
+pub enum Document {
     Json,
     Html,
     Pprof,
 }
 
-impl Board {
+impl SpellStore {
     pub fn new(duty: Duty, caps: SeriesCaps, blank: Report) -> Self {
         Self {
-            ledger: Ledger::new(duty, caps, Instant::now()).into(),
+            counters: Metrics::new(duty, caps, Instant::now()).into(),
             recent: RefCell::default(),
             blank,
             latest: watch::Sender::new(None),
@@ -44,42 +47,43 @@ impl Board {
         }
     }
 
-    pub fn post(&self, spell: Spell) {
+    pub fn record(&self, spell: Spell) {
         let (spell, now) = (Rc::new(spell), Instant::now());
-        self.ledger.borrow_mut().post(Rc::clone(&spell), now);
-        self.recent.borrow_mut().add(&spell.found.report, now);
+        self.counters.borrow_mut().record(Rc::clone(&spell), now);
+        self.recent.borrow_mut().add(&spell.report, now);
         self.documents.take();
         self.latest.send_replace(Some(spell));
     }
 
     pub fn count_refusal(&self) {
-        self.ledger.borrow_mut().refused_requests += 1;
+        self.counters.borrow_mut().refused_requests += 1;
     }
 
     pub fn metrics(&self, dialect: Dialect) -> Bytes {
-        let families = self.ledger.borrow_mut().metrics(Instant::now());
+        let families = self.counters.borrow_mut().families(Instant::now());
         in_memory(|out| metrics::write(&families, dialect, out))
     }
 
-    /// The last few minutes.
-    pub fn document(&self, form: Form) -> Bytes {
+    /// Returns the findings of the last few minutes.
+    pub fn document(&self, kind: Document) -> Bytes {
         let write = |report: &Report| {
-            in_memory(|out| match form {
-                Form::Json => c2c_snapshot::write(report, out),
-                Form::Html => {
+            in_memory(|out| match kind {
+                Document::Json => c2c_snapshot::write(report, out),
+                Document::Html => {
                     html::write(report, &Display { no_source: true, ..Display::default() }, out)
                 }
-                Form::Pprof => pprof::Profile::of(report).write(out),
+                Document::Pprof => pprof::Profile::of(report).write(out),
             })
         };
-        if self.latest.borrow().as_ref().is_none_or(|spell| Instant::now() >= spell.term.end) {
+        if self.latest.borrow().as_ref().is_none_or(|spell| Instant::now() >= spell.expires) {
             return write(&self.blank);
         }
         let recent = || write(self.recent.borrow().report().as_ref().unwrap_or(&self.blank));
-        self.documents.borrow()[form as usize].get_or_init(recent).clone()
+        self.documents.borrow()[kind as usize].get_or_init(recent).clone()
     }
 
-    /// Of the time from now on, as the counters have it. It starts no spell.
+    /// Waits for `duration`, and returns a profile of that time, scaled up from spells as the
+    /// counters are. It starts no spell.
     pub async fn profile(&self, duration: Duration) -> pprof::Profile {
         let (mut profile, mut spells) = (pprof::Profile::default(), self.latest.subscribe());
         (profile.start, profile.duration) = (Some(SystemTime::now()), duration);
@@ -88,16 +92,15 @@ impl Board {
         while from < end {
             let spell = spells.borrow_and_update().clone();
             _ = tokio::time::timeout_at(end.into(), spells.changed()).await;
-            let stretch = from..Instant::now().min(end);
+            let period = from..Instant::now().min(end);
             if let Some(spell) = spell {
-                profile.add(&spell.found.profile, spell.scale(&stretch));
-                unsampled = unsampled.saturating_sub(spell.stands_for(&stretch));
+                profile.add(&spell.profile, spell.scale(&period));
+                unsampled = unsampled.saturating_sub(spell.stands_for(&period));
             }
-            from = stretch.end;
+            from = period.end;
         }
-        profile
-            .comments
-            .push("Scaled up from the latest short spell of profiling at each moment.".into());
+        let scaled = "Scaled up from the latest short spell of profiling at each moment.";
+        profile.comments.push(scaled.into());
         if !unsampled.is_zero() {
             let seconds = unsampled.as_secs_f64();
             profile.comments.push(format!("No spell stands for {seconds:.1} s of it.").into());
@@ -106,6 +109,7 @@ impl Board {
     }
 }
 
+/// Returns the bytes that a function writes.
 pub fn in_memory(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Bytes {
     let mut bytes = Vec::new();
     // Writing to memory cannot fail.

@@ -1,4 +1,4 @@
-//! Whose CPU time a spell saw, and what became of it.
+//! Works out whose CPU time a spell saw, and how much of it was wasted.
 
 use std::collections::BTreeMap;
 
@@ -9,45 +9,46 @@ use c2c_report::spelling::without_addresses;
 use c2c_report::{Finding, Report};
 use c2c_views::metrics::{Labels, label};
 
-use super::capped::Amount;
-use super::cgroups::{Cgroups, Home};
+use crate::capped::Amount;
+use crate::cgroups::{CgroupLabels, Cgroups};
 
 /// The label of all that has no series of its own.
 const OTHER: &str = "(other)";
 
-/// In seconds of CPU time.
+/// What one spell adds to the counters, in seconds of CPU time.
 #[derive(Default)]
 pub struct Usage {
-    pub workloads: BTreeMap<Workload, Times>,
-    /// What each wasted.
-    pub findings: BTreeMap<Culprit, f64>,
-    /// The time at the accesses that nothing has cleared or convicted.
+    pub workloads: BTreeMap<WorkloadKey, CpuTimes>,
+    /// What each finding wasted.
+    pub findings: BTreeMap<FindingKey, f64>,
+    /// The time at busy accesses that watchpoints have neither cleared nor confirmed.
     pub unwatched: f64,
 }
 
 /// One executable in one container or unit.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Workload {
+pub struct WorkloadKey {
     pub executable: Text,
-    pub home: Home,
+    pub cgroup: CgroupLabels,
 }
 
+/// The CPU time of one workload, and the parts of it that contention took.
 #[derive(Clone, Debug, Default)]
-pub struct Times {
+pub struct CpuTimes {
     pub profiled: f64,
     pub contended: BTreeMap<Verdict, f64>,
-    /// An unconfirmed finding has none.
+    /// An unconfirmed finding has no waste, and so adds nothing here.
     pub wasted: BTreeMap<Verdict, f64>,
     /// The waste that a better layout removes.
     pub removable: f64,
 }
 
-/// A confirmed finding, by the names that are the same on every host.
+/// The labels of a confirmed finding. They are names that are the same on every host.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Culprit {
+pub struct FindingKey {
     pub id: Text,
     pub object: Text,
-    /// Its id rests on one of these two.
+    /// The id is made from either this field or the function.
     pub field: Text,
     pub function: Text,
     pub verdict: Option<Verdict>,
@@ -59,8 +60,10 @@ impl Usage {
         let (mut usage, cpu_seconds) = (Self::default(), report.cpu_seconds());
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
         let workload = |tid: &Tid| match tally.threads.get(tid).and_then(|it| it.process.as_ref()) {
-            Some((pid, path)) => Workload { executable: label(path), home: cgroups.home(*pid) },
-            None => Workload::other(),
+            Some((pid, path)) => {
+                WorkloadKey { executable: label(path), cgroup: cgroups.cgroup(*pid) }
+            }
+            None => WorkloadKey::other(),
         };
         let periods = tally.threads.iter().map(|(tid, it)| (workload(tid), it.periods as f64));
         usage.share_out(cpu_seconds, periods, |times, part| times.profiled += part);
@@ -79,7 +82,7 @@ impl Usage {
                 *times.wasted.entry(verdict).or_default() += part;
                 times.removable += part / waste * removable;
             });
-            *usage.findings.entry(Culprit::of(finding, &identity)).or_default() += waste;
+            *usage.findings.entry(FindingKey::of(finding, &identity)).or_default() += waste;
         }
         for it in report.executables.iter().filter(|it| it.samples > 0) {
             usage.unwatched +=
@@ -88,15 +91,16 @@ impl Usage {
         usage
     }
 
-    /// By their weights. With none, it is nobody's in particular.
+    /// Shares some seconds among workloads by their weights. If none has any weight, the seconds go
+    /// to the workload for all others.
     fn share_out(
         &mut self,
         seconds: f64,
-        weights: impl Iterator<Item = (Workload, f64)>,
-        mut add: impl FnMut(&mut Times, f64),
+        weights: impl Iterator<Item = (WorkloadKey, f64)>,
+        mut add: impl FnMut(&mut CpuTimes, f64),
     ) {
         let mut weights = Vec::from_iter(weights.filter(|(_, weight)| *weight > 0.0));
-        weights.extend(weights.is_empty().then(|| (Workload::other(), 1.0)));
+        weights.extend(weights.is_empty().then(|| (WorkloadKey::other(), 1.0)));
         let all: f64 = weights.iter().map(|(_, weight)| weight).sum();
         for (workload, weight) in weights.into_iter().filter(|_| seconds > 0.0) {
             add(self.workloads.entry(workload).or_default(), seconds * weight / all);
@@ -104,23 +108,19 @@ impl Usage {
     }
 }
 
-impl Workload {
+impl WorkloadKey {
     pub fn other() -> Self {
-        Self { executable: OTHER.into(), home: Home::default() }
+        Self { executable: OTHER.into(), cgroup: CgroupLabels::default() }
     }
 
     pub fn labels(&self) -> Labels {
-        let Home { container, pod, unit } = self.home.clone();
-        vec![
-            ("executable", self.executable.clone()),
-            ("container", container),
-            ("pod", pod),
-            ("unit", unit),
-        ]
+        let CgroupLabels { container, pod, unit } = self.cgroup.clone();
+        let executable = self.executable.clone();
+        vec![("executable", executable), ("container", container), ("pod", pod), ("unit", unit)]
     }
 }
 
-impl Culprit {
+impl FindingKey {
     fn of(finding: &Finding, identity: &Identity) -> Self {
         let name = |name: Option<&str>| label(&without_addresses(name.unwrap_or_default()));
         Self {
@@ -145,24 +145,23 @@ impl Culprit {
     }
 }
 
-impl Amount for Times {
-    /// Two percent of a core.
-    const MIN_WORTH: f64 = 0.04;
+impl Amount for CpuTimes {
+    /// This is two percent of a core, over one spell.
+    const MIN_WEIGHT: f64 = 0.04;
 
-    /// Contention is what the series are for, so a little of it outranks much clean work.
-    fn worth(&self) -> f64 {
+    /// Returns a weight in which a little contention outranks much clean work, since contention is
+    /// what the series are for.
+    fn weight(&self) -> f64 {
         self.profiled + 1000.0 * self.contended.values().sum::<f64>()
     }
 
     fn add(&mut self, other: &Self, scale: f64) {
         self.profiled += other.profiled * scale;
         self.removable += other.removable * scale;
-        for (sums, parts) in
-            [(&mut self.contended, &other.contended), (&mut self.wasted, &other.wasted)]
-        {
-            parts
-                .iter()
-                .for_each(|(verdict, part)| *sums.entry(*verdict).or_default() += part * scale);
-        }
+        let add = |sums: &mut BTreeMap<Verdict, f64>, parts: &BTreeMap<Verdict, f64>| {
+            parts.iter().for_each(|(key, part)| *sums.entry(*key).or_default() += part * scale);
+        };
+        add(&mut self.contended, &other.contended);
+        add(&mut self.wasted, &other.wasted);
     }
 }

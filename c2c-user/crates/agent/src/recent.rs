@@ -1,27 +1,29 @@
-//! The sum of the last few minutes' spells, in the same room at any duty.
+//! Sums the last few minutes' spells, in memory that does not grow with the duty.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use super::abridge::abridge;
 use c2c_compare::merge::Merger;
 use c2c_report::Report;
 
+use crate::abridge::abridge;
+
 const KEPT: Duration = Duration::from_secs(300);
-/// The spells of so long are summed, and are dropped together.
+/// The spells that end within this time are summed, and are later dropped together.
 const STRIDE: Duration = Duration::from_secs(60);
 
 const NOTE: &str = "Each run is one of an agent's short spells. Times and counts are those of the \
                     spells alone, and shares hold for the time between them too.";
 
+/// The reports of the last few minutes.
 #[derive(Default)]
-pub struct Recent {
-    /// Oldest first, each with when its first spell ended.
+pub struct RecentSpells {
+    /// The sums are oldest first, each with the time at which its first spell ended.
     sums: VecDeque<(Instant, Report)>,
 }
 
-impl Recent {
-    /// The latest spell is always kept, however long the rests are.
+impl RecentSpells {
+    /// Adds a spell, and drops old ones. The latest is always kept, however long the rests are.
     pub fn add(&mut self, spell: &Report, now: Instant) {
         self.sums.retain(|(start, _)| now - *start < KEPT);
         let (start, earlier) = self.sums.pop_back_if(|(start, _)| now - *start < STRIDE).unzip();
@@ -35,9 +37,9 @@ impl Recent {
     }
 }
 
-fn sum<'a>(snapshots: impl Iterator<Item = &'a Report>) -> Option<Report> {
+fn sum<'a>(reports: impl Iterator<Item = &'a Report>) -> Option<Report> {
     let mut merger = Merger::default();
-    for report in snapshots {
+    for report in reports {
         if let Err(error) = merger.add(report) {
             log::warn!("a spell is left out of the recent findings: {error}");
         }
@@ -56,7 +58,7 @@ mod tests {
 
     #[test]
     fn a_finding_is_gone_after_five_minutes_and_an_hour_takes_no_more_room() {
-        let (mut recent, start) = (Recent::default(), Instant::now());
+        let (mut recent, start) = (RecentSpells::default(), Instant::now());
         let buggy = healthy().with(Verdict::FalseSharing, 30.0, "a", &["a.x@f", "a.y@g"]);
         recent.add(&buggy, start);
         for second in (10..3600).step_by(10) {

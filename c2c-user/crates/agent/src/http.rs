@@ -1,5 +1,5 @@
-//! Connections, and the limits on them. Each carries one request. When all places are taken, the oldest
-//! connection gives way to the newest, so slow clients cannot keep a scrape out.
+//! Accepts connections, and limits them. Each carries one request. When no more are allowed, the
+//! oldest connection gives way to the newest, so slow clients cannot keep a scrape out.
 
 use std::cell::Cell;
 use std::convert::Infallible;
@@ -20,23 +20,24 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use super::board::Board;
-use super::routes::Routes;
+use crate::routes::Routes;
+use crate::store::SpellStore;
 
-/// Or a quarter of the descriptors, which leaves the rest to perf events and held files.
+/// Connections also get at most a quarter of the file descriptors, which leaves the rest to perf
+/// events and held files.
 const MAX_CONNECTIONS: u64 = 512;
-/// So many are accepted at once, and then so many a second. Any more wait in the kernel's queue, which
-/// at this rate takes no longer than a second.
+/// So many are accepted at once, and then so many a second. Any more wait in the kernel's queue,
+/// which at this rate takes no longer than a second.
 const ARRIVALS: TokenBucket = TokenBucket::new(1024.0, 1024.0);
 const BACKLOG: u32 = 1024;
-/// Of a request's line and headers. It is the least that hyper allows.
+/// The most bytes in a request's line and headers. It is the least that hyper allows.
 const MAX_BYTES: usize = 8192;
 const TIME_TO_ASK: Duration = Duration::from_secs(5);
 const TIME_TO_READ: Duration = Duration::from_secs(10);
-/// Closing a socket with unread bytes resets it, and the client may lose its answer. So up to this much
-/// more is read and thrown away, for up to this long.
+/// Closing a socket with unread bytes resets it, and the client may lose its answer. So up to this
+/// much more is read and thrown away, for up to this long.
 const LINGER: (usize, Duration) = (64 << 10, Duration::from_secs(1));
-/// Before another try, when no connection can be accepted.
+/// How long to wait before another try, when no connection can be accepted.
 const PAUSE: Duration = Duration::from_millis(50);
 
 const TOO_MANY: &[u8] =
@@ -44,11 +45,13 @@ const TOO_MANY: &[u8] =
     content-type: text/plain\r\ncontent-length: 48\r\n\r\n\
     Too many connections are open. Try again later.\n";
 
+/// How far a connection has got with its request.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Stage {
     #[default]
     Asking,
-    /// It waits for us, as for a profile of some seconds. Few may, and none of them gives way.
+    /// The client waits for us, as for a profile of some seconds. Only a few may do so, and none of
+    /// them gives way.
     Waiting,
     Answered,
 }
@@ -59,7 +62,7 @@ struct Connection {
     must_give_way: Notify,
 }
 
-/// Oldest first.
+/// The open connections, oldest first.
 #[derive(Default)]
 struct Connections(Vec<Weak<Connection>>);
 
@@ -96,10 +99,10 @@ pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     })
 }
 
-/// Returns only if it cannot start.
-pub async fn serve(listener: TcpListener, board: Rc<Board>) -> Error {
+/// Answers requests for ever. It returns only if it cannot start.
+pub async fn serve(listener: TcpListener, store: Rc<SpellStore>) -> Error {
     let routes = match listener.local_addr() {
-        Ok(address) => Rc::new(Routes::new(Rc::clone(&board), address.ip())),
+        Ok(address) => Rc::new(Routes::new(Rc::clone(&store), address.ip())),
         Err(error) => return error.into(),
     };
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(soft, _)| soft);
@@ -118,15 +121,15 @@ pub async fn serve(listener: TcpListener, board: Rc<Board>) -> Error {
             connections.displace_oldest();
         }
         let Ok(place) = Arc::clone(&room).acquire_owned().await else { continue };
-        let (connection, routes, board) =
-            (connections.add(), Rc::clone(&routes), Rc::clone(&board));
+        let (connection, routes, store) =
+            (connections.add(), Rc::clone(&routes), Rc::clone(&store));
         tokio::task::spawn_local(async move {
             tokio::select! {
                 // A request that has come is answered first.
                 biased;
-                () = converse(&mut stream, &connection.stage, &routes) => {}
+                () = handle_connection(&mut stream, &connection.stage, &routes) => {}
                 () = connection.must_give_way.notified() => if connection.stage.get() != Stage::Answered {
-                    board.count_refusal();
+                    store.count_refusal();
                     _ = refuse(stream);
                 }
             }
@@ -135,7 +138,7 @@ pub async fn serve(listener: TcpListener, board: Rc<Board>) -> Error {
     }
 }
 
-async fn converse(stream: &mut TcpStream, stage: &Cell<Stage>, routes: &Routes) {
+async fn handle_connection(stream: &mut TcpStream, stage: &Cell<Stage>, routes: &Routes) {
     let answered = Notify::new();
     let answer = service_fn(|request| async {
         stage.set(Stage::Waiting);
@@ -163,7 +166,8 @@ async fn converse(stream: &mut TcpStream, stage: &Cell<Stage>, routes: &Routes) 
         .await;
 }
 
-/// Nothing has been written to the socket, so it has room for the answer, and this does not wait.
+/// Tells a client that too many connections are open. Nothing has been written to the socket, so it
+/// has room for the answer, and this does not wait.
 fn refuse(stream: TcpStream) -> io::Result<()> {
     let stream = stream.into_std()?;
     io::Write::write_all(&mut &stream, TOO_MANY)?;

@@ -1,19 +1,24 @@
-//! The agent. One thread profiles in spells, and this one counts what they found and answers
-//! requests. They share only a queue, so no client can hold up a spell.
+//! The agent, `c2c-live serve`, which profiles a host now and then and serves the results by HTTP.
+//!
+//! One thread profiles in short *spells*. The other counts what they found, and answers requests
+//! for metrics, snapshots, pages and pprof profiles. The two share only a queue, so no client can
+//! hold up a spell.
+//!
+//! This crate is private to c2c-live, and its interface may change in any release.
 
 mod abridge;
-mod board;
 mod capped;
 mod cgroups;
 mod duty;
 mod http;
-mod ledger;
-mod namer;
+mod metrics;
+mod names_cache;
 mod recent;
 mod redact;
 mod routes;
 mod sampler;
 mod spell;
+mod store;
 mod usage;
 
 use std::net::SocketAddr;
@@ -21,20 +26,19 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use board::Board;
-use c2c_capture::machine::{isolation, privileges};
-use c2c_capture::{self as capture, TargetScope, Targets};
-use c2c_launch::{Capabilities, Launched, StartupState, Streams};
+use c2c_capture::machine::privileges;
+use c2c_capture::{self as capture, Capture, NoInspector, TargetScope, Targets};
+use c2c_launch::{Capabilities, Launched, Streams};
 use c2c_names as names;
+use c2c_sampling::{self as sampling, REAPING_TIME, StopSignals, Target, when};
 pub use duty::Duty;
-pub use ledger::SeriesCaps;
+pub use metrics::SeriesCaps;
 use sampler::Sampler;
+use store::SpellStore;
 use tokio::task::LocalSet;
 
-use crate::live::{REAPING_TIME, Target, when};
-use crate::stop::StopSignals;
-
-pub struct Config {
+/// What the agent profiles, how often, and where it listens.
+pub struct Options {
     pub target: Target,
     pub listen: SocketAddr,
     pub duty: Duty,
@@ -43,13 +47,12 @@ pub struct Config {
     pub names: names::Options,
 }
 
-/// Ends with a signal, or with its target. Returns the exit status of a launched command that failed.
+/// Serves until a signal comes or the target ends. Returns the exit status of a launched command
+/// that failed.
 #[tokio::main(flavor = "current_thread")]
-pub async fn run(config: Config) -> Result<Option<u8>> {
-    let Config { target, listen, duty, caps, capture, names } = config;
-    #[cfg(target_env = "gnu")]
-    c2c_launch::return_large_blocks();
-    let startup = StartupState::save_and_adjust(isolation::isolated());
+pub async fn run(options: Options) -> Result<Option<u8>> {
+    let Options { target, listen, duty, caps, capture, names } = options;
+    let startup = sampling::prepare_process();
     let (target, description) = target.check()?;
     // A command's arguments may hold secrets, and whoever reaches the port can read this.
     let description = target.words().first().map_or(description, |it| it.as_encoded_bytes().into());
@@ -58,30 +61,22 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
 
     // Capabilities belong to a thread. So a command starts before they go, and our threads after.
     let options = capture::Options { scope: target.scope(), ..capture };
-    let mut sampler = Sampler::open(options, description, names, duty)?;
-    let mut command = match &target {
-        Target::Processes(pids) => sampler.capture.attach(pids).map(|()| None)?,
-        Target::Command { words, .. } => {
-            let spawn = || Launched::spawn(words, &Streams::Inherited, startup);
-            Some(sampler.capture.launch(|cpu| startup.restores(cpu), spawn)?)
-        }
-        Target::Cgroup(_) | Target::Machine => None,
-    };
+    let timer_period = options.timer_period();
+    let mut capture = Capture::open(options, Box::new(NoInspector))?;
+    let run = sampling::describe_machine(&capture, description, timer_period);
+    let sampler = Sampler::new(run, names, duty);
+    let mut command = target.start(&mut capture, &Streams::Inherited, startup)?;
     let paranoia = privileges::kernel_setting("perf_event_paranoid");
     Capabilities::needed(paranoia)?.drop_others()?;
 
     let are_processes = target.scope() == TargetScope::Processes;
-    let mut targets = are_processes.then(|| sampler.capture.targets()).transpose()?;
-    let board = Rc::new(Board::new(
-        duty,
-        caps,
-        sampler.blank(
-            "No spell has ended lately. The first ends a few seconds after the agent starts.",
-        ),
-    ));
+    let mut targets = are_processes.then(|| capture.targets()).transpose()?;
+    let why = "No spell has ended lately. The first ends a few seconds after the agent starts.";
+    let store = Rc::new(SpellStore::new(duty, caps, sampler.blank(why)));
     let (spells, mut ended) = tokio::sync::mpsc::channel(4);
     let thread = std::thread::Builder::new().name("spells".into());
-    thread.spawn(move || sampler.run(&spells)).context("cannot start a thread; see `ulimit -u`")?;
+    let spawned = thread.spawn(move || sampler.run(capture, &spells));
+    spawned.context("cannot start a thread; see `ulimit -u`")?;
     log::warn!("serving on http://{}/", listener.local_addr()?);
     if !are_processes && privileges::pid_namespace().is_some() {
         log::warn!("warning: only this pid namespace is seen; in a container, share the host's");
@@ -89,7 +84,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
 
     let count = async {
         while let Some(spell) = ended.recv().await {
-            board.post(spell);
+            store.record(spell);
         }
         anyhow!("the thread that profiles has ended")
     };
@@ -104,7 +99,7 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
             Ok(())
         }
         error = count => Err(error),
-        error = clients.run_until(http::serve(listener, Rc::clone(&board))) => Err(error),
+        error = clients.run_until(http::serve(listener, Rc::clone(&store))) => Err(error),
     };
     drop(clients);
     if let Some(command) = command.filter(|_| status.is_none()) {
@@ -114,7 +109,8 @@ pub async fn run(config: Config) -> Result<Option<u8>> {
     result.map(|()| status.filter(|status| *status != 0))
 }
 
-/// A command gets the time to give its exit status.
+/// Waits for the target to end. After a command it waits longer, so that the command's exit status
+/// comes first.
 async fn end_of(targets: &mut Targets, is_command: bool) {
     while !targets.have_ended() {
         tokio::time::sleep(Duration::from_secs(1)).await;

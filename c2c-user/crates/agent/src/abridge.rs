@@ -1,20 +1,18 @@
-//! Bounds the size of a snapshot that has to stay in memory. No finding's cost changes.
+//! Bounds the size of a report that has to stay in memory. No finding's cost changes.
 
+use c2c_report::{Access, DETAILED_FINDINGS, Report};
 use rustc_hash::FxHashSet;
-
-use c2c_report::DETAILED_FINDINGS;
-use c2c_report::{Access, Report};
 
 /// Past these, a finding wastes too little to matter.
 const MAX_FINDINGS: usize = 500;
-const DETAILED: Room = Room { lines: 4, accesses: 128 };
-/// Enough to say what a finding is.
-const BRIEF: Room = Room { lines: 1, accesses: 8 };
+const DETAILED: SizeLimit = SizeLimit { lines: 4, accesses: 128 };
+/// This is enough to say what a finding is.
+const BRIEF: SizeLimit = SizeLimit { lines: 1, accesses: 8 };
 
+/// How many lines a finding keeps, and how many accesses each of those lines keeps.
 #[derive(Clone, Copy)]
-struct Room {
+struct SizeLimit {
     lines: usize,
-    /// For each line.
     accesses: usize,
 }
 
@@ -23,12 +21,12 @@ pub fn abridge(report: &mut Report) {
     report.findings.iter_mut().for_each(|finding| finding.lines.clear());
     report.lines.retain_mut(|line| {
         let Some(index) = line.finding else { return false };
-        let room = if index < DETAILED_FINDINGS { DETAILED } else { BRIEF };
-        let finding = report.findings.get_mut(index).filter(|it| it.lines.len() < room.lines);
+        let limit = if index < DETAILED_FINDINGS { DETAILED } else { BRIEF };
+        let finding = report.findings.get_mut(index).filter(|it| it.lines.len() < limit.lines);
         let Some(finding) = finding else { return false };
         finding.lines.push(line.address);
-        if line.accesses.len() > room.accesses {
-            line.accesses = busiest(&line.accesses, room.accesses);
+        if line.accesses.len() > limit.accesses {
+            line.accesses = busiest(&line.accesses, limit.accesses);
         }
         true
     });
@@ -38,8 +36,9 @@ pub fn abridge(report: &mut Report) {
     report.threads.retain(|thread| tids.contains(&thread.tid));
 }
 
-/// Each use of the line gets a row before any gets another, and writes go first. Otherwise the
-/// many readers of a large machine would crowd out the one writer.
+/// Returns the `count` busiest accesses. Each use of the line gets a row before any gets another,
+/// and writes go first. Otherwise the many readers of a large machine would crowd out the one
+/// writer.
 fn busiest(accesses: &[Access], count: usize) -> Vec<Access> {
     let uses = Access::ranked_by(accesses, |it| Some((it.offset, it.writes(), &it.symbol)));
     let mut turns = Vec::new();
@@ -56,10 +55,10 @@ fn busiest(accesses: &[Access], count: usize) -> Vec<Access> {
 #[cfg(test)]
 mod tests {
     use c2c_model::{Tid, Verdict};
-
-    use super::*;
     use c2c_report::identity::Identity;
     use c2c_report::sample;
+
+    use super::*;
 
     #[test]
     fn a_line_with_512_readers_keeps_its_quiet_writer_and_every_finding_its_cost() {

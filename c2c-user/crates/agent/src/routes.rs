@@ -1,4 +1,4 @@
-//! What each request gets. None changes anything, and only `seconds` is read from one.
+//! Answers each request. No request changes anything, and `seconds` is the only parameter.
 
 use std::cell::RefCell;
 use std::net::IpAddr;
@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use c2c_model::TokenBucket;
+use c2c_sampling::thread_cpu_time;
 use c2c_views::metrics::Dialect;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
@@ -15,11 +16,10 @@ use hyper::http::uri::Authority;
 use hyper::{Method, Request, Response, StatusCode};
 use tokio::sync::Semaphore;
 
-use super::board::{Board, Form, in_memory};
-use crate::footprint::thread_cpu_time;
+use crate::store::{Document, SpellStore, in_memory};
 
 const MAX_SECONDS: u64 = 300;
-/// Of the requests that wait for their `seconds`.
+/// The most requests that may be waiting for their `seconds` to pass.
 const MAX_WAITING: usize = 16;
 /// The CPU time that answers may take: so many seconds at once, and so many a second. The metrics
 /// have a budget to themselves, so that no other route can cost Prometheus a scrape.
@@ -27,27 +27,29 @@ const BUDGET: TokenBucket = TokenBucket::new(1.0, 0.005);
 
 const PPROF: &str = "application/octet-stream";
 
+/// The agent's URLs, with the limits on what requests for them may cost.
 pub struct Routes {
-    board: Rc<Board>,
+    store: Rc<SpellStore>,
     is_on_loopback: bool,
     waiting: Semaphore,
-    for_metrics: Budget,
-    for_others: Budget,
+    for_metrics: CpuBudget,
+    for_others: CpuBudget,
 }
 
+/// The status of a request that is refused, and the reason for the client.
 struct Refusal(StatusCode, String);
 
-/// With when it was last refilled.
-struct Budget(RefCell<(TokenBucket, Instant)>);
+/// The CPU time that answers may still take, and when that was last refilled.
+struct CpuBudget(RefCell<(TokenBucket, Instant)>);
 
 impl Routes {
-    pub fn new(board: Rc<Board>, address: IpAddr) -> Self {
+    pub fn new(store: Rc<SpellStore>, address: IpAddr) -> Self {
         Self {
-            board,
+            store,
             is_on_loopback: address.to_canonical().is_loopback(),
             waiting: Semaphore::new(MAX_WAITING),
-            for_metrics: Budget::new(),
-            for_others: Budget::new(),
+            for_metrics: CpuBudget::new(),
+            for_others: CpuBudget::new(),
         }
     }
 
@@ -67,25 +69,25 @@ impl Routes {
             set(header::ALLOW, "GET, HEAD");
         } else if status == StatusCode::TOO_MANY_REQUESTS {
             set(header::RETRY_AFTER, "5");
-            self.board.count_refusal();
+            self.store.count_refusal();
         }
         response
     }
 
-    /// Gives the body, after its type.
+    /// Returns the content type and the body of the answer.
     async fn route(&self, request: &Request<Incoming>) -> Result<(&'static str, Bytes), Refusal> {
         self.check(request)?;
-        let document = |form| self.for_others.spend(|| self.board.document(form));
+        let document = |kind| self.for_others.spend(|| self.store.document(kind));
         Ok(match request.uri().path() {
             "/metrics" => {
                 let dialect = dialect(request);
-                (dialect.content_type(), self.for_metrics.spend(|| self.board.metrics(dialect))?)
+                (dialect.content_type(), self.for_metrics.spend(|| self.store.metrics(dialect))?)
             }
-            "/snapshot" => ("application/json", document(Form::Json)?),
-            "/" => ("text/html; charset=utf-8", document(Form::Html)?),
+            "/snapshot" => ("application/json", document(Document::Json)?),
+            "/" => ("text/html; charset=utf-8", document(Document::Html)?),
             "/debug/pprof/contention" => match seconds(request.uri().query())? {
                 Some(duration) => (PPROF, self.profile(duration).await?),
-                None => (PPROF, document(Form::Pprof)?),
+                None => (PPROF, document(Document::Pprof)?),
             },
             _ => {
                 let routes = "The routes are /, /snapshot, /metrics and /debug/pprof/contention.";
@@ -99,12 +101,10 @@ impl Routes {
         let hosts = hosts.map(|host| Authority::try_from(host.as_bytes()).ok());
         let mut hosts = hosts.chain(request.uri().authority().cloned().map(Some));
         // A web page can point a name of its own at 127.0.0.1, and then read what comes from there.
-        let (status, why) = if self.is_on_loopback && !hosts.all(|host| host.is_some_and(is_local))
-        {
-            (
-                StatusCode::FORBIDDEN,
-                "On loopback, the Host header must be localhost or a loopback address.",
-            )
+        let is_foreign = self.is_on_loopback && !hosts.all(|host| host.is_some_and(is_local));
+        let (status, why) = if is_foreign {
+            let why = "On loopback, the Host header must be localhost or a loopback address.";
+            (StatusCode::FORBIDDEN, why)
         } else if !matches!(*request.method(), Method::GET | Method::HEAD) {
             (StatusCode::METHOD_NOT_ALLOWED, "The agent is read-only. Use GET.")
         } else if !request.body().is_end_stream() {
@@ -122,16 +122,17 @@ impl Routes {
         })?;
         // A refusal comes before the wait, and not after it.
         self.for_others.spend(|| ())?;
-        let profile = self.board.profile(duration).await;
+        let profile = self.store.profile(duration).await;
         Ok(self.for_others.overdraw(|| in_memory(|out| profile.write(out))))
     }
 }
 
-impl Budget {
+impl CpuBudget {
     fn new() -> Self {
         Self((BUDGET, Instant::now()).into())
     }
 
+    /// Does the work and charges its CPU time, unless the budget is used up.
     fn spend<T>(&self, work: impl FnOnce() -> T) -> Result<T, Refusal> {
         let (mut bucket, refilled) = *self.0.borrow();
         bucket.refill(refilled.elapsed());
@@ -143,6 +144,7 @@ impl Budget {
         }
     }
 
+    /// Does the work and charges its CPU time, even if the budget is used up.
     fn overdraw<T>(&self, work: impl FnOnce() -> T) -> T {
         let (before, result) = (thread_cpu_time(), work());
         self.0.borrow_mut().0.spend(thread_cpu_time().saturating_sub(before).as_secs_f64());
@@ -159,10 +161,11 @@ fn is_local(authority: Authority) -> bool {
 
 fn dialect(request: &Request<Incoming>) -> Dialect {
     let mut accepted = request.headers().get_all(header::ACCEPT).into_iter();
-    match accepted.any(|it| it.to_str().is_ok_and(|it| it.contains("application/openmetrics-text")))
-    {
-        true => Dialect::OpenMetrics,
-        false => Dialect::Classic,
+    let is_open = |kinds: &str| kinds.contains("application/openmetrics-text");
+    if accepted.any(|it| it.to_str().is_ok_and(is_open)) {
+        Dialect::OpenMetrics
+    } else {
+        Dialect::Classic
     }
 }
 
@@ -185,11 +188,8 @@ mod tests {
     #[test]
     fn only_names_that_no_stranger_can_own_are_local() {
         let is_local = |host: &str| host.parse().is_ok_and(is_local);
-        assert!(
-            ["localhost", "LocalHost:80", "127.0.0.1:9622", "127.8.0.1", "[::1]:1"]
-                .into_iter()
-                .all(is_local)
-        );
+        let local = ["localhost", "LocalHost:80", "127.0.0.1:9622", "127.8.0.1", "[::1]:1"];
+        assert!(local.into_iter().all(is_local));
         let foreign =
             ["example.com", "localhost.example.com", "127.0.0.1.example.com", "10.0.0.1", ""];
         assert!(!foreign.into_iter().chain(["localhost@example.com"]).any(is_local));
@@ -197,11 +197,9 @@ mod tests {
 
     #[test]
     fn work_is_refused_once_it_has_used_up_the_budget() {
-        let budget = Budget((TokenBucket::new(1e-9, 0.0), Instant::now()).into());
-        let start = thread_cpu_time();
-        assert!(
-            budget.spend(|| while thread_cpu_time() < start + Duration::from_millis(1) {}).is_ok()
-        );
+        let budget = CpuBudget((TokenBucket::new(1e-9, 0.0), Instant::now()).into());
+        let end = thread_cpu_time() + Duration::from_millis(1);
+        assert!(budget.spend(|| while thread_cpu_time() < end {}).is_ok());
         assert!(matches!(budget.spend(|| ()), Err(Refusal(StatusCode::TOO_MANY_REQUESTS, _))));
     }
 }

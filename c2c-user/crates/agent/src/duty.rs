@@ -1,4 +1,4 @@
-//! When to profile.
+//! Decides when to profile.
 
 use std::str::FromStr;
 use std::time::Duration;
@@ -6,9 +6,9 @@ use std::time::Duration;
 use anyhow::{Error, Result, ensure};
 use fastrand::Rng;
 
-/// Long enough for the watchpoints' first burst to reach a verdict.
+/// The length of a spell. It is enough for the watchpoints' first burst to reach a verdict.
 pub const SPELL: Duration = Duration::from_secs(2);
-/// With this, a rest lasts about half an hour, and any less would say too little.
+/// At this duty a rest lasts about half an hour. A lower one would say too little.
 const MIN_PERCENT: f64 = 0.1;
 
 /// The share of the time that is spent in spells.
@@ -20,7 +20,8 @@ impl Duty {
         self.0
     }
 
-    /// Random, so that spells keep step neither with a program's own rhythm nor across a fleet.
+    /// Returns how long to rest after a spell. It is random, so that spells keep step neither with
+    /// a program's own rhythm nor across a fleet.
     pub fn rest(self, rng: &mut Rng) -> Duration {
         SPELL.mul_f64((1.0 / self.0 - 1.0) * (0.5 + rng.f64()))
     }

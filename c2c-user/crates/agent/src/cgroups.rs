@@ -1,27 +1,28 @@
-//! A process's container, pod and systemd unit, from the path of its cgroup. No API is asked.
+//! Finds a process's container, pod and systemd unit in the path of its cgroup. No API is asked.
 
 use c2c_model::{EventKind, Observation, Pid, Text};
 use c2c_views::metrics::label;
 use rustc_hash::FxHashMap;
 
-/// A process that has ended is taken to be where its forebears are, up to so many of them.
-const MAX_FOREBEARS: usize = 8;
+/// A process that has ended is taken to be in an ancestor's cgroup. This many ancestors are tried.
+const MAX_ANCESTORS: usize = 8;
 const CONTAINER_DIGITS: usize = 64;
 
-/// Each is empty where it does not apply.
+/// Where a process runs. Each label is empty if it does not apply.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Home {
+pub struct CgroupLabels {
     pub container: Text,
-    /// Its uid.
+    /// The pod's uid.
     pub pod: Text,
     pub unit: Text,
 }
 
-/// Those of one spell's processes, which may be gone by its end.
+/// The cgroups of one spell's processes. They are read during the spell, since the processes may be
+/// gone by its end.
 #[derive(Default)]
 pub struct Cgroups {
-    /// Unset for one that had ended.
-    homes: FxHashMap<Pid, Option<Home>>,
+    /// They are unset for a process that had already ended.
+    labels: FxHashMap<Pid, Option<CgroupLabels>>,
     parents: FxHashMap<Pid, Pid>,
 }
 
@@ -36,30 +37,33 @@ impl Cgroups {
             }
         }
         for row in &batch.rows {
-            for pid in lineage(&self.parents, row.pid) {
-                if self.homes.entry(pid).or_insert_with(|| read(pid)).is_some() {
+            for pid in ancestry(&self.parents, row.pid) {
+                if self.labels.entry(pid).or_insert_with(|| read(pid)).is_some() {
                     break;
                 }
             }
         }
     }
 
-    pub fn home(&self, pid: Pid) -> Home {
-        let known = lineage(&self.parents, pid).find_map(|pid| self.homes.get(&pid)?.clone());
+    pub fn cgroup(&self, pid: Pid) -> CgroupLabels {
+        let known = ancestry(&self.parents, pid).find_map(|pid| self.labels.get(&pid)?.clone());
         known.unwrap_or_default()
     }
 }
 
-fn lineage(parents: &FxHashMap<Pid, Pid>, pid: Pid) -> impl Iterator<Item = Pid> {
-    std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(1 + MAX_FOREBEARS)
+fn ancestry(parents: &FxHashMap<Pid, Pid>, pid: Pid) -> impl Iterator<Item = Pid> {
+    std::iter::successors(Some(pid), |pid| parents.get(pid).copied()).take(1 + MAX_ANCESTORS)
 }
 
-fn read(pid: Pid) -> Option<Home> {
-    Some(Home::of(&String::from_utf8_lossy(&std::fs::read(format!("/proc/{pid}/cgroup")).ok()?)))
+fn read(pid: Pid) -> Option<CgroupLabels> {
+    Some(CgroupLabels::of(&String::from_utf8_lossy(
+        &std::fs::read(format!("/proc/{pid}/cgroup")).ok()?,
+    )))
 }
 
-impl Home {
-    /// `listing` has a line for each hierarchy. With version 1, not all of them name a container.
+impl CgroupLabels {
+    /// Parses `/proc/PID/cgroup`, which has a line for each hierarchy. With version 1 of cgroups,
+    /// not all of them name a container.
     fn of(listing: &str) -> Self {
         let paths = listing.lines().rev().filter_map(|line| line.splitn(3, ':').nth(2));
         let innermost = |read: fn(&str) -> Option<String>| {
@@ -70,14 +74,16 @@ impl Home {
     }
 }
 
-/// CRI-O's and Podman's monitor has the id of the container that it runs beside.
+/// Returns the container's id in a cgroup's name. The monitor of CRI-O and Podman is left out,
+/// though it has the id of the container that it runs beside.
 fn container(name: &str) -> Option<String> {
     let id = name.strip_suffix(".scope").unwrap_or(name).rsplit(['-', ':']).next()?;
     let is_id = id.len() == CONTAINER_DIGITS && id.bytes().all(|it| it.is_ascii_hexdigit());
     (is_id && !name.contains("-conmon-")).then(|| id.into())
 }
 
-/// A slice's name has underscores for the uid's dashes. A static pod's uid has neither.
+/// Returns the pod's uid in a cgroup's name. A slice's name has underscores for the uid's dashes,
+/// and a static pod's uid has neither.
 fn pod(name: &str) -> Option<String> {
     let (_, after) = name.split(".slice").next()?.rsplit_once("pod")?;
     let uid = after.replace('_', "-");
@@ -122,21 +128,19 @@ mod tests {
             ("0::/tripod/podcast/abc", "||"),
             ("", "||"),
         ] {
-            let Home { container, pod, unit } = Home::of(&fill(listing));
+            let CgroupLabels { container, pod, unit } = CgroupLabels::of(&fill(listing));
             assert_eq!(format!("{container}|{pod}|{unit}"), fill(expected));
         }
     }
 
     #[test]
     fn a_process_that_has_ended_is_where_its_parent_is() {
-        let home = Home { unit: "make.service".into(), ..Home::default() };
+        let cgroup = CgroupLabels { unit: "make.service".into(), ..CgroupLabels::default() };
+        let parents = [(3, 2), (2, 1), (8, 9), (9, 8)].map(|(a, b)| (Pid(a), Pid(b)));
         let cgroups = Cgroups {
-            homes: [(Pid(1), Some(home.clone())), (Pid(3), None)].into_iter().collect(),
-            parents: [(3, 2), (2, 1), (8, 9), (9, 8)]
-                .map(|(a, b)| (Pid(a), Pid(b)))
-                .into_iter()
-                .collect(),
+            labels: [(Pid(1), Some(cgroup.clone())), (Pid(3), None)].into_iter().collect(),
+            parents: parents.into_iter().collect(),
         };
-        assert_eq!([3, 8].map(|pid| cgroups.home(Pid(pid))), [home, Home::default()]);
+        assert_eq!([3, 8].map(|pid| cgroups.cgroup(Pid(pid))), [cgroup, CgroupLabels::default()]);
     }
 }

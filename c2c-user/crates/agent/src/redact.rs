@@ -1,4 +1,4 @@
-//! Takes out of a snapshot what a port must not give away: source text, machine code, and the
+//! Takes out of a report what a port must not give away: source text, machine code, and the
 //! addresses that show how the kernel and other processes are laid out.
 
 use std::sync::Arc;
@@ -6,14 +6,14 @@ use std::sync::Arc;
 use anyhow::Result;
 use c2c_model::Address;
 use c2c_report::spelling::without_addresses;
-use rustc_hash::FxHashMap;
-
 use c2c_report::{Access, Frame, Report};
+use rustc_hash::FxHashMap;
 
 const NOTE: &str = "Addresses are replaced by serial numbers, and source and instructions are left \
                     out. For those, run c2c-live on the host.";
 
-/// Equal addresses get equal numbers, and lines that were a pair stay one.
+/// Returns a report that is safe to serve. Equal addresses get equal serial numbers, and two lines
+/// that were a pair stay one.
 pub fn redact(mut report: Report) -> Result<Report> {
     let (mut code, mut pairs) = (Numbering::default(), Numbering::default());
     let line_bytes = report.line_bytes.bytes();
@@ -40,6 +40,7 @@ pub fn redact(mut report: Report) -> Result<Report> {
     c2c_snapshot::map_json(&report, without_addresses)
 }
 
+/// Gives each address a serial number, in the order in which they are met.
 #[derive(Default)]
 struct Numbering(FxHashMap<Address, Address>);
 
@@ -63,8 +64,9 @@ impl Numbering {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use c2c_report::sample;
+
+    use super::*;
 
     fn numbers(json: &str) -> Vec<u64> {
         let digits = json.split("0x").skip(1).filter_map(|it| it.split(['"', '.']).next());
@@ -73,16 +75,15 @@ mod tests {
 
     #[test]
     fn no_address_or_source_is_left_and_the_findings_are_as_they_were() {
-        let real = include_bytes!("../../../tests/fixtures/snapshot-advised.json");
+        let real = include_bytes!("../../../../tests/fixtures/snapshot-advised.json");
         let mut java = sample::in_a_lock("Main$$Lambda/0x00007f3c01234567.run");
         java.lines[0].address = Address(0xffff_8880_1234_5640);
         let mut recording = sample::recording();
         recording.lines[0].accesses[0].hardware.as_mut().unwrap().physical =
             [Address(0x1234_5600)].into();
         for whole in [c2c_snapshot::parse(real).unwrap(), java, recording] {
-            assert!(
-                numbers(&c2c_snapshot::to_string(&whole).unwrap()).iter().any(|it| *it > 1 << 20)
-            );
+            let json = c2c_snapshot::to_string(&whole).unwrap();
+            assert!(numbers(&json).iter().any(|number| *number > 1 << 20));
             let json = c2c_snapshot::to_string(&redact(whole.clone()).unwrap()).unwrap();
             assert!(numbers(&json).iter().all(|number| *number < 4096), "{json}");
             let redacted = c2c_snapshot::parse(json.as_bytes()).unwrap();

@@ -1,5 +1,5 @@
-//! The CPU time that a live run may take, whatever its target does. The process that reads names
-//! has a budget of its own.
+//! Limits the CPU time that sampling may take, whatever its target does. The process that reads
+//! names has a budget of its own.
 
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
@@ -9,18 +9,22 @@ use nix::time::ClockId;
 
 use crate::footprint::{cpu_time, own_cpu_time};
 
-/// In seconds: so much at once, and then so much a second, with more for each sampled CPU.
+/// The range of the CPU seconds that a run may take at once.
 const BURST: RangeInclusive<f64> = 0.2..=2.0;
+/// The CPU seconds that it earns each second, and how many more for each sampled CPU.
 const RATE: f64 = 0.02;
 const RATE_PER_CPU: f64 = 0.0025;
 
+/// A budget of CPU time for the profiler itself. While it is used up, the run makes the least
+/// effort.
 pub struct Ceiling {
     budget: TokenBucket,
-    /// On two CPUs, at the default rate.
+    /// The size of the budget with two sampled CPUs, at the default rate of samples.
     burst: f64,
     /// How many times the default rate of samples the user has asked for, and so will pay for.
     scale: f64,
     clock: ClockId,
+    /// What `clock` showed at the last check.
     used: Duration,
     checked: Instant,
     /// For how long the run has made the least effort.
@@ -28,33 +32,29 @@ pub struct Ceiling {
 }
 
 impl Ceiling {
-    /// For all our threads. `frequency` is the rate that the user has chosen, if any.
+    /// Returns a ceiling for all our threads. `frequency` is the rate that the user chose, if any.
     pub fn of_process(frequency: Option<u64>) -> Self {
         let scale = (frequency.unwrap_or(0) as f64 / TIMER_HZ as f64).max(1.0);
         Self::new(ClockId::CLOCK_PROCESS_CPUTIME_ID, scale, own_cpu_time())
     }
 
-    /// For this thread alone, so that what the others do cannot hold it back.
+    /// Returns a ceiling for this thread alone, so that what the others do cannot hold it back.
     pub fn of_thread(start_up: Duration) -> Self {
         Self::new(ClockId::CLOCK_THREAD_CPUTIME_ID, 1.0, start_up)
     }
 
-    /// `start_up` is the CPU time that we took to start. No target changes it, so it is not counted.
-    /// It does show how slow the machine is, and a slow one needs longer for the same first windows.
+    /// `start_up` is the CPU time that we took to start. No target changes it, so it is not
+    /// counted. It does show how slow the machine is, and a slow one needs longer for the same
+    /// first windows.
     fn new(clock: ClockId, scale: f64, start_up: Duration) -> Self {
         let burst = (3.0 * start_up.as_secs_f64()).clamp(*BURST.start(), *BURST.end());
-        let (budget, checked) = (TokenBucket::new(burst, RATE), Instant::now());
-        Self {
-            budget,
-            burst,
-            scale,
-            clock,
-            used: cpu_time(clock),
-            checked,
-            held_back: Duration::ZERO,
-        }
+        let budget = TokenBucket::new(burst, RATE);
+        let (used, checked) = (cpu_time(clock), Instant::now());
+        Self { budget, burst, scale, clock, used, checked, held_back: Duration::ZERO }
     }
 
+    /// Charges the CPU time since the last check, and returns the effort that can now be afforded.
+    /// `cpus` is how many CPUs are sampled.
     pub fn check(&mut self, cpus: usize) -> Effort {
         let (used, now) = (cpu_time(self.clock), Instant::now());
         let spent = used.saturating_sub(std::mem::replace(&mut self.used, used));
@@ -62,6 +62,7 @@ impl Ceiling {
         self.charge(spent, elapsed, cpus)
     }
 
+    /// Returns a note for the report, if the ceiling has ever held the run back.
     pub fn note(&self) -> Option<String> {
         (!self.held_back.is_zero()).then(|| {
             format!(
@@ -89,7 +90,8 @@ impl Ceiling {
 mod tests {
     use super::*;
 
-    /// The share of a core that a run takes in ten minutes if it would like this much.
+    /// Returns the percentage of a core that a run takes in ten minutes if it wants this share of
+    /// one, and whether it was held back.
     fn taken(wanted: f64, cpus: usize) -> (f64, bool) {
         let (mut ceiling, mut effort, mut total) =
             (Ceiling::of_thread(Duration::ZERO), Effort::Full, 0.0);
