@@ -1,15 +1,15 @@
 //! How each language declares things, and keeps them apart.
 
 use c2c_model::{ContainerKind, Declaration, Language, LineSize, Record};
-
 use c2c_report::{Line, Storage};
 
-/// That of crossbeam's `CachePadded`, on x86-64 and on Arm64.
+/// The alignment of crossbeam's `CachePadded`, on x86-64 and on Arm64.
 const CACHE_PADDED_BYTES: u64 = 128;
 const CONTENDED: &str = "@Contended, from jdk.internal.vm.annotation. Compile with `--add-exports \
                          java.base/jdk.internal.vm.annotation=ALL-UNNAMED`, and run with \
                          `-XX:-RestrictContended`";
 
+/// The language that advice is written in, and the spacing that it advises.
 #[derive(Clone, Copy)]
 pub struct Dialect {
     pub language: Option<Language>,
@@ -21,7 +21,8 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// The data's own declaration says more than the code that uses it.
+    /// Chooses the dialect for a line. The language of the data's declaration wins over that of the
+    /// code that uses it.
     pub fn of(line: &Line, size: LineSize) -> Self {
         let declared = line.nesting.as_ref().and_then(|nesting| {
             let mut holders = nesting.containers.iter().flat_map(|(_, holders)| holders);
@@ -47,15 +48,13 @@ impl Dialect {
         self.language == Some(language)
     }
 
-    /// Otherwise only padding keeps things apart.
+    /// Returns whether the language can align data. Otherwise only padding keeps things apart.
     pub fn can_align(self) -> bool {
         !self.is(Language::Go) && !self.is(Language::Fortran)
     }
 
-    pub fn member(
-        self,
-        declaration @ Declaration { name, ty, suffix, .. }: &Declaration,
-    ) -> String {
+    pub fn member(self, declaration: &Declaration) -> String {
+        let Declaration { name, ty, suffix, .. } = declaration;
         let gap = if ty.ends_with(['*', '&']) || name.is_empty() { "" } else { " " };
         match self.language {
             Some(Language::Rust) if is_in_tuple(declaration) => format!("{ty},"),
@@ -75,7 +74,7 @@ impl Dialect {
         }
     }
 
-    /// Of C, C++ or the kernel.
+    /// Adds an alignment to a declaration in C, in C++ or in the kernel.
     pub fn aligned(self, declared: &str, bytes: u64) -> String {
         match self.is_kernel && bytes == self.spacing.bytes() {
             true => format!("{} {};", declared.trim_end_matches(';'), self.alignment(bytes)),
@@ -95,7 +94,7 @@ impl Dialect {
         }
     }
 
-    /// `number` tells it from a struct's others.
+    /// Declares a member that is only padding. `number` tells it from the struct's other padding.
     pub fn padding(self, number: usize) -> String {
         match self.language {
             Some(Language::Rust) => format!("_padding_{number}: [u8; {}],", self.spacing),
@@ -109,8 +108,8 @@ impl Dialect {
         format!("{} {text}", if self.is(Language::Fortran) { "!" } else { "//" })
     }
 
-    /// A struct's first and last lines. `alignment` is one that it states, and that C or C++ puts
-    /// before its name.
+    /// Returns a struct's first and last lines. C and C++ put its stated `alignment` before its
+    /// name.
     pub fn brackets(self, record: &Record, alignment: Option<u64>) -> [String; 2] {
         let attribute = alignment.and_then(|bytes| match self.language? {
             Language::C => Some(format!("__attribute__((aligned({bytes})))")),
@@ -131,7 +130,8 @@ impl Dialect {
         }
     }
 
-    /// A type with lines of its own around another of so many bytes, and its size.
+    /// Wraps a type of so many bytes in one that has cache lines of its own. Returns that type and
+    /// its size.
     pub fn wrapped(self, ty: &str, bytes: u64) -> Option<(String, u64)> {
         let (size, whole) = (self.spacing, bytes.checked_next_multiple_of(self.spacing.bytes())?);
         Some(match self.language? {
@@ -151,19 +151,19 @@ impl Dialect {
         })
     }
 
-    /// What has to be declared before [`Self::wrapped`] can be used.
+    /// Returns what has to be declared before the result of [`Self::wrapped`] can be used.
     pub fn wrapper(self) -> Option<String> {
+        let size = self.spacing;
         match self.language? {
-            Language::Cpp => Some(format!(
-                "template <class T> struct alignas({}) Padded {{ T value; }};",
-                self.spacing
-            )),
+            Language::Cpp => {
+                Some(format!("template <class T> struct alignas({size}) Padded {{ T value; }};"))
+            }
             Language::Rust => Some("use crossbeam_utils::CachePadded;".into()),
             _ => None,
         }
     }
 
-    /// How to start a new line at each of `fields`.
+    /// Says how to start a new cache line at each of `fields`.
     pub fn start_lines_at(self, fields: &str) -> String {
         let size = self.spacing;
         match self.language {
@@ -176,14 +176,12 @@ impl Dialect {
                  does as well"
             ),
             Some(Language::Go) => format!("put a `_ [{size}]byte` field before {fields}"),
-            Some(Language::Java) => {
-                format!("mark {fields} {CONTENDED}")
-            }
+            Some(Language::Java) => format!("mark {fields} {CONTENDED}"),
             _ => format!("put {size} bytes of padding before {fields}"),
         }
     }
 
-    /// How to give each object of a struct lines of its own.
+    /// Says how to give each object of a struct cache lines of its own.
     pub fn align_struct(self, name: &str) -> String {
         let (size, alignment) = (self.spacing, self.alignment(self.spacing.bytes()));
         match self.language {
@@ -195,15 +193,13 @@ impl Dialect {
                 format!("mark {name} {alignment}, or wrap it in crossbeam's CachePadded")
             }
             Some(Language::Go) => format!("end {name} with a `_ [{size}]byte` field"),
-            Some(Language::Java) => {
-                format!("mark {name} {CONTENDED}")
-            }
+            Some(Language::Java) => format!("mark {name} {CONTENDED}"),
             Some(Language::Fortran) => format!("end {name} with {size} bytes of padding"),
             None => format!("give {name} an alignment of {size}"),
         }
     }
 
-    /// The same for a type that is not the user's, or is unknown.
+    /// Says how to give cache lines of its own to a type that is not the user's, or is unknown.
     pub fn wrap(self) -> String {
         let size = self.spacing;
         match self.language {
@@ -216,31 +212,23 @@ impl Dialect {
                 format!("use crossbeam's CachePadded, or a #[repr(align({size}))] struct")
             }
             Some(Language::Go) => format!("use a struct that ends in a `_ [{size}]byte` field"),
-            Some(Language::Java) => {
-                format!("mark the class {CONTENDED}")
-            }
-            Some(Language::Fortran) => {
-                format!(
-                    "add a first dimension that is {size} bytes long, and use only its first \
-                     element"
-                )
-            }
+            Some(Language::Java) => format!("mark the class {CONTENDED}"),
+            Some(Language::Fortran) => format!(
+                "add a first dimension that is {size} bytes long, and use only its first element"
+            ),
             None => format!("give its type an alignment of {size}"),
         }
     }
 
     fn allocation(self) -> String {
-        match self.is_malloced {
-            true => format!(
-                ", and use aligned_alloc({}, ..) for it in place of malloc or calloc",
-                self.spacing
-            ),
-            false => String::new(),
-        }
+        let size = self.spacing;
+        let advice =
+            format!(", and use aligned_alloc({size}, ..) for it in place of malloc or calloc");
+        if self.is_malloced { advice } else { String::new() }
     }
 }
 
-/// rustc calls a tuple's fields `__0`, `__1` and so on.
+/// Returns whether a member is a field of a Rust tuple, which rustc calls `__0`, `__1` and so on.
 pub fn is_in_tuple(member: &Declaration) -> bool {
     member.name.strip_prefix("__").is_some_and(|digits| digits.parse::<u32>().is_ok())
 }

@@ -7,48 +7,50 @@ use c2c_model::{
     AccessKind, Container, ContainerKind, FieldName, FieldPath, OPENMP_LIBRARIES, Pid, Record,
     Text, Tid, WORD_BYTES, mentions, mentions_lock,
 };
-
 use c2c_report::{Access, Line};
 
-/// Pairs are compared, and a line's busiest parts say all there is to say.
+/// Only this many of a line's busiest parts are kept, since each pair of them is compared.
 const MAX_PARTS: usize = 16;
 
-pub type Thread = (Option<Pid>, Option<Tid>);
+/// A thread, by its process and its id.
+pub type ThreadKey = (Option<Pid>, Option<Tid>);
 
-/// The accesses to one offset.
-pub struct Part<'a> {
+/// The data at one offset of a line, with the accesses to it.
+pub struct LinePart<'a> {
     pub line: &'a Line,
     pub offset: u8,
     pub size: u8,
     pub advised_line: Option<u8>,
     pub field: Option<&'a FieldName>,
     pub accesses: Vec<&'a Access>,
-    pub users: BTreeSet<Thread>,
-    pub writers: BTreeSet<Thread>,
+    pub users: BTreeSet<ThreadKey>,
+    pub writers: BTreeSet<ThreadKey>,
 }
 
-pub struct Parts<'a> {
+/// A line, with its busiest parts.
+pub struct LineParts<'a> {
     pub line: &'a Line,
-    /// Busiest first.
-    pub parts: Vec<Part<'a>>,
+    /// The parts are busiest first.
+    pub parts: Vec<LinePart<'a>>,
 }
 
-impl<'a> Parts<'a> {
+impl<'a> LineParts<'a> {
     pub fn of(line: &'a Line) -> Self {
         let used = line.accesses.iter().filter(|access| !access.value_unused);
         let offsets = Access::ranked_by(used, |access| Some(access.offset));
-        let parts = offsets.into_iter().take(MAX_PARTS).map(|it| Part::new(line, it)).collect();
+        let parts = offsets.into_iter().take(MAX_PARTS).map(|it| LinePart::new(line, it)).collect();
         Self { line, parts }
     }
 
-    /// Each written part, with each other whose users it takes the line from. Busiest first.
-    pub fn clashes(&self) -> impl Iterator<Item = [&Part<'a>; 2]> {
+    /// Pairs each written part with each other part whose users it takes the line from, busiest
+    /// first.
+    pub fn conflicts(&self) -> impl Iterator<Item = [&LinePart<'a>; 2]> {
         let all = self.parts.iter().flat_map(|one| self.parts.iter().map(move |it| [one, it]));
         all.filter(|[written, other]| written.disturbs(other))
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> LinePart<'a> {
     fn new(line: &'a Line, (offset, accesses): (u8, Vec<&'a Access>)) -> Self {
         let thread = |access: &&Access| (access.pid, access.tid);
         Self {
@@ -79,19 +81,21 @@ impl<'a> Part<'a> {
         self.accesses.iter().copied().filter(move |access| access.kind == Some(kind))
     }
 
-    /// The thread that writes it most.
-    pub fn owner(&self) -> Option<Thread> {
+    /// Returns the thread that writes it most.
+    pub fn owner(&self) -> Option<ThreadKey> {
         let of =
             |thread| Access::weight(self.writes().filter(move |it| (it.pid, it.tid) == thread));
         self.writers.iter().take(MAX_PARTS).copied().max_by_key(|thread| of(*thread))
     }
 
-    /// A wide copy straddles lines as a matter of course.
+    /// Returns whether it is a small field that lies across two lines. A wide copy does that as a
+    /// matter of course, and does not count.
     pub fn straddles(&self) -> bool {
         self.size < WORD_BYTES && self.accesses.iter().any(|access| access.straddles)
     }
 
-    /// By its names, or by an atomic that takes it and a plain store that lets go.
+    /// Recognizes a lock by its names, or by an atomic that takes it and a plain store that
+    /// releases it.
     pub fn is_lock(&self) -> bool {
         let takes = self.of_kind(AccessKind::Rmw).filter(|access| access.sum.is_none());
         let [takes, releases] = [hits(takes), hits(self.of_kind(AccessKind::Store))];
@@ -99,8 +103,8 @@ impl<'a> Part<'a> {
             || self.data_names().any(mentions_lock)
             || self.code_mentions(&["futex", "trylock", "unlock"])
             || takes > 0
-                && (takes / 10..=takes.saturating_mul(2)).contains(&releases)
                 && releases > 0
+                && (takes / 10..=takes.saturating_mul(2)).contains(&releases)
     }
 
     pub fn mentions(&self, words: &[&str]) -> bool {
@@ -114,7 +118,7 @@ impl<'a> Part<'a> {
         BTreeSet::from_iter(names).into_iter().any(|name| mentions(name, words))
     }
 
-    /// Whether it is one of a smart pointer's counts.
+    /// Returns whether it is one of a smart pointer's counts.
     pub fn counts_references(&self) -> bool {
         let is_in_block = self.paths().iter().any(|path| path.counts_references);
         self.members().any(|it| {
@@ -126,7 +130,7 @@ impl<'a> Part<'a> {
         self.paths().iter().flat_map(FieldPath::members).map(|name| &**name)
     }
 
-    /// Those of its object, its members and its type.
+    /// Returns the names of its object, its members and its type.
     fn data_names(&self) -> impl Iterator<Item = &'a str> {
         let names =
             |path: &'a FieldPath| path.members().chain([&path.object]).chain(&path.declared_type);
@@ -137,7 +141,7 @@ impl<'a> Part<'a> {
         self.field.map_or(&[], FieldName::paths)
     }
 
-    /// Its name, as that of all the elements of its arrays.
+    /// Spells its name without array indexes, so that it stands for all the elements.
     pub fn without_indexes(&self) -> String {
         let mut paths = self.paths().to_vec();
         paths.iter_mut().for_each(FieldPath::forget_indexes);
@@ -148,7 +152,7 @@ impl<'a> Part<'a> {
         holders(self.line, self.offset)
     }
 
-    /// Whether writes here take the line from a thread that uses other bytes.
+    /// Returns whether writes here take the line from a thread that uses the other part.
     fn disturbs(&self, other: &Self) -> bool {
         let end = |part: &Self| part.offset.saturating_add(part.size.max(1));
         let apart = end(self) <= other.offset || end(other) <= self.offset;
@@ -159,7 +163,7 @@ impl<'a> Part<'a> {
     }
 }
 
-impl fmt::Display for Part<'_> {
+impl fmt::Display for LinePart<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.field {
             Some(field) => write!(f, "`{field}`"),
@@ -168,13 +172,14 @@ impl fmt::Display for Part<'_> {
     }
 }
 
-/// Outermost first. Empty if the types are unknown.
+/// Returns the variables, structs and arrays that hold a byte, outermost first. There are none if
+/// the types are unknown.
 pub fn holders(line: &Line, offset: u8) -> &[Container] {
     let mut all = line.nesting.iter().flat_map(|nesting| &nesting.containers);
     all.find(|(its, _)| *its == offset).map_or(&[], |(_, holders)| holders)
 }
 
-/// With the index of its member that holds the byte.
+/// Returns the struct that a container is, and the index of its member that holds the byte.
 pub fn record<'a>(line: &'a Line, holder: &Container) -> Option<(&'a Record, usize)> {
     let ContainerKind::Record { record, member } = holder.shape else { return None };
     let record = line.nesting.as_ref()?.records.get(record)?;

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::{AccessKind, AddResult, Language, mentions};
-
-use super::parts::{Part, hits};
-use super::{Case, writes};
 use c2c_report::{Cure, Remedy, Storage};
+
+use super::facts::Facts;
+use super::parts::{LinePart, hits};
+use super::writes;
 
 const BARRIERS: &[&str] = &["barrier", "phaser", "rendezvous"];
 /// A collector's barriers, and a CPU's, are no meeting of threads.
@@ -20,17 +21,10 @@ const QUEUES: &[&str] = &[
     "dequeue", "mailbox", "chansend", "chanrecv",
 ];
 
-#[derive(Clone)]
-pub struct Sharing<'a> {
-    pub cure: Cure,
-    /// The busiest part that one thread writes and another uses.
-    part: Option<&'a Part<'a>>,
-}
-
 /// What the shared bytes are for.
 #[derive(Clone, Copy)]
 enum Role {
-    /// The kernel's list of the threads that sleep on some lock.
+    /// It is the kernel's list of the threads that sleep on some lock.
     Sleepers,
     ReferenceCount,
     Statistic,
@@ -38,37 +32,31 @@ enum Role {
     Lock,
     Signal,
     Queue,
-    /// Each add's result is used.
+    /// It is a counter, and the result of each add is used.
     Sequence,
     /// It has one writer.
     Published,
-    /// An element that a parallel loop gives to now one thread, now another.
-    Dealt,
+    /// It is an element that a parallel loop gives now to one thread, and now to another.
+    Migrating,
     /// Several threads store to it.
     Overwritten,
     Unknown,
 }
 
-pub fn cure<'a>(case: &'a Case<'a>) -> Sharing<'a> {
-    let part = case.parts().find(|part| part.is_shared());
-    let (remedy, how) = part.map_or(Role::Unknown, |part| Role::of(part, case)).cure(case);
+/// Returns the cure for a finding's true sharing, and whether that leaves its line with no shared
+/// write, which ends any false sharing too.
+pub fn cure(facts: &Facts) -> (Cure, bool) {
+    let part = facts.parts().find(|part| part.is_shared());
+    let (remedy, how) = part.map_or(Role::Unknown, |part| Role::of(part, facts)).cure(facts);
     let name = part.map(|part| format!(", {part}")).unwrap_or_default();
-    Sharing { cure: Cure::new(remedy, format!("threads use the same bytes{name}. {how}")), part }
+    let removes = matches!(remedy, Remedy::ShardStatistic | Remedy::RemoveWrite | Remedy::Reduce);
+    let cure = Cure::new(remedy, format!("threads use the same bytes{name}. {how}"));
+    (cure, removes && part.is_some_and(writes::has_all))
 }
 
-impl Sharing<'_> {
-    /// If it leaves its line with no shared write, which ends any false sharing too.
-    pub fn ending_all_writes(self) -> Option<Cure> {
-        let removes = matches!(
-            self.cure.remedy,
-            Remedy::ShardStatistic | Remedy::RemoveWrite | Remedy::Reduce
-        );
-        (removes && writes::has_all(self.part?)).then_some(self.cure)
-    }
-}
-
-/// Whether its writers each write it from code of their own, as a producer and a consumer do.
-fn has_sides(part: &Part) -> bool {
+/// Returns whether its writers each write it from code of their own, as a producer and a consumer
+/// do.
+fn has_sides(part: &LinePart) -> bool {
     let mut writers = BTreeMap::<_, BTreeSet<_>>::new();
     for access in part.writes() {
         writers.entry(access.code_address).or_default().insert(access.tid);
@@ -77,22 +65,24 @@ fn has_sides(part: &Part) -> bool {
 }
 
 impl Role {
-    /// What the instructions do says more than a name does.
-    fn of(part: &Part, case: &Case) -> Self {
+    /// Works out what a part is for. What the instructions do counts for more than a name does.
+    fn of(part: &LinePart, facts: &Facts) -> Self {
         let beside =
-            || case.parts().filter(|it| std::ptr::eq(it.line, part.line) && it.is_shared());
+            || facts.parts().filter(|it| std::ptr::eq(it.line, part.line) && it.is_shared());
         let is_seldom_read = hits(part.of_kind(AccessKind::Load)) <= hits(part.writes()) / 4;
-        let draws = |it: &Part| it.writes().any(|access| access.sum == Some(AddResult::Used));
+        let draws = |it: &LinePart| it.writes().any(|access| access.sum == Some(AddResult::Used));
         let is_set =
-            |it: &Part| it.writers.len() > 1 && it.of_kind(AccessKind::Store).next().is_some();
+            |it: &LinePart| it.writers.len() > 1 && it.of_kind(AccessKind::Store).next().is_some();
         // A barrier's count is reset, and a ticket lock's turn is stored beside its count.
-        let is_barrier = |it: &Part| {
+        let is_barrier = |it: &LinePart| {
             it.mentions(BARRIERS) && !it.mentions(OTHER_BARRIERS) || draws(it) && is_set(it)
         };
-        let has_lock = beside().any(Part::is_lock) || beside().any(draws) && beside().any(is_set);
-        let is_statistic =
-            |it: &Part| it.writes().all(|it| it.sum == Some(AddResult::Ignored)) && is_seldom_read;
-        let is_spread = case.finding.line_count > 2;
+        let has_lock =
+            beside().any(LinePart::is_lock) || beside().any(draws) && beside().any(is_set);
+        let is_statistic = |it: &LinePart| {
+            it.writes().all(|it| it.sum == Some(AddResult::Ignored)) && is_seldom_read
+        };
+        let is_spread = facts.finding.line_count > 2;
         if part.line.storage == Storage::Kernel && part.mentions(&["futex"]) {
             Self::Sleepers
         } else if beside().any(is_barrier) && !beside().all(is_statistic) {
@@ -113,9 +103,9 @@ impl Role {
             if is_spread { Self::Queue } else { Self::Published }
         } else if part.writes().all(|access| access.sum == Some(AddResult::Used)) {
             Self::Sequence
-        } else if is_spread && case.is_openmp() && part.of_kind(AccessKind::Store).next().is_some()
+        } else if is_spread && facts.is_openmp() && part.of_kind(AccessKind::Store).next().is_some()
         {
-            Self::Dealt
+            Self::Migrating
         } else if !part.writes().all(|access| access.kind == Some(AccessKind::Store)) {
             Self::Unknown
         } else if has_sides(part) {
@@ -125,14 +115,14 @@ impl Role {
         }
     }
 
-    fn cure(self, case: &Case) -> (Remedy, String) {
-        let shard = match case.dialect.language {
+    fn cure(self, facts: &Facts) -> (Remedy, String) {
+        let shard = match facts.dialect.language {
             Some(Language::Java) => "shard it by thread, as LongAdder does",
             Some(Language::Go) => "shard it by goroutine and sum on reading",
             _ => "shard it by thread and sum on reading",
         };
         let (remedy, text) = match self {
-            Self::Statistic | Self::Unknown if case.is_openmp() => (
+            Self::Statistic | Self::Unknown if facts.is_openmp() => (
                 Remedy::Reduce,
                 "If it is a sum or another result of the loop, replace the atomic update with an \
                  OpenMP reduction(+:...) clause.",
@@ -146,7 +136,7 @@ impl Role {
             }
             Self::Unknown => {
                 let adder =
-                    if case.dialect.is(Language::Java) { ", as in a LongAdder," } else { "" };
+                    if facts.dialect.is(Language::Java) { ", as in a LongAdder," } else { "" };
                 let text = format!(
                     "Update it less often, by doing more work for each update, or give each \
                      thread its own. If it only counts, a count for each thread{adder} will do."
@@ -159,7 +149,7 @@ impl Role {
                  and needs no change itself. It is busy because your threads keep waiting for one \
                  another: cure the finding on that lock, or see its callers with -g.",
             ),
-            Self::Dealt => (
+            Self::Migrating => (
                 Remedy::DealBlocks,
                 "A parallel loop gives an element to another thread on each pass, so its line \
                  follows. Use schedule(static), with no chunk size, on every loop over this array.",

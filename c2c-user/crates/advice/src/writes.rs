@@ -1,24 +1,24 @@
-//! Writes that achieve little or nothing.
+//! Advises on writes that achieve little or nothing.
 
 use std::collections::BTreeSet;
 
 use c2c_model::{AccessKind, Verdict};
-
-use super::Case;
-use super::cause::{Cause, clashes};
-use super::parts::{Part, hits};
 use c2c_report::{Access, Cure, Remedy};
 
-/// Fewer could be chance.
+use super::conflict::{Relation, conflicts};
+use super::facts::Facts;
+use super::parts::{LinePart, hits};
+
+/// Fewer unchanged writes than this could be chance.
 const MIN_UNCHANGED: u64 = 10;
-/// A mark is made by one instruction, or by two copies of it.
+/// A flag is set by one instruction, or by two copies of it.
 const MAX_SILENT_WRITES: usize = 2;
-/// Of a line's writes. The rest would keep it moving.
+/// A cure has to remove this share of a line's writes, or the rest would keep the line moving.
 const NEARLY_ALL: f64 = 0.9;
 
-/// If nearly all of the lines' writes store what is there already.
-pub fn silent(case: &Case) -> Option<Cure> {
-    let writes = || case.parts().flat_map(Part::writes);
+/// Advises testing before writing, if nearly all of the lines' writes store what is there already.
+pub fn silent(facts: &Facts) -> Option<Cure> {
+    let writes = || facts.parts().flat_map(LinePart::writes);
     let sum = |count: fn(&Access) -> u32| writes().map(|it| u64::from(count(it))).sum::<u64>();
     let (unchanged, changed) = (sum(|it| it.unchanged_hits), sum(|it| it.changed_hits));
     // A window's first write to each byte has nothing to be compared with, so an instruction's other
@@ -28,15 +28,15 @@ pub fn silent(case: &Case) -> Option<Cure> {
     let theirs = hits(writes().filter(|it| repeats.contains(&it.code_address)));
     let share = unchanged as f64 / (unchanged + changed).max(1) as f64;
     // Sums that stand still do so by the chance of their input, and a layout is the surer cure.
-    let is_read_too =
-        hits(case.parts().filter(|it| it.is_written()).flat_map(|it| it.of_kind(AccessKind::Load)))
-            >= theirs / 2;
+    let loads =
+        facts.parts().filter(|it| it.is_written()).flat_map(|it| it.of_kind(AccessKind::Load));
+    let is_read_too = hits(loads) >= theirs / 2;
     let are_several = BTreeSet::from_iter(&repeats).len() > MAX_SILENT_WRITES;
-    let is_chance = (is_read_too || are_several) && case.finding.verdict == Verdict::FalseSharing;
+    let is_chance = (is_read_too || are_several) && facts.finding.verdict == Verdict::FalseSharing;
     let is_silent = !is_chance
         && unchanged >= MIN_UNCHANGED.max(theirs / 3)
         && share * theirs as f64 >= NEARLY_ALL * hits(writes()) as f64;
-    let (part, access) = (case.parts().flat_map(|part| part.writes().map(move |it| (part, it))))
+    let (part, access) = (facts.parts().flat_map(|part| part.writes().map(move |it| (part, it))))
         .max_by_key(|(_, access)| access.unchanged_hits)
         .filter(|(part, _)| is_silent && !part.is_lock())?;
     let place = access.source.as_ref().map(|source| format!(" at {source}")).unwrap_or_default();
@@ -50,12 +50,13 @@ pub fn silent(case: &Case) -> Option<Cure> {
     Some(Cure::new(Remedy::TestFirst, text))
 }
 
-/// If the only written field is one that nobody was seen to read.
-pub fn unread(case: &Case) -> Option<Cure> {
-    let [part] = Vec::from_iter(case.parts().filter(|part| part.is_written()))[..] else {
+/// Advises removing a write, if the only written field is one that nobody was seen to read.
+pub fn unread(facts: &Facts) -> Option<Cure> {
+    let [part] = Vec::from_iter(facts.parts().filter(|part| part.is_written()))[..] else {
         return None;
     };
-    let is_field = matches!(clashes(case).first()?.cause, Cause::Fields(_) | Cause::Variables);
+    let is_field =
+        matches!(conflicts(facts).first()?.relation, Relation::Fields(_) | Relation::Variables);
     let only_stores = part.accesses.iter().all(|access| access.kind == Some(AccessKind::Store));
     let text = format!(
         "no thread was seen to read {part}. If it need not be fresh, write it less often, or \
@@ -65,8 +66,8 @@ pub fn unread(case: &Case) -> Option<Cure> {
         .then(|| Cure::new(Remedy::RemoveWrite, text))
 }
 
-/// Whether a part has nearly all of its line's writes.
-pub fn has_all(part: &Part) -> bool {
+/// Returns whether a part has nearly all of its line's writes.
+pub fn has_all(part: &LinePart) -> bool {
     let all = hits(part.line.accesses.iter().filter(|access| access.writes()));
     all > 0 && hits(part.writes()) as f64 >= NEARLY_ALL * all as f64
 }

@@ -1,4 +1,7 @@
-//! Compares reports: with a limit, as the gate does, and with each other, as `diff` and `merge` do.
+//! Compares reports with a limit, and with each other.
+//!
+//! [`gate`] decides whether a run has too much false sharing, [`diff`] says what changed between
+//! two runs, and [`merge`] sums many runs into one report.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 

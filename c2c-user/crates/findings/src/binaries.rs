@@ -6,7 +6,7 @@ use c2c_model::{
     Address, Build, BuildId, Code, DataName, DataPlace, DataQuery, FunctionCode, MappedFile,
     NameTable, Text,
 };
-use c2c_report::{Binary, DeferredAccess, DeferredQuery, Place};
+use c2c_report::{Binary, BinaryOffset, DeferredAccess, DeferredQuery};
 use rustc_hash::FxHashMap;
 
 /// A report keeps no more of one binary's machine code than this.
@@ -24,9 +24,9 @@ impl BuildIds {
         Self(ids.collect())
     }
 
-    pub fn place(&self, code: &Code) -> Option<Place> {
+    pub fn place(&self, code: &Code) -> Option<BinaryOffset> {
         let Code::File { file, offset } = code else { return None };
-        Some(Place { build_id: Arc::clone(self.0.get(file)?), offset: Address(*offset) })
+        Some(BinaryOffset { build_id: Arc::clone(self.0.get(file)?), offset: Address(*offset) })
     }
 }
 
@@ -65,7 +65,7 @@ impl Binaries {
                 (name.global || file.build_id.is_some()).then_some(())?;
                 self.add(file, name.image.as_ref(), None);
                 let build_id = self.files.get(file)?.build_id.clone()?;
-                Some((Place { build_id, offset: Address(image.offset) }, image.start))
+                Some((BinaryOffset { build_id, offset: Address(image.offset) }, image.start))
             }),
             _ => None,
         };

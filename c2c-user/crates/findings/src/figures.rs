@@ -2,7 +2,7 @@
 
 use c2c_analysis::constants::{MIN_THREAD_SAMPLES, SKIDDING_SAMPLES, STALL_ERROR, STANDARD_ERRORS};
 use c2c_model::{Distance, Estimate, Verdict};
-use c2c_report::{Blame, Cost, Costs, Finding, Part, most_blamed_first, rounded};
+use c2c_report::{Blame, Cost, CostSeries, Finding, Part, most_blamed_first, rounded};
 
 use crate::verdict::verdict_for;
 
@@ -22,7 +22,7 @@ pub fn set(finding: &mut Finding, sum: &Part, has_timer: bool) {
         false_samples: None,
     });
     let timeline = Vec::from_iter(sum.timeline.iter().copied().map(rounded));
-    let unit = if has_timer { Costs::WastedCpus } else { Costs::HitmsPerSecond };
+    let unit = if has_timer { CostSeries::WastedCpus } else { CostSeries::HitmsPerSecond };
     *finding = Finding {
         verdict,
         waste_percent: is_priced.then(|| interval(cost).map(percent)),

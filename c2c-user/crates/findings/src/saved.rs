@@ -8,7 +8,9 @@ use c2c_model::{
     DataPlace, FieldQuery, FileId, Generation, LineQuery, MappedFile, Mapping, Memory, MemoryLine,
     NameTable, Owner, Pid, RunOrigin, Site, SiteCode, Text, Time, mentions_lock,
 };
-use c2c_report::{Access, DeferredAccess, Finding, Frame, Line, Part, Place, Report, Storage};
+use c2c_report::{
+    Access, BinaryOffset, DeferredAccess, Finding, Frame, Line, Part, Report, Storage,
+};
 use rustc_hash::FxHashMap;
 
 /// Returns what a saved report knows of its binaries, for whatever looks its names up.
@@ -136,7 +138,7 @@ impl SavedNames {
         });
         let path_indexes = path_indexes.collect();
         let image = line.deferred.iter().find_map(|it| {
-            let &(Place { ref build_id, offset }, start) = it.image.as_ref()?;
+            let &(BinaryOffset { ref build_id, offset }, start) = it.image.as_ref()?;
             let (offset, memory) = (offset.0, Memory::File(Arc::clone(self.files.get(build_id)?)));
             Some(Arc::new(Mapping {
                 start,
@@ -244,7 +246,7 @@ impl SavedNames {
     }
 
     fn field_query(&self, access: &DeferredAccess) -> FieldQuery {
-        let own_code = |place: &Place| {
+        let own_code = |place: &BinaryOffset| {
             let name = self.files.get(&place.build_id)?.name();
             self.code(place).filter(|_| Author::of(None, Some(&name)) == Author::User)
         };
@@ -259,7 +261,7 @@ impl SavedNames {
         }
     }
 
-    fn code(&self, place: &Place) -> Option<Code> {
+    fn code(&self, place: &BinaryOffset) -> Option<Code> {
         Some(Code::File {
             file: Arc::clone(self.files.get(&place.build_id)?),
             offset: place.offset.0,

@@ -21,16 +21,16 @@ const STRAY_ADDRESSES: u64 = 10;
 /// such accesses shows that the timer does work.
 const MIN_UNSTALLED: f64 = 0.1;
 
-/// What a run knows, and its report's figures do not show, of why it may have missed something.
+/// What a run knows about why it may have missed something, beyond what its report's figures show.
 #[derive(Clone, Debug, Default)]
 pub struct Limits {
     pub unresolved: Unresolved,
     pub throttled: Throttled,
-    /// Why the run cannot clear its target, whatever it has seen.
+    /// This says why the run cannot rule out contention, whatever it has seen.
     pub blind: Option<Text>,
 }
 
-/// The timer samples that have no data address, by the reason.
+/// The numbers of timer samples that have no data address, for each reason.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unresolved {
     /// These came before their instruction had been decoded.
@@ -41,7 +41,7 @@ pub struct Unresolved {
     pub overwritten: u64,
 }
 
-/// Says in a report whether it is blind, and adds the notes on what limits it.
+/// Marks a report as blind if it cannot rule out contention, and adds notes on what limits it.
 pub fn add(report: &mut Report, limits: Limits) {
     let mut notes = Vec::new();
     if report.has_timer() {
@@ -50,18 +50,17 @@ pub fn add(report: &mut Report, limits: Limits) {
             report.notes.extend(Vec::from_iter(on_amount(report)));
             notes.push(many_unresolved(report.samples, limits.unresolved));
         }
-        // It may be behind another reason for blindness.
+        // The loss gets a note of its own, unless it is already the reason for blindness.
         let loss = loss("timer", report.samples, limits.throttled.timer);
         notes.push(loss.filter(|loss| report.blind.as_deref() != Some(loss)));
     }
-    notes.push(
-        report.hardware_samples.and_then(|it| loss("hardware", it, limits.throttled.hardware)),
-    );
+    let hardware_loss = |samples| loss("hardware", samples, limits.throttled.hardware);
+    notes.push(report.hardware_samples.and_then(hardware_loss));
     report.notes.extend(notes.into_iter().flatten().map(Into::into));
     report.blind = report.blind.take().or(limits.blind);
 }
 
-/// The kind of reason for which a report cannot clear its target.
+/// The kind of reason for which a report is blind, which means that it cannot rule out contention.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blindness {
     /// The target hardly ran.
@@ -73,7 +72,7 @@ pub enum Blindness {
     Other,
 }
 
-/// Returns why a report is blind, by its figures or by its own account.
+/// Returns why a report is blind, either by its figures or because it says so itself.
 pub fn blindness(report: &Report) -> Option<(Blindness, Text)> {
     match report.has_timer().then(|| timer_blindness(report, &Limits::default())).flatten() {
         Some((kind, why)) => Some((kind, report.blind.clone().unwrap_or_else(|| why.into()))),
@@ -164,10 +163,8 @@ fn few_samples(report: &Report) -> Option<String> {
     })
 }
 
-fn many_unresolved(
-    Samples { total, unresolved, .. }: Samples,
-    causes: Unresolved,
-) -> Option<String> {
+fn many_unresolved(samples: Samples, causes: Unresolved) -> Option<String> {
+    let Samples { total, unresolved, .. } = samples;
     let reasons = [
         (
             causes.early,

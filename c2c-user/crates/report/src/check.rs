@@ -3,54 +3,46 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use c2c_model::{Counters, EvidenceCounts, Latencies, LineSize, MAX_TOTAL, Samples};
 
-use crate::{Cost, Costs, Instruction, Line, Report, Timeline};
+use crate::{Cost, CostSeries, Instruction, Line, Report, Timeline};
 
 const MAX_MEASURE: f64 = 1e15;
 
 /// Adds up all of a report's counts, and fails if any of its numbers is impossible.
 pub fn sum_of_counts(report: &Report) -> Result<u64> {
     let mut totals = Totals::default();
-    measure("duration_s", [Some(report.duration_s)])?;
+    measure("duration_s", [report.duration_s])?;
     measure("busy_cpus", [report.busy_cpus])?;
     for samples in [Some(report.samples), report.hardware_samples].into_iter().flatten() {
         let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
         totals.add([total, on_lines, not_admitted, unresolved, lost]);
     }
     if let Some(Timeline { ends_s, busy_cpus }) = &report.timeline {
-        measure(
-            "the timeline",
-            ends_s.iter().chain(busy_cpus.iter().flatten()).copied().map(Some),
-        )?;
+        measure("the timeline", ends_s.iter().chain(busy_cpus.iter().flatten()).copied())?;
     }
     totals.add_hardware(report.hardware.as_ref());
-    for executable in &report.executables {
-        totals.add([
-            executable.samples,
-            executable.parallel_samples,
-            executable.unresolved_samples,
-            executable.unstalled_samples,
-            executable.unwatched_samples,
-        ]);
-        measure("cpu_seconds", [executable.cpu_seconds])?;
+    for it in &report.executables {
+        totals.add([it.samples, it.parallel_samples, it.unresolved_samples]);
+        totals.add([it.unstalled_samples, it.unwatched_samples]);
+        measure("cpu_seconds", [it.cpu_seconds])?;
     }
     for finding in &report.findings {
         let shares = [finding.time_percent, finding.worst_thread_percent, finding.false_percent];
         measure("a finding's share of time", shares)?;
         let waste = finding.waste_percent.into_iter().flat_map(|it| [it.low, it.estimate, it.high]);
-        measure("waste_percent", waste.map(Some))?;
+        measure("waste_percent", waste)?;
         measure("transfers_per_second", [finding.transfers_per_second])?;
-        measure("samples", finding.executables.iter().map(|blame| Some(blame.samples)))?;
+        measure("samples", finding.executables.iter().map(|blame| blame.samples))?;
         measure("false_samples", finding.executables.iter().map(|blame| blame.false_samples))?;
         measure("saves_percent", finding.cures.iter().map(|cure| cure.saves_percent))?;
-        let costs = finding.timeline.iter().flat_map(Costs::steps);
-        measure("a finding's timeline", costs.copied().map(Some))?;
+        let costs = finding.timeline.iter().flat_map(CostSeries::steps);
+        measure("a finding's timeline", costs.copied())?;
         let instructions = finding.listings.iter().flat_map(|listing| &listing.instructions);
         totals.add(instructions.flat_map(Instruction::counts));
         totals.add([finding.line_count as u64]);
         totals.add_evidence(finding.evidence);
         for part in &finding.parts {
             let amounts = amounts(&part.cost).chain(part.timeline.iter().copied());
-            measure("the cost of a part", amounts.map(Some))?;
+            measure("the cost of a part", amounts)?;
             totals.add([part.line_count as u64]);
             totals.add_evidence(part.evidence);
         }
@@ -65,10 +57,8 @@ pub fn sum_of_counts(report: &Report) -> Result<u64> {
 }
 
 fn check_line(line: &Line, length: LineSize, findings: usize, totals: &mut Totals) -> Result<()> {
-    ensure!(
-        line.address == length.line_of(line.address),
-        "its address is not a multiple of {length}"
-    );
+    let is_aligned = line.address == length.line_of(line.address);
+    ensure!(is_aligned, "its address is not a multiple of {length}");
     ensure!(line.finding.is_none_or(|index| index < findings), "its finding does not exist");
     measure("time_percent", [line.time_percent])?;
     let fields = line.fields.iter().map(|field| (field.offset, field.size));
@@ -99,14 +89,15 @@ fn amounts(cost: &Cost) -> impl Iterator<Item = f64> {
     wastes.chain(threads).chain(totals).chain(cost.executables.values().copied())
 }
 
-fn measure(name: &str, values: impl IntoIterator<Item = Option<f64>>) -> Result<()> {
-    match values.into_iter().flatten().find(|value| !(0.0..MAX_MEASURE).contains(value)) {
+/// Fails if any of the values is negative, huge or not a number.
+fn measure(name: &str, values: impl IntoIterator<Item = impl Into<Option<f64>>>) -> Result<()> {
+    match values.into_iter().filter_map(Into::into).find(|it| !(0.0..MAX_MEASURE).contains(it)) {
         Some(value) => bail!("{name} cannot be {value:e}"),
         None => Ok(()),
     }
 }
 
-/// Every count in a snapshot, added up without overflow.
+/// The sum of every count in a report, which saturates instead of overflowing.
 #[derive(Default)]
 struct Totals {
     counts: u64,

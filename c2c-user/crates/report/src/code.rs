@@ -20,7 +20,7 @@ pub struct Frame {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code_offset: Option<Address>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub place: Option<Place>,
+    pub place: Option<BinaryOffset>,
 }
 
 impl Frame {
@@ -36,12 +36,12 @@ impl Frame {
 /// A byte of one of the `binaries`, by its offset in the file.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-pub struct Place {
+pub struct BinaryOffset {
     pub build_id: Arc<BuildId>,
     pub offset: Address,
 }
 
-/// Lines of a source file that follow each other.
+/// Consecutive lines of a source file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Passage {
@@ -53,7 +53,8 @@ pub struct Passage {
     pub is_newer: bool,
 }
 
-/// A function or, of a long one, the parts around a finding's accesses.
+/// The disassembly of a function. Of a long function, it has only the parts around a finding's
+/// accesses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Listing {
@@ -62,14 +63,14 @@ pub struct Listing {
     pub instructions: Vec<Instruction>,
 }
 
-/// Its counts are those on its finding's listed lines.
+/// One disassembled instruction, with the samples that it had on its finding's listed lines.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Instruction {
-    /// As the linker gave it.
+    /// The address that the linker gave it.
     pub address: Address,
     pub text: Text,
-    /// `file:line`, where that differs from the last instruction's.
+    /// Its `file:line`, which is given only where it differs from the previous instruction's.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub source: Option<Text>,
     /// Whether instructions before it are left out.
@@ -81,12 +82,13 @@ pub struct Instruction {
     pub watch_hits: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub hardware_samples: u64,
-    /// HITMs and peer hits.
+    /// The number of its HITMs and peer hits.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub transfers: u64,
 }
 
 impl Instruction {
+    /// Returns its timer samples, transfers, hardware samples and watchpoint hits, in that order.
     pub fn counts(&self) -> [u64; 4] {
         [self.timer_samples, self.transfers, self.hardware_samples, self.watch_hits]
     }

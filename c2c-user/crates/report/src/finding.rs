@@ -6,7 +6,7 @@ use c2c_model::{Address, Distance, Estimate, EvidenceCounts, Location, Text, Tid
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::spell_objects;
-use crate::{Costs, Cure, Listing, Part, Runs, ThreadCost};
+use crate::{CostSeries, Cure, Listing, Part, Runs, ThreadCost};
 
 /// The contended cache lines that one cause explains.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -49,10 +49,10 @@ pub struct Finding {
     /// The timer samples behind `time_percent`, by executable.
     pub executables: Vec<Blame>,
     /// What it cost in each step of the run. Only the worst findings have this, and `listings`.
-    pub timeline: Option<Costs>,
+    pub timeline: Option<CostSeries>,
     /// The functions that make its accesses, busiest first.
     pub listings: Vec<Listing>,
-    /// In a sum of runs, these are the runs that had it.
+    /// In a merged report, these are the runs that had this finding.
     pub seen: Option<Runs>,
     /// The separate costs that were added up into it. They are kept only while some name is
     /// missing, so that the findings can be made again with it.
@@ -115,12 +115,13 @@ pub struct Blame {
     /// The count is fractional, since samples are weighted by the share of windows that confirmed
     /// the contention.
     pub samples: f64,
-    /// What a better layout saves, in the same unit. Only a sum has it, since only there can the
-    /// executables differ in that.
+    /// What a better layout saves, in the same unit. Only a merged report has this, since only
+    /// there can the removable share differ between executables.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub false_samples: Option<f64>,
 }
 
+/// Sorts a finding's executables by their samples, with the most first.
 pub fn most_blamed_first(all: impl Iterator<Item = Blame>) -> Vec<Blame> {
     let mut blame: Vec<_> = all.collect();
     blame.sort_by(|a, b| b.samples.total_cmp(&a.samples).then(a.path.cmp(&b.path)));

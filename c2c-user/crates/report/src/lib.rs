@@ -23,9 +23,9 @@ pub mod spelling;
 mod timeline;
 
 pub use check::sum_of_counts;
-pub use code::{Frame, Instruction, Listing, Passage, Place};
+pub use code::{BinaryOffset, Frame, Instruction, Listing, Passage};
 pub use cost::{Cost, Part, Pool, ThreadCost, Waste};
-pub use cure::{Change, Cure, Draft, Edit, Remedy, Row, Users};
+pub use cure::{Cure, Draft, DraftRow, Edit, MemberUsers, Remedy, RowChange};
 pub use finding::{Blame, Finding, FindingId, most_blamed_first};
 pub use line::{Access, DeferredAccess, DeferredQuery, HardwareAccess, Line, Storage};
 pub use merged::{Merged, Remark, Runs};
@@ -34,4 +34,4 @@ pub use report::{
     Binary, DETAILED_FINDINGS, Executable, MAX_EXECUTABLES, Report, Thread, busiest_first,
 };
 pub use scope::Scope;
-pub use timeline::{Costs, Timeline};
+pub use timeline::{CostSeries, Timeline};

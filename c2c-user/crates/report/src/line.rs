@@ -11,7 +11,7 @@ use c2c_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::spelling::spell_objects;
-use crate::{Frame, Place};
+use crate::{BinaryOffset, Frame};
 
 /// One cache line.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,7 +35,7 @@ pub struct Line {
     /// The mapping and the line's offset in it, such as `[heap]+0x2c0`.
     pub mapping: Option<Text>,
     pub language: Option<Language>,
-    /// Why a name is missing, and the cure.
+    /// Why a name is missing, and how to get it.
     pub unnamed: Option<Text>,
     /// How its objects lie on the heap.
     pub packing: Option<Packing>,
@@ -122,7 +122,7 @@ pub struct Access {
     pub object_file: Option<Text>,
     /// Where the instruction is in `object_file`. It is given only if there is no symbol.
     pub code_offset: Option<Address>,
-    pub place: Option<Place>,
+    pub place: Option<BinaryOffset>,
     /// The functions of locks and libraries that `symbol` made the access through, the accessing
     /// one first.
     pub via: Option<Arc<[Frame]>>,
@@ -213,7 +213,7 @@ pub struct HardwareAccess {
 pub struct DeferredQuery {
     /// For a global variable, this is a place in its binary's code, and the address at which that
     /// place was loaded.
-    pub image: Option<(Place, Address)>,
+    pub image: Option<(BinaryOffset, Address)>,
     pub accesses: Vec<DeferredAccess>,
 }
 
@@ -224,8 +224,8 @@ pub struct DeferredAccess {
     /// The offset is negative if the access starts in the line before.
     pub offset: i8,
     pub size: Option<u8>,
-    pub instruction: Option<Place>,
+    pub instruction: Option<BinaryOffset>,
     /// The calls that passed the address on, innermost first.
     #[serde(rename = "leads")]
-    pub origins: Vec<(Place, Argument)>,
+    pub origins: Vec<(BinaryOffset, Argument)>,
 }

@@ -1,10 +1,11 @@
-//! What a sum of snapshots knows of the runs that went into it.
+//! What a merged report knows of the runs that went into it.
 
 use std::collections::BTreeSet;
 
 use c2c_model::Text;
 use serde::{Deserialize, Serialize};
 
+/// The runs that were summed into a merged report, and what limited them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Merged {
@@ -12,20 +13,21 @@ pub struct Merged {
     pub all: Runs,
     /// The runs that were blind for some other reason than a lack of work.
     pub blind: Option<Remark>,
-    /// The samples of those runs.
+    /// The number of samples in those blind runs.
     pub blind_samples: u64,
     pub notes: Vec<Remark>,
 }
 
+/// A number of runs, and the hosts that they were made on.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Runs {
     pub runs: u32,
-    /// Of the runs that name theirs.
+    /// A run that does not name its host adds none.
     pub hosts: BTreeSet<Text>,
 }
 
-/// What some runs said, in the words of the first.
+/// A note that several runs had, in the words of the first of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Remark {

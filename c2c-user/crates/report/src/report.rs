@@ -72,7 +72,8 @@ pub struct Report {
 }
 
 impl Report {
-    /// Only the timer measures shares of CPU time.
+    /// Returns whether the run used the timer, which is the only source that measures shares of CPU
+    /// time.
     pub fn has_timer(&self) -> bool {
         self.sources.contains(&SampleSource::Timer)
     }
@@ -103,7 +104,7 @@ pub struct Binary {
     pub build_id: Option<Arc<BuildId>>,
     /// What to add to an offset in its code to get the linker's address.
     pub code_shift: Option<Address>,
-    /// Why its code has no names, and the cure.
+    /// Why its code has no names, and how to get them.
     pub unnamed: Option<Text>,
     /// If it has no debug information, this is the machine code of the functions that would have
     /// named the heap's lines.

@@ -14,24 +14,17 @@ use crate::{
 
 pub const PROGRAM: &str = "/opt/server";
 
-/// Two seconds of two busy threads, with no finding.
+/// Returns a run of two seconds with two busy threads, and no finding.
 pub fn healthy() -> Report {
-    let thread = |id: u32| Thread {
-        pid: Pid(70),
-        tid: Tid(71 + id),
-        name: Some(format!("worker-{id}").into()),
-    };
+    let name = |id| Some(format!("worker-{id}").into());
+    let thread = |id: u32| Thread { pid: Pid(70), tid: Tid(71 + id), name: name(id) };
+    let samples =
+        Samples { total: 4000, on_lines: 3000, not_admitted: 988, unresolved: 12, lost: 0 };
     Report {
         target: "server (pid 70)".into(),
         sources: vec![SampleSource::Timer, SampleSource::Watchpoint],
         duration_s: 2.0,
-        samples: Samples {
-            total: 4000,
-            on_lines: 3000,
-            not_admitted: 988,
-            unresolved: 12,
-            lost: 0,
-        },
+        samples,
         busy_cpus: Some(2.0),
         executables: vec![executable(PROGRAM, 4000, 3900)],
         threads: vec![thread(0), thread(1)],
@@ -39,7 +32,7 @@ pub fn healthy() -> Report {
     }
 }
 
-/// What a perf.data file gives: hardware counts, and no shares of time.
+/// Returns a run as a perf.data file gives it, with hardware counts and no shares of time.
 pub fn recording() -> Report {
     let uses = ["Config.mask@lookup", "Config.last_used@touch"];
     let mut run = healthy().with(Verdict::FalseSharing, 10.0, "config", &uses);
@@ -50,11 +43,8 @@ pub fn recording() -> Report {
     for (access, counters) in run.lines[0].accesses.iter_mut().zip([loads, stores]) {
         total += &counters;
         let cycles = Latencies { lcl_hitm: counters.lcl_hitm * 110, ..Latencies::default() };
-        access.hardware = Some(Box::new(HardwareAccess {
-            counters: counters.into(),
-            cycles,
-            physical: [].into(),
-        }));
+        let hardware = HardwareAccess { counters: counters.into(), cycles, physical: [].into() };
+        access.hardware = Some(Box::new(hardware));
         access.watch_hits = 0;
     }
     let evidence = EvidenceCounts { transfers: 150, ..EvidenceCounts::default() };
@@ -78,7 +68,7 @@ pub fn executable(path: &str, samples: u64, parallel_samples: u64) -> Executable
     Executable { path: path.into(), samples, parallel_samples, ..Executable::default() }
 }
 
-/// Two of the C library's mutexes in one line of the heap, with the function that takes them.
+/// Returns a run with two of the C library's mutexes in one line of the heap. `caller` takes them.
 pub fn in_a_lock(caller: &str) -> Report {
     let uses = ["@___pthread_mutex_lock", "@__GI___pthread_mutex_unlock_usercnt"];
     let mut run = healthy().with(Verdict::FalseSharing, 60.0, "", &uses);
@@ -100,28 +90,26 @@ impl Report {
         let named = |name: &str| (!name.is_empty()).then(|| Text::from(name));
         let objects = parse_objects(named(object).as_deref());
         let samples = percent / 100.0 * self.samples.total as f64;
-        let accesses: Vec<_> = (0u8..)
-            .zip(uses)
-            .map(|(index, text)| {
-                let (field, function) = text.split_once('@').unwrap();
-                Access {
-                    offset: if verdict == Verdict::TrueSharing { 0 } else { index * 8 },
-                    size: Some(8),
-                    kind: Some(if index == 0 { AccessKind::Load } else { AccessKind::Store }),
-                    pid: Some(Pid(70)),
-                    tid: Some(Tid(71 + u32::from(index))),
-                    cpu: Some(Cpu(index.into())),
-                    field: named(field).map(|_| parse_field(field, &objects)),
-                    symbol: named(function),
-                    source: named(function).map(|_| format!("server.c:{}", 12 + index * 9).into()),
-                    code_address: Some(Address(0x401200 + 0x40 * u64::from(index))),
-                    object_file: Some(PROGRAM.into()),
-                    samples: samples as u64 / uses.len() as u64,
-                    watch_hits: 300,
-                    ..Access::default()
-                }
-            })
-            .collect();
+        let access = |(index, text): (u8, &&str)| {
+            let (field, function) = text.split_once('@').unwrap();
+            Access {
+                offset: if verdict == Verdict::TrueSharing { 0 } else { index * 8 },
+                size: Some(8),
+                kind: Some(if index == 0 { AccessKind::Load } else { AccessKind::Store }),
+                pid: Some(Pid(70)),
+                tid: Some(Tid(71 + u32::from(index))),
+                cpu: Some(Cpu(index.into())),
+                field: named(field).map(|_| parse_field(field, &objects)),
+                symbol: named(function),
+                source: named(function).map(|_| format!("server.c:{}", 12 + index * 9).into()),
+                code_address: Some(Address(0x401200 + 0x40 * u64::from(index))),
+                object_file: Some(PROGRAM.into()),
+                samples: samples as u64 / uses.len() as u64,
+                watch_hits: 300,
+                ..Access::default()
+            }
+        };
+        let accesses = Vec::from_iter((0..).zip(uses).map(access));
         let field =
             |a: &Access| Some(PlacedField { offset: a.offset, size: 8, name: a.field.clone()? });
         let mut fields: Vec<_> = accesses.iter().filter_map(field).collect();
@@ -147,13 +135,10 @@ impl Report {
             ..Line::default()
         });
         let is_priced = verdict != Verdict::Unconfirmed;
+        let waste = Estimate { low: percent * 0.6, estimate: percent, high: percent * 1.4 };
         self.findings.push(Finding {
             verdict,
-            waste_percent: is_priced.then_some(Estimate {
-                low: percent * 0.6,
-                estimate: percent,
-                high: percent * 1.4,
-            }),
+            waste_percent: is_priced.then_some(waste),
             transfers_per_second: is_priced.then_some(percent * 2e5),
             distance: is_priced.then_some(Distance::SameCache),
             time_percent: Some(percent),

@@ -1,5 +1,5 @@
-//! What a finding's shares are shown as shares of. A snapshot's are of the whole target, in which a
-//! compiler or a test runner would dilute them.
+//! Turns shares of the whole target into shares of one executable. A report holds shares of the
+//! whole target, in which a compiler or a test runner would dilute them.
 
 use c2c_model::Text;
 
@@ -8,20 +8,22 @@ use crate::{Blame, Finding, Report};
 /// An executable with more of the target's time is as good as all of it.
 const NEARLY_ALL: f64 = 0.995;
 
+/// The CPU time that a finding's shares are shown against: one executable's, or the whole target's.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
-    /// Unset for the whole target.
+    /// It is unset for the whole target.
     pub executable: Option<&'a Text>,
     factor: f64,
 }
 
 impl Report {
-    /// That of the executable which has most of the finding, as the gate judges it.
+    /// Returns the scope of the executable that has most of the finding, as the gate judges it.
     pub fn scope<'a>(&self, finding: &'a Finding) -> Scope<'a> {
         self.scope_in(finding, finding.main_blame())
     }
 
-    /// That of one of a finding's executables. Its shares are then of the part that is in that one.
+    /// Returns the scope of one of a finding's executables. The finding's shares are then those of
+    /// its part in that executable.
     pub fn scope_in<'a>(&self, finding: &Finding, blame: Option<&'a Blame>) -> Scope<'a> {
         let own = || {
             let blame = blame?;
@@ -39,7 +41,7 @@ impl Report {
 impl<'a> Scope<'a> {
     pub const TARGET: Self = Self { executable: None, factor: 1.0 };
 
-    /// `percent` is of the whole target.
+    /// Converts a percentage of the whole target to one of this scope.
     pub fn share(self, percent: f64) -> f64 {
         (percent * self.factor).min(100.0)
     }

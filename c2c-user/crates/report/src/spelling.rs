@@ -1,4 +1,4 @@
-//! Names as text, and back. Only snapshots that lack the data of a name need the way back.
+//! Spells names as text, and parses them again for snapshots that hold a name only as text.
 
 use c2c_model::{FieldName, FieldPath, FieldStep, Text};
 
@@ -80,10 +80,8 @@ pub fn split_list<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
         return vec![text];
     }
     let starts = [0].into_iter().chain(cuts.iter().map(|cut| cut + separator.len()));
-    starts
-        .zip(cuts.iter().copied().chain([text.len()]))
-        .map(|(start, end)| &text[start..end])
-        .collect()
+    let ends = cuts.iter().copied().chain([text.len()]);
+    starts.zip(ends).map(|(start, end)| &text[start..end]).collect()
 }
 
 /// Returns the positions that are outside all brackets. An opening bracket counts as outside.
@@ -115,11 +113,9 @@ mod tests {
     #[test]
     fn text_becomes_the_paths_that_it_was_spelled_from() {
         let member = |name: &str| FieldStep::Member(name.into());
+        let steps = [member("slots"), FieldStep::Index(Some(12)), member("0")];
         let cases = [
-            vec![FieldPath::new(
-                "Map<a.K, [u8; 4]>",
-                [member("slots"), FieldStep::Index(Some(12)), member("0")],
-            )],
+            vec![FieldPath::new("Map<a.K, [u8; 4]>", steps)],
             vec![FieldPath::new("main.Stack[int]", [member("top")])],
             vec![FieldPath::new("count.lto_priv.0", [FieldStep::Offset(8)])],
             vec![FieldPath::new("{closure_env#0}", [member("sum"), FieldStep::Index(None)])],

@@ -8,21 +8,21 @@ use serde::{Deserialize, Serialize};
 pub struct Timeline {
     /// When each step ends, in seconds from the start.
     pub ends_s: Vec<f64>,
-    /// For each step. Unset without the timer.
+    /// The mean number of busy CPUs in each step. It is unset without the timer.
     pub busy_cpus: Option<Vec<f64>>,
 }
 
-/// What a finding cost in each step.
+/// What a finding cost in each step of the run's timeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
-pub enum Costs {
+pub enum CostSeries {
     WastedCpus(Vec<f64>),
-    /// In a run without the timer.
+    /// A run without the timer counts HITMs instead.
     HitmsPerSecond(Vec<f64>),
 }
 
-impl Costs {
+impl CostSeries {
     pub fn steps(&self) -> &[f64] {
         let (Self::WastedCpus(steps) | Self::HitmsPerSecond(steps)) = self;
         steps

@@ -13,9 +13,9 @@ use c2c_model::{
 };
 use c2c_report::spelling::{MAX_PARTS, parse_field, parse_objects, spell_objects};
 use c2c_report::{
-    self as report, Binary, Blame, Costs, Cure, DeferredQuery, Executable, FindingId, Frame,
-    HardwareAccess, Listing, Merged, Part, Passage, Place, Runs, Storage, Thread, Timeline,
-    is_zero,
+    self as report, Binary, BinaryOffset, Blame, CostSeries, Cure, DeferredQuery, Executable,
+    FindingId, Frame, HardwareAccess, Listing, Merged, Part, Passage, Runs, Storage, Thread,
+    Timeline, is_zero,
 };
 use serde::{Deserialize, Serialize};
 
@@ -128,7 +128,7 @@ json_type! { Finding for report::Finding {
     #[serde(default)]
     executables: Vec<Blame>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    timeline: Option<Costs>,
+    timeline: Option<CostSeries>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     listings: Vec<Listing>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -217,7 +217,7 @@ json_type! { Access for report::Access {
     object_file: Option<Text>,
     code_offset: Option<Address>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    place: Option<Place>,
+    place: Option<BinaryOffset>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     via: Option<Arc<[Frame]>>,
     #[serde(default, skip_serializing_if = "Not::not")]

@@ -1,7 +1,7 @@
 //! A declaration as it is and as advised, in the style of pahole.
 
 use c2c_model::Language;
-use c2c_report::{Draft, Edit, Row, Users};
+use c2c_report::{Draft, DraftRow, Edit, MemberUsers};
 use textwrap::core::display_width;
 
 use crate::names::{padded, shorten};
@@ -12,7 +12,7 @@ const WIDEST_CODE: usize = 48;
 const SHORTEST_NAMES: usize = 16;
 
 pub enum Entry<'a> {
-    Row(&'a Row),
+    Row(&'a DraftRow),
     /// The start of the cache line with this number.
     Boundary(u64),
 }
@@ -60,9 +60,9 @@ pub fn captions(edit: &Edit) -> [String; 2] {
 }
 
 /// Such as "written by 2 threads in push, pop", for each kind of use that a row has.
-pub fn users(row: &Row, width: usize) -> Vec<String> {
-    let words = |(verb, users): (&str, &Option<Users>)| {
-        let Users { threads, functions } = users.as_ref()?;
+pub fn users(row: &DraftRow, width: usize) -> Vec<String> {
+    let words = |(verb, users): (&str, &Option<MemberUsers>)| {
+        let MemberUsers { threads, functions } = users.as_ref()?;
         let by = format!("{verb} by {}", count((*threads).into(), "thread"));
         let names = Vec::from_iter(functions.iter().map(|name| &**name)).join(", ");
         let names = shorten(&names, width.saturating_sub(by.len() + 4).max(SHORTEST_NAMES));

@@ -4,8 +4,8 @@ use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{AccessKind, Address, Location, Text};
 use c2c_report::sample::{PROGRAM, executable, healthy};
 use c2c_report::{
-    Access, Costs, Cure, Draft, Edit, Frame, Instruction, Listing, Passage, Remedy, Report, Row,
-    Timeline, Users,
+    Access, CostSeries, Cure, Draft, DraftRow, Edit, Frame, Instruction, Listing, MemberUsers,
+    Passage, Remedy, Report, Timeline,
 };
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use serde_json::Value;
@@ -45,17 +45,21 @@ pub(crate) fn whole(name: &str) -> Report {
     let mut run = healthy().with(FalseSharing, 30.0, name, &["limit@check", "count@add"]);
     let place = |line| Some(Location { path: SOURCE.into(), line });
     let name = Text::from(name);
-    let row = |offset: u64, ty: &str| Row {
+    let row = |offset: u64, ty: &str| DraftRow {
         text: format!("    {ty} {name};").into(),
         offset: Some(offset),
         bytes: Some(8),
         cache_line: Some(offset / 64),
-        written_by: Some(Users { threads: 1, functions: vec![name.clone()] }),
-        ..Row::default()
+        written_by: Some(MemberUsers { threads: 1, functions: vec![name.clone()] }),
+        ..DraftRow::default()
     };
-    let draft =
-        |bytes, rows: [Row; 2]| Draft { bytes: Some(bytes), starts_at: None, rows: rows.into() };
-    let aligned = Row { change: Some(c2c_report::Change::Aligned), ..row(64, "_Alignas(64) long") };
+    let draft = |bytes, rows: [DraftRow; 2]| Draft {
+        bytes: Some(bytes),
+        starts_at: None,
+        rows: rows.into(),
+    };
+    let aligned =
+        DraftRow { change: Some(c2c_report::RowChange::Aligned), ..row(64, "_Alignas(64) long") };
     let edit = Edit {
         name: name.clone(),
         declared: place(4),
@@ -66,7 +70,7 @@ pub(crate) fn whole(name: &str) -> Report {
     let text = format!("Move `{name}`.").into();
     finding.cures =
         vec![Cure { remedy: Remedy::SeparateFields, text, saves_percent: None, edits: vec![edit] }];
-    finding.timeline = Some(Costs::WastedCpus(vec![0.0, 0.0, 1.2, 0.6]));
+    finding.timeline = Some(CostSeries::WastedCpus(vec![0.0, 0.0, 1.2, 0.6]));
     let instruction =
         Instruction { text: name.clone(), timer_samples: 600, ..Instruction::default() };
     finding.listings = vec![Listing {
@@ -193,7 +197,7 @@ fn every_format_tells_nothing_found_from_nothing_seen() {
 fn the_timeline_says_when_it_started() {
     let words = |costs: [f64; 4]| {
         let mut run = Report { started_at: Some("2026-01-01T23:59:59Z".into()), ..whole("count") };
-        run.findings[0].timeline = Some(Costs::WastedCpus(costs.into()));
+        run.findings[0].timeline = Some(CostSeries::WastedCpus(costs.into()));
         History::of(&run, &run.findings[0]).map(|it| it.words()).unwrap_or_default()
     };
     assert!(words([1.0; 4]).starts_with("It was there from the start and lasted to the end"));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use c2c_report::{Costs, Finding, Report};
+use c2c_report::{CostSeries, Finding, Report};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 /// Of its peak. Below that, a finding does not count as under way.
@@ -12,7 +12,7 @@ const FEWEST_STEPS: usize = 3;
 
 pub struct History<'a> {
     report: &'a Report,
-    costs: &'a Costs,
+    costs: &'a CostSeries,
     /// Each with its start and its end, in seconds. Never empty.
     pub steps: Vec<(f64, f64, f64)>,
     pub peak: f64,
@@ -62,10 +62,10 @@ impl<'a> History<'a> {
 
     pub fn amount(&self, cost: f64) -> String {
         match self.costs {
-            Costs::WastedCpus(_) => {
+            CostSeries::WastedCpus(_) => {
                 format!("{cost:.*} CPUs wasted", if cost < 0.1 { 3 } else { 2 })
             }
-            Costs::HitmsPerSecond(_) => format!("{cost:.0} HITMs a second"),
+            CostSeries::HitmsPerSecond(_) => format!("{cost:.0} HITMs a second"),
         }
     }
 

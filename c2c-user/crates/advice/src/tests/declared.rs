@@ -1,15 +1,16 @@
-use c2c_model::AccessKind::{Load, Store};
-use c2c_model::{Array, Container, Declaration, Member, MemberKind, Nesting, Record};
+use c2c_model::{
+    Array, Container, ContainerKind, Declaration, Location, Member, MemberKind, Nesting, Record,
+};
+use c2c_report::{Draft, Edit, MemberUsers};
 
 use super::*;
-use c2c_report::{Draft, Edit};
 
 fn declaration(name: &str, ty: &str, line: u32) -> Declaration {
     let location = Some(Location { path: "/src/s.h".into(), line });
     Declaration { name: name.into(), ty: ty.into(), location, ..Declaration::default() }
 }
 
-/// With members `m0`, `m1` and so on, of these sizes.
+/// Makes a struct with members `m0`, `m1` and so on, of these sizes.
 fn record(language: Language, sizes: &[u64]) -> Record {
     let mut end = 0u64;
     let member = |(bytes, index): (&u64, u32)| {
@@ -31,10 +32,8 @@ fn within(start: i64, member: usize) -> Container {
 
 fn variable(name: &str, ty: &str, bytes: u64, start: i64) -> Container {
     let (declaration, language) = (declaration(name, ty, 30), Language::C);
-    Container {
-        start: Some(start),
-        shape: ContainerKind::Variable { declaration, bytes, language },
-    }
+    let shape = ContainerKind::Variable { declaration, bytes, language };
+    Container { start: Some(start), shape }
 }
 
 fn element(ty: &str, element_bytes: u64, count: u64, start: i64) -> Container {
@@ -43,18 +42,18 @@ fn element(ty: &str, element_bytes: u64, count: u64, start: i64) -> Container {
     Container { start: None, shape: ContainerKind::Array(array) }
 }
 
-/// Each use is by thread, offset, kind and containers.
+/// Makes a line with declared types. Each use has its thread, offset, kind and containers.
 fn held(records: &[Record], uses: Vec<(u32, u8, AccessKind, Vec<Container>)>) -> Line {
     let plain =
         Vec::from_iter(uses.iter().map(|(tid, offset, kind, _)| (*tid, *offset, *kind, 1, "")));
     let containers =
         uses.into_iter().map(|(_, offset, _, containers)| (offset, containers)).collect();
-    let mut line = line(Storage::Global, None, "s", 0, &plain);
+    let mut line = line(Global, "s", 0, &plain);
     line.accesses.iter_mut().for_each(|access| access.size = Some(1));
     Line { nesting: Some(Nesting { records: records.into(), containers }.into()), ..line }
 }
 
-/// One object that starts the line. Each use is by thread, member and kind.
+/// Makes a line that one object starts. Each use has its thread, member and kind.
 fn object(record: Record, uses: &[(u32, usize, AccessKind)]) -> Line {
     let placed = |&(tid, member, kind): &(_, usize, _)| {
         (tid, record.members[member].offset as u8, kind, vec![within(0, member)])
@@ -63,7 +62,7 @@ fn object(record: Record, uses: &[(u32, usize, AccessKind)]) -> Line {
 }
 
 fn first(line: &Line) -> Cure {
-    cures(Verdict::FalseSharing, line).remove(0)
+    cures(FalseSharing, line).remove(0)
 }
 
 fn code(draft: &Draft) -> String {
@@ -96,7 +95,7 @@ fn a_struct_is_drafted_in_each_language() {
 fn a_draft_says_who_uses_each_member_and_what_is_added() {
     let uses = [(1, 0, Load), (2, 0, Load), (1, 1, Store), (2, 2, Store)];
     let edit = first(&object(record(Language::C, &[8, 8, 8]), &uses)).edits.remove(0);
-    let threads = |users: &Option<c2c_report::Users>| users.as_ref().map_or(0, |it| it.threads);
+    let threads = |users: &Option<MemberUsers>| users.as_ref().map_or(0, |it| it.threads);
     let users = edit.before.rows[1..4].iter().map(|it| [&it.read_by, &it.written_by].map(threads));
     assert_eq!(Vec::from_iter(users), [[2, 0], [0, 1], [0, 1]]);
     assert_eq!(Vec::from_iter(edit.after.rows.iter().filter_map(|it| it.offset)), [0, 128, 256]);
@@ -152,10 +151,8 @@ fn records_of_a_whole_line_that_start_in_mid_line_are_aligned_and_not_split() {
 #[test]
 fn small_records_are_padded_and_variables_are_each_aligned() {
     let at = |start| vec![element("S", 16, 8, start), within(start, 0)];
-    let cure = first(&held(
-        &[record(Language::C, &[8, 8])],
-        vec![(1, 0, Store, at(0)), (2, 16, Store, at(16))],
-    ));
+    let uses = vec![(1, 0, Store, at(0)), (2, 16, Store, at(16))];
+    let cure = first(&held(&[record(Language::C, &[8, 8])], uses));
     assert_eq!((cure.remedy, cure.edits[0].added_bytes()), (Remedy::PadElements, Some(112)));
 
     let at = |name, start| vec![variable(name, "long", 8, start)];
@@ -169,22 +166,15 @@ fn small_records_are_padded_and_variables_are_each_aligned() {
 fn a_java_array_is_never_told_to_annotate_its_elements() {
     let at = |start| vec![element("int", 4, 128, start)];
     let line = held(&[], vec![(1, 0, Store, at(0)), (2, 4, Store, at(4))]);
-    let cure = first(&Line { language: Some(Language::Java), ..line });
-    assert!(
-        !cure.text.contains("@Contended") && cure.text.contains("128 bytes apart"),
-        "{}",
-        cure.text
-    );
+    let text = first(&Line { language: Some(Language::Java), ..line }).text;
+    assert!(!text.contains("@Contended") && text.contains("128 bytes apart"), "{text}");
 }
 
 #[test]
 fn a_loop_gets_blocks_a_reduction_or_swapped_dimensions() {
     let in_openmp = |threads: &[u32], containers: &dyn Fn(i64) -> Vec<Container>| {
-        let uses = threads
-            .iter()
-            .zip(0u8..)
-            .map(|(tid, at)| (*tid, 8 * at, Store, containers((8 * at).into())));
-        let mut line = held(&[], uses.collect());
+        let store = |(tid, at): (&u32, u8)| (*tid, at, Store, containers(at.into()));
+        let mut line = held(&[], threads.iter().zip((0..).step_by(8)).map(store).collect());
         line.accesses.iter_mut().for_each(|it| it.symbol = Some("main._omp_fn.0".into()));
         first(&line)
     };

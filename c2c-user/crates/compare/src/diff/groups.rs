@@ -4,28 +4,27 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use c2c_model::Text;
-
-use c2c_report::identity::{Counterparts, Identity, Index};
+use c2c_report::identity::{ExecutablePairs, Identity, IdentityIndex};
 use c2c_report::{Blame, Finding, Report};
 
 /// The part of a finding that is in one executable, or all of it in a run that lists none.
 #[derive(Clone, Copy)]
 pub struct Occurrence<'a> {
-    /// Its index in the run.
+    /// The index of the finding in its run.
     pub finding: usize,
     pub blame: Option<&'a Blame>,
 }
 
-/// The occurrences in both runs that are one problem: before, and then after.
-pub type Group<'a> = [Vec<Occurrence<'a>>; 2];
+/// The occurrences that are one problem: those of the earlier run, and then those of the later one.
+pub type MatchGroup<'a> = [Vec<Occurrence<'a>>; 2];
 
-/// Each occurrence goes with the first in each run that covers it in the same executable.
+/// Groups each occurrence with the first one in each run that covers it in the same executable.
 pub fn groups<'a>(
     runs: [&'a Report; 2],
     identities: &[Vec<Identity>; 2],
-    counterparts: &Counterparts,
-) -> Vec<Group<'a>> {
-    // Each with the number of its run.
+    pairs: &ExecutablePairs,
+) -> Vec<MatchGroup<'a>> {
+    // Each occurrence comes with the number of its run.
     let mut all: Vec<(usize, Occurrence)> = Vec::new();
     let of_findings = [0, 1].map(|side| {
         let add = |(finding, it): (usize, &'a Finding)| {
@@ -41,11 +40,11 @@ pub fn groups<'a>(
     let share_executable = |one: usize, other: usize| {
         let (first, second) = (one.min(other), one.max(other));
         executable(first).zip(executable(second)).is_none_or(|(a, b)| {
-            if all[first].0 == all[second].0 { a == b } else { counterparts.are_same(a, b) }
+            if all[first].0 == all[second].0 { a == b } else { pairs.are_same(a, b) }
         })
     };
 
-    let indexes = identities.each_ref().map(|it| Index::new(it));
+    let indexes = identities.each_ref().map(|it| IdentityIndex::new(it));
     // Each occurrence points at an earlier one of its group, or at itself.
     let mut links: Vec<_> = (0..all.len()).collect();
     for (own, (side, occurrence)) in all.iter().enumerate() {
@@ -58,14 +57,14 @@ pub fn groups<'a>(
             }
         }
     }
-    let mut groups = BTreeMap::<_, Group>::new();
+    let mut groups = BTreeMap::<_, MatchGroup>::new();
     for (own, (side, occurrence)) in all.iter().enumerate() {
         groups.entry(first_of_group(&mut links, own)).or_default()[*side].push(*occurrence);
     }
     groups.into_values().collect()
 }
 
-/// Shortens the links on its way, so that no chain of them stays long.
+/// Follows the links to the first occurrence of a group, and shortens them on the way.
 fn first_of_group(links: &mut [usize], mut at: usize) -> usize {
     while links[at] != at {
         links[at] = links[links[at]];

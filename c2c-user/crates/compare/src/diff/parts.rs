@@ -1,19 +1,19 @@
-//! One run's findings, each split into its false and its true part.
+//! Splits each finding of one run into its false and its true part.
 
 use std::collections::BTreeSet;
 
 use c2c_model::{EvidenceCounts, Verdict};
+use c2c_report::identity::{Identity, lines_by_finding};
+use c2c_report::{Access, Finding, Line, Report, Scope, rounded};
 
 use super::groups::Occurrence;
 use super::{Measure, Share};
-use c2c_report::identity::{Identity, lines_by_finding};
-use c2c_report::rounded;
-use c2c_report::{Access, Finding, Line, Report, Scope};
 
 const FALSE: usize = 0;
 const TRUE: usize = 1;
 const UNCONFIRMED: usize = 2;
 
+/// One of the two runs that are compared.
 pub struct Side<'a> {
     run: &'a Report,
     identities: &'a [Identity],
@@ -26,8 +26,8 @@ impl<'a> Side<'a> {
         Self { run, identities, lines: lines_by_finding(run), measure }
     }
 
-    /// The false, the true and the unconfirmed part of some occurrences. Each is named after the
-    /// worst finding that has it.
+    /// Totals the false, the true and the unconfirmed part of some occurrences. Each part is named
+    /// after the worst finding that has it.
     pub fn shares(&self, occurrences: &[Occurrence]) -> [Option<Share>; 3] {
         let mut shares = [None, None, None];
         for (slot, new) in occurrences.iter().flat_map(|it| self.split(*it)) {
@@ -42,6 +42,7 @@ impl<'a> Side<'a> {
         shares
     }
 
+    /// Returns the variance of a share that this run measured as zero.
     pub fn variance_of_none(&self) -> f64 {
         sampling_variance(0.0, self.samples(Scope::TARGET))
     }
@@ -50,7 +51,7 @@ impl<'a> Side<'a> {
         let (finding, whole) = (&self.run.findings[index], &self.identities[index]);
         let scope = self.run.scope_in(finding, blame);
         let share = |part, identity: &Identity| self.share(finding, scope, part, identity);
-        // In a sum, the executables of one finding can differ in what a layout saves.
+        // In a merged report, the executables of one finding can differ in what a layout saves.
         let of_executable = blame
             .filter(|it| it.samples > 0.0)
             .and_then(|blame| Some(finding.time_percent? * blame.false_samples? / blame.samples));
@@ -87,11 +88,10 @@ impl<'a> Side<'a> {
         let percent = percent.map(|whole| rounded(whole * part));
         let fraction = percent.unwrap_or(0.0) / 100.0;
         // Time is weighted by the confirmed share of windows, itself an estimate.
+        let is_weighted =
+            self.measure != Measure::Transfers && (1..windows).contains(&confirmed_windows);
         let spread =
-            match self.measure != Measure::Transfers && (1..windows).contains(&confirmed_windows) {
-                true => 1.0 / confirmed_windows as f64 - 1.0 / windows as f64,
-                false => 0.0,
-            };
+            if is_weighted { 1.0 / confirmed_windows as f64 - 1.0 / windows as f64 } else { 0.0 };
         Share {
             verdict: finding.verdict,
             percent,
@@ -102,11 +102,9 @@ impl<'a> Side<'a> {
         }
     }
 
-    /// Those that a finding's share is of.
+    /// Returns the number of samples that a finding's share is of.
     fn samples(&self, scope: Scope) -> f64 {
-        let own = scope
-            .executable
-            .and_then(|path| self.run.executables.iter().find(|it| it.path == *path));
+        let own = self.run.executables.iter().find(|it| Some(&it.path) == scope.executable);
         let samples = match self.measure {
             Measure::Transfers => self.run.hardware_samples.unwrap_or(self.run.samples).total,
             _ => own.map_or(self.run.samples.total, |own| own.samples),
@@ -115,13 +113,15 @@ impl<'a> Side<'a> {
     }
 }
 
-/// Half a sample either way keeps none, and all, from looking certain.
+/// Returns the variance of a sampled share. It adds half a sample either way, so that shares of
+/// none and of all do not look certain.
 fn sampling_variance(fraction: f64, samples: f64) -> f64 {
     let smoothed = (fraction.min(1.0) * samples + 0.5) / (samples + 1.0);
     smoothed * (1.0 - smoothed) / samples
 }
 
-/// With the accesses to bytes that one thread writes and another uses, or with the rest.
+/// Copies a line with only its accesses to truly shared bytes, or with only the other accesses.
+/// Bytes are truly shared if one thread writes them and another uses them.
 fn only(line: &Line, is_shared: bool) -> Line {
     let offsets =
         BTreeSet::from_iter(line.accesses.iter().filter(|it| it.writes()).map(|it| it.offset));

@@ -3,56 +3,45 @@
 use std::collections::BTreeMap;
 
 use c2c_model::Text;
-
-use super::{Change, Diff, Entry, Measure, Part};
-use crate::gate::{self, Decision, Judgement};
 use c2c_report::Report;
 
-/// In points of one executable's CPU time.
+use super::{Change, Diff, DiffEntry, Measure, PartDiff};
+use crate::gate::{self, Judgement};
+
+/// How much false sharing grew in one executable, in percentage points of its CPU time.
 #[derive(Default)]
 struct Growth<'a> {
     certain: f64,
-    /// What the findings without names add up to, after less before.
+    /// The total of the findings without names in the later run, less that in the earlier one.
     unnamed: f64,
     /// What may be new, though the runs cannot show it.
     doubtful: f64,
-    /// The same for what is within the noise.
+    /// The total of the changes that are within the noise.
     slight: f64,
-    causes: Vec<&'a Entry>,
+    causes: Vec<&'a DiffEntry>,
 }
 
-/// `after` is the later of the diff's runs. Like the gate, it passes only what it has cleared.
+/// Judges whether false sharing grew by more than `limit`. `after` is the later of the diff's runs.
+/// As with the gate, a run passes only if it could have shown such growth.
 pub fn judge(diff: &Diff, after: &Report, limit: f64) -> Judgement {
     let mut executables = BTreeMap::<Option<&Text>, Growth>::new();
-    diff.changes
-        .iter()
-        .for_each(|it| executables.entry(it.executable.as_ref()).or_default().add(it));
+    for entry in &diff.changes {
+        executables.entry(entry.executable.as_ref()).or_default().add(entry);
+    }
     let is_timed = matches!(diff.measure, Measure::Waste | Measure::Time);
     let over: Vec<_> = executables.values().filter(|it| is_timed && it.proven() > limit).collect();
     let is_in_doubt = |it: &Growth| it.certain + it.doubtful + it.slight.max(0.0) > limit;
+    let untimed =
+        "Only the timer measures a share of CPU time, and one of the runs did not use it.";
+    let unmatched = "Findings that could not be compared may be over the limit. Build with symbols, \
+                     and run both for longer, with watchpoints.";
     let doubt = match gate::why_blind(after, limit) {
-        _ if !is_timed => Some(
-            "Only the timer measures a share of CPU time, and one of the runs did not use it."
-                .into(),
-        ),
-        None if executables.values().any(is_in_doubt) => Some(
-            "Findings that could not be compared may be over the limit. Build with symbols, and \
-             run both for longer, with watchpoints."
-                .into(),
-        ),
+        _ if !is_timed => Some(untimed.into()),
+        None if executables.values().any(is_in_doubt) => Some(unmatched.into()),
         blind => blind,
     };
-    let (decision, headline) = match doubt {
-        _ if !over.is_empty() => (
-            Decision::Tripped,
-            format!("Gate: FAILED. New or worse false sharing takes over {limit}% of CPU time."),
-        ),
-        Some(why) => (Decision::Blind, format!("Gate: cannot judge. {why}")),
-        None => (
-            Decision::Pass,
-            format!("Gate: passed. New or worse false sharing is within {limit}% of CPU time."),
-        ),
-    };
+    let (decision, headline) =
+        gate::decide("New or worse false sharing", limit, !over.is_empty(), doubt);
     let causes = over.iter().flat_map(|it| &it.causes).filter_map(|entry| {
         let part = entry.false_part.as_ref()?;
         Some(format!("  {:+.1}% false sharing: {}", part.growth(), part.after.as_ref()?.label))
@@ -61,8 +50,8 @@ pub fn judge(diff: &Diff, after: &Report, limit: f64) -> Judgement {
 }
 
 impl<'a> Growth<'a> {
-    fn add(&mut self, entry: &'a Entry) {
-        let growth_of = |part: &Option<Part>| part.as_ref().map_or(0.0, Part::growth);
+    fn add(&mut self, entry: &'a DiffEntry) {
+        let growth_of = |part: &Option<PartDiff>| part.as_ref().map_or(0.0, PartDiff::growth);
         let (growth, suspected) = (growth_of(&entry.false_part), growth_of(&entry.unconfirmed));
         if matches!(entry.change, Change::Unseen | Change::Unconfirmed) {
             // What is suspected now may be what was confirmed before.

@@ -1,12 +1,11 @@
 mod rule;
 
-use c2c_model::AccessKind;
-use c2c_model::Address;
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
-
-use super::{Decision, judge};
+use c2c_model::{AccessKind, Address};
 use c2c_report::sample::{PROGRAM, executable, healthy, in_a_lock, recording};
 use c2c_report::{Blame, Report};
+
+use super::{Decision, judge};
 
 const USES: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 
@@ -198,10 +197,8 @@ fn a_field_that_only_this_run_caught_counts_by_its_time_unless_it_is_written() {
         judge(&later, 5.0, Some(&guilty())).decision
     };
     assert_eq!(decision(AccessKind::Load, 0), Decision::Pass);
-    assert_eq!(
-        [decision(AccessKind::Load, 500), decision(AccessKind::Store, 0)],
-        [Decision::Tripped; 2]
-    );
+    assert_eq!(decision(AccessKind::Load, 500), Decision::Tripped);
+    assert_eq!(decision(AccessKind::Store, 0), Decision::Tripped);
 }
 
 #[test]
@@ -219,7 +216,7 @@ fn the_judgement_says_when_the_limit_is_inside_the_interval() {
     }
 }
 
-/// Two programs, of which those at these paths have the same bug.
+/// Returns a run of two programs, of which those at these paths have the same bug.
 fn in_two_programs(guilty_paths: &[&str]) -> Report {
     let mut run = guilty();
     run.executables = ["/ci/a", "/ci/b"].map(|path| executable(path, 2000, 2000)).into();
@@ -238,11 +235,8 @@ fn a_bug_that_is_known_in_one_executable_is_new_in_another() {
     let known = in_two_programs(&["/ci/a"]);
     assert_eq!(both_gates(&known, &known), [Decision::Pass; 2]);
     for paths in [&["/ci/b"][..], &["/ci/a", "/ci/b"]] {
-        assert_eq!(
-            both_gates(&known, &in_two_programs(paths)),
-            [Decision::Tripped; 2],
-            "{paths:?}"
-        );
+        let run = in_two_programs(paths);
+        assert_eq!(both_gates(&known, &run), [Decision::Tripped; 2], "{paths:?}");
     }
     let said = judge(&in_two_programs(&["/ci/b"]), 5.0, Some(&known)).to_string();
     assert!(said.contains("another executable"), "{said}");
@@ -254,10 +248,8 @@ fn a_bug_that_is_known_in_one_executable_is_new_in_another() {
     };
     let known = at("/ci/1/deps/queue-3f2a9c1d07be55e0");
     assert_eq!(both_gates(&known, &at("/ci/2/deps/queue-77aa9c1d07be0001")), [Decision::Pass; 2]);
-    assert_eq!(
-        both_gates(&known, &at("/ci/1/deps/cache-3f2a9c1d07be55e0")),
-        [Decision::Tripped; 2]
-    );
+    let other = at("/ci/1/deps/cache-3f2a9c1d07be55e0");
+    assert_eq!(both_gates(&known, &other), [Decision::Tripped; 2]);
 }
 
 #[test]

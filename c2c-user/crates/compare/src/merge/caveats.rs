@@ -1,7 +1,7 @@
-//! What limits a sum. More runs cure a lack of samples, and nothing else.
+//! Merges the notes of runs, and their reasons for blindness. More runs make up for a lack of
+//! samples, but for no other limit.
 
 use c2c_model::Text;
-
 use c2c_report::caveats::{self, Blindness};
 use c2c_report::{Merged, Remark, Report};
 
@@ -9,7 +9,8 @@ const MAX_NOTES: usize = 12;
 /// With more of its samples from blind runs, a sum is blind too.
 const MAX_BLIND: f64 = 0.1;
 
-/// Returns whether the run was blind, and its own figures do not allow for that yet.
+/// Adds a run's notes to the sum. Returns whether the run was blind in a way that its own figures
+/// do not allow for yet.
 pub fn add(sum: &mut Merged, run: &Report) -> bool {
     if let Some(merged) = &run.merged {
         merged.notes.iter().for_each(|note| add_note(sum, note));
@@ -28,6 +29,7 @@ pub fn add(sum: &mut Merged, run: &Report) -> bool {
     true
 }
 
+/// Gives the sum its notes, and says whether it is blind.
 pub fn finish(sum: &mut Report, merged: Merged) {
     let all = merged.all.runs;
     let in_words = |Remark { runs, text }: &Remark| {
@@ -55,7 +57,7 @@ fn add_blind(sum: &mut Merged, why: &Remark, samples: u64) {
     sum.blind_samples = sum.blind_samples.saturating_add(samples);
 }
 
-/// Notes that differ only in their figures are one.
+/// Adds a note. Notes that differ only in their figures count as one.
 fn add_note(sum: &mut Merged, note: &Remark) {
     fn words(text: &str) -> impl Iterator<Item = &str> {
         text.split(' ').filter(|word| !is_figure(word))

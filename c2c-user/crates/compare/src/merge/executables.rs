@@ -1,15 +1,13 @@
-//! Each executable's time over all runs. One run's samples may stand for more time than another's,
-//! so shares go through seconds.
+//! Sums each executable's time over all runs. One run's samples may stand for more time than
+//! another's, so samples are converted to seconds first.
 
 use std::collections::BTreeMap;
 
 use c2c_model::{TIMER_HZ, Text};
+use c2c_report::{Executable, Report, busiest_first, to_the_microsecond};
 use rustc_hash::FxHashMap;
 
-use c2c_report::{Executable, Report};
-use c2c_report::{busiest_first, to_the_microsecond};
-
-/// What one run's timer samples stand for, in seconds.
+/// The CPU time that each timer sample of one run stands for, in seconds.
 pub struct SampleTimes<'a> {
     by_executable: FxHashMap<&'a Text, f64>,
     mean: f64,
@@ -18,10 +16,8 @@ pub struct SampleTimes<'a> {
 impl<'a> SampleTimes<'a> {
     pub fn of(run: &'a Report) -> Self {
         let own = |it: &'a Executable| Some((&it.path, it.cpu_seconds? / it.samples.max(1) as f64));
-        Self {
-            by_executable: run.executables.iter().filter_map(own).collect(),
-            mean: run.sample_seconds(),
-        }
+        let by_executable = run.executables.iter().filter_map(own).collect();
+        Self { by_executable, mean: run.sample_seconds() }
     }
 
     pub fn seconds(&self, executable: &Text, samples: f64) -> f64 {
@@ -29,22 +25,23 @@ impl<'a> SampleTimes<'a> {
     }
 }
 
+/// The totals of each executable, by its path.
 #[derive(Default)]
-pub struct Executables(BTreeMap<Text, Sum>);
+pub struct ExecutableSums(BTreeMap<Text, ExecutableSum>);
 
 #[derive(Default)]
-struct Sum {
+struct ExecutableSum {
     counts: Executable,
     seconds: f64,
     unwatched_seconds: f64,
 }
 
-impl Executables {
-    /// A blind run has cleared none of its time.
+impl ExecutableSums {
+    /// Adds a run's executables. All the time of a blind run counts as unwatched.
     pub fn add(&mut self, run: &Report, is_blind: bool) {
         let times = SampleTimes::of(run);
         for own in &run.executables {
-            let Sum { counts, seconds, unwatched_seconds } =
+            let ExecutableSum { counts, seconds, unwatched_seconds } =
                 self.0.entry(own.path.clone()).or_default();
             counts.samples += own.samples;
             counts.parallel_samples += own.parallel_samples;
@@ -56,7 +53,7 @@ impl Executables {
         }
     }
 
-    /// As great a share of the executable's samples as these seconds are of its time.
+    /// Converts seconds of an executable's time to the same share of its samples.
     pub fn samples(&self, path: &Text, seconds: f64) -> f64 {
         let own = self.0.get(path).filter(|own| own.seconds > 0.0);
         seconds * own.map_or(TIMER_HZ as f64, |own| own.counts.samples as f64 / own.seconds)

@@ -1,50 +1,42 @@
-//! Each finding's cost over all runs.
+//! Sums each finding's cost over all runs.
 
 use std::collections::BTreeMap;
 
 use c2c_findings::verdict_of_runs;
 use c2c_model::{Estimate, EvidenceCounts, Text, Verdict};
-
-use super::executables::{Executables, SampleTimes};
-use super::specimen::{Exhibits, Specimen, Specimens};
 use c2c_report::identity::{Identity, lines_by_finding};
-use c2c_report::most_blamed_first;
-use c2c_report::rounded;
-use c2c_report::{Blame, Finding, FindingId, Report, Runs};
+use c2c_report::{Blame, Finding, FindingId, Report, Runs, most_blamed_first, rounded};
 
+use super::executables::{ExecutableSums, SampleTimes};
+use super::representative::{MergedDetails, Representative, Representatives};
+
+/// The totals of each finding, over the runs that have been added.
 #[derive(Default)]
-pub struct Findings {
-    sums: BTreeMap<Key, Sum>,
+pub struct FindingSums {
+    sums: BTreeMap<MergeKey, FindingSum>,
     cpu_seconds: f64,
     added: usize,
 }
 
-/// What may be waste is kept apart from what is, since the gate treats the two differently.
+/// What decides which findings of different runs are summed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Key {
-    name: Name,
+struct MergeKey {
+    /// Nothing tells findings without an id apart, so they are summed by object and executable.
+    unnamed: Option<(Option<Text>, Option<Text>)>,
+    id: Option<FindingId>,
+    /// Suspected waste is kept apart from confirmed waste, since the gate treats them differently.
     is_confirmed: bool,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Name {
-    Id(FindingId),
-    /// Nothing tells such findings apart, so those of one executable are totalled.
-    Unnamed {
-        object: Option<Text>,
-        executable: Option<Text>,
-    },
-}
-
-/// In seconds of CPU time.
+/// One finding's totals. Times are in seconds of CPU time.
 #[derive(Default)]
-struct Sum {
+struct FindingSum {
     time: f64,
     waste: Estimate,
-    /// Whether some run had no estimate of it.
+    /// Whether some run had no estimate of the waste.
     lacks_waste: bool,
     removable: f64,
-    /// The time and the removable waste.
+    /// Each executable has its time and its removable waste.
     by_executable: BTreeMap<Text, (f64, f64)>,
     transfers: f64,
     worst_thread_percent: Option<f64>,
@@ -52,30 +44,30 @@ struct Sum {
     verdicts: Vec<Verdict>,
     line_count: usize,
     seen: Runs,
-    /// The last snapshot to have it, which may have it twice.
+    /// The number of the last report that had it. One report may have it twice.
     last_added: usize,
-    specimens: Specimens,
+    representatives: Representatives,
 }
 
-impl Findings {
+impl FindingSums {
     pub fn add(&mut self, run: &Report, runs: &Runs) {
         let (seconds, times) = (run.cpu_seconds(), SampleTimes::of(run));
         self.cpu_seconds += seconds;
         self.added += 1;
         let parts = lines_by_finding(run).into_iter().zip(Identity::all(run));
         for (finding, (lines, identity)) in run.findings.iter().zip(parts) {
-            let sum = self.sums.entry(Key::of(finding)).or_default();
+            let sum = self.sums.entry(MergeKey::of(finding)).or_default();
             sum.add(finding, run, seconds, &times);
             if std::mem::replace(&mut sum.last_added, self.added) != self.added {
                 sum.seen.add(finding.seen.as_ref().unwrap_or(runs));
             }
-            let specimen = || Specimen::new(finding, &lines, run, self.added);
-            sum.specimens.offer(finding, seconds, identity, specimen);
+            let representative = || Representative::new(finding, &lines, run, self.added);
+            sum.representatives.offer(finding, seconds, identity, representative);
         }
     }
 
     /// Gives the sum its findings, with their lines, threads and source.
-    pub fn finish(self, report: &mut Report, executables: &Executables) {
+    pub fn finish(self, report: &mut Report, executables: &ExecutableSums) {
         let percent = |seconds: f64| rounded(100.0 * seconds / self.cpu_seconds.max(1e-9));
         let share = |seconds: f64| report.has_timer().then(|| percent(seconds));
         let mut sums = Vec::from_iter(self.sums.into_values());
@@ -83,9 +75,9 @@ impl Findings {
             let by_transfers = b.evidence.transfers.cmp(&a.evidence.transfers);
             b.cost().total_cmp(&a.cost()).then(by_transfers)
         });
-        let (mut findings, mut exhibits) = (Vec::new(), Exhibits::default());
+        let (mut findings, mut details) = (Vec::new(), MergedDetails::default());
         for sum in sums {
-            let Some(worst) = sum.specimens.worst() else { continue };
+            let Some(worst) = sum.representatives.worst() else { continue };
             let waste = (!sum.lacks_waste).then(|| sum.waste.map(percent));
             let transfers = sum.transfers / report.duration_s.max(1e-3);
             let mut finding = Finding {
@@ -102,28 +94,23 @@ impl Findings {
                 ..worst.clone()
             };
             rescale_cures(&mut finding, worst);
-            exhibits.add(findings.len(), &mut finding, sum.specimens);
+            details.add(findings.len(), &mut finding, sum.representatives);
             findings.push(finding);
         }
         report.findings = findings;
-        exhibits.finish(report);
+        details.finish(report);
     }
 }
 
-impl Key {
+impl MergeKey {
     fn of(finding: &Finding) -> Self {
-        let unnamed = || Name::Unnamed {
-            object: finding.object(),
-            executable: finding.main_blame().map(|blame| blame.path.clone()),
-        };
-        Self {
-            name: finding.id.clone().map_or_else(unnamed, Name::Id),
-            is_confirmed: finding.verdict != Verdict::Unconfirmed,
-        }
+        let names = || (finding.object(), finding.main_blame().map(|blame| blame.path.clone()));
+        let is_confirmed = finding.verdict != Verdict::Unconfirmed;
+        Self { unnamed: finding.id.is_none().then(names), id: finding.id.clone(), is_confirmed }
     }
 }
 
-impl Sum {
+impl FindingSum {
     fn add(&mut self, finding: &Finding, run: &Report, cpu_seconds: f64, times: &SampleTimes) {
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
         self.time += finding.time_percent.map_or(0.0, seconds);
@@ -149,7 +136,7 @@ impl Sum {
         if self.lacks_waste { self.time } else { self.waste.estimate }
     }
 
-    fn blame(&self, executables: &Executables) -> Vec<Blame> {
+    fn blame(&self, executables: &ExecutableSums) -> Vec<Blame> {
         most_blamed_first(self.by_executable.iter().map(|(path, (time, removable))| Blame {
             path: path.clone(),
             samples: rounded(executables.samples(path, *time)),
@@ -158,10 +145,11 @@ impl Sum {
     }
 }
 
-/// A cure is aimed at the removable waste, at the rest, or at all of it.
-fn rescale_cures(sum: &mut Finding, specimen: &Finding) {
+/// Restates what each cure saves in the sum's figures. A cure is aimed at the removable waste, at
+/// the rest, or at all of it.
+fn rescale_cures(sum: &mut Finding, representative: &Finding) {
     let parts = |it: &Finding| Some((it.false_percent?, it.waste_percent?.estimate));
-    let both = parts(specimen).zip(parts(sum));
+    let both = parts(representative).zip(parts(sum));
     for cure in &mut sum.cures {
         cure.saves_percent = cure.saves_percent.zip(both).map(|(saves, (own, all))| match own {
             (removable, _) if saves == removable => all.0,

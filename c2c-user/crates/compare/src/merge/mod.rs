@@ -1,10 +1,10 @@
-//! Sums snapshots of many runs or hosts into one. Each counts by its CPU time, so a sum of sums is
-//! the sum of all.
+//! Sums the reports of many runs or hosts into one. Each counts by its CPU time, so a sum of sums
+//! is the sum of all.
 
 mod caveats;
 mod executables;
 mod findings;
-mod specimen;
+mod representative;
 #[cfg(test)]
 mod tests;
 
@@ -13,30 +13,30 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use c2c_model::{BuildId, MAX_TOTAL, Machine, Text, Topology};
-use executables::Executables;
-use findings::Findings;
-
-use c2c_report::rounded;
-use c2c_report::{Binary, Merged, Report, Runs, sum_of_counts};
+use c2c_report::{Binary, Merged, Report, Runs, rounded, sum_of_counts};
+use executables::ExecutableSums;
+use findings::FindingSums;
 
 /// A sum of different targets is named after so many of its executables.
 const MAX_NAMED: usize = 3;
 
+/// Takes reports one at a time, and gives their sum as one report.
 #[derive(Default)]
 pub struct Merger {
-    /// What the runs add up to or agree on, but for the parts below. Unset until the first.
+    /// This holds what the runs add up to or agree on, except for the fields below. It is unset
+    /// until the first run is added.
     sum: Option<Report>,
     merged: Merged,
-    executables: Executables,
-    findings: Findings,
+    executables: ExecutableSums,
+    findings: FindingSums,
     binaries: BTreeMap<(Text, Option<Arc<BuildId>>), Binary>,
-    /// Those of busy CPUs, with the samples that were lost.
+    /// The CPU time of the target, including that of the samples that were lost.
     busy_seconds: f64,
     counts: u64,
 }
 
 impl Merger {
-    /// Changes nothing if it fails.
+    /// Adds a run. If that fails, the sum stays as it was.
     pub fn add(&mut self, run: &Report) -> Result<()> {
         let counts = self.counts.saturating_add(sum_of_counts(run)?);
         ensure!(counts < MAX_TOTAL, "the counts add up to more than a snapshot can hold");
@@ -61,7 +61,7 @@ impl Merger {
         Ok(())
     }
 
-    /// `None` if nothing was added.
+    /// Returns the sum, or `None` if nothing was added.
     pub fn finish(self) -> Option<Report> {
         let Self { sum, merged, executables, findings, binaries, busy_seconds, .. } = self;
         let mut sum = sum?;

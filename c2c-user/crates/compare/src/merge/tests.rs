@@ -1,18 +1,19 @@
-use c2c_model::{LineSize, Samples, Verdict};
+use c2c_model::Verdict::{self, FalseSharing, Mixed, TrueSharing, Unconfirmed};
+use c2c_model::{LineSize, Samples};
+use c2c_report::sample::{self, PROGRAM, healthy};
 
 use super::*;
 use crate::diff;
 use crate::gate::{Decision, judge};
-use c2c_report::sample::{self, PROGRAM, healthy};
 
 const STATS: [&str; 2] = ["Stats.limit@check", "Stats.hits@count"];
 
-/// As a user would have it: written, and read again.
+/// Merges runs, and then saves and reloads the sum, as a user would.
 fn merge<'a>(runs: impl IntoIterator<Item = &'a Report>) -> Report {
     let mut merger = Merger::default();
     runs.into_iter().for_each(|run| merger.add(run).unwrap());
-    c2c_snapshot::parse(c2c_snapshot::to_string(&merger.finish().unwrap()).unwrap().as_bytes())
-        .unwrap()
+    let saved = c2c_snapshot::to_string(&merger.finish().unwrap()).unwrap();
+    c2c_snapshot::parse(saved.as_bytes()).unwrap()
 }
 
 fn on(host: &str, cpu_seconds: f64, mut run: Report) -> Report {
@@ -38,8 +39,8 @@ fn decision(run: &Report, limit: f64) -> Decision {
 #[test]
 fn a_finding_counts_by_cpu_time_and_not_by_samples_or_runs() {
     let sum = merge(&[
-        on("a", 30.0, with_stats(Verdict::FalseSharing, 40.0)),
-        on("a", 10.0, with_stats(Verdict::FalseSharing, 20.0)),
+        on("a", 30.0, with_stats(FalseSharing, 40.0)),
+        on("a", 10.0, with_stats(FalseSharing, 20.0)),
         on("b", 60.0, healthy()),
     ]);
     let [finding] = &sum.findings[..] else { panic!("{sum:?}") };
@@ -47,18 +48,15 @@ fn a_finding_counts_by_cpu_time_and_not_by_samples_or_runs() {
     assert_eq!(finding.seen, Some(Runs { runs: 2, hosts: ["a".into()].into() }));
     let all = &sum.merged.as_ref().unwrap().all;
     assert_eq!((all.runs, all.hosts.len(), &sum.host), (3, 2, &None));
-    assert_eq!(
-        [13.9, 14.1].map(|limit| decision(&sum, limit)),
-        [Decision::Tripped, Decision::Pass]
-    );
+    assert_eq!(decision(&sum, 13.9), Decision::Tripped);
+    assert_eq!(decision(&sum, 14.1), Decision::Pass);
     assert_eq!((sum.lines.len(), sum.lines[0].time_percent), (1, Some(14.0)));
 }
 
 #[test]
 fn a_sum_of_sums_is_the_sum_of_all_in_any_order() {
     let mut random = fastrand::Rng::with_seed(1);
-    let verdicts =
-        [Verdict::FalseSharing, Verdict::Mixed, Verdict::TrueSharing, Verdict::Unconfirmed];
+    let verdicts = [FalseSharing, Mixed, TrueSharing, Unconfirmed];
     for _ in 0..50 {
         let mut run = |_| {
             let mut run = healthy();
@@ -78,7 +76,7 @@ fn a_sum_of_sums_is_the_sum_of_all_in_any_order() {
         assert_eq!((&at_once.merged, &at_once.blind), (&in_steps.merged, &in_steps.blind));
         assert_eq!(at_once.findings.len(), in_steps.findings.len());
         for one in &at_once.findings {
-            let is_confirmed = |it: &c2c_report::Finding| it.verdict != Verdict::Unconfirmed;
+            let is_confirmed = |it: &c2c_report::Finding| it.verdict != Unconfirmed;
             let mut same = in_steps.findings.iter().filter(|it| it.id == one.id);
             let other = same.find(|it| is_confirmed(it) == is_confirmed(one)).unwrap();
             assert_eq!((one.verdict, &one.seen), (other.verdict, &other.seen));
@@ -89,26 +87,25 @@ fn a_sum_of_sums_is_the_sum_of_all_in_any_order() {
 
 #[test]
 fn padding_that_helps_in_one_run_is_still_advised() {
-    let mut runs = vec![with_stats(Verdict::TrueSharing, 50.0); 19];
-    runs.push(with_stats(Verdict::FalseSharing, 20.0));
+    let mut runs = vec![with_stats(TrueSharing, 50.0); 19];
+    runs.push(with_stats(FalseSharing, 20.0));
     let finding = merge(&runs).findings.remove(0);
-    assert_eq!((finding.verdict, finding.false_percent), (Verdict::Mixed, Some(1.0)));
+    assert_eq!((finding.verdict, finding.false_percent), (Mixed, Some(1.0)));
     assert_eq!(finding.advice, runs[19].findings[0].advice);
 }
 
 #[test]
 fn an_unconfirmed_run_is_no_evidence_and_no_acquittal() {
-    let sum =
-        merge(&[with_stats(Verdict::FalseSharing, 2.0), with_stats(Verdict::Unconfirmed, 50.0)]);
+    let sum = merge(&[with_stats(FalseSharing, 2.0), with_stats(Unconfirmed, 50.0)]);
     let verdicts = Vec::from_iter(sum.findings.iter().map(|finding| finding.verdict));
-    assert_eq!(verdicts, [Verdict::Unconfirmed, Verdict::FalseSharing]);
+    assert_eq!(verdicts, [Unconfirmed, FalseSharing]);
     assert_eq!(decision(&sum, 5.0), Decision::Blind);
 }
 
 #[test]
 fn another_programs_true_sharing_does_not_dilute_a_bug() {
-    let bug = on("a", 1.0, with_stats(Verdict::FalseSharing, 30.0));
-    let other = on("b", 99.0, of_program("/other", with_stats(Verdict::TrueSharing, 60.0)));
+    let bug = on("a", 1.0, with_stats(FalseSharing, 30.0));
+    let other = on("b", 99.0, of_program("/other", with_stats(TrueSharing, 60.0)));
     let judgement = judge(&merge(&[bug, other]), 25.0, None);
     assert_eq!(judgement.decision, Decision::Tripped);
     assert!(judgement.to_string().contains(&format!("{PROGRAM}: 30.0% false")), "{judgement}");
@@ -116,9 +113,9 @@ fn another_programs_true_sharing_does_not_dilute_a_bug() {
 
 #[test]
 fn a_function_that_only_a_lesser_run_has_is_not_accepted_with_the_rest() {
-    let known = with_stats(Verdict::FalseSharing, 40.0);
+    let known = with_stats(FalseSharing, 40.0);
     let uses = ["Stats.limit@brand_new", "Stats.hits@count"];
-    let new = healthy().with(Verdict::FalseSharing, 30.0, "stats", &uses);
+    let new = healthy().with(FalseSharing, 30.0, "stats", &uses);
     let judged = |sum: Report| (sum.lines.len(), judge(&sum, 5.0, Some(&known)).decision);
     assert_eq!(judged(merge([&known, &known])), (1, Decision::Pass));
     assert_eq!(judged(merge([&known, &new, &known])), (2, Decision::Tripped));
@@ -178,10 +175,8 @@ fn recordings_add_up_by_their_hitms_and_unlike_runs_are_refused() {
     let mut merger = Merger::default();
     merger.add(&healthy()).unwrap();
     let wide = Report { line_bytes: LineSize::LONGEST, ..healthy() };
-    let huge = Report {
-        samples: Samples { total: MAX_TOTAL - 1, ..Samples::default() },
-        ..Report::default()
-    };
+    let samples = Samples { total: MAX_TOTAL - 1, ..Samples::default() };
+    let huge = Report { samples, ..Report::default() };
     for (run, why) in [(sample::recording(), "timer"), (wide, "128 bytes"), (huge, "counts")] {
         assert!(merger.add(&run).unwrap_err().to_string().contains(why));
     }

@@ -1,5 +1,5 @@
-//! Which executable of one run is which of another. A finding is matched only within its executable,
-//! whose directory changes with the checkout, and whose name may hold a hash of its build.
+//! Matches the executables of two runs. A finding is matched only within its executable, whose
+//! directory changes with the checkout, and whose name may hold a hash of its build.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,26 +10,27 @@ use crate::Report;
 /// So many hexadecimal digits between separators are a hash, as in Cargo's `bench-3f2a9c1d07be55e0`
 /// or a short commit id.
 const MIN_HASH_DIGITS: usize = 7;
-/// Of more executables with one name, only those that have kept their whole path are matched.
-const MAX_NAMESAKES: usize = 1024;
+/// If more executables than this have one name, only those with an unchanged path are matched.
+const MAX_WITH_ONE_NAME: usize = 1024;
 
 /// For each executable of a later run, those of an earlier run that are the same program.
-pub struct Counterparts<'a>(BTreeMap<&'a str, Vec<&'a str>>);
+pub struct ExecutablePairs<'a>(BTreeMap<&'a str, Vec<&'a str>>);
 
-impl<'a> Counterparts<'a> {
-    /// Programs of one name, such as `client/bench` and `server/bench`, are paired by whose paths end
-    /// most alike.
+impl<'a> ExecutablePairs<'a> {
+    /// Pairs the executables of two runs. Programs of one name, such as `client/bench` and
+    /// `server/bench`, go with those whose paths end most alike.
     pub fn new(earlier: &'a Report, later: &'a Report) -> Self {
         let (earlier, later) = (paths(earlier), paths(later));
         let mut pairs =
             BTreeMap::from_iter(earlier.intersection(&later).map(|it| (*it, vec![*it])));
-        let mut namesakes = BTreeMap::<_, [Vec<&str>; 2]>::new();
+        let mut by_name = BTreeMap::<_, [Vec<&str>; 2]>::new();
         for (side, (own, other)) in [(&earlier, &later), (&later, &earlier)].iter().enumerate() {
             for path in own.difference(other) {
-                namesakes.entry(stable_name(path)).or_default()[side].push(path);
+                by_name.entry(stable_name(path)).or_default()[side].push(path);
             }
         }
-        for [old, new] in namesakes.values().filter(|[a, b]| a.len().max(b.len()) <= MAX_NAMESAKES)
+        for [old, new] in
+            by_name.values().filter(|[a, b]| a.len().max(b.len()) <= MAX_WITH_ONE_NAME)
         {
             let best = |path, others: &[&str]| others.iter().map(|it| likeness(path, it)).max();
             let best_of_old = Vec::from_iter(old.iter().map(|path| (*path, best(path, new))));
@@ -53,7 +54,7 @@ impl<'a> Counterparts<'a> {
     }
 }
 
-/// A path's file name, without any hash.
+/// Returns the words of a path's file name, without any hash.
 pub fn stable_name(path: &str) -> Vec<&str> {
     without_hashes(undeleted(path).rsplit('/').next().unwrap_or_default())
 }
@@ -63,7 +64,7 @@ fn paths(run: &Report) -> BTreeSet<&str> {
     run.executables.iter().map(|it| &it.path).chain(blamed).map(|it| undeleted(it)).collect()
 }
 
-/// The kernel marks the path of a file that has been replaced.
+/// Removes the suffix with which the kernel marks the path of a file that has been replaced.
 fn undeleted(path: &str) -> &str {
     path.strip_suffix(" (deleted)").unwrap_or(path)
 }
@@ -75,7 +76,7 @@ fn without_hashes(name: &str) -> Vec<&str> {
     name.split(['-', '_', '.']).filter(|word| !is_hash(word)).collect()
 }
 
-/// Whether two paths have the very same file name, and then how many of their last parts agree.
+/// Returns whether two paths have the very same file name, and how many of their last parts agree.
 fn likeness(one: &str, other: &str) -> (bool, usize) {
     let mut parts = one.rsplit('/').zip(other.rsplit('/')).peekable();
     let is_same_name = parts.peek().is_some_and(|(one, other)| one == other);
@@ -87,15 +88,15 @@ mod tests {
     use super::*;
     use crate::sample::{executable, healthy};
 
-    /// For each later path, the index of each earlier one that is the same program.
+    /// Returns, for each later path, the index of each earlier one that is the same program.
     fn paired(earlier: &[&str], later: &[&str]) -> Vec<Vec<usize>> {
         let [old, new] = [earlier, later].map(|paths| Report {
             executables: paths.iter().map(|path| executable(path, 1, 1)).collect(),
             ..healthy()
         });
-        let counterparts = Counterparts::new(&old, &new);
+        let pairs = ExecutablePairs::new(&old, &new);
         let of = |path: &&str| {
-            let is_same = |at: &usize| counterparts.are_same(&earlier[*at].into(), &(*path).into());
+            let is_same = |at: &usize| pairs.are_same(&earlier[*at].into(), &(*path).into());
             (0..earlier.len()).filter(is_same).collect()
         };
         later.iter().map(of).collect()

@@ -1,5 +1,6 @@
-//! What makes a finding the same one in another run or another build: its object, fields and
-//! functions, and never an address, a line number, or a name that all locks have in common.
+//! Decides whether a finding is the same one in another run or another build. That depends on its
+//! object, fields and functions, and never on an address, a line number, or a name that all locks
+//! have in common.
 
 mod executables;
 mod index;
@@ -11,45 +12,49 @@ mod tests;
 use std::collections::BTreeSet;
 
 use c2c_model::{Text, is_common_code, is_common_type};
-pub use executables::{Counterparts, stable_name};
-pub use index::Index;
-use names::{Names, Use};
+pub use executables::{ExecutablePairs, stable_name};
+pub use index::IdentityIndex;
+use names::{AccessGroup, WeightedNames};
 use stable::stable;
 pub use stable::stable_field;
 
 use crate::{Access, Finding, FindingId, Line, Report, Storage};
 
+/// The names by which a finding is recognized in another run. A name is a main one if it has enough
+/// of the evidence that another run would see it too.
 #[derive(Debug)]
 pub struct Identity {
     objects: BTreeSet<String>,
     has_own_object: bool,
-    fields: Names,
-    written_fields: Names,
-    functions: Names,
+    fields: WeightedNames,
+    written_fields: WeightedNames,
+    functions: WeightedNames,
     /// The functions that called a lock's or an atomic's.
-    callers: Names,
+    callers: WeightedNames,
     label: String,
 }
 
 impl Identity {
-    /// One for each finding, in order.
+    /// Returns the identity of each finding, in order.
     pub fn all(report: &Report) -> Vec<Self> {
         let findings = report.findings.iter().zip(lines_by_finding(report));
-        findings.map(|(finding, lines)| Self::new(finding, &lines, &Use::all(&lines))).collect()
+        findings
+            .map(|(finding, lines)| Self::new(finding, &lines, &AccessGroup::all(&lines)))
+            .collect()
     }
 
-    /// That of some of a finding's accesses.
+    /// Returns the identity of a part of a finding. `lines` hold only that part's accesses.
     pub fn of_part(finding: &Finding, lines: &[Line]) -> Self {
         let lines = Vec::from_iter(lines);
-        Self::new(finding, &lines, &Use::all(&lines))
+        Self::new(finding, &lines, &AccessGroup::all(&lines))
     }
 
-    fn new(finding: &Finding, lines: &[&Line], uses: &[Use]) -> Self {
+    fn new(finding: &Finding, lines: &[&Line], uses: &[AccessGroup]) -> Self {
         let has_own_object = has_own_object(&finding.objects, lines.iter().copied());
         let written_fields = fields(uses.iter().filter(|it| it.writes()));
         let fields = fields(uses);
-        let functions = Names::new(uses, |access| own_function(access).map(stable));
-        let callers = Names::new(uses, |access| own_caller(access).map(stable));
+        let functions = WeightedNames::new(uses, |access| own_function(access).map(stable));
+        let callers = WeightedNames::new(uses, |access| own_caller(access).map(stable));
 
         let mut label = match (finding.object(), finding.lines.first()) {
             (Some(object), _) => object.to_string(),
@@ -57,7 +62,7 @@ impl Identity {
             (None, None) => "unnamed data".into(),
         };
         label.extend(fields.listed().map(|fields| format!(" ({fields})")));
-        let symbols = || Names::new(uses, |it| accessor(it).0.map(stable));
+        let symbols = || WeightedNames::new(uses, |it| accessor(it).0.map(stable));
         let code = functions.listed().or_else(|| symbols().listed());
         label.extend(code.map(|functions| format!(" in {functions}")));
         label.extend(callers.listed().map(|callers| format!(", called from {callers}")));
@@ -65,7 +70,7 @@ impl Identity {
         Self { objects, has_own_object, fields, written_fields, functions, callers, label }
     }
 
-    /// The finding in a few words.
+    /// Describes the finding in a few words.
     pub fn label(&self) -> &str {
         &self.label
     }
@@ -78,70 +83,77 @@ impl Identity {
         self.functions.main().chain(self.callers.main()).map(Text::from).collect()
     }
 
-    /// The field that its id rests on, if it is in an object of the program's own.
+    /// Returns the field that its id is made from, if it is in an object of the program's own.
     pub fn id_field(&self) -> Option<&str> {
         let field = self.written_fields.main().next().or(self.fields.main().next());
         field.filter(|_| self.has_own_object)
     }
 
-    /// The function that its id rests on, if it is not.
+    /// Returns the function that its id is made from, if it is in no object of the program's own.
     pub fn id_function(&self) -> Option<&str> {
         let function = self.callers.main().next().or(self.functions.main().next());
         function.filter(|_| !self.has_own_object)
     }
 
-    /// Without a name of its own, a finding cannot be told from others, and matches none.
+    /// Returns whether it has a name of its own. A finding without one cannot be told from others,
+    /// and matches none.
     pub fn is_named(&self) -> bool {
-        self.has_other_names() || self.callers.stand_out()
+        self.has_other_names() || self.callers.has_main()
     }
 
-    /// Whether `other` is this finding again, with no new field or function that matters.
+    /// Returns whether `other` is this finding again, with no new field or function that matters.
     pub fn covers(&self, other: &Self) -> bool {
         let neither = self.objects.is_empty() && other.objects.is_empty();
         (neither || !self.objects.is_disjoint(&other.objects))
             && self.is_named()
             && other.is_named()
-            && other.telling_fields().all(|field| self.fields.has(field))
-            && self.comparable_code(other).flat_map(Names::main).all(|name| self.has_code(name))
+            && other.key_fields().all(|field| self.fields.has(field))
+            && self
+                .comparable_code(other)
+                .flat_map(WeightedNames::main)
+                .all(|name| self.has_code(name))
     }
 
-    /// The main ones that are written, if any is. Which of a reader's fields a run catches is
-    /// partly chance, and the cure is the same for all.
-    fn telling_fields(&self) -> impl Iterator<Item = &str> {
+    /// Returns the main fields that are written or, if none is, all the main fields. Which of a
+    /// reader's fields a run catches is partly chance, and the cure is the same for all of them.
+    fn key_fields(&self) -> impl Iterator<Item = &str> {
         let any_is_written = self.fields.main().any(|field| self.written_fields.has(field));
         self.fields.main().filter(move |field| !any_is_written || self.written_fields.has(field))
     }
 
-    /// The share of `other`'s timer samples that is at fields or functions which this one lacks.
+    /// Returns the share of `other`'s timer samples that is at fields or functions which this one
+    /// lacks.
     pub fn lacks(&self, other: &Self) -> f64 {
         let in_code =
             self.comparable_code(other).map(|names| names.share_beyond(|it| self.has_code(it)));
         in_code.fold(other.fields.share_beyond(|field| self.fields.has(field)), f64::max)
     }
 
-    /// One build may inline the function that another calls.
+    /// Looks among both functions and callers, since one build may inline a function that another
+    /// calls.
     fn has_code(&self, function: &str) -> bool {
         self.functions.has(function) || self.callers.has(function)
     }
 
-    /// Of `other`. Not every run or release knows callers. Where one does not, the other names
-    /// must do.
-    fn comparable_code<'a>(&self, other: &'a Self) -> impl Iterator<Item = &'a Names> {
+    /// Returns `other`'s functions, and its callers if those can be compared. Not every run or
+    /// release knows callers, and then the other names have to do.
+    fn comparable_code<'a>(&self, other: &'a Self) -> impl Iterator<Item = &'a WeightedNames> {
         let compares_callers = !self.callers.is_empty() || !other.has_other_names();
         [&other.functions].into_iter().chain(compares_callers.then_some(&other.callers))
     }
 
     fn has_other_names(&self) -> bool {
-        self.has_own_object || self.functions.stand_out()
+        self.has_own_object || self.functions.has_main()
     }
 
-    /// It rests on one name. With more, any that a run only just saw, or just missed, would change it.
-    fn id(&self, uses: &[Use]) -> Option<FindingId> {
+    /// Makes an id from a single name. An id made from more would change with any name that a run
+    /// only just saw, or just missed.
+    fn id(&self, uses: &[AccessGroup]) -> Option<FindingId> {
         let object = self.objects.first().map(String::as_str);
         if self.has_own_object {
             return self.id_field().or(object).map(FindingId::of);
         }
-        let unnamed_code = Names::new(uses, |access| {
+        let unnamed_code = WeightedNames::new(uses, |access| {
             let offset = access
                 .code_offset
                 .filter(|_| !is_common_code(None, access.object_file.as_deref()))?;
@@ -156,7 +168,7 @@ impl Identity {
 pub fn add_ids(report: &mut Report) {
     let id = |(finding, lines): (&Finding, Vec<&Line>)| {
         finding.id.clone().or_else(|| {
-            let uses = Use::all(&lines);
+            let uses = AccessGroup::all(&lines);
             Identity::new(finding, &lines, &uses).id(&uses)
         })
     };
@@ -164,6 +176,7 @@ pub fn add_ids(report: &mut Report) {
     report.findings.iter_mut().zip(ids).for_each(|(finding, id)| finding.id = id);
 }
 
+/// Returns the lines of each finding, in the order of the findings.
 pub fn lines_by_finding(report: &Report) -> Vec<Vec<&Line>> {
     let mut lines = vec![Vec::new(); report.findings.len()];
     for line in &report.lines {
@@ -174,17 +187,18 @@ pub fn lines_by_finding(report: &Report) -> Vec<Vec<&Line>> {
     lines
 }
 
-fn fields<'a>(uses: impl IntoIterator<Item = &'a Use<'a>>) -> Names {
-    Names::new(uses, |access| stable_field(access.field.as_ref()?))
+fn fields<'a>(uses: impl IntoIterator<Item = &'a AccessGroup<'a>>) -> WeightedNames {
+    WeightedNames::new(uses, |access| stable_field(access.field.as_ref()?))
 }
 
-/// Whether one of them is a variable, or a type that is more than a lock or an atomic.
+/// Returns whether one of the objects is a variable, or a type that is more than a lock or an
+/// atomic.
 pub fn has_own_object<'a>(objects: &[Text], mut lines: impl Iterator<Item = &'a Line>) -> bool {
     !objects.is_empty() && lines.any(|line| line.storage == Storage::Global)
         || objects.iter().any(|object| !is_common_type(object))
 }
 
-/// The accessing function and its file.
+/// Returns the accessing function and its file.
 fn accessor(access: &Access) -> (Option<&str>, Option<&str>) {
     match access.called().next() {
         Some(frame) => (frame.symbol.as_deref(), frame.object_file.as_deref()),

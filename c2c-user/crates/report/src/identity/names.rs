@@ -10,22 +10,23 @@ use crate::{Access, Line};
 /// A name with a smaller share of a finding's evidence can be missed by the next run.
 const MAIN_SHARE: f64 = 0.1;
 
+/// The names of one kind that a finding has, with the weight of each.
 #[derive(Debug)]
-pub struct Names(BTreeMap<String, Weight>);
+pub struct WeightedNames(BTreeMap<String, NameWeight>);
 
 #[derive(Debug)]
-struct Weight {
+struct NameWeight {
     is_main: bool,
-    /// Of the finding's timer samples.
+    /// Its share of the finding's timer samples.
     share: f64,
 }
 
-/// Timer samples, hardware samples and watchpoint hits. Each source is weighed by itself: a writer
-/// that never stalls has only hits.
+/// The numbers of timer samples, hardware samples and watchpoint hits. Each source is weighed by
+/// itself, because a writer that never stalls has only hits.
 #[derive(Clone, Copy, Default)]
-struct Counts([f64; 3]);
+struct SourceCounts([f64; 3]);
 
-impl Counts {
+impl SourceCounts {
     fn of(access: &Access) -> Self {
         let (samples, hits) = (access.samples as f64, access.watch_hits as f64);
         Self(if access.hardware.is_none() { [samples, 0.0, hits] } else { [0.0, samples, hits] })
@@ -40,24 +41,24 @@ impl Counts {
     }
 }
 
-/// Accesses with the same names. A hot line has thousands, which differ in their thread or CPU.
-pub struct Use<'a> {
+/// The total of some accesses with the same names. A hot line has thousands, which differ only in
+/// their thread or CPU.
+pub struct AccessGroup<'a> {
     access: &'a Access,
-    counts: Counts,
+    counts: SourceCounts,
 }
 
-impl<'a> Use<'a> {
+impl<'a> AccessGroup<'a> {
     pub fn all(lines: &[&'a Line]) -> Vec<Self> {
         let mut uses = FxHashMap::default();
-        for alike in
-            lines.iter().flat_map(|line| line.accesses.chunk_by(|a, b| names(a) == names(b)))
-        {
+        let runs =
+            lines.iter().flat_map(|line| line.accesses.chunk_by(|a, b| names(a) == names(b)));
+        for alike in runs {
             let mut by_kind: [Option<Self>; 2] = [None, None];
             for access in alike {
-                let sum = &mut by_kind[usize::from(access.writes())];
-                sum.get_or_insert(Self { access, counts: Counts::default() })
-                    .counts
-                    .add(Counts::of(access));
+                let empty = Self { access, counts: SourceCounts::default() };
+                let sum = by_kind[usize::from(access.writes())].get_or_insert(empty);
+                sum.counts.add(SourceCounts::of(access));
             }
             for new in by_kind.into_iter().flatten() {
                 uses.entry((new.writes(), names(new.access)))
@@ -78,14 +79,14 @@ fn names(access: &Access) -> impl Eq + Hash {
     (field, symbol, object_file, code_offset, inlined_into, via, callers)
 }
 
-impl Names {
+impl WeightedNames {
     pub fn new<'a>(
-        uses: impl IntoIterator<Item = &'a Use<'a>>,
+        uses: impl IntoIterator<Item = &'a AccessGroup<'a>>,
         name: impl Fn(&Access) -> Option<String>,
     ) -> Self {
-        let (mut all, mut named) = (Counts::default(), Counts::default());
-        let mut by_name = BTreeMap::<String, Counts>::new();
-        for &Use { access, counts } in uses {
+        let (mut all, mut named) = (SourceCounts::default(), SourceCounts::default());
+        let mut by_name = BTreeMap::<String, SourceCounts>::new();
+        for &AccessGroup { access, counts } in uses {
             all.add(counts);
             if let Some(name) = name(access) {
                 named.add(counts);
@@ -95,7 +96,7 @@ impl Names {
         // Many small names can matter together.
         let all_are_main =
             named.are_much_of(all) && !by_name.values().any(|it| it.are_much_of(all));
-        let weight = |own: Counts| Weight {
+        let weight = |own: SourceCounts| NameWeight {
             is_main: all_are_main || own.are_much_of(all),
             share: own.0[0] / all.0[0].max(1.0),
         };
@@ -106,7 +107,7 @@ impl Names {
         self.0.keys().map(String::as_str)
     }
 
-    /// In order.
+    /// Returns the main names, in alphabetical order.
     pub fn main(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter(|(_, weight)| weight.is_main).map(|(name, _)| name.as_str())
     }
@@ -115,7 +116,7 @@ impl Names {
         self.0.is_empty()
     }
 
-    pub fn stand_out(&self) -> bool {
+    pub fn has_main(&self) -> bool {
         self.main().next().is_some()
     }
 
@@ -123,12 +124,13 @@ impl Names {
         self.0.contains_key(name)
     }
 
-    /// The share of the finding's timer samples that is at names which are not `known`.
+    /// Returns the share of the finding's timer samples that is at names which are not `known`.
     pub fn share_beyond(&self, known: impl Fn(&str) -> bool) -> f64 {
         let new = self.0.iter().filter(|(name, _)| !known(name));
         new.fold(0.0, |sum, (_, weight)| sum + weight.share)
     }
 
+    /// Lists the first three main names, if there are any.
     pub fn listed(&self) -> Option<String> {
         let mut names: Vec<_> = self.main().take(4).collect();
         names.get_mut(3).into_iter().for_each(|fourth| *fourth = "...");

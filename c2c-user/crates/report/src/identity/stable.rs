@@ -1,8 +1,9 @@
-//! Names without what changes between runs or builds.
+//! Strips names of what changes between runs or builds.
 
 use c2c_model::{FieldName, FieldPath};
 
-/// Which element of an array a thread gets changes between runs.
+/// Spells a field without its array indexes, since the element that a thread gets changes between
+/// runs.
 pub fn stable_field(name: &FieldName) -> Option<String> {
     let stable_path = |path: &FieldPath| {
         let mut path = FieldPath::new(stable(&path.object), path.steps.clone());
@@ -12,13 +13,13 @@ pub fn stable_field(name: &FieldName) -> Option<String> {
     FieldName::of(name.paths().iter().map(stable_path)).map(|name| name.to_string())
 }
 
-/// A symbol or a type's name without what changes between runs or builds: the lengths of arrays,
-/// addresses, and the suffixes of a compiler's copies.
+/// Strips a symbol or a type's name of the lengths of arrays, of addresses, and of the suffixes
+/// that a compiler gives to its copies of a function.
 pub fn stable(name: &str) -> String {
     let suffixes = [".constprop", ".isra", ".part.", ".cold", ".llvm.", ".lto_priv", " [clone "];
     let end = suffixes.iter().filter_map(|suffix| {
         let (before, after) = name.split_once(suffix)?;
-        // Not a method such as `Cache.cold_misses`.
+        // A method such as `Cache.cold_misses` has no suffix.
         let whole =
             suffix.ends_with(' ') || !after.starts_with(|c: char| c.is_alphabetic() || c == '_');
         whole.then_some(before.len())

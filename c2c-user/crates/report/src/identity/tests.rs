@@ -1,7 +1,7 @@
 use c2c_model::Address;
 use c2c_model::Verdict::FalseSharing;
 
-use super::{Identity, Index};
+use super::{Identity, IdentityIndex};
 use crate::sample::{healthy, in_a_lock};
 use crate::{FindingId, Report, Storage};
 
@@ -23,9 +23,8 @@ fn locks_are_told_apart_by_their_callers_or_not_at_all() {
     assert!(identity(&old).covers(&identity(&again)) && id(&old) == id(&again));
     assert!(!identity(&old).covers(&identity(&new)) && id(&old) != id(&new));
     assert!(!identity(&unknown).is_named() && id(&unknown).is_none());
-    assert!(
-        !identity(&unknown).covers(&identity(&new)) && !identity(&old).covers(&identity(&unknown))
-    );
+    assert!(!identity(&unknown).covers(&identity(&new)));
+    assert!(!identity(&old).covers(&identity(&unknown)));
 }
 
 #[test]
@@ -78,7 +77,7 @@ fn the_index_finds_what_comparing_each_pair_would() {
         run.lines[0].accesses[0].inlined_into = vec![pick(["f", "g", "lock", "lock"]).into()];
         identities.push(identity(&run));
     }
-    let (index, mut matches) = (Index::new(&identities), 0);
+    let (index, mut matches) = (IdentityIndex::new(&identities), 0);
     for other in &identities {
         let mut found: Vec<_> = index.covering(other).map(|(at, _)| at).collect();
         found.sort_unstable();

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use c2c_compare::diff::{Change, Diff, Entry, Measure, Origin, Part, Share};
+use c2c_compare::diff::{Change, Diff, DiffEntry, Measure, PartDiff, RunInfo, Share};
 use c2c_model::{Verdict, sentence};
 
 use crate::display::PAGE;
@@ -94,19 +94,19 @@ pub fn markdown(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         .try_for_each(|text| writeln!(out, "\n{text}"))
 }
 
-fn about(run: &Origin) -> String {
+fn about(run: &RunInfo) -> String {
     let place = origin(&run.host, &Default::default(), &run.started_at).map(|it| format!(", {it}"));
     format!("{} samples in {:.1} s{}", run.samples, run.duration_s, place.unwrap_or_default())
 }
 
-fn rows(entry: &Entry) -> Vec<Row> {
+fn rows(entry: &DiffEntry) -> Vec<Row> {
     let cell = |share: &Option<Share>| match share.as_ref().map(|share| share.percent) {
         None => "-".into(),
         Some(None) => "seen".into(),
         Some(Some(percent)) => format!("{percent:.1}%"),
     };
-    let row = |(verdict, part): (Verdict, &Option<Part>)| {
-        let Part { before, after, .. } = part.as_ref()?;
+    let row = |(verdict, part): (Verdict, &Option<PartDiff>)| {
+        let PartDiff { before, after, .. } = part.as_ref()?;
         let latest = after.as_ref().or(before.as_ref())?;
         // Without the timer, mixed sharing is not split.
         let is_whole = latest.verdict == Verdict::Mixed && entry.true_part.is_none();
@@ -132,7 +132,7 @@ fn rows(entry: &Entry) -> Vec<Row> {
 }
 
 fn closing(diff: &Diff) -> Option<&'static str> {
-    let rest_grew = |entry: &Entry| {
+    let rest_grew = |entry: &DiffEntry| {
         let grew =
             entry.true_part.as_ref().is_some_and(|it| it.growth() > 0.0 && !it.is_within_noise);
         grew && matches!(entry.change, Change::Fixed | Change::Better)

@@ -1,19 +1,19 @@
-//! The gate's rule, on random runs whose truth is known: it passes only what it has cleared.
+//! Tests the gate's rule on random runs whose truth is known.
 
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use c2c_model::{Samples, Verdict};
+use c2c_report::sample::{executable, healthy};
+use c2c_report::{Blame, Executable, Report};
 use fastrand::Rng;
 
 use crate::gate::{Decision, judge};
-use c2c_report::sample::{executable, healthy};
-use c2c_report::{Blame, Executable, Report};
 
 const LIMIT: f64 = 5.0;
 const NEEDED: u64 = 200;
 
 /// One executable, with one finding.
 #[derive(Clone, Debug)]
-struct Program {
+struct RandomProgram {
     counts: Executable,
     verdict: Verdict,
     /// Its samples at the finding.
@@ -21,7 +21,7 @@ struct Program {
     is_accepted: bool,
 }
 
-impl Program {
+impl RandomProgram {
     fn random(number: usize, random: &mut Rng) -> Self {
         let samples = random.choice([4, 60, 190, 210, 1000, 20_000]).unwrap();
         let mut part = |percents: &[u64]| samples * random.choice(percents).unwrap() / 100;
@@ -35,7 +35,7 @@ impl Program {
         Self { counts, verdict, blamed, is_accepted: random.u8(..4) == 0 }
     }
 
-    /// The samples that false sharing is known to waste, and those that it may.
+    /// Returns the samples that false sharing is known to waste, and those that it may waste.
     fn waste(&self) -> (f64, f64) {
         let blamed = if self.is_accepted { 0.0 } else { self.blamed as f64 };
         match self.verdict {
@@ -46,7 +46,7 @@ impl Program {
         }
     }
 
-    /// Under three samples are chance.
+    /// Returns whether the waste is over the limit. Fewer than three samples count as chance.
     fn is_over(&self, waste: f64) -> bool {
         100.0 * waste > LIMIT * self.counts.samples as f64 && waste >= 3.0
     }
@@ -64,11 +64,11 @@ impl Program {
     }
 }
 
-fn report<'a>(programs: impl Iterator<Item = &'a Program> + Clone) -> Report {
+fn report<'a>(programs: impl Iterator<Item = &'a RandomProgram> + Clone) -> Report {
     let total = programs.clone().map(|it| it.counts.samples).sum();
     let samples = Samples { total, on_lines: total, ..Samples::default() };
     let mut run = Report { samples, executables: Vec::new(), ..healthy() };
-    for Program { counts, verdict, blamed, .. } in programs {
+    for RandomProgram { counts, verdict, blamed, .. } in programs {
         run.executables.push(counts.clone());
         if *blamed > 0 {
             let percent = 100.0 * *blamed as f64 / total as f64;
@@ -81,12 +81,12 @@ fn report<'a>(programs: impl Iterator<Item = &'a Program> + Clone) -> Report {
     run
 }
 
-fn rule(programs: &[Program]) -> Decision {
-    let parallel = |wanted: fn(&&Program) -> bool| -> u64 {
+fn rule(programs: &[RandomProgram]) -> Decision {
+    let parallel = |wanted: fn(&&RandomProgram) -> bool| -> u64 {
         programs.iter().filter(wanted).map(|it| it.counts.parallel_samples).sum()
     };
-    let is_cleared = programs.iter().any(Program::is_judged)
-        && !programs.iter().any(Program::is_in_doubt)
+    let is_cleared = programs.iter().any(RandomProgram::is_judged)
+        && !programs.iter().any(RandomProgram::is_in_doubt)
         && 10 * parallel(|it| !it.is_judged()) <= parallel(|_| true);
     match programs.iter().any(|it| it.is_over(it.waste().0)) {
         true => Decision::Tripped,
@@ -100,7 +100,7 @@ fn the_gate_passes_only_what_it_has_cleared() {
     let (mut random, mut decisions) = (Rng::with_seed(1), [0; 3]);
     for round in 0..3000 {
         let programs: Vec<_> =
-            (0..random.usize(1..6)).map(|it| Program::random(it, &mut random)).collect();
+            (0..random.usize(1..6)).map(|it| RandomProgram::random(it, &mut random)).collect();
         let (run, known) =
             (report(programs.iter()), report(programs.iter().filter(|it| it.is_accepted)));
         let judgement = judge(&run, LIMIT, Some(&known));
@@ -113,7 +113,8 @@ fn the_gate_passes_only_what_it_has_cleared() {
     assert!(decisions.iter().all(|count| *count > 300), "{decisions:?}");
 }
 
-/// A saved run that has lost an executable, or a finding's list of them, is refused or still fails.
+/// Asserts that a saved run which has lost an executable, or a finding's list of them, is refused
+/// or still fails.
 fn assert_no_omission_passes(run: &Report, known: &Report) {
     let reopen =
         |run: &Report| c2c_snapshot::parse(c2c_snapshot::to_string(run).unwrap().as_bytes());
@@ -123,11 +124,8 @@ fn assert_no_omission_passes(run: &Report, known: &Report) {
         unlisted.executables.remove(index);
         unblamed.findings.get_mut(index).into_iter().for_each(|it| it.executables.clear());
         for damaged in [unlisted, unblamed].iter().filter_map(|it| reopen(it).ok()) {
-            assert_ne!(
-                judge(&damaged, LIMIT, Some(known)).decision,
-                Decision::Pass,
-                "{damaged:#?}"
-            );
+            let decision = judge(&damaged, LIMIT, Some(known)).decision;
+            assert_ne!(decision, Decision::Pass, "{damaged:#?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! How two parts of a line came to be neighbours.
+//! Finds the parts of a line that conflict, and works out why they are neighbours.
 
 use std::collections::BTreeSet;
 
@@ -6,93 +6,102 @@ use c2c_model::{
     Array, Container, ContainerKind, Declaration, FieldStep, Language, LineSize, MemberKind,
     Placement, Record, Text,
 };
-
-use super::Case;
-use super::dialect::Dialect;
-use super::parts::{Part, Parts, record};
 use c2c_report::{Line, Storage};
 
-/// Half of the usual line.
+use super::dialect::Dialect;
+use super::facts::Facts;
+use super::parts::{LinePart, LineParts, record};
+
+/// An array of at most this many bytes, which is half of the usual line, counts as small.
 const SMALL_ARRAY: u64 = 32;
 
-pub struct Clash<'a> {
-    pub written: &'a Part<'a>,
-    pub other: &'a Part<'a>,
-    pub cause: Cause<'a>,
+/// A written part of a line, and another part whose users lose the line to those writes.
+pub struct Conflict<'a> {
+    pub written: &'a LinePart<'a>,
+    pub other: &'a LinePart<'a>,
+    pub relation: Relation<'a>,
 }
 
+/// How two parts came to be in one line.
 #[derive(Clone, Copy)]
-pub enum Cause<'a> {
-    /// With their indexes, if the struct is known.
+pub enum Relation<'a> {
+    /// They are members of one struct. If it is known, it comes with their indexes.
     Fields(Option<(&'a Record, [usize; 2])>),
+    /// They are in different elements of one array.
     Elements(Elements<'a>),
-    /// Elements or allocations: nothing says which.
+    /// They are in array elements or in separate allocations, and nothing says which.
     Slots(Unit<'a>),
+    /// They are in separate allocations.
     Allocations([Unit<'a>; 2]),
+    /// They are in separate global variables.
     Variables,
-    /// A smart pointer's count, beside the value that it counts references to.
+    /// One is a smart pointer's count, and the other is in the value that it counts references to.
     Count(Unit<'a>),
 }
 
-/// What has to get lines of its own.
+/// The type whose objects each have to get cache lines of their own.
 #[derive(Clone, Copy)]
 pub enum Unit<'a> {
     Record(&'a Record),
-    /// A scalar or a library's type, by its name.
-    Closed(&'a Text),
-    /// One of an array of arrays.
+    /// This is a scalar or a library's type, whose declaration the user cannot change.
+    Opaque(&'a Text),
+    /// This is one row of an array of arrays.
     Row,
     Unknown,
 }
 
+/// An array whose elements share a line.
 #[derive(Clone, Copy)]
 pub struct Elements<'a> {
     pub unit: Unit<'a>,
+    /// The size of one element.
     pub bytes: Option<u64>,
-    /// From the line's first byte.
+    /// Where one element starts, counted from the line's first byte.
     pub start: Option<i64>,
-    /// The holders of one of them, as far as the array. Empty for a bare pointer.
+    /// The containers of one element, from the outermost as far as the array. An array behind a
+    /// bare pointer has none.
     pub holders: &'a [Container],
 }
 
-/// Busiest first. The model's layout says which parts clash, on the lines that have one.
-pub fn clashes<'a>(case: &'a Case<'a>) -> Vec<Clash<'a>> {
-    let is_laid_out = |pair: &[&Part; 2]| pair.iter().all(|part| part.advised_line.is_some());
-    let all = || case.lines.iter().flat_map(Parts::clashes);
+/// Returns a finding's conflicts, busiest first. On lines that have an advised layout, that layout
+/// says which parts conflict.
+pub fn conflicts<'a>(facts: &'a Facts<'a>) -> Vec<Conflict<'a>> {
+    let is_laid_out = |pair: &[&LinePart; 2]| pair.iter().all(|part| part.advised_line.is_some());
+    let all = || facts.lines.iter().flat_map(LineParts::conflicts);
     let mut pairs: Vec<_> = all().filter(is_laid_out).collect();
     if pairs.is_empty() {
-        // Parts with the same users are used together, and parting them is the last resort.
+        // Parts with the same users are used together, so separating them is the last resort.
         pairs.extend(all().filter(|[one, other]| one.users != other.users));
     }
     if pairs.is_empty() {
         pairs.extend(all());
     }
-    let with = |cause: fn(&'a Part<'a>, &'a Part<'a>, LineSize) -> Option<Cause<'a>>| {
-        let clash = move |&[written, other]: &[_; 2]| {
-            Some(Clash { written, other, cause: cause(written, other, case.size)? })
+    let with =
+        |relation: fn(&'a LinePart<'a>, &'a LinePart<'a>, LineSize) -> Option<Relation<'a>>| {
+            let conflict = move |&[written, other]: &[_; 2]| {
+                Some(Conflict { written, other, relation: relation(written, other, facts.size)? })
+            };
+            pairs.iter().filter_map(conflict)
         };
-        pairs.iter().filter_map(clash)
-    };
     let declared: Vec<_> =
         with(|one, other, size| count(one, other).or_else(|| by_types(one, other, size))).collect();
-    match declared.is_empty() {
-        true => Vec::from_iter(
-            with(as_twins).next().or_else(|| with(|one, other, _| by_names(one, other)).next()),
-        ),
-        false => declared,
+    if !declared.is_empty() {
+        return declared;
     }
+    Vec::from_iter(with(as_twins).chain(with(|one, other, _| by_names(one, other))).next())
 }
 
-fn count<'a>(written: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
-    let value = match [written, other].map(Part::counts_references) {
+fn count<'a>(written: &LinePart<'a>, other: &LinePart<'a>) -> Option<Relation<'a>> {
+    let value = match [written, other].map(LinePart::counts_references) {
         [true, false] => other,
         [false, true] => written,
         _ => return None,
     };
-    Some(Cause::Count(unit(value.line, value.holders())))
+    Some(Relation::Count(unit(value.line, value.holders())))
 }
 
-fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Cause<'a>> {
+/// Relates two parts by the declared types that hold them.
+fn by_types<'a>(one: &LinePart<'a>, other: &LinePart<'a>, size: LineSize) -> Option<Relation<'a>> {
     let (line, whole) = (one.line, [one.holders(), other.holders()]);
     let [own, its] = from_one_type(whole);
     let common = own.iter().zip(its).take_while(|(a, b)| is_same_object(a, b)).count();
@@ -100,8 +109,8 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
     let Some(last) = common.checked_sub(1) else {
         let (first, second) = (own.first()?, its.first()?);
         return Some(match &first.shape {
-            ContainerKind::Variable { .. } => Cause::Variables,
-            _ if !is_same_type(first, second) => Cause::Allocations(units),
+            ContainerKind::Variable { .. } => Relation::Variables,
+            _ if !is_same_type(first, second) => Relation::Allocations(units),
             shape => {
                 let bytes = match shape {
                     ContainerKind::Library { bytes, .. } => Some(*bytes),
@@ -117,25 +126,22 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
             if array.element_start.zip(twin.element_start).is_some_and(|(own, its)| own != its) =>
         {
             // With two unknown indexes, so small an array is more likely to be one thread's own.
-            let is_small = array
-                .count
-                .is_some_and(|count| count.saturating_mul(array.element_bytes) <= SMALL_ARRAY);
+            let bytes = array.count.map(|count| count.saturating_mul(array.element_bytes));
+            let is_small = bytes.is_some_and(|bytes| bytes <= SMALL_ARRAY);
             let outer = &whole[0][..whole[0].len() - own.len() + last];
-            if let [
-                holders @ ..,
-                inner @ Container { start: None, shape: ContainerKind::Record { .. } },
-            ] = outer
-                && let Some(Container { shape: ContainerKind::Array(around), .. }) =
-                    holders.last().filter(|_| is_small)
+            if is_small
+                && let [holders @ .., inner] = outer
+                && let Container { start: None, shape: ContainerKind::Record { .. } } = inner
+                && let Some(Container { shape: ContainerKind::Array(around), .. }) = holders.last()
             {
-                let (unit, bytes) =
-                    (unit(line, std::slice::from_ref(inner)), Some(around.element_bytes));
-                return Some(Cause::Elements(Elements { unit, bytes, start: None, holders }));
+                let unit = unit(line, std::slice::from_ref(inner));
+                let bytes = Some(around.element_bytes);
+                return Some(Relation::Elements(Elements { unit, bytes, start: None, holders }));
             }
-            let unit = if own.len() == common { Unit::Closed(&array.element) } else { units[0] };
+            let unit = if own.len() == common { Unit::Opaque(&array.element) } else { units[0] };
             let holders = &whole[0][..whole[0].len() - own.len() + common];
             let (bytes, start) = (Some(array.element_bytes), array.element_start);
-            Some(Cause::Elements(Elements { unit, bytes, start, holders }))
+            Some(Relation::Elements(Elements { unit, bytes, start, holders }))
         }
         _ => {
             let ((record, first), (_, second)) =
@@ -143,14 +149,15 @@ fn by_types<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Caus
             match record.members[first.max(second)].kind {
                 _ if first == second => None,
                 // Only its own class can align a base.
-                MemberKind::Implicit => Some(Cause::Allocations(units)),
-                _ => Some(Cause::Fields(Some((record, [first, second])))),
+                MemberKind::Implicit => Some(Relation::Allocations(units)),
+                _ => Some(Relation::Fields(Some((record, [first, second])))),
             }
         }
     }
 }
 
-/// One function may know of less around an object than another does.
+/// Trims the longer list of containers, so that both start at the same type. One function may know
+/// less of what is around an object than another does.
 fn from_one_type([one, other]: [&[Container]; 2]) -> [&[Container]; 2] {
     fn from<'a>(longer: &'a [Container], shorter: &[Container]) -> &'a [Container] {
         let place = |root| longer.iter().position(|it| is_same_type(it, root));
@@ -179,7 +186,7 @@ fn unit<'a>(line: &'a Line, holders: &'a [Container]) -> Unit<'a> {
         ContainerKind::Library { counts_references: true, .. } | ContainerKind::Variable { .. } => {
             unit(line, inner)
         }
-        ContainerKind::Library { name, .. } => Unit::Closed(name),
+        ContainerKind::Library { name, .. } => Unit::Opaque(name),
         ContainerKind::Array(_) => Unit::Row,
         ContainerKind::Record { .. } => {
             record(line, outer).map_or(Unit::Unknown, |it| Unit::Record(it.0))
@@ -187,7 +194,7 @@ fn unit<'a>(line: &'a Line, holders: &'a [Container]) -> Unit<'a> {
     }
 }
 
-/// Of two objects of one type, whose starts are `distance` apart.
+/// Relates two heap objects of one type, whose starts are `distance` apart.
 fn on_the_heap<'a>(
     line: &Line,
     size: LineSize,
@@ -195,65 +202,65 @@ fn on_the_heap<'a>(
     bytes: Option<u64>,
     distance: u64,
     start: Option<i64>,
-) -> Cause<'a> {
+) -> Relation<'a> {
     // The largest type that the code knows may hold both.
     let packing = line.packing.filter(|it| bytes.is_none_or(|own| it.bytes <= own.max(distance)));
     let bytes = packing.map(|packing| packing.bytes).max(bytes).filter(|it| *it > 0);
-    let (elements, allocations) = (
-        Cause::Elements(Elements { unit, bytes, start, holders: &[] }),
-        Cause::Allocations([unit; 2]),
-    );
+    let elements = Relation::Elements(Elements { unit, bytes, start, holders: &[] });
+    let allocations = Relation::Allocations([unit; 2]);
+    // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each. An allocator
+    // without headers starts a block of whole lines on a line.
+    let is_no_block =
+        |bytes: u64| bytes < 32 || !bytes.is_multiple_of(16) || bytes.is_multiple_of(size.bytes());
     match (packing.and_then(|packing| packing.placement), bytes) {
         // An array of Java objects holds only references to them.
         _ if line.language == Some(Language::Java) => allocations,
         (Some(Placement::Allocations), _) => allocations,
         (_, Some(bytes)) if !distance.is_multiple_of(bytes) => allocations,
         (Some(Placement::Elements), _) => elements,
-        // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each. An
-        // allocator without headers starts a block of whole lines on a line.
-        (_, Some(bytes))
-            if bytes == distance && (bytes < 32 || bytes % 16 > 0 || bytes % size.bytes() == 0) =>
-        {
-            elements
-        }
-        _ => Cause::Slots(unit),
+        (_, Some(bytes)) if bytes == distance && is_no_block(bytes) => elements,
+        _ => Relation::Slots(unit),
     }
 }
 
-/// If the two are the same thing, once for each thread.
-fn as_twins<'a>(one: &Part<'a>, other: &Part<'a>, size: LineSize) -> Option<Cause<'a>> {
+/// Relates two parts if they are each thread's own copy of the same thing.
+fn as_twins<'a>(one: &LinePart<'a>, other: &LinePart<'a>, size: LineSize) -> Option<Relation<'a>> {
     let line = one.line;
     is_twin(one, other).then_some(())?;
     let path = one.paths().first();
     let is_element = path.is_some_and(|it| matches!(it.steps.last(), Some(FieldStep::Index(_))));
     let closed = path.filter(|_| is_element).and_then(|it| it.declared_type.as_ref());
-    let (unit, bytes) = (closed.map_or(Unit::Unknown, Unit::Closed), path.and_then(|it| it.bytes));
+    let (unit, bytes) = (closed.map_or(Unit::Unknown, Unit::Opaque), path.and_then(|it| it.bytes));
     let is_indexed =
         one.field != other.field || has_step(one, |step| *step == FieldStep::Index(None));
     Some(match line.storage {
         _ if shape(one).is_some() && shape(other).is_some() && is_indexed => {
             let bytes = bytes.filter(|_| is_element);
-            Cause::Elements(Elements { unit, bytes, start: None, holders: &[] })
+            Relation::Elements(Elements { unit, bytes, start: None, holders: &[] })
         }
         Storage::Heap if one.field.is_some() || line.language != Some(Language::Java) => {
             let distance = one.offset.abs_diff(other.offset).into();
             on_the_heap(line, size, unit, line.object_bytes, distance, None)
         }
-        _ => Cause::Slots(unit),
+        _ => Relation::Slots(unit),
     })
 }
 
-fn by_names<'a>(one: &Part<'a>, other: &Part<'a>) -> Option<Cause<'a>> {
+/// Relates two parts by their names alone.
+fn by_names<'a>(one: &LinePart<'a>, other: &LinePart<'a>) -> Option<Relation<'a>> {
     Some(match (one.line.storage, one.line.objects.len() > 1 && root(one) != root(other)) {
-        (Storage::Global, true) => Cause::Variables,
-        (Storage::Heap, true) => Cause::Allocations([Unit::Unknown; 2]),
-        _ => Cause::Fields(None),
+        (Storage::Global, true) => Relation::Variables,
+        (Storage::Heap, true) => Relation::Allocations([Unit::Unknown; 2]),
+        _ => Relation::Fields(None),
     })
 }
 
-pub fn is_twin(one: &Part, other: &Part) -> bool {
-    let code =
-        |part: &Part| BTreeSet::from_iter(part.accesses.iter().filter_map(|it| it.code_address));
+/// Returns whether `other` is a written copy of the same field, or is used by the same
+/// instructions.
+pub fn is_twin(one: &LinePart, other: &LinePart) -> bool {
+    let code = |part: &LinePart| {
+        BTreeSet::from_iter(part.accesses.iter().filter_map(|it| it.code_address))
+    };
     let alike = match (shape(one), shape(other)) {
         (Some(one), Some(other)) => one == other,
         _ => {
@@ -264,29 +271,30 @@ pub fn is_twin(one: &Part, other: &Part) -> bool {
     alike && other.is_written()
 }
 
-/// Its fields with their indexes left out, if they are fields and not just offsets.
-fn shape<'a>(part: &Part<'a>) -> Option<BTreeSet<(&'a Text, Vec<&'a Text>)>> {
+/// Returns a part's fields without their indexes, if they are fields and not just offsets.
+fn shape<'a>(part: &LinePart<'a>) -> Option<BTreeSet<(&'a Text, Vec<&'a Text>)>> {
     let named =
         part.field.is_some() && !has_step(part, |step| matches!(step, FieldStep::Offset(_)));
     named.then(|| part.paths().iter().map(|it| (&it.object, it.members().collect())).collect())
 }
 
-fn has_step(part: &Part, wanted: impl Fn(&FieldStep) -> bool) -> bool {
+fn has_step(part: &LinePart, wanted: impl Fn(&FieldStep) -> bool) -> bool {
     part.paths().iter().flat_map(|path| &path.steps).any(wanted)
 }
 
-fn root<'a>(part: &Part<'a>) -> Option<&'a Text> {
+fn root<'a>(part: &LinePart<'a>) -> Option<&'a Text> {
     part.paths().first().map(|path| &path.object)
 }
 
 impl<'a> Elements<'a> {
-    /// How far into a line each starts, if each is a whole number of lines long.
+    /// Returns how far into a line each element starts, if each is a whole number of lines long.
     pub fn shift(&self, size: LineSize) -> Option<i64> {
         self.bytes.filter(|bytes| bytes.is_multiple_of(size.bytes()))?;
         Some(self.start?.rem_euclid(size.bytes().cast_signed()))
     }
 
-    /// The array's dimensions, from the outermost to the one that tells the two apart.
+    /// Returns the array's dimensions, from the outermost to the one that tells the two parts
+    /// apart.
     pub fn dimensions(&self) -> Vec<&'a Array> {
         let arrays = self.holders.iter().rev().map_while(|holder| match &holder.shape {
             ContainerKind::Array(array) => Some(array),
@@ -297,16 +305,14 @@ impl<'a> Elements<'a> {
         arrays
     }
 
-    /// As the array's own declaration is, which is a variable's or a member's.
+    /// Spells a declaration as a member's or as a variable's, whichever the array is.
     pub fn spell(&self, declaration: &Declaration, dialect: Dialect) -> String {
-        match self.holders.iter().any(|holder| matches!(holder.shape, ContainerKind::Record { .. }))
-        {
-            true => dialect.member(declaration),
-            false => dialect.variable(declaration),
-        }
+        let is_member =
+            self.holders.iter().any(|it| matches!(it.shape, ContainerKind::Record { .. }));
+        if is_member { dialect.member(declaration) } else { dialect.variable(declaration) }
     }
 
-    /// Of the variable or the member that the array is, with its bytes.
+    /// Returns the declaration and the size of the variable or the member that the array is.
     pub fn declaration(&self, line: &'a Line) -> Option<(&'a Declaration, u64)> {
         self.holders.iter().rev().find_map(|holder| match &holder.shape {
             ContainerKind::Variable { declaration, bytes, .. } => Some((declaration, *bytes)),
