@@ -234,7 +234,7 @@ impl Delivery {
                 let repository = Repository::around_us();
                 sarif::write(report, &|path| repository.relative(path.as_ref()), out)
             }
-            Format::Pprof => pprof::Profile::of(report).write(out),
+            Format::Pprof => pprof::StackProfile::of(report).write(out),
             Format::Text => {
                 if !self.display.stats_only {
                     words::write(report, &self.display, out)?;

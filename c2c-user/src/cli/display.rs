@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use c2c_capture::CallGraph;
-use c2c_views::{Callers, Display, Key, NodeFormat, Rank};
+use c2c_views::{CallerOptions, Display, Key, NodeFormat, Rank};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, Args};
 
@@ -25,7 +25,7 @@ pub struct DisplayArgs {
     /// every sample's whole stack: by frame pointers or, with the word dwarf, without them
     #[arg(short = 'g', long, value_name = "STYLE", value_parser = callers)]
     #[arg(num_args = 0..=1, default_missing_value = "callee")]
-    call_graph: Option<(Callers, CallGraph)>,
+    call_graph: Option<(CallerOptions, CallGraph)>,
     /// Print the totals only, as text
     #[arg(long)]
     stats: bool,
@@ -86,8 +86,8 @@ fn one_of<T: Copy + Send + Sync>(
 
 /// Parses a style in perf's words, in any order. The first number is a threshold in percent, and
 /// the second is a limit.
-fn callers(style: &str) -> Result<(Callers, CallGraph)> {
-    let (mut callers, mut walk) = (Callers::default(), CallGraph::FramePointers);
+fn callers(style: &str) -> Result<(CallerOptions, CallGraph)> {
+    let (mut callers, mut walk) = (CallerOptions::default(), CallGraph::FramePointers);
     let (mut has_threshold, mut hidden) = (false, false);
     for word in style.split(',') {
         match (word, word.parse::<f64>()) {
@@ -104,5 +104,5 @@ fn callers(style: &str) -> Result<(Callers, CallGraph)> {
             _ => bail!("{word:?} is not supported: use none, caller, callee, PERCENT and LIMIT"),
         }
     }
-    Ok((if hidden { Callers { limit: 0, ..callers } } else { callers }, walk))
+    Ok((if hidden { CallerOptions { limit: 0, ..callers } } else { callers }, walk))
 }

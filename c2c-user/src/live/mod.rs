@@ -18,7 +18,7 @@ use c2c_names::{self as names, Names, Unwinder};
 use c2c_report::Report;
 use c2c_sampling::{self as sampling, Ceiling, Profiler, StopSignals, Target, USUAL_FRAMES, when};
 use c2c_views::Display;
-use c2c_views::tui::{self, Ending};
+use c2c_views::tui::{self, ViewEnd};
 use feed::ViewFeed;
 use journal::{EndedJournal, Journal};
 use nix::sys::signal::Signal;
@@ -104,7 +104,7 @@ pub async fn run(options: Options) -> Result<FinishedRun> {
             exit = when(command.as_mut().map(Launched::wait)) => status = Some(exit?),
             result = &mut sampled => ended = Some(result?),
             ending = when(screen.as_mut()) => match ending {
-                Ok(Ending::TerminalClosed) if was_ignored(Signal::SIGHUP) => {
+                Ok(ViewEnd::TerminalClosed) if was_ignored(Signal::SIGHUP) => {
                     screen = None;
                     continue;
                 }

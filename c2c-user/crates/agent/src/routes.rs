@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use c2c_model::TokenBucket;
 use c2c_sampling::thread_cpu_time;
-use c2c_views::metrics::Dialect;
+use c2c_views::metrics::MetricsFormat;
 use http_body_util::Full;
 use hyper::body::{Body, Incoming};
 use hyper::header::{self, HeaderValue};
@@ -159,13 +159,13 @@ fn is_local(authority: Authority) -> bool {
         || address.is_ok_and(|it| it.to_canonical().is_loopback())
 }
 
-fn dialect(request: &Request<Incoming>) -> Dialect {
+fn dialect(request: &Request<Incoming>) -> MetricsFormat {
     let mut accepted = request.headers().get_all(header::ACCEPT).into_iter();
     let is_open = |kinds: &str| kinds.contains("application/openmetrics-text");
     if accepted.any(|it| it.to_str().is_ok_and(is_open)) {
-        Dialect::OpenMetrics
+        MetricsFormat::OpenMetrics
     } else {
-        Dialect::Classic
+        MetricsFormat::Classic
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Spell {
     /// It is abridged and redacted, and so fit to be served.
     pub report: Report,
     pub usage: Usage,
-    pub profile: pprof::Profile,
+    pub profile: pprof::StackProfile,
     pub blind: Option<BlindReason>,
     /// It stands for no time after this, even if no later spell has ended.
     pub expires: Instant,
@@ -69,7 +69,7 @@ impl BlindReason {
 impl Spell {
     /// Returns a spell that expires at once. The sampler extends it once it has planned the next.
     pub fn new(mut report: Report, usage: Usage) -> Result<Self> {
-        let (profile, blind) = (pprof::Profile::of(&report), BlindReason::of(&report));
+        let (profile, blind) = (pprof::StackProfile::of(&report), BlindReason::of(&report));
         abridge(&mut report);
         let (expires, names_footprint) = (Instant::now(), Default::default());
         Ok(Self { report: redact(report)?, usage, profile, blind, expires, names_footprint })
@@ -77,7 +77,7 @@ impl Spell {
 
     /// Returns a spell that saw nothing. `blank` is an empty report that says why.
     pub fn failed(blank: Report) -> Self {
-        let (profile, usage) = (pprof::Profile::of(&blank), Usage::default());
+        let (profile, usage) = (pprof::StackProfile::of(&blank), Usage::default());
         // In a sum, a run without samples would pass for an idle one.
         let report = Report { notes: Vec::from_iter(blank.blind.clone()), ..blank };
         let (expires, names_footprint) = (Instant::now(), Default::default());

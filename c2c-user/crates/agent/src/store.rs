@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use c2c_report::Report;
-use c2c_views::metrics::{self, Dialect};
+use c2c_views::metrics::{self, MetricsFormat};
 use c2c_views::{Display, html, pprof};
 use tokio::sync::watch;
 
@@ -59,7 +59,7 @@ impl SpellStore {
         self.counters.borrow_mut().refused_requests += 1;
     }
 
-    pub fn metrics(&self, dialect: Dialect) -> Bytes {
+    pub fn metrics(&self, dialect: MetricsFormat) -> Bytes {
         let families = self.counters.borrow_mut().families(Instant::now());
         in_memory(|out| metrics::write(&families, dialect, out))
     }
@@ -72,7 +72,7 @@ impl SpellStore {
                 Document::Html => {
                     html::write(report, &Display { no_source: true, ..Display::default() }, out)
                 }
-                Document::Pprof => pprof::Profile::of(report).write(out),
+                Document::Pprof => pprof::StackProfile::of(report).write(out),
             })
         };
         if self.latest.borrow().as_ref().is_none_or(|spell| Instant::now() >= spell.expires) {
@@ -84,8 +84,8 @@ impl SpellStore {
 
     /// Waits for `duration`, and returns a profile of that time, scaled up from spells as the
     /// counters are. It starts no spell.
-    pub async fn profile(&self, duration: Duration) -> pprof::Profile {
-        let (mut profile, mut spells) = (pprof::Profile::default(), self.latest.subscribe());
+    pub async fn profile(&self, duration: Duration) -> pprof::StackProfile {
+        let (mut profile, mut spells) = (pprof::StackProfile::default(), self.latest.subscribe());
         (profile.start, profile.duration) = (Some(SystemTime::now()), duration);
         let (mut from, mut unsampled) = (Instant::now(), duration);
         let end = from + duration;

@@ -1,57 +1,19 @@
-//! One line's accesses, coalesced into the rows of the Pareto.
+//! Coalesces one line's accesses into the rows of the Pareto, which is perf's table of the accesses
+//! to each line.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use c2c_model::{AccessKind, Address, Counters, Pid, Text, Tid};
+use c2c_model::{AccessKind, Address, Pid, Text, Tid};
 use c2c_report::{Access, Frame};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+use super::rows::{AccessRow, CallStack, LineRow, Tables, heading_counts};
 use super::totals::{AccessTotals, percent};
-use super::{Callers, Key, LineRow, Rank, Tables};
-
-#[derive(Clone, Debug, Default)]
-pub struct AccessRow {
-    pub offset: u8,
-    /// The largest.
-    pub size: Option<u8>,
-    pub kinds: BTreeSet<AccessKind>,
-    pub field: Option<Text>,
-    /// From here to `object_file`: that of one of the row's accesses. They agree only in what the
-    /// rows are coalesced by.
-    pub pid: Option<Pid>,
-    pub tid: Option<Tid>,
-    pub code_address: Option<Address>,
-    /// Its symbol, or else its place.
-    pub function: Option<Text>,
-    /// The lock's or the library's function that it called to make the access.
-    pub through: Option<Text>,
-    pub source: Option<Text>,
-    pub code_offset: Option<Address>,
-    pub object_file: Option<Text>,
-    pub time_percent: Option<f64>,
-    /// Percentages of the line's counts, in the order of [`heading_counts`].
-    pub shares: [f64; 5],
-    pub totals: AccessTotals,
-    /// Commonest first.
-    pub stacks: Vec<CallStack>,
-}
-
-#[derive(Clone, Debug)]
-pub struct CallStack {
-    /// Of the row's samples that have a stack, or of its hits.
-    pub percent: f64,
-    /// Innermost first, without the accessing function.
-    pub frames: Arc<[Frame]>,
-}
-
-/// Remote and local transfers, then stores that hit L1, missed it, and did not say.
-pub fn heading_counts(rank: Rank, counters: &Counters) -> [u64; 5] {
-    let [remote, local] = rank.split(counters);
-    [remote, local, counters.st_l1hit, counters.st_l1miss, counters.st_na]
-}
+use super::{CallerOptions, Key};
 
 #[derive(Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 struct CoalescingKey<'a> {
@@ -104,11 +66,9 @@ pub(super) fn coalesce(tables: &Tables, line: &LineRow) -> Vec<AccessRow> {
             groups.entry(key).or_default().push((access, time_percent.map(|all| all * part)));
         }
     }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    let groups = groups.into_iter().sorted_unstable_by(|a, b| a.0.cmp(&b.0));
+    let mut rows = groups.map(|(key, group)| row(tables, line, key.offset, &group)).collect_vec();
     let rank = tables.rank;
-    let mut rows: Vec<_> =
-        groups.iter().map(|(key, group)| row(tables, line, key.offset, group)).collect();
     // As in perf, a row of plain loads says nothing about contention.
     rows.retain(|AccessRow { totals, .. }| {
         let counted = [totals.counters.stores, rank.count(&totals.counters), totals.timer_samples];
@@ -121,7 +81,7 @@ pub(super) fn coalesce(tables: &Tables, line: &LineRow) -> Vec<AccessRow> {
     rows
 }
 
-/// As perf has it: at the accessing instruction, whoever called that.
+/// Moves an access to the accessing instruction, whoever called that, which is where perf shows it.
 fn at_its_instruction(access: &Access) -> Access {
     let mut called = access.called().cloned();
     let Some(Frame { address, symbol, source, object_file, code_offset, .. }) = called.next()
@@ -131,24 +91,17 @@ fn at_its_instruction(access: &Access) -> Access {
     let outer = access.callers.iter().flat_map(|callers| callers.iter().cloned());
     let callers = Some(called.chain(access.frame()).chain(outer).collect());
     let code_address = access.code_address.and(Some(address));
-    Access {
-        code_address,
-        symbol,
-        source,
-        object_file,
-        code_offset,
-        via: None,
-        callers,
-        ..access.clone()
-    }
+    let rest = Access { via: None, callers, ..access.clone() };
+    Access { code_address, symbol, source, object_file, code_offset, ..rest }
 }
 
+/// Returns an access's `file:line`, marked if that is only of nearby code.
 pub fn source(access: &Access) -> Option<Text> {
     let source = access.source.clone()?;
     Some(if access.source_is_near { format!("near {source}").into() } else { source })
 }
 
-/// `group` pairs each access with its share of time.
+/// Totals a group of accesses, each of which comes with its share of time.
 fn row(tables: &Tables, line: &LineRow, offset: u8, group: &[(&Access, Option<f64>)]) -> AccessRow {
     let accesses = || group.iter().map(|(access, _)| *access);
     let mut totals = AccessTotals::default();
@@ -177,18 +130,15 @@ fn row(tables: &Tables, line: &LineRow, offset: u8, group: &[(&Access, Option<f6
         time_percent: group.iter().filter_map(|(_, share)| *share).reduce(|a, b| a + b),
         shares: std::array::from_fn(|i| percent(parts[i], wholes[i])),
         totals,
-        stacks: commonest_stacks(accesses(), tables.display.callers),
+        stacks: commonest_stacks(group, tables.display.callers),
     }
 }
 
-fn commonest_stacks<'a>(
-    accesses: impl Iterator<Item = &'a Access>,
-    shown: Callers,
-) -> Vec<CallStack> {
+fn commonest_stacks(group: &[(&Access, Option<f64>)], shown: CallerOptions) -> Vec<CallStack> {
     // Counts from two sources are never added. The hardware's stacks win where it has any, and then
     // those that go furthest.
     let [mut hits, mut timer, mut hardware] = std::array::from_fn(|_| FxHashMap::default());
-    for (access, frames) in accesses.filter_map(|it| Some((it, it.callers.as_ref()?))) {
+    for (access, frames) in group.iter().filter_map(|(it, _)| Some((it, it.callers.as_ref()?))) {
         let samples = if access.hardware.is_some() { &mut hardware } else { &mut timer };
         for (counts, count) in [(samples, access.samples), (&mut hits, access.watch_hits)] {
             if count > 0 {

@@ -2,33 +2,42 @@
 
 use c2c_model::Counters;
 
+use crate::names::shorten;
+
 /// The width of text that goes to no terminal, and the most that prose takes.
 pub const PAGE: usize = 100;
 const NARROWEST_PAGE: usize = 80;
 
+/// The flags that choose what a view shows, and in which order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Display {
-    /// Unset: by time share if the timer ran, else by HITM, or by peer hits where only those occur.
+    /// If this is unset, lines are ranked by their share of time if the timer ran. Otherwise they
+    /// are ranked by HITMs, or by peer hits where only those occur.
     pub rank: Option<Rank>,
-    /// What tells rows apart besides their offset. Empty: the instruction, or, without hardware
-    /// samples, its source line.
+    /// The keys that tell rows apart besides their offset. If there are none, the instruction does
+    /// or, without hardware samples, its source line.
     pub coalesce: Vec<Key>,
     pub node_format: NodeFormat,
     pub stats_only: bool,
     pub show_all: bool,
     pub full_symbols: bool,
     pub no_source: bool,
-    /// Treats each aligned pair of lines as one line.
+    /// Whether each aligned pair of lines is treated as one line.
     pub double_cl: bool,
-    pub callers: Callers,
-    /// Of the terminal that the text report goes to.
+    pub callers: CallerOptions,
+    /// The width of the terminal that the text report goes to.
     pub columns: Option<usize>,
 }
 
 impl Display {
-    /// What the text report's tables keep to.
+    /// Returns the width that the text report's tables keep to.
     pub fn width(&self) -> usize {
         self.columns.map_or(PAGE, |columns| columns.max(NARROWEST_PAGE))
+    }
+
+    /// Shortens a name to a width, unless names are to be shown in full.
+    pub fn fit(&self, name: &str, width: usize) -> String {
+        if self.full_symbols { name.into() } else { shorten(name, width) }
     }
 }
 
@@ -51,7 +60,7 @@ impl Rank {
         }
     }
 
-    /// The remote and the local count of this kind.
+    /// Returns the remote and the local count of this kind.
     pub fn split(self, counters: &Counters) -> [u64; 2] {
         match self {
             Self::Peer => [counters.rmt_peer, counters.lcl_peer],
@@ -60,6 +69,7 @@ impl Rank {
     }
 }
 
+/// What the Pareto's rows can be told apart by, as in perf's `--coalesce`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Key {
     Pid,
@@ -79,6 +89,7 @@ impl Key {
     }
 }
 
+/// How the Pareto shows the NUMA nodes of the accessing CPUs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum NodeFormat {
     #[default]
@@ -99,13 +110,13 @@ impl NodeFormat {
 
 /// Which of an access's call stacks are shown.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Callers {
+pub struct CallerOptions {
     pub limit: usize,
     pub min_percent: f64,
     pub outermost_first: bool,
 }
 
-impl Default for Callers {
+impl Default for CallerOptions {
     fn default() -> Self {
         Self { limit: 3, min_percent: 0.5, outermost_first: false }
     }

@@ -9,24 +9,27 @@ use crate::names::{cut_end, cut_middle};
 const MAX_PLACES: usize = 6;
 pub const IS_NEWER: &str = "This file is newer than the program, so its lines may have moved.";
 
+/// Consecutive lines of one source file, around one or more accesses.
 pub struct Excerpt<'a> {
     pub path: &'a Text,
     pub is_newer: bool,
     pub rows: Vec<SourceRow<'a>>,
 }
 
+/// One line of an excerpt.
 pub struct SourceRow<'a> {
     pub number: u32,
-    /// Less the indentation that all of its excerpt has.
+    /// The text has lost the indentation that all of its excerpt has.
     pub text: &'a str,
-    /// Set if it makes an access.
-    pub mark: Option<Mark>,
+    /// It is set if this line makes an access.
+    pub mark: Option<SourceMark>,
 }
 
+/// What one source line does to the cache line.
 #[derive(Clone, Copy)]
-pub struct Mark {
+pub struct SourceMark {
     pub writes: bool,
-    /// The timer's, or the hardware's in a run without it.
+    /// These are the timer's samples, or the hardware's in a run without the timer.
     pub samples: u64,
 }
 
@@ -34,12 +37,12 @@ pub fn excerpts<'a>(report: &'a Report, line: &Line, display: &Display) -> Vec<E
     let mut places = line.locations();
     places.truncate(if display.no_source { 0 } else { MAX_PLACES });
     let has_timer = line.time_percent.is_some();
-    let mark = |accesses: &[&Access]| Mark {
-        writes: accesses.iter().any(|access| access.writes()),
-        samples: Access::weight(
-            accesses.iter().copied().filter(|it| it.hardware.is_none() == has_timer),
-        )
-        .0,
+    let mark = |accesses: &[&Access]| {
+        let counted = accesses.iter().copied().filter(|it| it.hardware.is_none() == has_timer);
+        SourceMark {
+            writes: accesses.iter().any(|it| it.writes()),
+            samples: Access::weight(counted).0,
+        }
     };
     let mut excerpts = Vec::new();
     for passage in &report.passages {
@@ -60,18 +63,15 @@ pub fn excerpts<'a>(report: &'a Report, line: &Line, display: &Display) -> Vec<E
             let is_blank = |row: &SourceRow| row.text.is_empty() && row.mark.is_none();
             let mut rows: Vec<_> = run.iter().map(row).skip_while(is_blank).collect();
             while rows.pop_if(|row| is_blank(row)).is_some() {}
-            let is_marked = rows.iter().any(|row| row.mark.is_some());
-            excerpts.extend(is_marked.then_some(Excerpt {
-                path: &passage.path,
-                is_newer: passage.is_newer,
-                rows,
-            }));
+            if rows.iter().any(|row| row.mark.is_some()) {
+                excerpts.push(Excerpt { path: &passage.path, is_newer: passage.is_newer, rows });
+            }
         }
     }
     excerpts
 }
 
-/// Why a line with source locations has no excerpt.
+/// Explains why a line that has source locations has no excerpt.
 pub fn why_none(line: &Line, display: &Display) -> Option<String> {
     let (place, _) = line.locations().into_iter().next().filter(|_| !display.no_source)?;
     Some(format!(
@@ -80,7 +80,7 @@ pub fn why_none(line: &Line, display: &Display) -> Option<String> {
     ))
 }
 
-/// Each row comes with whether it makes an access.
+/// Lays excerpts out as text. Each row comes with whether it makes an access.
 pub fn text(excerpts: &[Excerpt], width: usize) -> Vec<(bool, String)> {
     let (mut rows, mut last_path) = (Vec::new(), None);
     for excerpt in excerpts {
@@ -92,17 +92,12 @@ pub fn text(excerpts: &[Excerpt], width: usize) -> Vec<(bool, String)> {
             rows.extend(excerpt.is_newer.then(|| (false, IS_NEWER.into())));
         }
         rows.extend(excerpt.rows.iter().map(|SourceRow { number, text, mark }| {
+            let letter = |it: SourceMark| if it.writes { 'W' } else { 'r' };
             let marked =
-                mark.map(|it| format!("{} {} >", it.samples, it.letter())).unwrap_or_default();
+                mark.map(|it| format!("{} {} >", it.samples, letter(it))).unwrap_or_default();
             let row = format!("{marked:>10} {number:>5}  {text}");
             (mark.is_some(), cut_end(row.trim_end(), width))
         }));
     }
     rows
-}
-
-impl Mark {
-    pub fn letter(self) -> char {
-        if self.writes { 'W' } else { 'r' }
-    }
 }

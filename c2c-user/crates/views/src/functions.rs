@@ -5,33 +5,37 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::{SampleSource, Text};
 use c2c_report::Access;
+use itertools::Itertools;
 
 use super::Tables;
 use super::totals::percent;
 
+/// A function that waits for some of the shown lines.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Reader {
+pub struct ReaderFunction {
     pub function: Text,
     /// Its share of the load cycles on the shown lines or, without hardware, of their samples.
     pub percent: f64,
-    /// The sum over its writers.
+    /// The sum of its writers' stores.
     pub stores: u64,
-    /// Most stores first.
-    pub writers: Vec<Writer>,
+    /// The functions that write those lines, with the most stores first.
+    pub writers: Vec<WriterFunction>,
 }
 
+/// A function that writes lines which a reader waits for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Writer {
+pub struct WriterFunction {
     pub function: Text,
-    /// Hardware samples; without those, watchpoint hits; without those, timer samples.
+    /// These are hardware samples if there are any, or else watchpoint hits, or else timer samples.
     pub stores: u64,
-    /// Places in [`Tables::lines`] with their stores, most first.
+    /// Each line is an index into [`Tables::lines`] with its stores, and the most stores come
+    /// first.
     pub lines: Vec<(usize, u64)>,
 }
 
 impl Tables {
-    /// Worst first.
-    pub fn functions(&self) -> Vec<Reader> {
+    /// Returns the functions that wait for the shown lines, worst first.
+    pub fn functions(&self) -> Vec<ReaderFunction> {
         let mut readers = BTreeMap::<Text, (u64, BTreeSet<usize>)>::new();
         let mut writers_by_line = vec![BTreeMap::<Text, u64>::new(); self.lines.len()];
         for (line, writers) in self.lines.iter().zip(&mut writers_by_line) {
@@ -51,11 +55,9 @@ impl Tables {
         let reader = |(function, (waited, lines))| {
             let writers = writers_of(&lines, &writers_by_line);
             let stores = writers.iter().map(|writer| writer.stores).sum();
-            Reader { function, percent: percent(waited, total), stores, writers }
+            ReaderFunction { function, percent: percent(waited, total), stores, writers }
         };
-        let mut readers: Vec<_> = readers.into_iter().map(reader).collect();
-        readers.sort_by(|a, b| b.percent.total_cmp(&a.percent));
-        readers
+        readers.into_iter().map(reader).sorted_by(|a, b| b.percent.total_cmp(&a.percent)).collect()
     }
 
     fn waits_and_stores(&self, access: &Access) -> (u64, u64) {
@@ -75,7 +77,10 @@ impl Tables {
     }
 }
 
-fn writers_of(lines: &BTreeSet<usize>, writers_by_line: &[BTreeMap<Text, u64>]) -> Vec<Writer> {
+fn writers_of(
+    lines: &BTreeSet<usize>,
+    writers_by_line: &[BTreeMap<Text, u64>],
+) -> Vec<WriterFunction> {
     let mut written = BTreeMap::<&Text, Vec<_>>::new();
     for &line in lines {
         for (function, stores) in writers_by_line.get(line).into_iter().flatten() {
@@ -84,17 +89,16 @@ fn writers_of(lines: &BTreeSet<usize>, writers_by_line: &[BTreeMap<Text, u64>]) 
     }
     let writer = |(function, mut lines): (&Text, Vec<(usize, u64)>)| {
         lines.sort_by_key(|(_, stores)| Reverse(*stores));
-        Writer { function: function.clone(), stores: lines.iter().map(|line| line.1).sum(), lines }
+        WriterFunction {
+            function: function.clone(),
+            stores: lines.iter().map(|line| line.1).sum(),
+            lines,
+        }
     };
-    let mut writers: Vec<_> = written.into_iter().map(writer).collect();
-    writers.sort_by_key(|writer| Reverse(writer.stores));
-    writers
+    written.into_iter().map(writer).sorted_by_key(|writer| Reverse(writer.stores)).collect()
 }
 
 fn function(access: &Access) -> Text {
-    access
-        .symbol
-        .clone()
-        .or_else(|| Some(access.frame()?.function()))
-        .unwrap_or_else(|| "unknown".into())
+    let name = access.symbol.clone().or_else(|| Some(access.frame()?.function()));
+    name.unwrap_or_else(|| "unknown".into())
 }

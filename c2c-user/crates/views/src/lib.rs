@@ -1,5 +1,8 @@
-//! The text report, the live view, and the reports for others to read. All are functions of a
-//! snapshot.
+//! Shows a [`c2c_report::Report`] to the user.
+//!
+//! [`words`] and [`tables`] make up the text report, and [`tui`] is the live view. [`html`],
+//! [`markdown`], [`sarif`], [`pprof`] and [`metrics`] write formats for other people and tools, and
+//! [`diff`] prints the comparison of two runs.
 //!
 //! This crate is private to c2c-live, and its interface may change in any release.
 
@@ -11,7 +14,6 @@ mod edits;
 mod excerpts;
 mod functions;
 pub mod html;
-mod lines;
 mod listing;
 pub mod markdown;
 pub mod metrics;
@@ -19,9 +21,12 @@ mod names;
 mod picture;
 pub mod pprof;
 mod prose;
+mod row_style;
+mod rows;
 pub mod sarif;
 mod stacks;
 pub mod tables;
+mod tabulate;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -29,6 +34,6 @@ mod totals;
 pub mod tui;
 pub mod words;
 
-pub use accesses::{AccessRow, CallStack};
-pub use display::{Callers, Display, Key, NodeFormat, Rank};
-pub use lines::{LineRow, Tables};
+pub use display::{CallerOptions, Display, Key, NodeFormat, Rank};
+pub use rows::Tables;
+use rows::{AccessRow, CallStack, LineRow};

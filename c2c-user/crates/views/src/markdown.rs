@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use c2c_model::sentence;
 use c2c_report::{Edit, Finding, Line, Report};
+use itertools::Itertools;
 
 use crate::display::PAGE;
 use crate::names::{cut_end, cut_middle, shorten};
@@ -18,30 +19,21 @@ const LONGEST_SENTENCE: usize = 1500;
 const LONGEST_NAME: usize = 80;
 
 pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Result<()> {
-    writeln!(
-        out,
-        "## Cache-line contention in {}\n",
-        code(&cut_middle(&report.target, LONGEST_NAME))
-    )?;
+    let target = code(&cut_middle(&report.target, LONGEST_NAME));
+    writeln!(out, "## Cache-line contention in {target}\n")?;
     words::caveat(report).iter().try_for_each(|text| writeln!(out, "**{}**\n", prose(text)))?;
     if !report.findings.is_empty() {
         writeln!(out, "| | Verdict | Cost | Data | Busiest write |\n|--:|---|---|---|---|")?;
         for (index, finding) in report.findings.iter().enumerate().take(MAX_ROWS) {
             let (figure, meaning) = words::cost(report, finding);
             let accesses = words::worst_line(report, index).into_iter().flat_map(|it| &it.accesses);
-            let busiest = accesses
-                .max_by_key(|it| (it.writes(), it.samples, it.watch_hits))
-                .and_then(|it| it.frame());
-            let names =
-                busiest.iter().flat_map(|it| [Some(it.function()), it.source.clone()]).flatten();
-            let place = Vec::from_iter(names.map(|it| code(&shorten(&it, LONGEST_NAME)))).join(" ");
+            let busiest = accesses.max_by_key(|it| (it.writes(), it.samples, it.watch_hits));
+            let frame = busiest.and_then(|it| it.frame());
+            let names = frame.into_iter().flat_map(|it| [Some(it.function()), it.source]).flatten();
+            let place = names.map(|it| code(&shorten(&it, LONGEST_NAME))).join(" ");
             let cost = format!("**{figure}** {}", prose(&meaning));
             let object = code(&shorten(&words::subject(finding), LONGEST_NAME));
-            writeln!(
-                out,
-                "{}",
-                row(&[(index + 1).to_string(), finding.verdict.to_string(), cost, object, place])
-            )?;
+            row(&[(index + 1).to_string(), finding.verdict.to_string(), cost, object, place], out)?;
         }
         writeln!(out)?;
     }
@@ -49,19 +41,16 @@ pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Res
         section(report, index, finding, display, out)?;
     }
     if let Some(more @ 1..) = report.findings.len().checked_sub(MAX_SECTIONS) {
-        writeln!(
-            out,
-            "The details of {more} smaller findings are in `--format html` and `--format json`.\n"
-        )?;
+        let formats = "`--format html` and `--format json`";
+        writeln!(out, "The details of {more} smaller findings are in {formats}.\n")?;
     }
     writeln!(out, "<details><summary>About this run</summary>\n")?;
     for (name, text) in words::overview(report) {
         writeln!(out, "- {name}: {}", code(&cut_end(&text, LONGEST_SENTENCE)))?;
     }
-    words::notes(report)
-        .iter()
-        .take(MAX_ROWS)
-        .try_for_each(|it| writeln!(out, "- Note: {}", prose(it)))?;
+    for note in words::notes(report).iter().take(MAX_ROWS) {
+        writeln!(out, "- Note: {}", prose(note))?;
+    }
     writeln!(out, "\n</details>")
 }
 
@@ -77,12 +66,8 @@ fn section(
     writeln!(out, "### {}. {} in {object}\n", index + 1, sentence(&finding.verdict.to_string()))?;
     writeln!(out, "{}.\n", prose(&sentence(&words::headline(report, finding, line))))?;
     for (cure, number) in words::cures(finding).iter().zip(0..) {
-        writeln!(
-            out,
-            "{}{}\n",
-            if number == 0 { "**What to do.** " } else { "" },
-            prose(&cure.text)
-        )?;
+        let label = if number == 0 { "**What to do.** " } else { "" };
+        writeln!(out, "{label}{}\n", prose(&cure.text))?;
         cure.edits.iter().try_for_each(|it| edit(it, line, out))?;
     }
     writeln!(out, "<details><summary>The cache line, its source, and the evidence</summary>\n")?;
@@ -107,7 +92,8 @@ fn edit(edit: &Edit, line: Option<&Line>, out: &mut dyn Write) -> io::Result<()>
     fence("diff", rows.into_iter().map(|(_, row)| cut_end(&row, 2 * PAGE)), out)
 }
 
-/// Whatever could act as Markdown, as HTML or as a mention ends up in a span of code.
+/// Renders a sentence. Whatever could act as Markdown, as HTML or as a mention ends up in a span of
+/// code.
 pub(crate) fn prose(text: &str) -> String {
     let (text, mut result, mut spans) =
         (cut_end(text, LONGEST_SENTENCE), String::new(), String::new());
@@ -130,9 +116,9 @@ pub(crate) fn code(text: &str) -> String {
     }
 }
 
-/// A bar would end a cell, even in a span of code.
-pub(crate) fn row(cells: &[String]) -> String {
-    format!("| {} |", Vec::from_iter(cells.iter().map(|cell| cell.replace('|', "¦"))).join(" | "))
+/// Writes one row of a table. A bar would end a cell even in a span of code, so it is replaced.
+pub(crate) fn row(cells: &[String], out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "| {} |", cells.iter().map(|cell| cell.replace('|', "¦")).join(" | "))
 }
 
 fn fence(
@@ -145,7 +131,7 @@ fn fence(
     if text.is_empty() { Ok(()) } else { writeln!(out, "{fence}{language}\n{text}\n{fence}\n") }
 }
 
-/// More in a row than the text has.
+/// Returns a longer run of backticks than any in the text.
 fn backticks(text: &str, least: usize) -> String {
     let longest = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
     "`".repeat(least.max(longest + 1))

@@ -15,7 +15,7 @@ const SUFFIXES: [&str; 8] = [
     "::{{closure}}",
 ];
 
-/// One name, or a list of them. No two ever run together.
+/// Shortens a name, or a list of names, to a width. Two names never run together.
 pub fn shorten(text: &str, width: usize) -> String {
     if display_width(text) <= width {
         return text.into();
@@ -42,7 +42,7 @@ pub fn shorten(text: &str, width: usize) -> String {
     lists.chain(first).chain(ends).find(|it| display_width(it) <= width).unwrap_or(last_resort)
 }
 
-/// For text that is no name: both ends of a path or a sentence tell the most.
+/// Cuts out the middle of a path or a sentence, since its two ends tell the most.
 pub fn cut_middle(text: &str, width: usize) -> String {
     if display_width(text) <= width {
         return text.into();
@@ -51,7 +51,7 @@ pub fn cut_middle(text: &str, width: usize) -> String {
     String::from_iter(head) + &end(text, width - width / 3)
 }
 
-/// For code, which is read from its start.
+/// Cuts off the end of a line of code, since that is read from its start.
 pub fn cut_end(text: &str, width: usize) -> String {
     match display_width(text) <= width {
         true => text.into(),
@@ -59,23 +59,23 @@ pub fn cut_end(text: &str, width: usize) -> String {
     }
 }
 
-/// Spaces up to a width.
+/// Adds spaces to a text, up to a width.
 pub fn padded(text: &str, width: usize) -> String {
     aligned(text, width, true)
 }
 
-/// Text goes to the left of its column, and a number to the right.
+/// Pads a cell, so that text goes to the left of its column, and a number to the right.
 pub fn aligned(cell: &str, width: usize, is_text: bool) -> String {
     let padding = " ".repeat(width.saturating_sub(display_width(cell)));
     if is_text { format!("{cell}{padding}") } else { format!("{padding}{cell}") }
 }
 
-/// Without its arguments and its generics.
+/// Strips a name of its arguments and its generics.
 pub fn bare(name: &str) -> String {
     without(&without(name, ['(', ')']), ['<', '>'])
 }
 
-/// Ever shorter.
+/// Returns ever shorter forms of a name.
 fn forms(name: &str) -> Vec<String> {
     let bare = bare(name);
     let plain = SUFFIXES.iter().fold(&*bare, |rest, it| rest.split(it).next().unwrap_or(rest));

@@ -1,11 +1,11 @@
-//! A cache line's bytes, one to a column: its fields, and who reads and who writes each.
+//! Draws a cache line with one byte to a column, showing its fields and who reads and writes each
+//! byte.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use c2c_model::PlacedField;
-use c2c_model::{AccessKind, ByteSet, LineSize, Tid};
+use c2c_model::{AccessKind, ByteSet, LineSize, PlacedField, Tid};
 use c2c_report::{Access, Line};
+use itertools::Itertools;
 
 /// A longer line is drawn in parts.
 const COLUMNS: usize = 64;
@@ -14,39 +14,35 @@ const WIDTH: usize = 76;
 const LABEL: usize = WIDTH - COLUMNS;
 const MAX_THREADS: usize = 6;
 
-/// The stronger mark wins a byte.
+/// How a thread uses a byte. Where it does several things, the later variant wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mark {
     Untouched,
+    /// It is accessed, but whether by a read or a write is unknown.
     Used,
     Read,
     Written,
 }
 
+/// How one thread, or several together, use each byte of a line.
 #[derive(Clone, Copy)]
-pub struct Row {
+pub struct ByteRow {
     pub marks: [Mark; MAX_BYTES],
-    weight: (u64, u64),
 }
 
-impl Row {
-    const EMPTY: Self = Self { marks: [Mark::Untouched; MAX_BYTES], weight: (0, 0) };
-
-    fn add(&mut self, access: &Access) {
-        let mark = match access.kind {
-            Some(AccessKind::Store | AccessKind::Rmw) => Mark::Written,
-            Some(AccessKind::Load) => Mark::Read,
-            None => Mark::Used,
-        };
-        for byte in
-            self.marks.iter_mut().skip(access.offset.into()).take(access.size.unwrap_or(1).into())
-        {
-            *byte = mark.max(*byte);
+impl ByteRow {
+    fn of(accesses: &[&Access]) -> Self {
+        let mut marks = [Mark::Untouched; MAX_BYTES];
+        for access in accesses {
+            let mark = match access.kind {
+                Some(AccessKind::Store | AccessKind::Rmw) => Mark::Written,
+                Some(AccessKind::Load) => Mark::Read,
+                None => Mark::Used,
+            };
+            let bytes = marks.iter_mut().skip(access.offset.into());
+            bytes.take(access.size.unwrap_or(1).into()).for_each(|byte| *byte = mark.max(*byte));
         }
-        self.weight = (
-            self.weight.0.saturating_add(access.samples),
-            self.weight.1.saturating_add(access.watch_hits),
-        );
+        Self { marks }
     }
 
     fn text(&self) -> String {
@@ -65,7 +61,7 @@ impl Mark {
     }
 }
 
-/// Rows of at most 76 columns.
+/// Draws a line as rows of at most 76 columns.
 pub fn draw(line: &Line, size: LineSize) -> Vec<String> {
     let size = size.bytes() as usize;
     let ruler = (0..size).step_by(8).map(|offset| format!("{offset:<8}")).collect();
@@ -91,31 +87,19 @@ pub fn draw(line: &Line, size: LineSize) -> Vec<String> {
     rows
 }
 
-/// The busiest threads, in the order of their first bytes, and then the rest together.
-pub fn threads(line: &Line) -> Vec<(Option<Tid>, Row)> {
-    let mut threads = BTreeMap::<Tid, Row>::new();
-    for access in &line.accesses {
-        if let Some(tid) = access.tid {
-            threads.entry(tid).or_insert(Row::EMPTY).add(access);
-        }
-    }
-    let mut shown: Vec<_> = threads.into_iter().collect();
-    shown.sort_by_key(|(_, row)| std::cmp::Reverse(row.weight));
-    shown.truncate(MAX_THREADS);
-    shown.sort_by_key(|(tid, row)| {
-        (row.marks.iter().position(|&mark| mark != Mark::Untouched), *tid)
-    });
-    let mut rest = None;
-    for access in
-        line.accesses.iter().filter(|access| shown.iter().all(|(tid, _)| access.tid != Some(*tid)))
-    {
-        rest.get_or_insert(Row::EMPTY).add(access);
-    }
-    let shown = shown.into_iter().map(|(tid, row)| (Some(tid), row));
-    shown.chain(rest.map(|row| (None, row))).collect()
+/// Returns the busiest threads, in the order of their first bytes, and then the rest together.
+pub fn threads(line: &Line) -> Vec<(Option<Tid>, ByteRow)> {
+    let ranked = Access::ranked_by(&line.accesses, |access| access.tid);
+    let busiest = ranked.iter().take(MAX_THREADS).map(|(tid, all)| (Some(*tid), ByteRow::of(all)));
+    let first_byte = |row: &ByteRow| row.marks.iter().position(|&mark| mark != Mark::Untouched);
+    let mut rows = busiest.sorted_by_key(|(tid, row)| (first_byte(row), *tid)).collect_vec();
+    let is_left_out = |access: &&Access| rows.iter().all(|(tid, _)| access.tid != *tid);
+    let rest = line.accesses.iter().filter(is_left_out).collect_vec();
+    rows.extend((!rest.is_empty()).then(|| (None, ByteRow::of(&rest))));
+    rows
 }
 
-/// The row of fields, and a key to the accessed ones whose names do not fit in it.
+/// Returns the row of fields, and a key to the accessed ones whose names do not fit in it.
 fn fields(line: &Line) -> (String, Vec<String>) {
     let (mut row, mut key) = (String::new(), Vec::new());
     let mut letters = 'a'..='z';
@@ -126,24 +110,13 @@ fn fields(line: &Line) -> (String, Vec<String>) {
         }
         let accessed = is_accessed(field, line);
         let room = if bytes.len() > 2 { bytes.len() - 2 } else { bytes.len() };
-        let label = match field
-            .name
-            .spellings(line.fields.iter().map(|it| &it.name))
-            .into_iter()
-            .find(|name| name.is_ascii() && name.len() <= room)
-        {
-            Some(name) => name,
-            None => accessed.then(|| letters.next()).flatten().map_or_else(String::new, |letter| {
-                key.push(format!("{letter}={}", field.name));
-                letter.into()
-            }),
-        };
+        let spellings = field.name.spellings(line.fields.iter().map(|it| &it.name));
+        let name = spellings.into_iter().find(|name| name.is_ascii() && name.len() <= room);
+        let letter = (name.is_none() && accessed).then(|| letters.next()).flatten();
+        key.extend(letter.map(|letter| format!("{letter}={}", field.name)));
+        let label = format!("{:-<room$}", name.or(letter.map(String::from)).unwrap_or_default());
         row += &" ".repeat(bytes.start - row.len());
-        row += &if bytes.len() > 2 {
-            format!("[{label:-<room$}]")
-        } else {
-            format!("{label:-<room$}")
-        };
+        row += &if bytes.len() > 2 { format!("[{label}]") } else { label };
     }
     (row, key)
 }
@@ -165,13 +138,8 @@ mod tests {
     use super::*;
 
     fn access(tid: u32, offset: u8, size: u8, kind: AccessKind) -> Access {
-        Access {
-            tid: Some(Tid(tid)),
-            offset,
-            size: Some(size),
-            kind: Some(kind),
-            ..Access::default()
-        }
+        let (tid, size, kind) = (Some(Tid(tid)), Some(size), Some(kind));
+        Access { tid, offset, size, kind, ..Access::default() }
     }
 
     fn field(offset: u8, size: u8, name: &str) -> PlacedField {
@@ -229,12 +197,8 @@ tid 71      ........................................................WWWWWWWW
                 let name = ["x", "名前.値[3]", "a.b[1].c", "."][random.usize(..4)]
                     .repeat(random.usize(..40));
                 line.fields.push(field(random.u8(..80), random.u8(..), &name));
-                line.accesses.push(access(
-                    random.u32(..),
-                    random.u8(..),
-                    random.u8(..),
-                    AccessKind::Load,
-                ));
+                let (tid, offset, size) = (random.u32(..), random.u8(..), random.u8(..));
+                line.accesses.push(access(tid, offset, size, AccessKind::Load));
             }
             for row in draw(&line, LineSize::default()) {
                 assert!(textwrap::core::display_width(&row) <= WIDTH, "{row}");

@@ -1,10 +1,11 @@
-//! Our sentences mark names with backticks. A name from a target may have backticks of its own, so
-//! no view trusts either side of one.
+//! Splits a sentence into words and names. Our sentences mark names with backticks, but a name from
+//! a target may have backticks of its own, so no view trusts the text on either side of one.
 
+/// A part of a sentence.
 pub enum Piece<'a> {
-    /// Only letters, digits and the punctuation of a plain sentence.
+    /// This has only letters, digits and the punctuation of a plain sentence.
     Words(&'a str),
-    /// It has no backtick.
+    /// This is to be shown as code, and has no backtick.
     Code(&'a str),
 }
 

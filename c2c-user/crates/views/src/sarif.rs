@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use c2c_model::{Location, Text, Verdict, sentence};
 use c2c_report::{Access, Finding, Line, Report};
+use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -73,7 +74,8 @@ fn rule(verdict: Verdict) -> Rule {
     }
 }
 
-/// `in_repository` gives a source file's path from the repository's root, if it is in there.
+/// Writes a report as a SARIF log. `in_repository` gives a source file's path from the repository's
+/// root, if the file is in there.
 pub fn write(
     report: &Report,
     in_repository: &dyn Fn(&str) -> Option<String>,
@@ -113,10 +115,8 @@ pub fn write(
         }],
         "results": results,
     });
-    serde_json::to_writer_pretty(
-        &mut *out,
-        &json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] }),
-    )?;
+    let log = json!({ "$schema": SCHEMA, "version": "2.1.0", "runs": [run] });
+    serde_json::to_writer_pretty(&mut *out, &log)?;
     writeln!(out)
 }
 
@@ -126,8 +126,8 @@ struct Log<'a> {
 }
 
 impl Log<'_> {
-    /// One at the declaration, and one at each other access: most tools mark only a result's first
-    /// location.
+    /// Returns one result at the declaration, and one at each other access, since most tools mark
+    /// only a result's first location.
     fn results(&self, index: usize, finding: &Finding) -> (Value, Vec<Value>) {
         let line = words::worst_line(self.report, index);
         let (headline, cures) =
@@ -149,7 +149,7 @@ impl Log<'_> {
         text.extend(cures.iter().map(|cure| cure.text.to_string()));
         text.extend(edits().map(|edit| {
             let rows = edits::both(edit, line.and_then(|line| line.language), PAGE);
-            Vec::from_iter(rows.into_iter().map(|(_, row)| row)).join("\n")
+            rows.into_iter().map(|(_, row)| row).join("\n")
         }));
         let mut locations = places.iter().zip(0..).map(|((place, words), id)| {
             json!({ "id": id, "physicalLocation": self.physical(place), "message": message(words) })
@@ -176,9 +176,8 @@ impl Log<'_> {
         if let Some(id) = &finding.id {
             own["partialFingerprints"] = json!({ "findingId/v1": id });
         }
-        let others = accesses
-            .iter()
-            .filter(|(place, _)| places.first().is_some_and(|(first, _)| first != place));
+        let others =
+            accesses.iter().filter(|it| places.first().is_some_and(|first| first.0 != it.0));
         let others = others.map(|(place, words)| {
             json!({
                 "ruleId": ACCESS.id,
@@ -190,7 +189,8 @@ impl Log<'_> {
         (own, others.collect())
     }
 
-    /// The path of the executable that has most of a finding, or else of a file that its code is in.
+    /// Returns the path of the executable that has most of a finding, or else of a file that its
+    /// code is in.
     fn program(&self, finding: &Finding, line: Option<&Line>) -> Text {
         let of_code = || {
             let name = line?.accesses.iter().find_map(|access| access.object_file.as_ref())?;
@@ -218,7 +218,8 @@ fn access_words(accesses: &[&Access]) -> String {
     format!("This line {} {field}.", if write.is_some() { "writes" } else { "reads" })
 }
 
-/// Even plain text has links, written `[text](target)`, and placeholders, written `{0}`.
+/// Makes a message, and escapes what SARIF would read as a link, `[text](target)`, or as a
+/// placeholder, `{0}`.
 fn message(text: &str) -> Value {
     json!({ "text": text.replace("](", "] (").replace('{', "{{").replace('}', "}}") })
 }

@@ -1,4 +1,6 @@
-//! The reports for others to read, and what they share with the text report.
+//! Tests the HTML, Markdown and SARIF reports, and what they share with the text report.
+
+use std::io::{self, Write};
 
 use c2c_model::Verdict::{FalseSharing, TrueSharing};
 use c2c_model::{AccessKind, Address, Location, Text};
@@ -23,10 +25,14 @@ const HOSTILE: [&str; 6] = [
     "{0} `` EVIL \\` &lt;EVIL&gt;",
 ];
 
-fn printed(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
+pub(crate) fn printed(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> String {
     let mut bytes = Vec::new();
     write(&mut bytes).unwrap();
     String::from_utf8(bytes).unwrap()
+}
+
+fn page(write: fn(&Report, &Display, &mut dyn Write) -> io::Result<()>, run: &Report) -> String {
+    printed(|out| write(run, &Display::default(), out))
 }
 
 fn text(report: &Report, display: Display) -> String {
@@ -40,7 +46,8 @@ fn as_sarif(report: &Report) -> Value {
     serde_json::from_str::<Value>(&log).unwrap()["runs"][0].take()
 }
 
-/// A finding with all its parts, and with `name` in each text that a target chooses.
+/// Returns a report with a finding that has all its parts, and with `name` in each text that a
+/// target chooses.
 pub(crate) fn whole(name: &str) -> Report {
     let mut run = healthy().with(FalseSharing, 30.0, name, &["limit@check", "count@add"]);
     let place = |line| Some(Location { path: SOURCE.into(), line });
@@ -67,17 +74,13 @@ pub(crate) fn whole(name: &str) -> Report {
         after: draft(128, [row(0, "long"), aligned]),
     };
     let finding = &mut run.findings[0];
-    let text = format!("Move `{name}`.").into();
-    finding.cures =
-        vec![Cure { remedy: Remedy::SeparateFields, text, saves_percent: None, edits: vec![edit] }];
+    let cure = Cure::new(Remedy::SeparateFields, format!("Move `{name}`."));
+    finding.cures = vec![Cure { edits: vec![edit], ..cure }];
     finding.timeline = Some(CostSeries::WastedCpus(vec![0.0, 0.0, 1.2, 0.6]));
     let instruction =
         Instruction { text: name.clone(), timer_samples: 600, ..Instruction::default() };
-    finding.listings = vec![Listing {
-        function: Some(name.clone()),
-        object_file: None,
-        instructions: vec![instruction],
-    }];
+    let (function, instructions) = (Some(name.clone()), vec![instruction]);
+    finding.listings = vec![Listing { function, object_file: None, instructions }];
     for (access, line) in run.lines[0].accesses.iter_mut().zip([12, 13]) {
         let caller = Frame { symbol: Some(name.clone()), ..Frame::default() };
         (access.location, access.callers) = (place(line).map(Into::into), Some([caller].into()));
@@ -102,7 +105,7 @@ fn a_whole_finding_as_text() {
 fn no_source_shows_none_in_any_format() {
     let (run, display) = (whole("count"), Display { no_source: true, ..Display::default() });
     for write in [words::write, html::write, markdown::write] {
-        assert!(printed(|out| write(&run, &Display::default(), out)).contains("if (limit)"));
+        assert!(page(write, &run).contains("if (limit)"));
         assert!(!printed(|out| write(&run, &display, out)).contains("if (limit)"));
     }
 }
@@ -110,7 +113,7 @@ fn no_source_shows_none_in_any_format() {
 #[test]
 fn a_targets_names_stay_text_in_html() {
     let tags = |name| {
-        let page = printed(|out| html::write(&whole(name), &Display::default(), out));
+        let page = page(html::write, &whole(name));
         let names = page.split('<').map(|tag| tag.split([' ', '>']).next().unwrap().to_owned());
         std::collections::BTreeSet::from_iter(names)
     };
@@ -121,7 +124,7 @@ fn a_targets_names_stay_text_in_html() {
 fn a_targets_names_stay_text_in_markdown() {
     for name in HOSTILE {
         let (run, clean) = (whole(name), healthy());
-        let tables = printed(|out| markdown::write(&run, &Display::default(), out));
+        let tables = page(markdown::write, &run);
         let changes = printed(|out| diff::markdown(&c2c_compare::diff::compare(&run, &clean), out));
         for page in [tables, changes] {
             let mut is_code = false;
@@ -154,9 +157,7 @@ fn markdown_fits_in_a_comment() {
         run.findings.push(one.findings[0].clone());
         run.lines.push(c2c_report::Line { finding: Some(index), ..one.lines[0].clone() });
     }
-    assert!(
-        printed(|out| markdown::write(&run, &Display::default(), out)).chars().count() < 65_536
-    );
+    assert!(page(markdown::write, &run).chars().count() < 65_536);
 }
 
 #[test]
@@ -181,13 +182,9 @@ fn sarif_marks_the_declaration_and_each_access_by_their_paths_in_the_repository(
 fn every_format_tells_nothing_found_from_nothing_seen() {
     let blind = Report { blind: Some("The target was idle.".into()), ..healthy() };
     for write in [html::write, markdown::write] {
-        let [clean, blind] =
-            [&healthy(), &blind].map(|run| printed(|out| write(run, &Display::default(), out)));
-        assert!(
-            clean.contains("No contention")
-                && !blind.contains("No contention")
-                && blind.contains("idle")
-        );
+        let [clean, blind] = [&healthy(), &blind].map(|run| page(write, run));
+        assert!(clean.contains("No contention"));
+        assert!(!blind.contains("No contention") && blind.contains("idle"));
     }
     let succeeded = |run| as_sarif(run)["invocations"][0]["executionSuccessful"].clone();
     assert_eq!([succeeded(&healthy()), succeeded(&blind)], [true, false]);
@@ -201,15 +198,14 @@ fn the_timeline_says_when_it_started() {
         History::of(&run, &run.findings[0]).map(|it| it.words()).unwrap_or_default()
     };
     assert!(words([1.0; 4]).starts_with("It was there from the start and lasted to the end"));
-    assert!(
-        words([0.0, 0.01, 1.0, 0.0])
-            .starts_with("It began at about 0:02 (00:00:01 UTC) and ended at about 0:03")
-    );
+    let brief = "It began at about 0:02 (00:00:01 UTC) and ended at about 0:03";
+    assert!(words([0.0, 0.01, 1.0, 0.0]).starts_with(brief));
     assert!(words([1.0, 0.0, 0.0, 1.0]).contains("came and went"));
     assert_eq!(words([0.0; 4]), "");
 }
 
-/// With 60 reads by different functions, each with a deep stack, and then one rare write.
+/// Returns a report with 60 reads by different functions, each with a deep stack, and then one rare
+/// write.
 fn crowded() -> Report {
     let mut run = healthy().with(TrueSharing, 30.0, "table", &["size@find", "size@grow"]);
     let [read, write] = run.lines[0].accesses.clone().try_into().unwrap();
@@ -233,7 +229,7 @@ fn crowded() -> Report {
 
 #[test]
 fn a_summary_shows_its_writes_however_rare() {
-    let summary = printed(|out| words::write(&crowded(), &Display::default(), out));
+    let summary = page(words::write, &crowded());
     assert!(summary.contains("grow()") && summary.contains(" more"), "{summary}");
 }
 
@@ -251,10 +247,7 @@ fn shares_are_of_the_findings_own_executable() {
     let mut run = healthy().with(FalseSharing, 10.0, "stats", &["a@read", "b@write"]);
     run.executables = vec![executable(PROGRAM, 1000, 1000), executable("/usr/bin/cc1", 3000, 0)];
     for write in [words::write, markdown::write, html::write] {
-        let tables = printed(|out| write(&run, &Display::default(), out));
-        assert!(
-            tables.contains("wastes about 40% of") && !tables.contains("about 10%"),
-            "{tables}"
-        );
+        let text = page(write, &run);
+        assert!(text.contains("wastes about 40% of") && !text.contains("about 10%"), "{text}");
     }
 }

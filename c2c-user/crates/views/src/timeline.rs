@@ -1,19 +1,20 @@
-//! When a finding cost what.
+//! Describes how a finding's cost changed during the run.
 
 use std::time::Duration;
 
 use c2c_report::{CostSeries, Finding, Report};
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-/// Of its peak. Below that, a finding does not count as under way.
+/// A finding counts as under way while it costs at least this share of its peak.
 const UNDER_WAY: f64 = 0.1;
-/// Fewer say nothing that the totals do not.
+/// Fewer steps than this say nothing that the totals do not.
 const FEWEST_STEPS: usize = 3;
 
+/// A finding's cost in each step of the run.
 pub struct History<'a> {
     report: &'a Report,
     costs: &'a CostSeries,
-    /// Each with its start and its end, in seconds. Never empty.
+    /// Each step has its start and its end in seconds, and its cost. There is at least one.
     pub steps: Vec<(f64, f64, f64)>,
     pub peak: f64,
 }
@@ -33,7 +34,7 @@ impl<'a> History<'a> {
         self.steps.last().map_or(0.0, |(_, end, _)| *end)
     }
 
-    /// Such as "0:00 [   ▇██  ] 0:14".
+    /// Draws the costs as a chart, such as "0:00 [▁▇██▁] 0:14".
     pub fn chart(&self, width: usize) -> String {
         let end = clock(self.end());
         let room = width.saturating_sub(end.len() + 8).max(1);
@@ -74,18 +75,14 @@ impl<'a> History<'a> {
             let start = humantime::parse_rfc3339(self.report.started_at.as_ref()?).ok()?;
             let date = start.checked_add(Duration::try_from_secs_f64(seconds).ok()?)?;
             let second = date.duration_since(std::time::UNIX_EPOCH).ok()?.as_secs();
-            Some(format!(
-                " ({:02}:{:02}:{:02} UTC)",
-                second / 3600 % 24,
-                second / 60 % 60,
-                second % 60
-            ))
+            let (hour, minute) = (second / 3600 % 24, second / 60 % 60);
+            Some(format!(" ({hour:02}:{minute:02}:{:02} UTC)", second % 60))
         };
         format!("at about {}{}", clock(seconds), of_day().unwrap_or_default())
     }
 }
 
-/// A bar for each cost, scaled from zero to the peak.
+/// Draws a bar for each cost, scaled from zero to the peak.
 pub fn sparkline(costs: impl Iterator<Item = f64>, peak: f64) -> String {
     let bar = |cost: f64| {
         let height = ((cost / peak * BARS.len() as f64).ceil() as usize).min(BARS.len());

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Rank;
 
+/// The totals of the accesses in one row of a table.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct AccessTotals {
     pub timer_samples: u64,
@@ -15,13 +16,14 @@ pub struct AccessTotals {
     pub threads: FxHashSet<(Option<Pid>, Option<Tid>)>,
     /// The CPUs that took hardware samples.
     pub cpus: FxHashMap<Cpu, CpuTotals>,
-    /// Physical lines.
+    /// The physical cache lines behind the accesses.
     pub physical: FxHashSet<Address>,
 }
 
+/// The hardware samples that one CPU took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CpuTotals {
-    /// Those of the ranked kind.
+    /// Only transfers of the ranked kind count.
     pub transfers: u64,
     pub stores: u64,
 }
@@ -44,14 +46,19 @@ impl AccessTotals {
         }
     }
 
-    /// Loads that were neither a HITM nor a peer hit.
+    /// Returns the number of loads that were neither a HITM nor a peer hit.
     pub fn other_loads(&self) -> u64 {
         let c = &self.counters;
         c.loads.saturating_sub(c.ld_lcl_hitm() + c.ld_rmt_hitm() + c.peer())
     }
 }
 
-/// A share of nothing is 0.
+/// Returns `part` as a percentage of `whole`, or 0 if that is 0.
 pub fn percent(part: u64, whole: u64) -> f64 {
     if whole == 0 { 0.0 } else { 100.0 * part as f64 / whole as f64 }
+}
+
+/// Spells `part` as a percentage of `whole`, or as "n/a" if that is 0.
+pub fn share_text(part: u64, whole: u64) -> String {
+    if whole == 0 { "n/a".into() } else { format!("{:.1}%", percent(part, whole)) }
 }

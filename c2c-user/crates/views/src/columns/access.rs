@@ -1,13 +1,21 @@
-//! The columns of the Shared Cache Line Distribution Pareto: perf's in perf's order, with ours
-//! before the names.
+//! The columns of the Shared Cache Line Distribution Pareto. perf's come in perf's order, and ours
+//! come before the names.
 
 use c2c_model as model;
+use itertools::Itertools;
 
 use super::Value::{self, Address, Count, Percent, Time, Unknown};
 use super::{by_hitm, by_peer, nodes};
 use crate::{AccessRow, Key, NodeFormat, Tables};
 
 type Column = super::Column<AccessRow>;
+
+impl Tables {
+    /// Returns the columns of the Pareto that this report has something for.
+    pub fn access_columns(&self) -> Vec<&'static Column> {
+        COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
+    }
+}
 
 macro_rules! share {
     ($group:literal, $title:literal, $of:literal, $index:literal) => {
@@ -47,15 +55,11 @@ fn any_row(tables: &Tables, has: fn(&AccessRow) -> bool) -> bool {
 }
 
 fn kinds(_: &Tables, row: &AccessRow) -> Value {
-    let kinds: Vec<_> = row.kinds.iter().map(ToString::to_string).collect();
-    Value::text((!kinds.is_empty()).then(|| kinds.join(",")))
+    Value::text((!row.kinds.is_empty()).then(|| row.kinds.iter().join(",")))
 }
 
 fn thread(tables: &Tables, row: &AccessRow) -> Value {
-    Value::text(row.tid.map(|tid| match tables.thread_name(tid) {
-        Some(name) => format!("{tid}:{name}"),
-        None => tid.to_string(),
-    }))
+    Value::text(row.tid.map(|tid| tables.thread_label(tid)))
 }
 
 fn symbol(tables: &Tables, row: &AccessRow) -> Value {
@@ -72,7 +76,7 @@ fn symbol(tables: &Tables, row: &AccessRow) -> Value {
 }
 
 #[rustfmt::skip]
-pub static COLUMNS: &[Column] = &[
+static COLUMNS: &[Column] = &[
     share!("HITM", "RmtHitm", "remote HITMs", 0).when(by_hitm),
     share!("HITM", "LclHitm", "local HITMs", 1).when(by_hitm),
     share!("Peer Snoop", "Rmt", "remote peer hits", 0).when(by_peer),

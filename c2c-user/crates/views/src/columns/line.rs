@@ -1,10 +1,17 @@
-//! The columns of the Shared Data Cache Line Table: perf's in perf's order, then ours.
+//! The columns of the Shared Data Cache Line Table. perf's come in perf's order, and then ours.
 
 use super::Value::{self, Address, Count, Percent, Time, Unknown};
 use super::{by_hitm, by_peer, nodes};
 use crate::{LineRow, Rank, Tables};
 
 type Column = super::Column<LineRow>;
+
+impl Tables {
+    /// Returns the columns of the table of lines that this report has something for.
+    pub fn line_columns(&self) -> Vec<&'static Column> {
+        COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
+    }
+}
 
 macro_rules! counter {
     ($group:literal, $title:literal, $help:literal, $($counter:tt)+) => {
@@ -22,7 +29,7 @@ fn has_store_hitm(tables: &Tables) -> bool {
 }
 
 #[rustfmt::skip]
-pub static COLUMNS: &[Column] = &[
+static COLUMNS: &[Column] = &[
     Column::number("", "Index", "The line's number in the Pareto",
         |_, line| Count(line.index as u64)).width(5),
     Column::number("Cacheline", "Address", "The line's virtual address",

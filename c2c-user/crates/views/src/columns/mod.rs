@@ -1,4 +1,4 @@
-//! Every column, once, for the text report and the live view alike.
+//! Defines each column once, for both the text report and the live view.
 
 mod access;
 mod line;
@@ -10,18 +10,20 @@ use std::fmt;
 use c2c_model::{Address, Text};
 use textwrap::core::display_width;
 
-use super::{AccessRow, LineRow, Rank, Tables};
+use super::{Rank, Tables};
 
+/// One column of a table whose rows are of type `Row`.
 pub struct Column<Row> {
     /// Neighbours with the same group share it as a heading.
     pub group: &'static str,
     pub title: &'static str,
-    /// Room for a usual value. Longer text may be cut; numbers never are.
+    /// The width of a usual value. Longer text may be cut, but numbers never are.
     pub width: u16,
     pub is_text: bool,
     pub help: &'static str,
-    /// Also the sort key.
+    /// This gives a row's cell, which is also its sort key.
     pub value: fn(&Tables, &Row) -> Value,
+    /// This says whether a report has anything for the column.
     shown: fn(&Tables) -> bool,
 }
 
@@ -62,18 +64,6 @@ impl<Row> Column<Row> {
     }
 }
 
-impl Tables {
-    /// The columns of the line table that this report has something for.
-    pub fn line_columns(&self) -> Vec<&'static Column<LineRow>> {
-        line::COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
-    }
-
-    /// The same for the Pareto.
-    pub fn access_columns(&self) -> Vec<&'static Column<AccessRow>> {
-        access::COLUMNS.iter().filter(|column| (column.shown)(self)).collect()
-    }
-}
-
 fn by_hitm(tables: &Tables) -> bool {
     tables.has_hardware() && tables.rank != Rank::Peer
 }
@@ -82,11 +72,12 @@ fn by_peer(tables: &Tables) -> bool {
     tables.has_hardware() && tables.rank == Rank::Peer
 }
 
+/// What one cell of a table holds.
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 pub enum Value {
     Unknown,
     Count(u64),
-    /// Of exact counts, so with two decimals as in perf.
+    /// A share of exact counts, which is shown with two decimals as in perf.
     Percent(f64),
     /// A sampled share of CPU time.
     Time(f64),
@@ -95,7 +86,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// Ascending, with the unknown first.
+    /// Compares two cells in ascending order, with the unknown first.
     pub fn compare(&self, other: &Self) -> Ordering {
         self.partial_cmp(other).unwrap_or(Ordering::Equal)
     }
@@ -109,7 +100,7 @@ impl Value {
         }
     }
 
-    fn text(text: Option<impl ToString>) -> Self {
+    pub fn text(text: Option<impl ToString>) -> Self {
         text.map_or(Self::Unknown, |text| Self::Text(text.to_string().into()))
     }
 }

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use c2c_compare::diff::{Change, Diff, DiffEntry, Measure, PartDiff, RunInfo, Share};
 use c2c_model::{Verdict, sentence};
+use itertools::Itertools;
 
 use crate::display::PAGE;
 use crate::markdown::{code, prose, row};
@@ -16,13 +17,13 @@ const LONGEST_LABEL: usize = 200;
 const REST_GREW: &str = "A true part can grow where a false part is gone: the program reaches \
                          those bytes more often. Only the program's own speed says what was won.";
 
-/// One part of an entry.
-struct Row {
+/// One part of an entry, as it is printed.
+struct DiffRow {
     before: String,
     after: String,
     kind: String,
     label: String,
-    /// If it had other fields then.
+    /// The fields that it had in the earlier run, if those differ.
     earlier_fields: Option<String>,
 }
 
@@ -31,16 +32,16 @@ pub fn text(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
         |lead: &str, text: &str| writeln!(out, "{}", wrapped(lead, text, PAGE).join("\n"));
     for (name, run) in [("Before: ", &diff.before), ("After:  ", &diff.after)] {
         say(name, &format!("{}: {}", run.target, about(run)))?;
-        run.blind
-            .iter()
-            .try_for_each(|why| say("        ", &format!("This run was blind. {why}")))?;
+        if let Some(why) = &run.blind {
+            say("        ", &format!("This run was blind. {why}"))?;
+        }
     }
     diff.warnings.iter().try_for_each(|warning| say("Warning: ", warning))?;
     say("", meaning(diff.measure))?;
     for section in diff.changes.chunk_by(|a, b| a.change == b.change) {
         say("", &format!("\n{}", heading(section[0].change)))?;
         for (index, row) in section.iter().flat_map(|entry| rows(entry).into_iter().enumerate()) {
-            let Row { before, after, kind, label, earlier_fields } = row;
+            let DiffRow { before, after, kind, label, earlier_fields } = row;
             let earlier = earlier_fields.map(|it| format!("; before, in {it}")).unwrap_or_default();
             let link = if index > 0 { "and " } else { "" };
             say(
@@ -60,38 +61,23 @@ pub fn markdown(diff: &Diff, out: &mut dyn Write) -> io::Result<()> {
             run.blind.as_ref().map(|why| format!(". **This run was blind.** {}", prose(why)));
         writeln!(out, "- {name}: {target}, {}{}", prose(&about(run)), blind.unwrap_or_default())?;
     }
-    diff.warnings
-        .iter()
-        .try_for_each(|warning| writeln!(out, "\n> **Warning.** {}", prose(warning)))?;
+    diff.warnings.iter().try_for_each(|it| writeln!(out, "\n> **Warning.** {}", prose(it)))?;
     let shown = &diff.changes[..diff.changes.len().min(MAX_MARKDOWN_ENTRIES)];
     for section in shown.chunk_by(|a, b| a.change == b.change) {
-        writeln!(
-            out,
-            "\n### {}\n\n| Part | Before | After | Where |\n|---|--:|--:|---|",
-            heading(section[0].change)
-        )?;
+        writeln!(out, "\n### {}\n", heading(section[0].change))?;
+        writeln!(out, "| Part | Before | After | Where |\n|---|--:|--:|---|")?;
         for (index, it) in section.iter().flat_map(|entry| rows(entry).into_iter().enumerate()) {
             let name = |text: &str| code(&cut_end(text, LONGEST_LABEL));
             let earlier = it.earlier_fields.map(|it| format!("; before, in {}", name(&it)));
             let kind = if index > 0 { format!("and {}", it.kind) } else { sentence(&it.kind) };
-            writeln!(
-                out,
-                "{}",
-                row(&[
-                    prose(&kind),
-                    it.before,
-                    it.after,
-                    name(&it.label) + &earlier.unwrap_or_default()
-                ])
-            )?;
+            let place = name(&it.label) + &earlier.unwrap_or_default();
+            row(&[prose(&kind), it.before, it.after, place], out)?;
         }
     }
     let more = Some(diff.changes.len() - shown.len()).filter(|more| *more > 0);
     more.iter().try_for_each(|more| writeln!(out, "\n{more} more are in `--format text`."))?;
-    closing(diff)
-        .into_iter()
-        .chain([meaning(diff.measure)])
-        .try_for_each(|text| writeln!(out, "\n{text}"))
+    closing(diff).iter().try_for_each(|text| writeln!(out, "\n{text}"))?;
+    writeln!(out, "\n{}", meaning(diff.measure))
 }
 
 fn about(run: &RunInfo) -> String {
@@ -99,7 +85,7 @@ fn about(run: &RunInfo) -> String {
     format!("{} samples in {:.1} s{}", run.samples, run.duration_s, place.unwrap_or_default())
 }
 
-fn rows(entry: &DiffEntry) -> Vec<Row> {
+fn rows(entry: &DiffEntry) -> Vec<DiffRow> {
     let cell = |share: &Option<Share>| match share.as_ref().map(|share| share.percent) {
         None => "-".into(),
         Some(None) => "seen".into(),
@@ -114,13 +100,12 @@ fn rows(entry: &DiffEntry) -> Vec<Row> {
         let program = program.map(|name| format!(" in `{name}`")).unwrap_or_default();
         let earlier =
             before.as_ref().filter(|it| it.fields != latest.fields && !it.fields.is_empty());
-        Some(Row {
+        Some(DiffRow {
             before: cell(before),
             after: cell(after),
             kind: format!("{}{program}", if is_whole { latest.verdict } else { verdict }),
             label: latest.label.to_string(),
-            earlier_fields: earlier
-                .map(|it| Vec::from_iter(it.fields.iter().take(4).map(|it| &**it)).join(", ")),
+            earlier_fields: earlier.map(|it| it.fields.iter().take(4).join(", ")),
         })
     };
     let parts = [

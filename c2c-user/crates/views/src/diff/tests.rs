@@ -7,9 +7,7 @@ use c2c_report::sample::{healthy, in_a_lock, recording};
 const USES: &[&str] = &["a@read", "b@write"];
 
 fn diff(before: &Report, after: &Report) -> String {
-    let mut text = Vec::new();
-    super::text(&compare(before, after), &mut text).unwrap();
-    String::from_utf8(text).unwrap()
+    crate::tests::printed(|out| super::text(&compare(before, after), out))
 }
 
 #[test]
@@ -98,10 +96,8 @@ fn other_machines_are_warned_of() {
         run
     };
     let text = diff(&on("a", 2), &on("b", 64));
-    assert!(
-        text.contains("The machines differ: host `a`, then `b`; CPUs `2`, then `64`"),
-        "{text}"
-    );
+    let warning = "The machines differ: host `a`, then `b`; CPUs `2`, then `64`";
+    assert!(text.contains(warning), "{text}");
     assert!(!diff(&on("a", 2), &on("a", 2)).contains("Warning"));
     assert!(!diff(&healthy(), &on("a", 2)).contains("Warning"));
 }
@@ -111,6 +107,8 @@ fn the_gate_fails_what_is_new_or_worse_and_passes_only_what_it_has_cleared() {
     let one = |verdict, percent, object| healthy().with(verdict, percent, object, USES);
     let old = || one(FalseSharing, 20.0, "old");
     let blind = Report { blind: Some("The target was idle.".into()), ..healthy() };
+    let two_small = one(FalseSharing, 3.0, "a").with(FalseSharing, 3.0, "b", USES);
+    let old_and_suspected = old().with(Unconfirmed, 30.0, "old", USES);
     for (case, before, after, decision) in [
         ("the same", old(), old(), Decision::Pass),
         ("fixed", old(), healthy(), Decision::Pass),
@@ -119,21 +117,11 @@ fn the_gate_fails_what_is_new_or_worse_and_passes_only_what_it_has_cleared() {
         ("new", old(), old().with(FalseSharing, 8.0, "new", USES), Decision::Tripped),
         ("worse", old(), one(FalseSharing, 40.0, "old"), Decision::Tripped),
         ("a fix pays for no bug", old(), one(FalseSharing, 8.0, "new"), Decision::Tripped),
-        (
-            "two small",
-            healthy(),
-            one(FalseSharing, 3.0, "a").with(FalseSharing, 3.0, "b", USES),
-            Decision::Tripped,
-        ),
+        ("two small", healthy(), two_small, Decision::Tripped),
         ("unnamed", healthy(), in_a_lock(""), Decision::Tripped),
         ("unnamed in both", in_a_lock(""), in_a_lock(""), Decision::Blind),
         ("suspected", healthy(), one(Unconfirmed, 30.0, "new"), Decision::Blind),
-        (
-            "suspected beside the same",
-            old(),
-            old().with(Unconfirmed, 30.0, "old", USES),
-            Decision::Blind,
-        ),
+        ("suspected beside the same", old(), old_and_suspected, Decision::Blind),
         ("blind after", old(), blind.clone(), Decision::Blind),
         ("blind before", blind, old(), Decision::Blind),
         ("no timer", recording(), recording(), Decision::Blind),

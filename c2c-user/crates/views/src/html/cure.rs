@@ -3,9 +3,8 @@
 use c2c_report::{Cure, Draft, Finding, Report};
 use maud::{Markup, html};
 
-use super::{LONGEST_NAME, prose};
-use crate::edits::{self, Entry};
-use crate::words;
+use super::markup::{LONGEST_NAME, prose};
+use crate::{edits, words};
 
 pub fn draw(report: &Report, finding: &Finding, cure: &Cure) -> Markup {
     let scope = report.scope(finding);
@@ -40,21 +39,19 @@ fn draft(draft: &Draft) -> Markup {
             @if has_offsets {
                 thead { tr { th {} th {} th scope="col" { "offset" } th scope="col" { "bytes" } } }
             }
-            tbody { @for entry in edits::entries(draft) {
-                @match entry {
-                    Entry::Boundary(number) => tr.boundary {
-                        td colspan="4" { "cache line " (number) }
-                    },
-                    Entry::Row(row) => tr.changed[row.change.is_some()] {
-                        td.mark { @if row.change.is_some() { "+" } }
-                        td {
-                            div.text { (row.text) }
-                            @for users in edits::users(row, LONGEST_NAME) { div.users { (users) } }
-                        }
-                        @for number in [row.offset, row.bytes] {
-                            td.number { @if let Some(it) = number { (it) } }
-                        }
-                    },
+            tbody { @for (new_line, row) in edits::rows(draft) {
+                @if let Some(number) = new_line {
+                    tr.boundary { td colspan="4" { "cache line " (number) } }
+                }
+                tr.changed[row.change.is_some()] {
+                    td.mark { @if row.change.is_some() { "+" } }
+                    td {
+                        div.text { (row.text) }
+                        @for users in edits::users(row, LONGEST_NAME) { div.users { (users) } }
+                    }
+                    @for number in [row.offset, row.bytes] {
+                        td.number { @if let Some(it) = number { (it) } }
+                    }
                 }
             } }
         }

@@ -4,9 +4,11 @@ use c2c_model::{Verdict, sentence};
 use c2c_report::{Finding, Line, Report};
 use maud::{Markup, html};
 
-use super::{LONGEST_NAME, badge, cure, flame, percent, picture, prose};
+use super::markup::{LONGEST_NAME, badge, percent, prose};
+use super::{cure, flame, picture};
 use crate::excerpts::{self, IS_NEWER, SourceRow};
 use crate::names::shorten;
+use crate::row_style::RowStyle;
 use crate::timeline::{History, clock};
 use crate::{Display, listing, words};
 
@@ -157,8 +159,8 @@ fn instructions(finding: &Finding, display: &Display) -> Markup {
                         @let rows = listing::text(function, !display.no_source);
                         pre.scroll tabindex="0" { @for (style, row) in rows {
                             @match style {
-                                listing::Style::Sampled => mark { (row) },
-                                listing::Style::Plain => (row),
+                                RowStyle::Marked => mark { (row) },
+                                RowStyle::Plain => (row),
                                 _ => span.muted { (row) },
                             }
                             "\n"

@@ -6,36 +6,35 @@ use c2c_model::Text;
 use c2c_report::{Access, Frame, Report};
 use maud::{Markup, html};
 
-use super::percent;
+use super::markup::percent;
 use crate::Display;
 use crate::names::shorten;
-use crate::stacks::{Measure, steps};
+use crate::stacks::{CountBy, steps};
 
 const MAX_FRAMES: usize = 24;
-/// Of the whole graph. A narrower box could not be seen.
+/// A box with a smaller share of the whole graph could not be seen.
 const NARROWEST: f64 = 0.005;
-/// How many fit across the graph on a wide page.
+/// This many letters fit across the graph on a wide page.
 const LETTERS: f64 = 110.0;
 
 #[derive(Default)]
-struct Node {
+struct FlameNode {
     weight: u64,
-    /// By their name, and whether that is a field's.
-    children: BTreeMap<(Text, bool), Node>,
+    /// The key is a child's name, and whether that is a field's.
+    children: BTreeMap<(Text, bool), FlameNode>,
 }
 
 pub fn draw(report: &Report, finding: usize, display: &Display) -> Markup {
     let lines = report.lines.iter().filter(|line| line.finding == Some(finding));
     let accesses: Vec<_> = lines.flat_map(|line| &line.accesses).collect();
-    let chosen = Measure::deepest(&accesses).filter(|_| display.callers.limit > 0);
-    let Some(measure @ Measure { count, unit }) = chosen else {
+    let chosen = CountBy::deepest(&accesses).filter(|_| display.callers.limit > 0);
+    let Some(measure @ CountBy { count, unit }) = chosen else {
         return html! {};
     };
-    let mut root = Node::default();
-    accesses
-        .iter()
-        .filter(|it| count(it) > 0)
-        .for_each(|access| root.add(path(access), count(access)));
+    let mut root = FlameNode::default();
+    for access in accesses.iter().filter(|it| count(it) > 0) {
+        root.add(path(access), count(access));
+    }
     html! {
         h3 { "Callers" }
         p.muted {
@@ -50,7 +49,7 @@ pub fn draw(report: &Report, finding: usize, display: &Display) -> Markup {
     }
 }
 
-/// Outermost first.
+/// Returns the boxes from an access's outermost caller to its field.
 fn path(access: &Access) -> Vec<(Text, bool)> {
     let steps = steps(access, Frame::function).take(MAX_FRAMES);
     let mut path = Vec::from_iter(steps.enumerate().map(|(depth, step)| (step.name, depth == 0)));
@@ -58,7 +57,7 @@ fn path(access: &Access) -> Vec<(Text, bool)> {
     path
 }
 
-impl Node {
+impl FlameNode {
     fn add(&mut self, path: Vec<(Text, bool)>, weight: u64) {
         self.weight += weight;
         path.into_iter().fold(self, |node, name| {

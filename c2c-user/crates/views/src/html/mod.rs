@@ -3,24 +3,22 @@
 mod cure;
 mod finding;
 mod flame;
+mod markup;
 mod picture;
 
 use std::io::{self, Write};
 
-use c2c_model::{Verdict, sentence};
 use c2c_report::{Finding, Report};
+use markup::{LONGEST_NAME, badge, class, percent, prose};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::names::{cut_middle, shorten};
-use crate::prose::{Piece, pieces};
 use crate::{Display, words};
 
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";
 const MAX_LISTED: usize = 100;
 const MAX_SECTIONS: usize = 20;
-/// Of a title or a name in a list.
-const LONGEST_NAME: usize = 72;
 
 const TERMS: [(&str, &str); 7] = [
     (
@@ -145,33 +143,4 @@ fn about(report: &Report) -> Markup {
             dl { @for (term, meaning) in TERMS { dt { (term) } dd { (meaning) } } }
         }
     }
-}
-
-fn badge(verdict: Verdict) -> Markup {
-    html! { span.badge.(class(verdict)) { (sentence(&verdict.to_string())) } }
-}
-
-fn class(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::FalseSharing => "false",
-        Verdict::Mixed => "mixed",
-        Verdict::TrueSharing => "true",
-        Verdict::Unconfirmed => "unconfirmed",
-    }
-}
-
-fn prose(text: &str) -> Markup {
-    html! {
-        @for piece in pieces(text) {
-            @match piece {
-                Piece::Words(words) => (words),
-                Piece::Code(name) => code { (name) },
-            }
-        }
-    }
-}
-
-/// As a length in CSS.
-fn percent(fraction: f64) -> String {
-    format!("{:.2}%", 100.0 * fraction)
 }

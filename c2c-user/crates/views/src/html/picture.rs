@@ -1,13 +1,12 @@
 //! A cache line, drawn by thread and by byte.
 
-use c2c_model::PlacedField;
-use c2c_model::Tid;
+use c2c_model::{PlacedField, Tid};
 use c2c_report::{Line, Report};
 use maud::{Markup, html};
 
 use crate::picture::{Mark, bytes, is_accessed, threads};
 
-/// How many fit along a whole line on a wide page.
+/// This many letters fit along a whole cache line on a wide page.
 const LINE_LETTERS: usize = 100;
 
 pub fn draw(report: &Report, line: &Line) -> Markup {
@@ -81,7 +80,7 @@ fn thread(report: &Report, tid: Option<Tid>) -> String {
     format!("{} {tid}", name.unwrap_or("thread"))
 }
 
-/// Each with its start and its length.
+/// Returns each run of bytes with the same mark, with its start and its length.
 fn runs(marks: &[Mark]) -> Vec<(usize, usize, Mark)> {
     let numbered = Vec::from_iter(marks.iter().copied().enumerate());
     let runs = numbered.chunk_by(|a, b| a.1 == b.1).map(|run| (run[0].0, run.len(), run[0].1));

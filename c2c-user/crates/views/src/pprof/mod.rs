@@ -1,10 +1,9 @@
-//! Findings as a pprof profile: callers, then the access, then the field as the leaf. It holds no
-//! address.
+//! Writes findings as a pprof profile. Each stack has the callers, then the access, and then the
+//! field as its leaf. The profile holds no address.
 
 mod proto;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::time::{Duration, SystemTime};
 
 use c2c_model::Text;
@@ -12,16 +11,17 @@ use c2c_report::identity::lines_by_finding;
 use c2c_report::spelling::without_addresses;
 use c2c_report::{Access, Finding, Frame, Line, Report};
 
-use crate::stacks::{self, Measure, Step};
+use crate::stacks::{self, CountBy, StackStep};
 use crate::words;
 
-/// Pyroscope takes 16,000 by default. The cheapest of any more are totalled.
+/// Pyroscope takes 16,000 samples by default. Beyond this many, the cheapest are totalled.
 const MAX_SAMPLES: usize = 8_000;
 const MAX_COMMENTS: usize = 16;
 
+/// The cost of contention by call stack, over one or more reports.
 #[derive(Clone, Debug, Default)]
-pub struct Profile {
-    samples: BTreeMap<Sample, Cost>,
+pub struct StackProfile {
+    samples: BTreeMap<StackKey, SampleCost>,
     /// Whether the run had no timer.
     counts_hitms: bool,
     pub start: Option<SystemTime>,
@@ -29,46 +29,41 @@ pub struct Profile {
     pub comments: Vec<Text>,
 }
 
+/// A stack and its labels, by which costs are totalled.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Sample {
-    /// Leaf first.
-    stack: Vec<Step>,
+struct StackKey {
+    /// The leaf comes first.
+    stack: Vec<StackStep>,
     labels: Vec<(&'static str, Text)>,
 }
 
-/// In seconds of CPU time. Without the timer, `contended` is in HITMs.
+/// A stack's cost in seconds of CPU time. Without the timer, `contended` is in HITMs.
 #[derive(Clone, Copy, Debug, Default)]
-struct Cost {
+struct SampleCost {
     contended: f64,
     wasted: f64,
 }
 
-impl Profile {
+impl StackProfile {
     pub fn of(report: &Report) -> Self {
         let started_at = report.started_at.as_ref();
+        let blindness = report.blind.as_ref().and(words::caveat(report)).map(Text::from);
         let mut profile = Self {
             samples: BTreeMap::new(),
             counts_hitms: !report.has_timer(),
             start: started_at.and_then(|date| humantime::parse_rfc3339(date).ok()),
             duration: Duration::try_from_secs_f64(report.duration_s).unwrap_or_default(),
-            comments: (report
-                .blind
-                .as_ref()
-                .and(words::caveat(report))
-                .map(Text::from)
-                .into_iter())
-            .chain(report.notes.iter().cloned())
-            .collect(),
+            comments: blindness.into_iter().chain(report.notes.iter().cloned()).collect(),
         };
         let cpu_seconds = report.cpu_seconds();
         let seconds = |percent: f64| percent / 100.0 * cpu_seconds;
         for (finding, lines) in report.findings.iter().zip(lines_by_finding(report)) {
-            let cost = Cost {
+            let cost = SampleCost {
                 contended: finding.time_percent.map_or(finding.evidence.transfers as f64, seconds),
                 wasted: finding.waste_percent.map_or(0.0, |waste| seconds(waste.estimate)),
             };
             for (stack, share) in shares(finding, &lines, profile.counts_hitms) {
-                profile.count(Sample { stack, labels: labels(finding) }, cost, share);
+                profile.count(StackKey { stack, labels: labels(finding) }, cost, share);
             }
         }
         profile.bound();
@@ -86,11 +81,7 @@ impl Profile {
         self.bound();
     }
 
-    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        proto::write(self, out)
-    }
-
-    fn count(&mut self, sample: Sample, cost: Cost, factor: f64) {
+    fn count(&mut self, sample: StackKey, cost: SampleCost, factor: f64) {
         let sum = self.samples.entry(sample).or_default();
         sum.contended += cost.contended * factor;
         sum.wasted += cost.wasted * factor;
@@ -102,22 +93,22 @@ impl Profile {
             samples.sort_by(|(_, a), (_, b)| b.contended.total_cmp(&a.contended));
             let cheapest = samples.split_off(MAX_SAMPLES / 2);
             self.samples.extend(samples);
-            let rest = Sample { stack: leaf("(other)"), labels: Vec::new() };
+            let rest = StackKey { stack: leaf("(other)"), labels: Vec::new() };
             cheapest.into_iter().for_each(|(_, cost)| self.count(rest.clone(), cost, 1.0));
         }
     }
 }
 
-/// Each stack's share of a finding. The timer says how long an access takes, but seldom who called
-/// it. So an access's share is split among its callers by the source that knows them best.
-fn shares(finding: &Finding, lines: &[&Line], counts_hitms: bool) -> Vec<(Vec<Step>, f64)> {
-    const HITMS: Measure = Measure {
+/// Returns each stack's share of a finding. The timer says how long an access takes, but seldom who
+/// called it. So an access's share is split among its callers by the source that knows them best.
+fn shares(finding: &Finding, lines: &[&Line], counts_hitms: bool) -> Vec<(Vec<StackStep>, f64)> {
+    const HITMS: CountBy = CountBy {
         count: |it| it.hardware.as_ref().map_or(0, |hardware| hardware.counters.transfers()),
         unit: "HITMs",
     };
     let all = Vec::from_iter(lines.iter().flat_map(|line| &line.accesses));
     let sum =
-        |rows: &[&Access], by: Measure| rows.iter().map(|it| (by.count)(it)).sum::<u64>() as f64;
+        |rows: &[&Access], by: CountBy| rows.iter().map(|it| (by.count)(it)).sum::<u64>() as f64;
     let measures =
         [if counts_hitms { HITMS } else { stacks::TIMER }, stacks::HITS, stacks::HARDWARE];
     let Some(measure) = measures.into_iter().find(|measure| sum(&all, *measure) > 0.0) else {
@@ -129,7 +120,7 @@ fn shares(finding: &Finding, lines: &[&Line], counts_hitms: bool) -> Vec<(Vec<St
     });
     for (_, rows) in alike {
         let share = sum(&rows, measure) / whole;
-        let deepest = Measure::deepest(&rows).filter(|it| it.depth(&rows) > measure.depth(&rows));
+        let deepest = CountBy::deepest(&rows).filter(|it| it.depth(&rows) > measure.depth(&rows));
         let callers = deepest.unwrap_or(measure);
         let each = share / sum(&rows, callers).max(1.0);
         let counted = rows.into_iter().map(|row| (row, each * (callers.count)(row) as f64));
@@ -138,17 +129,17 @@ fn shares(finding: &Finding, lines: &[&Line], counts_hitms: bool) -> Vec<(Vec<St
     shares
 }
 
-fn stack(access: &Access) -> Vec<Step> {
+fn stack(access: &Access) -> Vec<StackStep> {
     let name = |frame: &Frame| match frame.symbol.is_some() || frame.code_offset.is_some() {
         true => frame.function(),
         false => frame.object_file.clone().unwrap_or_else(|| "(unknown)".into()),
     };
     let steps = stacks::steps(access, name);
-    steps.map(|step| Step { name: without_addresses(&step.name).into(), ..step }).collect()
+    steps.map(|step| StackStep { name: without_addresses(&step.name).into(), ..step }).collect()
 }
 
-fn leaf(name: &str) -> Vec<Step> {
-    vec![Step { name: without_addresses(name).into(), source: None }]
+fn leaf(name: &str) -> Vec<StackStep> {
+    vec![StackStep { name: without_addresses(name).into(), source: None }]
 }
 
 fn labels(finding: &Finding) -> Vec<(&'static str, Text)> {
@@ -167,8 +158,8 @@ mod tests {
 
     use super::*;
 
-    fn folded(profile: &Profile) -> Vec<String> {
-        let row = |(sample, cost): (&Sample, &Cost)| {
+    fn folded(profile: &StackProfile) -> Vec<String> {
+        let row = |(sample, cost): (&StackKey, &SampleCost)| {
             let names = Vec::from_iter(sample.stack.iter().rev().map(|step| &*step.name));
             format!("{} {:.2} {:.2}", names.join(";"), cost.contended, cost.wasted)
         };
@@ -188,30 +179,31 @@ mod tests {
             let callers = Some([frame].into());
             run.lines[0].accesses.push(Access { samples: 0, watch_hits, callers, ..write.clone() });
         }
+        let stacks = folded(&StackProfile::of(&run));
         assert_eq!(
-            folded(&Profile::of(&run)),
-            [
-                "[JIT];count;Stats.hits 0.25 0.25",
-                "get/0x0;count;Stats.hits 0.75 0.75",
-                "check;Stats.limit 1.00 1.00"
-            ]
+            stacks[..2],
+            ["[JIT];count;Stats.hits 0.25 0.25", "get/0x0;count;Stats.hits 0.75 0.75"]
         );
+        assert_eq!(stacks[2..], ["check;Stats.limit 1.00 1.00"]);
     }
 
     #[test]
     fn a_recording_counts_hitms_and_an_unconfirmed_finding_wastes_nothing() {
-        assert_eq!(folded(&Profile::of(&sample::recording())), ["lookup;Config.mask 150.00 0.00"]);
+        assert_eq!(
+            folded(&StackProfile::of(&sample::recording())),
+            ["lookup;Config.mask 150.00 0.00"]
+        );
         let run = sample::healthy().with(Verdict::Unconfirmed, 25.0, "a", &["a.x@f"]);
-        assert_eq!(folded(&Profile::of(&run)), ["f;a.x 1.00 0.00"]);
+        assert_eq!(folded(&StackProfile::of(&run)), ["f;a.x 1.00 0.00"]);
     }
 
     #[test]
     fn endless_stacks_take_bounded_room_and_lose_no_time() {
-        let mut profile = Profile::default();
+        let mut profile = StackProfile::default();
         for number in 0..20_000 {
-            let sample = Sample { stack: leaf(&number.to_string()), labels: Vec::new() };
-            let samples = [(sample, Cost { contended: 1.0, wasted: 1.0 })].into();
-            profile.add(&Profile { samples, ..Profile::default() }, 0.5);
+            let sample = StackKey { stack: leaf(&number.to_string()), labels: Vec::new() };
+            let samples = [(sample, SampleCost { contended: 1.0, wasted: 1.0 })].into();
+            profile.add(&StackProfile { samples, ..StackProfile::default() }, 0.5);
         }
         assert!(profile.samples.len() <= MAX_SAMPLES);
         assert_eq!(profile.samples.values().map(|cost| cost.wasted).sum::<f64>(), 10_000.0);

@@ -8,10 +8,10 @@ use flate2::write::GzEncoder;
 use indexmap::IndexSet;
 use prost::Message;
 
-use super::Cost;
-use crate::stacks::Step;
+use super::{SampleCost, StackProfile};
+use crate::stacks::StackStep;
 
-/// The only one. It tells a reader that there is nothing left to symbolize.
+/// The id of the only mapping, which tells a reader that there is nothing left to symbolize.
 const MAPPING: u64 = 1;
 
 #[derive(Message)]
@@ -108,22 +108,23 @@ struct Function {
     filename: i64,
 }
 
+/// The strings, functions and locations that a profile refers to by number.
 #[derive(Default)]
-struct Tables<'a> {
+struct Interner<'a> {
     strings: IndexSet<&'a str>,
-    /// By their name and their file's.
+    /// Each is its name and its file's name.
     functions: IndexSet<(i64, i64)>,
-    /// By their function and their line.
+    /// Each is its function and its line.
     locations: IndexSet<(u64, i64)>,
 }
 
-impl<'a> Tables<'a> {
+impl<'a> Interner<'a> {
     fn string(&mut self, text: &'a str) -> i64 {
         self.strings.insert_full(text).0 as i64
     }
 
-    /// Ids start at 1.
-    fn location(&mut self, step: &'a Step) -> u64 {
+    /// Returns the id of a step's location. Ids start at 1.
+    fn location(&mut self, step: &'a StackStep) -> u64 {
         let (file, line) =
             step.source.as_ref().and_then(|it| it.rsplit_once(':')).unwrap_or_default();
         let function = (self.string(&step.name), self.string(file));
@@ -132,60 +133,62 @@ impl<'a> Tables<'a> {
     }
 }
 
-pub fn write(profile: &super::Profile, out: &mut dyn Write) -> io::Result<()> {
-    type Column = (&'static str, &'static str, fn(&Cost) -> f64);
-    // The last is the default. Pyroscope would file a name with "cpu" in it under CPU profiles.
-    let columns: &[Column] = match profile.counts_hitms {
-        true => &[("hitms", "count", |it| it.contended)],
-        false => &[
-            ("contended", "nanoseconds", |it| it.contended * 1e9),
-            ("wasted", "nanoseconds", |it| it.wasted * 1e9),
-        ],
-    };
-    let mut tables = Tables::default();
-    tables.string("");
-    let value_type = |(name, unit, _): &Column| ValueType {
-        name: tables.string(name),
-        unit: tables.string(unit),
-    };
-    let sample_types = Vec::from_iter(columns.iter().map(value_type));
-    let samples = Vec::from_iter(profile.samples.iter().map(|(sample, cost)| {
-        Sample {
-            locations: sample.stack.iter().map(|step| tables.location(step)).collect(),
-            values: columns.iter().map(|(.., value)| value(cost).round() as i64).collect(),
-            labels: (sample.labels.iter())
-                .map(|(key, text)| Label { key: tables.string(key), text: tables.string(text) })
-                .collect(),
+impl StackProfile {
+    /// Writes the profile as gzipped protocol buffers.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        type ValueColumn = (&'static str, &'static str, fn(&SampleCost) -> f64);
+        // The last is the default. Pyroscope would file a name with "cpu" in it under CPU profiles.
+        let columns: &[ValueColumn] = match self.counts_hitms {
+            true => &[("hitms", "count", |it| it.contended)],
+            false => &[
+                ("contended", "nanoseconds", |it| it.contended * 1e9),
+                ("wasted", "nanoseconds", |it| it.wasted * 1e9),
+            ],
+        };
+        let mut tables = Interner::default();
+        tables.string("");
+        let mut value_type =
+            |name, unit| ValueType { name: tables.string(name), unit: tables.string(unit) };
+        let sample_types =
+            Vec::from_iter(columns.iter().map(|(name, unit, _)| value_type(name, unit)));
+        let mut samples = Vec::new();
+        for (sample, cost) in &self.samples {
+            let locations = sample.stack.iter().map(|step| tables.location(step)).collect();
+            let values = columns.iter().map(|(.., value)| value(cost).round() as i64).collect();
+            let mut label =
+                |key, text| Label { key: tables.string(key), text: tables.string(text) };
+            let labels = sample.labels.iter().map(|(key, text)| label(key, text)).collect();
+            samples.push(Sample { locations, values, labels });
         }
-    }));
-    let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
-    let start = profile.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
-    let location = |(&(function, line), id)| Location {
-        id,
-        mapping: MAPPING,
-        lines: vec![Line { function, line }],
-    };
-    let function = |(&(name, filename), id)| Function { id, name, filename };
-    let message = Profile {
-        period_type: sample_types.first().copied(),
-        period: 1,
-        sample_types,
-        samples,
-        mappings: vec![Mapping {
-            id: MAPPING,
-            has_functions: true,
-            has_filenames: true,
-            has_line_numbers: true,
-            has_inline_frames: true,
-        }],
-        locations: tables.locations.iter().zip(1..).map(location).collect(),
-        functions: tables.functions.iter().zip(1..).map(function).collect(),
-        comments: profile.comments.iter().map(|comment| tables.string(comment)).collect(),
-        strings: tables.strings.into_iter().map(String::from).collect(),
-        time_nanos: start.map_or(0, nanoseconds),
-        duration_nanos: nanoseconds(profile.duration),
-    };
-    let mut gzip = GzEncoder::new(out, Compression::fast());
-    gzip.write_all(&message.encode_to_vec())?;
-    gzip.finish().map(drop)
+        let nanoseconds = |time: Duration| time.as_nanos().try_into().unwrap_or(i64::MAX);
+        let start = self.start.and_then(|start| start.duration_since(SystemTime::UNIX_EPOCH).ok());
+        let location = |(&(function, line), id)| Location {
+            id,
+            mapping: MAPPING,
+            lines: vec![Line { function, line }],
+        };
+        let function = |(&(name, filename), id)| Function { id, name, filename };
+        let message = Profile {
+            period_type: sample_types.first().copied(),
+            period: 1,
+            sample_types,
+            samples,
+            mappings: vec![Mapping {
+                id: MAPPING,
+                has_functions: true,
+                has_filenames: true,
+                has_line_numbers: true,
+                has_inline_frames: true,
+            }],
+            locations: tables.locations.iter().zip(1..).map(location).collect(),
+            functions: tables.functions.iter().zip(1..).map(function).collect(),
+            comments: self.comments.iter().map(|comment| tables.string(comment)).collect(),
+            strings: tables.strings.into_iter().map(String::from).collect(),
+            time_nanos: start.map_or(0, nanoseconds),
+            duration_nanos: nanoseconds(self.duration),
+        };
+        let mut gzip = GzEncoder::new(out, Compression::fast());
+        gzip.write_all(&message.encode_to_vec())?;
+        gzip.finish().map(drop)
+    }
 }

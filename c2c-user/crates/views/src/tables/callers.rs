@@ -1,11 +1,11 @@
-//! Which of the Pareto's rows get their callers. A finding's many rows mostly repeat a few stacks.
+//! Chooses the Pareto's rows whose callers are shown. A finding's many rows mostly repeat a few
+//! stacks.
 
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::fit;
 use crate::{AccessRow, CallStack, LineRow, Tables};
 
 /// The rows of text that one finding's callers may take, unless its first row needs more.
@@ -13,14 +13,15 @@ const ROWS_PER_FINDING: usize = 40;
 const MAX_FRAMES: usize = 8;
 const MARGIN: usize = 24;
 
-pub struct Chosen<'a> {
+/// The rows of the Pareto whose callers are shown.
+pub struct ShownCallers<'a> {
     tables: &'a Tables,
-    /// By their line, and their place in it.
+    /// Each is the index of its line, and its index in that line.
     rows: FxHashSet<(usize, usize)>,
     pub leaves_some_out: bool,
 }
 
-impl<'a> Chosen<'a> {
+impl<'a> ShownCallers<'a> {
     pub fn new(tables: &'a Tables) -> Self {
         let mut findings = FxHashMap::<_, Vec<_>>::default();
         for line in &tables.lines {
@@ -39,20 +40,15 @@ impl<'a> Chosen<'a> {
         };
         let shows_all = self.tables.display.show_all;
         let is_short = rows.iter().map(|(_, row)| length(row)).sum::<usize>() <= ROWS_PER_FINDING;
+        let rank = self.tables.rank;
         rows.sort_by_key(|(_, AccessRow { totals, .. })| {
-            Reverse((
-                self.tables.rank.count(&totals.counters),
-                totals.timer_samples,
-                totals.watch_hits,
-            ))
+            Reverse((rank.count(&totals.counters), totals.timer_samples, totals.watch_hits))
         });
         let (mut used, mut seen) = (0, FxHashSet::default());
         for (place, row) in rows {
             let is_new = seen.insert((&row.function, row.stacks.first().map(|it| &it.frames)));
-            if shows_all
-                || is_short
-                || is_new && (used == 0 || used + length(row) <= ROWS_PER_FINDING)
-            {
+            let has_room = used == 0 || used + length(row) <= ROWS_PER_FINDING;
+            if shows_all || is_short || is_new && has_room {
                 used += length(row);
                 self.rows.insert(place);
                 self.leaves_some_out |=
@@ -98,7 +94,7 @@ impl<'a> Chosen<'a> {
             let source = frame.source.as_ref().filter(|_| !display.no_source);
             let source = source.map(|source| format!("  {source}")).unwrap_or_default();
             let room = display.width().saturating_sub(MARGIN + 1 + source.len()).max(MARGIN);
-            fit(self.tables, &frame.function(), room) + &source
+            display.fit(&frame.function(), room) + &source
         });
         let mut names = Vec::from_iter(names.chain((!further.is_empty()).then(|| "...".into())));
         if display.callers.outermost_first {

@@ -4,16 +4,18 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use c2c_model::map_in_parallel;
+use itertools::Itertools;
 
 use crate::Tables;
 use crate::columns::{Column, Value};
-use crate::names::{aligned, shorten};
+use crate::names::aligned;
 
 const GAP: &str = "  ";
 const NARROWEST_TEXT: usize = 13;
-/// Keeps padding bounded whatever the length of a name.
+/// No column is wider than this, which bounds the padding whatever the length of a name.
 const WIDEST_TEXT: usize = 200;
 
+/// The columns of one table, each with its width.
 pub struct Grid<'a, Row: 'static> {
     tables: &'a Tables,
     columns: Vec<(&'static Column<Row>, usize)>,
@@ -54,15 +56,14 @@ impl<'a, Row: Sync> Grid<'a, Row> {
         self.margin.len() + self.columns.iter().map(|(_, width)| GAP.len() + width).sum::<usize>()
     }
 
-    /// perf's columns seldom leave any room, but a wide terminal may.
+    /// Widens columns of cut text. perf's columns seldom leave any room for that, but a wide
+    /// terminal may.
     fn widen_to_page(&mut self, widest: &[usize]) {
         for _ in self.width()..self.tables.display.width() {
             let widths = self.columns.iter_mut().map(|(_, width)| width).zip(widest);
-            widths
-                .filter(|(has, wants)| **has < **wants)
-                .min()
-                .into_iter()
-                .for_each(|(has, _)| *has += 1);
+            if let Some((has, _)) = widths.filter(|(has, wants)| **has < **wants).min() {
+                *has += 1;
+            }
         }
     }
 
@@ -91,10 +92,7 @@ impl<'a, Row: Sync> Grid<'a, Row> {
             });
             write_line("# ", &blank, groups, out)?;
         }
-        let titles = self
-            .columns
-            .iter()
-            .map(|(column, width)| aligned(column.title, *width, column.is_text));
+        let titles = self.columns.iter().map(|(it, width)| aligned(it.title, *width, it.is_text));
         write_line("# ", self.margin, titles, out)?;
         let dotted = if blank.is_empty() { "" } else { ".....  " };
         write_line("# ", dotted, self.columns.iter().map(|(_, width)| ".".repeat(*width)), out)?;
@@ -106,11 +104,8 @@ impl<'a, Row: Sync> Grid<'a, Row> {
         for &(column, width) in &self.columns {
             line += GAP;
             match (column.value)(self.tables, row) {
-                Value::Text(text) if self.tables.display.full_symbols => {
-                    line += &aligned(&text, width, column.is_text)
-                }
                 Value::Text(text) => {
-                    line += &aligned(&shorten(&text, width), width, column.is_text)
+                    line += &aligned(&self.tables.display.fit(&text, width), width, column.is_text)
                 }
                 value if column.is_text => {
                     write!(line, "{value:width$}").map_err(io::Error::other)?
@@ -125,8 +120,14 @@ impl<'a, Row: Sync> Grid<'a, Row> {
 fn write_line(
     mark: &str,
     margin: &str,
-    cells: impl Iterator<Item = String>,
+    mut cells: impl Iterator<Item = String>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    writeln!(out, "{mark}{margin}{}", cells.collect::<Vec<_>>().join(GAP).trim_end())
+    writeln!(out, "{mark}{margin}{}", cells.join(GAP).trim_end())
+}
+
+/// Writes the title of a section between two rules.
+pub fn section(title: &str, out: &mut dyn Write) -> io::Result<()> {
+    let rule = "=".repeat(49);
+    writeln!(out, "\n{rule}\n{}\n{rule}", format!("{title:^49}").trim_end())
 }

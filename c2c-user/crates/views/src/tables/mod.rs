@@ -7,11 +7,10 @@ mod summary;
 use std::io::{self, Write};
 
 use c2c_model::map_in_parallel;
-use callers::Chosen;
-use grid::Grid;
+use callers::ShownCallers;
+use grid::{Grid, section};
 
-use super::accesses::heading_counts;
-use super::names::shorten;
+use super::rows::heading_counts;
 use super::{LineRow, Tables};
 
 pub fn write(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
@@ -27,11 +26,6 @@ pub fn write(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
     pareto(tables, out)
 }
 
-fn section(title: &str, out: &mut dyn Write) -> io::Result<()> {
-    let rule = "=".repeat(49);
-    writeln!(out, "\n{rule}\n{}\n{rule}", format!("{title:^49}").trim_end())
-}
-
 fn line_table(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
     let grid = Grid::new(tables, tables.line_columns(), tables.lines.iter(), "");
     grid.write_header(out)?;
@@ -42,7 +36,7 @@ fn pareto(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
     let rows = tables.lines.iter().flat_map(|line| &line.accesses);
     let grid = Grid::new(tables, tables.access_columns(), rows, "  Num  ");
     grid.write_header(out)?;
-    let (rule, callers) = ("-".repeat(70), Chosen::new(tables));
+    let (rule, callers) = ("-".repeat(70), ShownCallers::new(tables));
     let text = |line: &LineRow| {
         let mut text = if line.index > 0 { b"\n".to_vec() } else { Vec::new() };
         writeln!(text, "  {rule}\n{}\n  {rule}", heading(tables, line))?;
@@ -53,16 +47,13 @@ fn pareto(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         io::Result::Ok(text)
     };
     let rows = tables.lines.iter().map(|line| line.accesses.len()).sum();
-    map_in_parallel(&tables.lines, rows, text)
-        .into_iter()
-        .try_for_each(|text| out.write_all(&text?))?;
-    match callers.leaves_some_out {
-        true => writeln!(
-            out,
-            "\nOnly each finding's main callers are shown. --show-all gives the rest."
-        ),
-        false => Ok(()),
+    for text in map_in_parallel(&tables.lines, rows, text) {
+        out.write_all(&text?)?;
     }
+    if callers.leaves_some_out {
+        writeln!(out, "\nOnly each finding's main callers are shown. --show-all gives the rest.")?;
+    }
+    Ok(())
 }
 
 fn heading(tables: &Tables, line: &LineRow) -> String {
@@ -73,14 +64,9 @@ fn heading(tables: &Tables, line: &LineRow) -> String {
     words.push(line.address.to_string());
     words.extend(line.verdict.map(|verdict| verdict.to_string()));
     words.extend(line.time_percent.map(|percent| format!("{percent:.1}%")));
-    words.extend(
-        line.object.as_deref().map(|object| fit(tables, object, tables.display.width() / 2)),
-    );
+    let display = &tables.display;
+    words.extend(line.object.as_deref().map(|object| display.fit(object, display.width() / 2)));
     words.join("  ")
-}
-
-fn fit(tables: &Tables, text: &str, width: usize) -> String {
-    if tables.display.full_symbols { text.into() } else { shorten(text, width) }
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use c2c_model::Counters;
+use itertools::Itertools;
 
-use super::section;
-use crate::totals::percent;
+use super::grid::section;
+use crate::totals::share_text;
 use crate::{Rank, Tables};
 
 pub fn write(tables: &Tables, all: &Counters, out: &mut dyn Write) -> io::Result<()> {
@@ -57,11 +58,7 @@ fn loads(c: &Counters, out: &mut dyn Write) -> io::Result<()> {
         ("Load HIT Remote Peer", c.rmt_peer),
     ];
     figures(counts, out)?;
-    let share = |count| match all_misses {
-        0 => "n/a".into(),
-        _ => format!("{:.1}%", percent(count, all_misses)),
-    };
-    figures(misses.map(|(label, count)| (label, share(count))), out)
+    figures(misses.map(|(label, count)| (label, share_text(count, all_misses))), out)
 }
 
 fn stores(c: &Counters, out: &mut dyn Write) -> io::Result<()> {
@@ -113,8 +110,8 @@ fn details(tables: &Tables, out: &mut dyn Write) -> io::Result<()> {
         Rank::Peer => "Peer Snoop",
     };
     labelled("Cachelines sort on", order, out)?;
-    let keys: Vec<_> = tables.keys().iter().map(|key| key.name()).collect();
-    labelled("Cacheline data grouping", format_args!("offset,{}", keys.join(",")), out)
+    let keys = tables.keys().iter().map(|key| key.name()).join(",");
+    labelled("Cacheline data grouping", format_args!("offset,{keys}"), out)
 }
 
 fn figures<const N: usize>(rows: [(&str, impl Display); N], out: &mut dyn Write) -> io::Result<()> {

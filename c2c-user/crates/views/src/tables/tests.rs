@@ -2,9 +2,8 @@ use std::sync::Arc;
 
 use c2c_ebpf::class::{Class, Op};
 use c2c_model::{AccessKind, Address, Counters, Cpu, Node, NumaNode, SampleSource, Verdict};
-use c2c_report::Report;
 use c2c_report::sample::healthy;
-use c2c_report::{Access, Frame, HardwareAccess};
+use c2c_report::{Access, Frame, HardwareAccess, Report};
 
 use crate::{Display, NodeFormat, Rank, Tables};
 
@@ -51,9 +50,7 @@ fn with_hardware() -> Report {
 }
 
 fn text(report: Report, display: Display) -> String {
-    let mut out = Vec::new();
-    super::write(&Tables::new(Arc::new(report), &display), &mut out).unwrap();
-    String::from_utf8(out).unwrap()
+    crate::tests::printed(|out| super::write(&Tables::new(Arc::new(report), &display), out))
 }
 
 #[test]

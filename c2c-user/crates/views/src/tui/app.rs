@@ -2,92 +2,84 @@
 
 use std::sync::Arc;
 
-use c2c_model::Text;
+use c2c_model::{Text, ViewPeriod};
 
+use super::contents::{findings, functions, lines};
 use super::cursor::Cursor;
-use super::sheet::{RowId, Sheet};
-use super::sheets::{findings, functions, lines};
+use super::table::{RowId, TableData};
 use super::trends::Trends;
 use super::update::{Shown, Update};
 use crate::{Display, Tables};
 
+/// The state of the live view.
+#[derive(Default)]
 pub struct App {
     pub display: Display,
-    /// Unset until the first update.
+    /// This is unset until the first update.
     pub shown: Option<Shown>,
     pub trends: Trends,
     pub pause: Option<Pause>,
-    pub table: Table,
+    pub table: TableKind,
     /// The table that Tab returns to from the functions.
-    pub home: Table,
-    pub sheet: Sheet,
+    pub home: TableKind,
+    /// The contents of the current table.
+    pub data: TableData,
     cursors: [Cursor; 3],
-    /// Readers whose writers are folded away, in the function view.
+    /// The readers whose writers are folded away in the function view.
     pub folded: Vec<Text>,
     pub details: Option<Details>,
     /// How far the help is scrolled, while it is open.
     pub help: Option<usize>,
     pub filter: String,
     pub typing_filter: bool,
-    /// Shown in place of the keys until one is pressed.
+    /// A notice is shown in place of the keys until a key is pressed.
     pub notice: Option<Text>,
-    /// So that a message which updates repeat is noticed once.
+    /// The last message is kept, so that one which updates repeat is shown only once.
     pub last_message: Option<Text>,
-    /// Rows that a page key moves by.
+    /// The number of rows that a page key moves by.
     pub page: isize,
 }
 
+/// A pause of the view, which holds the newest update until it ends.
 #[derive(Default)]
 pub struct Pause {
     newest: Option<Update>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Table {
+/// Which of the three tables is meant.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum TableKind {
+    #[default]
     Findings,
     Lines,
     Functions,
 }
 
+/// The state of the panel that shows one line in detail.
 pub struct Details {
-    /// The last report that had the line.
+    /// These are the tables of the last report that had the line.
     pub tables: Arc<Tables>,
     pub line: usize,
+    /// Whether the line is missing from the newest report.
     pub gone: bool,
     pub top: usize,
     pub left: usize,
-    /// Set while they are shown in place of the rest.
+    /// This is set while the instructions are shown in place of the rest.
     pub instructions: Option<Instructions>,
 }
 
+/// The state of the panel that shows a finding's instructions.
 #[derive(Default)]
 pub struct Instructions {
-    /// Unset until they are first drawn.
+    /// How far they are scrolled. It is unset until they are first drawn.
     pub top: Option<usize>,
 }
 
 impl App {
     pub fn new(display: Display) -> Self {
         // Whoever chose perf's ranking expects perf's table.
-        let table = if display.rank.is_some() { Table::Lines } else { Table::Findings };
-        Self {
-            display,
-            shown: None,
-            trends: Trends::default(),
-            pause: None,
-            table,
-            home: table,
-            sheet: Sheet::default(),
-            cursors: Default::default(),
-            folded: Vec::new(),
-            details: None,
-            help: None,
-            filter: String::new(),
-            typing_filter: false,
-            notice: None,
-            last_message: None,
-            page: 1,
-        }
+        let table = if display.rank.is_some() { TableKind::Lines } else { TableKind::Findings };
+        Self { display, table, home: table, page: 1, ..Self::default() }
     }
 
     pub fn update(&mut self, update: Option<Update>) {
@@ -122,7 +114,7 @@ impl App {
         self.tabulate();
     }
 
-    /// After a change to the display flags.
+    /// Builds the tables again, after a change to the display flags.
     pub fn redisplay(&mut self) {
         let shown = self.shown.iter_mut().map(|shown| &mut shown.tables);
         for tables in shown.chain(self.details.iter_mut().map(|details| &mut details.tables)) {
@@ -131,20 +123,20 @@ impl App {
         self.tabulate();
     }
 
-    /// After a change to what the table should hold.
+    /// Fills the current table again, after a change to what it should hold.
     pub fn tabulate(&mut self) {
-        self.sheet = self.sheet_of(self.table);
-        let (cursor, sheet) = self.cursor_mut();
-        cursor.arrange(sheet);
+        self.data = self.data_of(self.table);
+        let (cursor, data) = self.cursor_mut();
+        cursor.arrange(data);
     }
 
-    pub fn sheet_of(&self, table: Table) -> Sheet {
-        let Some(shown) = &self.shown else { return Sheet::default() };
+    pub fn data_of(&self, table: TableKind) -> TableData {
+        let Some(shown) = &self.shown else { return TableData::default() };
         let filter = self.filter.to_lowercase();
         match table {
-            Table::Findings => findings::sheet(shown, &self.trends, &filter),
-            Table::Lines => lines::sheet(&shown.tables, &filter),
-            Table::Functions => functions::sheet(&shown.tables, &self.folded, &filter),
+            TableKind::Findings => findings::data(shown, &self.trends, &filter),
+            TableKind::Lines => lines::data(&shown.tables, &filter),
+            TableKind::Functions => functions::data(&shown.tables, &self.folded, &filter),
         }
     }
 
@@ -152,12 +144,16 @@ impl App {
         &self.cursors[self.table as usize]
     }
 
-    pub fn cursor_mut(&mut self) -> (&mut Cursor, &mut Sheet) {
-        (&mut self.cursors[self.table as usize], &mut self.sheet)
+    pub fn cursor_mut(&mut self) -> (&mut Cursor, &mut TableData) {
+        (&mut self.cursors[self.table as usize], &mut self.data)
     }
 
     pub fn is_live(&self) -> bool {
         self.shown.as_ref().is_none_or(|shown| shown.update.live.is_some())
+    }
+
+    pub fn shows_totals(&self) -> bool {
+        self.shown.as_ref().is_some_and(|shown| shown.update.span == ViewPeriod::Totals)
     }
 }
 
@@ -176,7 +172,7 @@ impl Details {
         }
     }
 
-    /// The places in the report of the finding's lines, this one among them.
+    /// Returns the indexes of the finding's lines, this one among them.
     pub fn siblings(&self) -> Vec<usize> {
         let finding = self.tables.lines.get(self.line).and_then(|line| line.finding);
         let lines = self.tables.lines.iter();
@@ -185,6 +181,7 @@ impl Details {
         siblings.map(|line| line.index).collect()
     }
 
+    /// Moves to the finding's previous or next line.
     pub fn turn(&mut self, direction: isize) {
         let siblings = self.siblings();
         let place = siblings.iter().position(|line| *line == self.line).unwrap_or(0);

@@ -1,7 +1,8 @@
 //! Where the user is in a table, and how they have sorted it.
 
-use super::sheet::{Row, RowId, Sheet};
+use super::table::{RowId, TableData, TableRow};
 
+/// The selection, the scroll position and the sort order of one table.
 #[derive(Default)]
 pub struct Cursor {
     pub position: usize,
@@ -10,58 +11,60 @@ pub struct Cursor {
     /// The first row and the first column on the screen.
     pub top: usize,
     pub left: usize,
-    /// A title. Unset: worst first.
+    /// The title of the column that the table is sorted by. If it is unset, the worst row comes
+    /// first.
     sorted_by: Option<String>,
     reversed: bool,
-    /// Set until the sorted column has been scrolled into sight.
+    /// This is set until the sorted column has been scrolled into sight.
     pub seeks_sorted: bool,
 }
 
 impl Cursor {
-    /// Sorts a fresh sheet, and finds the selected row in it.
-    pub fn arrange(&mut self, sheet: &mut Sheet) {
-        match self.sorted(sheet) {
-            Some((column, descends)) => sheet.rows.sort_by(|a, b| {
+    /// Sorts a table that has just been filled, and finds the selected row in it.
+    pub fn arrange(&mut self, data: &mut TableData) {
+        match self.sorted(data) {
+            Some((column, descends)) => data.rows.sort_by(|a, b| {
                 let (a, b) = if descends { (b, a) } else { (a, b) };
                 let cells = a.cells.get(column).zip(b.cells.get(column));
                 cells.map_or(std::cmp::Ordering::Equal, |(a, b)| a.compare(b))
             }),
-            None if self.reversed => sheet.rows.reverse(),
+            None if self.reversed => data.rows.reverse(),
             None => {}
         }
-        let is_on = |row: &Row| Some(&row.id) == self.on.as_ref();
-        if !self.selected(sheet).is_some_and(is_on) {
-            self.position = sheet.rows.iter().position(is_on).unwrap_or(self.position);
+        let is_on = |row: &TableRow| Some(&row.id) == self.on.as_ref();
+        if !self.selected(data).is_some_and(is_on) {
+            self.position = data.rows.iter().position(is_on).unwrap_or(self.position);
         }
-        self.step(0, sheet);
+        self.step(0, data);
     }
 
-    pub fn step(&mut self, rows: isize, sheet: &Sheet) {
-        let last = sheet.rows.len().saturating_sub(1);
+    pub fn step(&mut self, rows: isize, data: &TableData) {
+        let last = data.rows.len().saturating_sub(1);
         self.position = self.position.saturating_add_signed(rows).min(last);
-        if let Some(row) = self.selected(sheet) {
+        if let Some(row) = self.selected(data) {
             self.on = Some(row.id.clone());
         }
     }
 
-    pub fn selected<'a>(&self, sheet: &'a Sheet) -> Option<&'a Row> {
-        sheet.rows.get(self.position)
+    pub fn selected<'a>(&self, data: &'a TableData) -> Option<&'a TableRow> {
+        data.rows.get(self.position)
     }
 
-    /// The sorted column, and whether it descends, as numbers do at first.
-    pub fn sorted(&self, sheet: &Sheet) -> Option<(usize, bool)> {
+    /// Returns the sorted column, and whether it descends, as numbers do at first.
+    pub fn sorted(&self, data: &TableData) -> Option<(usize, bool)> {
         let title = self.sorted_by.as_ref()?;
-        let mut headings = sheet.headings.iter().enumerate();
+        let mut headings = data.headings.iter().enumerate();
         let (column, heading) = headings.find(|(_, heading)| heading.title == *title)?;
         Some((column, heading.is_text == self.reversed))
     }
 
-    /// Goes round the columns, and "worst first" between the last and the first.
-    pub fn sort_by_next(&mut self, direction: isize, sheet: &Sheet) {
-        let count = sheet.headings.len();
-        let current = self.sorted(sheet).map_or(count, |(column, _)| column);
+    /// Sorts by the previous or the next column. "Worst first" comes between the last and the
+    /// first.
+    pub fn sort_by_next(&mut self, direction: isize, data: &TableData) {
+        let count = data.headings.len();
+        let current = self.sorted(data).map_or(count, |(column, _)| column);
         let next = (current + count + 1).saturating_add_signed(direction) % (count + 1);
-        self.sorted_by = sheet.headings.get(next).map(|heading| heading.title.clone());
+        self.sorted_by = data.headings.get(next).map(|heading| heading.title.clone());
         (self.reversed, self.seeks_sorted) = (false, true);
     }
 
@@ -77,7 +80,7 @@ impl Cursor {
         }
     }
 
-    /// Scrolls as little as brings the cursor into `height` rows.
+    /// Scrolls just far enough to bring the cursor into `height` rows.
     pub fn scroll_into(&mut self, height: usize, rows: usize) {
         let least = (self.position + 1).saturating_sub(height.max(1));
         self.top = self.top.min(rows.saturating_sub(height)).clamp(least, self.position);

@@ -4,8 +4,8 @@ use c2c_model::ViewPeriod;
 use crossterm::event::KeyCode::{self, Char};
 use crossterm::event::{KeyEvent, KeyModifiers};
 
-use super::app::{App, Details, Instructions, Pause, Table};
-use super::sheet::RowId;
+use super::app::{App, Details, Instructions, Pause, TableKind};
+use super::table::RowId;
 use super::update::Request;
 
 pub const KEYS: &[(&str, &str)] = &[
@@ -56,9 +56,8 @@ impl App {
             }
             Char('t') => {
                 self.resume();
-                let totals =
-                    self.shown.as_ref().is_some_and(|s| s.update.span == ViewPeriod::Totals);
-                let span = if totals { ViewPeriod::Recent } else { ViewPeriod::Totals };
+                let span =
+                    if self.shows_totals() { ViewPeriod::Recent } else { ViewPeriod::Totals };
                 return Some(Effect::Ask(Request::Show(span)));
             }
             Char('w') => {
@@ -95,7 +94,7 @@ impl App {
         self.tabulate();
     }
 
-    /// Drawing clamps a scroll to what there is to see.
+    /// Handles a key that moves about. It may scroll too far, since drawing clamps the position.
     fn navigate(&mut self, code: KeyCode) {
         let (down, right) = match code {
             KeyCode::Up | Char('k') => (-1, 0),
@@ -121,7 +120,7 @@ impl App {
                 Char('a') => details.instructions = Some(Instructions::default()),
                 Char('[') => details.turn(-1),
                 Char(']') => details.turn(1),
-                KeyCode::Tab => (self.details, self.table) = (None, Table::Functions),
+                KeyCode::Tab => (self.details, self.table) = (None, TableKind::Functions),
                 _ if back => self.details = None,
                 _ => {}
             }
@@ -129,15 +128,15 @@ impl App {
         } else if (down, right) == (0, 0) {
             self.command_table(code);
         } else {
-            let (cursor, sheet) = self.cursor_mut();
-            cursor.step(down, sheet);
+            let (cursor, data) = self.cursor_mut();
+            cursor.step(down, data);
             cursor.left = cursor.left.saturating_add_signed(right);
         }
     }
 
     fn command_table(&mut self, code: KeyCode) {
-        let selected = self.cursor().selected(&self.sheet).map(|row| (row.id.clone(), row.line));
-        let is_tree = self.table == Table::Functions;
+        let selected = self.cursor().selected(&self.data).map(|row| (row.id.clone(), row.line));
+        let is_tree = self.table == TableKind::Functions;
         match (code, selected) {
             (KeyCode::Enter | Char('d' | 'a'), Some((_, Some(line)))) => {
                 let instructions = (code == Char('a')).then(Instructions::default);
@@ -149,24 +148,30 @@ impl App {
                     Some(index) => drop(self.folded.remove(index)),
                     None => self.folded.push(reader.clone()),
                 }
-                let (cursor, sheet) = self.cursor_mut();
+                let (cursor, data) = self.cursor_mut();
                 let own_row = RowId::Function(reader, None, None);
-                cursor.position = sheet.rows.iter().position(|row| row.id == own_row).unwrap_or(0);
-                cursor.step(0, sheet);
+                cursor.position = data.rows.iter().position(|row| row.id == own_row).unwrap_or(0);
+                cursor.step(0, data);
             }
             (KeyCode::Esc, _) if !self.filter.is_empty() => self.filter.clear(),
             (KeyCode::Tab | KeyCode::Esc, _) if is_tree => self.table = self.home,
-            (KeyCode::Tab, _) => self.table = Table::Functions,
-            (KeyCode::Esc, _) => (self.table, self.home) = (Table::Findings, Table::Findings),
+            (KeyCode::Tab, _) => self.table = TableKind::Functions,
+            (KeyCode::Esc, _) => {
+                (self.table, self.home) = (TableKind::Findings, TableKind::Findings)
+            }
             (Char('l'), _) => {
-                self.home = if self.table == Table::Lines { Table::Findings } else { Table::Lines };
+                self.home = if self.table == TableKind::Lines {
+                    TableKind::Findings
+                } else {
+                    TableKind::Lines
+                };
                 self.table = self.home;
             }
             (Char('/'), _) => self.typing_filter = true,
             (Char('r'), _) if !is_tree => self.cursor_mut().0.reverse(),
             (Char(key @ ('<' | ',' | '>' | '.')), _) if !is_tree => {
-                let (cursor, sheet) = self.cursor_mut();
-                cursor.sort_by_next(if matches!(key, '<' | ',') { -1 } else { 1 }, sheet);
+                let (cursor, data) = self.cursor_mut();
+                cursor.sort_by_next(if matches!(key, '<' | ',') { -1 } else { 1 }, data);
             }
             _ => return,
         }

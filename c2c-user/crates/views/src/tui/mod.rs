@@ -1,20 +1,19 @@
 //! The live view. It draws only when an update, a key or a resize gives it a reason to.
 
-mod abilities;
 mod app;
+mod contents;
 mod cursor;
 mod keys;
 mod panels;
 mod screen;
-mod sheet;
-mod sheets;
+mod support;
+mod table;
 mod trends;
 mod update;
 
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use abilities::Abilities;
 use anyhow::{Context, Result};
 use app::App;
 use c2c_launch::signals::was_ignored;
@@ -23,41 +22,43 @@ use futures_util::StreamExt;
 use keys::Effect;
 use nix::sys::signal::{Signal, killpg, raise};
 use screen::Screen;
+use support::TerminalSupport;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
 pub use update::{Live, Request, Update};
 
 use crate::Display;
 
-/// How soon a terminal that has not taken the last frame is looked at again.
+/// If the terminal has not taken the last frame, it is tried again after this long.
 const RETRY: Duration = Duration::from_millis(20);
 
 /// Why the view has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub enum ViewEnd {
     Quit,
     TerminalClosed,
 }
 
-/// The terminal is restored when this returns, and also if it is dropped.
+/// Runs the live view until it ends. The terminal is restored when this returns, and also if it is
+/// dropped.
 pub async fn run(
     updates: watch::Receiver<Option<Update>>,
     requests: mpsc::UnboundedSender<Request>,
     display: Display,
-) -> Result<Ending> {
+) -> Result<ViewEnd> {
     let screen = Screen::open().context("the view needs a terminal; use --stdio or --json")?;
     let shown = tokio::select! {
-        Ok(()) = screen::hang_up() => return Ok(Ending::TerminalClosed),
+        Ok(()) = screen::hang_up() => return Ok(ViewEnd::TerminalClosed),
         shown = show(screen, App::new(display), updates, requests) => shown,
     };
     match shown {
-        // A closed terminal is none any more.
-        Err(_) if !io::stdout().is_terminal() => Ok(Ending::TerminalClosed),
-        other => Ok(other.map(|()| Ending::Quit)?),
+        // Once a terminal is closed, it no longer counts as a terminal.
+        Err(_) if !io::stdout().is_terminal() => Ok(ViewEnd::TerminalClosed),
+        other => Ok(other.map(|()| ViewEnd::Quit)?),
     }
 }
 
-/// Returns when the user quits.
+/// Draws updates and handles keys until the user quits.
 async fn show(
     mut screen: Screen,
     mut app: App,
@@ -67,12 +68,12 @@ async fn show(
     let may_stop = !was_ignored(Signal::SIGTSTP);
     let mut stops = may_stop.then(|| signal(SignalKind::from_raw(libc::SIGTSTP))).transpose()?;
     let mut resumes = signal(SignalKind::from_raw(libc::SIGCONT))?;
-    let (abilities, mut events) = (Abilities::from_environment(), EventStream::new());
+    let (support, mut events) = (TerminalSupport::from_environment(), EventStream::new());
     app.update(updates.borrow_and_update().clone());
     loop {
         let is_drawn = screen.is_ready();
         if is_drawn {
-            screen.draw(|frame| panels::draw(&mut app, frame, abilities))?;
+            screen.draw(|frame| panels::draw(&mut app, frame, support))?;
         }
         let effect = tokio::select! {
             Ok(()) = updates.changed() => {

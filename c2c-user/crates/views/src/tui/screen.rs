@@ -11,9 +11,11 @@ use crossterm::{cursor, execute, terminal};
 use ratatui::backend::CrosstermBackend;
 use ratatui::{Frame, Terminal};
 
-/// Global because a panic's message is printed before anything is dropped.
+/// Whether the view has the terminal. It is global because a panic's message is printed before
+/// anything is dropped.
 static TAKEN: AtomicBool = AtomicBool::new(false);
 
+/// The terminal, while the view has it in raw mode and on its alternate screen.
 pub struct Screen {
     /// Its own `drop` panics once the terminal has hung up.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<QueuedWriter>>>>,
@@ -45,7 +47,8 @@ impl Screen {
         self.terminal.resize(area)
     }
 
-    /// Whether the terminal has taken all that was drawn. Until then, more would only pile up.
+    /// Returns whether the terminal has taken all that was drawn. Until it has, more would only
+    /// pile up.
     pub fn is_ready(&self) -> bool {
         queued::stdout().is_empty()
     }
@@ -75,7 +78,7 @@ pub async fn hang_up() -> io::Result<()> {
     closed.await.map_err(io::Error::other)
 }
 
-/// Errors are ignored: they mean that the terminal is gone.
+/// Restores the terminal. Errors are ignored, since they mean that the terminal is gone.
 pub fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(queued::stdout(), LeaveAlternateScreen, cursor::Show);

@@ -3,9 +3,8 @@ use std::time::Duration;
 
 use c2c_model::Verdict::{FalseSharing, Mixed, TrueSharing, Unconfirmed};
 use c2c_model::{Address, ViewPeriod};
-use c2c_report::Frame;
-use c2c_report::Report;
 use c2c_report::sample::{healthy, recording};
+use c2c_report::{Frame, Report};
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use insta::assert_snapshot;
 use ratatui::Terminal;
@@ -13,13 +12,13 @@ use ratatui::backend::TestBackend;
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
-use super::abilities::Abilities;
 use super::app::App;
 use super::keys::Effect;
+use super::support::TerminalSupport;
 use super::{Live, Request, Update, panels};
 use crate::Display;
 
-const ALL: Abilities = Abilities { colour: true, unicode: true };
+const ALL: TerminalSupport = TerminalSupport { colour: true, unicode: true };
 const CONFIG: &[&str] = &["Config.mask@lookup", "Config.last_used@touch"];
 const POOL: &[&str] = &["Pool.limit@run_job", "Pool.started@scheduler::Pool::start_next_job"];
 
@@ -44,9 +43,9 @@ fn update(report: Report, second: u64) -> Update {
 struct View(App);
 
 impl View {
-    fn live(snapshots: impl IntoIterator<Item = Report>) -> Self {
+    fn live(reports: impl IntoIterator<Item = Report>) -> Self {
         let mut app = App::new(Display::default());
-        (1..).zip(snapshots).for_each(|(second, s)| app.update(Some(update(s, second))));
+        (1..).zip(reports).for_each(|(second, s)| app.update(Some(update(s, second))));
         Self(app)
     }
 
@@ -74,9 +73,9 @@ impl View {
         self
     }
 
-    fn buffer(&mut self, width: u16, height: u16, abilities: Abilities) -> Buffer {
+    fn buffer(&mut self, width: u16, height: u16, support: TerminalSupport) -> Buffer {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-        terminal.draw(|frame| panels::draw(&mut self.0, frame, abilities)).unwrap().buffer.clone()
+        terminal.draw(|frame| panels::draw(&mut self.0, frame, support)).unwrap().buffer.clone()
     }
 
     fn at(&mut self, width: u16, height: u16) -> String {
@@ -199,20 +198,14 @@ fn a_pause_holds_the_screen_and_ends_on_the_newest_update() {
 #[test]
 fn totals_and_saving_are_asked_of_the_run() {
     let mut view = View::live([busy(27.1)]);
-    assert_eq!(
-        view.press(KeyCode::Char('t')),
-        Some(Effect::Ask(Request::Show(ViewPeriod::Totals)))
-    );
+    let asks = |period| Some(Effect::Ask(Request::Show(period)));
+    assert_eq!(view.press(KeyCode::Char('t')), asks(ViewPeriod::Totals));
     assert_eq!(view.press(KeyCode::Char('w')), Some(Effect::Ask(Request::Save)));
     let message = Some("Saved here.json".into());
     view.0.update(Some(Update { span: ViewPeriod::Totals, message, ..update(busy(27.1), 62) }));
-    assert!(
-        view.screen().contains("totals of 0:01:02") && view.screen().contains("Saved here.json")
-    );
-    assert_eq!(
-        view.press(KeyCode::Char('t')),
-        Some(Effect::Ask(Request::Show(ViewPeriod::Recent)))
-    );
+    let screen = view.screen();
+    assert!(screen.contains("totals of 0:01:02") && screen.contains("Saved here.json"));
+    assert_eq!(view.press(KeyCode::Char('t')), asks(ViewPeriod::Recent));
     assert_eq!(View::file(busy(27.1)).press(KeyCode::Char('t')), None);
 }
 
@@ -229,13 +222,11 @@ fn s_shows_a_name_at_full_length() {
 fn without_colour_the_text_is_the_same() {
     let mut view = View::live([busy(27.1)]);
     let (coloured, plain) =
-        (view.buffer(80, 24, ALL), view.buffer(80, 24, Abilities { colour: false, ..ALL }));
+        (view.buffer(80, 24, ALL), view.buffer(80, 24, TerminalSupport { colour: false, ..ALL }));
     assert!(coloured.content.iter().any(|cell| cell.fg != Color::Reset));
     for (coloured, plain) in coloured.content.iter().zip(&plain.content) {
-        assert_eq!(
-            (plain.symbol(), plain.fg, plain.bg),
-            (coloured.symbol(), Color::Reset, Color::Reset)
-        );
+        assert_eq!(plain.symbol(), coloured.symbol());
+        assert_eq!([plain.fg, plain.bg], [Color::Reset; 2]);
     }
 }
 
@@ -244,14 +235,14 @@ fn in_ascii_each_of_the_views_own_signs_has_a_stand_in() {
     let mut view = View::live([busy(3.0), busy(15.0), busy(27.1)]);
     for key in ["", "\n", "\x1b?", "\x1b\t", "\t/"] {
         view.keys(key);
-        let (full, plain) =
-            (view.buffer(80, 24, ALL), view.buffer(80, 24, Abilities { unicode: false, ..ALL }));
+        let (full, plain) = (
+            view.buffer(80, 24, ALL),
+            view.buffer(80, 24, TerminalSupport { unicode: false, ..ALL }),
+        );
         assert_ne!(full, plain);
         for (full, plain) in full.content.iter().map(|it| it.symbol()).zip(&plain.content) {
-            assert!(
-                plain.symbol().is_ascii() && (plain.symbol() == "?") == (full == "?"),
-                "{full}"
-            );
+            let plain = plain.symbol();
+            assert!(plain.is_ascii() && (plain == "?") == (full == "?"), "{full}");
         }
     }
 }
@@ -261,12 +252,12 @@ fn no_keys_at_any_size_cause_a_panic() {
     let keys: Vec<_> = "jjkgG←→→\n\t\x1b\x1bda[]el<>r/tpwns?名".chars().collect();
     let wide =
         healthy().with(Mixed, 9.0, &"名前".repeat(90), &[&format!("é@{}", "値".repeat(200))]);
-    let snapshots = [busy(27.1), healthy(), recording(), wide, crate::tests::whole("名前")];
+    let reports = [busy(27.1), healthy(), recording(), wide, crate::tests::whole("名前")];
     let mut random = fastrand::Rng::with_seed(6);
     let mut view = View::live([]);
     for second in 0..3000 {
         if random.u8(..8) == 0 {
-            view.0.update(Some(update(random.choice(&snapshots).unwrap().clone(), second / 9)));
+            view.0.update(Some(update(random.choice(&reports).unwrap().clone(), second / 9)));
         }
         view.keys(&random.choice(&keys).unwrap().to_string());
         let most = if random.bool() { 6 } else { 50 };

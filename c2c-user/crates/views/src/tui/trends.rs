@@ -9,15 +9,17 @@ use c2c_report::identity::Identity;
 
 use crate::timeline::sparkline;
 
-/// Seconds in a sparkline.
+/// A sparkline shows this many seconds.
 const POINTS: usize = 10;
 
+/// A number that stays with a finding from one update to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrendId(u64);
 
+/// The recent costs of each finding.
 #[derive(Default)]
 pub struct Trends {
-    /// Those of the current findings, in their order, and then those that have lately gone.
+    /// The current findings come first, in their order, and then those that have lately gone.
     trends: Vec<Trend>,
     issued: u64,
     second: Option<u64>,
@@ -27,7 +29,7 @@ struct Trend {
     id: TrendId,
     lines: Vec<Address>,
     identity: Identity,
-    /// The newest last.
+    /// There is a cost for each second, and the newest comes last.
     costs: VecDeque<f64>,
 }
 
@@ -63,7 +65,7 @@ impl Trends {
         TrendId(self.issued)
     }
 
-    /// For when costs start to mean something else.
+    /// Discards the costs so far, since later ones will be measured over another period.
     pub fn forget_costs(&mut self) {
         self.trends.iter_mut().for_each(|trend| trend.costs.clear());
     }
@@ -72,7 +74,7 @@ impl Trends {
         self.trends.get(finding).map(|trend| trend.id).unwrap_or_default()
     }
 
-    /// Scaled from zero to its own peak.
+    /// Draws a finding's recent costs, scaled from zero to their peak.
     pub fn sparkline(&self, finding: usize) -> String {
         let costs = self.trends.get(finding).into_iter().flat_map(|trend| &trend.costs);
         let peak = costs.clone().fold(0.0, |peak: f64, cost| peak.max(*cost));

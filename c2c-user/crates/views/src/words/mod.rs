@@ -1,15 +1,17 @@
 //! A run and its findings in plain words, for every view.
 
+mod indirect;
 mod page;
-mod takers;
 mod uses;
 
-use c2c_model::{Estimate, EvidenceCounts, Machine, SampleSource, Samples, Text, Verdict};
+use c2c_model::{Estimate, EvidenceCounts, Machine, Samples, Text, Verdict};
 use c2c_report::{Cure, Finding, Line, Remedy, Report, Runs, Scope, Storage};
+use itertools::Itertools;
 pub use page::write;
 pub use uses::{cells, uses};
 
-/// With later rows indented as far as `lead` is wide. A path or a flag is never broken at its signs.
+/// Wraps a text, and indents its later rows by the width of `lead`. A path or a flag is never
+/// broken at its signs.
 pub fn wrapped(lead: &str, text: &str, width: usize) -> Vec<String> {
     let indent = " ".repeat(textwrap::core::display_width(lead));
     let options =
@@ -22,19 +24,14 @@ pub fn worst_line(report: &Report, finding: usize) -> Option<&Line> {
     report.lines.iter().find(|line| line.finding == Some(finding))
 }
 
-/// A saved snapshot may have only their text.
+/// Returns a finding's cures. An early snapshot has only their text, which then becomes one cure.
 pub fn cures(finding: &Finding) -> Vec<Cure> {
-    let text = finding.advice.clone().filter(|_| finding.cures.is_empty());
-    let only = text.map(|text| Cure {
-        remedy: Remedy::Other,
-        text,
-        saves_percent: None,
-        edits: Vec::new(),
-    });
+    let text = finding.advice.as_deref().filter(|_| finding.cures.is_empty());
+    let only = text.map(|text| Cure::new(Remedy::Other, text));
     finding.cures.iter().cloned().chain(only).collect()
 }
 
-/// What a report says before its findings, unless they speak for themselves.
+/// Returns what a report has to say before its findings, if they do not speak for themselves.
 pub fn caveat(report: &Report) -> Option<String> {
     match (&report.blind, report.findings.is_empty()) {
         (Some(why), true) => Some(format!("Cannot tell whether anything is contended. {why}")),
@@ -61,7 +58,8 @@ pub fn notes(report: &Report) -> Vec<&str> {
     report.notes.iter().map(|note| &**note).chain(merged).chain(scoped).chain(timed).collect()
 }
 
-/// Such as "at 2026-03-01T09:30:00Z on build-7 (Intel Xeon, 2 CPUs, Linux 6.1)".
+/// Says where and when a run was made, such as "at 2026-03-01T09:30:00Z on build-7 (Intel Xeon, 2
+/// CPUs, Linux 6.1)".
 pub fn origin(host: &Option<Text>, machine: &Machine, started_at: &Option<Text>) -> Option<String> {
     let Machine { processor, cpus, kernel } = machine;
     let kind = [
@@ -69,26 +67,20 @@ pub fn origin(host: &Option<Text>, machine: &Machine, started_at: &Option<Text>)
         cpus.map(|cpus| count(cpus.into(), "CPU")),
         kernel.as_ref().map(|kernel| format!("Linux {kernel}")),
     ];
-    let kind =
-        Some(Vec::from_iter(kind.into_iter().flatten()).join(", ")).filter(|it| !it.is_empty());
+    let kind = Some(kind.iter().flatten().join(", ")).filter(|it| !it.is_empty());
     let parts = [
         started_at.as_ref().map(|date| format!("at {date}")),
         host.as_ref().map(|host| format!("on {host}")),
         kind.map(|kind| format!("({kind})")),
     ];
-    Some(Vec::from_iter(parts.into_iter().flatten()).join(" ")).filter(|it| !it.is_empty())
+    Some(parts.iter().flatten().join(" ")).filter(|it| !it.is_empty())
 }
 
-/// Facts about the run, each with its name.
+/// Returns the facts about a run, each with its name.
 pub fn overview(report: &Report) -> Vec<(&'static str, String)> {
-    let sources: Vec<_> = report.sources.iter().map(SampleSource::to_string).collect();
-    let busy = report.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy"));
-    let sources = format!(
-        "{}, for {:.1} s{}",
-        sources.join(", "),
-        report.duration_s,
-        busy.unwrap_or_default()
-    );
+    let mut sources =
+        format!("{}, for {:.1} s", report.sources.iter().join(", "), report.duration_s);
+    sources.extend(report.busy_cpus.map(|cpus| format!(", keeping {cpus:.1} CPUs busy")));
     let accounts = |name: &str, passed_over: &str, samples: Samples| {
         let Samples { total, on_lines, not_admitted, unresolved, lost } = samples;
         format!(
@@ -116,7 +108,7 @@ fn merged(all: &Runs, cpu_seconds: f64) -> String {
     text
 }
 
-/// Such as "3 of 10 runs, on 2 of 5 hosts", for a finding in a sum.
+/// Says how often a merged finding was seen, such as "3 of 10 runs, on 2 of 5 hosts".
 fn seen(report: &Report, finding: &Finding) -> Option<String> {
     let (own, all) = (finding.seen.as_ref()?, &report.merged.as_ref()?.all);
     let mut text = format!("{} of {}", own.runs, count(all.runs.into(), "run"));
@@ -125,12 +117,12 @@ fn seen(report: &Report, finding: &Finding) -> Option<String> {
     Some(text)
 }
 
-/// Such as "CPU time", or "`bench`'s CPU time".
+/// Names what a share is of, such as "CPU time" or "`bench`'s CPU time".
 pub fn whose_time(scope: Scope) -> String {
     scope.file_name().map_or("CPU time".into(), |name| format!("`{name}`'s CPU time"))
 }
 
-/// Its waste, or else the best figure that it has, and what that is.
+/// Returns a finding's waste, or else the best figure that it has, and what that figure means.
 pub fn cost(report: &Report, finding: &Finding) -> (String, String) {
     let scope = report.scope(finding);
     match (finding.waste_percent, finding.time_percent) {
@@ -144,14 +136,14 @@ pub fn cost(report: &Report, finding: &Finding) -> (String, String) {
     }
 }
 
-/// Its object, or else its address.
+/// Names a finding by its object, or else by its address.
 pub fn subject(finding: &Finding) -> String {
     let address = || finding.lines.first().map(|address| format!("data at {address}"));
     finding.object().map(|it| it.to_string()).or_else(address).unwrap_or("unnamed data".into())
 }
 
-/// Such as "false sharing wastes about 25% of CPU time (15 to 35%), in `Pool` (heap, 192 bytes)".
-/// `line` is its worst.
+/// Sums a finding up, such as "false sharing wastes about 25% of CPU time (15 to 35%), in `Pool`
+/// (heap, 192 bytes)". `line` is its worst line.
 pub fn headline(report: &Report, finding: &Finding, line: Option<&Line>) -> String {
     let (mut text, scope) = (finding.verdict.to_string(), report.scope(finding));
     let (whose, percent) = (whose_time(scope), |share| percent(scope.share(share)));
@@ -193,7 +185,7 @@ pub fn headline(report: &Report, finding: &Finding, line: Option<&Line>) -> Stri
     let spread = (finding.line_count > 1).then(|| format!("over {} lines", finding.line_count));
     let facts: Vec<_> = facts.chain([spread]).flatten().collect();
     text.extend((!facts.is_empty()).then(|| format!(" ({})", facts.join(", "))));
-    text.extend(line.and_then(takers::takers).map(|takers| format!(": {takers}")));
+    text.extend(line.and_then(indirect::callers).map(|callers| format!(": {callers}")));
     text.extend(seen(report, finding).map(|seen| format!("; seen in {seen}")));
     text
 }
@@ -209,7 +201,7 @@ pub fn evidence(report: &Report, finding: &Finding) -> String {
         (transfers > 0)
             .then(|| format!("{} from another core's cache", count(transfers, "hardware sample"))),
     ];
-    let journeys = match (finding.transfers_per_second, finding.distance) {
+    let travel = match (finding.transfers_per_second, finding.distance) {
         (Some(rate), Some(distance)) => {
             format!(" About {} transfers a second, {distance}.", roughly(rate))
         }
@@ -222,14 +214,11 @@ pub fn evidence(report: &Report, finding: &Finding) -> String {
         let (all, worst, whose) = (percent(scope.share(all)), percent(worst), whose_time(scope));
         format!(" The accesses take {all} of {whose}, and {worst} of the worst thread's.")
     });
-    format!(
-        "Evidence: {}.{journeys}{}",
-        facts.into_iter().flatten().collect::<Vec<_>>().join("; "),
-        time.unwrap_or_default()
-    )
+    let facts = facts.iter().flatten().join("; ");
+    format!("Evidence: {facts}.{travel}{}", time.unwrap_or_default())
 }
 
-/// To two figures.
+/// Spells a number to two significant figures.
 fn roughly(number: f64) -> String {
     let unit = 10f64.powf(number.max(10.0).log10().floor() - 1.0);
     match (number / unit).round() * unit {

@@ -16,9 +16,9 @@ const MARGIN: &str = "     ";
 
 pub fn write(report: &Report, display: &Display, out: &mut dyn Write) -> io::Result<()> {
     let mut page = Page { out, width: display.width() };
-    overview(report)
-        .iter()
-        .try_for_each(|(name, text)| page.paragraph(&format!("{:9}", format!("{name}:")), text))?;
+    for (name, text) in overview(report) {
+        page.paragraph(&format!("{:9}", format!("{name}:")), &text)?;
+    }
     page.blank()?;
     if let Some(text) = caveat(report) {
         page.paragraph("", &text)?;
@@ -62,9 +62,7 @@ impl Page<'_> {
             self.paragraph("   ", &format!("When: {}", history.words()))?;
             writeln!(self.out, "{MARGIN}{}", history.chart(width))?;
         }
-        line.and_then(|line| line.unnamed.as_ref())
-            .iter()
-            .try_for_each(|it| self.paragraph("   ", it))?;
+        line.iter().flat_map(|it| &it.unnamed).try_for_each(|why| self.paragraph("   ", why))?;
         self.blank()?;
         for cure in cures(finding) {
             self.paragraph("   ", &cure.text)?;

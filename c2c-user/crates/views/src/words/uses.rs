@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use c2c_model::LineSize;
 use c2c_report::{Access, Line};
+use itertools::Itertools;
 use textwrap::core::display_width;
 
 use super::count;
@@ -21,8 +22,8 @@ pub fn uses(line: &Line, size: LineSize, width: usize) -> Vec<String> {
     rows
 }
 
-/// The bytes, field, users, function and source of the main uses, and how many are left out. Writes
-/// are the cause, so they are left out last.
+/// Returns the bytes, field, users, function and source of the main uses, and how many are left out.
+/// Writes are the cause, so they are left out last.
 pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
     let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
     for access in &line.accesses {
@@ -61,7 +62,6 @@ fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
         true => "many threads".into(),
         false => count(threads.len() as u64, "thread"),
     };
-    let text = |name: Option<&str>| name.unwrap_or_default().to_owned();
     let function = match &main.symbol {
         Some(symbol) if symbol.ends_with([')', '}']) || symbol.ends_with(" const") => {
             symbol.to_string()
@@ -71,14 +71,9 @@ fn row(accesses: &[&Access], line: LineSize) -> Option<[String; 5]> {
     };
     let field = accesses.iter().find_map(|access| access.field_text());
     let file = main.object_file.clone().filter(|_| main.code_offset.is_none());
-    let place = source(main).or(file);
-    Some([
-        bytes,
-        text(field.as_deref()),
-        format!("{verb} by {users}"),
-        function,
-        text(place.as_deref()),
-    ])
+    let [field, place] =
+        [field, source(main).or(file)].map(|it| it.unwrap_or_default().to_string());
+    Some([bytes, field, format!("{verb} by {users}"), function, place])
 }
 
 fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {
@@ -93,12 +88,8 @@ fn align(rows: &[[String; 5]], width: usize) -> Vec<String> {
     }
     let line = |row: &[String; 5]| {
         let cells = row.iter().zip(widths).filter(|(_, width)| *width > 0);
-        cells
-            .map(|(cell, width)| padded(&shorten(cell, width), width))
-            .collect::<Vec<_>>()
-            .join("  ")
-            .trim_end()
-            .to_owned()
+        let text = cells.map(|(cell, width)| padded(&shorten(cell, width), width)).join("  ");
+        text.trim_end().to_owned()
     };
     rows.iter().map(line).collect()
 }

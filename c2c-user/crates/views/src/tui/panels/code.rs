@@ -2,31 +2,33 @@
 
 use c2c_model::Language;
 use c2c_report::{Edit, Line as CacheLine};
-use ratatui::style::Stylize;
+use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 
-use super::prose::{Lines, paragraph, rule};
+use super::prose::{Panel, paragraph, rule};
 use crate::names::shorten;
+use crate::row_style::RowStyle;
 use crate::tui::app::{Details, Instructions};
 use crate::{Tables, edits, excerpts, listing};
 
-/// Rows above the busiest instruction, when the panel opens.
-const LEAD: usize = 8;
+/// When the panel opens, this many rows are shown above the first instruction with samples.
+const ROWS_ABOVE: usize = 8;
 
-pub fn edit(edit: &Edit, language: Option<Language>, width: usize) -> Lines {
-    let rows =
-        edits::both(edit, language, width.saturating_sub(2)).into_iter().map(|(style, text)| {
-            let row = Line::from(format!("  {text}"));
-            match style {
-                edits::Style::Changed => row.green().bold(),
-                edits::Style::Boundary => row.dim(),
-                edits::Style::Heading | edits::Style::Kept => row,
-            }
-        });
+pub fn edit(edit: &Edit, language: Option<Language>, width: usize) -> Panel {
+    let rows = edits::both(edit, language, width.saturating_sub(2)).into_iter();
+    let rows = rows.map(|(style, text)| styled(style, format!("  {text}"), Color::Green));
     paragraph("  ", &edits::title(edit), width).into_iter().chain(rows).collect()
 }
 
-pub fn source(tables: &Tables, line: &CacheLine, width: usize) -> Lines {
+fn styled(style: RowStyle, text: String, marked: Color) -> Line<'static> {
+    match style {
+        RowStyle::Marked => Line::from(text).fg(marked).bold(),
+        RowStyle::Remark => Line::from(text).dim(),
+        RowStyle::Heading | RowStyle::Plain => Line::from(text),
+    }
+}
+
+pub fn source(tables: &Tables, line: &CacheLine, width: usize) -> Panel {
     let excerpts = excerpts::excerpts(&tables.report, line, &tables.display);
     let why_none = excerpts::why_none(line, &tables.display).filter(|_| excerpts.is_empty());
     let rows =
@@ -37,8 +39,9 @@ pub fn source(tables: &Tables, line: &CacheLine, width: usize) -> Lines {
     rows.chain(why_none.iter().flat_map(|why| paragraph("  ", why, width))).collect()
 }
 
-/// The first is a title. It scrolls to the first access, if it has just been opened.
-pub fn instructions(details: &mut Details, width: usize) -> Lines {
+/// Returns a title, and then the instructions. If the panel has just opened, this scrolls it to the
+/// first access.
+pub fn instructions(details: &mut Details, width: usize) -> Panel {
     let tables = details.tables.clone();
     let finding =
         tables.lines.get(details.line).and_then(|it| tables.report.findings.get(it.finding?));
@@ -52,17 +55,13 @@ pub fn instructions(details: &mut Details, width: usize) -> Lines {
         lines.push(Line::from(shorten(&listing::title(function), width)).bold());
         lines.extend(rows.next().map(|(_, titles)| Line::from(titles).bold()));
         for (style, text) in rows {
-            first = first.or((style == listing::Style::Sampled).then_some(lines.len()));
-            lines.push(match style {
-                listing::Style::Sampled => Line::from(text).red().bold(),
-                listing::Style::Remark => Line::from(text).dim(),
-                listing::Style::Heading | listing::Style::Plain => Line::from(text),
-            });
+            first = first.or((style == RowStyle::Marked).then_some(lines.len()));
+            lines.push(styled(style, text, Color::Red));
         }
         lines.push(Line::default());
     }
     if let Some(Instructions { top: top @ None }) = &mut details.instructions {
-        *top = first.map(|row| row.saturating_sub(LEAD));
+        *top = first.map(|row| row.saturating_sub(ROWS_ABOVE));
     }
     [lines, paragraph("", &listing::key(finding), width)].concat()
 }

@@ -3,12 +3,12 @@
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::prose::{Lines, paragraph, rule};
+use super::prose::{Panel, paragraph, rule};
 use super::{code, origins};
 use crate::columns::Column;
 use crate::timeline::History;
 use crate::tui::app::Details;
-use crate::tui::sheet::{Fit, Heading, cells, favouring};
+use crate::tui::table::{ColumnWidths, Heading, cells, to_front};
 use crate::{AccessRow, LineRow, Tables, picture, words};
 
 #[rustfmt::skip]
@@ -18,10 +18,10 @@ const FIRST: &[&str] = &[
 ];
 
 pub fn columns(tables: &Tables) -> Vec<&'static Column<AccessRow>> {
-    favouring(FIRST, tables.access_columns())
+    to_front(FIRST, tables.access_columns())
 }
 
-pub fn lines(details: &mut Details, width: usize) -> Lines {
+pub fn lines(details: &mut Details, width: usize) -> Panel {
     let tables = details.tables.clone();
     let Some(line) = tables.lines.get(details.line) else { return Vec::new() };
     let mut lines = vec![rule(&title(details, line), width)];
@@ -29,11 +29,8 @@ pub fn lines(details: &mut Details, width: usize) -> Lines {
         lines.push(Line::from("This line is no longer listed. This is its last sight.").yellow());
     }
     for member in tables.members(line) {
-        lines.extend(
-            picture::draw(member, tables.report.line_bytes)
-                .into_iter()
-                .map(|row| Line::from(format!("  {row}"))),
-        );
+        let rows = picture::draw(member, tables.report.line_bytes);
+        lines.extend(rows.iter().map(|row| Line::from(format!("  {row}"))));
     }
     lines.extend(accesses(&tables, line, &mut details.left, width));
     lines.push(Line::default());
@@ -69,9 +66,8 @@ pub fn lines(details: &mut Details, width: usize) -> Lines {
 fn title(details: &Details, line: &LineRow) -> String {
     let mut title = format!("Line {}", line.address);
     let siblings = details.siblings();
-    if let Some(place) =
-        siblings.iter().position(|l| *l == line.index).filter(|_| siblings.len() > 1)
-    {
+    let place = siblings.iter().position(|it| *it == line.index);
+    if let Some(place) = place.filter(|_| siblings.len() > 1) {
         title += &format!(" ({} of {} listed)", place + 1, siblings.len());
     }
     title.extend(line.verdict.map(|verdict| format!(": {verdict}")));
@@ -79,13 +75,13 @@ fn title(details: &Details, line: &LineRow) -> String {
     title
 }
 
-fn accesses(tables: &Tables, line: &LineRow, left: &mut usize, width: usize) -> Lines {
+fn accesses(tables: &Tables, line: &LineRow, left: &mut usize, width: usize) -> Panel {
     let columns = columns(tables);
     let headings: Vec<_> = columns.iter().map(|column| Heading::of(column)).collect();
     let rows: Vec<_> = line.accesses.iter().map(|row| cells(tables, &columns, row)).collect();
     let fit_from = |left| {
         let cells = rows.iter().map(Vec::as_slice);
-        Fit::new(&headings, cells, (left, tables.display.full_symbols), width)
+        ColumnWidths::new(&headings, cells, (left, tables.display.full_symbols), width)
     };
     *left = (0..*left).find(|left| fit_from(*left).shows_last()).unwrap_or(*left);
     let fit = fit_from(*left);

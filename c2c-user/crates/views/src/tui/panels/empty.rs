@@ -4,11 +4,11 @@ use c2c_model::ViewPeriod;
 use ratatui::style::Stylize;
 use ratatui::text::Line;
 
-use super::prose::{Lines, paragraph};
+use super::prose::{Panel, paragraph};
 use crate::tui::app::App;
 use crate::tui::update::Shown;
 
-pub fn lines(app: &App, width: usize) -> Lines {
+pub fn lines(app: &App, width: usize) -> Panel {
     let Some(Shown { update, tables }) = &app.shown else {
         return vec![Line::default(), Line::from("  Waiting for the first samples…")];
     };

@@ -1,11 +1,12 @@
 //! What is being watched, by which means, and at what cost.
 
-use c2c_model::{SampleSource, Samples};
+use c2c_model::{Samples, ViewPeriod};
+use itertools::Itertools;
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use textwrap::core::display_width;
 
-use super::prose::Lines;
+use super::prose::Panel;
 use crate::names::cut_middle;
 use crate::totals::percent;
 use crate::tui::app::App;
@@ -13,7 +14,7 @@ use crate::tui::update::Update;
 
 const SEPARATOR: &str = " · ";
 
-pub fn lines(app: &App, width: usize) -> Lines {
+pub fn lines(app: &App, width: usize) -> Panel {
     let Some(shown) = &app.shown else { return vec![Line::from("c2c-live".bold().cyan())] };
     let mut lines = vec![title(&shown.update, app.pause.is_some(), width), Line::default()];
     for fact in facts(&shown.update) {
@@ -36,10 +37,8 @@ fn title(update: &Update, paused: bool, width: usize) -> Line<'static> {
             let elapsed = live.elapsed.as_secs_f64().round() as u64;
             let clock = format!("{}:{:02}:{:02}", elapsed / 3600, elapsed / 60 % 60, elapsed % 60);
             match span {
-                c2c_model::ViewPeriod::Recent => {
-                    format!("last {:.0} s of {clock}", seconds.max(1.0))
-                }
-                c2c_model::ViewPeriod::Totals => format!("totals of {clock}"),
+                ViewPeriod::Recent => format!("last {:.0} s of {clock}", seconds.max(1.0)),
+                ViewPeriod::Totals => format!("totals of {clock}"),
             }
         }
     };
@@ -63,9 +62,8 @@ fn facts(Update { report, live, .. }: &Update) -> Vec<Span<'static>> {
         let lost = Span::raw(format!("{:.1}% lost", percent(samples.lost, samples.total)));
         [amount.into(), if samples.lost > 0 { lost.yellow().bold() } else { lost }]
     };
-    let sources: Vec<_> = report.sources.iter().map(SampleSource::to_string).collect();
     let samples = report.samples;
-    let mut facts = vec![Span::raw(sources.join(" + "))];
+    let mut facts = vec![Span::raw(report.sources.iter().join(" + "))];
     facts.extend(count(samples, "samples"));
     facts.push(format!("{:.1}% unresolved", percent(samples.unresolved, samples.total)).into());
     let beside_timer = report.hardware_samples.filter(|_| report.has_timer());

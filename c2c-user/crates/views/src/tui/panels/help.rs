@@ -3,10 +3,10 @@
 use ratatui::text::Line;
 
 use super::details;
-use super::prose::{Lines, paragraph, rule};
-use crate::tui::app::{App, Table};
+use super::prose::{Panel, paragraph, rule};
+use crate::tui::app::{App, TableKind};
 use crate::tui::keys::KEYS;
-use crate::tui::sheet::Heading;
+use crate::tui::table::Heading;
 
 const HEADER: &[(&str, &str)] = &[
     ("lost", "Samples that the kernel or a full map dropped"),
@@ -15,7 +15,7 @@ const HEADER: &[(&str, &str)] = &[
     ("own cost", "What c2c-live itself uses: a share of one core, and resident memory"),
 ];
 
-pub fn lines(app: &App, width: usize) -> Lines {
+pub fn lines(app: &App, width: usize) -> Panel {
     let mut lines = Vec::new();
     let mut section = |title: &str, entries: &[(&str, &str)]| {
         let widest = entries.iter().map(|(term, _)| term.chars().count()).max().unwrap_or(0);
@@ -32,10 +32,10 @@ pub fn lines(app: &App, width: usize) -> Lines {
     section("The header", HEADER);
     let of_accesses = tables.into_iter().flat_map(|tables| details::columns(tables));
     for (title, headings) in [
-        ("Columns of the findings", app.sheet_of(Table::Findings).headings),
+        ("Columns of the findings", app.data_of(TableKind::Findings).headings),
         ("Columns of a line's accesses", of_accesses.map(Heading::of).collect()),
-        ("Columns of the function view", app.sheet_of(Table::Functions).headings),
-        ("Columns of the table of lines", app.sheet_of(Table::Lines).headings),
+        ("Columns of the function view", app.data_of(TableKind::Functions).headings),
+        ("Columns of the table of lines", app.data_of(TableKind::Lines).headings),
     ] {
         section(title, &Vec::from_iter(headings.iter().map(|h| (h.title.as_str(), h.help))));
     }

@@ -9,18 +9,17 @@ mod origins;
 mod prose;
 mod table;
 
-use c2c_model::ViewPeriod::Totals;
-use prose::Lines;
+use prose::Panel;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 
-use super::abilities::Abilities;
-use super::app::{App, Details, Table};
+use super::app::{App, Details, TableKind};
+use super::support::TerminalSupport;
 use crate::names::cut_middle;
 
-pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
+pub fn draw(app: &mut App, frame: &mut Frame, support: TerminalSupport) {
     let width = usize::from(frame.area().width);
     let header = header::lines(app, width);
     let heights =
@@ -42,7 +41,7 @@ pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
         let top =
             details.instructions.as_mut().map_or(&mut details.top, |it| it.top.get_or_insert(0));
         [title, scrolled(rest, top, height.saturating_sub(1))].concat()
-    } else if app.sheet.rows.is_empty() {
+    } else if app.data.rows.is_empty() {
         empty::lines(app, width)
     } else {
         table::lines(app, width, height)
@@ -50,15 +49,15 @@ pub fn draw(app: &mut App, frame: &mut Frame, abilities: Abilities) {
     put(frame, top, header);
     put(frame, body, panel);
     put(frame, bottom, vec![footer(app, width)]);
-    abilities.fit(frame.buffer_mut());
+    support.fit(frame.buffer_mut());
 }
 
-fn put(frame: &mut Frame, area: Rect, lines: Lines) {
+fn put(frame: &mut Frame, area: Rect, lines: Panel) {
     area.rows().zip(lines).for_each(|(row, line)| frame.render_widget(line, row));
 }
 
-/// The part that fits, with a last line that says when there is more.
-fn scrolled(mut lines: Lines, top: &mut usize, height: usize) -> Lines {
+/// Returns the lines that fit, with a last line that says when there are more.
+fn scrolled(mut lines: Panel, top: &mut usize, height: usize) -> Panel {
     *top = lines.len().saturating_sub(height).min(*top);
     lines.drain(..*top);
     if lines.len() > height && height > 1 {
@@ -88,22 +87,19 @@ fn footer(app: &App, width: usize) -> Line<'static> {
             ("[ ]", "line"),
             ("s", "full names"),
         ],
-        (.., Table::Functions) => {
+        (.., TableKind::Functions) => {
             &[("Tab", "back"), ("Enter", "details"), ("e", "fold"), ("/", "filter")]
         }
         _ => &[("Enter", "details"), ("Tab", "funcs"), ("/", "filter")],
     });
     if app.is_live() && app.help.is_none() {
-        let totals = app.shown.as_ref().is_some_and(|shown| shown.update.span == Totals);
-        keys.push(("t", if totals { "recent" } else { "totals" }));
+        keys.push(("t", if app.shows_totals() { "recent" } else { "totals" }));
         keys.push(("p", if app.pause.is_some() { "go on" } else { "pause" }));
     }
     keys.extend(app.help.is_none().then_some(("w", "save")));
-    if app.help.is_none() && app.details.is_none() && app.table != Table::Functions {
-        keys.extend([
-            ("<>", "sort"),
-            ("l", if app.table == Table::Lines { "findings" } else { "lines" }),
-        ]);
+    if app.help.is_none() && app.details.is_none() && app.table != TableKind::Functions {
+        let other = if app.table == TableKind::Lines { "findings" } else { "lines" };
+        keys.extend([("<>", "sort"), ("l", other)]);
     }
     let mut line = Line::default();
     for (key, action) in keys {

@@ -3,27 +3,28 @@
 use std::collections::BTreeSet;
 
 use c2c_model::Tid;
+use itertools::Itertools;
 
-use super::prose::{Lines, paragraph};
+use super::prose::{Panel, paragraph};
 use crate::{CallStack, LineRow, Tables};
 
 const MAX_THREADS: usize = 8;
 
 /// The accesses that one place in the code makes from the same callers, which in an array are many.
 #[derive(Default)]
-struct Origin {
+struct CallerGroup {
     place: String,
     stacks: Vec<(String, String)>,
     offsets: BTreeSet<u8>,
     threads: BTreeSet<Option<Tid>>,
 }
 
-pub fn lines(tables: &Tables, line: &LineRow, width: usize) -> Lines {
+pub fn lines(tables: &Tables, line: &LineRow, width: usize) -> Panel {
     origins(tables, line).iter().flat_map(|origin| origin.lines(tables, width)).collect()
 }
 
-fn origins(tables: &Tables, line: &LineRow) -> Vec<Origin> {
-    let mut origins = Vec::<Origin>::new();
+fn origins(tables: &Tables, line: &LineRow) -> Vec<CallerGroup> {
+    let mut origins = Vec::<CallerGroup>::new();
     for access in &line.accesses {
         let mut place = access.function.as_deref().unwrap_or("-").to_owned();
         let source = access.source.as_ref().filter(|_| !tables.display.no_source);
@@ -33,7 +34,7 @@ fn origins(tables: &Tables, line: &LineRow) -> Vec<Origin> {
         let stacks: Vec<_> = access.stacks.iter().map(stack).collect();
         let known = origins.iter().position(|it| it.place == place && it.stacks == stacks);
         let index = known.unwrap_or_else(|| {
-            origins.push(Origin { place, stacks, ..Origin::default() });
+            origins.push(CallerGroup { place, stacks, ..CallerGroup::default() });
             origins.len() - 1
         });
         origins[index].offsets.insert(access.offset);
@@ -42,19 +43,16 @@ fn origins(tables: &Tables, line: &LineRow) -> Vec<Origin> {
     origins
 }
 
-impl Origin {
-    fn lines(&self, tables: &Tables, width: usize) -> Lines {
-        let name = |tid: &Option<Tid>| match tid.map(|tid| (tid, tables.thread_name(tid))) {
-            Some((tid, Some(name))) => format!("{tid}:{name}"),
-            Some((tid, None)) => tid.to_string(),
-            None => "threads that ended".into(),
+impl CallerGroup {
+    fn lines(&self, tables: &Tables, width: usize) -> Panel {
+        let name = |tid: &Option<Tid>| {
+            tid.map_or("threads that ended".into(), |it| tables.thread_label(it))
         };
         let mut threads: Vec<_> = self.threads.iter().take(MAX_THREADS).map(name).collect();
         let more = self.threads.len() - threads.len();
         threads.extend((more > 0).then(|| format!("{more} more")));
-        let offsets: Vec<_> = self.offsets.iter().map(u8::to_string).collect();
-        let plural = if offsets.len() > 1 { "s" } else { "" };
-        let heading = format!("{}, offset{plural} {}", self.place, offsets.join(", "));
+        let plural = if self.offsets.len() > 1 { "s" } else { "" };
+        let heading = format!("{}, offset{plural} {}", self.place, self.offsets.iter().join(", "));
         let mut lines = paragraph("  ", &heading, width);
         lines.extend(paragraph("    by ", &threads.join(", "), width));
         for (share, callers) in &self.stacks {
@@ -65,11 +63,9 @@ impl Origin {
 }
 
 fn callers(tables: &Tables, stack: &CallStack) -> String {
-    let mut names: Vec<_> =
-        (stack.frames.iter()).map(|frame| frame.function().to_string()).collect();
-    if tables.display.callers.outermost_first {
-        names.reverse();
-        return format!("via {}", names.join(" → "));
+    let mut names = stack.frames.iter().map(|frame| frame.function());
+    match tables.display.callers.outermost_first {
+        true => format!("via {}", names.rev().join(" → ")),
+        false => format!("from {}", names.join(" ← ")),
     }
-    format!("from {}", names.join(" ← "))
 }

@@ -8,14 +8,15 @@ use crate::words::wrapped;
 /// Prose is hard to read any wider.
 const WIDEST_PROSE: usize = 110;
 
-pub type Lines = Vec<Line<'static>>;
+/// The rows of text that make up a panel.
+pub type Panel = Vec<Line<'static>>;
 
-/// Wrapped, with later lines indented as far as `lead` is wide.
-pub fn paragraph(lead: &str, text: &str, width: usize) -> Lines {
+/// Wraps a text, and indents its later lines by the width of `lead`.
+pub fn paragraph(lead: &str, text: &str, width: usize) -> Panel {
     wrapped(lead, text, width.min(WIDEST_PROSE)).into_iter().map(Line::from).collect()
 }
 
-/// A title in a rule across the screen.
+/// Draws a title in a rule across the screen.
 pub fn rule(title: &str, width: usize) -> Line<'static> {
     let rest = "─".repeat(width.saturating_sub(textwrap::core::display_width(title) + 3));
     Line::from_iter(["─ ".dim(), title.to_owned().bold(), " ".into(), rest.dim()])

@@ -4,19 +4,19 @@ use ratatui::style::Stylize;
 use ratatui::text::Line;
 
 use super::details;
-use super::prose::{Lines, rule};
-use crate::tui::app::{App, Details, Table};
-use crate::tui::sheet::Fit;
+use super::prose::{Panel, rule};
+use crate::tui::app::{App, Details, TableKind};
+use crate::tui::table::ColumnWidths;
 
-/// Rows that the table keeps, so that the preview stays put as findings come and go.
+/// The table keeps at least this many rows, so that the preview stays put as findings come and go.
 const FEWEST_ROWS: usize = 5;
 
-pub fn lines(app: &mut App, width: usize, height: usize) -> Lines {
-    let count = app.sheet.rows.len();
+pub fn lines(app: &mut App, width: usize, height: usize) -> Panel {
+    let count = app.data.rows.len();
     let name = match app.table {
-        Table::Findings => "Findings",
-        Table::Lines => "Cache lines",
-        Table::Functions => "Functions, their lines' writers, and those lines",
+        TableKind::Findings => "Findings",
+        TableKind::Lines => "Cache lines",
+        TableKind::Functions => "Functions, their lines' writers, and those lines",
     };
     let cursor = app.cursor();
     let mut title = format!("{name}: {} of {count}, {}", cursor.position + 1, cursor.order());
@@ -25,20 +25,20 @@ pub fn lines(app: &mut App, width: usize, height: usize) -> Lines {
     }
     let room = height.saturating_sub(2);
     let rows = match app.table {
-        Table::Findings if room >= 2 * FEWEST_ROWS => count.clamp(FEWEST_ROWS, room / 2),
+        TableKind::Findings if room >= 2 * FEWEST_ROWS => count.clamp(FEWEST_ROWS, room / 2),
         _ => room,
     };
 
     let whole = app.display.full_symbols;
-    let (cursor, sheet) = app.cursor_mut();
+    let (cursor, data) = app.cursor_mut();
     cursor.scroll_into(rows, count);
-    let visible = || sheet.rows.iter().enumerate().skip(cursor.top).take(rows);
+    let visible = || data.rows.iter().enumerate().skip(cursor.top).take(rows);
     let fit_from = |left| {
         let cells = visible().map(|(_, row)| row.cells.as_slice());
-        Fit::new(&sheet.headings, cells, (left, whole), width)
+        ColumnWidths::new(&data.headings, cells, (left, whole), width)
     };
-    let sorted = cursor.sorted(sheet);
-    let mut lefts = 0..sheet.headings.len();
+    let sorted = cursor.sorted(data);
+    let mut lefts = 0..data.headings.len();
     let left = match sorted {
         Some((column, _)) if cursor.seeks_sorted => {
             lefts.find(|left| fit_from(*left).shows(column))
@@ -52,7 +52,7 @@ pub fn lines(app: &mut App, width: usize, height: usize) -> Lines {
         .extend(visible().map(|(at, row)| fit.row(&row.cells, row.verdict, at == cursor.position)));
     (cursor.left, cursor.seeks_sorted) = (left.unwrap_or(0), false);
 
-    let line = cursor.selected(sheet).and_then(|row| row.line).filter(|_| rows < room);
+    let line = cursor.selected(data).and_then(|row| row.line).filter(|_| rows < room);
     if let Some((line, shown)) = line.zip(app.shown.as_ref()) {
         lines.resize(rows + 2, Line::default());
         lines.extend(details::lines(&mut Details::new(shown.tables.clone(), line), width));

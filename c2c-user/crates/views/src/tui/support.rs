@@ -1,17 +1,18 @@
-//! What the user's terminal can show. The view is drawn in full, and then brought down to that.
+//! What the user's terminal can show. The view is drawn in full, and then reduced to that.
 
 use std::env::var_os;
 
 use ratatui::buffer::Buffer;
 use ratatui::style::Color;
 
+/// Whether the terminal shows colours, and characters beyond ASCII.
 #[derive(Clone, Copy)]
-pub struct Abilities {
+pub struct TerminalSupport {
     pub colour: bool,
     pub unicode: bool,
 }
 
-impl Abilities {
+impl TerminalSupport {
     pub fn from_environment() -> Self {
         let set = |name| var_os(name).filter(|value| !value.is_empty());
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set).unwrap_or_default();

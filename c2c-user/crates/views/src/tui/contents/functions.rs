@@ -5,15 +5,15 @@ use c2c_model::{SampleSource, Text};
 
 use crate::Tables;
 use crate::columns::Value::{self, Count, Percent};
-use crate::tui::sheet::{Heading, Row, RowId, Sheet};
+use crate::tui::table::{Heading, RowId, TableData, TableRow};
 
-pub fn sheet(tables: &Tables, folded: &[Text], filter: &str) -> Sheet {
+pub fn data(tables: &Tables, folded: &[Text], filter: &str) -> TableData {
     let has = |name: &str| name.to_lowercase().contains(filter);
     let text = |text: String| Value::Text(text.into());
     let mut rows = Vec::new();
     let mut add = |id, share: Option<f64>, stores, name, line| {
         let cells = vec![share.map_or(text(String::new()), Percent), Count(stores), text(name)];
-        rows.push(Row { id, cells, verdict: None, line });
+        rows.push(TableRow { id, cells, verdict: None, line });
     };
     for reader in tables.functions() {
         if !has(&reader.function) && !reader.writers.iter().any(|writer| has(&writer.function)) {
@@ -36,31 +36,23 @@ pub fn sheet(tables: &Tables, folded: &[Text], filter: &str) -> Sheet {
             }
         }
     }
-    Sheet { headings: headings(tables), rows }
+    TableData { headings: headings(tables), rows }
 }
 
 fn headings(tables: &Tables) -> Vec<Heading> {
-    let (share, stores) = if tables.has_hardware() {
-        (
-            Heading::number(
-                "Cycles",
-                "The function's share of the load latency on the listed lines",
-            ),
-            Heading::number("Stores", "Sampled stores to the lines that it reads"),
-        )
-    } else {
-        let stores = match tables.report.sources.contains(&SampleSource::Watchpoint) {
-            true => "Writes that watchpoints saw, to the lines that it uses",
-            false => "Timer samples at writes to the lines that it uses",
-        };
-        (
-            Heading::number(
-                "Waits",
-                "The function's share of the timer samples on the listed lines",
-            ),
-            Heading::number("Stores", stores),
-        )
+    let (title, share) = match tables.has_hardware() {
+        true => ("Cycles", "The function's share of the load latency on the listed lines"),
+        false => ("Waits", "The function's share of the timer samples on the listed lines"),
+    };
+    let stores = match tables.report.sources.contains(&SampleSource::Watchpoint) {
+        _ if tables.has_hardware() => "Sampled stores to the lines that it reads",
+        true => "Writes that watchpoints saw, to the lines that it uses",
+        false => "Timer samples at writes to the lines that it uses",
     };
     let name = "A function that waits; under it, those that write its lines; under each, the lines";
-    vec![share, stores, Heading::text("Function", name)]
+    vec![
+        Heading::number(title, share),
+        Heading::number("Stores", stores),
+        Heading::text("Function", name),
+    ]
 }

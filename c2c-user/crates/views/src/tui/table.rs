@@ -14,20 +14,23 @@ const GAP: usize = 2;
 /// Text is cut down to this to make room for another column.
 const NARROWEST_TEXT: usize = 16;
 
+/// The headings and the cells of one table.
 #[derive(Default)]
-pub struct Sheet {
-    /// The most useful first, since the last may not fit.
+pub struct TableData {
+    /// The most useful columns come first, since the last may not fit.
     pub headings: Vec<Heading>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<TableRow>,
 }
 
+/// A column's title, and its text in the help.
 pub struct Heading {
     pub title: String,
     pub is_text: bool,
     pub help: &'static str,
 }
 
-pub struct Row {
+/// One row of a table in the live view.
+pub struct TableRow {
     pub id: RowId,
     pub cells: Vec<Value>,
     pub verdict: Option<Verdict>,
@@ -40,7 +43,7 @@ pub struct Row {
 pub enum RowId {
     Finding(TrendId),
     Line(Address, Option<Pid>),
-    /// A reader, then one of its writers, then one of their lines.
+    /// This has a reader, then perhaps one of its writers, and then perhaps one of their lines.
     Function(Text, Option<Text>, Option<Address>),
 }
 
@@ -69,7 +72,7 @@ impl Heading {
 }
 
 /// Moves the columns with these titles to the front, in this order.
-pub fn favouring<Row>(
+pub fn to_front<Row>(
     titles: &[&str],
     mut columns: Vec<&'static Column<Row>>,
 ) -> Vec<&'static Column<Row>> {
@@ -84,14 +87,15 @@ pub fn cells<Row>(tables: &Tables, columns: &[&Column<Row>], row: &Row) -> Vec<V
     columns.iter().map(|column| (column.value)(tables, row)).collect()
 }
 
-/// The columns on the screen, by index, with their widths.
-pub struct Fit<'a> {
+/// The columns that fit on the screen, each with its index and its width.
+pub struct ColumnWidths<'a> {
     headings: &'a [Heading],
     widths: Vec<(usize, usize)>,
 }
 
-impl<'a> Fit<'a> {
-    /// Starts at the column `first`. With `whole`, text is cut only by the edge of the screen.
+impl<'a> ColumnWidths<'a> {
+    /// Fits in as many columns as it can, starting at `first`. With `whole`, text is cut only by
+    /// the edge of the screen.
     pub fn new<'c>(
         headings: &'a [Heading],
         rows: impl Iterator<Item = &'c [Value]> + Clone,
@@ -129,7 +133,7 @@ impl<'a> Fit<'a> {
         self.widths.iter().any(|(index, _)| *index == column)
     }
 
-    /// `sorted` is a column and whether it descends.
+    /// Draws the row of titles. `sorted` is the sorted column, and whether it descends.
     pub fn titles(&self, sorted: Option<(usize, bool)>) -> Line<'static> {
         let scrolled = self.widths.first().is_some_and(|(index, _)| *index > 0);
         let mut text = String::from(if scrolled { "< " } else { "  " });
@@ -166,7 +170,7 @@ impl<'a> Fit<'a> {
     }
 }
 
-/// Only ever on top of the verdict in words.
+/// Returns a verdict's colour, which only ever adds to the verdict in words.
 fn verdict_style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::FalseSharing => Style::new().red().bold(),

@@ -1,51 +1,17 @@
-//! A snapshot's lines, filtered and ordered by the display flags.
+//! Builds [`Tables`] from a report, by filtering and ordering its lines as the display flags say.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use c2c_model::{Address, Counters, Text, Tid, Verdict, map_in_parallel};
-use c2c_report::{Line, Report, Scope};
+use c2c_model::{Address, Counters, map_in_parallel};
+use c2c_report::Report;
 
-use super::accesses::{self, AccessRow};
-use super::totals::{AccessTotals, percent};
-use super::{Display, Key, Rank};
+use super::totals::percent;
+use super::{Display, LineRow, Rank, Tables, accesses};
 
 /// perf hides a line below this share of the ranked transfers.
 const MIN_PERCENT: f64 = 0.1;
-
-#[derive(Clone, Debug)]
-pub struct Tables {
-    pub report: Arc<Report>,
-    pub display: Display,
-    pub rank: Rank,
-    /// Worst first.
-    pub lines: Vec<LineRow>,
-    /// How many lines, shown or not, had a HITM or a peer hit.
-    pub shared_lines: u64,
-    /// Those lines' samples.
-    pub shared: Counters,
-    thread_names: HashMap<Tid, Text>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LineRow {
-    /// The row's place in [`Tables::lines`].
-    pub index: usize,
-    pub address: Address,
-    /// The snapshot's lines behind this row, for [`Tables::members`]: two at most, the worse first.
-    members: Vec<usize>,
-    pub verdict: Option<Verdict>,
-    /// An index into the snapshot's findings.
-    pub finding: Option<usize>,
-    pub object: Option<Text>,
-    pub time_percent: Option<f64>,
-    /// This line's share of all transfers of the ranked kind.
-    pub rank_percent: f64,
-    pub totals: AccessTotals,
-    /// By offset, then worst first.
-    pub accesses: Vec<AccessRow>,
-}
 
 impl Tables {
     pub fn new(report: Arc<Report>, display: &Display) -> Self {
@@ -83,48 +49,7 @@ impl Tables {
         Self { lines, ..tables }
     }
 
-    pub fn has_hardware(&self) -> bool {
-        self.report.hardware.is_some()
-    }
-
-    pub fn has_timer(&self) -> bool {
-        self.report.has_timer()
-    }
-
-    pub fn ranks_by_time(&self) -> bool {
-        !self.has_hardware() || self.has_timer() && self.display.rank.is_none()
-    }
-
-    pub fn line_bytes(&self) -> u64 {
-        self.report.line_bytes.bytes() * if self.display.double_cl { 2 } else { 1 }
-    }
-
-    /// What tells rows apart besides their offset. Empty where that is their source line.
-    pub fn keys(&self) -> &[Key] {
-        match &self.display.coalesce[..] {
-            [] if self.has_hardware() => &[Key::Iaddr],
-            keys => keys,
-        }
-    }
-
-    pub fn members<'a>(&'a self, row: &LineRow) -> impl Iterator<Item = &'a Line> {
-        let Report { lines, other_lines, .. } = &*self.report;
-        let line =
-            |&index: &usize| lines.get(index).or_else(|| other_lines.get(index - lines.len()));
-        row.members.iter().filter_map(line)
-    }
-
-    /// Of its finding's own executable.
-    pub fn time_percent(&self, line: &Line) -> Option<f64> {
-        let finding = line.finding.and_then(|index| self.report.findings.get(index));
-        let scope = finding.map_or(Scope::TARGET, |finding| self.report.scope(finding));
-        line.time_percent.map(|share| scope.share(share))
-    }
-
-    pub fn thread_name(&self, tid: Tid) -> Option<&Text> {
-        self.thread_names.get(&tid)
-    }
-
+    /// Returns the indexes of the lines of each row. Only `--double-cl` puts two lines in one row.
     fn groups(&self) -> Vec<Vec<usize>> {
         let mut groups: Vec<Vec<usize>> = Vec::new();
         let mut group_of_pair = HashMap::new();
