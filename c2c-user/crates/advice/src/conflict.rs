@@ -208,8 +208,8 @@ fn on_the_heap<'a>(
     let bytes = packing.map(|packing| packing.bytes).max(bytes).filter(|it| *it > 0);
     let elements = Relation::Elements(Elements { unit, bytes, start, holders: &[] });
     let allocations = Relation::Allocations([unit; 2]);
-    // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each. An allocator
-    // without headers starts a block of whole lines on a line.
+    // glibc's blocks are a multiple of 16 bytes apart, 32 at least, with a header each. An
+    // allocator without headers starts a block of whole lines on a line.
     let is_no_block =
         |bytes: u64| bytes < 32 || !bytes.is_multiple_of(16) || bytes.is_multiple_of(size.bytes());
     match (packing.and_then(|packing| packing.placement), bytes) {

@@ -21,8 +21,8 @@ pub fn silent(facts: &Facts) -> Option<Cure> {
     let writes = || facts.parts().flat_map(LinePart::writes);
     let sum = |count: fn(&Access) -> u32| writes().map(|it| u64::from(count(it))).sum::<u64>();
     let (unchanged, changed) = (sum(|it| it.unchanged_hits), sum(|it| it.changed_hits));
-    // A window's first write to each byte has nothing to be compared with, so an instruction's other
-    // writes speak for that one.
+    // A window's first write to each byte has nothing to be compared with, so an instruction's
+    // other writes speak for that one.
     let repeats: Vec<_> =
         writes().filter(|it| it.unchanged_hits > 0).map(|it| it.code_address).collect();
     let theirs = hits(writes().filter(|it| repeats.contains(&it.code_address)));

@@ -30,8 +30,8 @@ pub struct LineRow {
     /// The row's place in [`Tables::lines`].
     pub index: usize,
     pub address: Address,
-    /// These are the report's lines behind this row, for [`Tables::members`]. There are two at most,
-    /// and the worse comes first.
+    /// These are the report's lines behind this row, for [`Tables::members`]. There are two at
+    /// most, and the worse comes first.
     pub(crate) members: Vec<usize>,
     pub verdict: Option<Verdict>,
     /// An index into the report's findings.

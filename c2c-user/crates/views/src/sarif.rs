@@ -154,7 +154,8 @@ impl Log<'_> {
         let mut locations = places.iter().zip(0..).map(|((place, words), id)| {
             json!({ "id": id, "physicalLocation": self.physical(place), "message": message(words) })
         });
-        // GitHub refuses a whole log if one result has no file, so the program stands in for its source.
+        // GitHub refuses a whole log if one result has no file, so the program stands in for its
+        // source.
         let in_program = || {
             json!({
                 "physicalLocation": self.physical(&Location { path: self.program(finding, line), line: 1 }),

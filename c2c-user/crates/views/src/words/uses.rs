@@ -22,8 +22,8 @@ pub fn uses(line: &Line, size: LineSize, width: usize) -> Vec<String> {
     rows
 }
 
-/// Returns the bytes, field, users, function and source of the main uses, and how many are left out.
-/// Writes are the cause, so they are left out last.
+/// Returns the bytes, field, users, function and source of the main uses, and how many are left
+/// out. Writes are the cause, so they are left out last.
 pub fn cells(line: &Line, size: LineSize) -> (Vec<[String; 5]>, usize) {
     let mut groups: BTreeMap<_, Vec<&Access>> = BTreeMap::new();
     for access in &line.accesses {
