@@ -40,6 +40,7 @@ enum Format {
     Pprof,
 }
 
+// The flags that choose a report's form, its file and its gate.
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Output")]
 pub struct DeliveryArgs {

@@ -10,6 +10,7 @@ use clap::{Args, ValueEnum};
 use super::delivery::{announce, percent, print};
 use super::files;
 
+// The arguments of `c2c-live diff`.
 #[derive(Args, Debug)]
 pub struct DiffArgs {
     /// A snapshot from before the change, as -o saves it

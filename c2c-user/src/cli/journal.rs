@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use c2c_launch::Output;
 use clap::Args;
 
+// The flag that asks for a journal.
 #[derive(Args, Debug)]
 pub struct JournalArgs {
     /// Also write the run's observations to this file, for `report -i` to judge again

@@ -22,6 +22,7 @@ use crate::live;
 /// How long the demo runs when nobody is there to quit it.
 const DEMO_DURATION: Duration = Duration::from_secs(2);
 
+// The flags that choose what to profile.
 #[derive(Args, Debug)]
 #[group(multiple = false)]
 #[command(next_help_heading = "Target")]
@@ -51,6 +52,7 @@ impl TargetArgs {
     }
 }
 
+// The other flags of a live run, which the demo takes too.
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Sampling")]
 pub struct LiveArgs {

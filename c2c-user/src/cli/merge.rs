@@ -11,6 +11,7 @@ use clap::Args;
 use super::delivery::DeliveryArgs;
 use super::input;
 
+// The arguments of `c2c-live merge`.
 #[derive(Args, Debug)]
 pub struct MergeArgs {
     /// As -o saves them, as an agent serves them, or earlier sums

@@ -1,4 +1,6 @@
 //! Flags, and the commands that they select.
+//!
+//! clap turns doc comments into help, so most of the structs of flags have plain comments.
 
 mod argv;
 mod delivery;

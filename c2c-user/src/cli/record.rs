@@ -25,6 +25,7 @@ use super::{files, input, perf_flags};
 use crate::live;
 use crate::save_key::DEFAULT_SNAPSHOT;
 
+// The flags of `c2c-live record`.
 #[derive(Args, Debug)]
 #[command(args_override_self = true)]
 pub struct RecordArgs {

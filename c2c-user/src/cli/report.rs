@@ -28,6 +28,7 @@ use crate::save_key::SaveKey;
 /// A smaller recording is read before a progress bar could be seen.
 const LONG_FILE_BYTES: u64 = 32 << 20;
 
+// The flags of `c2c-live report`.
 #[derive(Args, Debug)]
 #[command(mut_arg("coalesce", |arg| arg.short('c')), mut_arg("vmlinux", |arg| arg.short('k')))]
 pub struct ReportArgs {

@@ -13,6 +13,7 @@ use clap::{Arg, Args};
 use super::live::TargetArgs;
 use super::sources::{SourceArgs, name_options};
 
+// The flags of `c2c-live serve`.
 #[derive(Args, Debug)]
 #[command(mut_args = from_environment_too)]
 pub struct ServeArgs {

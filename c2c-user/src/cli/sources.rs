@@ -9,6 +9,7 @@ use clap::Args;
 
 const HIGHEST_FREQUENCY: u64 = 100_000;
 
+// The flags that say where samples and debug files come from.
 #[derive(Args, Debug)]
 pub struct SourceArgs {
     /// Where samples come from
@@ -29,6 +30,7 @@ impl SourceArgs {
     }
 }
 
+// The flag that sets the rate of samples.
 #[derive(Args, Debug)]
 pub struct FrequencyArg {
     /// A steady number of samples a second, for each source and CPU [default: timer 397, and fewer

@@ -16,7 +16,9 @@ use c2c_launch::signals::was_ignored;
 use c2c_launch::{Launched, Output, Priority, Streams};
 use c2c_names::{self as names, Names, Unwinder};
 use c2c_report::Report;
-use c2c_sampling::{self as sampling, Ceiling, Profiler, StopSignals, Target, USUAL_FRAMES, when};
+use c2c_sampling::{
+    self as sampling, Ceiling, LiveProfiler, StopSignals, Target, USUAL_FRAMES, when,
+};
 use c2c_views::Display;
 use c2c_views::tui::{self, ViewEnd};
 use feed::ViewFeed;
@@ -77,7 +79,7 @@ pub async fn run(options: Options) -> Result<FinishedRun> {
     let run = sampling::describe_machine(&capture, description, timer_period);
     let pacing = if frequency.is_some() { Pacing::Steady } else { Pacing::Adaptive };
     let ceiling = Ceiling::of_process(frequency);
-    let mut profiler = Profiler::new(capture, run, names.clone(), priority, ceiling, pacing);
+    let mut profiler = LiveProfiler::new(capture, run, names.clone(), priority, ceiling, pacing);
     let mut command = target.start(&mut profiler.capture, &streams, startup)?;
     if let Some(words) = &timed_by {
         command = Some(Launched::spawn(words, &streams, startup)?.0);

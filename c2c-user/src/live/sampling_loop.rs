@@ -9,7 +9,7 @@ use c2c_analysis::Detail;
 use c2c_model::{Effort, NameTable, Observation, ViewPeriod};
 use c2c_names::Patience;
 use c2c_report::Report;
-use c2c_sampling::{Profiler, own_cpu_time};
+use c2c_sampling::{LiveProfiler, own_cpu_time};
 use c2c_views::tui::Request;
 
 use super::feed::ViewFeed;
@@ -17,7 +17,7 @@ use super::journal::{EndedJournal, Journal};
 
 /// A profiler, with its journal and the conditions that end its run.
 pub struct SamplingLoop {
-    pub profiler: Profiler,
+    pub profiler: LiveProfiler,
     pub journal: Option<Journal>,
     pub duration: Option<Duration>,
     pub has_enough: Option<fn(&Report) -> bool>,

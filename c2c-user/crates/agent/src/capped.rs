@@ -52,7 +52,7 @@ struct Counter<V> {
 }
 
 impl<K: Clone + Ord, V: Amount> CappedCounters<K, V> {
-    /// `cap` keys get counters of their own. `rest` is the key and the first value of the counter
+    /// Returns counters for up to `cap` keys. `rest` is the key and the first value of the counter
     /// for all others.
     pub fn new(cap: usize, rest: (K, V)) -> Self {
         Self { cap, own: BTreeMap::new(), rest }

@@ -23,7 +23,7 @@ pub struct SeriesCaps {
 }
 
 /// All that the agent has counted since it started.
-pub struct Metrics {
+pub struct AgentMetrics {
     duty: Duty,
     latest: Option<Rc<Spell>>,
     /// The counters are up to date until this time.
@@ -39,7 +39,7 @@ pub struct Metrics {
     pub refused_requests: u64,
 }
 
-impl Metrics {
+impl AgentMetrics {
     pub fn new(duty: Duty, caps: SeriesCaps, now: Instant) -> Self {
         // The rest has every series from the start, so that a clean host gives 0 and not nothing.
         let zeros = Verdict::ALL.map(|verdict| (verdict, 0.0)).into_iter();
@@ -222,14 +222,14 @@ mod tests {
         Rc::new(Spell { expires, ..Spell::new(report, usage).unwrap() })
     }
 
-    fn sum(counters: &mut Metrics, now: Instant, name: &str, label: &str) -> f64 {
+    fn sum(counters: &mut AgentMetrics, now: Instant, name: &str, label: &str) -> f64 {
         let family = counters.families(now).into_iter().find(|it| it.name == name).unwrap();
         let wanted = family.series.iter().filter(|it| it.0.iter().any(|(_, it)| **it == *label));
         wanted.map(|(_, value)| value).sum::<f64>().round()
     }
 
-    fn counters(start: Instant) -> Metrics {
-        Metrics::new("2".parse().unwrap(), SeriesCaps { workloads: 4, findings: 4 }, start)
+    fn counters(start: Instant) -> AgentMetrics {
+        AgentMetrics::new("2".parse().unwrap(), SeriesCaps { workloads: 4, findings: 4 }, start)
     }
 
     #[test]

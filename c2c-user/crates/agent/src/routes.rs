@@ -32,15 +32,15 @@ pub struct Routes {
     store: Rc<SpellStore>,
     is_on_loopback: bool,
     waiting: Semaphore,
-    for_metrics: CpuBudget,
-    for_others: CpuBudget,
+    for_metrics: RequestBudget,
+    for_others: RequestBudget,
 }
 
 /// The status of a request that is refused, and the reason for the client.
 struct Refusal(StatusCode, String);
 
 /// The CPU time that answers may still take, and when that was last refilled.
-struct CpuBudget(RefCell<(TokenBucket, Instant)>);
+struct RequestBudget(RefCell<(TokenBucket, Instant)>);
 
 impl Routes {
     pub fn new(store: Rc<SpellStore>, address: IpAddr) -> Self {
@@ -48,8 +48,8 @@ impl Routes {
             store,
             is_on_loopback: address.to_canonical().is_loopback(),
             waiting: Semaphore::new(MAX_WAITING),
-            for_metrics: CpuBudget::new(),
-            for_others: CpuBudget::new(),
+            for_metrics: RequestBudget::new(),
+            for_others: RequestBudget::new(),
         }
     }
 
@@ -127,7 +127,7 @@ impl Routes {
     }
 }
 
-impl CpuBudget {
+impl RequestBudget {
     fn new() -> Self {
         Self((BUDGET, Instant::now()).into())
     }
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn work_is_refused_once_it_has_used_up_the_budget() {
-        let budget = CpuBudget((TokenBucket::new(1e-9, 0.0), Instant::now()).into());
+        let budget = RequestBudget((TokenBucket::new(1e-9, 0.0), Instant::now()).into());
         let end = thread_cpu_time() + Duration::from_millis(1);
         assert!(budget.spend(|| while thread_cpu_time() < end {}).is_ok());
         assert!(matches!(budget.spend(|| ()), Err(Refusal(StatusCode::TOO_MANY_REQUESTS, _))));

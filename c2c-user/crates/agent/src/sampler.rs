@@ -10,7 +10,7 @@ use c2c_launch::Priority;
 use c2c_model::{LiveSource, NameTable, Run, SampleSource, Text};
 use c2c_names::{self as names, Patience, Unwinder};
 use c2c_report::Report;
-use c2c_sampling::{Ceiling, Profiler, USUAL_FRAMES, own_cpu_time};
+use c2c_sampling::{Ceiling, LiveProfiler, USUAL_FRAMES, own_cpu_time};
 use fastrand::Rng;
 use tokio::sync::mpsc::Sender;
 
@@ -73,7 +73,8 @@ impl Sampler {
         self.run.caches = caches::measure();
         let woken = capture.resume(Box::new(Unwinder::live(names.clone(), USUAL_FRAMES)));
         let run = Run { started: capture.now(), date: Some(SystemTime::now()), ..self.run.clone() };
-        let mut profiler = Profiler::new(capture, run, names, priority, ceiling, Pacing::Adaptive);
+        let mut profiler =
+            LiveProfiler::new(capture, run, names, priority, ceiling, Pacing::Adaptive);
         let mut cgroups = Cgroups::default();
         let sampled = woken.and_then(|()| sample(&mut profiler, &mut cgroups));
         let run = profiler.describe();
@@ -102,7 +103,7 @@ impl Sampler {
     }
 }
 
-fn sample(profiler: &mut Profiler, cgroups: &mut Cgroups) -> Result<()> {
+fn sample(profiler: &mut LiveProfiler, cgroups: &mut Cgroups) -> Result<()> {
     let (start, mut observer) = (Instant::now(), |observation: &_| cgroups.observe(observation));
     loop {
         std::thread::sleep(profiler.pause().min(SPELL.saturating_sub(start.elapsed())));

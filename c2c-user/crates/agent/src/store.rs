@@ -12,13 +12,13 @@ use c2c_views::{Display, html, pprof};
 use tokio::sync::watch;
 
 use crate::duty::Duty;
-use crate::metrics::{Metrics, SeriesCaps};
+use crate::metrics::{AgentMetrics, SeriesCaps};
 use crate::recent::RecentSpells;
 use crate::spell::Spell;
 
 /// The metrics, the latest spell, and the sum of the recent ones.
 pub struct SpellStore {
-    counters: RefCell<Metrics>,
+    counters: RefCell<AgentMetrics>,
     recent: RefCell<RecentSpells>,
     /// This is served while no spell stands for the present.
     blank: Report,
@@ -39,7 +39,7 @@ pub enum Document {
 impl SpellStore {
     pub fn new(duty: Duty, caps: SeriesCaps, blank: Report) -> Self {
         Self {
-            counters: Metrics::new(duty, caps, Instant::now()).into(),
+            counters: AgentMetrics::new(duty, caps, Instant::now()).into(),
             recent: RefCell::default(),
             blank,
             latest: watch::Sender::new(None),

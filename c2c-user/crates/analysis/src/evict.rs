@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-/// Once a map is past its limit, takes out its less worthy half.
+/// Shrinks a map that is past its limit to half of that limit. Returns the entries that it took
+/// out, which are those of least worth.
 pub fn evict_coldest<K: Hash + Eq, V, W: Ord>(
     map: &mut FxHashMap<K, V>,
     limit: usize,

@@ -1,14 +1,15 @@
-//! All that is known of a run. Each part has an owner of its own, and this only joins them.
+//! Joins the counted samples, the results of watchpoints and the timeline into all that is known of
+//! a run.
 
 use std::time::Duration;
 
 use c2c_model::{
     Address, Batch, Code, LineSize, Observation, Pace, Pid, Processes, Run, SampleRow, Site, Time,
-    Visit, distinct_code,
+    distinct_code,
 };
 
 use crate::access_times::AccessTimes;
-use crate::count::{AccessKey, Filing, Intervals, SampleTally, Sites, late};
+use crate::count::{AccessKey, Intervals, SampleTally, Sites, TallyWriter, late};
 use crate::timeline::WasteHistory;
 use crate::waste::charge_second;
 use crate::watch::{TrapCost, WatchHistory, WatchResults};
@@ -16,6 +17,8 @@ use crate::watch::{TrapCost, WatchHistory, WatchResults};
 /// Sites that nothing refers to are looked for this often, and after each eviction.
 const SWEEP_SECONDS: u64 = 60;
 
+/// All that is known of a run. It is built from observations alone, and stays bounded in size
+/// however long the run is.
 #[derive(Debug)]
 pub struct Profile {
     processes: Processes,
@@ -23,7 +26,7 @@ pub struct Profile {
     pub(crate) intervals: Intervals,
     pub(crate) watched: WatchResults,
     pub(crate) timeline: WasteHistory,
-    /// Zero without the timer.
+    /// It is zero in a run without the timer.
     pub(crate) timer_period: Duration,
     pub(crate) pace: Pace,
 }
@@ -52,25 +55,23 @@ impl Profile {
 
     pub fn add(&mut self, batch: &Batch) {
         batch.events.iter().for_each(|event| self.processes.apply(event));
-        batch.visits.iter().for_each(|visit| self.add_visit(visit));
+        let Self { processes, sites, intervals, watched, .. } = self;
+        let mut writer = TallyWriter { processes, sites, tally: intervals.open() };
+        batch.visits.iter().for_each(|visit| watched.add(visit, &mut writer));
         let rows = late::settle(&batch.rows, |row, operand| self.contends(row, operand.address));
         let Self { processes, sites, intervals, watched, pace, .. } = self;
-        let mut filing = Filing { processes, sites, tally: intervals.open() };
-        filing.add_batch(batch, &rows, *pace, &watched.walks);
+        let mut writer = TallyWriter { processes, sites, tally: intervals.open() };
+        writer.add_batch(batch, &rows, *pace, &watched.walks);
     }
 
-    /// By the windows on its line, or else by those on its instruction's other lines.
+    /// Returns whether an access is contended, by the windows on its line, or else by those on its
+    /// instruction's other lines.
     fn contends(&self, row: &SampleRow, address: Address) -> bool {
         let line = self.processes.line(row.pid, address, row.first);
         let own = self.watched.of_line(line).filter(|history| history.is_conclusive());
         let of_site =
             || self.watched.of_site(self.known_site(row.pid, row.code, row.first)?, line.owner);
         own.or_else(of_site).is_some_and(WatchHistory::confirms)
-    }
-
-    fn add_visit(&mut self, visit: &Visit) {
-        let Self { processes, sites, intervals, watched, .. } = self;
-        watched.add(visit, &mut Filing { processes, sites, tally: intervals.open() });
     }
 
     /// Closes a second of a live run, and forgets what a long run cannot afford to keep.
@@ -113,7 +114,7 @@ impl Profile {
         self.intervals.totals()
     }
 
-    /// The last few seconds, without the many lines that cannot be part of a finding.
+    /// Returns the last few seconds, without the many lines that cannot be part of a finding.
     pub fn recent(&self) -> SampleTally {
         self.intervals.recent(self.line_size())
     }
@@ -122,23 +123,23 @@ impl Profile {
     /// operands have to be decoded before the evidence is gathered.
     pub fn hardware_code<'a>(&self, tally: &'a SampleTally) -> Vec<&'a Code> {
         let has_hitms = |id| tally.lines.get(&id).is_some_and(|line| line.transfers > 0);
-        let lines = tally
-            .lines
-            .iter()
-            .filter(|(id, line)| line.shows_sharing() || has_hitms(id.partner(self.line_size())));
+        let size = self.line_size();
+        let lines =
+            tally.lines.iter().filter(|(id, it)| it.shows_sharing() || has_hitms(id.partner(size)));
         let rows = lines.flat_map(|(_, line)| line.rows.keys()).filter(|key| key.is_hardware());
         distinct_code(rows.map(|key| &key.site))
     }
 
-    /// Returns the JIT code on the lines that a report may list. A JVM can name it only while it runs.
+    /// Returns the JIT code on the lines that a report may list. A JVM can name it only while it
+    /// runs.
     pub fn jit_code(&self) -> Vec<&Code> {
         let lines = self.totals().lines.values().filter(|line| line.shows_sharing());
         let sites = lines.flat_map(|line| line.rows.keys()).flat_map(AccessKey::path);
         distinct_code(sites.filter(|site| matches!(site.code, Some(Code::Jit { .. }))))
     }
 
-    /// `None` if nothing has been counted at the instruction yet.
+    /// Returns the site of an instruction, or `None` if nothing has been counted at it yet.
     pub(crate) fn known_site(&self, pid: Pid, code: Address, time: Time) -> Option<&Site> {
-        self.sites.known(&self.processes, pid, code, time)
+        self.sites.get(&self.processes, pid, code, time)
     }
 }

@@ -6,7 +6,7 @@ use c2c_model::{MemoryLine, Site, Time};
 use rustc_hash::FxHashMap;
 
 use crate::constants::VISITS_TO_STAND_ALONE;
-use crate::count::{LineTally, Manner, SampleTally};
+use crate::count::{AccessInfo, LineTally, SampleTally};
 use crate::evict::evict_coldest;
 
 /// Past this, each two steps become one.
@@ -131,7 +131,7 @@ impl WasteHistory {
 fn costs(line: &LineTally, has_timer: bool) -> Vec<(&Site, f64)> {
     let waste = line.charges.iter().map(|(key, charge)| (&key.site, charge.waste.all.estimate));
     let rows = line.rows.iter().filter(
-        |(key, _)| matches!(key.manner, Manner::Hardware { class, .. } if class.proves_sharing()),
+        |(key, _)| matches!(key.info, AccessInfo::Hardware { class, .. } if class.proves_sharing()),
     );
     match has_timer {
         true => waste.filter(|(_, waste)| *waste > 0.0).collect(),

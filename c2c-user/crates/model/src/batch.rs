@@ -1,4 +1,5 @@
-//! One drain of the kernel's maps, or one stretch of a recording.
+//! Observations, and the batches of samples and events that most of them are. A batch is one drain
+//! of the kernel's maps, or one part of a recording.
 
 use std::fmt;
 use std::num::NonZeroU8;
@@ -9,28 +10,26 @@ use std::time::Duration;
 use c2c_ebpf::class::Class;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Counters, Cpu, Mapping, Pid, Text, Tid, Time, Visit};
+use crate::{Address, Counters, Cpu, Mapping, Operand, Pid, Stack, Text, Tid, Time, Visit};
 
-/// How a journal's file starts.
-pub const JOURNAL_MAGIC: &[u8; 8] = b"C2CJOURN";
-/// What all the counts in a file may add up to: far beyond any run, and small enough that no sum of
-/// them overflows.
+/// The most that all the counts in a file may add up to. It is far beyond any run, and small enough
+/// that no sum of them overflows.
 pub const MAX_TOTAL: u64 = 1 << 56;
 
-/// All that a profile is made from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One input to the analysis. A profile is made from these alone, and a journal stores them.
+#[derive(Clone, Debug, PartialEq)]
 pub enum Observation {
     Batch(Box<Batch>),
-    /// No later batch holds samples from before the second that has ended.
+    /// A second has ended, and no later batch holds samples from before its end.
     SecondEnded,
-    /// The timer's pace in later batches. It changes only between two seconds.
+    /// The timer has this pace in later batches. It changes only between two seconds.
     Paced(Pace),
-    /// What a watchpoint's trap cost when it was tried, before any window.
+    /// A watchpoint's trap took this long when it was tried, before any window.
     TrapTried(Duration),
 }
 
-/// How many of the run's timer periods pass between two samples, and so what each stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// How many of the run's timer periods pass between two samples. Each sample stands for that many.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pace(pub NonZeroU8);
 
 impl Pace {
@@ -53,23 +52,25 @@ impl From<Batch> for Observation {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The samples, watchpoint windows and events of a short time.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Batch {
     /// When the batch ends.
     pub time: Time,
-    /// In time order, and applied before the rows.
+    /// They are in time order, and are applied before the rows.
     pub events: Vec<Event>,
     pub rows: Vec<SampleRow>,
     pub visits: Vec<Visit>,
     /// What became of every timer sample, those in `rows` included.
     pub timer_samples: Samples,
-    /// The same for hardware samples.
+    /// What became of every hardware sample, those in `rows` included.
     pub hardware_samples: Samples,
     /// Every hardware sample that was not lost, those in `rows` included.
     pub hardware: Counters,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// A change to a process or a thread, such as a fork or a new mapping.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Event {
     pub time: Time,
     pub pid: Pid,
@@ -77,7 +78,8 @@ pub struct Event {
     pub kind: EventKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What happened in an [`Event`].
+#[derive(Clone, Debug, PartialEq)]
 pub enum EventKind {
     /// A new process, or a new thread if `parent` is the event's own pid.
     Fork {
@@ -91,17 +93,15 @@ pub enum EventKind {
         name: Text,
     },
     Map(Arc<Mapping>),
-    /// All that is mapped, in order. No event reports an unmapping.
+    /// All that the process has mapped, in order. It is needed because no event reports an
+    /// unmapping.
     StillMapped(Vec<Range<Address>>),
     /// The end of one thread.
     Exit,
 }
 
-/// Code addresses, innermost first, starting with the sampled one.
-pub type Stack = Arc<[Address]>;
-
 /// Samples that agree in everything but their time.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SampleRow {
     pub pid: Pid,
     pub tid: Tid,
@@ -114,74 +114,39 @@ pub struct SampleRow {
     /// As much of the stack as could be had without frame pointers.
     pub returns: Option<Stack>,
     pub count: u64,
-    /// Timer samples taken while the same executable ran on another CPU too.
+    /// How many of the timer samples were taken while the same executable ran on another CPU too.
     pub in_parallel: u64,
     pub sampled: Sampled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What the samples of a [`SampleRow`] caught their thread doing.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sampled {
     /// Timer samples at a memory access.
     Access(Operand),
     /// Timer samples at a load that overwrote its own address, as a list walk does. The operand
     /// is where the loaded pointer leads.
     Chase(Operand),
-    /// Timer samples that came before their instruction's recipe.
+    /// Timer samples that came before their instruction's recipe, which says how to find its data
+    /// address.
     Early,
     /// Timer samples at an access whose address cannot be worked out.
     Unresolved,
     /// Timer samples at no memory access: they count as CPU time only.
     Elsewhere,
-    Hardware {
-        address: Address,
-        #[serde(with = "crate::encoding::class")]
-        class: Class,
-        cycles: u64,
-        physical: Option<Address>,
-    },
+    /// Hardware samples of one address, with the sum of their latencies in cycles.
+    Hardware { address: Address, class: Class, cycles: u64, physical: Option<Address> },
     /// Timer samples in code of a kind that we cannot decode.
     Undecodable,
-    /// As `Elsewhere`, but among accesses at which the timer would have stopped, had they stalled.
+    /// Timer samples at no memory access, but among accesses at which the timer would have stopped,
+    /// had they stalled.
     Unstalled,
     /// Timer samples that land some instructions late, and so may be of any of several accesses.
-    /// Those that `landed` at one address went to each by chance.
+    /// Those that `landed` at one address are dealt out among those accesses by chance.
     Nearby { operand: Operand, landed: Address },
 }
 
-/// The memory that an instruction accessed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Operand {
-    pub address: Address,
-    pub size: u8,
-    pub kind: AccessKind,
-    pub is_atomic: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
-pub enum AccessKind {
-    Load,
-    Store,
-    Rmw,
-}
-
-impl AccessKind {
-    pub fn writes(self) -> bool {
-        self != Self::Load
-    }
-}
-
-impl fmt::Display for AccessKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Load => "load",
-            Self::Store => "store",
-            Self::Rmw => "rmw",
-        })
-    }
-}
-
+/// A way to sample: the timer, watchpoints, or the hardware of Intel, AMD or Arm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -218,9 +183,9 @@ impl fmt::Display for SampleSource {
 pub struct Samples {
     pub total: u64,
     pub on_lines: u64,
-    /// Not at a memory access, or on a line that showed no sign of being shared.
+    /// Samples at no memory access, or on a line that showed no sign of being shared.
     pub not_admitted: u64,
-    /// The data address is unknown.
+    /// Samples whose data address is unknown.
     pub unresolved: u64,
     pub lost: u64,
 }

@@ -4,13 +4,14 @@ use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
 use crate::{WORD_BYTES, Word};
 
+/// A set of the bytes of one cache line, with a bit for each offset.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ByteSet(u128);
 
 impl ByteSet {
     pub const ALL: Self = Self(u128::MAX);
 
-    /// Those of an access, which may start in the line before.
+    /// Returns the bytes of an access, which may start in the line before.
     pub fn at(offset: i8, size: u8) -> Self {
         let below = |end: i16| {
             let bits = u32::try_from(end).unwrap_or(0);
@@ -27,7 +28,7 @@ impl ByteSet {
         self.0 & other.0 != 0
     }
 
-    /// The offset of the first.
+    /// Returns the offset of its first byte.
     pub fn start(self) -> u8 {
         self.0.trailing_zeros() as u8
     }

@@ -55,18 +55,19 @@ impl<T> IndexMut<Distance> for ByDistance<T> {
 }
 
 /// A CPU's core and last-level cache, each known by the first CPU that it serves.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct CpuCaches {
     pub core: Cpu,
     pub last_level: Cpu,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// Which caches a machine's CPUs share, and what transfers and atomic operations take there.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caches {
     pub cpus: BTreeMap<Cpu, CpuCaches>,
     /// What one transfer takes, where that could be measured.
     pub transfer: ByDistance<Option<Duration>>,
-    /// What an atomic operation takes on a line that is at hand.
+    /// What an atomic operation takes on a line that is in the CPU's own cache.
     pub atomic: Option<Duration>,
 }
 

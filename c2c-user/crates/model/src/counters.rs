@@ -70,6 +70,7 @@ summable! {
 }
 
 impl Counters {
+    /// Counts some samples of one class.
     pub fn count(&mut self, class: Class, has_address: bool, samples: u64) {
         let when = |flag| if class.has(flag) { samples } else { 0 };
         self.records += samples;
@@ -151,7 +152,7 @@ impl Counters {
         self.lcl_peer.saturating_add(self.rmt_peer)
     }
 
-    /// Samples that found the line in another core's cache.
+    /// Returns how many samples found the line in another core's cache.
     pub fn transfers(&self) -> u64 {
         self.hitm().saturating_add(self.peer())
     }

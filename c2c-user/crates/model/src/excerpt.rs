@@ -8,16 +8,16 @@ use crate::{Address, BuildId};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct FunctionCode {
-    /// As the linker gave it.
+    /// The function's address, as the linker gave it.
     pub address: Address,
-    #[serde(with = "crate::encoding::hexadecimal")]
+    #[serde(with = "hex")]
     #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub code: Vec<u8>,
     /// The slots of the global offset table that it reads, and where each leads.
     pub table: Vec<(Address, Address)>,
 }
 
-/// What ties a place in a file to the file's debug information.
+/// The build of a file, which ties a place in the file to its debug information.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Build {
     pub id: BuildId,

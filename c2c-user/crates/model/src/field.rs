@@ -23,6 +23,7 @@ pub struct FieldPath {
     pub bytes: Option<u64>,
 }
 
+/// One step from an object towards one of its fields.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
@@ -58,29 +59,23 @@ impl FieldPath {
 /// What lies in some bytes: one field, or several, as with bit fields or a wide access.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-// A thin pointer, since a large snapshot has one in each of its many accesses.
+// It is a thin pointer, since a large report has one in each of its many accesses.
 pub struct FieldName(pub Arc<Vec<FieldPath>>);
 
 impl FieldName {
-    /// `None` if there is no path.
+    /// Joins some paths into one name. Returns `None` if there is no path.
     pub fn of(all: impl IntoIterator<Item = FieldPath>) -> Option<Self> {
         let mut paths: Vec<FieldPath> = Vec::new();
         for path in all {
-            if !paths
-                .iter()
-                .any(|known| (&known.object, &known.steps) == (&path.object, &path.steps))
-            {
+            if !paths.iter().any(|it| it.object == path.object && it.steps == path.steps) {
                 paths.push(path);
             }
         }
         let first = paths.first()?;
         let whole = common_steps(&paths).and_then(|steps| {
-            let around = || FieldPath {
-                steps: steps.into(),
-                declared_type: None,
-                bytes: None,
-                ..first.clone()
-            };
+            let (counts_references, object) = (first.counts_references, first.object.clone());
+            let around =
+                || FieldPath { counts_references, ..FieldPath::new(object, steps.to_vec()) };
             let listed = paths.iter().find(|path| path.steps == steps).cloned();
             listed.or_else(|| (paths.len() > MAX_LISTED).then(around))
         });
@@ -91,8 +86,8 @@ impl FieldName {
         &self.0
     }
 
-    /// The name in full, and then ever shorter parts of it. Each keeps the steps that tell it from
-    /// its `neighbours`.
+    /// Returns the name in full, and then ever shorter parts of it. Each keeps the steps that tell
+    /// it from its `neighbours`.
     pub fn spellings<'a>(&self, neighbours: impl IntoIterator<Item = &'a Self>) -> Vec<String> {
         let mut spellings = vec![self.to_string()];
         let (Some(own), Some(steps)) = (self.0.first(), common_steps(&self.0)) else {
@@ -116,13 +111,12 @@ impl FieldName {
         let cut = (last + 1..steps.len()).rev().filter(|_| self.0.len() == 1);
         let middles = cut.map(|end| spell(&steps[first..end]));
         let is_whole = |it: &String| !it.is_empty() && !it.starts_with('+');
-        spellings.extend(
-            ends.chain(middles).filter(is_whole).map(|it| it.trim_start_matches('.').into()),
-        );
+        let shorter = ends.chain(middles).filter(is_whole);
+        spellings.extend(shorter.map(|it| it.trim_start_matches('.').into()));
         spellings
     }
 
-    /// The steps of paths that have one object, without the first few.
+    /// Spells the steps of paths that have one object, leaving out the first `start` of them.
     fn steps_from(&self, start: usize) -> String {
         let common = common_steps(&self.0).unwrap_or_default();
         let text = spell(common.iter().skip(start));
@@ -139,7 +133,7 @@ impl FieldName {
     }
 }
 
-/// The steps that all paths start with, or `None` if they are in different objects.
+/// Returns the steps that all paths start with, or `None` if they are in different objects.
 fn common_steps(paths: &[FieldPath]) -> Option<&[FieldStep]> {
     let first = paths.first()?;
     paths.iter().try_fold(&first.steps[..], |common, path| {
@@ -163,7 +157,7 @@ impl fmt::Display for FieldStep {
     }
 }
 
-/// Such as `Config.limit`, or `Flags.{ready,busy}` for several.
+/// Writes a name such as `Config.limit`, or `Flags.{ready,busy}` for several fields.
 impl fmt::Display for FieldName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some((first, _)) = self.0.first().zip(common_steps(&self.0)) {

@@ -1,6 +1,10 @@
-//! Files that users give us by mistake, known by their first bytes.
+//! Tells files apart by their first bytes.
 
-/// What a file is, and what to do about that, in words that follow "it is".
+/// The first bytes of a journal.
+pub const JOURNAL_MAGIC: &[u8; 8] = b"C2CJOURN";
+
+/// Recognises a file that users give us by mistake. Returns what it is and what to do about that,
+/// in words that follow "it is".
 pub fn mistaken_file(start: &[u8]) -> Option<&'static str> {
     Some(match start {
         [0x1f, 0x8b, ..] => "a gzip file: unpack it first",

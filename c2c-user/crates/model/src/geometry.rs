@@ -6,9 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::Address;
 
-/// What one watchpoint covers.
+/// The size of a word, which is what one watchpoint covers.
 pub const WORD_BYTES: u8 = 8;
 
+/// The sizes of a machine's cache lines and pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Geometry {
     pub line: LineSize,
@@ -16,7 +17,7 @@ pub struct Geometry {
 }
 
 impl Default for Geometry {
-    /// Every x86-64 machine's, and most others'.
+    /// Returns the sizes of every x86-64 machine, and of most others.
     fn default() -> Self {
         Self { line: LineSize::default(), page_bytes: 4096 }
     }
@@ -24,6 +25,7 @@ impl Default for Geometry {
 
 /// The bytes in a cache line: 32, 64 or 128.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(extend("enum" = [32, 64, 128])))]
 #[serde(try_from = "u64")]
 pub struct LineSize(u64);
 
@@ -47,12 +49,14 @@ impl TryFrom<u64> for LineSize {
 impl LineSize {
     pub const LONGEST: Self = Self(128);
 
-    /// As a machine reports it. A longer line counts as several, and nonsense as the usual.
+    /// Turns the size that a machine reports into one that we can use. A longer line counts as
+    /// several, and nonsense counts as the usual size.
     pub fn reported(bytes: u64) -> Self {
         bytes.min(Self::LONGEST.0).try_into().unwrap_or_default()
     }
 
-    /// What a prefetcher takes as one: a miss on a short line fetches its neighbour too.
+    /// Returns the size that a prefetcher takes as one, since a miss on a short line fetches its
+    /// neighbour too.
     pub fn paired(self) -> Self {
         Self(self.0.saturating_mul(2).min(Self::LONGEST.0))
     }
@@ -62,7 +66,7 @@ impl LineSize {
         self.0
     }
 
-    /// The first byte of an address's line.
+    /// Returns the first byte of an address's line.
     #[inline]
     pub fn line_of(self, address: Address) -> Address {
         Address(address.0 & !(self.0 - 1))
@@ -73,7 +77,7 @@ impl LineSize {
         (address.0 & (self.0 - 1)) as u8
     }
 
-    /// The last byte of an access, if that is in the next line.
+    /// Returns the last byte of an access, if that is in the next line.
     #[inline]
     pub fn straddled(self, address: Address, size: u8) -> Option<Address> {
         let last = address.plus(size.saturating_sub(1).into());
@@ -96,7 +100,7 @@ impl fmt::Display for LineSize {
 }
 
 /// One of a line's words, counted from its start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Word(pub u8);
 
 impl Word {

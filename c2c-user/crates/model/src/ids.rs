@@ -22,18 +22,25 @@ macro_rules! id {
     };
 }
 
-id!(Pid(u32));
-id!(Tid(u32));
-id!(Cpu(u16));
+id!(
+/// The id of a process.
+Pid(u32)
+);
+id!(
+/// The id of a thread.
+Tid(u32)
+);
+id!(
+/// The number of a CPU.
+Cpu(u16)
+);
 id!(
     /// A NUMA node.
     Node(u16)
 );
 
 /// Nanoseconds on the clock that stamps samples and events.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(pub u64);
 
 impl Time {
@@ -50,16 +57,10 @@ impl Add<Duration> for Time {
     }
 }
 
-/// The stretch of a live run that a view covers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ViewPeriod {
-    /// The last few seconds.
-    Recent,
-    Totals,
-}
-
-/// Hexadecimal text in JSON, whose numbers cannot hold 64 bits.
+/// An address in memory. It is hexadecimal text in JSON, whose numbers cannot hold 64 bits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schema", schemars(with = "String", extend("pattern" = "^0x[0-9a-f]{1,16}$")))]
 pub struct Address(pub u64);
 
 impl Address {

@@ -12,7 +12,7 @@ pub const TIMER_HZ: u64 = 397;
 /// The rate of each hardware event, beside the timer.
 pub const HARDWARE_HZ: u64 = 1000;
 
-/// How many rows can be counted between two drains. Further samples are lost.
+/// Returns how many rows can be counted between two drains. Further samples are lost.
 pub fn row_capacity(cpus: u32, hardware: bool) -> u32 {
     let rows = if hardware { (cpus * 2048).max(65_536) } else { (cpus * 1024).max(8192) };
     rows.min(262_144)
@@ -27,7 +27,16 @@ pub enum Effort {
     Least,
 }
 
-/// It counts and watches as it is told, and judges nothing.
+/// The part of a live run that the view shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ViewPeriod {
+    /// The last few seconds.
+    Recent,
+    Totals,
+}
+
+/// A machine that can be sampled and watched, real or simulated. It does as the scheduler tells it,
+/// and judges nothing.
 pub trait LiveSource {
     fn now(&self) -> Time;
 
@@ -35,25 +44,26 @@ pub trait LiveSource {
     /// instructions were new.
     fn learn_recipes(&mut self) -> Result<usize>;
 
-    /// Each CPU's last few timer samples, one CPU after another.
+    /// Returns each CPU's last few timer samples, one CPU after another.
     fn recent_samples(&mut self) -> Result<Vec<RecentSample>>;
 
-    /// What has happened to processes and their mappings, with all about any of `sampled` that is
-    /// not `known` yet.
+    /// Returns what has happened to processes and their mappings. That includes all about any
+    /// process in `sampled` that is not `known` yet.
     fn events(&mut self, known: &Processes, sampled: impl Iterator<Item = Pid>) -> Vec<Event>;
 
-    /// Whether the page tables of a thread's process have a page at an address. It is asked only
-    /// about addresses in no known mapping.
+    /// Returns whether the page tables of a thread's process have a page at an address. It is asked
+    /// only about addresses in no known mapping.
     fn has_page(&mut self, pid: Pid, tid: Tid, address: Address) -> bool;
 
-    /// The samples since the last drain, and how full they made the table of rows, from 0 to 1.
+    /// Returns the samples since the last drain, and how full they made the table of rows, from 0
+    /// to 1.
     fn drain(&mut self, known: &Processes) -> Result<(Batch, f64)>;
 
     fn set_pace(&mut self, pace: Pace) -> Result<()>;
 
     fn watchpoints(&self) -> Watchpoints;
 
-    /// Returns once the window has closed.
+    /// Opens a window, and returns once it has closed.
     fn watch(&mut self, request: &WindowRequest, known: &Processes) -> Result<WindowAttempt>;
 }
 
@@ -75,25 +85,28 @@ pub struct RecentSample {
     pub cpu: Cpu,
     pub code: Address,
     pub address: Option<Address>,
-    /// Of the access, in bytes.
+    /// The size of the access, in bytes.
     pub size: u8,
     /// Whether the address comes from a loaded value, as in [`crate::Sampled::Chase`].
     pub loaded: bool,
 }
 
+/// Where, and for how long, to set watchpoints.
 #[derive(Clone, Copy, Debug)]
 pub struct WindowRequest<'a> {
-    /// In the order in which to arm them.
+    /// They are armed in this order.
     pub places: &'a [WatchPlace],
-    /// Once a place has used up its hits on the first, it traps no more.
+    /// The words to watch. Once a place has used up its hits on the first word, it traps no more.
     pub words: &'a [Word],
-    /// Between preparing it and arming it, for a thread that we displaced to catch up.
+    /// The pause between preparing the window and arming it, in which a thread that we displaced
+    /// can catch up.
     pub delay: Duration,
     pub length: Duration,
     /// Whether it may lead to a finding, which needs the callers and the objects of its accesses.
     pub measures: bool,
 }
 
+/// A thread or a CPU on which to set watchpoints.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WatchPlace {
     pub watched: Watched,
@@ -105,6 +118,7 @@ pub struct WatchPlace {
     pub hit_limit: u16,
 }
 
+/// The result of a [`WindowRequest`], and what it cost.
 #[derive(Debug)]
 pub struct WindowAttempt {
     pub window: Result<Window, WatchError>,

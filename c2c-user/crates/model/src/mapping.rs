@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Text};
+use crate::{Address, Text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A range of a process's address space, as one line of `/proc/PID/maps` describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mapping {
     pub start: Address,
     pub end: Address,
@@ -28,15 +29,16 @@ impl Mapping {
         address.0.wrapping_sub(self.start.0).wrapping_add(self.offset)
     }
 
-    /// Whether an address in both means the same in each.
+    /// Returns whether an address that is in both mappings means the same in each.
     pub fn is_same_memory(&self, other: &Self) -> bool {
         (&self.memory, self.shared, self.executable)
             == (&other.memory, other.shared, other.executable)
             && (self.file().is_none() || self.file_offset(other.start) == other.offset)
     }
 
-    /// Whether an address in both can still hold the same variable: neither has a file, or both have
-    /// it at the same place. The kernel's records and /proc can differ on a file's device and path.
+    /// Returns whether an address in both mappings can still hold the same variable: neither has a
+    /// file, or both have it at the same place. The kernel's records and /proc can differ on a
+    /// file's device and path.
     pub(crate) fn holds_same_data(&self, other: &Self) -> bool {
         match (self.file(), other.file()) {
             (None, None) => true,
@@ -61,7 +63,8 @@ impl Mapping {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What backs a [`Mapping`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Memory {
     /// Shared anonymous memory and System V segments are files too, with an inode each.
     File(Arc<MappedFile>),
@@ -82,13 +85,13 @@ impl Memory {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A file that a process has mapped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct MappedFile {
     pub id: FileId,
-    /// As the target sees it. Pseudo-files such as `[vdso]` keep their brackets.
-    #[serde(with = "crate::encoding::path")]
+    /// The path as the target sees it. Pseudo-files such as `[vdso]` keep their brackets.
     pub path: PathBuf,
-    /// Known for a recording; a live run holds the file itself.
+    /// It is known only for a recording. A live run holds the file itself open.
     pub build_id: Option<BuildId>,
 }
 
@@ -102,20 +105,19 @@ impl MappedFile {
     }
 }
 
-/// All zero where a recording gives a build id in its place.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
+/// A file's device and inode. They are all zero where a recording gives a build id in their place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId {
     pub major: u32,
     pub minor: u32,
     pub inode: u64,
 }
 
+/// The hash that a linker puts in a binary, which ties the binary to its debug file.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct BuildId(
-    #[serde(with = "crate::encoding::hexadecimal")]
+    #[serde(with = "hex")]
     #[cfg_attr(feature = "schema", schemars(with = "String"))]
     pub Vec<u8>,
 );

@@ -9,15 +9,16 @@ use crate::{FileId, LineSize, MappedFile, Pid, Time};
 /// Whose memory something is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Owner {
-    /// One pid between a fork or exec and the next exec.
+    /// A process, by its pid and the time of the fork or exec that began it.
     Process(Pid, Time),
-    /// A hash of the backing object's identity.
+    /// A shared file or segment, by a hash of its identity.
     File(u64),
     Kernel,
 }
 
 /// Tells apart the private memories that one process has had at one address, such as the variables
-/// of an unloaded library and those of the next one. Memory that no file ever backed has the default.
+/// of an unloaded library and those of the next one. Memory that no file ever backed has the
+/// default.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Generation(u32);
 
@@ -36,12 +37,12 @@ pub struct MemoryLine {
 }
 
 impl MemoryLine {
-    /// The first of the two neighbouring lines that a prefetcher may fetch together.
+    /// Returns the first of the two neighbouring lines that a prefetcher may fetch together.
     pub fn pair(self, size: LineSize) -> Self {
         Self { offset: self.offset & !size.bytes(), ..self }
     }
 
-    /// The other line of its pair.
+    /// Returns the other line of its pair.
     pub fn partner(self, size: LineSize) -> Self {
         Self { offset: self.offset ^ size.bytes(), ..self }
     }
@@ -58,10 +59,9 @@ impl Owner {
     pub(crate) fn of_file(file: &MappedFile) -> Self {
         // System V segments are numbered apart from the other objects of their file system.
         let system_v = file.path.as_os_str().as_encoded_bytes().starts_with(b"/SYSV");
-        Self::File(if file.id == FileId::default() {
-            FxBuildHasher.hash_one(file)
-        } else {
-            FxBuildHasher.hash_one((file.id, system_v))
-        })
+        match file.id == FileId::default() {
+            true => Self::File(FxBuildHasher.hash_one(file)),
+            false => Self::File(FxBuildHasher.hash_one((file.id, system_v))),
+        }
     }
 }

@@ -20,7 +20,7 @@ pub struct CodeName {
     pub inlined_into: Vec<Text>,
     /// The size of the instruction's memory operand, which hardware samples do not carry.
     pub operand_size: Option<u8>,
-    /// Whose `symbol` is. Unless it is the user's, only a caller can tell whose data it uses.
+    /// Who wrote `symbol`. Unless it is the user, only a caller can tell whose data it uses.
     pub author: Author,
     pub language: Option<Language>,
     /// Why a name is missing, and the cure.
@@ -33,25 +33,28 @@ pub struct CodeName {
     pub inlined_lock: Option<Text>,
     /// Whether `source` is that of nearby code, since the compiler kept none for this.
     pub source_is_near: bool,
+    /// The build of the file that the instruction is in.
     pub build: Option<Build>,
-    /// `source`, with its full path.
+    /// The same as `source`, but with the file's full path.
     pub location: Option<Arc<Location>>,
     /// When its file was written.
     pub built: Option<SystemTime>,
-    /// Set if the instruction adds to memory, and the code shows what becomes of the result.
+    /// It is set if the instruction adds to memory, and the code shows what becomes of the result.
     pub sum: Option<AddResult>,
 }
 
 impl CodeName {
-    /// Whether the lines that it uses are likely to have one cause.
+    /// Returns whether the lines that it uses are likely to have one cause, which those of a lock's
+    /// function are not.
     pub fn is_particular(&self) -> bool {
         self.author == Author::User
             || self.author == Author::Library && self.symbol.is_some() && !self.is_lock
     }
 }
 
-/// Which function an access is shown at, of the accessing one and then its callers. It is the first
-/// of the user's own or, in a thread that runs none, the first that is more than a lock.
+/// Returns the index of the function that an access is shown at, given the accessing one and then
+/// its callers. It is the first of the user's own or, in a thread that runs none, the first that is
+/// more than a lock.
 pub fn responsible<'a>(path: impl Iterator<Item = &'a CodeName> + Clone) -> usize {
     let first = |wanted: fn(&CodeName) -> bool| path.clone().position(wanted);
     let primitives = path.clone().enumerate().filter(|(_, it)| it.author == Author::Primitive);
@@ -74,22 +77,24 @@ pub struct ArgumentOrigin<Place = Code> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Argument {
-    /// By its number in DWARF.
+    /// The register's number in DWARF.
     pub register: u8,
     pub offset: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A request for the names of what lies in one cache line.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct DataQuery {
     pub line: Address,
     pub place: DataPlace,
     /// Whose memory it is, if it is private.
     pub pid: Option<Pid>,
-    /// Distinct, and sorted by offset.
+    /// They are distinct, and sorted by offset.
     pub accesses: Vec<FieldQuery>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The kind of memory that a line is in.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum DataPlace {
     /// Private memory. `image` is the nearest executable file mapping below it: the line holds
     /// globals if it falls within that file's segments.
@@ -100,9 +105,10 @@ pub enum DataPlace {
     Kernel,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// One access to a line, for which the name of the field is wanted.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FieldQuery {
-    /// Negative if the access starts in the line before.
+    /// It is negative if the access starts in the line before.
     pub offset: i8,
     pub size: Option<u8>,
     /// The start of the accessing instruction.
@@ -110,6 +116,7 @@ pub struct FieldQuery {
     pub origins: Vec<ArgumentOrigin>,
 }
 
+/// The answer to a [`DataQuery`]: the objects and fields in a cache line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DataName {
     /// Whether the line lies in an ELF image, named or not.
@@ -117,9 +124,11 @@ pub struct DataName {
     /// The variables or, on the heap, the types.
     pub objects: Vec<Text>,
     pub object_bytes: Option<u64>,
-    /// One for each of the query's accesses.
+    /// The field of each of the query's accesses, in order.
     pub accessed: Vec<Option<FieldName>>,
+    /// The fields that lie in the line.
     pub fields: Vec<PlacedField>,
+    /// Why a name is missing, and the cure.
     pub unnamed: Option<Text>,
     /// The build of the ELF image that it lies in.
     pub image: Option<Build>,
@@ -137,10 +146,11 @@ pub struct DataName {
 pub struct Packing {
     /// The size of each object with all that is known to wrap it, such as a `Mutex`.
     pub bytes: u64,
-    /// Unset if the code does not show it.
+    /// It is unset if the code does not show it.
     pub placement: Option<Placement>,
 }
 
+/// Why objects on the heap are neighbours.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

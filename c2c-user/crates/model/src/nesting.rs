@@ -4,20 +4,24 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Language, Location, Text};
 
+/// The declarations around a line's accessed bytes, from which advice drafts a new layout.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Nesting {
     pub records: Vec<Record>,
-    /// For each accessed offset, outermost first.
+    /// What holds each accessed offset, outermost first.
     pub containers: Vec<(u8, Vec<Container>)>,
 }
 
+/// A variable, a struct or an array that holds an accessed byte.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Container {
-    /// From the line's first byte. Unset for what lies around an element whose index is unknown.
+    /// Its offset from the line's first byte. It is unset for what lies around an element whose
+    /// index is unknown.
     pub start: Option<i64>,
     pub shape: ContainerKind,
 }
 
+/// What a [`Container`] was declared as.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ContainerKind {
     Variable {
@@ -25,7 +29,8 @@ pub enum ContainerKind {
         bytes: u64,
         language: Language,
     },
-    /// By their indexes: one of the `records`, and its member that has the byte.
+    /// A struct of the user's. These are its index in [`Nesting::records`], and that of its member
+    /// that has the byte.
     Record {
         record: usize,
         member: usize,
@@ -39,29 +44,31 @@ pub enum ContainerKind {
     },
 }
 
+/// An array, one of whose elements holds an accessed byte.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Array {
     pub element: Text,
     pub element_bytes: u64,
     pub count: Option<u64>,
-    /// That of the element with the byte, as for [`Container::start`].
+    /// The offset of that element, counted as [`Container::start`] is.
     pub element_start: Option<i64>,
 }
 
 /// A struct or a class of the user's.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
-    /// Empty if it has none.
+    /// It is empty if the struct has no name.
     pub name: Text,
     pub is_class: bool,
     pub language: Language,
     pub location: Option<Location>,
     pub bytes: u64,
     pub alignment: u64,
-    /// In the order of their declarations.
+    /// They are in the order of their declarations.
     pub members: Vec<Member>,
 }
 
+/// One member of a [`Record`], with its place in that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
     pub declaration: Declaration,
@@ -71,6 +78,7 @@ pub struct Member {
     pub alignment: u64,
 }
 
+/// Whether a member is an ordinary field, which the user can move freely.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MemberKind {
     Field,
@@ -79,6 +87,7 @@ pub enum MemberKind {
     Implicit,
 }
 
+/// The name and the type of a variable or a member, as its source spells them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Declaration {
     pub name: Text,

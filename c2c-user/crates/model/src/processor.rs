@@ -1,11 +1,11 @@
 //! What particular processors cannot do.
 
-/// Every report from an Arm machine says so.
+/// The note that every report from an Arm machine has.
 pub const UNCHECKED_ON_ARM: &str = "Verdicts and costs have not been checked on real Arm hardware, \
     only in emulation and simulation. To help, run with --journal run.c2c, and attach that file to \
     a report in c2c-live's issue tracker, with what padding gained. docs/journal.md says what it holds.";
 
-/// Whether IBS on such a CPU never marks a HITM, as on Zen 3.
+/// Returns whether IBS on such a CPU never marks a HITM, as on Zen 3.
 pub fn cannot_report_hitm(vendor: &str, family: u32, model: u32) -> bool {
     vendor == "AuthenticAMD" && family == 0x19 && matches!(model, 0x00..=0x0f | 0x20..=0x5f)
 }

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, MappedFile, Pid};
+use crate::{Address, MappedFile, Pid};
 
 /// An instruction, wherever it was loaded.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Code {
     File {
         file: Arc<MappedFile>,
         offset: u64,
     },
-    /// In anonymous memory.
+    /// Code in anonymous memory, as a JIT compiler makes it.
     Jit {
         pid: Pid,
         address: Address,
@@ -22,7 +22,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// Another place in the same mapping.
+    /// Returns the place that is some bytes further on in the same mapping.
     pub fn plus(&self, bytes: i64) -> Self {
         let bytes = bytes.cast_unsigned();
         match self.clone() {
@@ -33,6 +33,7 @@ impl Code {
     }
 }
 
+/// The language that some code or a type was written in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]

@@ -8,12 +8,14 @@ use crate::{
     Address, Build, BuildId, Caches, FunctionCode, Geometry, SampleSource, Text, Time, Topology,
 };
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The description of a run: its target, its machine, its sources, and what went wrong.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Run {
     pub target: Text,
     pub started: Time,
     pub geometry: Geometry,
     pub sources: Vec<SampleSource>,
+    /// The names of the hardware events.
     pub events: Vec<Text>,
     pub topology: Topology,
     pub timer_period: Option<Duration>,
@@ -27,13 +29,14 @@ pub struct Run {
     /// Why the observations cannot clear the target, whatever they show.
     pub blind: Option<Text>,
     pub host: Host,
-    /// `started`, by the calendar.
+    /// The same time as `started`, by the calendar.
     pub date: Option<SystemTime>,
     /// Whether it was stopped before its command or its duration had ended.
     pub cut_short: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// The machine on which a run was made, with its host name.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Host {
     pub name: Option<Text>,
     pub machine: Machine,
@@ -50,7 +53,7 @@ pub struct Machine {
 
 /// The lost samples that were never taken, because the kernel throttled their event or could not
 /// keep up with it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Throttled {
     pub timer: u64,
     pub hardware: u64,
@@ -61,9 +64,10 @@ pub struct Throttled {
 pub enum RunOrigin {
     #[default]
     Live,
-    /// Perhaps from another machine: its kernel is named only if these prove a match.
+    /// A perf.data file, perhaps from another machine. Its kernel is named only if these fields
+    /// prove that ours matches.
     Recording { kernel_build_id: Option<BuildId>, kernel_anchor: Option<KernelAnchor> },
-    /// A file is read only if it has been in place, unchanged, since the run began.
+    /// A journal. A file is read only if it has been in place, unchanged, since the run began.
     Journal { began: SystemTime },
     /// A snapshot, whose files are known by build id, each with what was kept of it.
     Snapshot { from_recording: bool, kept: Vec<(Build, Vec<FunctionCode>)> },

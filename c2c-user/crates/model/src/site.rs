@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::{Address, C_LIBRARIES, Code, CodePlace, Text};
+use crate::common_names::C_LIBRARIES;
+use crate::{Address, Code, CodePlace, Text};
 
 /// A value that is stored once, and is compared and hashed without being looked at.
 ///

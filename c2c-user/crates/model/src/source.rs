@@ -11,7 +11,7 @@ use crate::{Address, Text};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Location {
-    /// As the compiler knew it.
+    /// The file's path, as the compiler knew it.
     pub path: Text,
     pub line: u32,
 }
@@ -22,7 +22,7 @@ impl fmt::Display for Location {
     }
 }
 
-/// The source lines that are kept on each side of a location.
+/// How many source lines are kept on each side of a location.
 pub const CONTEXT_LINES: u32 = 2;
 
 /// The lines around a location.
@@ -43,6 +43,7 @@ pub struct Disassembly {
     pub instructions: Vec<Disassembled>,
 }
 
+/// One instruction of a [`Disassembly`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Disassembled {
     pub address: Address,

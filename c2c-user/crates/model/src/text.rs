@@ -6,14 +6,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-/// Printable by construction: control characters, and those that reorder or break a line, are
-/// spelled out as escapes. Cheap to clone.
+/// A string that is safe to print, and cheap to clone. Control characters, and those that reorder
+/// or break a line, are spelled out as escapes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema), schemars(inline, description = ""))]
 #[serde(from = "String")]
 pub struct Text(Arc<str>);
 
 impl Text {
-    /// Of a path.
+    /// Returns the last part of a path.
     pub fn file_name(&self) -> &str {
         self.rsplit('/').next().unwrap_or_default()
     }
@@ -59,13 +60,13 @@ impl fmt::Display for Text {
     }
 }
 
-/// With a capital first letter.
+/// Returns the text with a capital first letter.
 pub fn sentence(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().map(|first| first.to_ascii_uppercase()).into_iter().chain(letters).collect()
 }
 
-/// Such as "a, b and c". `None` if there are no items.
+/// Joins items as in "a, b and c". Returns `None` if there are none.
 pub fn prose_list(items: impl IntoIterator<Item = String>) -> Option<String> {
     let mut items = Vec::from_iter(items);
     let last = items.pop()?;

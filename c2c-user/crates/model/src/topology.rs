@@ -5,20 +5,22 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Cpu, Node};
+use crate::{Address, Cpu, Node};
 
+/// A machine's NUMA nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct Topology {
     pub nodes: Vec<NumaNode>,
 }
 
+/// One NUMA node, with its CPUs and its memory.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 pub struct NumaNode {
     pub id: Node,
     pub cpus: Vec<Cpu>,
-    /// Physical addresses.
+    /// Its ranges of physical addresses.
     pub memory: Vec<Range<Address>>,
 }
 
@@ -56,8 +58,7 @@ impl Cpu {
 
 impl Topology {
     pub fn node_of_cpu(&self, cpu: Cpu) -> Option<Node> {
-        let node = self.nodes.iter().find(|node| node.cpus.contains(&cpu))?;
-        Some(node.id)
+        Some(self.nodes.iter().find(|node| node.cpus.contains(&cpu))?.id)
     }
 
     pub fn node_of_memory(&self, physical: Address) -> Option<Node> {

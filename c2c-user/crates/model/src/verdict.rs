@@ -49,6 +49,7 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// How many samples and windows a line or a finding rests on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]

@@ -2,33 +2,31 @@
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use crate::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
 
-use super::{Address, Cpu, Operand, Pid, Stack, Tid, Time, Word};
-
-/// Each covers one word. Every x86-64 CPU has so many, as do most of Arm's.
+/// Every x86-64 CPU has this many watchpoints, as do most of Arm's. Each covers one word.
 pub const USUAL_WATCHPOINTS: usize = 4;
 pub const MAX_WATCHPOINTS: usize = 16;
 /// The most threads or CPUs that one window watches.
 pub const MAX_PLACES: usize = 16;
 /// How long a window usually stays open.
 pub const WINDOW: Duration = Duration::from_millis(1);
-/// The range of the limit on one place's hits on a word, in a window that measures. With the
-/// slowest traps, the least on all four words take under a millisecond. The kernel enforces the
-/// limit even if the profiler is stopped with a window open.
+/// This and [`MAX_HITS`] bound the limit on one place's hits on a word, in a window that measures.
+/// With the slowest traps, this many hits on all four words take under a millisecond. The kernel
+/// enforces the limit even if the profiler is stopped with a window open.
 pub const MIN_HITS: u16 = 15;
 pub const MAX_HITS: u16 = 160;
 
 /// The watchpoint windows that followed up one timer sample.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Visit {
     pub time: Time,
     pub pid: Pid,
     /// The sample's instruction.
     pub code: Address,
-    /// Its data, or where its instruction was expected to be next.
+    /// The sample's data address, or where its instruction was expected to be next.
     pub address: Address,
-    /// None if no other thread was running that could have used the line.
+    /// There are none if no other thread was running that could have used the line.
     pub windows: Vec<Window>,
     /// The chance that a thread sharing the line was among those watched. It is zero if the windows
     /// missed an access that samples had shown.
@@ -37,14 +35,14 @@ pub struct Visit {
 }
 
 /// How many CPUs' worth of time the latest samples found at a line, and at an instruction.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Activity {
     pub line: f64,
     pub instruction: f64,
 }
 
-/// A stretch of time in which some words of one line were watched.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+/// A short time in which some words of one line were watched, with the accesses that were seen.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Window {
     pub armed: Vec<Armed>,
     /// When the watchpoints began to be taken away.
@@ -54,12 +52,12 @@ pub struct Window {
     pub traps: Vec<(Word, u32)>,
     /// Whether some traps came before their instruction's recipe, so that their hits are inexact.
     pub met_new_code: bool,
-    /// In time order.
+    /// They are in time order.
     pub hits: Vec<Hit>,
 }
 
 /// The watchpoints of one thread or CPU.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Armed {
     pub watched: Watched,
     /// When they came on.
@@ -69,9 +67,9 @@ pub struct Armed {
 }
 
 /// What a perf event is set on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Watched {
-    /// Whatever runs there. Only the target's accesses are reported.
+    /// A CPU, whatever runs there. Only the target's accesses are reported.
     Cpu(Cpu),
     Thread(Tid),
 }
@@ -82,26 +80,29 @@ impl Watched {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// One access that a watchpoint recorded.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Hit {
     pub time: Time,
     pub pid: Pid,
     pub tid: Tid,
     pub cpu: Cpu,
     pub code: Address,
+    /// The call stack, by frame pointers.
     pub stack: Option<Stack>,
+    /// As much of the stack as could be had without frame pointers.
     pub returns: Option<Stack>,
     /// It may start in the line before the watched one.
     pub operand: Operand,
-    /// False if only the watched word is known; the operand's address is then that word's.
+    /// It is false if only the watched word is known. The operand's address is then that word's.
     pub exact: bool,
-    /// Where the loaded pointer leads, as in [`super::Sampled::Chase`].
+    /// Where the loaded pointer leads, as in [`crate::Sampled::Chase`].
     pub leads_to: Option<Address>,
     pub context: CodeContext,
 }
 
 /// What the code around an access shows of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct CodeContext {
     /// How far the code runs on from the start of the access, in bytes, with no call or loop.
     pub straight_bytes: u8,
@@ -110,8 +111,8 @@ pub struct CodeContext {
     pub sweeps: bool,
 }
 
-/// What an access achieved. Journals before version 5 have only the first two, as a boolean.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// What an access achieved.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Outcome {
     #[default]
     Unknown,

@@ -77,7 +77,7 @@ impl Inspector for Unwinder {
             let mut seen = FxHashMap::default();
             for walk in &mut walks {
                 let copy = walk.copy;
-                let layout = known.during(copy.pid, copy.time).code_layout();
+                let layout = known.view(copy.pid, copy.time).code_layout();
                 walk.advance(self.max_frames, |address| {
                     let info = || self.info(known, copy, address);
                     *seen.entry((layout, address)).or_insert_with(info)

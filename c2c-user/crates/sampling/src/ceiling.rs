@@ -43,9 +43,9 @@ impl Ceiling {
         Self::new(ClockId::CLOCK_THREAD_CPUTIME_ID, 1.0, start_up)
     }
 
-    /// `start_up` is the CPU time that we took to start. No target changes it, so it is not
-    /// counted. It does show how slow the machine is, and a slow one needs longer for the same
-    /// first windows.
+    /// Returns a full budget. `start_up` is the CPU time that we took to start. No target changes
+    /// it, so it is not counted. It does show how slow the machine is, and a slow one needs longer
+    /// for the same first windows.
     fn new(clock: ClockId, scale: f64, start_up: Duration) -> Self {
         let burst = (3.0 * start_up.as_secs_f64()).clamp(*BURST.start(), *BURST.end());
         let budget = TokenBucket::new(burst, RATE);

@@ -22,7 +22,7 @@ const LATE: Duration = Duration::from_millis(10);
 
 /// A capture, with the scheduler that drives it and the profile that results. Its owner waits for
 /// [`Self::pause`] and calls [`Self::step`], again and again, and then calls [`Self::finish`].
-pub struct Profiler {
+pub struct LiveProfiler {
     pub capture: Capture,
     pub names: Names,
     scheduler: Scheduler,
@@ -34,7 +34,7 @@ pub struct Profiler {
     pub run: Run,
 }
 
-impl Profiler {
+impl LiveProfiler {
     pub fn new(
         capture: Capture,
         run: Run,
@@ -103,7 +103,7 @@ impl Profiler {
 
     /// Starts the naming of JIT code, since a JVM can name that only while it runs.
     fn name_java_code(&self) {
-        if self.profile().processes().include_jvm() {
+        if self.profile().processes().any_runs_jvm() {
             let batch = NameBatch { code: self.profile().jit_code(), ..NameBatch::default() };
             self.names.look_up(Patience::Nothing)(&batch, &mut NameTable::default());
         }

@@ -2,17 +2,19 @@
 
 use c2c_model::ByteSet;
 
-use super::{Traffic, Use};
+use super::{ByteUse, LineTraffic};
 
+/// The samples of one use of a line.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrival {
-    pub access: Use,
+    pub access: ByteUse,
     pub samples: u64,
-    /// Those of them that waited for the line.
+    /// How many of the samples waited for the line.
     pub stalled: u64,
 }
 
-/// By user, each with its chance of a transfer in the line as it is.
+/// A line's arrivals, sorted by user. Each has its chance of needing a transfer in the line as it
+/// is.
 pub struct Arrivals(Vec<(Arrival, f64)>);
 
 impl Arrivals {
@@ -24,13 +26,13 @@ impl Arrivals {
         arrivals
     }
 
-    /// Whether some sample waited for a user that no sample shows.
-    pub fn lack_a_side(&self) -> bool {
+    /// Returns whether some sample waited for a user that no sample shows.
+    pub fn lack_a_user(&self) -> bool {
         self.0.iter().any(|(arrival, chance)| arrival.stalled > 0 && *chance == 0.0)
     }
 
-    /// For each arrival on these bytes, the chance that another user has taken their line since
-    /// its own user last had it.
+    /// Returns each arrival on these bytes, with the chance that another user has taken their line
+    /// since its own user last had it.
     fn chances(&self, bytes: ByteSet) -> impl Iterator<Item = (&(Arrival, f64), f64)> {
         let is_there = move |(it, _): &&(Arrival, f64)| it.access.bytes.overlaps(bytes);
         let count = move |some: &[(Arrival, f64)]| {
@@ -51,8 +53,8 @@ impl Arrivals {
     }
 }
 
-impl Traffic for Arrivals {
-    fn uses(&self) -> impl Iterator<Item = Use> {
+impl LineTraffic for Arrivals {
+    fn uses(&self) -> impl Iterator<Item = ByteUse> {
         self.0.iter().map(|(arrival, _)| arrival.access)
     }
 
@@ -60,7 +62,8 @@ impl Traffic for Arrivals {
         self.transfers_of(ByteSet::ALL)
     }
 
-    /// Sample counts are no access rates, so they only say how much of each observed stall stays.
+    /// Returns how many of the observed stalls would stay. Sample counts are no access rates, so
+    /// they can say no more than that.
     fn transfers_of(&self, bytes: ByteSet) -> f64 {
         let explained = self.chances(bytes).filter(|((_, now), _)| *now > 0.0);
         explained.map(|((it, now), then)| it.stalled as f64 * (then / now).min(1.0)).sum()

@@ -5,14 +5,15 @@ use std::collections::BTreeSet;
 use c2c_model::ByteSet;
 use rustc_hash::FxHashSet;
 
-use super::{Traffic, Use, User};
+use super::{ByteUse, LineTraffic, User};
 use crate::constants::{CHANCE_SAVING, LAYOUT_ERROR, NEGLIGIBLE_TRANSFERS};
 
 /// Trying every pair of more parts would take too long, so those that are used alike are joined.
 const MAX_PARTS: usize = 16;
 
+/// A way to spread one line's bytes over several lines, and what that saves.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Layout {
+pub struct LineLayout {
     /// The bytes that each advised line would take from this one, in the order of their offsets.
     pub lines: Vec<ByteSet>,
     /// The share of the transfers that it removes, which is the share that is false sharing.
@@ -21,20 +22,21 @@ pub struct Layout {
 
 /// Bytes that stay together.
 #[derive(Clone)]
-struct Part {
+struct ByteGroup {
     bytes: ByteSet,
     users: BTreeSet<User>,
     writers: BTreeSet<User>,
     transfers: f64,
 }
 
-impl Layout {
-    /// Gives every part a line of its own, and then joins the pair that costs least for as long as
-    /// that is next to nothing. `None` if the line does not change hands.
-    pub fn best(traffic: &impl Traffic) -> Option<Self> {
+impl LineLayout {
+    /// Returns the best layout, or `None` if the line is never transferred. It gives every part a
+    /// line of its own, and then joins the pair that costs least, for as long as that adds almost
+    /// no transfers.
+    pub fn best(traffic: &impl LineTraffic) -> Option<Self> {
         let as_it_is = Some(traffic.transfers()).filter(|transfers| *transfers > 0.0)?;
         let mut parts = parts(traffic);
-        let total = |parts: &[Part]| parts.iter().map(|part| part.transfers).sum::<f64>();
+        let total = |parts: &[ByteGroup]| parts.iter().map(|part| part.transfers).sum::<f64>();
         let (mut left, mut fewest) = (total(&parts), total(&parts));
         while let Some((one, other, joined)) = cheapest_join(&parts, traffic) {
             let added = joined.transfers - parts[one].transfers - parts[other].transfers;
@@ -58,12 +60,12 @@ impl Layout {
     }
 }
 
-impl Part {
+impl ByteGroup {
     fn is_used_like(&self, other: &Self) -> bool {
         self.writers == other.writers && (self.writers.is_empty() || self.users == other.users)
     }
 
-    fn joined(&self, other: &Self, traffic: &impl Traffic) -> Self {
+    fn joined(&self, other: &Self, traffic: &impl LineTraffic) -> Self {
         let bytes = self.bytes | other.bytes;
         Self {
             bytes,
@@ -74,19 +76,19 @@ impl Part {
     }
 }
 
-/// The largest sets of bytes that no access uses only some of.
-fn parts(traffic: &impl Traffic) -> Vec<Part> {
+/// Splits the used bytes into the largest sets that no access uses only some of.
+fn parts(traffic: &impl LineTraffic) -> Vec<ByteGroup> {
     let mut seen = FxHashSet::default();
     let uses: Vec<_> = traffic.uses().filter(|it| seen.insert(*it)).collect();
     let mut pieces = vec![uses.iter().map(|it| it.bytes).collect::<ByteSet>()];
-    for Use { bytes, .. } in &uses {
+    for ByteUse { bytes, .. } in &uses {
         let halves = pieces.iter().flat_map(|piece| [*piece & *bytes, *piece - *bytes]);
         pieces = halves.filter(|half| !half.is_empty()).collect();
     }
-    let mut parts: Vec<Part> = Vec::new();
+    let mut parts: Vec<ByteGroup> = Vec::new();
     for &bytes in &pieces {
         let uses = || uses.iter().filter(|it| it.bytes.overlaps(bytes));
-        let part = Part {
+        let part = ByteGroup {
             bytes,
             users: uses().map(|it| it.user).collect(),
             writers: uses().filter(|it| it.writes).map(|it| it.user).collect(),
@@ -100,11 +102,15 @@ fn parts(traffic: &impl Traffic) -> Vec<Part> {
     parts
 }
 
-/// The indexes of two parts, the lower first, and what they would be as one.
-fn cheapest_join(parts: &[Part], traffic: &impl Traffic) -> Option<(usize, usize, Part)> {
+/// Finds the two parts that cost least to join. Returns their indexes, the lower first, and what
+/// they would be as one.
+fn cheapest_join(
+    parts: &[ByteGroup],
+    traffic: &impl LineTraffic,
+) -> Option<(usize, usize, ByteGroup)> {
     let count = Some(parts.len()).filter(|count| *count <= MAX_PARTS)?;
     let pairs = (0..count).flat_map(|other| (0..other).map(move |one| (one, other)));
-    let added = |(one, other, joined): &(usize, usize, Part)| {
+    let added = |(one, other, joined): &(usize, usize, ByteGroup)| {
         joined.transfers - parts[*one].transfers - parts[*other].transfers
     };
     pairs

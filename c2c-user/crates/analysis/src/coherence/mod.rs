@@ -1,4 +1,5 @@
-//! The model: how often a line changes hands, and how often it would with another layout.
+//! The model of cache coherence: how often a line is transferred, and how often it would be with
+//! another layout.
 
 mod arrivals;
 mod layout;
@@ -6,30 +7,32 @@ mod replay;
 
 pub use arrivals::{Arrival, Arrivals};
 use c2c_model::ByteSet;
-pub use layout::Layout;
-pub use replay::{Copies, Replay, Touch};
+pub use layout::LineLayout;
+pub use replay::{HitGroup, LineCopies, Replay};
 
 /// A thread, or a CPU where the data is the kernel's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct User(pub u32);
 
+/// One user's reads or writes of some bytes of a line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Use {
+pub struct ByteUse {
     pub user: User,
     pub bytes: ByteSet,
     pub writes: bool,
 }
 
 /// What is known of the accesses to one line.
-pub trait Traffic {
-    fn uses(&self) -> impl Iterator<Item = Use>;
+pub trait LineTraffic {
+    fn uses(&self) -> impl Iterator<Item = ByteUse>;
 
-    /// The transfers of the line as it is.
+    /// Returns the transfers of the line as it is.
     fn transfers(&self) -> f64;
 
-    /// Those of a line that held only these bytes.
+    /// Returns the transfers of a line that held only these bytes.
     fn transfers_of(&self, bytes: ByteSet) -> f64;
 
-    /// Whether the two were ever in view at once, so that their effect on each other is known.
+    /// Returns whether two sets of bytes were ever watched at once, so that their effect on each
+    /// other is known.
     fn saw_both(&self, one: ByteSet, other: ByteSet) -> bool;
 }

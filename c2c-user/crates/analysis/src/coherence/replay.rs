@@ -2,25 +2,26 @@
 
 use c2c_model::{ByteSet, Cpu, Tid};
 
-use super::{Traffic, Use, User};
+use super::{ByteUse, LineTraffic, User};
 use crate::constants::CONFIRMING_TRANSFERS;
 
 /// One thread's accesses that follow each other so closely that one transfer serves them all.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Touch {
+pub struct HitGroup {
     pub tid: Tid,
     pub cpu: Cpu,
-    /// Empty if it only loads a value that is never used, for which any bytes would do.
+    /// It is empty if the group only loads a value that is never used, for which any bytes would
+    /// do.
     pub used: ByteSet,
     pub written: ByteSet,
-    /// What its instructions that only read used.
+    /// The bytes that its plain loads used.
     pub loaded: ByteSet,
 }
 
-impl Touch {
-    /// Whether it loads some of these bytes only to write others. The CPU runs such a load early,
-    /// so the line arrives shared, and has to be fetched again. A load of what is about to be
-    /// written does the same, but under any layout.
+impl HitGroup {
+    /// Returns whether it loads some of these bytes only to write others. The CPU runs such a load
+    /// early, so the line arrives shared, and has to be fetched again. A load of what is about to
+    /// be written does the same, but under any layout.
     fn loads_apart(&self, bytes: ByteSet) -> bool {
         self.loaded.overlaps(bytes) && !self.loaded.overlaps(bytes & self.written)
     }
@@ -28,95 +29,98 @@ impl Touch {
 
 /// Who has a copy of a line.
 #[derive(Default)]
-pub struct Copies {
-    /// The last writer first.
+pub struct LineCopies {
+    /// The last writer comes first.
     holders: Vec<(Cpu, Tid)>,
-    /// Until then, it may have been in every cache all along.
+    /// Until the line is written, it may have been in every cache all along.
     was_written: bool,
 }
 
-impl Copies {
-    /// Returns whom the access had to wait for, if it needed a transfer.
-    pub fn access(&mut self, touch: &Touch, writes: bool) -> Option<(Cpu, Tid)> {
-        if !writes && self.holders.iter().any(|(cpu, _)| *cpu == touch.cpu) {
+impl LineCopies {
+    /// Applies an access. Returns whom it had to wait for, if it needed a transfer.
+    pub fn access(&mut self, group: &HitGroup, writes: bool) -> Option<(Cpu, Tid)> {
+        if !writes && self.holders.iter().any(|(cpu, _)| *cpu == group.cpu) {
             return None;
         }
-        let other = self.holders.iter().copied().find(|(cpu, _)| *cpu != touch.cpu);
+        let other = self.holders.iter().copied().find(|(cpu, _)| *cpu != group.cpu);
         if writes {
             self.holders.clear();
             self.was_written = true;
         }
-        self.holders.push((touch.cpu, touch.tid));
+        self.holders.push((group.cpu, group.tid));
         other.filter(|_| self.was_written)
     }
 }
 
-/// The touches of a line's latest confirming windows.
+/// The accesses of a line's latest confirming windows, which can be replayed under any layout.
 #[derive(Debug, Default)]
 pub struct Replay {
-    /// Each with the bytes that it watched, oldest first.
-    windows: Vec<(ByteSet, Vec<Touch>)>,
-    /// Windows with too few writes to be replayed alone, end to end.
-    pieces: (ByteSet, Vec<Touch>),
+    /// The windows, oldest first, each with the bytes that it watched.
+    windows: Vec<(ByteSet, Vec<HitGroup>)>,
+    /// The windows with too few writes to be replayed alone, joined end to end.
+    pieces: (ByteSet, Vec<HitGroup>),
 }
 
-/// Enough for windows that take turns to cover a line, and few enough to search quickly.
+/// These are enough for windows that take turns to cover a line, and few enough to search quickly.
 const MAX_WINDOWS: usize = 8;
-const MAX_TOUCHES: usize = 128;
+const MAX_GROUPS: usize = 128;
 
 impl Replay {
-    pub fn add(&mut self, watched: ByteSet, mut touches: Vec<Touch>) {
-        touches.truncate(MAX_TOUCHES);
-        let twice = touched_twice(&touches);
-        touches.retain(|touch| touch.used.is_empty() || touch.used.overlaps(twice));
+    pub fn add(&mut self, watched: ByteSet, mut groups: Vec<HitGroup>) {
+        groups.truncate(MAX_GROUPS);
+        let twice = accessed_twice(&groups);
+        groups.retain(|group| group.used.is_empty() || group.used.overlaps(twice));
         if self.windows.len() == MAX_WINDOWS {
             self.windows.remove(0);
         }
-        self.windows.push((watched, touches));
+        self.windows.push((watched, groups));
     }
 
-    /// Forgets the windows that saw only some of what a newer one sees. Without the loads, they hold
-    /// far more writes than it can, and would outweigh it. Returns whether there were any.
+    /// Forgets the windows that saw only some of what a newer one sees. Without the loads, they
+    /// hold far more writes than it can, and would outweigh it. Returns whether there were any.
     pub fn forget_narrower(&mut self, watched: ByteSet, used: ByteSet) -> bool {
-        let is_narrower = |(its, touches): &mut (ByteSet, Vec<Touch>)| {
-            !(used - *its).is_empty() && touches.iter().all(|it| (it.used - watched).is_empty())
+        let is_narrower = |(its, groups): &mut (ByteSet, Vec<HitGroup>)| {
+            !(used - *its).is_empty() && groups.iter().all(|it| (it.used - watched).is_empty())
         };
         self.windows.extract_if(.., is_narrower).count() > 0
     }
 
-    pub fn add_piece(&mut self, watched: ByteSet, touches: impl Iterator<Item = Touch>) {
+    /// Adds a window with too few writes. Such windows count as one, once they have enough
+    /// together.
+    pub fn add_piece(&mut self, watched: ByteSet, groups: impl Iterator<Item = HitGroup>) {
         let (all_watched, joined) = &mut self.pieces;
         *all_watched |= watched;
-        for touch in touches {
-            // A thread's move to another CPU between two windows is no sharing, so each gets its own.
-            let own = joined.iter().find(|it| it.tid == touch.tid).map(|it| it.cpu);
-            let touch = Touch { cpu: own.unwrap_or(Cpu(joined.len() as u16)), ..touch };
+        for group in groups {
+            // A thread's move to another CPU between two windows is no sharing, so each gets its
+            // own.
+            let own = joined.iter().find(|it| it.tid == group.tid).map(|it| it.cpu);
+            let group = HitGroup { cpu: own.unwrap_or(Cpu(joined.len() as u16)), ..group };
             // Until the next write, a load that comes again finds its copy there.
             let mut since_write = joined.iter().rev().take_while(|it| it.written.is_empty());
-            if !touch.written.is_empty() || !since_write.any(|it| *it == touch) {
-                joined.push(touch);
+            if !group.written.is_empty() || !since_write.any(|it| *it == group) {
+                joined.push(group);
             }
         }
-        let twice = touched_twice(joined);
-        let writes = joined.iter().filter(|touch| touch.written.overlaps(twice)).count();
-        if writes >= CONFIRMING_TRANSFERS || joined.len() >= MAX_TOUCHES {
-            let (watched, touches) = std::mem::take(&mut self.pieces);
-            self.add(watched, touches);
+        let twice = accessed_twice(joined);
+        let writes = joined.iter().filter(|group| group.written.overlaps(twice)).count();
+        if writes >= CONFIRMING_TRANSFERS || joined.len() >= MAX_GROUPS {
+            let (watched, groups) = std::mem::take(&mut self.pieces);
+            self.add(watched, groups);
         }
     }
 
-    /// A window is run twice, and only the second run counts. Otherwise each further line of a
-    /// layout would get its first access free.
-    fn count(&self, bytes: ByteSet, is_there: impl Fn(&Touch) -> bool) -> f64 {
-        let transfers = self.windows.iter().map(|(_, touches)| {
-            let mut copies = Copies::default();
+    /// Counts the transfers of a line with these bytes. Each window is run twice, and only the
+    /// second run counts. Otherwise each further line of a layout would get its first access free.
+    fn count(&self, bytes: ByteSet, is_there: impl Fn(&HitGroup) -> bool) -> f64 {
+        let transfers = self.windows.iter().map(|(_, groups)| {
+            let mut copies = LineCopies::default();
             let mut run = || {
-                let there = touches.iter().filter(|touch| is_there(touch));
-                let accesses = there.flat_map(|touch| {
-                    let early_load = touch.loads_apart(bytes).then_some((touch, false));
-                    early_load.into_iter().chain([(touch, touch.written.overlaps(bytes))])
+                let there = groups.iter().filter(|group| is_there(group));
+                let accesses = there.flat_map(|group| {
+                    let early_load = group.loads_apart(bytes).then_some((group, false));
+                    early_load.into_iter().chain([(group, group.written.overlaps(bytes))])
                 });
-                accesses.filter_map(|(touch, writes)| copies.access(touch, writes)).count()
+                accesses.filter_map(|(group, writes)| copies.access(group, writes)).count()
             };
             run();
             run()
@@ -125,22 +129,23 @@ impl Replay {
     }
 }
 
-/// Bytes that were touched just once would pass for one thread's own, whoever uses them.
-fn touched_twice(touches: &[Touch]) -> ByteSet {
+/// Returns the bytes that were accessed more than once. Any others would pass for one thread's own,
+/// whoever uses them.
+fn accessed_twice(groups: &[HitGroup]) -> ByteSet {
     let (mut once, mut twice) = (ByteSet::default(), ByteSet::default());
-    for touch in touches {
-        twice |= once & touch.used;
-        once |= touch.used;
+    for group in groups {
+        twice |= once & group.used;
+        once |= group.used;
     }
     twice
 }
 
-impl Traffic for Replay {
-    fn uses(&self) -> impl Iterator<Item = Use> {
-        let touches = self.windows.iter().flat_map(|(_, touches)| touches);
-        touches.flat_map(|touch| {
-            let parts = [(touch.written, true), (touch.used - touch.written, false)];
-            parts.map(|(bytes, writes)| Use { user: User(touch.tid.0), bytes, writes })
+impl LineTraffic for Replay {
+    fn uses(&self) -> impl Iterator<Item = ByteUse> {
+        let groups = self.windows.iter().flat_map(|(_, groups)| groups);
+        groups.flat_map(|group| {
+            let parts = [(group.written, true), (group.used - group.written, false)];
+            parts.map(|(bytes, writes)| ByteUse { user: User(group.tid.0), bytes, writes })
         })
     }
 
@@ -149,7 +154,7 @@ impl Traffic for Replay {
     }
 
     fn transfers_of(&self, bytes: ByteSet) -> f64 {
-        self.count(bytes, |touch| touch.used.overlaps(bytes))
+        self.count(bytes, |group| group.used.overlaps(bytes))
     }
 
     fn saw_both(&self, one: ByteSet, other: ByteSet) -> bool {

@@ -1,21 +1,21 @@
-//! What was made of some timer samples, once their second was judged.
+//! The time and the waste that timer samples are charged with, once their second has been judged.
 
 use std::ops::AddAssign;
 
 use c2c_model::{Site, Tid};
 use c2c_report::Waste;
 
-/// Whose samples on a line are judged together.
+/// The instruction and the thread whose samples on a line are judged together.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ChargeKey {
     pub site: Site,
-    /// Unset in charges that were totalled to bound memory.
+    /// It is unset in charges that were totalled to bound memory.
     pub tid: Option<Tid>,
     /// Whether the instruction only stores.
     pub stores: bool,
 }
 
-/// What some timer samples came to, in timer periods.
+/// The time and the waste that some timer samples stand for, in timer periods.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Charge {
     /// The time at the accesses while the line was contended.
@@ -28,6 +28,12 @@ pub struct Charge {
     pub open: f64,
     /// The part of that from seconds in which samples would have shown a second user, and did not.
     pub open_alone: f64,
+}
+
+impl Charge {
+    pub fn has_waste(&self) -> bool {
+        self.waste.all.estimate > 0.0
+    }
 }
 
 impl AddAssign<&Self> for Charge {

@@ -1,4 +1,4 @@
-//! The open second, the last few and the totals, in bounded memory.
+//! Keeps the current second, the last few seconds and the totals, in bounded memory.
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
@@ -8,9 +8,10 @@ use c2c_report::MAX_EXECUTABLES;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::charge::ChargeKey;
-use super::tally::{AccessKey, LineTally, Manner, SampleTally, Who};
+use super::tally::{AccessInfo, AccessKey, Accessor, LineTally, SampleTally};
 use crate::evict::evict_coldest;
 
+/// How many seconds the live view covers.
 pub const RECENT_SECONDS: usize = 4;
 const MAX_LINES: usize = 16_384;
 const MAX_ROWS: usize = 100_000;
@@ -18,16 +19,17 @@ const MAX_ROWS: usize = 100_000;
 const MAX_RECENT_ROWS: usize = 65_536;
 const MAX_THREADS: usize = 8_192;
 const MAX_SITES: usize = 32_768;
-/// Of the lines that stand for dropped ones. No process has this id.
+/// The owner of the lines that stand for dropped ones. No process has this id.
 const DROPPED: Owner = Owner::Process(Pid(u32::MAX), Time(0));
 
+/// The tallies of a run: one for each of its latest seconds, and one for its totals.
 #[derive(Debug, Default)]
 pub struct Intervals {
-    /// What batches are added to.
+    /// The current second, which batches are added to.
     open: SampleTally,
     /// The last few seconds, oldest first.
     closed: VecDeque<SampleTally>,
-    /// Everything that was closed.
+    /// The sum of all the seconds that have ended.
     totals: SampleTally,
     seconds: u64,
     /// HITMs and peer hits on lines that were too cold to keep.
@@ -37,18 +39,15 @@ pub struct Intervals {
 
 impl Intervals {
     pub fn starting(start: Time) -> Self {
-        Self {
-            open: SampleTally::starting(start),
-            totals: SampleTally::starting(start),
-            ..Self::default()
-        }
+        let empty = || SampleTally::starting(start);
+        Self { open: empty(), totals: empty(), ..Self::default() }
     }
 
     pub fn open(&mut self) -> &mut SampleTally {
         &mut self.open
     }
 
-    /// The open second.
+    /// Returns the current second.
     pub fn latest(&self) -> &SampleTally {
         &self.open
     }
@@ -61,12 +60,13 @@ impl Intervals {
         self.seconds
     }
 
-    /// The last second, and what has been drained since.
+    /// Returns the last whole second, and the current one.
     pub fn fresh(&self) -> impl Iterator<Item = &SampleTally> {
         self.closed.back().into_iter().chain([&self.open])
     }
 
-    /// The last few seconds, with the lines that matter and the other halves of their pairs.
+    /// Returns the sum of the last few seconds, with the lines that matter and the other halves of
+    /// their pairs.
     pub fn recent(&self, size: LineSize) -> SampleTally {
         let lines = self.closed.iter().flat_map(|second| &second.lines);
         let wanted: FxHashSet<_> =
@@ -106,7 +106,7 @@ impl Intervals {
         std::mem::replace(&mut self.open, next)
     }
 
-    /// What had to be given up, in words.
+    /// Returns notes on what had to be given up to bound memory.
     pub fn notes(&self) -> impl Iterator<Item = String> {
         let dropped = (self.dropped_transfers > 0).then(|| {
             format!(
@@ -120,21 +120,17 @@ impl Intervals {
         dropped.into_iter().chain(self.folded_rows.then(|| folded.into()))
     }
 
-    /// Returns whether any line or instruction was evicted from the totals.
+    /// Brings the totals within their limits. Returns whether any line or instruction was evicted.
     pub fn trim(&mut self, processes: &Processes) -> bool {
         let before = (self.totals.lines.len(), self.totals.sites.len());
         self.trim_lines();
         self.trim_rows(processes);
         self.trim_charges(processes);
-        let running = |tid| processes.is_running(tid);
-        evict_coldest(&mut self.totals.threads, MAX_THREADS, |tid, thread| {
-            (running(*tid), thread.samples)
-        });
-        evict_coldest(&mut self.totals.sites, MAX_SITES, |_, site| site.resolved);
-        evict_coldest(&mut self.totals.executables, MAX_EXECUTABLES, |_, executable| {
-            executable.samples
-        });
-        before != (self.totals.lines.len(), self.totals.sites.len())
+        let SampleTally { lines, sites, threads, executables, .. } = &mut self.totals;
+        evict_coldest(threads, MAX_THREADS, |tid, it| (processes.is_running(*tid), it.samples));
+        evict_coldest(sites, MAX_SITES, |_, site| site.resolved);
+        evict_coldest(executables, MAX_EXECUTABLES, |_, executable| executable.samples);
+        before != (lines.len(), sites.len())
     }
 
     /// Drops the coldest lines. Their waste moves to one line for each instruction, which has no
@@ -148,14 +144,9 @@ impl Intervals {
         let dropped = evict_coldest(&mut self.totals.lines, MAX_LINES, worth);
         for (_, line) in dropped.into_iter().filter(|(id, _)| id.owner != DROPPED) {
             self.dropped_transfers += line.transfers;
-            for (key, charge) in
-                line.charges.into_iter().filter(|(_, it)| it.waste.all.estimate > 0.0)
-            {
-                let rest = MemoryLine {
-                    owner: DROPPED,
-                    offset: key.site.serial(),
-                    generation: Default::default(),
-                };
+            for (key, charge) in line.charges.into_iter().filter(|(_, it)| it.has_waste()) {
+                let (offset, generation) = (key.site.serial(), Default::default());
+                let rest = MemoryLine { owner: DROPPED, offset, generation };
                 self.totals.lines.entry(rest).or_default().add_charges([(key, charge)]);
             }
         }
@@ -193,17 +184,16 @@ impl Intervals {
             }
             // The next samples show them again.
             line.addresses.clear();
-            let running =
-                |key: &AccessKey| key.who.is_some_and(|who| processes.is_running(who.tid));
+            let running = |key: &AccessKey| key.tid().is_some_and(|tid| processes.is_running(tid));
             line.rows.sort_by_cached_key(|key, row| Reverse((running(key), row.samples)));
             let mut users: FxHashMap<_, Vec<_>> = FxHashMap::default();
             for (mut key, row) in line.rows.split_off(keep / 2) {
                 let users = users.entry((key.offset, key.kind())).or_default();
-                let is_new = |who: &Who| users.iter().all(|it: &Who| it.tid != who.tid);
+                let is_new = |who: &Accessor| users.iter().all(|it: &Accessor| it.tid != who.tid);
                 key.who = key.who.filter(|who| users.len() < 2 && is_new(who));
                 users.extend(key.who);
                 (key.callers, key.returns) = (None, None);
-                if let Manner::Hardware { physical, .. } = &mut key.manner {
+                if let AccessInfo::Hardware { physical, .. } = &mut key.info {
                     *physical = Address::default();
                 }
                 *line.rows.entry(key).or_default() += row;

@@ -1,15 +1,15 @@
 //! Settles which access a late sample was of.
 //!
-//! Such a sample goes by chance to one of the accesses just before it. An access to a line at hand
-//! takes next to no time. So once watchpoints have caught some of those accesses contending, the
-//! others' samples are theirs.
+//! Such a sample goes by chance to one of the accesses just before it. An access to a line in the
+//! CPU's own cache takes next to no time. So once watchpoints have caught some of those accesses
+//! contending, they get the others' samples too.
 
 use std::borrow::Cow;
 
 use c2c_model::{Operand, SampleRow, Sampled};
 use rustc_hash::FxHashMap;
 
-/// The same samples, with each late one at an access.
+/// Returns the same samples, with each late one given to an access.
 pub fn settle(
     rows: &[SampleRow],
     contends: impl Fn(&SampleRow, Operand) -> bool,
@@ -24,19 +24,19 @@ pub fn settle(
         for frames in [stack, returns].into_iter().flatten() {
             *frames = [row.code].into_iter().chain(frames.iter().copied().skip(1)).collect();
         }
-        let [innocent, guilty] = landings.entry((row.tid, landed)).or_default();
-        if contends(row, operand) { guilty } else { innocent }.push(index);
+        let [quiet, contended] = landings.entry((row.tid, landed)).or_default();
+        if contends(row, operand) { contended } else { quiet }.push(index);
     }
-    for [innocent, guilty] in landings.values().filter(|[_, guilty]| !guilty.is_empty()) {
+    for [quiet, contended] in landings.values().filter(|[_, contended]| !contended.is_empty()) {
         let rows = settled.to_mut();
         let (mut count, mut in_parallel) = (0, 0);
-        for &index in innocent {
+        for &index in quiet {
             count += std::mem::take(&mut rows[index].count);
             in_parallel += std::mem::take(&mut rows[index].in_parallel);
         }
-        // Each takes a share of what is left that is as its own share of the samples.
-        let mut own: u64 = guilty.iter().map(|index| rows[*index].count).sum();
-        for &index in guilty {
+        // The contended accesses share those samples in proportion to their own.
+        let mut own: u64 = contended.iter().map(|index| rows[*index].count).sum();
+        for &index in contended {
             let (row, all) = (&mut rows[index], u128::from(own.max(1)));
             let take = |left: &mut u64| {
                 let share = (u128::from(*left) * u128::from(row.count) / all) as u64;

@@ -1,14 +1,14 @@
-//! Samples, counted by line and by stretch of time.
+//! Counts samples by line and by period of time.
 
 mod charge;
-mod filing;
 mod intervals;
 pub mod late;
 mod sites;
 mod tally;
+mod writer;
 
 pub use charge::{Charge, ChargeKey};
-pub use filing::{Filing, ListWalks};
 pub use intervals::{Intervals, RECENT_SECONDS};
-pub use sites::{Callers, Sites};
-pub use tally::{AccessKey, AccessTally, LineTally, Manner, SampleTally};
+pub use sites::{CallerSites, Sites};
+pub use tally::{AccessInfo, AccessKey, AccessTally, LineTally, SampleTally};
+pub use writer::{ListWalks, TallyWriter};

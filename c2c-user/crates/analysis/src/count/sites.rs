@@ -8,32 +8,30 @@ use c2c_model::{
 };
 use rustc_hash::FxHashMap;
 
-/// Return addresses, innermost first, each with the call that precedes it.
-pub type Callers = Interned<Vec<Call>>;
+/// The callers of an instruction: return addresses, innermost first, each with the call that
+/// precedes it.
+pub type CallerSites = Interned<Vec<Call>>;
 
+/// Every instruction and call chain that a profile refers to, each stored once.
 #[derive(Debug, Default)]
 pub struct Sites {
     sites: FxHashMap<CodePlace, Vec<Site>>,
-    callers: FxHashMap<(CodeLayout, Stack), Callers>,
+    callers: FxHashMap<(CodeLayout, Stack), CallerSites>,
     last_serial: u64,
 }
 
 impl Sites {
-    pub fn known(
-        &self,
-        processes: &Processes,
-        pid: Pid,
-        code: Address,
-        time: Time,
-    ) -> Option<&Site> {
+    /// Returns the site of an instruction, if it has one already.
+    pub fn get(&self, processes: &Processes, pid: Pid, code: Address, time: Time) -> Option<&Site> {
         let executable = processes.at(pid, time).and_then(|process| process.executable());
         let path = executable.map_or(UNKNOWN_EXECUTABLE, |path| path);
         let sites = self.sites.get(&processes.instruction(pid, code, time))?;
         sites.iter().find(|site| std::ptr::eq(&*site.executable, path) || *site.executable == *path)
     }
 
+    /// Returns the site of an instruction, and makes one if need be.
     pub fn site(&mut self, processes: &Processes, pid: Pid, code: Address, time: Time) -> Site {
-        if let Some(site) = self.known(processes, pid, code, time) {
+        if let Some(site) = self.get(processes, pid, code, time) {
             return site.clone();
         }
         let instruction = SiteCode {
@@ -46,15 +44,16 @@ impl Sites {
         site
     }
 
-    /// Cut at the first frame that is in no mapping: without frame pointers the rest is noise.
+    /// Returns a stack's callers, up to the first frame that is in no executable mapping. Without
+    /// frame pointers, the rest is noise.
     pub fn callers(
         &mut self,
         processes: &Processes,
         pid: Pid,
         stack: &Stack,
         time: Time,
-    ) -> Callers {
-        let key = (processes.during(pid, time).code_layout(), Arc::clone(stack));
+    ) -> CallerSites {
+        let key = (processes.view(pid, time).code_layout(), Arc::clone(stack));
         if let Some(known) = self.callers.get(&key) {
             return known.clone();
         }

@@ -1,4 +1,4 @@
-//! Samples over some stretch of time, merged by line.
+//! The samples of some period of time, merged by line.
 
 use std::ops::AddAssign;
 use std::sync::Arc;
@@ -14,9 +14,10 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::charge::{Charge, ChargeKey};
-use super::sites::Callers;
+use super::sites::CallerSites;
 use crate::constants::{CONFIRMING_HITMS, HOT_SAMPLES, HOT_SHARE};
 
+/// The samples of some period, counted by line, by instruction, by thread and by executable.
 #[derive(Clone, Debug, Default)]
 pub struct SampleTally {
     pub start: Time,
@@ -46,12 +47,12 @@ impl SampleTally {
         self.lines.values().map(|line| line.rows.len()).sum()
     }
 
-    /// The timer samples that stand for the target's CPU time.
+    /// Returns how many timer samples stand for the target's CPU time.
     pub fn cpu_samples(&self) -> u64 {
         self.timer_samples.total - self.timer_samples.lost
     }
 
-    /// How many timer periods a sample stands for, on average.
+    /// Returns how many timer periods a sample stands for, on average.
     pub fn mean_pace(&self) -> f64 {
         (self.periods as f64 / self.cpu_samples().max(1) as f64).max(1.0)
     }
@@ -62,8 +63,8 @@ impl SampleTally {
         own.map_or(periods, |own| periods * (own.samples as f64 / own.periods as f64))
     }
 
-    /// Whether a line has too much of some thread's time, or too many HITMs, to be judged by what
-    /// other lines showed.
+    /// Returns whether a line has too much of some thread's time, or too many HITMs, to be judged
+    /// by what other lines showed.
     pub fn is_hot(&self, line: &LineTally) -> bool {
         let is_much = |(tid, samples): (Option<Tid>, u64)| {
             let all = tid.and_then(|tid| self.threads.get(&tid)).map(|thread| thread.samples);
@@ -79,7 +80,7 @@ impl SampleTally {
         line.transfers >= CONFIRMING_HITMS.saturating_mul(self.duration().as_secs().max(1))
     }
 
-    /// Takes in a later tally, with those of its lines that are `wanted`.
+    /// Adds a later tally, with those of its lines that are `wanted`.
     pub fn absorb(&mut self, later: &Self, wanted: impl Fn(&MemoryLine) -> bool) {
         self.end = later.end;
         for (id, line) in later.lines.iter().filter(|(id, _)| wanted(id)) {
@@ -116,8 +117,10 @@ impl SampleTally {
     }
 }
 
+/// The timer samples at one instruction.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SiteTally {
+    /// Samples whose data address is known.
     pub resolved: u64,
     /// Samples that came before the recipe.
     pub early: u64,
@@ -126,13 +129,14 @@ pub struct SiteTally {
 }
 
 impl SiteTally {
-    /// How many samples each resolved one stands for. Many early samples cannot be shared out by
-    /// a handful of resolved ones, hence the cap.
+    /// Returns how many samples each resolved one stands for. It is at most two, since a handful of
+    /// resolved samples cannot speak for many early ones.
     pub fn correction(self) -> f64 {
         1.0 + (self.early as f64 / self.resolved.max(1) as f64).min(1.0)
     }
 }
 
+/// The timer samples of one thread, and the timer periods that they stand for.
 #[derive(Clone, Debug, Default)]
 pub struct ThreadTally {
     pub samples: u64,
@@ -142,6 +146,7 @@ pub struct ThreadTally {
     pub process: Option<(Pid, Text)>,
 }
 
+/// The timer samples of all the processes that run one executable.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ExecutableTally {
     pub samples: u64,
@@ -151,16 +156,17 @@ pub struct ExecutableTally {
     pub unstalled: u64,
 }
 
-/// Where the first process seen on a line has it.
+/// Where a line is mapped in the first process that was seen to use it.
 #[derive(Clone, Debug, Default)]
-pub struct Place {
+pub struct LinePlace {
     pub address: Address,
     pub mapping: Option<Arc<Mapping>>,
+    /// The code of the file that the line may be a global of.
     pub image: Option<Arc<Mapping>>,
 }
 
-impl Place {
-    /// Only the image's own headers can tell for sure.
+impl LinePlace {
+    /// Returns whether the line may hold globals. Only the image's own headers can tell for sure.
     pub fn may_be_global(&self) -> bool {
         let near = |image: &Arc<Mapping>| self.address.0.saturating_sub(image.end.0) < 16 << 20;
         self.image.as_ref().is_some_and(near)
@@ -168,9 +174,10 @@ impl Place {
     }
 }
 
+/// All that was counted on one cache line.
 #[derive(Clone, Debug, Default)]
 pub struct LineTally {
-    pub place: Place,
+    pub place: LinePlace,
     /// Rows are large, so the empty slots of a plain hash map would be a third of a profile.
     pub rows: IndexMap<AccessKey, AccessTally, FxBuildHasher>,
     /// For a line of shared memory: the address at which each thread last used it.
@@ -180,27 +187,28 @@ pub struct LineTally {
     pub overlaps: u64,
     /// Hardware samples that found the line in another core's cache.
     pub transfers: u64,
-    /// Visits that found it in use, and those that saw it change hands again and again.
+    /// How many visits found it in use, and how many of those saw enough transfers to confirm it.
     pub windows: u64,
     pub confirmed_windows: u64,
-    /// The latest that they found to save anything: the bytes that each of its lines takes.
+    /// The latest layout that was found to save anything, as the bytes that each of its lines
+    /// takes.
     pub layout: Option<Vec<ByteSet>>,
-    /// For the seconds that have ended. Samples that were cleared have none.
+    /// The charges of the seconds that have ended. Samples that were cleared have none.
     pub charges: IndexMap<ChargeKey, Charge, FxBuildHasher>,
 }
 
 impl LineTally {
-    pub fn new(place: Place) -> Self {
+    pub fn new(place: LinePlace) -> Self {
         Self { place, ..Self::default() }
     }
 
     pub fn add_samples(&mut self, key: AccessKey, tally: AccessTally) {
-        match key.manner {
-            Manner::Decoded { .. } => self.timer_samples += tally.samples + tally.chased,
-            Manner::Hardware { class, .. } if class.proves_sharing() => {
+        match key.info {
+            AccessInfo::Decoded { .. } => self.timer_samples += tally.samples + tally.chased,
+            AccessInfo::Hardware { class, .. } if class.proves_sharing() => {
                 self.transfers += tally.samples
             }
-            Manner::Hardware { .. } => {}
+            AccessInfo::Hardware { .. } => {}
         }
         *self.rows.entry(key).or_default() += tally;
     }
@@ -208,7 +216,7 @@ impl LineTally {
     pub fn samples_by_thread(&self) -> FxHashMap<Option<Tid>, u64> {
         let mut threads = FxHashMap::default();
         for (key, row) in self.rows.iter().filter(|(key, _)| !key.is_hardware()) {
-            *threads.entry(key.who.map(|who| who.tid)).or_default() += row.samples + row.chased;
+            *threads.entry(key.tid()).or_default() += row.samples + row.chased;
         }
         threads
     }
@@ -224,17 +232,17 @@ impl LineTally {
         EvidenceCounts { timer_samples, windows, confirmed_windows, transfers }
     }
 
-    /// Whether it may be part of a finding.
+    /// Returns whether it may be part of a finding.
     pub fn matters(&self) -> bool {
         self.shows_sharing() || !self.charges.is_empty()
     }
 
-    /// Whether its own samples or windows show a second user.
+    /// Returns whether its own samples or windows show a second user.
     pub fn shows_sharing(&self) -> bool {
         self.is_suspected() || self.confirmed_windows > 0
     }
 
-    /// Whether samples alone show a second user.
+    /// Returns whether samples alone show a second user.
     pub fn is_suspected(&self) -> bool {
         self.overlaps > 0 || self.transfers > 0
     }
@@ -256,21 +264,23 @@ impl AddAssign<&Self> for LineTally {
     }
 }
 
+/// What the accesses in one row of a line have in common.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AccessKey {
-    /// Unset in rows that were totalled to bound memory.
-    pub who: Option<Who>,
+    /// It is unset in rows that were totalled to bound memory.
+    pub who: Option<Accessor>,
     pub site: Site,
-    /// By frame pointers, and without them.
-    pub callers: Option<Callers>,
-    pub returns: Option<Callers>,
-    /// Negative if the access starts in the line before.
+    /// The callers as frame pointers give them, and then as unwinding without them does.
+    pub callers: Option<CallerSites>,
+    pub returns: Option<CallerSites>,
+    /// It is negative if the access starts in the line before.
     pub offset: i8,
-    pub manner: Manner,
+    pub info: AccessInfo,
 }
 
+/// The thread that made an access, and where it ran.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Who {
+pub struct Accessor {
     pub pid: Pid,
     pub tid: Tid,
     pub cpu: Cpu,
@@ -278,18 +288,19 @@ pub struct Who {
     pub code: Address,
 }
 
+/// What an access's source says about it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Manner {
-    /// From the timer or a watchpoint. Without a size, only the word is known. Only a
-    /// watchpoint shows an access's `outcome`, and that it `sweeps`.
+pub enum AccessInfo {
+    /// The timer or a watchpoint saw it. Without a size, only the word is known. Only a watchpoint
+    /// shows an access's `outcome`, and that it `sweeps`.
     Decoded { size: Option<u8>, kind: AccessKind, outcome: Outcome, sweeps: bool },
-    /// `physical` is the line's physical address, or zero.
+    /// The hardware sampled it. `physical` is the line's physical address, or zero.
     Hardware { class: Class, physical: Address },
 }
 
 impl AccessKey {
-    /// Innermost first. A walk by frame pointers skips the caller of a function that has none, such
-    /// as a lock's, so it only adds what lies beyond the others.
+    /// Returns the callers, innermost first. A walk by frame pointers skips the caller of a
+    /// function that has none, such as a lock's, so it only adds what lies beyond the unwound ones.
     pub fn calls(&self) -> impl Iterator<Item = &Call> + Clone {
         let [returns, walked] =
             [&self.returns, &self.callers].map(|it| it.as_deref().map_or(&[][..], Vec::as_slice));
@@ -301,23 +312,28 @@ impl AccessKey {
         [&self.site].into_iter().chain(self.calls().map(|(_, call)| call))
     }
 
+    pub fn tid(&self) -> Option<Tid> {
+        self.who.map(|who| who.tid)
+    }
+
     pub fn kind(&self) -> AccessKind {
-        match self.manner {
-            Manner::Decoded { kind, .. } => kind,
-            Manner::Hardware { class, .. } if class.has(Flag::Locked) => AccessKind::Rmw,
-            Manner::Hardware { class, .. } if class.op() == Op::Store => AccessKind::Store,
-            Manner::Hardware { .. } => AccessKind::Load,
+        match self.info {
+            AccessInfo::Decoded { kind, .. } => kind,
+            AccessInfo::Hardware { class, .. } if class.has(Flag::Locked) => AccessKind::Rmw,
+            AccessInfo::Hardware { class, .. } if class.op() == Op::Store => AccessKind::Store,
+            AccessInfo::Hardware { .. } => AccessKind::Load,
         }
     }
 
     pub fn is_hardware(&self) -> bool {
-        matches!(self.manner, Manner::Hardware { .. })
+        matches!(self.info, AccessInfo::Hardware { .. })
     }
 }
 
+/// The counts of one row of a line.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AccessTally {
-    /// Of the timer or the hardware, as the key says.
+    /// They are the timer's or the hardware's, as the key says.
     pub samples: u64,
     /// Timer samples whose loaded pointer led here; see [`c2c_model::Sampled::Chase`].
     pub chased: u64,

@@ -12,7 +12,7 @@ use c2c_report::{Access, HardwareAccess, Line, Report, Storage, rounded};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::types::LineEvidence;
-use crate::count::{AccessKey, AccessTally, Callers, LineTally, Manner};
+use crate::count::{AccessInfo, AccessKey, AccessTally, CallerSites, LineTally};
 use crate::waste::{LineCost, Operands};
 
 /// Builds lines, one after another.
@@ -124,7 +124,7 @@ impl<'a> LineBuilder<'a> {
             changed_hits: hits(rows, Outcome::Changed),
             sweeps: rows
                 .iter()
-                .any(|it| matches!(it.1.manner, Manner::Decoded { sweeps: true, .. })),
+                .any(|it| matches!(it.1.info, AccessInfo::Decoded { sweeps: true, .. })),
             hardware: key.is_hardware().then(|| self.hardware(rows)),
             ..Access::default()
         }
@@ -134,7 +134,7 @@ impl<'a> LineBuilder<'a> {
         let (mut counters, mut cycles) = (Counters::default(), Latencies::default());
         let mut lines = Vec::new();
         for (_, key, row, _) in rows {
-            if let Manner::Hardware { class, physical } = key.manner {
+            if let AccessInfo::Hardware { class, physical } = key.info {
                 counters.count(class, true, row.samples);
                 cycles.count(class, row.cycles);
                 lines.extend((physical.0 != 0).then_some(physical));
@@ -172,19 +172,19 @@ fn rough_order(key: &AccessKey) -> u128 {
 
 /// Rows that are equal in this make one access.
 fn order(key: &AccessKey) -> impl Ord {
-    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(Callers::serial));
+    let stack = [&key.callers, &key.returns].map(|it| it.as_ref().map(CallerSites::serial));
     (key.offset, key.is_hardware(), key.site.place, key.who, key.kind(), size(key), stack)
 }
 
 fn size(key: &AccessKey) -> Option<u8> {
-    match key.manner {
-        Manner::Decoded { size, .. } => size,
-        Manner::Hardware { .. } => None,
+    match key.info {
+        AccessInfo::Decoded { size, .. } => size,
+        AccessInfo::Hardware { .. } => None,
     }
 }
 
 fn hits(rows: &[SortedRow], wanted: Outcome) -> u32 {
-    let has_it = |it: &&SortedRow| matches!(it.1.manner, Manner::Decoded { outcome, .. } if outcome == wanted);
+    let has_it = |it: &&SortedRow| matches!(it.1.info, AccessInfo::Decoded { outcome, .. } if outcome == wanted);
     rows.iter().filter(has_it).map(|it| it.2.watch_hits).sum::<u64>().try_into().unwrap_or(u32::MAX)
 }
 

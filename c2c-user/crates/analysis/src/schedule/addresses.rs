@@ -7,11 +7,12 @@ use rustc_hash::FxHashMap;
 
 use super::candidate::Candidate;
 
+/// Chooses the address at which to watch a line in each thread.
 pub struct Addresses<'a> {
     candidate: &'a Candidate<'a>,
-    /// All at which each process has the line.
+    /// All the addresses at which each process has the line.
     mapped: FxHashMap<Pid, Vec<Address>>,
-    /// The ones that the latest samples show.
+    /// The addresses that the latest samples show.
     sampled: FxHashMap<Tid, Address>,
 }
 
@@ -24,8 +25,8 @@ impl<'a> Addresses<'a> {
         self.sampled.insert(tid, address);
     }
 
-    /// The address that the thread was seen to use, or else any one of its process's, with the chance
-    /// that it is the right one. `None` if the process does not have the line.
+    /// Returns the address that the thread was seen to use, or else any one of its process's, with
+    /// the chance that it is the right one. Returns `None` if the process does not have the line.
     pub fn choose(&mut self, pid: Pid, tid: Tid, rng: &mut Rng) -> Option<(Address, f64)> {
         let Candidate { profile, sample, address, line, .. } = *self.candidate;
         let own = profile.line_size().line_of(address);

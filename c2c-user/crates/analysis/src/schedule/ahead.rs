@@ -1,17 +1,18 @@
-//! Where an instruction will be next, if it leaves each line before a window can open on it.
+//! Predicts where an instruction will be next, if it leaves each line before a window can open on
+//! it.
 
 use std::time::Duration;
 
 use c2c_model::{Address, LineSize, RecentSample};
 
-use super::recent::Recent;
+use super::recent::RecentSamples;
 
 /// So many samples in a row, each further on than the last, show a steady advance.
 const MIN_SAMPLES: usize = 5;
-/// Long enough to open a window, and for the pace to vary.
+/// How far ahead to predict. It is long enough to open a window, and for the pace to vary.
 const LEAD: Duration = Duration::from_millis(6);
 
-pub fn predict(sample: &RecentSample, recent: &Recent, size: LineSize) -> Option<Address> {
+pub fn predict(sample: &RecentSample, recent: &RecentSamples, size: LineSize) -> Option<Address> {
     let own = recent.samples.iter().filter(|it| (it.tid, it.code) == (sample.tid, sample.code));
     let mut path: Vec<_> = own.filter_map(|it| Some((it.time, it.address?))).collect();
     path.sort_unstable();
@@ -34,25 +35,15 @@ fn greatest_common_divisor(a: u64, b: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use c2c_model::{Cpu, Pid, Tid, Time};
-
     use super::*;
+    use crate::tests::recent;
 
-    /// From samples a millisecond apart, at the time of the last.
+    /// Returns the prediction from samples that are a millisecond apart, at the time of the last.
     fn after(addresses: &[u64]) -> Option<u64> {
-        let sample = |(address, index): (&u64, u64)| RecentSample {
-            time: Time(index * 1_000_000),
-            pid: Pid(1),
-            tid: Tid(1),
-            cpu: Cpu(0),
-            code: Address(1),
-            address: Some(Address(*address)),
-            size: 8,
-            loaded: false,
-        };
+        let sample = |(address, index): (&u64, u64)| recent(*address, "Ar0", index * 1_000_000);
         let samples: Vec<_> = addresses.iter().zip(0..).map(sample).collect();
         let (last, size) = (*samples.last()?, LineSize::default());
-        predict(&last, &Recent::new(samples, size, last.time), size).map(|address| address.0)
+        predict(&last, &RecentSamples::new(samples, size, last.time), size).map(|address| address.0)
     }
 
     #[test]

@@ -1,21 +1,22 @@
-//! How much time windows may take from the target.
+//! Limits the time that windows may take from the target.
 
 use std::time::Duration;
 
 use c2c_model::{Time, Watched, Window};
 use rustc_hash::FxHashMap;
 
-/// The time that windows may take from any one thread: this much at once, so that a short program
-/// gets its verdict,
+/// Windows may take this much from any one thread at once, so that a short program gets its
+/// verdict.
 const BURST: Duration = Duration::from_millis(20);
-/// and this share of the time after that,
+/// After that, they may take this share of its time.
 const REFILL: f64 = 0.002;
-/// or half of it once the picture has had this long to settle.
+/// Once a run is this old, they may take only half of that share.
 const SETTLING: Duration = Duration::from_secs(10);
-/// How far urgent visits may overdraw it.
+/// Urgent visits may overdraw the budget by this much.
 const RESERVE: Duration = Duration::from_millis(15);
-/// Slow traps make those two larger, so that they buy the same windows, but by no more than this.
-const MAX_STRETCH: f64 = 10.0;
+/// Slow traps make the burst and the reserve larger, so that they buy the same windows, but by no
+/// more than this factor.
+const MAX_SLOWDOWN: f64 = 10.0;
 /// Our own work displaces one of the busy threads, so each loses a part of it. Sharing it among no
 /// more than these keeps that work to a few percent of one CPU.
 const MAX_SHARERS: usize = 32;
@@ -29,31 +30,28 @@ pub enum Allowance {
     Any,
 }
 
-/// In seconds.
-pub struct Budget {
-    /// What every thread has lost, and has not been made up for.
+/// The time that windows have taken from each thread and CPU, and that is not made up for yet, in
+/// seconds.
+#[derive(Default)]
+pub struct WindowBudget {
+    /// What every thread has lost to our own work.
     shared_debt: f64,
-    /// The same for traps. A CPU has a debt too, or each new thread would bring a new budget.
+    /// What each thread has lost to traps. A CPU has a debt too, or each new thread would bring a
+    /// new budget.
     debts: FxHashMap<Watched, f64>,
-    stretch: f64,
+    slowdown: f64,
     started: Time,
     refilled: Time,
 }
 
-impl Budget {
+impl WindowBudget {
     pub fn new(now: Time) -> Self {
-        Self {
-            shared_debt: 0.0,
-            debts: FxHashMap::default(),
-            stretch: 1.0,
-            started: now,
-            refilled: now,
-        }
+        Self { slowdown: 1.0, started: now, refilled: now, ..Self::default() }
     }
 
-    /// For a machine whose traps take so many times longer than usual.
-    pub fn stretch(&mut self, times: f64) {
-        self.stretch = times.min(MAX_STRETCH);
+    /// Adapts the budget to a machine whose traps take so many times longer than usual.
+    pub fn set_slowdown(&mut self, times: f64) {
+        self.slowdown = times.min(MAX_SLOWDOWN);
     }
 
     pub fn refill(&mut self, now: Time) {
@@ -69,11 +67,11 @@ impl Budget {
         });
     }
 
-    /// For a window on these. `None` if it cannot be afforded.
+    /// Returns which windows can be afforded on these places, or `None` if none can.
     pub fn allowance(&self, places: impl IntoIterator<Item = Watched>) -> Option<Allowance> {
         let own = places.into_iter().filter_map(|place| self.debts.get(&place).copied());
         let debt = self.shared_debt + own.fold(0.0, f64::max);
-        let overdraft = debt / self.stretch - BURST.as_secs_f64();
+        let overdraft = debt / self.slowdown - BURST.as_secs_f64();
         let allowance = if overdraft < 0.0 { Allowance::Any } else { Allowance::Urgent };
         (overdraft < RESERVE.as_secs_f64()).then_some(allowance)
     }
@@ -101,30 +99,17 @@ mod tests {
     use c2c_model::*;
 
     use super::*;
+    use crate::tests::scripts::hits;
 
     fn traps(tid: u32, cpu: u16, count: usize) -> Window {
-        let operand =
-            Operand { address: Address(0), size: 8, kind: AccessKind::Load, is_atomic: false };
-        let hit = Hit {
-            time: Time(0),
-            pid: Pid(1),
-            tid: Tid(tid),
-            cpu: Cpu(cpu),
-            code: Address(0),
-            stack: None,
-            returns: None,
-            operand,
-            exact: true,
-            leads_to: None,
-            context: CodeContext::default(),
-        };
+        let hit = Hit { tid: Tid(tid), cpu: Cpu(cpu), ..hits(0, "Ar0", 1).remove(0) };
         Window { hits: vec![hit; count], ..Window::default() }
     }
 
     #[test]
     fn a_thread_and_its_cpu_pay_for_its_traps_and_nobody_else_does() {
-        let mut budget = Budget::new(Time(0));
-        let allowances = |budget: &Budget| {
+        let mut budget = WindowBudget::new(Time(0));
+        let allowances = |budget: &WindowBudget| {
             [Watched::Thread(Tid(1)), Watched::Cpu(Cpu(3)), Watched::Thread(Tid(2))]
                 .map(|it| budget.allowance([it]))
         };
@@ -140,7 +125,7 @@ mod tests {
     #[test]
     fn our_own_time_is_shared_among_the_busy_cpus() {
         let after = |busy_cpus| {
-            let mut budget = Budget::new(Time(0));
+            let mut budget = WindowBudget::new(Time(0));
             budget.charge_own_time(Duration::from_millis(50), busy_cpus);
             budget.allowance([])
         };

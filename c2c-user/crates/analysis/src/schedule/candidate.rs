@@ -2,13 +2,14 @@
 
 use c2c_model::{Activity, Address, MemoryLine, RecentSample, Site};
 
-use super::recent::Recent;
+use super::recent::RecentSamples;
 use crate::count::LineTally;
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
 
 const SMALLEST_PAGE: u64 = 4096;
 
+/// A sample whose line might be visited next.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
     pub profile: &'a Profile,
@@ -22,7 +23,7 @@ pub struct Candidate<'a> {
 impl<'a> Candidate<'a> {
     pub fn new(
         profile: &'a Profile,
-        recent: &Recent,
+        recent: &RecentSamples,
         sample: RecentSample,
         address: Address,
     ) -> Self {
@@ -40,12 +41,12 @@ impl<'a> Candidate<'a> {
         self.profile.watched.of_site(self.site?, self.line.owner)
     }
 
-    /// The line's counts in the last second, and since.
+    /// Returns the line's tallies for the last whole second and the current one.
     pub fn fresh_counts(&self) -> impl Iterator<Item = &'a LineTally> {
         self.profile.intervals.fresh().filter_map(|tally| tally.lines.get(&self.line))
     }
 
-    /// Those, and the whole run's.
+    /// Returns those tallies, and the one for the whole run.
     pub fn all_counts(&self) -> impl Iterator<Item = &'a LineTally> {
         self.fresh_counts().chain(self.profile.totals().lines.get(&self.line))
     }
@@ -54,14 +55,12 @@ impl<'a> Candidate<'a> {
         self.fresh_counts().map(|line| line.timer_samples).sum()
     }
 
-    /// Those of the sampled thread: on the line, and in all.
+    /// Returns how many fresh samples the sampled thread has on the line, and how many in all.
     pub fn samples_of_thread(&self) -> (u64, u64) {
         let (tid, lines) = (self.sample.tid, self.fresh_counts().map(LineTally::samples_by_thread));
         let threads = self.profile.intervals.fresh().filter_map(|tally| tally.threads.get(&tid));
-        (
-            lines.filter_map(|all| all.get(&Some(tid)).copied()).sum(),
-            threads.map(|it| it.samples).sum(),
-        )
+        let on_line = lines.filter_map(|all| all.get(&Some(tid)).copied()).sum();
+        (on_line, threads.map(|it| it.samples).sum())
     }
 
     pub fn samples_at_site(&self) -> u64 {
@@ -78,7 +77,7 @@ impl<'a> Candidate<'a> {
         tallies.any(|tally| tally.lines.get(&self.line).is_some_and(|line| tally.is_hot(line)))
     }
 
-    /// The address at which another sample found this line, if it is on it.
+    /// Returns the address at which another sample found this line, if it is on the line.
     pub fn address_in(&self, other: &RecentSample) -> Option<Address> {
         let size = self.profile.line_size();
         let start = size.line_of(other.address?);

@@ -1,18 +1,19 @@
-//! The accesses that samples have shown on a line. A visit that misses them was looking in the wrong
-//! place or at the wrong time, so its quiet says nothing of the line.
+//! The accesses that samples have shown on a line. A visit that misses them was looking in the
+//! wrong place or at the wrong time, so its quiet says nothing of the line.
 
 use std::cmp::Reverse;
 
 use c2c_model::{Address, ByteSet, Cpu, Hit, LineSize, RecentSample, Tid, Watched, Window, Word};
 
 use super::candidate::Candidate;
-use super::recent::Recent;
+use super::recent::RecentSamples;
 
 /// A thread whose latest samples, so many in a row, are all on one word is still using that word.
 const STEADY_SAMPLES: usize = 4;
 
+/// The accesses that a visit has to catch, if it is to clear its line.
 #[derive(Debug)]
-pub struct Expected {
+pub struct ExpectedAccesses {
     size: LineSize,
     /// The instruction and the word of the sample that the visit follows up.
     sampled: (Address, Word),
@@ -20,8 +21,8 @@ pub struct Expected {
     steady: Vec<(Tid, Cpu, Word)>,
 }
 
-impl Expected {
-    pub fn of(candidate: &Candidate, recent: &Recent) -> Self {
+impl ExpectedAccesses {
+    pub fn of(candidate: &Candidate, recent: &RecentSamples) -> Self {
         let size = candidate.profile.line_size();
         let word =
             |it: &RecentSample| candidate.address_in(it).and(it.address).map(|it| size.word_of(it));
@@ -36,7 +37,8 @@ impl Expected {
         Self { size, sampled, steady: steady.collect() }
     }
 
-    /// Whether the windows of a visit caught the sampled access, and each steady one that they watched.
+    /// Returns whether the windows of a visit caught the sampled access, and each steady one that
+    /// they watched.
     pub fn is_met_by(&self, windows: &[Window]) -> bool {
         let hits = || windows.iter().flat_map(|window| &window.hits);
         let (code, word) = self.sampled;

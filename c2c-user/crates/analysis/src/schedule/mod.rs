@@ -1,4 +1,4 @@
-//! What a live source does next: learn recipes, visit a suspect, drain.
+//! Decides what a live source does next: learn recipes, visit a suspect line, or drain its samples.
 
 mod addresses;
 mod ahead;
@@ -8,49 +8,53 @@ pub(crate) mod expected;
 mod nominate;
 mod pacer;
 mod places;
+mod plan;
 pub(crate) mod recent;
-mod suspect;
-mod visitor;
+mod scrubber;
+mod watcher;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use c2c_model::{
-    AddressScrubber, Batch, Effort, Event, EventKind, LiveSource, Observation, Run, SampleSource,
-    Time, Watchpoints,
+    Batch, Effort, Event, EventKind, LiveSource, Observation, Run, SampleSource, Time, Watchpoints,
 };
 use fastrand::Rng;
 use nominate::{is_urgent, nominate};
 use pacer::Pacer;
 pub use pacer::Pacing;
-use recent::{ACTIVE, Recent};
-use suspect::Suspect;
-use visitor::Visitor;
+use plan::VisitPlan;
+use recent::{ACTIVE, RecentSamples};
+use scrubber::{AddressScrubber, scrub_recent};
+use watcher::Watcher;
 
 use crate::profile::Profile;
 
 /// The pause between steps while there is news, and what it grows to while there is none.
-const SHORTEST_PAUSE: Duration = Duration::from_millis(8);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
-/// Fewer in one step are a program's long tail of cold code, for which there is no hurry.
+const MIN_PAUSE: Duration = Duration::from_millis(8);
+const MAX_PAUSE: Duration = Duration::from_millis(100);
+/// This many new recipes in one step are news. Fewer are a program's long tail of cold code, for
+/// which there is no hurry.
 const MANY_RECIPES: usize = 6;
-const SHORTEST_DRAIN: Duration = Duration::from_millis(50);
+const MIN_DRAIN: Duration = Duration::from_millis(50);
 /// A step makes one more visit for each so many busy CPUs.
-const CPUS_TO_A_VISIT: usize = 48;
+const CPUS_PER_VISIT: usize = 48;
 const SECOND: Duration = Duration::from_secs(1);
 /// Drains come as often as it takes to keep the table of rows about this full.
 const WANTED_FULLNESS: f64 = 0.25;
 
-/// It changes its profile only through observations, and shows each to a witness first. So what a
-/// witness saw makes the same profile again.
+/// Drives a [`LiveSource`], and builds a profile from what that sees.
+///
+/// It changes its profile only through observations, and shows each to an [`Observer`] first. So a
+/// journal of what the observer saw makes the same profile again.
 pub struct Scheduler {
     profile: Profile,
-    visitor: Visitor,
+    watcher: Watcher,
     pacer: Pacer,
     effort: Effort,
     rng: Rng,
     scrubber: AddressScrubber,
-    /// Whether any was mapped since the last step.
+    /// Whether any code was mapped since the last step.
     has_new_code: bool,
     /// Whether the profile has been told what a trap costs.
     knows_trap: bool,
@@ -65,21 +69,22 @@ pub struct Scheduler {
 pub type Observer<'a> = &'a mut dyn FnMut(&Observation);
 
 impl Scheduler {
-    /// The seed decides every choice that the samples leave open.
+    /// Returns a scheduler with an empty profile. The seed decides every choice that the samples
+    /// leave open.
     pub fn new(run: &Run, pacing: Pacing, seed: u64) -> Self {
         Self {
             profile: Profile::new(run),
-            visitor: Visitor::new(run.started),
+            watcher: Watcher::new(run.started),
             pacer: Pacer::new(pacing),
             effort: Effort::Full,
             rng: Rng::with_seed(seed),
             scrubber: AddressScrubber::default(),
             has_new_code: false,
             knows_trap: false,
-            pause: SHORTEST_PAUSE,
-            drain_every: SHORTEST_DRAIN,
-            next_step: run.started + SHORTEST_PAUSE,
-            next_drain: run.started + SHORTEST_DRAIN,
+            pause: MIN_PAUSE,
+            drain_every: MIN_DRAIN,
+            next_step: run.started + MIN_PAUSE,
+            next_drain: run.started + MIN_DRAIN,
             next_second: run.started + SECOND,
         }
     }
@@ -88,7 +93,7 @@ impl Scheduler {
         &self.profile
     }
 
-    /// When to step next.
+    /// Returns when to step next.
     pub fn due(&self) -> Time {
         match self.effort {
             Effort::Full => self.next_step.min(self.next_drain).min(self.next_second),
@@ -96,12 +101,12 @@ impl Scheduler {
         }
     }
 
-    /// For the steps from now on.
+    /// Sets the effort of the steps from now on.
     pub fn set_effort(&mut self, effort: Effort) {
         self.effort = effort;
     }
 
-    /// Returns whether a second has ended.
+    /// Does the work that is due, and returns whether a second has ended.
     pub fn step(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<bool> {
         if self.effort == Effort::Full {
             self.investigate(source, observer)?;
@@ -113,7 +118,7 @@ impl Scheduler {
         let second_ended = now >= self.next_second || is_hurried;
         if second_ended || now >= self.next_drain {
             let growth = (WANTED_FULLNESS / self.drain(source, observer)?.max(0.01)).min(3.0);
-            self.drain_every = self.drain_every.mul_f64(growth).clamp(SHORTEST_DRAIN, 2 * SECOND);
+            self.drain_every = self.drain_every.mul_f64(growth).clamp(MIN_DRAIN, 2 * SECOND);
             self.next_drain = now + self.drain_every;
         }
         if second_ended {
@@ -139,58 +144,58 @@ impl Scheduler {
 
     /// Adds how watchpoints have fared to a run's description.
     pub fn amend(&self, run: &mut Run) {
-        run.sources
-            .retain(|source| *source != SampleSource::Watchpoint || self.visitor.ever_worked());
-        run.notes.extend(self.visitor.trouble().map(Into::into));
+        run.sources.retain(|it| *it != SampleSource::Watchpoint || self.watcher.ever_worked());
+        run.notes.extend(self.watcher.trouble().map(Into::into));
     }
 
     /// Learns recipes and visits suspects. The more there is to do, the sooner the next step comes.
     fn investigate(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<()> {
         let learned = source.learn_recipes()?;
         let busy_cpus = self.visit(source, observer)?;
-        for _ in 0..busy_cpus.unwrap_or(0) / CPUS_TO_A_VISIT {
+        for _ in 0..busy_cpus.unwrap_or(0) / CPUS_PER_VISIT {
             if self.visit(source, observer)?.is_none() {
                 break;
             }
         }
-        let visited = busy_cpus.is_some();
+
         let has_news = std::mem::take(&mut self.has_new_code) || learned >= MANY_RECIPES;
-        let slower = if has_news { self.pause.min(LONGEST_PAUSE / 4) } else { self.pause * 5 / 4 };
-        self.pause =
-            if visited { self.pause / 2 } else { slower }.clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let slower = if has_news { self.pause.min(MAX_PAUSE / 4) } else { self.pause * 5 / 4 };
+        let pause = if busy_cpus.is_some() { self.pause / 2 } else { slower };
+        self.pause = pause.clamp(MIN_PAUSE, MAX_PAUSE);
         Ok(())
     }
 
-    /// Returns how many CPUs are busy, if any watchpoint was set.
+    /// Visits the line that most needs it. Returns how many CPUs are busy, if any watchpoint was
+    /// set.
     fn visit(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<Option<usize>> {
-        self.visitor.budget.refill(source.now());
+        self.watcher.budget.refill(source.now());
         let Watchpoints { count, trap } = source.watchpoints();
         if let Some(cost) = trap.filter(|_| !std::mem::replace(&mut self.knows_trap, true)) {
             self.observe(Observation::TrapTried(cost), observer);
-            self.visitor.budget.stretch(self.profile.watched.trap.stretch());
+            self.watcher.budget.set_slowdown(self.profile.watched.trap.slowdown());
         }
-        let can_watch = count > 0 && self.visitor.budget.allowance([]).is_some();
+        let can_watch = count > 0 && self.watcher.budget.allowance([]).is_some();
         let mut samples = if can_watch { source.recent_samples()? } else { Vec::new() };
         let now = source.now();
         samples.retain(|sample| now.since(sample.time) < ACTIVE);
         let events = source.events(self.profile.processes(), samples.iter().map(|it| it.pid));
         self.add_events(events, observer);
         let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
-        samples.iter_mut().for_each(|it| it.forget_data(self.profile.processes(), &mut has_page));
-        let Self { profile, visitor, pacer, rng, .. } = self;
-        let recent = Recent::new(samples, profile.line_size(), now);
-        let Some(candidate) = nominate(profile, &recent, &visitor.budget, rng) else {
+        samples.iter_mut().for_each(|it| scrub_recent(it, self.profile.processes(), &mut has_page));
+        let Self { profile, watcher, pacer, rng, .. } = self;
+        let recent = RecentSamples::new(samples, profile.line_size(), now);
+        let Some(candidate) = nominate(profile, &recent, &watcher.budget, rng) else {
             return Ok(None);
         };
         if is_urgent(&candidate) {
             pacer.unsettle();
         }
-        let suspect = Suspect::new(&candidate, &recent, count, rng);
+        let plan = VisitPlan::new(&candidate, &recent, count, rng);
         // One thread can be the partner on many others' lines, and takes traps for each.
-        if visitor.budget.allowance(suspect.places.chosen.iter().map(|it| it.watched)).is_none() {
+        if watcher.budget.allowance(plan.places.chosen.iter().map(|it| it.watched)).is_none() {
             return Ok(None);
         }
-        let Some(visit) = visitor.visit(&suspect, profile, recent.busy_cpus, source)? else {
+        let Some(visit) = watcher.visit(&plan, profile, recent.busy_cpus, source)? else {
             return Ok(None);
         };
         let watched = !visit.windows.is_empty();
@@ -198,7 +203,7 @@ impl Scheduler {
         Ok(watched.then_some(recent.busy_cpus))
     }
 
-    /// Returns how full the table of rows was.
+    /// Adds the source's new samples to the profile. Returns how full the table of rows was.
     fn drain(&mut self, source: &mut impl LiveSource, observer: Observer) -> Result<f64> {
         let (batch, fullness) = source.drain(self.profile.processes())?;
         log::debug!("drained {} rows: {:?}", batch.rows.len(), batch.timer_samples);
@@ -219,7 +224,8 @@ impl Scheduler {
         }
     }
 
-    /// Every batch with samples or hits comes this way, and so loses any of the target's data.
+    /// Scrubs a batch and adds it. Every batch with samples or hits comes this way, and so loses
+    /// any of the target's data.
     fn add_samples(&mut self, mut batch: Batch, source: &mut impl LiveSource, observer: Observer) {
         let mut has_page = |pid, tid, address| source.has_page(pid, tid, address);
         self.scrubber.scrub(&mut batch, self.profile.processes(), &mut has_page);

@@ -6,25 +6,27 @@ use c2c_ebpf::layout::RECENT_SAMPLES;
 use c2c_model::{RecentSample, Time, Watched};
 use fastrand::Rng;
 
-use super::budget::{Allowance, Budget};
+use super::budget::{Allowance, WindowBudget};
 use super::candidate::Candidate;
-use super::recent::Recent;
+use super::recent::RecentSamples;
 use crate::profile::Profile;
 use crate::watch::WatchHistory;
 
-/// Of more CPUs, those that were sampled last are the likeliest still to run the same thread.
+/// Candidates come from this many CPUs. Those that were sampled last are chosen, since they are the
+/// likeliest still to run the same thread.
 const CANDIDATE_CPUS: usize = 8;
 /// How much sooner a line is visited if samples already show two users.
 const SUSPICION: u64 = 4;
 /// So many of the latest samples on one line make a first look at it urgent.
 const URGENT_SAMPLES: f64 = 3.0;
 
-/// Lines come from recent samples and not from a list of the hottest, so that the windows on an
-/// instruction's lines are a fair sample of its time.
+/// Returns the candidate that most needs a visit. Lines come from recent samples and not from a
+/// list of the hottest, so that the windows on an instruction's lines are a fair sample of its
+/// time.
 pub fn nominate<'a>(
     profile: &'a Profile,
-    recent: &Recent,
-    budget: &Budget,
+    recent: &RecentSamples,
+    budget: &WindowBudget,
     rng: &mut Rng,
 ) -> Option<Candidate<'a>> {
     let is_in_user_memory = |it: &&RecentSample| it.address.is_some_and(|it| !it.is_kernel());
@@ -53,13 +55,16 @@ pub fn nominate<'a>(
         .map(|(_, candidate)| candidate)
 }
 
-/// Whether it is a hot line on which samples show two users, and windows have shown nothing yet.
+/// Returns whether it is a hot line on which samples show two users, and windows have shown nothing
+/// yet.
 fn awaits_a_verdict(candidate: &Candidate) -> bool {
     candidate.is_suspected()
         && !candidate.line_history().is_some_and(WatchHistory::is_conclusive)
         && candidate.is_hot()
 }
 
+/// Returns whether a line takes much of a CPU's time, and is not understood in this phase of the
+/// program.
 pub fn is_urgent(candidate: &Candidate) -> bool {
     let activity = candidate.activity.line;
     let is_known =
@@ -68,8 +73,8 @@ pub fn is_urgent(candidate: &Candidate) -> bool {
         && !candidate.line_history().is_some_and(is_known)
 }
 
-/// How much a visit would narrow down the cost, or `None` if none is due. Samples that no visit
-/// has explained may all be waste, and each visit halves the doubt at least.
+/// Returns how much a visit would narrow down the cost, or `None` if none is due. Samples that no
+/// visit has explained may all be waste, and each visit halves the doubt at least.
 fn need(candidate: &Candidate, now: Time) -> Option<f64> {
     let need = |history: Option<&WatchHistory>, samples: u64, activity: f64| {
         let history = history.filter(|history| !history.is_new_phase(activity));

@@ -1,5 +1,5 @@
-//! How often the timer fires. Its interrupts are most of what the target loses, and a settled
-//! picture needs fewer of them.
+//! Decides how often the timer fires. Its interrupts are most of what the target loses, and a
+//! settled picture needs fewer of them.
 
 use std::num::NonZeroU8;
 
@@ -9,10 +9,11 @@ use crate::count::SampleTally;
 
 /// A slower pace must leave so many samples a second, or the live view would be too coarse.
 const MIN_SAMPLES: f64 = 250.0;
-/// Any slower, and a CPU's last few samples would be too old to choose a line from.
-const SLOWEST_SETTLED: u32 = 4;
-const SLOWEST_OVERDRAWN: u32 = 16;
+/// At any slower pace, a CPU's last few samples would be too old to choose a line from.
+const MAX_SETTLED_PERIODS: u32 = 4;
+const MAX_OVERDRAWN_PERIODS: u32 = 16;
 
+/// Whether the timer may slow down by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pacing {
     /// The timer slows down whenever a second has brought no news.
@@ -21,6 +22,7 @@ pub enum Pacing {
     Steady,
 }
 
+/// Chooses the timer's pace for each second.
 pub struct Pacer {
     pacing: Pacing,
     has_news: bool,
@@ -31,7 +33,7 @@ impl Pacer {
         Self { pacing, has_news: true }
     }
 
-    /// For a new program, or a busy line that is not understood yet.
+    /// Asks for the full pace, because of a new program or a busy line that is not understood yet.
     pub fn unsettle(&mut self) {
         self.has_news = true;
     }
@@ -40,14 +42,14 @@ impl Pacer {
         self.has_news && pace != Pace::FULL
     }
 
-    /// For the second after this one, which ran at `pace`.
+    /// Returns the pace for the second after this one, which ran at `pace`.
     pub fn next(&mut self, second: &SampleTally, pace: Pace, effort: Effort) -> Pace {
         let is_settled = !std::mem::take(&mut self.has_news) && self.pacing == Pacing::Adaptive;
         let at_full_pace = second.periods as f64 / second.duration().as_secs_f64().max(0.5);
         let periods = match effort {
-            Effort::Least => (2 * pace.periods()).min(SLOWEST_OVERDRAWN),
+            Effort::Least => (2 * pace.periods()).min(MAX_OVERDRAWN_PERIODS),
             Effort::Full if is_settled => {
-                ((at_full_pace / MIN_SAMPLES) as u32).min(SLOWEST_SETTLED)
+                ((at_full_pace / MIN_SAMPLES) as u32).min(MAX_SETTLED_PERIODS)
             }
             Effort::Full => 1,
         };
@@ -61,7 +63,7 @@ mod tests {
 
     use super::*;
 
-    /// The periods between samples after each of some seconds, with so many busy CPUs.
+    /// Returns the periods between samples after each of some seconds, with so many busy CPUs.
     fn paces(pacing: Pacing, cpus: u64, efforts: &[Effort]) -> Vec<u32> {
         let second =
             SampleTally { periods: 400 * cpus, end: Time(1_000_000_000), ..Default::default() };

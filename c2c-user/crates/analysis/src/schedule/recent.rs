@@ -11,11 +11,12 @@ pub const ACTIVE: Duration = Duration::from_millis(200);
 /// An older sample's thread has probably moved on.
 const FRESH: Duration = Duration::from_millis(40);
 
-pub struct Recent {
+/// The last few timer samples of every CPU, counted by line and by instruction.
+pub struct RecentSamples {
     pub now: Time,
-    /// Those of active threads, one CPU after another.
+    /// The samples of active threads, one CPU after another.
     pub samples: Vec<RecentSample>,
-    /// The fresh ones of the thread that each CPU was last seen running.
+    /// The fresh samples of the thread that each CPU was last seen running.
     pub running: Vec<RecentSample>,
     pub busy_cpus: usize,
     size: LineSize,
@@ -23,8 +24,8 @@ pub struct Recent {
     at_instructions: FxHashMap<(Pid, Address), u32>,
 }
 
-impl Recent {
-    /// None of `samples` is older than [`ACTIVE`].
+impl RecentSamples {
+    /// Counts the samples, none of which may be older than [`ACTIVE`].
     pub fn new(samples: Vec<RecentSample>, size: LineSize, now: Time) -> Self {
         let (mut on_lines, mut at_instructions) = (FxHashMap::default(), FxHashMap::default());
         for (sample, address) in samples.iter().filter_map(|it| Some((it, it.address?))) {

@@ -1,6 +1,6 @@
-//! The analysis's own parts. What it makes of whole runs is tested with the findings.
+//! Tests of the analysis's own parts. What it makes of whole runs is tested with the findings.
 
-mod scripts;
+pub mod scripts;
 
 use std::time::Duration;
 
@@ -9,39 +9,33 @@ use scripts::*;
 
 use crate::Profile;
 use crate::schedule::candidate::Candidate;
-use crate::schedule::expected::Expected;
-use crate::schedule::recent::Recent;
+use crate::schedule::expected::ExpectedAccesses;
+use crate::schedule::recent::RecentSamples;
 use crate::watch::TrapCost;
+
+/// Returns a timer sample of the access that a word of a script describes.
+pub fn recent(line: u64, word: &str, time: u64) -> RecentSample {
+    let (tid, cpu, Operand { address, size, .. }) = parse(line, word);
+    let (code, address) = (Address(CODE + 99), Some(address));
+    RecentSample { time: Time(time), pid: Pid(1), tid, cpu, code, address, size, loaded: false }
+}
 
 #[test]
 fn only_slow_traps_stretch_a_window() {
-    let stretch = |micros| TrapCost::tried(Duration::from_micros(micros)).stretch();
-    assert_eq!([1, 7, 45].map(stretch), [1.0, 1.0, 6.0]);
+    let slowdown = |micros| TrapCost::tried(Duration::from_micros(micros)).slowdown();
+    assert_eq!([1, 7, 45].map(slowdown), [1.0, 1.0, 6.0]);
 }
 
 #[test]
 fn a_visit_must_catch_the_sampled_access_and_each_thread_that_is_steadily_on_the_line() {
     let is_met = |of_b: [u64; 4], script| {
         let profile = Profile::new(&run());
-        let sample = |(word, line, time)| {
-            let (tid, cpu, Operand { address, size, .. }) = parse(line, word);
-            let (code, address) = (Address(CODE + 99), Some(address));
-            RecentSample {
-                time: Time(time),
-                pid: Pid(1),
-                tid,
-                cpu,
-                code,
-                address,
-                size,
-                loaded: false,
-            }
-        };
-        let of_b = of_b.into_iter().zip(0..).map(|(line, time)| ("Ba8", line, time));
-        let samples = Vec::from_iter([("Aa0", LINE, 0)].into_iter().chain(of_b).map(sample));
-        let (first, recent) = (samples[0], Recent::new(samples, LineSize::default(), Time(9)));
+        let of_b = of_b.into_iter().zip(0..).map(|(line, time)| recent(line, "Ba8", time));
+        let samples = Vec::from_iter([recent(LINE, "Aa0", 0)].into_iter().chain(of_b));
+        let (first, recent) =
+            (samples[0], RecentSamples::new(samples, LineSize::default(), Time(9)));
         let candidate = Candidate::new(&profile, &recent, first, Address(LINE));
-        Expected::of(&candidate, &recent).is_met_by(&[window(hits(LINE, script, 2))])
+        ExpectedAccesses::of(&candidate, &recent).is_met_by(&[window(hits(LINE, script, 2))])
     };
     let (steadily, moved_on) = ([LINE; 4], [LINE, LINE, LINE, 2 * LINE]);
     assert!(is_met(steadily, "Aa0 Ba8") && is_met(moved_on, "Aa0"));

@@ -7,7 +7,7 @@ use c2c_model::*;
 pub const LINE: u64 = 0x1000;
 pub const CODE: u64 = 0x40_0000;
 pub const SECOND: u64 = 1_000_000_000;
-/// Of each of two threads.
+/// Each of the two threads has this many.
 pub const SAMPLES_A_SECOND: u64 = 400;
 pub const TRAP_NS: u64 = 4000;
 
@@ -19,8 +19,9 @@ pub fn run() -> Run {
     }
 }
 
-/// A word such as `Aw8`: a thread, what it does and the offset of four bytes. It reads, writes,
-/// increments, adds atomically, exchanges or probes. Thread A is on CPU 0, and the others on CPU 1.
+/// Parses a word such as `Aw8`: a thread, what it does and the offset of four bytes. It reads,
+/// writes, increments, adds atomically, exchanges or probes. Thread A is on CPU 0, and the others
+/// on CPU 1.
 pub fn parse(line: u64, word: &str) -> (Tid, Cpu, Operand) {
     let (thread, action) = (word.as_bytes()[0], word.as_bytes()[1]);
     let kind = match action {
@@ -31,19 +32,18 @@ pub fn parse(line: u64, word: &str) -> (Tid, Cpu, Operand) {
     let is_atomic = matches!(action, b'a' | b'x');
     let offset = word[2..].trim_end_matches('+').parse::<i64>().unwrap();
     let address = Address(line.wrapping_add_signed(offset));
-    (
-        Tid(thread.into()),
-        Cpu((thread != b'A').into()),
-        Operand { address, size: 4, kind, is_atomic },
-    )
+    let (tid, cpu) = (Tid(thread.into()), Cpu((thread != b'A').into()));
+    (tid, cpu, Operand { address, size: 4, kind, is_atomic })
 }
 
-/// `script` is one round of such words. A `+` after one says that its code runs straight on to its
-/// thread's next.
+/// Returns the hits of a script, which is one round of such words. A `+` after a word says that its
+/// code runs straight on to its thread's next access.
 pub fn hits(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
     let round: Vec<_> = script.split(' ').zip(0..).collect();
     let hit = |((word, step), index): ((&str, u64), u64)| {
         let (tid, cpu, operand) = parse(line, word);
+        let straight_bytes = if word.ends_with('+') { 100 } else { 0 };
+        let outcome = if word.as_bytes()[1] == b'p' { Outcome::Unused } else { Outcome::Unknown };
         Hit {
             time: Time(index * TRAP_NS / 2),
             pid: Pid(1),
@@ -55,21 +55,13 @@ pub fn hits(line: u64, script: &str, rounds: usize) -> Vec<Hit> {
             operand,
             exact: true,
             leads_to: None,
-            context: CodeContext {
-                straight_bytes: if word.ends_with('+') { 100 } else { 0 },
-                outcome: if word.as_bytes()[1] == b'p' {
-                    Outcome::Unused
-                } else {
-                    Outcome::Unknown
-                },
-                sweeps: false,
-            },
+            context: CodeContext { straight_bytes, outcome, sweeps: false },
         }
     };
     round.repeat(rounds).into_iter().zip(0..).map(hit).collect()
 }
 
-/// It closes with its last hit, and no limit cuts it short.
+/// Returns a window that closes with its last hit, and that no limit cuts short.
 pub fn window(hits: Vec<Hit>) -> Window {
     let armed = |cpu| Armed { watched: Watched::Cpu(Cpu(cpu)), time: Time(0), hit_limit: MAX_HITS };
     Window {
@@ -114,7 +106,7 @@ pub fn row(line: u64, word: &str, count: u64) -> SampleRow {
     }
 }
 
-/// The first second of threads A and B, which spend the rest of their time at no access.
+/// Returns the first second of threads A and B, which spend the rest of their time at no access.
 pub fn second(mut rows: Vec<SampleRow>, visits: Vec<Visit>) -> Batch {
     for word in ["Ar0", "Br0"] {
         let rest = SampleRow { sampled: Sampled::Elsewhere, ..row(0, word, 0) };

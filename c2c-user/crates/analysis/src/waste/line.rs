@@ -1,4 +1,4 @@
-//! What one line's charges and samples come to.
+//! Adds up one line's charges and samples into its cost.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use c2c_report::{Cost, ThreadCost, Waste};
 use super::pricing::Pricing;
 use super::sampled::{SampleReader, Suspicion};
 use crate::count::{Charge, ChargeKey, LineTally, SampleTally};
-use crate::watch::{Reading, Storers, Transfers, WatchResults};
+use crate::watch::{StoreThreads, Transfers, VisitResult, WatchResults};
 
 /// Works out the cost of each of a tally's lines.
 pub struct LinePricer<'a> {
@@ -40,7 +40,7 @@ impl<'a> LinePricer<'a> {
     pub fn line(&self, id: MemoryLine, line: &'a LineTally) -> Option<LineCost<'a>> {
         let pricing = &self.pricing;
         let charges = self.charges(id, line);
-        let wastes = charges.iter().any(|(_, charge)| charge.waste.all.estimate > 0.0);
+        let wastes = charges.iter().any(|(_, charge)| charge.has_waste());
         let is_open = charges.iter().any(|(_, charge)| charge.open > 0.0);
         let needs_samples = is_open || line.transfers > 0 && line.confirmed_windows == 0;
         let suspicion = needs_samples.then(|| self.samples.examine(id, line)).flatten();
@@ -50,8 +50,8 @@ impl<'a> LinePricer<'a> {
         }
 
         let (mut cost, mut periods) = (Cost::default(), 0.0);
-        let sampled = suspicion.as_ref().map(|it| self.reading(line, it));
-        let price = sampled.as_ref().map(|it| pricing.price(&[(1.0, it)], pricing.load(line)));
+        let sampled = suspicion.as_ref().map(|it| self.result(line, it));
+        let price = sampled.as_ref().map(|it| pricing.price(&[(1.0, it)], pricing.line_time(line)));
         let mut worst: Option<(f64, &Site)> = None;
         for (key, mut charge) in charges.iter().map(|(key, charge)| (key, *charge)) {
             if let Some(price) = price {
@@ -116,15 +116,14 @@ impl<'a> LinePricer<'a> {
             charge.open_alone =
                 line.charges.get(key).map_or(0.0, |it| it.open_alone.min(charge.open));
         }
-        let settled = line.charges.iter().filter(|(_, charge)| charge.waste.all.estimate > 0.0);
-        charges.extend(
-            settled.map(|(key, it)| (key.clone(), Charge { open: 0.0, open_alone: 0.0, ..*it })),
-        );
+        let settled = line.charges.iter().filter(|(_, charge)| charge.has_waste());
+        let closed = |charge: &Charge| Charge { open: 0.0, open_alone: 0.0, ..*charge };
+        charges.extend(settled.map(|(key, charge)| (key.clone(), closed(charge))));
         charges
     }
 
     /// Returns what a window would show if the line's users were always at it together.
-    fn reading(&self, line: &LineTally, suspicion: &Suspicion) -> Reading {
+    fn result(&self, line: &LineTally, suspicion: &Suspicion) -> VisitResult {
         let latency = self.watched.access_times.transfer(suspicion.distance);
         let stores = line.rows.keys().filter(|key| key.kind() == AccessKind::Store);
         let mut transfers = Transfers {
@@ -132,18 +131,18 @@ impl<'a> LinePricer<'a> {
             waiting_share: latency / (latency + self.watched.access_times.access(true)),
             most_waiting: f64::INFINITY,
             latency,
-            storers: stores
-                .filter_map(|key| key.who)
-                .fold(Storers::None, |all, who| all.and(who.tid)),
+            store_threads: stores
+                .filter_map(|key| key.tid())
+                .fold(StoreThreads::None, StoreThreads::and),
             ..Transfers::default()
         };
         suspicion.distance.into_iter().for_each(|far| transfers.distances[far] = 1.0);
         let removable = suspicion.layout.as_ref().map(|layout| layout.removable);
-        Reading { time: self.tally.end, activity: 0.0, coverage: 1.0, transfers, removable }
+        VisitResult { time: self.tally.end, activity: 0.0, coverage: 1.0, transfers, removable }
     }
 
-    /// HITMs keep a finding and its verdict, however quiet the windows were. Those only bound its
-    /// cost, as far as their number allows.
+    /// Adds the cost of a line's HITMs. They keep a finding and its verdict, however quiet the
+    /// windows were. The windows only bound its cost, as far as their number allows.
     fn add_hitms(&self, id: MemoryLine, line: &LineTally, suspicion: &Suspicion, cost: &mut Cost) {
         let hitms = line.transfers as f64;
         let removable = suspicion.layout.as_ref().map(|layout| layout.removable);

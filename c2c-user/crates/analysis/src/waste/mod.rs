@@ -1,7 +1,7 @@
 //! Works out how much of the time at each line was wasted, and how much of that a layout removes.
 
 mod line;
-mod load;
+mod line_time;
 mod parts;
 mod pricing;
 mod sampled;

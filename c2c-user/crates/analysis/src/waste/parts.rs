@@ -8,10 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::line::{LineCost, LinePricer};
 use crate::constants::{CONFIRMING_HITMS, MIN_THREAD_SAMPLES, MIN_WASTE, VISITS_TO_STAND_ALONE};
-use crate::count::{AccessKey, Callers, LineTally};
+use crate::count::{AccessKey, CallerSites, LineTally};
 
 /// An instruction, with its callers by frame pointers and without them.
-type PathKey<'a> = (&'a Site, &'a Option<Callers>, &'a Option<Callers>);
+type PathKey<'a> = (&'a Site, &'a Option<CallerSites>, &'a Option<CallerSites>);
 
 /// A [`Part`], with the lines that went into it.
 #[derive(Default)]

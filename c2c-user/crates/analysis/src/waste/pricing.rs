@@ -1,14 +1,14 @@
-//! Sets one stretch of time's samples against the windows that were opened at about that time.
+//! Sets the samples of some period against the windows that were opened at about that time.
 
 use std::time::Duration;
 
 use c2c_model::{AccessKind, Distance, Estimate, MemoryLine, Owner, Site, Tid};
 use rustc_hash::FxHashMap;
 
-use super::load::Load;
+use super::line_time::LineTime;
 use crate::constants::{STANDARD_ERRORS, STORES_IN_A_TRANSFER};
 use crate::count::{Charge, ChargeKey, LineTally, SampleTally};
-use crate::watch::{Reading, Storers, WatchHistory, WatchResults};
+use crate::watch::{StoreThreads, VisitResult, WatchHistory, WatchResults};
 
 /// What one timer period is charged.
 #[derive(Clone, Copy, Default)]
@@ -17,12 +17,13 @@ pub struct Price {
     has_buffered_stores: bool,
 }
 
+/// Works out the charges of one tally's timer samples.
 pub struct Pricing<'a> {
     tally: &'a SampleTally,
     watched: &'a WatchResults,
-    /// The timer's, at its full pace.
+    /// The timer's period, at its full pace.
     period: Duration,
-    /// For the lines that are judged by their instruction's windows.
+    /// The prices of the lines that are judged by their instruction's windows.
     arrays: FxHashMap<(&'a Site, Owner), Price>,
     /// How many samples at any store each of a thread's samples at a contended one stands for.
     store_delays: FxHashMap<Option<Tid>, f64>,
@@ -37,7 +38,8 @@ impl<'a> Pricing<'a> {
         pricing
     }
 
-    /// For each instruction and thread on a line. Samples that windows clear are left out.
+    /// Returns the charge of each instruction and thread on a line. Samples that windows clear are
+    /// left out.
     pub fn charges(
         &self,
         id: MemoryLine,
@@ -47,28 +49,25 @@ impl<'a> Pricing<'a> {
         let price_at = self.prices(id, line);
         let is_alone = self.tally.is_hot(line) && !line.is_suspected();
         let charge = |(key, open): (ChargeKey, f64)| {
+            let open_alone = if is_alone { open } else { 0.0 };
             let charge = match price_at(&key.site) {
                 Some(price) => self.charge(price, &key, open),
-                None => Charge {
-                    open,
-                    open_alone: if is_alone { open } else { 0.0 },
-                    ..Charge::default()
-                },
+                None => Charge { open, open_alone, ..Charge::default() },
             };
-            (charge.waste.all.estimate > 0.0 || charge.open > 0.0).then_some((key, charge))
+            (charge.has_waste() || charge.open > 0.0).then_some((key, charge))
         };
         samples.into_iter().filter_map(charge).collect()
     }
 
-    /// The periods that a line's timer samples stand for, with the share of those that came before
-    /// their recipe.
+    /// Returns the periods that a line's timer samples stand for, with their share of those that
+    /// came before their recipe.
     pub fn samples(&self, line: &LineTally) -> impl Iterator<Item = (ChargeKey, f64)> {
         line.rows.iter().filter(|(key, _)| !key.is_hardware()).map(|(key, row)| {
             let site = self.tally.sites.get(&key.site).copied().unwrap_or_default();
             // A loaded pointer is only a hint, until a watchpoint catches that instruction there.
             let caught = self.watched.walks.loads.contains(&key.site);
             let samples = row.samples + if caught { row.chased } else { 0 };
-            let (tid, stores) = (key.who.map(|who| who.tid), key.kind() == AccessKind::Store);
+            let (tid, stores) = (key.tid(), key.kind() == AccessKind::Store);
             let periods = samples as f64 * site.correction() * self.tally.mean_pace();
             (ChargeKey { site: key.site.clone(), tid, stores }, periods)
         })
@@ -84,16 +83,16 @@ impl<'a> Pricing<'a> {
         Charge { time: each.time * samples, waste, transfers: each.transfers * waits, ..each }
     }
 
-    /// The mean of some readings, whose weights add up to 1.
-    pub fn price(&self, readings: &[(f64, &Reading)], load: Load) -> Price {
+    /// Returns the mean price of some visits' results, whose weights add up to 1.
+    pub fn price(&self, results: &[(f64, &VisitResult)], line_time: LineTime) -> Price {
         let mut price = Price::default();
         let Price { charge, has_buffered_stores } = &mut price;
         let (mut mean, mut mean_square, mut decided) = (0.0, 0.0, 0.0);
-        let of_cut_short = Reading::of_cut_short(readings);
-        for &(weight, reading) in readings {
-            let joined = of_cut_short.as_ref().filter(|_| reading.transfers.are_cut_short());
-            let Reading { transfers, removable, .. } = joined.unwrap_or(reading);
-            let share = load.waiting_share(transfers);
+        let of_cut_short = VisitResult::of_cut_short(results);
+        for &(weight, result) in results {
+            let joined = of_cut_short.as_ref().filter(|_| result.transfers.are_cut_short());
+            let VisitResult { transfers, removable, .. } = joined.unwrap_or(result);
+            let share = line_time.waiting_share(transfers);
             let waste = weight * share;
             (mean, mean_square) = (mean + waste, mean_square + waste * share);
             charge.time += if transfers.confirm() { weight } else { waste };
@@ -105,7 +104,7 @@ impl<'a> Pricing<'a> {
             if waste > 0.0 {
                 charge.transfers += waste * self.period.as_secs_f64() / transfers.latency;
             }
-            *has_buffered_stores |= transfers.storers != Storers::None;
+            *has_buffered_stores |= transfers.store_threads != StoreThreads::None;
         }
         // Windows with too few transfers for a layout of their own go by the others'.
         match decided > 0.0 {
@@ -113,22 +112,23 @@ impl<'a> Pricing<'a> {
             false => charge.waste.undecided = mean,
         }
         let variance = (mean_square - mean * mean).max(0.0);
-        let of_mean = variance * readings.iter().map(|(weight, _)| weight * weight).sum::<f64>();
+        let of_mean = variance * results.iter().map(|(weight, _)| weight * weight).sum::<f64>();
         let margin = STANDARD_ERRORS * of_mean.sqrt();
         charge.waste.all =
             Estimate { low: (mean - margin).max(0.0), estimate: mean, high: mean + margin };
         price
     }
 
-    pub fn load(&self, line: &LineTally) -> Load {
-        Load::of_line(&line.samples_by_thread(), self.sample_in_cpus())
+    pub fn line_time(&self, line: &LineTally) -> LineTime {
+        LineTime::of_line(&line.samples_by_thread(), self.sample_in_cpus())
     }
 
-    /// Returns the price of each instruction on a line, which is `None` if no window has seen it yet.
+    /// Returns the price of each instruction on a line, which is `None` if no window has seen it
+    /// yet.
     fn prices(&self, id: MemoryLine, line: &LineTally) -> impl Fn(&Site) -> Option<Price> {
         let history = self.watched.of_line(id);
         let price_by = |history: &WatchHistory| {
-            self.price(&history.during(&(self.tally.start..self.tally.end)), self.load(line))
+            self.price(&history.during(&(self.tally.start..self.tally.end)), self.line_time(line))
         };
         let own = history.filter(|history| history.is_conclusive()).map(price_by);
         let is_hot = self.tally.is_hot(line);
@@ -136,11 +136,11 @@ impl<'a> Pricing<'a> {
         let is_suspected = line.is_suspected();
         move |site| {
             let of_array = self.arrays.get(&(site, id.owner)).copied();
-            // Other lines' windows can convict a hot line that samples suspect, but never clear it.
-            let convicts = |price: &Price| {
+            // Other lines' windows can confirm a hot line that samples suspect, but never clear it.
+            let confirms = |price: &Price| {
                 is_suspected && price.charge.waste.all.estimate > price.charge.waste.undecided
             };
-            let of_array = of_array.filter(|price| !is_hot || convicts(price));
+            let of_array = of_array.filter(|price| !is_hot || confirms(price));
             if stands_alone { own.or(of_array) } else { of_array.or(own) }
         }
     }
@@ -158,9 +158,9 @@ impl<'a> Pricing<'a> {
         }
         let price = |((site, owner), (samples, others)): ((&'a Site, Owner), (f64, f64))| {
             let history = self.watched.of_site(site, owner).filter(|it| it.is_conclusive())?;
-            let load = Load::of_array(others / samples.max(1.0), self.sample_in_cpus());
-            let readings = history.during(&(self.tally.start..self.tally.end));
-            Some(((site, owner), self.price(&readings, load)))
+            let line_time = LineTime::of_array(others / samples.max(1.0), self.sample_in_cpus());
+            let results = history.during(&(self.tally.start..self.tally.end));
+            Some(((site, owner), self.price(&results, line_time)))
         };
         sums.into_iter().filter_map(price).collect()
     }
@@ -199,10 +199,9 @@ impl<'a> Pricing<'a> {
 pub fn charge_second(second: &mut SampleTally, watched: &WatchResults, period: Duration) {
     let pricing = Pricing::new(second, watched, period);
     let sampled = second.lines.iter().filter(|(_, line)| line.timer_samples > 0);
-    let charges: Vec<_> = sampled
-        .map(|(id, line)| (*id, pricing.charges(*id, line, pricing.samples(line))))
-        .collect();
-    for (id, charges) in charges {
+    let charges =
+        sampled.map(|(id, line)| (*id, pricing.charges(*id, line, pricing.samples(line))));
+    for (id, charges) in Vec::from_iter(charges) {
         second.lines.entry(id).and_modify(|line| line.add_charges(charges));
     }
 }

@@ -1,4 +1,5 @@
-//! The time that watchpoints have not got round to. A writer that never stalls could hide there.
+//! Finds the time that watchpoints have not got round to. A writer that never stalls could hide
+//! there.
 
 use c2c_model::{Owner, Site, Text};
 use rustc_hash::FxHashMap;
@@ -6,6 +7,8 @@ use rustc_hash::FxHashMap;
 use crate::count::SampleTally;
 use crate::watch::{WatchHistory, WatchResults};
 
+/// Returns the most unwatched time that any one instruction or line of each executable has, in
+/// timer periods.
 pub fn unwatched(tally: &SampleTally, watched: &WatchResults) -> FxHashMap<Text, f64> {
     let mut at_sites: FxHashMap<&Site, f64> = FxHashMap::default();
     let mut on_lines: FxHashMap<_, f64> = FxHashMap::default();
@@ -14,7 +17,7 @@ pub fn unwatched(tally: &SampleTally, watched: &WatchResults) -> FxHashMap<Text,
         // A line that keeps being sampled is in use, so visits that miss it are no excuse.
         let is_done = match tally.is_hot(line) {
             true => WatchHistory::is_conclusive,
-            false => WatchHistory::has_had_its_turn,
+            false => WatchHistory::is_visited_enough,
         };
         for (key, charge) in line.charges.iter().filter(|(_, charge)| charge.open > 0.0) {
             let histories = [watched.of_line(*id), watched.of_site(&key.site, id.owner)];

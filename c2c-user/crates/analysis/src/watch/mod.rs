@@ -1,12 +1,12 @@
 //! What watchpoint windows show, one by one and together.
 
+mod groups;
 mod history;
 mod results;
-mod touches;
 mod trace;
 mod transfers;
 
-pub use history::{Reading, WatchHistory};
+pub use history::{VisitResult, WatchHistory};
 pub use results::WatchResults;
 pub use trace::{Trace, TrapCost};
-pub use transfers::{Storers, Transfers};
+pub use transfers::{StoreThreads, Transfers};

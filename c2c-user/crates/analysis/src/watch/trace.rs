@@ -31,14 +31,15 @@ impl Default for TrapCost {
 }
 
 impl TrapCost {
-    /// On a machine where one was timed. A busy host can make later ones slower.
+    /// Returns the cost on a machine where one trap was timed. A busy host can make later ones
+    /// slower.
     pub fn tried(cost: Duration) -> Self {
         let slowest = cost.saturating_mul(TRAP_SLOWDOWN).max(SLOWEST_TRAP);
         Self { usual: slowest, slowest }
     }
 
-    /// How many times longer than usual a window needs for its hits.
-    pub fn stretch(self) -> f64 {
+    /// Returns how many times longer than usual a window needs for its hits.
+    pub fn slowdown(self) -> f64 {
         self.slowest.div_duration_f64(SLOWEST_TRAP)
     }
 
@@ -57,11 +58,8 @@ impl TrapCost {
 fn shortest_usual_gap(window: &Window) -> Option<Duration> {
     // One trap of an unknown wide access can pass for several.
     let threads = by_thread(window.hits.iter().filter(|hit| hit.exact)).into_values();
-    threads
-        .map(|own| gaps(&own))
-        .filter(|gaps| gaps.len() >= 4)
-        .map(|gaps| gaps[gaps.len() / 4])
-        .min()
+    let enough = threads.map(|own| gaps(&own)).filter(|gaps| gaps.len() >= 4);
+    enough.map(|gaps| gaps[gaps.len() / 4]).min()
 }
 
 fn by_thread<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> FxHashMap<Tid, Vec<&'a Hit>> {
@@ -70,28 +68,29 @@ fn by_thread<'a>(hits: impl IntoIterator<Item = &'a Hit>) -> FxHashMap<Tid, Vec<
     threads
 }
 
-/// Shortest first.
+/// Returns the gaps between a thread's hits, shortest first.
 fn gaps(own: &[&Hit]) -> Vec<Duration> {
     let mut gaps: Vec<_> = own.array_windows().map(|[a, b]| b.time.since(a.time)).collect();
     gaps.sort();
     gaps
 }
 
+/// The hits of one window on one line, as the model replays them.
 pub struct Trace<'a> {
     pub watched: ByteSet,
     pub met_new_code: bool,
-    /// Set if threads used up their hits one after another, each on bytes of its own: the longest
-    /// wait for the next to start. A thread that waits at a barrier for one that we displaced does
-    /// that, though they usually run side by side.
-    pub relay: Option<Duration>,
+    /// If threads used up their hits one after another, each on bytes of its own, this is the
+    /// longest wait for the next to start. A thread that waits at a barrier for one that we
+    /// displaced does that, though they usually run side by side.
+    pub serial_wait: Option<Duration>,
     /// Whether threads used up their hits side by side, and only they wrote.
-    pub is_spent_together: bool,
+    pub used_up_together: bool,
     /// How much of the line's use was in view. If every watched word was used, the others may be
     /// too.
     pub share_in_view: f64,
-    /// Those from when at least two of the line's users were in view, each with its bytes.
+    /// The hits from when at least two of the line's users were in view, each with its bytes.
     pub hits: Vec<(&'a Hit, ByteSet)>,
-    /// How many there were with the retries of held threads.
+    /// How many hits that was, with the retries of held threads.
     pub traps: usize,
     /// Up to this much of a gap between hits can be the trap's.
     pub trap: Duration,
@@ -101,8 +100,9 @@ pub struct Trace<'a> {
 }
 
 impl<'a> Trace<'a> {
-    /// `line_of` gives the line's address in a hit's process, or `None` if that does not have it. A
-    /// watchpoint on a CPU also traps other processes, on memory of their own.
+    /// Makes the trace of a window. `line_of` gives the line's address in a hit's process, or
+    /// `None` if that does not have it. A watchpoint on a CPU also traps other processes, on memory
+    /// of their own.
     pub fn new(
         window: &'a Window,
         size: LineSize,
@@ -113,24 +113,24 @@ impl<'a> Trace<'a> {
         let mut hits: Vec<_> = (window.hits.iter())
             .filter_map(|hit| Some((hit, bytes(hit, line_of(hit)?, size)?)))
             .collect();
-        let sights: Vec<_> = (window.armed.iter())
+        let places: Vec<_> = (window.armed.iter())
             .filter(|armed| hits.iter().any(|(hit, _)| armed.watched.saw(hit)))
-            .map(|armed| Sight {
+            .map(|armed| ActivePlace {
                 armed,
                 used_up: used_up(window, armed, size),
                 is_held: hits.iter().any(|(hit, _)| armed.watched.saw(hit) && has_failed(hit)),
             })
             .collect();
-        let sight_of = |hit: &Hit| sights.iter().find(|sight| sight.armed.watched.saw(hit));
-        let used_up = |hit: &Hit| sight_of(hit).and_then(|sight| sight.used_up);
+        let place_of = |hit: &Hit| places.iter().find(|place| place.armed.watched.saw(hit));
+        let used_up = |hit: &Hit| place_of(hit).and_then(|place| place.used_up);
         hits.retain(|(hit, _)| used_up(hit).is_none_or(|end| hit.time <= end));
 
         let threads = by_thread(hits.iter().map(|(hit, _)| *hit));
-        let relay =
-            is_spent_apart(&sights, &hits).then(|| handover(window, sights.len())).flatten();
-        let common = in_view_together(&sights, window.closed);
+        let serial_wait =
+            used_up_apart(&places, &hits).then(|| handover(window, places.len())).flatten();
+        let common = in_view_together(&places, window.closed);
         hits.retain(|(hit, _)| common.as_ref().is_some_and(|it| it.contains(&hit.time)));
-        let is_spent_together = is_spent_together(&sights, &hits);
+        let used_up_together = used_up_together(&places, &hits);
         let held: FxHashMap<_, _> = (threads.iter())
             .filter_map(|(tid, own)| Some((*tid, own.iter().position(|hit| has_failed(hit))?)))
             .collect();
@@ -139,10 +139,10 @@ impl<'a> Trace<'a> {
         let length = common.map(|it| it.end().since(*it.start())).unwrap_or_default();
         let own_time = threads.into_iter().map(|(tid, own)| {
             let count = hits.iter().filter(|(hit, _)| hit.tid == tid).count() as u32;
-            let time = match (held.get(&tid), sight_of(own[0])) {
-                (Some(&first), Some(sight)) => {
+            let time = match (held.get(&tid), place_of(own[0])) {
+                (Some(&first), Some(place)) => {
                     let hits = first as u32 + 1;
-                    let free = own[first].time.since(sight.armed.time).saturating_sub(trap * hits);
+                    let free = own[first].time.since(place.armed.time).saturating_sub(trap * hits);
                     (free / hits).saturating_mul(count)
                 }
                 _ if used_up(own[0]).is_some() => mean_own_gap(&own, trap).saturating_mul(count),
@@ -162,8 +162,8 @@ impl<'a> Trace<'a> {
         Self {
             watched,
             share_in_view,
-            relay,
-            is_spent_together,
+            serial_wait,
+            used_up_together,
             met_new_code: window.met_new_code,
             own_time: own_time.collect(),
             hits,
@@ -172,24 +172,26 @@ impl<'a> Trace<'a> {
         }
     }
 
-    /// Each shows just one access, however many threads there are.
+    /// Returns whether any thread was held. Such a thread shows just one access.
     pub fn has_held_threads(&self) -> bool {
         self.hits.iter().any(|(hit, _)| has_failed(hit))
     }
 }
 
-/// One of the places that used the line.
-struct Sight<'a> {
+/// One of the watched threads or CPUs that used the line.
+struct ActivePlace<'a> {
     armed: &'a Armed,
     /// When it reached its limit on some word.
     used_up: Option<Time>,
-    /// It shows no further access, even if the window ends before its hits do.
+    /// Whether it is held. It then shows no further access, even if the window ends before its hits
+    /// do.
     is_held: bool,
 }
 
-impl Sight<'_> {
-    /// In a window that measures. One that scouts allows too few hits to tell.
-    fn is_spent(&self) -> bool {
+impl ActivePlace<'_> {
+    /// Returns whether it used up its hits in a window that measures. One that scouts allows too
+    /// few hits to tell.
+    fn is_used_up(&self) -> bool {
         (self.used_up.is_some() || self.is_held) && self.armed.hit_limit >= MIN_HITS
     }
 }
@@ -217,6 +219,7 @@ fn bytes(hit: &Hit, line: Address, size: LineSize) -> Option<ByteSet> {
     Some(bytes & ByteSet::at(0, size.bytes() as u8)).filter(|bytes| !bytes.is_empty())
 }
 
+/// Returns when a place reached its limit of hits on some word.
 fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
     let ends = window.traps.iter().filter_map(|(word, _)| {
         let is_on_word = |hit: &&Hit| {
@@ -230,49 +233,51 @@ fn used_up(window: &Window, armed: &Armed, size: LineSize) -> Option<Time> {
     ends.map(|hit| hit.time).min()
 }
 
-/// Whether several places used up their hits, each on bytes of its own.
-fn is_spent_apart(sights: &[Sight], hits: &[(&Hit, ByteSet)]) -> bool {
+/// Returns whether several places used up their hits, each on bytes of its own.
+fn used_up_apart(places: &[ActivePlace], hits: &[(&Hit, ByteSet)]) -> bool {
     let (mut used, mut is_shared) = (ByteSet::default(), false);
-    for sight in sights {
-        let own =
-            hits.iter().filter(|(hit, _)| sight.armed.watched.saw(hit)).map(|(_, bytes)| *bytes);
-        let own: ByteSet = own.collect();
+    for place in places {
+        let own = hits.iter().filter(|(hit, _)| place.armed.watched.saw(hit));
+        let own: ByteSet = own.map(|(_, bytes)| *bytes).collect();
         (is_shared, used) = (is_shared || used.overlaps(own), used | own);
     }
-    sights.len() > 1 && sights.iter().all(Sight::is_spent) && !is_shared
+    places.len() > 1 && places.iter().all(ActivePlace::is_used_up) && !is_shared
 }
 
-/// The longest, if each of so many places had just one turn.
+/// Returns the longest wait between one thread's hits and the next thread's, if each of so many
+/// places had just one turn.
 fn handover(window: &Window, places: usize) -> Option<Duration> {
     let handovers = window.hits.array_windows().filter(|[last, next]| last.tid != next.tid);
     let waits = Vec::from_iter(handovers.map(|[last, next]| next.time.since(last.time)));
     (waits.len() < places).then(|| waits.into_iter().max()).flatten()
 }
 
-/// `hits` are those from when two places were in view.
-fn is_spent_together(sights: &[Sight], hits: &[(&Hit, ByteSet)]) -> bool {
+/// Returns whether several places used up their hits side by side, and only they wrote. `hits` are
+/// those from when two places were in view.
+fn used_up_together(places: &[ActivePlace], hits: &[(&Hit, ByteSet)]) -> bool {
     // Each has to have been on the line both before and after another was.
-    let runs_along = |sight: &&Sight| {
-        let is_own = |hit| sight.armed.watched.saw(hit);
+    let runs_along = |place: &&ActivePlace| {
+        let is_own = |hit| place.armed.watched.saw(hit);
         let turns = hits.chunk_by(|(a, _), (b, _)| is_own(a) == is_own(b));
-        sight.is_spent() && turns.count() >= CONFIRMING_TRANSFERS
+        place.is_used_up() && turns.count() >= CONFIRMING_TRANSFERS
     };
-    let together: Vec<_> = sights.iter().filter(runs_along).collect();
+    let together: Vec<_> = places.iter().filter(runs_along).collect();
     let mut writes = hits.iter().filter(|(hit, _)| hit.operand.kind.writes());
     together.len() > 1 && writes.all(|(hit, _)| together.iter().any(|it| it.armed.watched.saw(hit)))
 }
 
-/// From the second place's arming to when only one was left.
-fn in_view_together(sights: &[Sight], closed: Time) -> Option<RangeInclusive<Time>> {
-    let mut starts: Vec<_> = sights.iter().map(|sight| sight.armed.time).collect();
-    let mut ends: Vec<_> = sights.iter().map(|sight| sight.used_up.unwrap_or(closed)).collect();
+/// Returns the time from the second place's arming until only one was left.
+fn in_view_together(places: &[ActivePlace], closed: Time) -> Option<RangeInclusive<Time>> {
+    let mut starts: Vec<_> = places.iter().map(|place| place.armed.time).collect();
+    let mut ends: Vec<_> = places.iter().map(|place| place.used_up.unwrap_or(closed)).collect();
     starts.sort();
     ends.sort();
     Some(*starts.get(1)?..=*ends.iter().nth_back(1)?)
 }
 
-/// Of a thread that used up its hits. Where traps take most of its time, one interrupt would
-/// outweigh all the rest, so the longest gaps are left out.
+/// Returns the mean time between the hits of a thread that used them up, less the traps. Where
+/// traps take most of its time, one interrupt would outweigh all the rest, so the longest gaps are
+/// left out.
 fn mean_own_gap(own: &[&Hit], trap: Duration) -> Duration {
     let mut gaps = gaps(own);
     if gaps.get(gaps.len() / 2).is_some_and(|median| *median < 2 * trap) {

@@ -18,16 +18,16 @@ fn verdicts(rows: &[&str], visits: Vec<Visit>) -> Vec<Verdict> {
 }
 
 #[test]
-fn writes_that_loads_drown_are_gathered_over_several_windows() {
+fn writes_among_many_loads_are_gathered_over_several_windows() {
     let with = |write| limited(&format!("{0}{write} {0}Ar0 Br0", "Ar0 Br0 ".repeat(7)));
     let rows = ["Ar0", "Br0", "Aa8", "Ba8"];
-    let drowned: Vec<_> = ["Aa8", "Ba8", "Ar8"].repeat(4).into_iter().map(with).collect();
-    assert_eq!(verdicts(&rows, drowned.clone()), [Mixed]);
+    let among_loads: Vec<_> = ["Aa8", "Ba8", "Ar8"].repeat(4).into_iter().map(with).collect();
+    assert_eq!(verdicts(&rows, among_loads.clone()), [Mixed]);
 
     // By itself, a window that missed the loads shows only true sharing.
     let mut blinkered = visit(LINE, hits(LINE, "Aa8 Ba8", 40));
     blinkered.windows[0].traps = vec![(Word(1), 80), (Word(2), 0)];
-    assert_eq!(verdicts(&rows, [vec![blinkered], drowned].concat()), [Mixed]);
+    assert_eq!(verdicts(&rows, [vec![blinkered], among_loads].concat()), [Mixed]);
     assert_eq!(verdicts(&rows[..2], vec![with("Ar8"); 12]), []);
 }
 

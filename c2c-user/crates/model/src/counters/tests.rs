@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 
-/// The names of the counters that one sample raises, besides `records`.
+/// Returns the names of the counters that one sample raises, besides `records`.
 fn raised(data_src: u64, event_op: Op) -> Vec<String> {
     let mut counters = Counters::default();
     counters.count(Class::of(data_src, event_op), true, 1);

@@ -1,4 +1,4 @@
-//! Which process had a pid at some time, and which memory an address meant to it.
+//! Tracks which process had a pid at any time, and which memory an address meant to it.
 
 mod space;
 mod spans;
@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use space::Space;
+use space::AddressSpace;
 use spans::Span;
 
 use crate::{
@@ -17,11 +17,12 @@ use crate::{
     Pid, Text, Tid, Time,
 };
 
+/// One process, from a fork or an exec until its next exec or its end.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
     pid: Pid,
     since: Time,
-    pub space: Space,
+    pub space: AddressSpace,
     executable: Option<Text>,
     name: Option<Text>,
     threads: FxHashSet<Tid>,
@@ -30,35 +31,35 @@ pub struct Process {
 }
 
 impl Process {
-    /// The path of the first file that it mapped for execution, or else its name.
+    /// Returns the path of the first file that it mapped for execution, or else its name.
     pub fn executable(&self) -> Option<&Text> {
         self.executable.as_ref().or(self.name.as_ref())
     }
 }
 
-/// A pid at some time, for looking up several addresses.
+/// The process that had a pid at some time, for looking up several addresses in it.
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
+pub struct ProcessView<'a> {
     pid: Pid,
     time: Time,
     process: Option<&'a Process>,
     line_size: LineSize,
 }
 
-impl<'a> Moment<'a> {
+impl<'a> ProcessView<'a> {
     #[inline(always)]
     pub fn mapping(self, address: Address) -> Option<&'a Arc<Mapping>> {
         self.process?.space.at(address, self.time)
     }
 
-    /// As [`Processes::line`], with the line's mapping.
+    /// Returns what [`Processes::line`] does, and the line's mapping.
     #[inline(always)]
     pub fn line(self, address: Address) -> (MemoryLine, Option<&'a Arc<Mapping>>) {
         self.locate(self.line_size.line_of(address), |mapping| mapping.shared)
     }
 
-    /// The memory that starts at an address, and its mapping. `by_file` picks the mappings whose
-    /// memory is their file's.
+    /// Returns the memory that starts at an address, and its mapping. `by_file` picks the mappings
+    /// whose memory is their file's.
     #[inline(always)]
     fn locate(
         self,
@@ -81,13 +82,13 @@ impl<'a> Moment<'a> {
         (line, mapping)
     }
 
-    /// Equal for two moments at which every code address means the same.
+    /// Returns a key that is equal for two views in which every code address means the same.
     #[inline(always)]
     pub fn code_layout(self) -> CodeLayout {
         CodeLayout(self.owner(), self.process.map_or(0, |it| it.space.code_version(self.time)))
     }
 
-    /// The owner of the process's private memory.
+    /// Returns the owner of the process's private memory.
     #[inline(always)]
     pub fn owner(self) -> Owner {
         Owner::Process(self.pid, self.process.map(|process| process.since).unwrap_or_default())
@@ -99,17 +100,19 @@ impl<'a> Moment<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CodeLayout(Owner, u32);
 
-/// Addresses of one process that mean the same memory for some time.
+/// A range of one process's addresses that keeps its meaning for some time. It makes repeated
+/// lookups quick.
 #[derive(Clone, Debug)]
-pub struct Stretch {
+pub struct StableRange {
     addresses: Range<Address>,
     times: Range<Time>,
     /// The line at its start.
     first: MemoryLine,
 }
 
-impl Stretch {
-    /// As [`Processes::line`] for the start of a line, if that is in this stretch.
+impl StableRange {
+    /// Returns what [`Processes::line`] does for the start of a line, if the range covers that
+    /// address and time.
     #[inline(always)]
     pub fn line(&self, address: Address, time: Time) -> Option<MemoryLine> {
         let offset = self.first.offset.wrapping_add(address.0.wrapping_sub(self.addresses.start.0));
@@ -118,10 +121,11 @@ impl Stretch {
     }
 }
 
+/// The processes and threads of a run, with their mappings, as its events have described them.
 #[derive(Clone, Debug, Default)]
 pub struct Processes {
     line_size: LineSize,
-    /// Oldest first.
+    /// The processes that have had each pid, oldest first.
     by_pid: FxHashMap<Pid, Vec<Process>>,
     thread_names: FxHashMap<Tid, Text>,
     ended_threads: FxHashMap<Tid, Time>,
@@ -136,7 +140,7 @@ impl Processes {
         self.line_size
     }
 
-    /// Events must come in time order.
+    /// Applies an event. Events must come in time order.
     pub fn apply(&mut self, event: &Event) {
         let Event { time, pid, tid, .. } = *event;
         match &event.kind {
@@ -216,48 +220,44 @@ impl Processes {
 
     #[inline]
     pub fn mapping(&self, pid: Pid, address: Address, time: Time) -> Option<&Arc<Mapping>> {
-        self.during(pid, time).mapping(address)
+        self.view(pid, time).mapping(address)
     }
 
-    /// The identity of an address's cache line. Private memory belongs to its process, and shared
-    /// memory to its backing object, so that two processes meet there at different addresses.
+    /// Returns the identity of an address's cache line. Private memory belongs to its process, and
+    /// shared memory to its backing object, so that two processes meet there at different
+    /// addresses.
     #[inline]
     pub fn line(&self, pid: Pid, address: Address, time: Time) -> MemoryLine {
-        self.during(pid, time).line(address).0
+        self.view(pid, time).line(address).0
     }
 
-    /// The identity of an instruction, which is the same in every process that maps its file.
+    /// Returns the identity of an instruction, which is the same in every process that maps its
+    /// file.
     pub fn instruction(&self, pid: Pid, address: Address, time: Time) -> CodePlace {
-        let (MemoryLine { owner, offset, .. }, _) =
-            self.during(pid, time).locate(address, |_| true);
+        let (MemoryLine { owner, offset, .. }, _) = self.view(pid, time).locate(address, |_| true);
         CodePlace { owner, offset }
     }
 
     #[inline(always)]
-    pub fn during(&self, pid: Pid, time: Time) -> Moment<'_> {
-        Moment { pid, time, process: self.at(pid, time), line_size: self.line_size }
+    pub fn view(&self, pid: Pid, time: Time) -> ProcessView<'_> {
+        ProcessView { pid, time, process: self.at(pid, time), line_size: self.line_size }
     }
 
-    /// Around an address, if its mapping at that time is the last that the process had there.
-    pub fn stretch(&self, pid: Pid, address: Address, time: Time) -> Option<Stretch> {
-        let moment = self.during(pid, time);
-        let process = moment.process.filter(|_| !address.is_kernel())?;
-        let span = process
-            .space
-            .last_at(address)
-            .filter(|span| span.since <= time && !Address(span.end.0 - 1).is_kernel())?;
+    /// Returns the range around an address, if its mapping at that time is the last that the
+    /// process had there.
+    pub fn stable_range(&self, pid: Pid, address: Address, time: Time) -> Option<StableRange> {
+        let view = self.view(pid, time);
+        let process = view.process.filter(|_| !address.is_kernel())?;
+        let span = process.space.last_at(address);
+        let span = span.filter(|it| it.since <= time && !Address(it.end.0 - 1).is_kernel())?;
         let lives = self.by_pid.get(&pid)?;
         let next_life = lives.get(lives.partition_point(|life| life.since <= process.since));
-        let (first, _) = moment.locate(span.start, |mapping| mapping.shared);
-        Some(Stretch {
-            addresses: span.start..span.end,
-            times: span.since.max(process.since)
-                ..next_life.map_or(Time(u64::MAX), |life| life.since),
-            first,
-        })
+        let times = span.since.max(process.since)..next_life.map_or(Time(u64::MAX), |it| it.since);
+        let (first, _) = view.locate(span.start, |mapping| mapping.shared);
+        Some(StableRange { addresses: span.start..span.end, times, first })
     }
 
-    /// Where a process has this line now. It may have mapped shared memory more than once.
+    /// Returns where a process has a line now. It may have mapped shared memory more than once.
     pub fn addresses_of(&self, line: MemoryLine, pid: Pid) -> Vec<Address> {
         let Some(process) = self.by_pid.get(&pid).and_then(|lives| lives.last()) else {
             return Vec::new();
@@ -274,16 +274,14 @@ impl Processes {
         addresses.collect()
     }
 
-    /// `None` for an address that is in no mapping.
+    /// Returns the instruction at an address, or `None` if that is in no mapping.
     pub fn code(&self, pid: Pid, address: Address, time: Time) -> Option<Code> {
         if address.is_kernel() {
             return Some(Code::Kernel(address));
         }
         let mapping = self.mapping(pid, address, time)?;
-        Some(match mapping.file() {
-            Some(file) => {
-                Code::File { file: Arc::clone(file), offset: mapping.file_offset(address) }
-            }
+        Some(match mapping.file().cloned() {
+            Some(file) => Code::File { file, offset: mapping.file_offset(address) },
             None => Code::Jit { pid, address },
         })
     }
@@ -292,12 +290,12 @@ impl Processes {
         self.thread_names.get(&tid)
     }
 
-    /// The processes that may have unmapped much of what they are thought to have.
+    /// Returns the processes that may have unmapped much of what they are thought to have.
     pub fn in_need_of_check(&self) -> impl Iterator<Item = Pid> {
         self.running().filter(|process| process.space.needs_check()).map(|process| process.pid)
     }
 
-    pub fn include_jvm(&self) -> bool {
+    pub fn any_runs_jvm(&self) -> bool {
         self.running().any(|process| process.runs_jvm)
     }
 

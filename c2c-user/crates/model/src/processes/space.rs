@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::spans::{Span, Spans};
 use crate::{Address, Generation, Mapping, Time};
 
-/// So many spans take too little room to be worth checking.
+/// This many spans take too little room to be worth checking.
 const FEW_SPANS: usize = 256;
 
+/// The mappings of one process, with those that they replaced.
 #[derive(Clone, Debug, Default)]
-pub struct Space {
+pub struct AddressSpace {
     current: Spans,
-    /// With the time at which each was replaced, in that order.
+    /// The earlier spans, each with the time at which it was replaced, in that order.
     replaced: Vec<(Time, Span)>,
     /// How many spans were left when they were last checked.
     checked: usize,
@@ -21,12 +22,13 @@ pub struct Space {
     code_changes: (u32, Time),
 }
 
-impl Space {
+impl AddressSpace {
     pub fn forked(&self) -> Self {
         Self { current: self.current.clone(), replaced: Vec::new(), ..*self }
     }
 
-    /// Nothing reports an unmapping, so a span lasts until another covers it, or a check.
+    /// Adds a mapping. Nothing reports an unmapping, so a span lasts until another covers it, or a
+    /// check finds it gone.
     pub fn map(&mut self, mapping: Arc<Mapping>, time: Time) {
         let (start, end) = (mapping.start, mapping.end);
         if start >= end {
@@ -56,9 +58,9 @@ impl Space {
         }
     }
 
-    /// The parts of a new mapping, each with its generation. A file's memory is new, and so is what
-    /// takes a file's place, as a library's zeroed data does. The kernel reports neighbouring
-    /// mappings as one, so the same record can also cover memory that stays as it was.
+    /// Returns the parts of a new mapping, each with its generation. A file's memory is new, and so
+    /// is what takes a file's place, as a library's zeroed data does. The kernel reports
+    /// neighbouring mappings as one, so the same record can also cover memory that stays as it was.
     fn generations(
         &mut self,
         new: &Mapping,
@@ -83,7 +85,8 @@ impl Space {
         parts
     }
 
-    /// A number that differs between two times if a code address may mean something else at each.
+    /// Returns a number that differs between two times if a code address may mean something else at
+    /// each.
     pub fn code_version(&self, time: Time) -> u32 {
         let (count, last) = self.code_changes;
         count.wrapping_sub((time < last).into())
@@ -140,7 +143,8 @@ impl Space {
         earlier.or(current)
     }
 
-    /// The nearest executable file mapping below an address at that time: a global's own code.
+    /// Returns the nearest executable file mapping below an address at that time. For a global
+    /// variable, that is the code of its own file.
     pub fn image_below<'a>(&'a self, address: Address, time: Time) -> Option<&'a Arc<Mapping>> {
         let at_or_below = |address| {
             let nearest = || self.span_at(self.current.nearest_below(address)?.start, time);

@@ -1,4 +1,4 @@
-//! Stretches of addresses that do not overlap, in order.
+//! Keeps ranges of addresses that do not overlap, in order.
 //!
 //! They are kept in short sorted runs. A tree is slower to search, which every sample needs, and
 //! one long run is too slow to insert into once a process has tens of thousands of mappings.
@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::{Address, Generation, Mapping, Time};
 
-const LONGEST_RUN: usize = 256;
+const MAX_RUN: usize = 256;
 
 /// The part of a mapping that no later one covers.
 #[derive(Clone, Debug)]
@@ -20,10 +20,10 @@ pub struct Span {
     pub mapping: Arc<Mapping>,
 }
 
-/// A clone shares each run until one of the two changes it.
+/// The spans of one address space. A clone shares each run until one of the two changes it.
 #[derive(Clone, Debug, Default)]
 pub struct Spans {
-    /// Each with the start of its first span. None is empty.
+    /// The runs, each with the start of its first span. None is empty.
     runs: Vec<(Address, Arc<Vec<Span>>)>,
 }
 
@@ -36,14 +36,14 @@ impl Spans {
         self.runs.iter().flat_map(|(_, run)| run.iter())
     }
 
-    /// The last that starts at or below an address.
+    /// Returns the last span that starts at or below an address.
     #[inline(always)]
     pub fn nearest_below(&self, address: Address) -> Option<&Span> {
         let (_, run) = self.runs.get(self.run_for(address))?;
         run.get(run.partition_point(|span| span.start <= address).checked_sub(1)?)
     }
 
-    /// It must overlap no other.
+    /// Inserts a span, which must overlap no other.
     pub fn insert(&mut self, span: Span) {
         let index = self.run_for(span.start);
         let Some((start, run)) = self.runs.get_mut(index) else {
@@ -52,13 +52,13 @@ impl Spans {
         *start = span.start.min(*start);
         let run = Arc::make_mut(run);
         run.insert(run.partition_point(|it| it.start < span.start), span);
-        if run.len() > LONGEST_RUN {
-            let upper = run.split_off(LONGEST_RUN / 2);
+        if run.len() > MAX_RUN {
+            let upper = run.split_off(MAX_RUN / 2);
             self.runs.insert(index + 1, (upper[0].start, Arc::new(upper)));
         }
     }
 
-    /// Takes out those that overlap a range, and returns them in order.
+    /// Takes out the spans that overlap a range, and returns them in order.
     pub fn remove(&mut self, range: Range<Address>) -> Vec<Span> {
         let mut removed = Vec::new();
         let last = Address(range.end.0.saturating_sub(1));
@@ -100,10 +100,8 @@ mod tests {
             let end = start.plus(if random.u8(..) == 0 { 20_000 } else { random.u64(1..40) });
             let overlapping: Vec<_> =
                 list.extract_if(.., |it| it.start < end && it.end > start).collect();
-            assert_eq!(
-                Vec::from_iter(spans.remove(start..end).iter().map(|it| it.start..it.end)),
-                overlapping
-            );
+            let removed = spans.remove(start..end);
+            assert_eq!(Vec::from_iter(removed.iter().map(|it| it.start..it.end)), overlapping);
             list.insert(list.partition_point(|it| it.start < start), start..end);
             let (since, generation) = Default::default();
             spans.insert(Span { start, end, since, generation, mapping: Arc::clone(&mapping) });

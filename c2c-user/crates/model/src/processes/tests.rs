@@ -65,7 +65,7 @@ fn the_variables_of_the_next_library_at_an_address_are_new_memory() {
     let space = &processes.at(Pid(1), Time(0)).unwrap().space;
     let image = |time| Some(space.image_below(Address(zeroed), Time(time))?.file()?.id.inode);
     assert_eq!([15, 35, 45].map(image), [Some(7), Some(8), None]);
-    let layout = |time| processes.during(Pid(1), Time(time)).code_layout();
+    let layout = |time| processes.view(Pid(1), Time(time)).code_layout();
     assert_ne!(layout(25), layout(35));
 }
 

@@ -1,18 +1,20 @@
-//! The names that all locks or atomics have in common, which say nothing of whose data it is.
+//! Recognises the names that all locks or atomics have in common, which say nothing of whose data
+//! it is.
 //!
 //! Taking a program's own name for a common one only keeps a finding from being accepted by that
 //! name. The opposite mistake lets another bug through, so the lists are generous.
 
 use serde::{Deserialize, Serialize};
 
-// How the names of their files start.
+// These are the starts of the file names of well-known libraries.
 pub const C_LIBRARIES: [&str; 4] = ["libc.so", "libc-", "libpthread", "ld-musl"];
 pub const OPENMP_LIBRARIES: [&str; 3] = ["libgomp", "libomp", "libiomp"];
 pub const JVM_LIBRARY: &str = "libjvm.so";
 const OTHER_LIBRARIES: [&str; 6] =
     ["libstdc++", "libc++", "libgcc_s", "libatomic", "libtbb", JVM_LIBRARY];
 
-/// How the functions of standard and well-known libraries start, less any underscores.
+/// The functions of standard and well-known libraries start with one of these, after any
+/// underscores.
 const NAMESPACES: [&str; 29] = [
     "aarch64_",
     "pthread_",
@@ -76,7 +78,8 @@ const LOCKS: [&str; 10] = [
     "monitor",
 ];
 
-/// What may follow a primitive in the name of one of its own functions, as a type's letter may.
+/// The words that may follow a primitive in the name of one of its own functions. A single letter
+/// for a type may do so too.
 const OPERATIONS: [&str; 50] = [
     "acquire",
     "release",
@@ -130,7 +133,7 @@ const OPERATIONS: [&str; 50] = [
     "flag",
 ];
 
-/// Whose a function is.
+/// Who wrote a function: the user, or the author of a lock or a library.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Author {
     #[default]
@@ -141,16 +144,15 @@ pub enum Author {
 }
 
 impl Author {
-    /// By a function's name, and by that of its file.
+    /// Guesses the author from a function's name, and from the name of its file.
     pub fn of(symbol: Option<&str>, file: Option<&str>) -> Self {
         let bare = without_parameters(symbol.unwrap_or_default());
         let name = own_name(&bare);
         // A Rust method is its type's, whatever trait it implements.
         let owner =
             if bare.starts_with('<') { &bare } else { name }.trim_start_matches(['_', '<', '&']);
-        let subject = words(name)
-            .into_iter()
-            .rfind(|word| word.len() > 1 && !OPERATIONS.contains(&word.as_str()));
+        let is_subject = |word: &String| word.len() > 1 && !OPERATIONS.contains(&word.as_str());
+        let subject = words(name).into_iter().rfind(is_subject);
         let mut libraries = C_LIBRARIES.iter().chain(&OPENMP_LIBRARIES).chain(&OTHER_LIBRARIES);
         if file.is_some_and(|file| libraries.any(|start| file.starts_with(start)))
             || NAMESPACES.iter().any(|start| owner.starts_with(start))
@@ -164,17 +166,18 @@ impl Author {
     }
 }
 
+/// Returns whether a function is a lock's, an atomic's or a library's.
 pub fn is_common_code(symbol: Option<&str>, file: Option<&str>) -> bool {
     Author::of(symbol, file) != Author::User
 }
 
+/// Returns whether a type's name says nothing of whose data it holds.
 pub fn is_common_type(name: &str) -> bool {
     // Any code may have a Java array of one type.
-    name.ends_with("[]")
-        || words(&without_parameters(name)).iter().any(|word| PRIMITIVES.contains(&word.as_str()))
+    name.ends_with("[]") || mentions(name, &PRIMITIVES)
 }
 
-/// Whether a function, a type or a field has one of these as a whole word: `clock` is no lock.
+/// Returns whether a name has one of these as a whole word, so that `clock` is no lock.
 pub fn mentions(name: &str, any: &[&str]) -> bool {
     words(&without_parameters(name)).iter().any(|word| any.contains(&word.as_str()))
 }
@@ -183,27 +186,24 @@ pub fn mentions_lock(name: &str) -> bool {
     mentions(name, &LOCKS)
 }
 
-/// Whether a lock's function lets go of it, by its name.
+/// Returns whether the name of a lock's function says that it lets go of the lock.
 pub fn releases_lock(function: &str) -> bool {
     let releases = ["unlock", "release", "exit", "leave", "give", "drop"];
     function.contains('~') || words(function).iter().any(|word| releases.contains(&word.as_str()))
 }
 
-/// A return type comes first in the names of C++ templates and of Java methods.
+/// Removes the return type, which comes first in the names of C++ templates and of Java methods.
 fn own_name(bare: &str) -> &str {
     bare.split_whitespace().rfind(|word| *word != "const").unwrap_or_default()
 }
 
-/// Without a type's parameters or a function's arguments, which directly follow a name.
+/// Removes a type's parameters and a function's arguments, which directly follow a name.
 fn without_parameters(name: &str) -> String {
     let (mut bare, mut depth) = (String::new(), 0usize);
     for c in name.chars() {
+        let follows_name = || bare.ends_with(|it: char| it.is_alphanumeric() || it == '_');
         match c {
-            '<' | '(' | '['
-                if depth > 0 || bare.ends_with(|it: char| it.is_alphanumeric() || it == '_') =>
-            {
-                depth += 1
-            }
+            '<' | '(' | '[' if depth > 0 || follows_name() => depth += 1,
             '>' | ')' | ']' if depth > 0 => depth -= 1,
             _ if depth == 0 => bare.push(c),
             _ => {}
@@ -212,7 +212,7 @@ fn without_parameters(name: &str) -> String {
     bare
 }
 
-/// In lower case, parted at capitals and at all that is no letter.
+/// Splits a name into lower-case words, at capitals and at all that is no letter.
 fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let letters: Vec<_> = name.chars().collect();

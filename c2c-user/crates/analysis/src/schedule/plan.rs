@@ -1,13 +1,13 @@
-//! What a visit needs to know about its line: which words to watch, in which threads, and how long.
+//! Plans a visit to a line: which words to watch, in which threads, and for how long.
 
 use c2c_model::{Activity, Address, ByteSet, LineSize, RecentSample, Word};
 use fastrand::Rng;
 
 use super::ahead::predict;
 use super::candidate::Candidate;
-use super::expected::Expected;
+use super::expected::ExpectedAccesses;
 use super::places::{Places, places, sharers};
-use super::recent::Recent;
+use super::recent::RecentSamples;
 use crate::constants::CONTENDED_SLOWDOWN;
 
 /// An instruction is worth long windows with this much of a CPU's time, if each of its lines has
@@ -16,25 +16,31 @@ const SPREAD_SHARE: f64 = 0.04;
 const SPREAD_LINES: u64 = 16;
 const NEARBY_BYTES: u64 = 4 << 20;
 
+/// All that a visit needs to know about its line.
 #[derive(Debug)]
-pub struct Suspect {
+pub struct VisitPlan {
     pub sample: RecentSample,
     pub address: Address,
     pub activity: Activity,
-    /// All of the line's: the sampled one, and then the likeliest.
+    /// All the line's words: the sampled one, and then the likeliest.
     pub words: Vec<Word>,
     /// How many of them one window can watch.
     pub watchpoints: usize,
     pub places: Places,
-    pub expected: Expected,
+    pub expected: ExpectedAccesses,
     /// Whether its instruction takes much time, over so many lines that each is seldom touched.
     pub is_spread: bool,
     /// Whether the line is one that the instruction has yet to reach.
     pub lies_ahead: bool,
 }
 
-impl Suspect {
-    pub fn new(sampled: &Candidate, recent: &Recent, watchpoints: usize, rng: &mut Rng) -> Self {
+impl VisitPlan {
+    pub fn new(
+        sampled: &Candidate,
+        recent: &RecentSamples,
+        watchpoints: usize,
+        rng: &mut Rng,
+    ) -> Self {
         let Candidate { profile, sample, activity, .. } = *sampled;
         let mapping = |address| profile.processes().mapping(sample.pid, address, sample.time);
         let ahead = predict(&sample, recent, profile.line_size()).filter(|address| {
@@ -61,7 +67,7 @@ impl Suspect {
             activity,
             words: known.likeliest_first(size.word_of(candidate.address), size, rng),
             watchpoints,
-            expected: Expected::of(&candidate, recent),
+            expected: ExpectedAccesses::of(&candidate, recent),
             places,
             is_spread: is_spread(sampled),
             lies_ahead: ahead.is_some(),
@@ -77,28 +83,27 @@ fn is_spread(candidate: &Candidate) -> bool {
         && own > SPREAD_LINES * own_here.max(1)
 }
 
-/// Where a line has been accessed: some byte of each word.
+/// The words of a line that are known to have been accessed. Each set has some byte of each word.
 #[derive(Default)]
 struct KnownWords {
-    /// By the sampled thread,
+    /// The sampled thread accessed these.
     own: ByteSet,
-    /// by others,
+    /// Other threads accessed these.
     others: ByteSet,
-    /// and by those of them that are running now.
+    /// Other threads that are running now accessed these.
     running: ByteSet,
     /// In an array, another thread's offsets in other lines are likely its offsets in this one.
     nearby: ByteSet,
 }
 
 impl KnownWords {
-    fn of(candidate: &Candidate, recent: &Recent) -> Self {
+    fn of(candidate: &Candidate, recent: &RecentSamples) -> Self {
         let (address, size, tid) =
             (candidate.address, candidate.profile.line_size(), candidate.sample.tid);
         let mut known = Self::default();
         for key in candidate.all_counts().flat_map(|line| line.rows.keys()) {
-            let is_own = key.who.is_some_and(|who| who.tid == tid);
-            *(if is_own { &mut known.own } else { &mut known.others }) |=
-                ByteSet::at(key.offset.max(0), 1);
+            let bytes = if key.tid() == Some(tid) { &mut known.own } else { &mut known.others };
+            *bytes |= ByteSet::at(key.offset.max(0), 1);
         }
         let words =
             |samples: &[RecentSample], is_wanted: &dyn Fn(&RecentSample) -> bool| -> ByteSet {
@@ -123,13 +128,8 @@ impl KnownWords {
         let first_in = |bytes| words.iter().copied().find(|word| is_in(word, bytes));
         let partner = first_in(self.running).or_else(|| first_in(self.others));
         words.sort_by_key(|word| {
-            let is_out = |bytes| !is_in(word, bytes);
-            (
-                Some(*word) != partner,
-                is_out(self.own | self.running),
-                is_out(self.others),
-                is_out(self.nearby),
-            )
+            let likely = [self.own | self.running, self.others, self.nearby];
+            (Some(*word) != partner, likely.map(|bytes| !is_in(word, bytes)))
         });
         [sampled].into_iter().chain(words).collect()
     }

@@ -7,7 +7,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 
-use crate::{
+use c2c_model::{
     Address, Batch, Pid, Processes, RecentSample, SampleRow, Sampled, Samples, Stack, Tid, Time,
 };
 
@@ -16,8 +16,8 @@ const BEYOND_USER_MEMORY: u64 = 1 << 56;
 /// No kernel address is lower, with any number of levels of page tables.
 const KERNEL_START: u64 = 0xff << 56;
 
-/// Answers as [`crate::LiveSource::has_page`] does.
-pub type HasPage<'a> = &'a mut dyn FnMut(Pid, Tid, Address) -> bool;
+/// Answers as [`c2c_model::LiveSource::has_page`] does.
+type HasPage<'a> = &'a mut dyn FnMut(Pid, Tid, Address) -> bool;
 
 /// Takes each value that is no address out of a batch. A loaded one gets a token in its place, and
 /// equal values get equal tokens, which is all that the analysis needs of them. The key is random,
@@ -26,16 +26,16 @@ pub type HasPage<'a> = &'a mut dyn FnMut(Pid, Tid, Address) -> bool;
 pub struct AddressScrubber(RandomState);
 
 impl AddressScrubber {
-    /// `processes` must know the mappings that the batch's samples could use.
+    /// Scrubs a batch. `processes` must know the mappings that its samples could use.
     pub fn scrub(&self, batch: &mut Batch, processes: &Processes, has_page: HasPage) {
         batch.rows.retain_mut(|row| {
             let SampleRow { pid, tid, code, first: time, count, .. } = *row;
-            let place = Place { processes, pid, tid, code, time };
-            [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| place.cut(it));
+            let seen = ValueContext { processes, pid, tid, code, time };
+            [&mut row.stack, &mut row.returns].into_iter().flatten().for_each(|it| seen.cut(it));
             match &mut row.sampled {
-                Sampled::Chase(operand) => self.scrub_loaded(&mut operand.address, place),
+                Sampled::Chase(operand) => self.scrub_loaded(&mut operand.address, seen),
                 Sampled::Access(operand) | Sampled::Nearby { operand, .. }
-                    if !place.may_access(operand.address, has_page) =>
+                    if !seen.may_access(operand.address, has_page) =>
                 {
                     row.sampled = Sampled::Unresolved;
                     count_as_unresolved(&mut batch.timer_samples, count);
@@ -44,7 +44,7 @@ impl AddressScrubber {
                 Sampled::Hardware { address, class, .. }
                     if !(class.proves_sharing()
                         || address.0 >= KERNEL_START
-                        || place.may_access(*address, has_page)) =>
+                        || seen.may_access(*address, has_page)) =>
                 {
                     count_as_unresolved(&mut batch.hardware_samples, count);
                     return false;
@@ -56,15 +56,20 @@ impl AddressScrubber {
         // A hit's own address is that of a watched word, which the trap proves to be memory.
         let windows = batch.visits.iter_mut().flat_map(|visit| &mut visit.windows);
         for hit in windows.flat_map(|window| &mut window.hits) {
-            let place =
-                Place { processes, pid: hit.pid, tid: hit.tid, code: hit.code, time: hit.time };
-            hit.leads_to.iter_mut().for_each(|next| self.scrub_loaded(next, place));
-            [&mut hit.stack, &mut hit.returns].into_iter().flatten().for_each(|it| place.cut(it));
+            let seen = ValueContext {
+                processes,
+                pid: hit.pid,
+                tid: hit.tid,
+                code: hit.code,
+                time: hit.time,
+            };
+            hit.leads_to.iter_mut().for_each(|next| self.scrub_loaded(next, seen));
+            [&mut hit.stack, &mut hit.returns].into_iter().flatten().for_each(|it| seen.cut(it));
         }
     }
 
-    fn scrub_loaded(&self, value: &mut Address, place: Place) {
-        if !place.is_mapped(*value) {
+    fn scrub_loaded(&self, value: &mut Address, seen: ValueContext) {
+        if !seen.is_mapped(*value) {
             *value = Address(BEYOND_USER_MEMORY | (self.0.hash_one(*value) % BEYOND_USER_MEMORY));
         }
     }
@@ -76,21 +81,20 @@ fn count_as_unresolved(samples: &mut Samples, count: u64) {
     samples.unresolved += moved;
 }
 
-impl RecentSample {
-    /// Where there is no memory there is nothing to watch, so this needs no token.
-    pub fn forget_data(&mut self, processes: &Processes, has_page: HasPage) {
-        let Self { pid, tid, code, time, loaded, .. } = *self;
-        let place = Place { processes, pid, tid, code, time };
-        self.address.take_if(|it| match loaded {
-            true => !place.is_mapped(*it),
-            false => !place.may_access(*it, has_page),
-        });
-    }
+/// Takes away a sample's address if that is data. Where there is no memory there is nothing to
+/// watch, so it needs no token.
+pub fn scrub_recent(sample: &mut RecentSample, processes: &Processes, has_page: HasPage) {
+    let RecentSample { pid, tid, code, time, loaded, .. } = *sample;
+    let seen = ValueContext { processes, pid, tid, code, time };
+    sample.address.take_if(|it| match loaded {
+        true => !seen.is_mapped(*it),
+        false => !seen.may_access(*it, has_page),
+    });
 }
 
 /// Where and when a value was seen.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct ValueContext<'a> {
     processes: &'a Processes,
     pid: Pid,
     tid: Tid,
@@ -98,13 +102,13 @@ struct Place<'a> {
     time: Time,
 }
 
-impl Place<'_> {
+impl ValueContext<'_> {
     fn is_mapped(self, value: Address) -> bool {
         self.processes.mapping(self.pid, value, self.time).is_some()
     }
 
-    /// Whether the instruction can have accessed memory there. Not every mapping is known, since no
-    /// event reports the moves of `mremap`, so the page tables have the last word.
+    /// Returns whether the instruction can have accessed memory there. Not every mapping is known,
+    /// since no event reports the moves of `mremap`, so the page tables have the last word.
     fn may_access(self, value: Address, has_page: HasPage) -> bool {
         match value.0 {
             KERNEL_START.. => self.code.is_kernel(),
@@ -132,46 +136,26 @@ impl Place<'_> {
 mod tests {
     use std::sync::Arc;
 
-    use crate::*;
+    use c2c_model::*;
 
-    const CODE: u64 = 0x40_0000;
+    use super::AddressScrubber;
+    use crate::tests::scripts::{CODE, row};
+
     const HEAP: u64 = 0x50_0000;
     /// It is in the page tables, and in no known mapping.
     const MOVED: u64 = 0x7f00_0000_0000;
     const CARD: u64 = 4111_1111_1111_1111;
 
-    fn covered(samples: &[Sampled], stack: &[u64]) -> Vec<SampleRow> {
-        covered_batch(samples, stack).rows
-    }
-
-    fn covered_batch(samples: &[Sampled], stack: &[u64]) -> Batch {
+    fn scrubbed(samples: &[Sampled], stack: &[u64]) -> Batch {
         let mut processes = Processes::default();
         for (start, executable) in [(CODE, true), (HEAP, false)] {
-            let (start, end) = (Address(start), Address(start + 4096));
-            let mapping = Mapping {
-                start,
-                end,
-                offset: 0,
-                shared: false,
-                executable,
-                memory: Memory::Anonymous,
-            };
+            let (start, end, memory) = (Address(start), Address(start + 4096), Memory::Anonymous);
+            let mapping = Mapping { start, end, offset: 0, shared: false, executable, memory };
             let kind = EventKind::Map(Arc::new(mapping));
             processes.apply(&Event { time: Time(0), pid: Pid(1), tid: Tid(1), kind });
         }
-        let row = |&sampled| SampleRow {
-            pid: Pid(1),
-            tid: Tid(1),
-            cpu: Cpu(0),
-            first: Time(1),
-            last: Time(1),
-            code: Address(CODE),
-            stack: Some(stack.iter().copied().map(Address).collect()),
-            returns: None,
-            count: 1,
-            in_parallel: 0,
-            sampled,
-        };
+        let stack = Some(stack.iter().copied().map(Address).collect::<Stack>());
+        let row = |&sampled| SampleRow { sampled, stack: stack.clone(), ..row(0, "Ar0", 1) };
         let total = samples.len() as u64;
         let counted = Samples { total, on_lines: total, ..Samples::default() };
         let mut batch = Batch {
@@ -185,6 +169,10 @@ mod tests {
         batch
     }
 
+    fn sampled(rows: &[SampleRow]) -> Vec<Sampled> {
+        rows.iter().map(|row| row.sampled).collect()
+    }
+
     fn at(address: u64) -> Operand {
         Operand { address: Address(address), size: 8, kind: AccessKind::Load, is_atomic: false }
     }
@@ -192,29 +180,21 @@ mod tests {
     #[test]
     fn addresses_stay_and_equal_data_gets_equal_tokens() {
         let addresses = [Sampled::Chase(at(HEAP + 8)), Sampled::Access(at(MOVED))];
-        assert_eq!(Vec::from_iter(covered(&addresses, &[]).iter().map(|it| it.sampled)), addresses);
+        assert_eq!(sampled(&scrubbed(&addresses, &[]).rows), addresses);
 
         let text = u64::from_le_bytes(*b"password");
-        let data = [
-            Sampled::Chase(at(1234)),
-            Sampled::Chase(at(1234)),
-            Sampled::Chase(at(1235)),
-            Sampled::Chase(at(text)),
-        ];
-        let rows = covered(&data, &[]);
+        let data = [1234, 1234, 1235, text].map(|value| Sampled::Chase(at(value)));
+        let rows = scrubbed(&data, &[]).rows;
         assert!(rows.iter().zip(data).all(|(row, sampled)| row.sampled != sampled));
         assert!(rows[0] == rows[1] && rows[1] != rows[2]);
-        assert_ne!(covered(&data, &[]), rows, "each run has a key of its own");
+        assert_ne!(scrubbed(&data, &[]).rows, rows, "each run has a key of its own");
     }
 
     #[test]
     fn an_access_to_no_memory_loses_its_address_and_counts_as_unresolved() {
         let values = [1234, CARD, u64::from_le_bytes(*b"password"), CARD.wrapping_neg()];
-        let batch = covered_batch(&values.map(|it| Sampled::Access(at(it))), &[]);
-        assert_eq!(
-            Vec::from_iter(batch.rows.iter().map(|it| it.sampled)),
-            [Sampled::Unresolved; 4]
-        );
+        let batch = scrubbed(&values.map(|it| Sampled::Access(at(it))), &[]);
+        assert_eq!(sampled(&batch.rows), [Sampled::Unresolved; 4]);
         assert_eq!((batch.timer_samples.on_lines, batch.timer_samples.unresolved), (0, 4));
 
         let prefetches = [HEAP, CARD].map(|address| Sampled::Hardware {
@@ -223,16 +203,17 @@ mod tests {
             cycles: 0,
             physical: None,
         });
-        let batch = covered_batch(&prefetches, &[]);
-        assert_eq!(Vec::from_iter(batch.rows.iter().map(|it| it.sampled)), prefetches[..1]);
+        let batch = scrubbed(&prefetches, &[]);
+        assert_eq!(sampled(&batch.rows), prefetches[..1]);
         assert_eq!((batch.hardware_samples.on_lines, batch.hardware_samples.unresolved), (1, 1));
     }
 
     #[test]
     fn a_stack_ends_where_it_stops_being_code() {
         let kernel = 0xffff_ffff_8100_0000;
-        let kept =
-            |stack: &[u64]| covered(&[Sampled::Elsewhere], stack)[0].stack.as_ref().unwrap().len();
+        let kept = |stack: &[u64]| {
+            scrubbed(&[Sampled::Elsewhere], stack).rows[0].stack.as_ref().unwrap().len()
+        };
         assert_eq!(kept(&[kernel, kernel + 9, CODE + 9, CODE + 20]), 4);
         assert_eq!(kept(&[CODE, CODE + 9, HEAP + 8, CODE + 20]), 2);
         assert_eq!(kept(&[CODE, u64::MAX - 5]), 1);

@@ -1,4 +1,4 @@
-//! Files samples and watchpoint hits under their lines.
+//! Adds samples and watchpoint hits to the tallies of their lines.
 
 use c2c_model::{
     AccessKind, Address, Batch, CodeContext, Hit, MemoryLine, Operand, Owner, Pace, Pid, Processes,
@@ -7,26 +7,33 @@ use c2c_model::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::sites::{Sites, executable};
-use super::tally::{AccessKey, AccessTally, LineTally, Manner, Place, SampleTally, Who};
+use super::tally::{
+    AccessInfo, AccessKey, AccessTally, Accessor, LinePlace, LineTally, SampleTally,
+};
 use crate::constants::OVERLAP;
 
 /// What watchpoints have shown of list walks, whose timer samples give only the next node.
 #[derive(Debug, Default)]
 pub struct ListWalks {
-    /// The line and offset that a load read, by those that its result led to.
+    /// The line and offset that a load read, keyed by the load and by the line and offset that its
+    /// result led to.
     pub predecessors: FxHashMap<(Site, MemoryLine, i8), (MemoryLine, i8)>,
     /// The loads that took part in a confirming window.
     pub loads: FxHashSet<Site>,
 }
 
-pub struct Filing<'a> {
+/// The line of an access, and the next one too if the access straddles them.
+type AccessedLines = [Option<MemoryLine>; 2];
+
+/// A tally, with what is needed to find the line and the instruction of each new sample.
+pub struct TallyWriter<'a> {
     pub processes: &'a Processes,
     pub sites: &'a mut Sites,
     pub tally: &'a mut SampleTally,
 }
 
-impl Filing<'_> {
-    /// `rows` stand for the batch's own.
+impl TallyWriter<'_> {
+    /// Adds a batch. `rows` replace its own, and have each late sample at an access.
     pub fn add_batch(&mut self, batch: &Batch, rows: &[SampleRow], pace: Pace, walks: &ListWalks) {
         let (mut timed, periods) = (Vec::new(), u64::from(pace.periods()));
         for row in rows {
@@ -46,9 +53,9 @@ impl Filing<'_> {
 
     pub fn add_hit(&mut self, id: MemoryLine, hit: &Hit, walks: &mut ListWalks) {
         let Hit { time, pid, tid, cpu, code, operand, exact, .. } = *hit;
-        let manner = decoded(operand, exact, hit.context);
-        let (who, mut address) = (Who { pid, tid, cpu, code }, operand.address);
-        let mut key = self.key(who, [&hit.stack, &hit.returns], address, manner, time);
+        let info = decoded(operand, exact, hit.context);
+        let (who, mut address) = (Accessor { pid, tid, cpu, code }, operand.address);
+        let mut key = self.key(who, [&hit.stack, &hit.returns], address, info, time);
         let size = self.processes.line_size();
         if self.processes.line(pid, address, time) != id {
             address = address.plus(size.bytes());
@@ -60,7 +67,7 @@ impl Filing<'_> {
             walks.predecessors.insert(led_to, (id, key.offset));
             walks.loads.insert(key.site.clone());
         }
-        self.line_used_by(who, id, address, time).rows.entry(key).or_default().watch_hits += 1;
+        self.used_line(who, id, address, time).rows.entry(key).or_default().watch_hits += 1;
     }
 
     pub fn site(&mut self, pid: Pid, code: Address, time: Time) -> Site {
@@ -96,43 +103,30 @@ impl Filing<'_> {
         executable.unresolved += row.count;
     }
 
-    /// Returns its line, and the next one too if the access straddles them.
-    fn add_row(
-        &mut self,
-        row: &SampleRow,
-        periods: u64,
-        walks: &ListWalks,
-    ) -> [Option<MemoryLine>; 2] {
+    /// Adds a row to the lines that it accessed, and returns them.
+    fn add_row(&mut self, row: &SampleRow, periods: u64, walks: &ListWalks) -> AccessedLines {
         let SampleRow { pid, tid, cpu, code, first: time, count, .. } = *row;
-        let (address, manner, mut tally) = match row.sampled {
-            Sampled::Elsewhere
-            | Sampled::Unstalled
-            | Sampled::Unresolved
-            | Sampled::Undecodable => return [None; 2],
+        let (size, mut tally) = (self.processes.line_size(), AccessTally::default());
+        let (mut address, info) = match row.sampled {
+            Sampled::Elsewhere | Sampled::Unstalled => return [None; 2],
+            Sampled::Unresolved | Sampled::Undecodable => return [None; 2],
             Sampled::Early => {
                 let site = self.site(pid, code, time);
                 self.tally.sites.entry(site).or_default().early += count;
                 return [None; 2];
             }
-            Sampled::Access(operand)
-            | Sampled::Chase(operand)
-            | Sampled::Nearby { operand, .. } => (
-                operand.address,
-                decoded(operand, true, CodeContext::default()),
-                AccessTally::default(),
-            ),
+            Sampled::Access(it) | Sampled::Chase(it) | Sampled::Nearby { operand: it, .. } => {
+                (it.address, decoded(it, true, CodeContext::default()))
+            }
             Sampled::Hardware { address, class, cycles, physical } => {
-                let physical = self.processes.line_size().line_of(physical.unwrap_or_default());
-                (
-                    address,
-                    Manner::Hardware { class, physical },
-                    AccessTally { cycles, ..AccessTally::default() },
-                )
+                tally.cycles = cycles;
+                let physical = size.line_of(physical.unwrap_or_default());
+                (address, AccessInfo::Hardware { class, physical })
             }
         };
-        let who = Who { pid, tid, cpu, code };
-        let mut key = self.key(who, [&row.stack, &row.returns], address, manner, time);
-        let (mut id, mut address) = (self.processes.line(pid, address, time), address);
+        let who = Accessor { pid, tid, cpu, code };
+        let mut key = self.key(who, [&row.stack, &row.returns], address, info, time);
+        let mut id = self.processes.line(pid, address, time);
         tally.samples = count;
         if let Sampled::Chase(_) = row.sampled {
             (tally.samples, tally.chased) = (0, count);
@@ -147,7 +141,6 @@ impl Filing<'_> {
             self.tally.sites.entry(key.site.clone()).or_default().resolved += count;
         }
         let mut next = None;
-        let size = self.processes.line_size();
         if let Sampled::Access(operand) = row.sampled
             && let Some(last) = size.straddled(address, operand.size)
         {
@@ -158,21 +151,21 @@ impl Filing<'_> {
             let offset = key.offset.wrapping_sub_unsigned(size.bytes() as u8);
             let id = *next.insert(self.processes.line(pid, last, time));
             let key = AccessKey { offset, ..key.clone() };
-            self.line_used_by(who, id, last, time).add_samples(key, tally);
+            self.used_line(who, id, last, time).add_samples(key, tally);
         }
         match row.sampled {
             // The address may be that of the node before, which no sample has shown.
             Sampled::Chase(_) => self.line(id, pid, address, time),
-            _ => self.line_used_by(who, id, address, time),
+            _ => self.used_line(who, id, address, time),
         }
         .add_samples(key, tally);
         [Some(id), next]
     }
 
+    /// Counts the samples on each line that were close in time to another thread's.
     fn count_overlaps(&mut self, mut timed: Vec<(&SampleRow, MemoryLine, AccessKind)>) {
         timed.sort_by_key(|(row, ..)| row.first);
-        let mut earlier: FxHashMap<MemoryLine, Vec<(&SampleRow, AccessKind)>> =
-            FxHashMap::default();
+        let mut earlier = FxHashMap::<_, Vec<(&SampleRow, AccessKind)>>::default();
         for (row, id, kind) in timed {
             let others = earlier.entry(id).or_default();
             let overlap = others.iter().rev().take(16).find(|(other, other_kind)| {
@@ -190,10 +183,10 @@ impl Filing<'_> {
 
     fn key(
         &mut self,
-        who: Who,
+        who: Accessor,
         stacks: [&Option<Stack>; 2],
         address: Address,
-        manner: Manner,
+        info: AccessInfo,
         time: Time,
     ) -> AccessKey {
         let [callers, returns] = stacks
@@ -204,59 +197,54 @@ impl Filing<'_> {
             callers,
             returns,
             offset: self.processes.line_size().offset_of(address).cast_signed(),
-            manner,
+            info,
         }
     }
 
-    /// As `line`, and notes where the thread has it, if that can be in several places.
-    fn line_used_by(
+    /// Returns a line's tally. For shared memory, it also notes at which address the thread has it.
+    fn used_line(
         &mut self,
-        who: Who,
+        who: Accessor,
         id: MemoryLine,
-        address: Address,
+        at: Address,
         time: Time,
     ) -> &mut LineTally {
-        let start = self.processes.line_size().line_of(address);
-        let line = self.line(id, who.pid, address, time);
+        let start = self.processes.line_size().line_of(at);
+        let line = self.line(id, who.pid, at, time);
         if matches!(id.owner, Owner::File(_)) {
             line.addresses.insert(who.tid, start);
         }
         line
     }
 
-    pub fn line(
-        &mut self,
-        id: MemoryLine,
-        pid: Pid,
-        address: Address,
-        time: Time,
-    ) -> &mut LineTally {
+    /// Returns a line's tally. If that is new, it notes what the process has mapped at the address.
+    pub fn line(&mut self, id: MemoryLine, pid: Pid, at: Address, time: Time) -> &mut LineTally {
         self.tally.lines.entry(id).or_insert_with(|| {
-            let process = self.processes.at(pid, time).filter(|_| !address.is_kernel());
+            let process = self.processes.at(pid, time).filter(|_| !at.is_kernel());
             let space = process.map(|process| &process.space);
-            LineTally::new(Place {
-                address: self.processes.line_size().line_of(address),
-                mapping: space.and_then(|space| space.at(address, time)).cloned(),
-                image: space.and_then(|space| space.image_below(address, time)).cloned(),
+            LineTally::new(LinePlace {
+                address: self.processes.line_size().line_of(at),
+                mapping: space.and_then(|space| space.at(at, time)).cloned(),
+                image: space.and_then(|space| space.image_below(at, time)).cloned(),
             })
         })
     }
 }
 
-/// Whether two rows, the earlier first, have samples that were taken at nearly the same time. Only
-/// the times of a row's ends are known, unless it has samples all along.
+/// Returns whether two rows, the earlier first, have samples that were taken at nearly the same
+/// time. Only the times of a row's ends are known, unless it has samples all along.
 fn were_close(earlier: &SampleRow, later: &SampleRow) -> bool {
     let is_dense = |row: &SampleRow| {
         row.last.since(row.first) / 20 <= OVERLAP.saturating_mul(row.count as u32)
     };
     let near = |a: Time, b: Time| a.since(b).max(b.since(a)) <= OVERLAP;
-    [earlier.first, earlier.last]
-        .into_iter()
-        .any(|end| near(end, later.first) || near(end, later.last))
+    let is_near_later = |end| near(end, later.first) || near(end, later.last);
+    is_near_later(earlier.first)
+        || is_near_later(earlier.last)
         || later.first <= earlier.last && is_dense(earlier) && is_dense(later)
 }
 
-fn decoded(operand: Operand, exact: bool, context: CodeContext) -> Manner {
+fn decoded(operand: Operand, exact: bool, context: CodeContext) -> AccessInfo {
     let CodeContext { outcome, sweeps, .. } = context;
-    Manner::Decoded { size: exact.then_some(operand.size), kind: operand.kind, outcome, sweeps }
+    AccessInfo::Decoded { size: exact.then_some(operand.size), kind: operand.kind, outcome, sweeps }
 }

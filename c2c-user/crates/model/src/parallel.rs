@@ -1,5 +1,6 @@
 //! Shares the work on a large profile's lines among a few threads.
 
+use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
@@ -8,7 +9,8 @@ const MIN_ROWS: usize = 2000;
 /// The work is bound by memory, so more would gain little.
 const MAX_THREADS: usize = 4;
 
-/// The results, in the order of the items. `rows` says how many they hold in all.
+/// Applies `work` to each item, and returns the results in order. `rows` says how many rows the
+/// items hold in all, which decides whether threads are worth starting.
 pub fn map_in_parallel<'a, T: Sync, U: Send>(
     items: &'a [T],
     rows: usize,
@@ -17,7 +19,8 @@ pub fn map_in_parallel<'a, T: Sync, U: Send>(
     map_in_parallel_with(items, rows, || (), |(), item| work(item)).0
 }
 
-/// The same, where each thread has a state of its own, which is returned too.
+/// Works as [`map_in_parallel`] does, but gives each thread a state of its own, and returns those
+/// too.
 pub fn map_in_parallel_with<'a, T: Sync, S: Send, U: Send>(
     items: &'a [T],
     rows: usize,
@@ -39,9 +42,7 @@ pub fn map_in_parallel_with<'a, T: Sync, S: Send, U: Send>(
         // A thread that cannot start leaves its share to the others.
         let start = |_| thread::Builder::new().spawn_scoped(scope, take_shares).ok();
         let helpers: Vec<_> = (1..threads).filter_map(start).collect();
-        let joined = helpers
-            .into_iter()
-            .map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        let joined = helpers.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it)));
         [take_shares()].into_iter().chain(joined).unzip()
     });
     let mut shares: Vec<_> = done.into_iter().flatten().collect();
