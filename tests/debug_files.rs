@@ -123,19 +123,19 @@ fn a_debug_file_names_code_and_data_later() {
 /// A journal without its last frame has no names, so its replay reads the debug file as a run would.
 #[test]
 fn a_run_that_is_named_later_has_the_findings_of_one_with_its_debug_files_at_hand() {
-    for (flag, lines, objects) in [
-        ("-DTWO_OBJECTS", 2, &["hits", "misses"][..]),
-        ("-DONE_OBJECT", 2, &["port"]),
-        ("-DTWO_CALLERS", 0, &["names", "numbers"]),
+    for (flag, until, objects) in [
+        ("-DTWO_OBJECTS", Until::Lines(2), &["hits", "misses"][..]),
+        ("-DONE_OBJECT", Until::Lines(2), &["port"]),
+        ("-DTWO_CALLERS", Until::Windows(16), &["names", "numbers"]),
     ] {
         let Some(_alone) = live() else { return };
         let release = Release::build("regrouped", &[flag]);
         let seconds = UNTIL_ENDED.to_string();
-        let mut run =
+        let run =
             PatientRun::start(|it| it.args(["--json", "--"]).arg(&release.program).arg(seconds));
-        run.wait(Until::Windows(40));
+        run.wait_until_attached();
         let journal = fs::File::open(run.journal()).unwrap();
-        fs::write(release.path("run.json"), run.json(Until::Lines(lines)).to_string()).unwrap();
+        fs::write(release.path("run.json"), run.json(until).to_string()).unwrap();
         let journal = Vec::from_iter(BufReader::new(journal).bytes().flatten());
         fs::write(release.path("run.c2c"), &journal[..frames(&journal).last().unwrap().start - 12])
             .unwrap();

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::names::of_accesses;
 use crate::support::running::{Running, wait_until};
-use crate::support::{BINARY, alone, c2c_live, in_repository, json, live, stderr, stdout, succeed};
+use crate::support::{BINARY, busy, c2c_live, in_repository, json, live, stderr, stdout, succeed};
 use crate::targets::{NOBODY, counters};
 use crate::verdicts::items;
 use crate::workloads::{Layout, Workload};
@@ -142,7 +142,7 @@ pub fn version_6_opens_whole() {
 
 #[test]
 fn one_from_arm64_opens_and_every_report_of_it_says_what_is_unchecked() {
-    let (_alone, file) = (alone(), in_repository("tests/fixtures/journal-v6-arm64.c2c"));
+    let file = in_repository("tests/fixtures/journal-v6-arm64.c2c");
     let snapshot = json(&mut report(&file));
     assert_eq!(
         (&snapshot["line_bytes"], &snapshot["samples"]["total"]),
@@ -192,6 +192,7 @@ fn framed(header: &[u8], entries: &[u8]) -> Vec<u8> {
 
 #[test]
 fn nonsense_behind_sound_checksums_gets_an_answer_within_a_memory_cap() {
+    let _busy = busy();
     let journals = [fixture(), in_repository("tests/fixtures/measured/ticket-queue.c2c")];
     let journals = journals.map(|path| fs::read(path).unwrap()).map(|it| (entries(&it), it));
     let file = tempfile::NamedTempFile::new().unwrap();

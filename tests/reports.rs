@@ -12,7 +12,7 @@ use crate::snapshots::{assert_follows, assert_follows_schema};
 use crate::support::browser::Browser;
 use crate::support::patient::{PatientRun, UNTIL_ENDED, Until};
 use crate::support::{
-    self, alone, c2c_live, have, have_program, in_repository, live, stderr, succeed,
+    self, busy, c2c_live, have, have_program, in_repository, live, stderr, succeed,
 };
 use crate::targets::under_sudo;
 use crate::verdicts::items;
@@ -32,7 +32,7 @@ fn report(format: &str, snapshot: &Path) -> Command {
 
 #[test]
 fn the_page_fits_any_screen_asks_for_nothing_and_runs_nothing() -> Result<()> {
-    let Some(_alone) = have_program("chromium").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("chromium").then(busy) else { return Ok(()) };
     let directory = tempfile::tempdir()?;
     let (snapshot, page) = (directory.path().join("run.json"), directory.path().join("run.html"));
     let long_name = format!("{MARKUP}{}", "x".repeat(150));
@@ -73,7 +73,7 @@ fn the_page_fits_any_screen_asks_for_nothing_and_runs_nothing() -> Result<()> {
 #[test]
 fn sarif_follows_its_schema_and_has_paths_from_the_repositorys_root() -> Result<()> {
     let schema = PathBuf::from(std::env::var_os("SARIF_SCHEMA").unwrap_or_default());
-    let Some(_alone) = have(schema.is_file(), "SARIF_SCHEMA").then(alone) else { return Ok(()) };
+    let Some(_alone) = have(schema.is_file(), "SARIF_SCHEMA").then(busy) else { return Ok(()) };
     let directory = tempfile::tempdir()?;
     let root = directory.path().canonicalize()?;
     let (snapshot, log) = (root.join("run.json"), root.join("run.sarif"));
@@ -103,7 +103,7 @@ fn sarif_follows_its_schema_and_has_paths_from_the_repositorys_root() -> Result<
 
 #[test]
 fn sarif_has_what_github_needs_even_for_a_program_with_no_source() -> Result<()> {
-    let _alone = alone();
+    let _busy = busy();
     let unnamed = tempfile::NamedTempFile::new()?;
     let mut stripped = c2c_report::sample::in_a_lock("");
     for (is_recording, program) in [(false, "file:///opt/server"), (true, "libc.so.6")] {
@@ -161,14 +161,14 @@ fn source_is_read_with_the_callers_rights_and_only_if_wanted() -> Result<()> {
 
 #[test]
 fn a_saved_snapshot_loses_its_source_on_request() {
-    let _alone = alone();
+    let _busy = busy();
     assert!(succeed(&mut report("json", &fixture())).contains("ADD(port.bytes_in"));
     assert!(!succeed(report("json", &fixture()).arg("--no-source")).contains("ADD(port.bytes_in"));
 }
 
 #[test]
 fn diff_gates_what_is_new_in_every_format() -> Result<()> {
-    let (_alone, clean) = (alone(), tempfile::NamedTempFile::new()?);
+    let (_busy, clean) = (busy(), tempfile::NamedTempFile::new()?);
     let mut snapshot = support::json(&mut report("json", &fixture()));
     (snapshot["findings"], snapshot["lines"]) = (json!([]), json!([]));
     fs::write(&clean, snapshot.to_string())?;

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, alone, c2c_live, have, in_repository, json, stderr, succeed};
+use crate::support::{BINARY, busy, c2c_live, have, in_repository, json, stderr, succeed};
 
 fn fixture() -> PathBuf {
     in_repository("tests/fixtures/snapshot-v1.json")
@@ -46,7 +46,7 @@ fn contents(value: &Value) -> Vec<(String, &Value)> {
 
 #[test]
 fn version_1_opens_and_loses_nothing() {
-    let _alone = alone();
+    let _busy = busy();
     assert_follows_schema(&fixture());
     let text = succeed(c2c_live().args(["report", "--stdio", "-i"]).arg(fixture()));
     for name in ["false sharing", "config", "last_used", "lookup", "touch", "config.c:"] {
@@ -63,7 +63,7 @@ fn version_1_opens_and_loses_nothing() {
 
 #[test]
 pub fn a_saved_run_can_be_gated_and_compared() {
-    let _alone = alone();
+    let _busy = busy();
     let gate = |limit| {
         let mut command = c2c_live();
         command.args(["report", "--stdio", "--fail-above", limit, "-i"]).arg(fixture());
@@ -90,7 +90,7 @@ fn a_finding_without_its_executables_is_refused_and_does_not_pass_as_nothing() {
 
 #[test]
 fn a_damaged_snapshot_gets_an_answer_within_a_memory_cap() {
-    let _alone = alone();
+    let _busy = busy();
     damage(&fixture_json(), |_| true);
     // Its listings and its accesses would take nearly all the turns.
     let advised = serde_json::from_slice(&std::fs::read(crate::reports::fixture()).unwrap());

@@ -6,7 +6,7 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 use crate::support::terminal::Terminal;
-use crate::support::{BINARY, alone, c2c_live, have_program, in_repository, live, succeed};
+use crate::support::{BINARY, busy, c2c_live, have_program, in_repository, live, succeed};
 use crate::workloads::{Layout, Workload};
 
 /// A shell at 80x24 that has started `c2c-live ARGUMENTS`.
@@ -55,7 +55,7 @@ impl Session {
 
 #[test]
 fn a_file_opens_in_the_view_which_follows_keys_and_resizes() -> Result<()> {
-    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("tmux").then(busy) else { return Ok(()) };
     let session = Session::on_a_file()?;
     let terminal = &session.terminal;
     terminal.press("Tab")?;
@@ -75,7 +75,7 @@ fn a_file_opens_in_the_view_which_follows_keys_and_resizes() -> Result<()> {
 
 #[test]
 fn the_terminal_is_restored_after_ctrl_c_and_signals() -> Result<()> {
-    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("tmux").then(busy) else { return Ok(()) };
     let session = Session::on_a_file()?;
     session.terminal.press("C-c")?;
     session.assert_restored_at("exit status 0, modes kept")?;
@@ -89,7 +89,7 @@ fn the_terminal_is_restored_after_ctrl_c_and_signals() -> Result<()> {
 
 #[test]
 fn ctrl_z_gives_the_terminal_back_until_fg() -> Result<()> {
-    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("tmux").then(busy) else { return Ok(()) };
     let session = Session::on_a_file()?;
     session.terminal.press("C-z")?;
     session.assert_restored_at("Stopped")?;
@@ -101,7 +101,7 @@ fn ctrl_z_gives_the_terminal_back_until_fg() -> Result<()> {
 
 #[test]
 fn no_color_is_honoured() -> Result<()> {
-    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("tmux").then(busy) else { return Ok(()) };
     for (prefix, expected) in [("", true), ("NO_COLOR=1", false)] {
         let session = Session::start(prefix, "report -i saved.json")?;
         session.terminal.wait_for("q quit")?;
@@ -114,7 +114,7 @@ fn no_color_is_honoured() -> Result<()> {
 
 #[test]
 fn a_plain_locale_gets_ascii_and_a_dumb_terminal_the_text_report() -> Result<()> {
-    let Some(_alone) = have_program("tmux").then(alone) else { return Ok(()) };
+    let Some(_alone) = have_program("tmux").then(busy) else { return Ok(()) };
     for (locale, is_ascii) in [("LC_ALL=C.UTF-8", false), ("LC_ALL=C", true)] {
         let screen = Session::start(locale, "report -i saved.json")?.terminal.wait_for("q quit")?;
         assert_eq!(screen.is_ascii(), is_ascii, "{screen}");

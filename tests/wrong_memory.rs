@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use crate::journals::observed;
 use crate::names::profile;
-use crate::support::patient::Until;
+use crate::support::patient::{PatientRun, Until};
 use crate::support::running::{Running, compile};
 use crate::support::{c2c_live, live, stderr};
 use crate::targets::attach;
-use crate::verdicts::own_findings;
+use crate::verdicts::{own_findings, worst_line};
 
 #[test]
 fn shared_memory_is_watched_where_each_thread_uses_it_and_moved_memory_is_still_seen() {
@@ -52,6 +52,19 @@ fn a_library_in_an_unloaded_ones_place_has_variables_of_its_own() {
     );
     found.sort();
     assert_eq!(found, [r#""newer" "false-sharing""#, r#""older" "true-sharing""#], "{snapshot:#}");
+}
+
+#[test]
+fn anonymous_memory_in_an_unloaded_librarys_place_is_not_named_after_its_variables() {
+    let Some(_alone) = live() else { return };
+    let [one, other] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let library =
+        compile("reloaded", &["-shared", "-fPIC", "-DVARIABLE=old", "-DSTRIDE=0"], one.path());
+    let program = compile("reloaded", &["-DANONYMOUS"], other.path());
+    let run = PatientRun::start(|it| it.args(["--json", "--"]).arg(program).arg("60").arg(library));
+    let snapshot = run.json(Until::Confirmed);
+    let line = worst_line(&snapshot);
+    assert!(line["storage"] == "heap" && line["object"] != "initialised", "{line:#}");
 }
 
 #[test]

@@ -48,17 +48,24 @@ pub fn have_program(name: &str) -> bool {
     have(found.status.success(), name)
 }
 
-/// The machine to one test until this is dropped: other work on the cores spoils a measurement.
-pub fn alone() -> File {
-    let lock = File::create(lock::path()).unwrap();
-    lock.lock().unwrap();
-    lock
-}
-
-/// [`alone`] for a test that profiles, or `None` if it has to skip.
+/// Gives a test that profiles the machine to itself until the result is dropped, since other work on
+/// the cores spoils a measurement. Returns `None` if the test has to skip.
 pub fn live() -> Option<File> {
     let cpus = std::thread::available_parallelism().unwrap().get();
-    (have(nix::unistd::geteuid().is_root(), "root") && have(cpus > 1, "two CPUs")).then(alone)
+    let can_run = have(nix::unistd::geteuid().is_root(), "root") && have(cpus > 1, "two CPUs");
+    can_run.then(|| locked(File::lock))
+}
+
+/// Keeps live tests waiting while a test that profiles nothing keeps a core busy for long. Several
+/// such tests can run at once.
+pub fn busy() -> File {
+    locked(File::lock_shared)
+}
+
+fn locked(lock: fn(&File) -> std::io::Result<()>) -> File {
+    let file = File::create(lock::path()).unwrap();
+    lock(&file).unwrap();
+    file
 }
 
 pub fn stdout(output: &Output) -> String {

@@ -64,14 +64,18 @@ impl PatientRun {
 
     /// The journal begins once everything is open.
     pub fn wait_until_attached(&self) {
-        wait_until("it has its target", || self.journal().metadata().unwrap().len() > 0);
+        wait_until("it has its target", || self.journal_bytes() > 0);
     }
 
     /// If the evidence never comes, the test's own assertions fail, and show the run.
     pub fn wait(&mut self, until: Until) {
-        let start = Instant::now();
-        while !self.has(until) && start.elapsed() < PATIENCE && !self.profiler.has_ended() {
-            std::thread::sleep(Duration::from_millis(100));
+        let (start, mut length) = (Instant::now(), 0);
+        while start.elapsed() < PATIENCE && !self.profiler.has_ended() {
+            let before = std::mem::replace(&mut length, self.journal_bytes());
+            if length > before && self.has(until) {
+                return;
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
     }
 
@@ -98,10 +102,16 @@ impl PatientRun {
         serde_json::from_slice(&output.stdout).unwrap()
     }
 
+    /// For a moment at its start, the profiler has moved the empty file out of the way.
+    fn journal_bytes(&self) -> u64 {
+        self.journal().metadata().map_or(0, |it| it.len())
+    }
+
     fn has(&self, until: Until) -> bool {
         let Ok(reader) = Reader::new(File::open(&self.journal).unwrap()) else { return false };
         let mut profile = Profile::new(reader.run());
         reader.replay(|observation| profile.observe(observation)).unwrap();
+        profile.finish();
         let confirmed = profile.totals().lines.values().map(|line| line.confirmed_windows);
         profile.totals().cpu_samples() >= AMPLE_SAMPLES
             && match until {

@@ -14,6 +14,8 @@ mod group;
 mod layout;
 mod lines;
 mod listings;
+mod notes;
+mod parts;
 mod passages;
 mod pools;
 mod saved;

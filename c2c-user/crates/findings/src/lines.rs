@@ -1,13 +1,15 @@
 //! Gives a line and its accesses their names.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use c2c_analysis::LineEvidence;
 use c2c_model::{
     AccessKind, Address, Author, Code, CodeName, DataName, Language, NameTable, NamedPath, Text,
+    map_in_parallel_with,
 };
 use c2c_report::{Access, Frame, Line, Storage};
+use rustc_hash::FxHashSet;
 
 use crate::binaries::{Binaries, BuildIds};
 
@@ -15,13 +17,43 @@ const NEAR: &str = "A JVM keeps the lines of calls and safepoints only, so a lin
     that of the next one, and the access may be in a method that was inlined nearby. For its own line, \
     start java with -XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints.";
 
-/// Names lines, one after another, and notes what it meets on the way.
-pub struct Namer<'a> {
-    pub names: &'a NameTable,
-    pub build_ids: &'a BuildIds,
+/// What naming the listed lines has shown.
+pub struct Named {
+    /// The indexes of the lines that gained a name.
+    pub renamed: FxHashSet<usize>,
     pub binaries: Binaries,
     /// Why some code has no name.
     pub reasons: BTreeSet<Text>,
+}
+
+/// Names the lines with these indexes.
+pub fn name_lines(
+    lines: &mut [LineEvidence],
+    listed: &[usize],
+    names: &NameTable,
+    ids: &BuildIds,
+) -> Named {
+    let rows = listed.iter().map(|index| lines[*index].line.accesses.len()).sum();
+    let lines = Vec::from_iter(lines.iter_mut().map(Mutex::new));
+    let name = |namer: &mut Namer, index: &usize| {
+        let mut line = lines[*index].lock().unwrap_or_else(PoisonError::into_inner);
+        namer.name(&mut line).then_some(*index)
+    };
+    let (renamed, namers) = map_in_parallel_with(listed, rows, || Namer::new(names, ids), name);
+    let (mut binaries, mut reasons) = (Binaries::default(), BTreeSet::new());
+    for namer in namers {
+        binaries.absorb(namer.binaries);
+        reasons.extend(namer.reasons);
+    }
+    Named { renamed: renamed.into_iter().flatten().collect(), binaries, reasons }
+}
+
+/// Names lines, one after another, and notes what it meets on the way.
+struct Namer<'a> {
+    names: &'a NameTable,
+    build_ids: &'a BuildIds,
+    binaries: Binaries,
+    reasons: BTreeSet<Text>,
 }
 
 /// The function that an access is shown at, and what lies on either side of that one.
@@ -35,15 +67,12 @@ struct Attribution<'a> {
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(names: &'a NameTable, build_ids: &'a BuildIds) -> Self {
+    fn new(names: &'a NameTable, build_ids: &'a BuildIds) -> Self {
         Self { names, build_ids, binaries: Binaries::default(), reasons: BTreeSet::new() }
     }
 
     /// Returns whether the line has gained a name. One from a snapshot loses none that it has.
-    pub fn name(
-        &mut self,
-        LineEvidence { line, query, path_indexes, .. }: &mut LineEvidence,
-    ) -> bool {
+    fn name(&mut self, LineEvidence { line, query, path_indexes, .. }: &mut LineEvidence) -> bool {
         let (names, mut has_gained) = (self.names, false);
         let paths = names.paths(query);
         let attributions = Vec::from_iter(paths.iter().map(|path| self.attribute(path)));

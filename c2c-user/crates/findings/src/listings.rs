@@ -4,13 +4,32 @@ use std::collections::BTreeMap;
 
 use c2c_analysis::{LineEvidence, busiest_instructions};
 use c2c_model::{Address, Code, Disassembled, NameTable, Text};
-use c2c_report::{Instruction, Listing};
+use c2c_report::{Finding, Instruction, Listing};
 
-pub const MAX_FUNCTIONS: usize = 4;
+use crate::group::Group;
+
+const MAX_FUNCTIONS: usize = 4;
+
+/// Returns a group's listings. A debug file has no machine code, so a snapshot's own listings stay
+/// unless new ones show as much.
+pub fn of(
+    group: &Group,
+    lines: &[LineEvidence],
+    saved: &[Finding],
+    names: &NameTable,
+) -> Vec<Listing> {
+    let new = of_lines(group.lines.iter().map(|index| &lines[*index]), names);
+    let old = group.whole_findings(saved).into_iter().flat_map(|it| it.listings.clone());
+    let old = Vec::from_iter(old.take(MAX_FUNCTIONS));
+    let shown = |all: &[Listing]| {
+        all.iter().flat_map(|it| &it.instructions).flat_map(|it| it.counts()).sum::<u64>()
+    };
+    if shown(&new) >= shown(&old) { new } else { old }
+}
 
 /// Lists the functions that access some lines, busiest first. A function's name, file and start
 /// tell it from others.
-pub fn of<'a>(lines: impl Iterator<Item = &'a LineEvidence>, names: &NameTable) -> Vec<Listing> {
+fn of_lines<'a>(lines: impl Iterator<Item = &'a LineEvidence>, names: &NameTable) -> Vec<Listing> {
     let mut functions: Vec<(_, BTreeMap<Address, (Disassembled, Instruction)>)> = Vec::new();
     for (code, counts) in busiest_instructions(lines) {
         let Some(Some(around)) = names.disassembly.get(code) else { continue };

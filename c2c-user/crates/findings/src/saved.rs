@@ -150,16 +150,23 @@ impl SavedNames {
             }))
         });
         let (place, with_data) = (DataPlace::Private { image }, line.deferred.is_some());
-        let query = LineQuery { line: line.address, place, pid: None, paths, with_data };
+        let query = LineQuery {
+            line: line.address,
+            place,
+            pid: None,
+            is_anonymous: false,
+            paths,
+            with_data,
+        };
         let owner = match (line.storage, line.accesses.iter().find_map(|access| access.pid)) {
             (Storage::Kernel, _) => Owner::Kernel,
             (Storage::Shared, _) | (_, None) => Owner::File(0),
             (_, Some(pid)) => Owner::Process(pid, Time::default()),
         };
-        // An id only breaks ties here, so it keeps the lines in their saved order.
+        // The id and the time only rank a line here, and these keep the saved order.
         let id = MemoryLine { owner, offset: number, generation: Generation::default() };
         let (time, is_tabled) =
-            (line.time_percent.unwrap_or(0.0), line.finding.is_none() || line.hardware.is_some());
+            (-(number as f64), line.finding.is_none() || line.hardware.is_some());
         LineEvidence { id, time, line, query, path_indexes, is_tabled }
     }
 

@@ -211,7 +211,7 @@ structs! {
     Argument for model::Argument { 1 register: uint32, 2 offset: sint64, }
     DataQuery for model::DataQuery {
         1 line: uint64, 2 place: required message(DataPlace), 3 pid: optional uint32,
-        4 accesses: repeated message(FieldQuery),
+        4 accesses: repeated message(FieldQuery), 5 is_anonymous: bool,
     }
     FieldQuery for model::FieldQuery {
         1 offset: sint64, 2 size: optional uint32, 3 code: optional message(Code),

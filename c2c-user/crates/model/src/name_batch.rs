@@ -19,6 +19,8 @@ pub struct LineQuery {
     pub place: DataPlace,
     /// Whose memory it is, if it is private.
     pub pid: Option<Pid>,
+    /// Whether no file backs it. It can then be in an image only as part of the `.bss`.
+    pub is_anonymous: bool,
     pub paths: Vec<AccessPath>,
     /// Whether its data is to be named, as well as its code.
     pub with_data: bool,

@@ -95,7 +95,8 @@ impl LineQuery {
                 accesses.len() as u32 - 1
             });
         }
-        (DataQuery { line: self.line, place: self.place.clone(), pid: self.pid, accesses }, indexes)
+        let Self { line, pid, is_anonymous, .. } = *self;
+        (DataQuery { line, place: self.place.clone(), pid, is_anonymous, accesses }, indexes)
     }
 }
 
@@ -178,7 +179,13 @@ mod tests {
     fn query(line: u64, offsets: &[i8]) -> DataQuery {
         let access = |&offset| FieldQuery { offset, size: None, code: None, origins: Vec::new() };
         let accesses = offsets.iter().map(access).collect();
-        DataQuery { line: Address(line), place: DataPlace::Shared, pid: None, accesses }
+        DataQuery {
+            line: Address(line),
+            place: DataPlace::Shared,
+            pid: None,
+            is_anonymous: false,
+            accesses,
+        }
     }
 
     #[test]

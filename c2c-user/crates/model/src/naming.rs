@@ -89,6 +89,8 @@ pub struct DataQuery {
     pub place: DataPlace,
     /// Whose memory it is, if it is private.
     pub pid: Option<Pid>,
+    /// Whether no file backs it. It can then be in an image only as part of the `.bss`.
+    pub is_anonymous: bool,
     /// They are distinct, and sorted by offset.
     pub accesses: Vec<FieldQuery>,
 }

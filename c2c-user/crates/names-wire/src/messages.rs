@@ -175,6 +175,8 @@ pub struct DataRequest {
     /// A site in the binary whose image may contain the line, and the address of that site in the
     /// process.
     pub image: Option<(CodeSite, Address)>,
+    /// Whether no file backs the line.
+    pub is_anonymous: bool,
     pub accesses: Vec<AccessRequest>,
 }
 

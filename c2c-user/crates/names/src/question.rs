@@ -124,7 +124,12 @@ impl RequestBuilder<'_> {
             code: access.code.as_ref().map(|code| self.site(code)),
             origins: access.origins.iter().map(|it| self.origin(it)).collect(),
         });
-        DataRequest { line: query.line, image, accesses: accesses.collect() }
+        DataRequest {
+            line: query.line,
+            image,
+            is_anonymous: query.is_anonymous,
+            accesses: accesses.collect(),
+        }
     }
 
     fn origin(&mut self, origin: &ArgumentOrigin) -> ArgumentOrigin<CodeSite> {

@@ -97,7 +97,8 @@ impl<'a> LineBuilder<'a> {
             Owner::File(_) => (DataPlace::Shared, None),
             Owner::Kernel => (DataPlace::Kernel, None),
         };
-        let query = LineQuery { line: address, place, pid, paths, with_data };
+        let is_anonymous = tally.place.mapping.as_ref().is_some_and(|it| it.file().is_none());
+        let query = LineQuery { line: address, place, pid, is_anonymous, paths, with_data };
         let time = cost.map_or(0.0, |it| it.periods);
         LineEvidence { id, time, line, query, path_indexes, is_tabled }
     }

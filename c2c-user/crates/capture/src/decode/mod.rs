@@ -12,7 +12,7 @@ use c2c_ebpf::recipe::{
 };
 use c2c_isa::{Architecture, HelperProgress};
 use listing::CodeListing;
-use path::AccessPath;
+use path::CodePath;
 
 /// Returns a recipe for each access that the sample may belong to, nearest first. There is always
 /// at least one.
@@ -53,9 +53,9 @@ fn interrupted(listing: &CodeListing) -> Vec<Recipe> {
 /// Makes the recipe for a watchpoint hit.
 fn trapped(listing: &CodeListing, cause: StopCause) -> Option<Recipe> {
     let (access, path) = match listing.isa.sampling().traps_before {
-        true => (listing.sampled, AccessPath::about_to_run(listing)?),
+        true => (listing.sampled, CodePath::about_to_run(listing)?),
         false => {
-            listing.falls_into(listing.sampled).map(|it| (it, AccessPath::of(listing, &[it])))?
+            listing.falls_into(listing.sampled).map(|it| (it, CodePath::of(listing, &[it])))?
         }
     };
     let mut recipe = path.recipe(listing, cause).unwrap_or_default();

@@ -8,7 +8,7 @@ use super::listing::{CodeListing, memory_access};
 use super::steps::StepBuilder;
 
 /// The instructions that ran just before a sample, in order, of which one is a memory access.
-pub struct AccessPath {
+pub struct CodePath {
     instructions: Vec<IrInsn>,
     /// The index of the access.
     access: usize,
@@ -18,7 +18,7 @@ pub struct AccessPath {
     returned_from: Option<u64>,
 }
 
-impl AccessPath {
+impl CodePath {
     /// Builds a path from `way`, which holds indexes into the listing and starts with the access.
     /// The earlier instructions of the access's basic block are put before it.
     pub fn of(listing: &CodeListing, way: &[usize]) -> Self {

@@ -4,15 +4,15 @@ use c2c_isa::{Flow, IrInsn, IrOperand, Operation};
 use c2c_model::AccessKind;
 
 use super::listing::{CodeListing, memory_access};
-use super::path::AccessPath;
+use super::path::CodePath;
 
 /// Where branches meet, no more than this many ways back are followed.
 const MAX_CANDIDATES: usize = 8;
 
 /// Returns the path from each access that may have stalled, nearest first.
-pub fn candidates(listing: &CodeListing) -> Vec<AccessPath> {
+pub fn candidates(listing: &CodeListing) -> Vec<CodePath> {
     match listing.isa.sampling().skid {
-        1 => Vec::from_iter(just_before(listing).map(|way| AccessPath::of(listing, &way))),
+        1 => Vec::from_iter(just_before(listing).map(|way| CodePath::of(listing, &way))),
         skid => within(listing, skid),
     }
 }
@@ -32,7 +32,7 @@ fn just_before(listing: &CodeListing) -> Option<Vec<usize>> {
 }
 
 /// Finds the path from each access among the last `skid` instructions.
-fn within(listing: &CodeListing, skid: usize) -> Vec<AccessPath> {
+fn within(listing: &CodeListing, skid: usize) -> Vec<CodePath> {
     let (mut paths, mut accesses, mut ways) = (Vec::new(), Vec::new(), vec![Vec::new()]);
     for left in (1..=skid).rev() {
         let mut longer = Vec::new();
@@ -42,14 +42,14 @@ fn within(listing: &CodeListing, skid: usize) -> Vec<AccessPath> {
             if let Some(callee) = listing.returned_to(start) {
                 let last = callee.iter().enumerate().rev().take(left);
                 let candidates = last.filter(|(_, it)| is_candidate(listing, it));
-                let via = |(at, _)| AccessPath::via(listing, &from(start - 1), &callee, at);
+                let via = |(at, _)| CodePath::via(listing, &from(start - 1), &callee, at);
                 paths.extend(candidates.map(via));
             }
             for earlier in previous(listing, start).into_iter().filter(|it| listing.is_keyed(*it)) {
                 let instruction = &listing.instructions[earlier];
                 if is_candidate(listing, instruction) && !accesses.contains(&earlier) {
                     accesses.push(earlier);
-                    paths.push(AccessPath::of(listing, &from(earlier)));
+                    paths.push(CodePath::of(listing, &from(earlier)));
                 }
                 // A helper has run several instructions before its access.
                 longer.extend((!listing.is_outlined(instruction)).then(|| from(earlier)));

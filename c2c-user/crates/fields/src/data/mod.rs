@@ -124,7 +124,9 @@ impl<'a> LineNamer<'a> {
         let image = match (self.loader.locate(site), site) {
             (Ok((binary, address)), _) => {
                 let line = address.wrapping_add(self.request.line.0).wrapping_sub(anchor.0);
-                if !binary.elf.covers(line, size.bytes()) {
+                // No event reports an unmapping, so the image may be that of an unloaded library.
+                let is_replaced = self.request.is_anonymous && binary.elf.bytes_at(line).is_some();
+                if is_replaced || !binary.elf.covers(line, size.bytes()) {
                     return None;
                 }
                 self.loader.missing.extend(binary.missing.clone());

@@ -234,7 +234,7 @@ impl Tracee {
         }
         let image = self.code.iter().rfind(|it| it.start <= line && it.file().is_some());
         let image = image.map(|it| it.start).map(|start| (self.site(start.0), start));
-        parser.data(&DataRequest { line, accesses: requests, image })
+        parser.data(&DataRequest { line, accesses: requests, image, is_anonymous: false })
     }
 }
 
