@@ -120,7 +120,8 @@ fn a_debug_file_names_code_and_data_later() {
     }
 }
 
-/// A journal without its last frame has no names, so its replay reads the debug file as a run would.
+/// A journal without its last frame has no names, so its replay reads the debug file as a run
+/// would.
 #[test]
 fn a_run_that_is_named_later_has_the_findings_of_one_with_its_debug_files_at_hand() {
     for (flag, until, objects) in [

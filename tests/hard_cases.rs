@@ -8,8 +8,8 @@ use crate::verdicts::{assert_could_see, false_percent};
 use crate::workloads::Workload;
 
 /// The workloads that padding helps. Each has a second journal in `measured`, and the number is how
-/// much faster its padded twin ran just before and after that journal was recorded: the median of six
-/// pairs of runs, on a two-core AMD EPYC VM.
+/// much faster its padded twin ran just before and after that journal was recorded: the median of
+/// six pairs of runs, on a two-core AMD EPYC VM.
 const GAINS: [(&str, f64); 9] = [
     ("hazard-slots", 1.55),
     ("two-free-lists", 1.49),
@@ -37,8 +37,8 @@ fn worst(name: &str) -> Value {
     replay(name)["findings"][0].take()
 }
 
-/// The model takes `spinners` for false sharing alone, though its lock is truly shared too. Take it off
-/// the list when that is mended.
+/// The model takes `spinners` for false sharing alone, though its lock is truly shared too. Take it
+/// off the list when that is mended.
 #[test]
 fn what_padding_cures_has_the_manifests_verdict_but_for_the_known_miss() {
     let mut wrong = Vec::new();
@@ -56,9 +56,9 @@ fn what_padding_cures_has_the_manifests_verdict_but_for_the_known_miss() {
     assert_eq!(wrong, [("spinners", json!("false-sharing"))]);
 }
 
-/// The estimate's interval allows for a factor of three. The known misses are listed, so that each is
-/// noticed when it is mended: a plain store's wait goes unseen, and two workloads that gain next to
-/// nothing are blamed.
+/// The estimate's interval allows for a factor of three. The known misses are listed, so that each
+/// is noticed when it is mended: a plain store's wait goes unseen, and two workloads that gain next
+/// to nothing are blamed.
 #[test]
 fn the_waste_is_within_a_factor_of_three_of_the_measured_gain_but_for_the_known_misses() {
     let is_off = |(name, gain): &(&str, f64)| {

@@ -170,8 +170,8 @@ fn one_from_arm64_opens_and_every_report_of_it_says_what_is_unchecked() {
     }
 }
 
-/// Returns where each frame's body lies. This and [`framed`] follow docs/internals/journal-format.md,
-/// and not our own reader.
+/// Returns where each frame's body lies. This and [`framed`] follow
+/// docs/internals/journal-format.md, and not our own reader.
 pub fn frames(journal: &[u8]) -> Vec<Range<usize>> {
     let after = |start: usize| {
         let head = journal.get(start..)?.first_chunk::<12>()?;

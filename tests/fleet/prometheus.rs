@@ -115,8 +115,8 @@ fn a_query_ranks_the_buggy_host_first_at_a_one_shot_runs_rate_and_the_dashboard_
     let (finding, busy) = (&run["findings"][0], run["busy_cpus"].as_f64().unwrap());
     assert_eq!((&worst["id"], &worst["object"]), (&finding["id"], &finding["object"]));
     let in_cores = |percent: &Value| percent.as_f64().unwrap() / 100.0 * busy;
-    // Unscaled, the first two would be half as large. The waste turns on a transfer's latency, which
-    // changes fourfold when a host moves a VM's CPUs apart.
+    // Unscaled, the first two would be half as large. The waste turns on a transfer's latency,
+    // which changes fourfold when a host moves a VM's CPUs apart.
     for (agent, one_shot, tolerance) in [
         (profiled[0].1, busy, 1.4),
         (contended[0].1, in_cores(&finding["time_percent"]), 1.5),

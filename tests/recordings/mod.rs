@@ -14,8 +14,8 @@ use std::process::Command;
 
 use crate::support::{c2c_live, have, in_repository, say_skipped};
 
-/// Returns a recording from real hardware, or `None` if the test has to skip. The recordings are not
-/// ours to ship, so even CI skips them where there is no `../shared` at all.
+/// Returns a recording from real hardware, or `None` if the test has to skip. The recordings are
+/// not ours to ship, so even CI skips them where there is no `../shared` at all.
 fn real(name: &str) -> Option<PathBuf> {
     let (shared, what) = (in_repository("../shared"), "../shared/recordings");
     if !shared.exists() {

@@ -23,7 +23,7 @@ pub struct Agent {
 #[derive(Clone, Copy)]
 pub struct Server(pub SocketAddr);
 
-/// As `/metrics` gave them.
+/// The text that `/metrics` gave.
 pub struct Metrics(pub String);
 
 impl Agent {
@@ -40,7 +40,8 @@ impl Agent {
         Self::start(|agent| agent.args(["--duty", duty, "-p", &target.pid().to_string()]))
     }
 
-    /// The effective ones, which each thread has alike, and no child has more of.
+    /// Returns its effective capabilities, after checking that each thread has the same ones, and
+    /// that no child has more.
     pub fn capabilities(&self) -> u64 {
         capabilities(self.process.pid() as i32)
     }
@@ -97,7 +98,7 @@ impl Server {
 }
 
 impl Metrics {
-    /// Of the series whose labels have all of these pieces of text.
+    /// Adds up the series whose labels have all of these pieces of text.
     pub fn sum(&self, name: &str, labels: &[&str]) -> f64 {
         let series = self.0.lines().filter_map(|line| line.strip_prefix(name)?.rsplit_once(' '));
         let wanted = series.filter(|(own, _)| labels.iter().all(|label| own.contains(label)));

@@ -9,7 +9,7 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Answer {
-    /// Zero if the connection was closed without one.
+    /// The status is zero if the connection was closed without an answer.
     pub status: u16,
     pub head: String,
     pub body: Vec<u8>,
@@ -39,7 +39,7 @@ pub fn send(address: SocketAddr, request: &str) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-/// In HTTP/1.0, so that the answer does not come in chunks.
+/// Asks in HTTP/1.0, so that the answer does not come in chunks.
 pub fn request(path: &str) -> String {
     format!("GET {path} HTTP/1.0\r\nHost: localhost\r\n\r\n")
 }
@@ -48,7 +48,7 @@ pub fn get(address: SocketAddr, path: &str) -> io::Result<Answer> {
     send(address, &request(path)).map(Answer::read)
 }
 
-/// From the line in which an agent says where it serves.
+/// Takes the address from the line in which an agent says where it serves.
 pub fn address_in(line: &str) -> Option<SocketAddr> {
     line.split("http://").nth(1)?.trim_end().trim_end_matches('/').parse().ok()
 }

@@ -48,8 +48,8 @@ pub fn have_program(name: &str) -> bool {
     have(found.status.success(), name)
 }
 
-/// Gives a test that profiles the machine to itself until the result is dropped, since other work on
-/// the cores spoils a measurement. Returns `None` if the test has to skip.
+/// Gives a test that profiles the machine to itself until the result is dropped, since other work
+/// on the cores spoils a measurement. Returns `None` if the test has to skip.
 pub fn live() -> Option<File> {
     let cpus = std::thread::available_parallelism().unwrap().get();
     let can_run = have(nix::unistd::geteuid().is_root(), "root") && have(cpus > 1, "two CPUs");

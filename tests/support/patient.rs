@@ -25,11 +25,11 @@ const AMPLE_WINDOWS: u64 = 4;
 #[derive(Clone, Copy)]
 pub enum Until {
     Sampled,
-    /// Sampled, and some windows have shown two CPUs on one line.
+    /// There are enough samples, and some windows have shown two CPUs on one line.
     Confirmed,
-    /// Confirmed by this many windows, for a program that takes a while to warm up.
+    /// This many windows have shown that, which suits a program that takes a while to warm up.
     Windows(u64),
-    /// Confirmed on each of this many lines.
+    /// Windows have shown that on each of this many lines.
     Lines(usize),
 }
 

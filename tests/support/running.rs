@@ -20,7 +20,7 @@ impl Running {
         Self::start_as_is(command.stdout(Stdio::piped()).stderr(Stdio::piped()))
     }
 
-    /// With the streams that the command already has.
+    /// Starts a command with the streams that it already has.
     pub fn start_as_is(command: &mut Command) -> Self {
         // If the tests run under nohup or in the background, a child would go on ignoring these. A
         // handler that does nothing has the same effect here, and is not inherited.
@@ -42,7 +42,7 @@ impl Running {
         kill(Pid::from_raw(self.pid() as i32), signal).unwrap();
     }
 
-    /// Waits for it.
+    /// Waits for the next line of its standard error.
     pub fn next_error_line(&mut self) -> String {
         let pipe = self.0.as_mut().unwrap().stderr.as_mut().unwrap();
         let mut line = String::new();
@@ -50,7 +50,7 @@ impl Running {
         line
     }
 
-    /// What its descriptors point at, such as `anon_inode:[perf_event]`.
+    /// Returns what its descriptors point at, such as `anon_inode:[perf_event]`.
     pub fn descriptors(&self) -> Vec<String> {
         let entries = std::fs::read_dir(format!("/proc/{}/fd", self.pid())).unwrap();
         let links = entries.filter_map(|entry| std::fs::read_link(entry.ok()?.path()).ok());
@@ -64,7 +64,7 @@ impl Running {
         ids.flat_map(|id| Process::new(id as i32)).collect()
     }
 
-    /// For the profiler, which starts its threads once everything is open.
+    /// Waits until a profiler has opened its events, and has had the time to start its threads.
     pub fn wait_until_sampling(&self) {
         wait_until("sampling starts", || self.has_perf_events());
         std::thread::sleep(Duration::from_millis(100));

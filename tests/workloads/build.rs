@@ -137,7 +137,7 @@ impl Workload {
         words.chain([directory.into(), class.into()]).collect()
     }
 
-    /// Changes when the commands or the sources do.
+    /// Returns a hash of the commands and the sources.
     fn fingerprint(&self, steps: &[Command]) -> Result<String> {
         let harnesses = ["c/harness.h", "rust/harness.rs", "go/harness.go", "java/Harness.java"];
         let mut hasher = DefaultHasher::new();

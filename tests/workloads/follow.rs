@@ -121,7 +121,7 @@ fn apply(row: &Value, previous: Option<&Value>, lines: &mut Lines) -> Result<()>
     Ok(())
 }
 
-/// After the name, and any dimensions.
+/// Finds the place after a declaration's name and any dimensions.
 fn end_of_declarator(line: &str, name: &str) -> Option<usize> {
     let is_in_name = |letter: char| letter.is_alphanumeric() || letter == '_';
     line.match_indices(name).filter(|(at, _)| !line[..*at].ends_with(is_in_name)).find_map(
@@ -136,7 +136,7 @@ fn end_of_declarator(line: &str, name: &str) -> Option<usize> {
     )
 }
 
-/// In the array's declaration, and in its uses alike.
+/// Makes the change in the array's declaration, and in its uses alike.
 fn swap_subscripts(line: &mut String, name: &str) {
     let swapped = line.split_once(&format!("{name}[")).and_then(|(head, rest)| {
         let (first, rest) = rest.split_once("][")?;

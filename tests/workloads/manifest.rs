@@ -12,7 +12,7 @@ pub const fn case(
     Workload { name, source, flags, library: None, seconds: 2.0, counted_share: 1.0, expect }
 }
 
-/// One in which the work of only one of the two threads counts.
+/// Makes a workload in which the work of only one of the two threads counts.
 const fn one_sided(workload: Workload) -> Workload {
     Workload { counted_share: 0.5, ..workload }
 }
@@ -125,7 +125,7 @@ pub const WORKLOADS: &[Workload] = &[
     case("garbage-java", "java/Indexer.java", "", Innocent("each index has one user")),
 ];
 
-/// Written after the model was settled, from public reports of other shapes of bug.
+/// These were written after the model was settled, from public reports of other shapes of bug.
 #[rustfmt::skip]
 pub const UNSEEN: &[Workload] = &[
     case("deques", "c/deques.c", "", FalseSharing),

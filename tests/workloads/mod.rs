@@ -19,9 +19,9 @@ pub use manifest::{UNSEEN, WORKLOADS, case};
 #[derive(Clone, Copy, Debug)]
 pub struct Workload {
     pub name: &'static str,
-    /// Relative to this directory. Its extension chooses the compiler.
+    /// The path is relative to this directory. Its extension chooses the compiler.
     pub source: &'static str,
-    /// For the compiler, after the defaults, which optimise and keep debug information.
+    /// The compiler gets these after the defaults, which optimise and keep debug information.
     pub flags: &'static str,
     /// A C source that becomes `libworkload.so`, on the program's search path.
     pub library: Option<&'static str>,
@@ -37,9 +37,9 @@ pub enum Expect {
     FalseSharing,
     /// False and true sharing in one line.
     Mixed,
-    /// With the reason that padding cannot help.
+    /// The text says why padding cannot help.
     TrueSharing(&'static str),
-    /// With the reason that nothing is contended.
+    /// The text says why nothing is contended.
     Innocent(&'static str),
 }
 

@@ -73,7 +73,8 @@ fn windows(run: &PatientRun) -> Vec<Window> {
     windows
 }
 
-/// The offset, size, kind, field and function of the worst line's accesses that have any of `count`.
+/// The offset, size, kind, field and function of the worst line's accesses that have any of
+/// `count`.
 fn accesses(snapshot: &Value, count: &str) -> BTreeSet<String> {
     let seen = items(&worst_line(snapshot)["accesses"]).filter(|it| it[count].as_u64() > Some(0));
     let text =

@@ -14,7 +14,7 @@ use crate::shell::release_binary;
 use crate::workloads::{Followed, Layout, Program, UNSEEN, WORKLOADS, Workload};
 
 const GAIN_PAIRS: usize = 3;
-/// Of the workload, its twin and the advised build in turn.
+/// The workload, its twin and the advised build are timed in turn, so many times.
 const ADVICE_ROUNDS: usize = 5;
 const GAIN_SECONDS: f64 = 0.2;
 /// Padding speeds this one up several times, unless the host has both virtual CPUs on one core.
@@ -25,6 +25,7 @@ const CONTROL_DRIFT: f64 = 1.5;
 const CONTROL_SECONDS: f64 = 0.04;
 const MAX_ATTEMPTS: usize = 5;
 
+/// The flags of `cargo xtask accuracy`.
 #[derive(clap::Args)]
 pub struct Options {
     /// Workloads from tests/workloads/manifest.rs; by default, all that the model was developed on

@@ -5,16 +5,18 @@ use anyhow::{Result, ensure};
 use super::seen::{GATE_PERCENT, Seen, results};
 use crate::workloads::{Expect, Workload};
 
-/// Padded rate over unpadded rate, from which a case has to be found, and to trip the gate.
+/// A case has to be found if padding speeds it up by the first factor, and to trip the gate if by
+/// the second.
 const WORTH_FINDING: f64 = 1.1;
 const WORTH_FAILING: f64 = 1.5;
 const FOUND_GOAL: f64 = 0.95;
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
 const ERROR_GOAL_POINTS: f64 = 10.0;
 const INTERVAL_GOAL: f64 = 0.8;
-/// Of what the written fix wins.
+/// An advised layout has to win this share of what the written fix wins.
 const ADVICE_GOAL: f64 = 0.8;
 
+/// All that was measured of one workload.
 pub struct Trial {
     pub workload: &'static Workload,
     pub gain: Option<f64>,
@@ -25,7 +27,7 @@ pub struct Trial {
     pub is_controlled: bool,
 }
 
-/// What came of following it.
+/// What came of following the advice.
 pub enum Advice {
     /// The advised build's rate over the workload's, and the same for the twin, from one series.
     Followed {
@@ -43,6 +45,7 @@ struct Tally {
     failed: Vec<String>,
 }
 
+/// The results so far, for each goal.
 #[derive(Default)]
 pub struct Score {
     found: Tally,
@@ -52,7 +55,7 @@ pub struct Score {
     tripped: Tally,
     held: Tally,
     cured: Tally,
-    /// Between each estimate and the measured saving, in points.
+    /// How far each estimate is from the measured saving, in percentage points.
     errors: Vec<f64>,
 }
 

@@ -12,9 +12,9 @@ use crate::workloads::{Program, Workload};
 pub const GATE_PERCENT: &str = "5";
 const GATE_TRIPPED: i32 = 3;
 
-/// Shares are percentages of CPU time, summed over findings.
+/// What one profile said. Shares are percentages of CPU time, summed over findings.
 pub struct Seen {
-    /// Of the worst finding.
+    /// The verdict of the worst finding.
     pub verdict: String,
     pub names_false_sharing: bool,
     pub time: f64,
@@ -64,7 +64,7 @@ pub fn results() -> Result<PathBuf> {
     Ok(directory)
 }
 
-/// Leaves its snapshot and its journal among the results.
+/// Profiles a workload, and leaves its snapshot and its journal among the results.
 pub fn profile(
     binary: &Path,
     workload: &Workload,

@@ -11,7 +11,7 @@ use crate::evict::evict_coldest;
 
 /// Past this, each two steps become one.
 const MAX_STEPS: usize = 120;
-/// Of lines, and of instructions.
+/// So many lines have a series of their own, and so many instructions.
 const MAX_SERIES: usize = 1024;
 /// A run's last second can be too short to give a rate of its own.
 const SHORTEST_STEP: Duration = Duration::from_millis(500);
@@ -22,7 +22,7 @@ pub struct WasteHistory {
     pub steps: Vec<TimeStep>,
     seconds: usize,
     seconds_per_step: usize,
-    /// Those that are judged by themselves, each with its costliest instruction.
+    /// The lines that are judged by themselves, each with its costliest instruction.
     lines: FxHashMap<MemoryLine, (Site, Series)>,
     /// The other lines, by instruction, as findings pool them.
     sites: FxHashMap<Site, Series>,
@@ -48,7 +48,7 @@ impl Default for WasteHistory {
 }
 
 impl WasteHistory {
-    /// `second` has been judged, and is not in `totals` yet.
+    /// Adds a second that has been judged, and is not in `totals` yet.
     pub fn add(&mut self, second: &SampleTally, totals: &SampleTally, has_timer: bool) {
         if self.steps.is_empty() || second.duration() >= SHORTEST_STEP {
             self.begin_second();
@@ -91,8 +91,9 @@ impl WasteHistory {
         self.seconds += 1;
     }
 
-    /// Returns a function that gives the cost of some of a tally's lines in each step. Lines share an
-    /// instruction's series in proportion to what they cost there while they had no series of their own.
+    /// Returns a function that gives the cost of some of a tally's lines in each step. Lines share
+    /// an instruction's series in proportion to what they cost there while they had no series of
+    /// their own.
     pub fn divide<'a>(
         &'a self,
         tally: &'a SampleTally,

@@ -30,7 +30,8 @@ enum Cause {
     /// They are in the same objects. One object can have several locks, so if the worst line is a
     /// lock's, its field has to be the same too.
     Objects(Vec<Text>, Option<String>),
-    /// One instruction reaches both, in memory that has no name, or only that of every lock of its kind.
+    /// One instruction reaches both, in memory that has no name, or only that of every lock of its
+    /// kind.
     Instruction(Site, Owner),
 }
 

@@ -27,7 +27,8 @@ pub fn keep_fields_whole(lines: &mut [Line]) -> f64 {
     left.into_iter().zip(advised).find(|(_, all)| *all > 0.0).map_or(1.0, |(left, all)| left / all)
 }
 
-/// Whether its accesses are advised to go to several lines, or away from a load of an unused value.
+/// Returns whether its accesses are advised to go to several lines, or away from a load of an
+/// unused value.
 fn has_layout(line: &Line) -> bool {
     let numbers = BTreeSet::from_iter(line.accesses.iter().filter_map(|it| it.advised_line));
     numbers.len() + usize::from(line.accesses.iter().any(|it| it.value_unused)) > 1

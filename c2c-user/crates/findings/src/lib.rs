@@ -62,8 +62,8 @@ pub fn report(
     find(evidence, names)
 }
 
-/// Makes a saved report's findings again, with the names that its own machine had no debug files for.
-/// No name that it has is lost.
+/// Makes a saved report's findings again, with the names that its own machine had no debug files
+/// for. No name that it has is lost.
 pub fn name_later(mut report: Report, look_up: LookUp) -> Report {
     if report.binaries.iter().all(|binary| binary.build_id.is_none()) {
         let is_news = !report.lines.is_empty() && !report.notes.contains(&NOTHING_KEPT.into());

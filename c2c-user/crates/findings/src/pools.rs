@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 
 use crate::group::{self, Group};
 
-/// Takes the parts out of the evidence, and returns the groups that are worth reporting, worst first.
+/// Takes the parts out of the evidence, and returns the groups that are worth reporting, worst
+/// first.
 pub fn pool(evidence: &mut Evidence, names: &NameTable) -> Vec<Group> {
     let (mut groups, mut pools) = (Vec::new(), Vec::<(Site, Group)>::new());
     let mut index_of = FxHashMap::default();
@@ -39,7 +40,8 @@ pub fn pool(evidence: &mut Evidence, names: &NameTable) -> Vec<Group> {
     groups
 }
 
-/// Finds a place for a pool whose lines were charged by the windows on their instruction's other lines.
+/// Finds a place for a pool whose lines were charged by the windows on their instruction's other
+/// lines.
 fn place(mut pool: Group, author: &Site, groups: &mut Vec<Group>, evidence: &Evidence) {
     let saved_in = pool.parts[0].saved_in;
     let was_together =

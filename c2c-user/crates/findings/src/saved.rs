@@ -66,8 +66,8 @@ pub fn reopen(mut report: Report) -> (Evidence, SavedNames) {
     (Evidence { summary: report, lines, parts, max_lines, split_locks, limits: None }, names)
 }
 
-/// Returns each of a finding's parts with its lines. Returns `None` if the finding has no parts, or if
-/// an edit has left them unable to make up the whole of it again.
+/// Returns each of a finding's parts with its lines. Returns `None` if the finding has no parts, or
+/// if an edit has left them unable to make up the whole of it again.
 fn divide(
     finding: &Finding,
     own: &[usize],
@@ -102,8 +102,8 @@ impl SavedNames {
         }
     }
 
-    /// Puts the saved names back wherever no better ones were found, and drops the report's notes on
-    /// the binaries that have been named.
+    /// Puts the saved names back wherever no better ones were found, and drops the report's notes
+    /// on the binaries that have been named.
     pub fn fill_in(self, found: &mut NameTable, report: &mut Report) {
         for (code, (saved, _)) in self.names.into_iter().filter(|(_, it)| it.1) {
             let name = found.name(Some(&code));
@@ -281,7 +281,8 @@ fn code_in(path: &str, offset: Address) -> Code {
     Code::File { file: Arc::new(file), offset: offset.0 }
 }
 
-/// `otherwise` is the frame's author unless its symbol or its file shows it to be a library's or a lock's.
+/// `otherwise` is the frame's author unless its symbol or its file shows it to be a library's or a
+/// lock's.
 fn name_of(Frame { symbol, source, object_file, .. }: &Frame, otherwise: Author) -> CodeName {
     let author = Some(Author::of(symbol.as_deref(), object_file.as_deref()));
     let author = author.filter(|it| *it != Author::User).unwrap_or(otherwise);

@@ -6,12 +6,13 @@ use c2c_model::{
     Operand, Pace, Sampled, Samples, Visit,
 };
 
-/// Twice what the hit limits let into the widest window.
+/// This is twice what the hit limits let into the widest window.
 const MAX_WINDOW_HITS: usize = 2 * MAX_PLACES * MAX_WATCHPOINTS * MAX_HITS as usize;
 
+/// Checks one observation after another.
 #[derive(Default)]
 pub struct Check {
-    /// Every count so far.
+    /// The sum of every count so far.
     total: u64,
     pace: Pace,
 }

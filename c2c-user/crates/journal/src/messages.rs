@@ -1,8 +1,9 @@
 //! The messages of a journal, with the number of each field.
 //!
-//! These numbers are the format. A new field or variant takes a new number, and needs no new version:
-//! an older journal simply lacks it, and an older release skips it. No number may be changed, or used
-//! again. A change to a model's type does not compile until its table here says how it is stored.
+//! These numbers are the format. A new field or variant takes a new number, and needs no new
+//! version: an older journal simply lacks it, and an older release skips it. No number may be
+//! changed, or used again. A change to a model's type does not compile until its table here says
+//! how it is stored.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

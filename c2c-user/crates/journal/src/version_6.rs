@@ -1,8 +1,9 @@
 //! The reader of version 6, which is frozen: nothing here may change.
 //!
-//! That version has postcard's encoding, in which fields have no numbers and simply follow each other.
-//! The first messages of version 7 number the same fields in the same order. So all that is needed to
-//! turn an entry into such a message is its layout, and the model's types can change freely.
+//! That version has postcard's encoding, in which fields have no numbers and simply follow each
+//! other. The first messages of version 7 number the same fields in the same order. So all that is
+//! needed to turn an entry into such a message is its layout, and the model's types can change
+//! freely.
 
 use Encoding::*;
 use postcard::take_from_bytes;

@@ -51,8 +51,8 @@ macro_rules! message {
     };
 }
 
-/// Defines a message for each type. The type is a struct with just those fields, or else the pattern
-/// after `as` takes it apart into them and puts it together again.
+/// Defines a message for each type. The type is a struct with just those fields, or else the
+/// pattern after `as` takes it apart into them and puts it together again.
 macro_rules! structs {
     (@one $name:ident, $type:ty, [] $($tag:tt $field:ident: $($word:ident)+ $(($of:ident))?,)*) => {
         structs!(@one $name, $type, [Self { $($field),* }] $($tag $field: $($word)+ $(($of))?,)*);
@@ -79,8 +79,8 @@ macro_rules! structs {
     };
 }
 
-/// Defines a message for each enum whose variants hold something. It has a field for each variant, of
-/// which one is set. That field is a message too, and is defined in the module that `in` names.
+/// Defines a message for each enum whose variants hold something. It has a field for each variant,
+/// of which one is set. That field is a message too, and is defined in the module that `in` names.
 macro_rules! enums {
     ($($name:ident for $type:ty, in $module:ident { $($tag:tt $variant:ident
         $(($inner_tag:tt $inner:ident: $($inner_word:ident)+ $(($inner_of:ident))?))?
@@ -138,7 +138,8 @@ macro_rules! numbers {
     )*};
 }
 
-/// Converts single values and containers, each by two expressions: one from the model, and one back.
+/// Converts single values and containers, each by two expressions: one from the model, and one
+/// back.
 macro_rules! values {
     ($($([$($generics:tt)*])? for $type:ty as $wire:ty: |$it:ident| $encode:expr, $decode:expr;)*) => {$(
         impl<$($($generics)*)?> Wire<$wire> for $type {

@@ -17,7 +17,8 @@ const FURTHER_CALLERS: usize = 2;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NameTable {
     pub code: FxHashMap<Code, CodeName>,
-    /// For an accessing instruction and its callers, these are the calls that passed the address on.
+    /// For an accessing instruction and its callers, these are the calls that passed the address
+    /// on.
     pub origins: FxHashMap<Vec<Code>, Vec<ArgumentOrigin>>,
     pub data: DataNames,
     /// The source around a location, and whether its file is newer than the program.
@@ -75,7 +76,8 @@ impl NameTable {
 }
 
 impl LineQuery {
-    /// Returns what to ask about the line's data, and for each path the index of its access in that.
+    /// Returns what to ask about the line's data, and for each path the index of its access in
+    /// that.
     pub fn data_query(&self, paths: &[NamedPath]) -> (DataQuery, Vec<u32>) {
         let mut order = Vec::from_iter(self.paths.iter().zip(paths).enumerate());
         order.sort_by_key(|(_, (it, _))| {

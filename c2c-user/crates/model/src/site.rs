@@ -11,8 +11,8 @@ use crate::{Address, Code, CodePlace, Text};
 
 /// A value that is stored once, and is compared and hashed without being looked at.
 ///
-/// Its hash is a serial number. Its address would do too, but then the order of a table would differ
-/// from one replay to the next.
+/// Its hash is a serial number. Its address would do too, but then the order of a table would
+/// differ from one replay to the next.
 #[derive(Debug)]
 pub struct Interned<T>(Arc<(u64, T)>);
 

@@ -16,8 +16,8 @@ const REPLACED: &str =
 #[derive(Default)]
 pub struct Answers {
     pub known: Cache<Question, NameAnswer>,
-    /// Each line's latest name. A new access makes a new question, and the live view would otherwise
-    /// lose the line's names until that is answered.
+    /// Each line's latest name. A new access makes a new question, and the live view would
+    /// otherwise lose the line's names until that is answered.
     pub latest: DataNames,
     pub java_lines: JavaLines,
     pub notes: Vec<Text>,

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::client::Names;
 
-/// The source is read around no more locations than this.
+/// The source is read around no more locations than this, and for no more lines.
 const MAX_LOCATIONS: usize = 1024;
 
 /// What a look-up waits for.
@@ -84,7 +84,7 @@ impl Names {
                 entry => drop(entry.insert_entry((built, code))),
             }
         }
-        let paths = batch.lines.iter().flat_map(|line| table.paths(line));
+        let paths = batch.lines.iter().take(MAX_LOCATIONS).flat_map(|line| table.paths(line));
         let shown = paths.map(|path| table.name(path.frames[table.shown(&path.frames)].1));
         let wanted = shown.filter_map(|name| programs.remove_entry(name.location.as_ref()?));
         let read = self

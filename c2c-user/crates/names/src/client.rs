@@ -87,7 +87,8 @@ impl Names {
         lock(&self.shared.answers).helpers.iter().filter_map(|it| child::resident_bytes(*it)).sum()
     }
 
-    /// Forgets all names, for another run. Only the files that the child has read stay held, and loaded.
+    /// Forgets all names, for another run. Only the files that the child has read stay held, and
+    /// loaded.
     pub fn start_afresh(&self) {
         lock(&self.shared.open_files).keep_only_read_files();
         let answers = &mut *lock(&self.shared.answers);
@@ -147,7 +148,8 @@ impl Names {
         }
     }
 
-    /// Returns an instruction's name, or `None` if the child has yet to answer. So do the others below.
+    /// Returns an instruction's name, or `None` if the child has yet to answer. So do the others
+    /// below.
     pub(crate) fn code(&self, code: &Code) -> Option<CodeName> {
         let answer = self.get(Question::Code(code.clone()))?;
         Some(if let NameAnswer::Code(name) = answer { name } else { CodeName::default() })

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::Frame;
 
 /// Some contended lines that belong together whatever their names are. It is either one line that
-/// is hot enough to stand alone, or the colder lines that one instruction reaches by the same calls.
+/// is hot enough to stand alone, or the colder lines that one instruction reaches by the same
+/// calls.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]

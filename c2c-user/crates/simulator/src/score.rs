@@ -12,6 +12,7 @@ use crate::trial::SimTrial;
 const BLAME_LIMIT_PERCENT: f64 = 2.0;
 pub const GATE_PERCENT: f64 = 5.0;
 
+/// A way in which a report differs from the truth.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
     /// There is contention, and none was confirmed.
@@ -57,7 +58,7 @@ pub fn faults(SimTrial { truth, report }: &SimTrial) -> Vec<Fault> {
 }
 
 /// How far the estimated waste is from the truth, in points, and whether its interval holds that.
-/// `None` if there is nothing worth finding.
+/// It is `None` if there is nothing worth finding.
 pub fn error(SimTrial { truth, report }: &SimTrial) -> Option<(f64, bool)> {
     let mut waste = Estimate::default();
     report.findings.iter().filter_map(|it| it.waste_percent).for_each(|it| waste += it);

@@ -19,6 +19,7 @@ use crate::truth::GroundTruth;
 /// A visit that starts just before the end of a run goes on for less than this.
 const OVERRUN: Duration = Duration::from_secs(1);
 
+/// How long each simulated run lasts, and the seed of its chance events.
 #[derive(Clone, Copy)]
 pub struct TrialPlan {
     pub length: Duration,
@@ -31,15 +32,17 @@ pub struct SimCase {
     topology: CpuTopology,
 }
 
+/// One scenario's trials on machines of one size.
 #[derive(Serialize)]
 pub struct CaseResult {
     pub scenario: String,
     pub workload: Option<String>,
     pub cpus: u16,
-    /// One for each setup.
+    /// There is a trial for each setup.
     pub trials: Vec<SimTrial>,
 }
 
+/// One simulated run: what really happened, and what was reported.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct SimTrial {
     pub truth: GroundTruth,

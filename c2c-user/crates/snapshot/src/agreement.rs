@@ -50,7 +50,7 @@ pub fn check(report: &Report) -> Result<()> {
 
 /// `blamed` is the percentage of the run's time that its executables account for.
 fn check_time(finding: &Finding, blamed: f64) -> Result<()> {
-    /// Beyond any rounding, and below any limit that the gate can judge.
+    /// This is more than any rounding, and less than any limit that the gate can judge.
     const SLIGHT: f64 = 0.05;
     let time = finding.time_percent.unwrap_or(0.0);
     ensure!(

@@ -69,7 +69,8 @@ pub fn of(profile: &Profile, tally: &SampleTally, run: &Run) -> Report {
     report
 }
 
-/// Turns an amount for each step into a rate: timer periods into CPUs, or HITMs into HITMs a second.
+/// Turns an amount for each step into a rate: timer periods into CPUs, or HITMs into HITMs a
+/// second.
 pub fn rates(amounts: Vec<f64>, report: &Report, run: &Run) -> Vec<f64> {
     let ends = report.timeline.iter().flat_map(|timeline| &timeline.ends_s);
     let lengths = ends.clone().zip([&0.0].into_iter().chain(ends)).map(|(end, start)| end - start);

@@ -17,7 +17,8 @@ type PathKey<'a> = (&'a Site, &'a Option<CallerSites>, &'a Option<CallerSites>);
 #[derive(Default)]
 pub struct PricedPart<'a> {
     pub sum: Part,
-    /// Its worst lines, of those that have evidence of their own. Failing any, it is its worst line.
+    /// Its worst lines, of those that have evidence of their own. Failing any, it is its worst
+    /// line.
     pub lines: Vec<LineCost<'a>>,
     /// All its lines.
     pub ids: Vec<MemoryLine>,
@@ -72,8 +73,8 @@ pub fn importance(cost: &Cost, is_confirmed: bool) -> f64 {
     of_thread.max(cost.waste.all.estimate / 100.0) / least
 }
 
-/// Names can only pool the parts that have an instruction or a call in common. So a part is not worth
-/// naming if all those together are too small to report.
+/// Names can only pool the parts that have an instruction or a call in common. So a part is not
+/// worth naming if all those together are too small to report.
 fn keep_those_that_may_matter(parts: &mut Vec<PricedPart>) {
     let size = |PricedPart { sum, is_open, .. }: &PricedPart| {
         importance(&sum.cost, !is_open).max(sum.cost.hitms.all.estimate / CONFIRMING_HITMS as f64)

@@ -59,8 +59,8 @@ fn waste(profile: &Profile) -> f64 {
     findings.iter().flat_map(|finding| finding.threads.values()).map(|it| it.waste).sum()
 }
 
-/// Names later a saved finding of two lines, which waste so much each. The model would part the first
-/// one's words, which turn out to be one mutex that both threads use.
+/// Names later a saved finding of two lines, which waste so much each. The model would part the
+/// first one's words, which turn out to be one mutex that both threads use.
 fn with_a_mutex(mutex: f64, counters: f64) -> Finding {
     let uses = ["Shard.a@add", "Shard.b@add"];
     let mut run = healthy().with(Verdict::FalseSharing, mutex + counters, "Shard", &uses);
