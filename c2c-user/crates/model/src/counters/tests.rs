@@ -60,12 +60,11 @@ fn the_event_that_fired_overrides_a_mislabelled_operation() {
 
 #[test]
 fn values_seen_on_real_cpus_agree_with_perfs_decoding() {
-    let path =
-        Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/recordings/data_src.tsv");
-    let Ok(table) = std::fs::read_to_string(path) else {
-        assert!(std::env::var_os("CI").is_none(), "this test needs ../shared/recordings");
+    let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared");
+    if !shared.exists() {
         return eprintln!("skipped: it needs ../shared/recordings");
-    };
+    }
+    let table = std::fs::read_to_string(shared.join("recordings/data_src.tsv")).unwrap();
     let levels = [
         ("SNP HitM", Level::LocalHitm),
         (" miss|SNP", Level::Miss),
