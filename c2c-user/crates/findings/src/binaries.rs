@@ -19,9 +19,10 @@ impl BuildIds {
     pub fn of(names: &NameTable) -> Self {
         let ids = names.code.iter().filter_map(|(code, name)| {
             let Code::File { file, .. } = code else { return None };
-            Some((Arc::clone(file), Arc::new(build_id(file, name.build.as_ref())?.clone())))
+            Some((file, build_id(file, name.build.as_ref())?))
         });
-        Self(ids.collect())
+        let by_file = FxHashMap::from_iter(ids).into_iter();
+        Self(by_file.map(|(file, id)| (Arc::clone(file), Arc::new(id.clone()))).collect())
     }
 
     pub fn place(&self, code: &Code) -> Option<BinaryOffset> {

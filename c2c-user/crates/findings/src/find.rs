@@ -136,7 +136,7 @@ fn list_lines(
         (line.time_percent, line.evidence) = (None, EvidenceCounts::default());
         layout::clear(line);
     }
-    let accesses = report.lines.iter().chain(&report.other_lines).flat_map(|line| &line.accesses);
-    let ids: FxHashSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
+    let listed = report.lines.iter().chain(&report.other_lines);
+    let ids: FxHashSet<_> = listed.flat_map(Line::thread_ids).collect();
     report.threads.retain(|thread| ids.contains(&(thread.pid, thread.tid)));
 }

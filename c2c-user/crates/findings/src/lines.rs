@@ -162,11 +162,10 @@ impl Attribution<'_> {
 }
 
 pub fn frame(address: Address, code: Option<&Code>, name: &CodeName, ids: &BuildIds) -> Frame {
-    let (object_file, offset) = match code {
-        Some(Code::File { file, offset }) => (Some(file.name()), Some(Address(*offset))),
-        Some(Code::Jit { .. }) => (Some("[JIT]".into()), None),
-        Some(Code::Kernel(_)) => (Some("[kernel]".into()), None),
-        None => (None, None),
+    let object_file = code.map(Code::object_file);
+    let offset = match code {
+        Some(Code::File { offset, .. }) => Some(Address(*offset)),
+        _ => None,
     };
     let (symbol, source) = (name.symbol.clone(), name.source.clone());
     let (code_offset, place) =

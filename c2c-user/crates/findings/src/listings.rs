@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use c2c_analysis::{LineEvidence, busiest_instructions};
-use c2c_model::{Address, Code, Disassembled, NameTable, Text};
+use c2c_model::{Address, Disassembled, NameTable, Text};
 use c2c_report::{Finding, Instruction, Listing};
 
 use crate::group::Group;
@@ -33,8 +33,7 @@ fn of_lines<'a>(lines: impl Iterator<Item = &'a LineEvidence>, names: &NameTable
     let mut functions: Vec<(_, BTreeMap<Address, (Disassembled, Instruction)>)> = Vec::new();
     for (code, counts) in busiest_instructions(lines) {
         let Some(Some(around)) = names.disassembly.get(code) else { continue };
-        let file = if let Code::File { file, .. } = code { file.name() } else { "[kernel]".into() };
-        let key = (around.function.clone(), file, around.start);
+        let key = (around.function.clone(), code.object_file(), around.start);
         let index = functions.iter().position(|(its, _)| *its == key).unwrap_or_else(|| {
             functions.push((key, BTreeMap::new()));
             functions.len() - 1

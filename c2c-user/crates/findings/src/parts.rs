@@ -27,8 +27,7 @@ pub fn keep(
         frame(Address::default(), code, names.name(code), ids)
     };
     let parts = group.parts.into_iter().enumerate().map(|(index, part)| {
-        let own = part.lines.iter().chain(part.stand_in.iter().map(|(line, _)| line));
-        own.for_each(|line| lines[*line].line.part = Some(index));
+        part.listable_lines().for_each(|line| lines[line].line.part = Some(index));
         let pool =
             part.pool.map(|(class, path)| Pool { class, path: path.iter().map(frame).collect() });
         Part { pool, ..part.sum }

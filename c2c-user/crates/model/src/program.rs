@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, MappedFile, Pid};
+use crate::{Address, MappedFile, Pid, Text};
 
 /// An instruction, wherever it was loaded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -22,6 +22,15 @@ pub enum Code {
 }
 
 impl Code {
+    /// Returns the name of its file, or the label that a report gives to code with no file.
+    pub fn object_file(&self) -> Text {
+        match self {
+            Self::File { file, .. } => file.name(),
+            Self::Jit { .. } => "[JIT]".into(),
+            Self::Kernel(_) => "[kernel]".into(),
+        }
+    }
+
     /// Returns the place that is some bytes further on in the same mapping.
     pub fn plus(&self, bytes: i64) -> Self {
         let bytes = bytes.cast_unsigned();

@@ -59,6 +59,11 @@ impl Line {
         spell_objects(&self.objects)
     }
 
+    /// Returns the thread of each access that has one.
+    pub fn thread_ids(&self) -> impl Iterator<Item = (Pid, Tid)> {
+        self.accesses.iter().filter_map(|access| access.pid.zip(access.tid))
+    }
+
     /// Groups its accesses by their source line, busiest first.
     pub fn locations(&self) -> Vec<(&Location, Vec<&Access>)> {
         Access::ranked_by(&self.accesses, |access| access.location.as_deref())

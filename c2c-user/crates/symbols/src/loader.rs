@@ -13,6 +13,9 @@ use crate::elf::leak;
 use crate::kernel::KernelSymbols;
 use crate::search::{FileSearch, downloadable};
 
+const JAVA_NEEDS_WINDOW: &str = "a Java object is named once its line has had a watchpoint window; \
+    profile for longer, with watchpoints on";
+
 /// The binaries that have been loaded, and what the user should be told about those that were not.
 pub struct Loader {
     pub setup: ChildSetup,
@@ -38,18 +41,20 @@ impl Loader {
     /// Returns the binary that a site lies in, and its address there.
     pub fn locate(&mut self, site: &CodeSite) -> Result<(BinaryRef, u64), Reason> {
         match site {
-            CodeSite::File { depth, .. } | CodeSite::Kernel { depth, .. } if *depth == Depth::Nothing => {
+            CodeSite::File { depth, .. } | CodeSite::Kernel { depth, .. }
+                if *depth == Depth::Nothing =>
+            {
                 Err("the binary is damaged or too large; put a sound copy in a --debug-dir".into())
             }
             CodeSite::File { file, offset, .. } => {
                 let binary = self.binary(file)?;
                 let address = binary.code_address(*offset, self.setup.geometry.page_bytes);
                 let outside = || format!("the address is outside the code of {}", binary.name);
-Ok((binary, address.ok_or_else(outside)?))
+                Ok((binary, address.ok_or_else(outside)?))
             }
             CodeSite::Kernel { address, .. } => self.kernel().in_vmlinux(*address),
             CodeSite::Jit { process: Some(JitSource { runtime: Some(_), .. }), .. } => {
-                Err("a Java object is named once its line has had a watchpoint window; profile for longer, with watchpoints on".into())
+                Err(JAVA_NEEDS_WINDOW.into())
             }
             CodeSite::Jit { .. } => Err("JIT code has no type information".into()),
         }

@@ -185,7 +185,10 @@ fn size(key: &AccessKey) -> Option<u8> {
 }
 
 fn hits(rows: &[SortedRow], wanted: Outcome) -> u32 {
-    let has_it = |it: &&SortedRow| matches!(it.1.info, AccessInfo::Decoded { outcome, .. } if outcome == wanted);
+    let has_it = |it: &&SortedRow| match it.1.info {
+        AccessInfo::Decoded { outcome, .. } => outcome == wanted,
+        AccessInfo::Hardware { .. } => false,
+    };
     rows.iter().filter(has_it).map(|it| it.2.watch_hits).sum::<u64>().try_into().unwrap_or(u32::MAX)
 }
 

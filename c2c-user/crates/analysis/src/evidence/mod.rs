@@ -56,8 +56,7 @@ pub fn gather(
         let next = pairs.len() as u32;
         line.pair = Some(*pairs.entry(id.pair(profile.line_size())).or_insert(next));
     }
-    let accesses = lines.iter().flat_map(|it| &it.line.accesses);
-    let ids: FxHashSet<_> = accesses.filter_map(|access| access.pid.zip(access.tid)).collect();
+    let ids: FxHashSet<_> = lines.iter().flat_map(|it| it.line.thread_ids()).collect();
     let name = |tid| tally.threads.get(&tid)?.name.clone();
     summary.threads =
         ids.into_iter().map(|(pid, tid)| Thread { pid, tid, name: name(tid) }).collect();

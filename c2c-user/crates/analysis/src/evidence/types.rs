@@ -67,8 +67,7 @@ impl Evidence {
         lines.sort_by(|a, b| a.worst_first(b));
         // Several parts may turn out to be one finding, so more are disassembled than are listed.
         let busiest = self.parts.iter().flat_map(|part| {
-            let lines = part.lines.iter().chain(part.stand_in.iter().map(|(index, _)| index));
-            busiest_instructions(lines.map(|index| &self.lines[*index]))
+            busiest_instructions(part.listable_lines().map(|index| &self.lines[index]))
         });
         let listed = busiest.map(|(code, _)| code);
         NameBatch {
@@ -76,6 +75,13 @@ impl Evidence {
             lines: lines.into_iter().map(|it| &it.query).collect(),
             listed: listed.take(2 * DETAILED_FINDINGS * MAX_LISTED_INSTRUCTIONS).collect(),
         }
+    }
+}
+
+impl PartEvidence {
+    /// Returns the indexes of the lines that a finding may list for it.
+    pub fn listable_lines(&self) -> impl Iterator<Item = usize> {
+        self.lines.iter().copied().chain(self.stand_in.map(|(index, _)| index))
     }
 }
 

@@ -31,7 +31,7 @@ fn debug_files_are_found_by_link_and_by_build_id() {
         (no_id, format!("{LINK}; {OTHER_BUILD}"), false),
     ] {
         let Some(directory) = split(flags, &place) else { continue };
-let is_found = is_named(&mut directory.start("program"), searching(&directory));
+        let is_found = is_named(&mut directory.start("program"), searching(&directory));
         assert_eq!(is_found, found, "{flags} {place}");
     }
 }
