@@ -54,10 +54,15 @@ pub struct WatchHistory {
     /// The visits that found the line out of use, which says nothing of how it is used.
     fruitless_visits: u64,
     last_visit: Option<Time>,
+    /// Whether the next result with a layout replaces the layouts of all earlier ones.
+    has_outdated_layouts: bool,
 }
 
 impl WatchHistory {
     pub fn add(&mut self, result: VisitResult) {
+        if result.removable.is_some() && std::mem::take(&mut self.has_outdated_layouts) {
+            self.phases.iter_mut().flatten().for_each(|earlier| earlier.removable = None);
+        }
         let is_new = self.is_new_phase(result.activity);
         match self.phases.last_mut().filter(|_| !is_new) {
             Some(phase) => phase.push(result),
@@ -72,9 +77,10 @@ impl WatchHistory {
         self.last_visit = Some(result.time);
     }
 
-    /// Discards layouts from windows that watched too few bytes.
-    pub fn forget_layouts(&mut self) {
-        self.phases.iter_mut().flatten().for_each(|result| result.removable = None);
+    /// Notes that the layouts so far are from windows that watched too few bytes. They stand until
+    /// there is a better one, so that a run which ends in between still has its verdict.
+    pub fn outdate_layouts(&mut self) {
+        self.has_outdated_layouts = true;
     }
 
     pub fn add_fruitless(&mut self, time: Time) {

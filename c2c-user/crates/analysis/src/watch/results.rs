@@ -132,7 +132,7 @@ impl WatchResults {
         *last_use = time;
         let used = trace.hits.iter().map(|(_, bytes)| *bytes).collect();
         if transfers.hit_limit_reached && replay.forget_narrower(trace.watched, used) {
-            self.lines.entry(id).and_modify(WatchHistory::forget_layouts);
+            self.lines.entry(id).and_modify(WatchHistory::outdate_layouts);
         }
         match transfers.are_many() && !trace.has_held_threads() {
             true => replay.add(trace.watched, groups.collect()),

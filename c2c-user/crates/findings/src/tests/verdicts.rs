@@ -160,3 +160,22 @@ fn windows_that_see_nothing_of_a_line_that_keeps_being_sampled_do_not_clear_it()
     assert_eq!(unwatched(visits("Aa0")), 0);
     assert_eq!(unwatched(vec![visit(LINE, Vec::new()); 5]), 300);
 }
+
+/// Returns a visit in which both threads use up their hits on the lock's word, mostly by spinning.
+fn spinning(words: usize, script: &str, rounds: usize) -> Visit {
+    let mut visit = visit(LINE, hits(LINE, script, rounds));
+    let window = &mut visit.windows[0];
+    window.traps.truncate(words);
+    window.armed.iter_mut().for_each(|armed| armed.hit_limit = MIN_HITS);
+    visit
+}
+
+#[test]
+fn a_verdict_stands_until_wider_windows_have_seen_enough_to_replace_it() {
+    let spins = "Ar0 Br0 ".repeat(8);
+    let narrow = spinning(2, &format!("Ax0 Br0 Ai8 Aw0 Bx0 Ar0 Bi8 Bw0 {spins}Ar0"), 2);
+    let wide = spinning(4, &format!("Ax0 Br0 Ai24 {spins}{spins}Ar0"), 1);
+    let after = |count| verdict([vec![narrow.clone(); 3], vec![wide.clone(); count]].concat());
+    assert_eq!([0, 1].map(after), [Some(TrueSharing); 2]);
+    assert_eq!(after(6), Some(Mixed));
+}
