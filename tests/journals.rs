@@ -12,7 +12,9 @@ use serde_json::Value;
 
 use crate::names::of_accesses;
 use crate::support::running::{Running, wait_until};
-use crate::support::{BINARY, busy, c2c_live, in_repository, json, live, stderr, stdout, succeed};
+use crate::support::{
+    BINARY, busy, c2c_live, copy_program, in_repository, json, live, stderr, stdout, succeed,
+};
 use crate::targets::{NOBODY, counters};
 use crate::verdicts::items;
 use crate::workloads::{Layout, Workload};
@@ -43,10 +45,10 @@ fn a_replay_is_the_runs_own_snapshot_without_root_or_the_program() {
     let directory = tempfile::tempdir().unwrap();
     let path = |name| directory.path().join(name);
     fs::set_permissions(&directory, fs::metadata("/").unwrap().permissions()).unwrap();
-    fs::copy(BINARY, path("c2c-live")).unwrap();
+    copy_program(BINARY, &path("c2c-live"));
     for name in ["histogram-4096", "list-walk", "mutex", "two-processes"] {
         let built = Workload::named(name).unwrap().build(Layout::AsWritten).unwrap();
-        fs::copy(&built.command_line(0.0)[0], path("program")).unwrap();
+        copy_program(&built.command_line(0.0)[0], &path("program"));
         let mut profiler = c2c_live();
         profiler.current_dir(&directory).args(["--json", "-g", "--journal=run"]);
         let own = succeed(profiler.args(["--", "./program", "3"]));
@@ -66,7 +68,7 @@ fn a_killed_profilers_journal_opens_and_is_named_only_from_the_same_build() {
     let Some(_alone) = live() else { return };
     let directory = tempfile::tempdir().unwrap();
     let (program, journal) = (directory.path().join("program"), directory.path().join("run"));
-    fs::copy(&counters().command_line(0.0)[0], &program).unwrap();
+    copy_program(&counters().command_line(0.0)[0], &program);
     let target = Running::start(Command::new(&program).arg("60"));
     let pid = target.pid().to_string();
     let profiler = Running::start(c2c_live().args(["-p", &pid, "--journal"]).arg(&journal));

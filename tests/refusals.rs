@@ -5,7 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use crate::support::{BINARY, c2c_live, in_repository, live, stderr, stdout, succeed};
+use crate::support::{
+    BINARY, c2c_live, copy_program, in_repository, live, stderr, stdout, succeed,
+};
 
 #[track_caller]
 fn assert_refused(command: &mut Command, phrases: &[&str]) {
@@ -46,8 +48,7 @@ fn no_root() {
     let directory = tempfile::tempdir().unwrap();
     fs::set_permissions(&directory, fs::Permissions::from_mode(0o755)).unwrap();
     let copy = directory.path().join("c2c-live");
-    // Not fs::copy: a descriptor open for writing could leak into another test's child.
-    succeed(Command::new("cp").arg(BINARY).arg(&copy));
+    copy_program(BINARY, &copy);
     let unprivileged = || {
         let mut command = Command::new(&copy);
         if nix::unistd::geteuid().is_root() {

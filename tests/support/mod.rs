@@ -8,6 +8,7 @@ pub mod patient;
 pub mod running;
 pub mod terminal;
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -81,6 +82,12 @@ pub fn succeed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}\n{}", output.status, stderr(&output));
     stdout(&output)
+}
+
+/// Copies a program that is to be run. The kernel refuses to run a file that is open for writing,
+/// and a descriptor of ours could stay open in a child that another test has just forked.
+pub fn copy_program(from: impl AsRef<OsStr>, to: &Path) {
+    succeed(Command::new("cp").arg(from).arg(to));
 }
 
 pub fn json(command: &mut Command) -> Value {

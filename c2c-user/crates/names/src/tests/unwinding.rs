@@ -107,13 +107,14 @@ fn a_missing_or_damaged_unwind_table_costs_callers_and_says_so() {
     assert!(without.wrong == 0 && without.short > 0, "{without:?}");
     assert!(without.notes.iter().any(|note| note.contains("-fasynchronous-unwind-tables")));
 
-    let path = directory.path("program");
-    let sound = std::fs::read(&path).unwrap();
+    let sound = std::fs::read(directory.path("program")).unwrap();
     let sections = [".eh_frame", ".eh_frame", ".eh_frame_hdr"].map(|it| section(&sound, it));
     let (mut random, mut explained) = (fastrand::Rng::with_seed(3), 0);
     for _ in 0..100 {
         let damaged = overwrite(&sound, &sections, random.usize(1..20), &mut random);
-        std::fs::write(&path, damaged).unwrap();
+        // A file that we wrote may still be open in another test's new child, and then cannot run.
+        std::fs::write(directory.path("damaged"), damaged).unwrap();
+        assert!(directory.run("cp damaged program"));
         let notes = walk_program(&directory, "program").notes;
         explained += usize::from(notes.iter().any(|it| it.contains("is damaged")));
     }
